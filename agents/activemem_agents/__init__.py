@@ -1,0 +1,1 @@
+"""The agents that ship with activemem, a folder for each."""

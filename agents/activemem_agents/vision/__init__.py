@@ -1,0 +1,1 @@
+"""Vision code that several agents share."""

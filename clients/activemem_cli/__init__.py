@@ -1,0 +1,1 @@
+"""The `activemem` command."""

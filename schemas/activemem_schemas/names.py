@@ -1,0 +1,43 @@
+"""The names and spellings that all parts share: layers, metadata attributes, times, labels, XPath strings."""
+
+import re
+import unicodedata
+from datetime import UTC, datetime
+from typing import Literal, get_args
+
+from activemem_schemas.errors import InputError
+
+Layer = Literal["pictorial", "feature", "episodic", "categorical"]
+LAYERS: tuple[Layer, ...] = get_args(Layer)
+
+NAMESPACE = "urn:activemem"
+M = f"{{{NAMESPACE}}}"
+"""Put before a local name to get a metadata attribute as lxml spells it: `M + "id"`."""
+
+ID_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,127}$"
+MAX_LABEL_LENGTH = 200
+_NOT_IN_XML = re.compile("[\x00-\x1f\ud800-\udfff\ufffe\uffff]")
+
+
+def format_time(time: datetime) -> str:
+    """UTC at a fixed width, so that times sort as strings."""
+    return time.astimezone(UTC).isoformat(timespec="microseconds").replace("+00:00", "Z")
+
+
+def normal_label(text: str) -> str:
+    """The one spelling of a label: lower case, composed accents, single spaces and none at the ends."""
+    label = unicodedata.normalize("NFC", " ".join(text.lower().split()))
+    if not label:
+        raise InputError("a label cannot be empty")
+    if len(label) > MAX_LABEL_LENGTH:
+        raise InputError(f"a label has at most {MAX_LABEL_LENGTH} characters; this one has {len(label)}")
+    if _NOT_IN_XML.search(label):
+        raise InputError(f"the label {label!r} holds a control character; type it again without")
+    return label
+
+
+def literal(text: str) -> str:
+    """`text` as an XPath 1.0 string, whatever quotes it holds: `f"/view[@label={literal(label)}]"`."""
+    if "'" not in text:
+        return f"'{text}'"
+    return "concat('" + "', \"'\", '".join(text.split("'")) + "')"

@@ -1,0 +1,203 @@
+"""The JSON messages of the HTTP API and its websockets."""
+
+from datetime import datetime
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from activemem_schemas.names import ID_PATTERN, Layer
+
+PROTOCOL = 1
+"""Raised when a client and a server from either side of a change could no longer work together."""
+
+PROTOCOL_HEADER = "Activemem-Protocol"
+AGENT_HEADER = "Activemem-Agent"
+"""The writing agent's name. `m:source` is `CLIENT/AGENT` with it, and `CLIENT` without."""
+
+SUBPROTOCOL = "activemem"
+"""A websocket that cannot set headers offers this and `bearer.TOKEN` as its subprotocols."""
+
+ProblemCode = Literal[
+    "bad-request",
+    "malformed",
+    "invalid",
+    "unauthorized",
+    "forbidden",
+    "not-found",
+    "stale",
+    "exists",
+    "missing-blob",
+    "missing-source",
+    "lease-lost",
+    "cursor-lost",
+    "incompatible",
+    "too-large",
+    "limit",
+    "unavailable",
+    "disk-full",
+    "internal",
+]
+
+
+class Problem(BaseModel):
+    """An RFC 9457 problem document. A websocket that is refused gets one as its last message."""
+
+    type: str = "about:blank"
+    title: str
+    status: int
+    detail: str
+    code: ProblemCode
+
+
+class Health(BaseModel):
+    """`GET /health`."""
+
+    version: str
+    protocol: int
+    time: datetime
+
+
+class Operation(BaseModel):
+    """One change. An insert may choose its `id`, so that others in the transaction can refer to it."""
+
+    action: Literal["insert", "replace", "remove"]
+    id: str | None = Field(None, pattern=ID_PATTERN)
+    xml: str | None = None
+    layer: Layer | None = None
+    if_revision: int | None = None
+
+
+class Fence(BaseModel):
+    """Makes a transaction fail unless `lease` is still held, and moves the agent's cursor with it."""
+
+    lease: str
+    cursor: int | None = None
+
+
+class Transaction(BaseModel):
+    """`POST /v1/transactions`, and each message to `/v1/writes`, which answers in order."""
+
+    operations: list[Operation]
+    key: str | None = Field(None, max_length=200)
+    fence: Fence | None = None
+
+
+class Written(BaseModel):
+    """A fleeting document has no revision."""
+
+    id: str
+    revision: int | None
+
+
+class Receipt(BaseModel):
+    results: list[Written]
+
+
+class Listed(BaseModel):
+    id: str
+    revision: int | None
+    layer: Layer
+    kind: str
+    xml: str
+
+
+class Page(BaseModel):
+    """`GET /v1/documents`: lasting matches, oldest first, then fleeting ones. `order=newest` reverses that."""
+
+    revision: int
+    documents: list[Listed]
+    next: str | None
+
+
+class Query(BaseModel):
+    xquery: str
+    variables: dict[str, str | bool | int | float] = {}
+
+
+class QueryResult(BaseModel):
+    revision: int
+    items: list[str]
+
+
+class StoredBlob(BaseModel):
+    """`POST /v1/blobs`."""
+
+    sha256: str
+    size: int
+
+
+Action = Literal["insert", "replace", "remove", "leave"]
+
+
+class EventMessage(BaseModel):
+    """A message from `/v1/events`. `remove` carries the last XML, unless the document was erased.
+
+    The client answers in plain text: `next` asks for one more match in `latest` mode (the first comes unasked), and
+    on a subscription opened with `lease=`, `done` says that one document event, or `synced`, has been dealt with.
+    """
+
+    action: Action | Literal["ready", "synced", "progress"]
+    revision: int | None = None
+    memory: str | None = None
+    id: str | None = None
+    layer: Layer | None = None
+    kind: str | None = None
+    xml: str | None = None
+
+
+class Heartbeat(BaseModel):
+    """`POST /v1/agents`, each second, from every copy of an agent. `DELETE /v1/agents/{instance}` ends one.
+
+    Two copies with one name compete for a lease if their cameras overlap; no cameras means all of them.
+    """
+
+    name: str = Field(pattern=ID_PATTERN)
+    instance: str = Field(pattern=ID_PATTERN)
+    host: str = ""
+    cameras: list[str] = []
+    state: Literal["starting", "running"] = "starting"
+    handled: int = 0
+    last_error: str | None = None
+    lease: str | None = None
+    cursor: int | None = None
+
+
+class Grant(BaseModel):
+    """The answer to a heartbeat. A standby has no lease; a lease outlasts a restart of the server."""
+
+    lease: str | None
+    cursor: int | None
+
+
+class AgentStatus(BaseModel):
+    """`lag` counts the inputs that are queued or in progress for it."""
+
+    name: str
+    instance: str | None = None
+    host: str = ""
+    cameras: list[str] = []
+    state: Literal["missing", "standby", "starting", "running"]
+    caught_up: bool = False
+    lag: int = 0
+    rate_hz: float = 0
+    cursor: int | None = None
+    last_error: str | None = None
+
+
+class IndexStatus(BaseModel):
+    state: Literal["starting", "rebuilding", "ready", "down"]
+    revision: int
+    lag: int
+    detail: str = ""
+
+
+class Status(BaseModel):
+    """`GET /v1/status[?wait=SECONDS]`, which waits for `settled`: all expected agents run, and all are caught up."""
+
+    version: str
+    memory: str
+    revision: int
+    documents: int
+    index: IndexStatus
+    agents: list[AgentStatus]
+    settled: bool
