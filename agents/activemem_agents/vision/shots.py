@@ -1,0 +1,100 @@
+"""Joins frames with the poses that the pose agent finds for them a moment later."""
+
+import asyncio
+import time
+from collections import defaultdict, deque
+from contextlib import suppress
+from dataclasses import dataclass
+
+from activemem import Agent, DocumentError, Frame, NotFound, Pose
+from activemem_agents.vision.geometry import Array, matrix_of
+
+_KEPT_POSES = 128
+_POSE_WAIT_S = 20.0
+"""Reached only when the pose agent hangs: it answers for each calibrated frame, or for a later one."""
+_ROLL_CALL_S = 1.0
+
+
+@dataclass(frozen=True)
+class Shot:
+    """A frame with its pixels. `depth` is in metres, and 0 where unknown."""
+
+    frame: Frame
+    image: Array
+    depth: Array | None
+
+    @property
+    def world_from_camera(self) -> Array | None:
+        return matrix_of(self.frame.placement) if self.frame.placement else None
+
+
+class Shots:
+    """Make one in `Agent.start`, with `await Shots.open(self)`."""
+
+    def __init__(self, agent: Agent) -> None:
+        self._memory = agent.memory
+        self._poses: defaultdict[str, deque[Pose]] = defaultdict(lambda: deque(maxlen=_KEPT_POSES))
+        self._arrived = asyncio.Event()
+        self._posing: list[list[str]] = []
+        self._asked_at = -_ROLL_CALL_S
+
+    @classmethod
+    async def open(cls, agent: Agent) -> "Shots":
+        shots = cls(agent)
+        agent.background(shots._listen(), counts_as_lag=False)
+        await shots._arrived.wait()
+        return shots
+
+    async def _listen(self) -> None:
+        async with self._memory.subscribe("/pose", actions=["insert"]) as events:
+            self._arrived.set()
+            async for event in events:
+                with suppress(DocumentError):
+                    pose = event.read(Pose)
+                    self._poses[pose.camera].append(pose)
+                    self._arrived.set()
+
+    async def posed(self, frame: Frame) -> Frame:
+        """`frame`, or a later one if the pose agent skipped it, with its placement filled in where that is known."""
+        if frame.placement or not frame.intrinsics:
+            return frame
+        deadline = time.monotonic() + _POSE_WAIT_S
+        while (pose := self._answer_for(frame)) is None:
+            self._arrived.clear()
+            if time.monotonic() > deadline or not await self._is_posed(frame.camera):
+                return frame
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_ROLL_CALL_S):
+                    await self._arrived.wait()
+        if pose.placement is None:
+            return frame
+        try:
+            chosen = frame if pose.frame == frame.id else await self._memory.get(pose.frame, Frame)
+        except NotFound:
+            return frame
+        return chosen.changed(placement=pose.placement)
+
+    def _answer_for(self, frame: Frame) -> Pose | None:
+        poses = self._poses[frame.camera]
+        if own := [pose for pose in poses if pose.frame == frame.id]:
+            return next((pose for pose in own if pose.placement), own[0])
+        # A recording may be played again, so a later pose is one that was also stored later.
+        later = (p for p in poses if p.time_s > frame.time_s and p.stored and frame.stored and p.stored > frame.stored)
+        return next(later, None)
+
+    async def _is_posed(self, camera: str) -> bool:
+        """Whether a pose for this camera can be expected."""
+        if time.monotonic() > self._asked_at + _ROLL_CALL_S:
+            agents = (await self._memory.status()).agents
+            self._posing = [agent.cameras for agent in agents if agent.name == "pose" and agent.state == "running"]
+            self._asked_at = time.monotonic()
+        return any(not cameras or camera in cameras for cameras in self._posing)
+
+    async def load(self, frame: Frame, *, depth: bool = True) -> Shot | None:
+        """The posed frame with its pixels, or None if they have expired."""
+        frame = await self.posed(frame)
+        try:
+            image = await self._memory.read_image(frame.image)
+            return Shot(frame, image, await self._memory.read_depth(frame.depth) if depth and frame.depth else None)
+        except NotFound:
+            return None

@@ -1,0 +1,67 @@
+"""A shared visual memory for robots and augmented reality: the client, and what an agent needs to run."""
+
+from activemem._agent import Agent, every, on
+from activemem._blocking import BlockingMemory
+from activemem._errors import Conflict, CursorLost, LeaseLost, NotFound, Refused, Unauthorized, Unreachable
+from activemem._memory import Memory
+from activemem._profile import DEFAULT_PORT, Profile
+from activemem._runner import run_agent, run_until_signalled
+from activemem._subscription import Event, Subscription
+from activemem._transaction import Transaction, new_id
+from activemem_schemas.document import Document, DocumentError
+from activemem_schemas.element import Blob, Element
+from activemem_schemas.errors import ActiveMemError, InputError
+from activemem_schemas.kinds.anchors import Anchor, Episode, Sighting
+from activemem_schemas.kinds.cameras import Camera, Frame, Intrinsics, Placement, Pose
+from activemem_schemas.kinds.detections import Hypothesis, Observation, Sought
+from activemem_schemas.kinds.objects import ObjectModel, View
+from activemem_schemas.kinds.planes import Mosaic, Plane
+from activemem_schemas.names import literal, stable_id
+from activemem_schemas.wire import Written
+
+__all__ = [
+    "DEFAULT_PORT",
+    "ActiveMemError",
+    "Agent",
+    "Anchor",
+    "Blob",
+    "BlockingMemory",
+    "Camera",
+    "Conflict",
+    "CursorLost",
+    "Document",
+    "DocumentError",
+    "Element",
+    "Episode",
+    "Event",
+    "Frame",
+    "Hypothesis",
+    "InputError",
+    "Intrinsics",
+    "LeaseLost",
+    "Memory",
+    "Mosaic",
+    "NotFound",
+    "ObjectModel",
+    "Observation",
+    "Placement",
+    "Plane",
+    "Pose",
+    "Profile",
+    "Refused",
+    "Sighting",
+    "Sought",
+    "Subscription",
+    "Transaction",
+    "Unauthorized",
+    "Unreachable",
+    "View",
+    "Written",
+    "every",
+    "literal",
+    "new_id",
+    "on",
+    "run_agent",
+    "run_until_signalled",
+    "stable_id",
+]

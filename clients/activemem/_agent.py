@@ -1,0 +1,94 @@
+"""What an agent's author writes: a class, and handlers for the documents that wake it."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+
+from activemem._memory import Memory
+
+if TYPE_CHECKING:
+    from activemem._shift import Shift
+
+F = TypeVar("F", bound=Callable[..., Awaitable[None]])
+
+
+@dataclass(frozen=True)
+class Trigger:
+    xpath: str
+    latest: bool
+    snapshot: bool
+    resume: bool
+
+
+def on(xpath: str, *, latest: bool = False, snapshot: bool = False, resume: bool = False) -> Callable[[F], F]:
+    """Call this method with each `Event` whose document matches. By default, that is from the agent's start on.
+
+    latest: only each camera's newest match, when the agent is ready for it. For frames.
+    snapshot: first the current matches, as inserts, then one `synced` event. No other handler runs before that.
+    resume: also what changed while the agent was down. One handler of an agent may ask for this.
+
+    Events keep their order within one handler, so join XPaths with `|` where the order across kinds matters.
+    """
+    if latest + snapshot + resume > 1:
+        raise TypeError("a handler takes one of `latest`, `snapshot` and `resume`")
+
+    def mark(method: F) -> F:
+        method.__dict__["trigger"] = Trigger(xpath, latest, snapshot, resume)
+        return method
+
+    return mark
+
+
+def every(interval_s: float) -> Callable[[F], F]:
+    """Call this method, with no argument, at that interval."""
+
+    def mark(method: F) -> F:
+        method.__dict__["interval_s"] = interval_s
+        return method
+
+    return mark
+
+
+class Agent:
+    """Subclass it, mark methods with `@on`, and call `run()`.
+
+    Its handlers run one at a time, and one that raises is logged and skipped. Hand long computations to
+    `asyncio.to_thread`, so that heartbeats go on. Each time that it gains the lease, a new instance is made.
+    """
+
+    name: ClassVar[str]
+    """The class's name in lower case, unless given."""
+    optional: ClassVar[bool] = False
+    """For a built-in agent: `activemem up` starts it only when asked to."""
+
+    memory: Memory
+    cameras: tuple[str, ...]
+    """The cameras that this copy serves; none means all. Other cameras' fleeting documents do not reach it."""
+    log: logging.Logger
+    _shift: "Shift"
+
+    def __init_subclass__(cls) -> None:
+        if "name" not in cls.__dict__:
+            cls.name = cls.__name__.lower()
+
+    async def start(self) -> None:
+        """Runs before any handler, with the subscriptions already open. If it raises, the agent ends."""
+
+    async def stop(self) -> None:
+        """Runs when the agent is asked to end, while it can still write."""
+
+    def serves(self, camera: str) -> bool:
+        return not self.cameras or camera in self.cameras
+
+    def background(self, work: Coroutine[Any, Any, None], *, counts_as_lag: bool = True) -> asyncio.Task[None]:
+        """Go on with `work` beside the handlers. Until it ends, the event being handled counts as in progress."""
+        return self._shift.spawn(work, counts_as_lag)
+
+    @classmethod
+    def run(cls, *, cameras: Sequence[str] = ()) -> None:
+        """Serve until Ctrl-C or SIGTERM, finding the memory as `Memory.connect` does."""
+        from activemem._runner import run_until_signalled
+
+        run_until_signalled([cls], cameras)

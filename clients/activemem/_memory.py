@@ -1,0 +1,314 @@
+"""The client."""
+
+import asyncio
+import time as clock
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager, suppress
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, overload
+from urllib.parse import quote
+
+import httpx
+
+from activemem._blobs import Blobs
+from activemem._errors import Conflict
+from activemem._link import Link
+from activemem._profile import Profile
+from activemem._subscription import Event, Subscription
+from activemem._transaction import Transaction, new_id
+from activemem._writer import Writer
+from activemem_schemas.document import Document, parse
+from activemem_schemas.element import Blob
+from activemem_schemas.errors import ActiveMemError, InputError
+from activemem_schemas.kinds.cameras import Camera, Frame, Intrinsics
+from activemem_schemas.names import Layer, format_time, stable_id
+from activemem_schemas.wire import Action, Listed, Page, QueryResult, Status, Written
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+    from activemem.pictures import Array
+
+D = TypeVar("D", bound=Document)
+_PAGE = 500
+_CLOCK_EVERY_S = 30
+_LONGEST_POLL_S = 20
+
+
+class Memory:
+    """A connection to the memory: `async with Memory.connect() as memory`."""
+
+    def __init__(self, link: Link) -> None:
+        self._link = link
+        self._writer = Writer(link)
+        self._blobs = Blobs(link)
+        self._cameras: dict[str, Camera] = {}
+        self.lease: str | None = None
+        """Set for an agent: its writes then fail once another copy has taken its place."""
+
+    @classmethod
+    @asynccontextmanager
+    async def connect(
+        cls,
+        url: str | None = None,
+        *,
+        token: str | None = None,
+        profile: Profile | None = None,
+        agent: str | None = None,
+        patience_s: float = 60,
+        wait_s: float = 0,
+    ) -> AsyncIterator[Self]:
+        """Waits `wait_s` for the server to be there. Later, calls ride out a break of up to `patience_s`."""
+        memory = cls(Link(profile or Profile.find(url, token), agent=agent, patience_s=patience_s))
+        watch = asyncio.create_task(memory._follow_clock())
+        try:
+            await memory._link.greet(wait_s)
+            yield memory
+        finally:
+            watch.cancel()
+            await memory._writer.close()
+            await memory._link.close()
+
+    async def _follow_clock(self) -> None:
+        while True:
+            await asyncio.sleep(_CLOCK_EVERY_S)
+            with suppress(ActiveMemError):
+                await self._link.greet(0)
+
+    @property
+    def url(self) -> str:
+        return self._link.url
+
+    def now(self) -> datetime:
+        """The time on the server's clock, which is the one that all documents share."""
+        return self._link.now()
+
+    async def request(self, method: str, path: str, **options: Any) -> httpx.Response:
+        """Any call of the HTTP API, with httpx's options. It is repeated after a break, so it must bear that."""
+        return await self._link.request(method, path, **options)
+
+    # Writing
+
+    def transaction(self, *, completes: Event | None = None) -> Transaction:
+        """In an agent's resuming handler, `completes=event` moves the cursor past it along with these changes."""
+        return Transaction(self._commit, completes.revision if completes else None)
+
+    async def insert(
+        self,
+        document: Document | str,
+        *,
+        layer: Layer | None = None,
+        derived_from: Iterable[str] = (),
+        time: datetime | None = None,
+        ttl_s: float | None = None,
+    ) -> Written:
+        transaction = self.transaction()
+        transaction.insert(document, layer=layer, derived_from=derived_from, time=time, ttl_s=ttl_s)
+        return (await transaction.commit())[0]
+
+    async def replace(
+        self, document: Document | str, *, id: str | None = None, if_revision: int | None = None
+    ) -> Written:
+        """A document that was read from the memory raises `Conflict` if it has changed since."""
+        transaction = self.transaction()
+        transaction.replace(document, id=id, if_revision=if_revision)
+        return (await transaction.commit())[0]
+
+    async def put(self, document: Document) -> Written:
+        """Insert a document that has an id of your choosing, or replace whatever has that id."""
+        try:
+            return await self.insert(document)
+        except Conflict as conflict:
+            if conflict.problem.code != "exists":
+                raise
+        return await self.replace(document.changed(revision=None))
+
+    async def remove(self, id: str, *, if_revision: int | None = None) -> Written:
+        transaction = self.transaction()
+        transaction.remove(id, if_revision=if_revision)
+        return (await transaction.commit())[0]
+
+    async def _commit(self, transaction: Transaction) -> list[Written]:
+        message: dict[str, Any] = {"operations": transaction.operations, "key": new_id()}
+        if self.lease:
+            message["fence"] = {"lease": self.lease, "cursor": transaction.cursor}
+        for blob, fleeting in transaction.blobs.items():
+            if blob.data is not None:
+                await self._blobs.upload(blob.data, fleeting=fleeting)
+        try:
+            return await self._writer.write(message)
+        except Conflict as conflict:
+            if conflict.problem.code != "missing-blob":
+                raise
+        for blob, fleeting in transaction.blobs.items():
+            if (data := self._blobs.copy_of(blob)) is not None:
+                await self._blobs.upload(data, fleeting=fleeting)
+        return await self._writer.write(message | {"key": new_id()})
+
+    async def register(self, kind: type[Document] | str) -> None:
+        """Have the server validate a kind of your own, given its class or the text of its XSD."""
+        from activemem_schemas.xsd_writer import schema_of
+
+        xsd = kind if isinstance(kind, str) else schema_of(kind)
+        await self.request("PUT", "/v1/schemas", content=xsd.encode(), headers={"Content-Type": "application/xml"})
+
+    async def publish_frame(
+        self,
+        image: "Array",
+        *,
+        camera: str = "camera",
+        depth: "Array | None" = None,
+        intrinsics: "Intrinsics | ArrayLike | None" = None,
+        world_from_camera: "ArrayLike | None" = None,
+        world: str | None = None,
+        time: datetime | float | None = None,
+        right: "Array | None" = None,
+        baseline_m: float | None = None,
+    ) -> Frame:
+        """Publish a BGR image, and keep the camera's own document up to date.
+
+        Depth is floats in metres or uint16 in millimetres. Cameras share positions only if they name one `world`.
+        """
+        from activemem._frames import make_frame
+
+        frame = await asyncio.to_thread(
+            make_frame,
+            image,
+            camera=camera,
+            time=datetime.fromtimestamp(time, UTC) if isinstance(time, int | float) else time or self.now(),
+            depth=depth,
+            right=right,
+            baseline_m=baseline_m,
+            intrinsics=intrinsics,
+            world_from_camera=world_from_camera,
+            world=world or camera,
+        )
+        known = self._cameras.get(camera)
+        described = Camera(
+            id=stable_id("camera", camera),
+            name=camera,
+            width=frame.width,
+            height=frame.height,
+            world=frame.placement.world if frame.placement else known.world if known else None,
+            intrinsics=frame.intrinsics,
+        )
+        if described != known:
+            await self.put(described)
+            self._cameras[camera] = described
+        await self.insert(frame)
+        return frame
+
+    # Reading
+
+    async def get_xml(self, id: str) -> bytes:
+        if not id.strip("."):
+            raise InputError(f"{id!r} is not a document's id")
+        return (await self.request("GET", f"/v1/documents/{quote(id, safe='')}")).content
+
+    @overload
+    async def get(self, id: str) -> Any: ...
+    @overload
+    async def get(self, id: str, kind: type[D]) -> D: ...
+    async def get(self, id: str, kind: type[D] | None = None) -> Any:
+        xml = await self.get_xml(id)
+        return kind.from_xml(xml) if kind else parse(xml)
+
+    async def find_xml(
+        self,
+        xpath: str | None = None,
+        *,
+        layer: Layer | None = None,
+        since: datetime | None = None,
+        until: datetime | None = None,
+        fleeting: bool | None = None,
+        order: Literal["oldest", "newest"] = "oldest",
+        limit: int | None = None,
+    ) -> AsyncIterator[Listed]:
+        """Documents of any kind that match, fetched a page at a time."""
+        parameters: dict[str, Any] = {"xpath": xpath, "layer": layer, "fleeting": fleeting}
+        parameters |= {"since": since and format_time(since), "until": until and format_time(until)}
+        parameters["order"] = "newest" if order == "newest" else None
+        while limit is None or limit > 0:
+            parameters["limit"] = min(limit or _PAGE, _PAGE)
+            given = {name: value for name, value in parameters.items() if value is not None}
+            page = Page.model_validate_json((await self.request("GET", "/v1/documents", params=given)).content)
+            for listed in page.documents:
+                yield listed
+            if not page.next:
+                return
+            parameters["cursor"] = page.next
+            limit = None if limit is None else limit - len(page.documents)
+
+    async def find(self, kind: type[D], where: str = "", **options: Any) -> list[D]:
+        """`find(View, f"@label={literal(label)}")`, with the options of `find_xml`."""
+        xpath = kind.xpath() + (f"[{where}]" if where else "")
+        return [kind.from_xml(listed.xml) async for listed in self.find_xml(xpath, **options)]
+
+    async def query(self, xquery: str, /, **variables: str | bool | float) -> list[str]:
+        """Run XQuery over `$memory`. Pass users' values as variables, never inside the text."""
+        reply = await self.request("POST", "/v1/query", json={"xquery": xquery, "variables": variables})
+        return QueryResult.model_validate_json(reply.content).items
+
+    async def read(self, blob: Blob | str) -> bytes:
+        return await self._blobs.read(Blob(sha256=blob) if isinstance(blob, str) else blob)
+
+    async def read_image(self, blob: Blob | str) -> "Array":
+        """BGR."""
+        from activemem.pictures import decode_image
+
+        return decode_image(await self.read(blob))
+
+    async def read_depth(self, blob: Blob | str) -> "Array":
+        """Metres, and 0 where unknown."""
+        from activemem.pictures import decode_depth
+
+        return decode_depth(await self.read(blob))
+
+    def subscribe(
+        self,
+        xpath: str | None = None,
+        *,
+        layer: Layer | None = None,
+        actions: Iterable[Action] = (),
+        after: int | None = None,
+        memory_id: str | None = None,
+        snapshot: bool = False,
+        latest: bool = False,
+    ) -> Subscription:
+        """Changes from now on, from the revision `after`, or following a `snapshot` of the current matches.
+
+        `latest` is for frames: it gives only each camera's newest match, when you are ready for it.
+        """
+        return Subscription(
+            self._link,
+            xpath,
+            layer=layer,
+            actions=actions,
+            after=after,
+            memory_id=memory_id,
+            snapshot=snapshot,
+            latest=latest,
+        )
+
+    async def status(self, *, wait_s: float = 0) -> Status:
+        """Waits up to `wait_s` for all agents to be running and caught up."""
+        deadline = clock.monotonic() + wait_s
+        while True:
+            wait = round(min(max(deadline - clock.monotonic(), 0), _LONGEST_POLL_S), 3)
+            status = Status.model_validate_json(
+                (await self.request("GET", "/v1/status", params={"wait": wait})).content
+            )
+            if status.settled or clock.monotonic() >= deadline:
+                return status
+
+    async def settled(self, timeout_s: float = 300) -> None:
+        """Return once every agent has dealt with all that was written, and with all that followed from it."""
+        status = await self.status(wait_s=timeout_s)
+        if not status.settled:
+            behind = ", ".join(
+                f"{agent.name} is {f'{agent.lag} behind' if agent.state == 'running' else agent.state}"
+                + (f" ({agent.last_error})" if agent.last_error else "")
+                for agent in status.agents
+                if not agent.caught_up and agent.state != "standby"
+            )
+            raise ActiveMemError(f"the agents have not caught up after {timeout_s:g} s: {behind}")

@@ -1,0 +1,75 @@
+"""Where the memory is, and how to prove who is asking."""
+
+import os
+import tempfile
+from pathlib import Path
+from typing import Self
+from urllib.parse import urlsplit
+
+import platformdirs
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from activemem._errors import Unreachable
+from activemem_schemas.errors import InputError
+
+DEFAULT_PORT = 7420
+
+
+class Profile(BaseModel):
+    """`certificate` is the server's own, as PEM; with it, no other is trusted."""
+
+    model_config = ConfigDict(frozen=True)
+
+    url: str
+    token: str = Field(repr=False)
+    certificate: str | None = Field(None, repr=False)
+
+    @staticmethod
+    def path() -> Path:
+        named = os.environ.get("ACTIVEMEM_PROFILE")
+        return Path(named) if named else platformdirs.user_config_path("activemem") / "profile.json"
+
+    @classmethod
+    def saved(cls) -> Self | None:
+        try:
+            return cls.model_validate_json(cls.path().read_bytes())
+        except FileNotFoundError:
+            return None
+        except ValidationError:
+            raise InputError(f"{cls.path()} is damaged: delete it, then run `activemem up` or `join` again") from None
+
+    @classmethod
+    def find(cls, url: str | None = None, token: str | None = None) -> Self:
+        """From the arguments, else the environment, else the saved profile, whose token goes only to its own URL."""
+        url = (url or os.environ.get("ACTIVEMEM_URL", "")).strip().rstrip("/")
+        token = (token or os.environ.get("ACTIVEMEM_TOKEN", "")).strip()
+        if not token:
+            saved = cls.saved()
+            if saved and url in ("", saved.url):
+                return saved
+            if url:
+                raise InputError(f"there is no token for {url}: set ACTIVEMEM_TOKEN, or run `activemem join`")
+            raise Unreachable("no memory is set up here: start one with `activemem up`, or run `activemem join`")
+        url = url or f"http://127.0.0.1:{DEFAULT_PORT}"
+        if not _is_server_url(url):
+            raise InputError(f"{url!r} is not a server's address: write it as http://127.0.0.1:{DEFAULT_PORT}")
+        if not (token.isascii() and token.isprintable()):
+            raise InputError("a token holds only printable ASCII characters: check ACTIVEMEM_TOKEN")
+        pinned = os.environ.get("ACTIVEMEM_CERTIFICATE")
+        return cls(url=url, token=token, certificate=Path(pinned).read_text("ascii") if pinned else None)
+
+    def save(self) -> None:
+        """Readable by this user alone, and never half written."""
+        path = self.path()
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.NamedTemporaryFile("w", dir=path.parent, delete=False, encoding="utf-8") as file:
+            file.write(self.model_dump_json(indent=2))
+        Path(file.name).replace(path)
+
+
+def _is_server_url(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        return False

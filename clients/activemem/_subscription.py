@@ -1,0 +1,182 @@
+"""A stream of matching changes that goes on, with no gap and no repeat, across broken connections."""
+
+import math
+from collections import deque
+from collections.abc import AsyncIterator, Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal, Self, TypeVar
+
+import orjson
+from websockets.asyncio.client import ClientConnection
+
+from activemem._errors import refusal
+from activemem._link import NETWORK_ERRORS, Link
+from activemem_schemas.document import Document, DocumentError, parse
+from activemem_schemas.names import Layer
+from activemem_schemas.wire import Action, Problem
+
+D = TypeVar("D", bound=Document)
+
+
+@dataclass
+class Event:
+    """A change. `synced` has no document: it ends a snapshot. An erased document's `remove` has no XML."""
+
+    action: Action | Literal["synced"]
+    revision: int | None = None
+    id: str = ""
+    layer: Layer | None = None
+    kind: str | None = None
+    xml: str | None = None
+    _socket: ClientConnection | None = field(default=None, repr=False, compare=False)
+
+    @property
+    def gone(self) -> bool:
+        """Whether the document was removed, or no longer matches."""
+        return self.action in ("remove", "leave")
+
+    @cached_property
+    def document(self) -> Any:
+        """The typed document, of whichever kind it is."""
+        if self.xml is None:
+            raise DocumentError(f"this {self.action} event carries no document: check `event.gone` first")
+        return parse(self.xml)
+
+    def read(self, kind: type[D]) -> D:
+        """`document`, checked to be of that kind."""
+        if not isinstance(self.document, kind):
+            raise DocumentError(f"expected a document of the kind {kind.KIND}, but {self.id} is a {self.kind}")
+        return self.document
+
+
+class Subscription:
+    """Use `async for`. To be sure that it is listening before you act, enter it with `async with` first."""
+
+    def __init__(
+        self,
+        link: Link,
+        xpath: str | None,
+        *,
+        layer: Layer | None = None,
+        actions: Iterable[Action] = (),
+        after: int | None = None,
+        memory_id: str | None = None,
+        snapshot: bool = False,
+        latest: bool = False,
+        lease: str | None = None,
+    ) -> None:
+        self._link = link
+        self._latest = latest
+        self._fixed = {
+            "xpath": xpath,
+            "layer": layer,
+            "actions": actions if isinstance(actions, str) else ",".join(actions),
+            "mode": "latest" if latest else None,
+            "lease": lease,
+        }
+        self.cursor = after
+        """The revision up to which events have been handed out; give it to `after=` to go on from there."""
+        self.memory_id = memory_id
+        self._in_snapshot = snapshot
+        # A snapshot that breaks off starts again. These tell what it repeats, and what has gone since.
+        self._handed_out: dict[str, int | None] = {}
+        self._unconfirmed: set[str] = set()
+        self._waiting: deque[Event] = deque()
+        self._socket: ClientConnection | None = None
+        self._must_ask = False
+        self._entered = False
+
+    async def __aenter__(self) -> Self:
+        await self._link.persist(self._open)
+        self._entered = True
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self._entered = False
+        await self._hang_up()
+
+    async def __aiter__(self) -> AsyncIterator[Event]:
+        try:
+            while True:
+                yield await self.next()
+        finally:
+            if not self._entered:
+                await self._hang_up()
+
+    async def next(self) -> Event:
+        """The next event. Cancelling the wait loses none."""
+        while not self._waiting:
+            socket = self._socket or await self._link.persist(self._open, math.inf)
+            try:
+                if self._must_ask:
+                    self._must_ask = False
+                    await socket.send("next")
+                await self._take(orjson.loads(await socket.recv(decode=False)), socket)
+            except NETWORK_ERRORS:
+                await self._hang_up()
+        event = self._waiting.popleft()
+        if event.action == "synced":
+            self._in_snapshot = False
+            self._handed_out.clear()
+        if not self._in_snapshot and event.revision is not None:
+            self.cursor = event.revision
+        return event
+
+    async def done(self, event: Event) -> None:
+        """Tell the server that an agent has dealt with `event`, so that it no longer counts as lag."""
+        if self._fixed["lease"] and event._socket is not None:
+            with suppress(*NETWORK_ERRORS):
+                await event._socket.send("done")
+
+    async def _open(self) -> ClientConnection:
+        parameters: dict[str, object] = {name: value for name, value in self._fixed.items() if value}
+        if self._in_snapshot:
+            parameters["snapshot"] = "true"
+        elif self.cursor is not None and not self._latest:
+            parameters |= {"after": self.cursor} | ({"memory": self.memory_id} if self.memory_id else {})
+        socket = await self._link.open_socket("/v1/events", parameters)
+        try:
+            ready = orjson.loads(await socket.recv())
+            if "action" not in ready:
+                raise refusal(Problem.model_validate(ready))
+        except BaseException:
+            await socket.close()
+            raise
+        self.memory_id = ready["memory"]
+        self.cursor = None if self._in_snapshot else ready["revision"]
+        self._unconfirmed = set(self._handed_out)
+        self._socket, self._must_ask = socket, False
+        return socket
+
+    async def _take(self, message: dict[str, Any], socket: ClientConnection) -> None:
+        action = message.get("action")
+        if action is None:
+            await self._hang_up()
+            problem = Problem.model_validate(message)
+            if problem.code != "unavailable":
+                raise refusal(problem)
+            return
+        if action == "progress":
+            if not self._in_snapshot:
+                self.cursor = message["revision"]
+            return
+        get = message.get
+        event = Event(action, get("revision"), get("id") or "", get("layer"), get("kind"), get("xml"), socket)
+        if action == "synced":
+            self._waiting.extend(Event("remove", id=id) for id in sorted(self._unconfirmed))
+        else:
+            self._must_ask = self._latest
+            if self._in_snapshot:
+                self._unconfirmed.discard(event.id)
+                if self._handed_out.get(event.id, -1) == event.revision:
+                    await self.done(event)
+                    return
+                self._handed_out[event.id] = event.revision
+        self._waiting.append(event)
+
+    async def _hang_up(self) -> None:
+        socket, self._socket = self._socket, None
+        if socket is not None:
+            await socket.close()

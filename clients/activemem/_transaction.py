@@ -1,0 +1,97 @@
+"""Several changes that are applied together or not at all."""
+
+import os
+from collections.abc import Awaitable, Callable, Iterable
+from datetime import datetime
+from types import TracebackType
+from typing import Any, Self
+
+from lxml import etree
+
+from activemem_schemas.document import Document, parse_xml
+from activemem_schemas.element import Blob
+from activemem_schemas.errors import InputError
+from activemem_schemas.names import Layer, M, format_time
+from activemem_schemas.wire import Written
+
+
+def new_id() -> str:
+    """An id to give a document before it is stored, so that others can name it."""
+    return os.urandom(16).hex()
+
+
+class Transaction:
+    """Collects changes inside `async with`, and commits them when the block ends without an error."""
+
+    def __init__(self, commit: Callable[["Transaction"], Awaitable[list[Written]]], cursor: int | None = None) -> None:
+        self._commit = commit
+        self.cursor = cursor
+        self.operations: list[dict[str, Any]] = []
+        self.blobs: dict[Blob, bool] = {}
+        """The blobs that are named, and whether only fleeting documents name them."""
+        self.results: list[Written] = []
+        """One for each change, in order, once committed."""
+
+    def insert(
+        self,
+        document: Document | str,
+        *,
+        layer: Layer | None = None,
+        derived_from: Iterable[str] = (),
+        time: datetime | None = None,
+        ttl_s: float | None = None,
+    ) -> str:
+        """Returns the document's id. `layer` is for XML text that names none."""
+        xml = self._xml_of(document)
+        if time is not None and time.tzinfo is None:
+            raise InputError("a time needs its zone: use `memory.now()`, or `datetime.now(UTC)`")
+        metadata = {
+            "from": derived_from if isinstance(derived_from, str) else " ".join(derived_from),
+            "time": format_time(time) if time else "",
+            "ttl": "" if ttl_s is None else str(ttl_s),
+        }
+        if any(metadata.values()):
+            root = parse_xml(xml)
+            root.attrib.update({M + name: value for name, value in metadata.items() if value})
+            xml = etree.tostring(root, encoding="unicode")
+        id = (document.id if isinstance(document, Document) else "") or new_id()
+        self.operations.append({"action": "insert", "id": id, "xml": xml, "layer": layer})
+        return id
+
+    def replace(self, document: Document | str, *, id: str | None = None, if_revision: int | None = None) -> None:
+        """A typed document that was read from the memory brings its own id, and fails if it has changed since."""
+        if isinstance(document, Document):
+            id, if_revision = id or document.id, if_revision or document.revision
+        if not id:
+            raise InputError("a replace needs the document's id: read the document first, or pass `id=`")
+        self.operations.append(
+            {"action": "replace", "id": id, "xml": self._xml_of(document), "if_revision": if_revision}
+        )
+
+    def remove(self, id: str, *, if_revision: int | None = None) -> None:
+        self.operations.append({"action": "remove", "id": id, "if_revision": if_revision})
+
+    def _xml_of(self, document: Document | str) -> str:
+        if isinstance(document, str):
+            return document
+        xml = document.to_xml()
+        for blob in document.blobs():
+            fleeting = self.blobs.get(blob, True) and document.FLEETING
+            if blob.data is not None:
+                self.blobs.pop(blob, None)  # of equal keys, keep one that has the bytes
+            self.blobs[blob] = fleeting
+        return xml
+
+    async def commit(self) -> list[Written]:
+        if self.operations:
+            self.results = await self._commit(self)
+        return self.results
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        if error is None:
+            await self.commit()

@@ -1,0 +1,103 @@
+"""Sends transactions down one websocket without waiting for earlier ones to be answered."""
+
+import asyncio
+import time
+from collections import deque
+from contextlib import suppress
+from typing import Any
+
+import orjson
+from websockets.asyncio.client import ClientConnection
+
+from activemem._errors import Unreachable, refusal
+from activemem._link import NETWORK_ERRORS, Link
+from activemem_schemas.errors import ActiveMemError
+from activemem_schemas.wire import Problem, Written
+
+_IN_FLIGHT = 1024
+
+
+class Writer:
+    """Answers come in the order of sending. After a break, what is unanswered is sent again under the same keys."""
+
+    def __init__(self, link: Link) -> None:
+        self._link = link
+        self._unanswered: deque[tuple[bytes, asyncio.Future[list[Written]]]] = deque()
+        self._room = asyncio.Semaphore(_IN_FLIGHT)
+        self._socket: ClientConnection | None = None
+        self._task: asyncio.Task[None] | None = None
+
+    async def write(self, transaction: dict[str, Any]) -> list[Written]:
+        """If cancelled, the transaction may still be applied."""
+        message = orjson.dumps(transaction)
+        async with self._room:
+            answer: asyncio.Future[list[Written]] = asyncio.get_running_loop().create_future()
+            self._unanswered.append((message, answer))
+            if self._socket is not None:
+                with suppress(*NETWORK_ERRORS):  # `_run` sees the break too, and sends it again
+                    await self._socket.send(message, text=True)
+            elif self._task is None:
+                self._task = asyncio.create_task(self._run())
+            return await answer
+
+    async def close(self) -> None:
+        if task := self._task:
+            task.cancel()
+            await asyncio.wait([task])
+        self._fail_all(Unreachable("the connection to the memory was closed before it answered"))
+
+    async def _run(self) -> None:
+        try:
+            answered_at = time.monotonic()
+            while self._unanswered:
+                socket = await self._link.persist(lambda: self._link.open_socket("/v1/writes", {}))
+                oldest = self._unanswered[0]
+                async with socket:
+                    await self._converse(socket)
+                if not self._unanswered or self._unanswered[0] is not oldest:
+                    answered_at = time.monotonic()
+                elif time.monotonic() - answered_at > self._link.patience_s:
+                    raise Unreachable(f"the memory at {self._link.url} keeps breaking the connection")
+                else:
+                    await asyncio.sleep(0.1)
+        except ActiveMemError as error:
+            self._fail_all(error)
+        finally:
+            self._task = None
+
+    async def _converse(self, socket: ClientConnection) -> None:
+        try:
+            with suppress(*NETWORK_ERRORS):
+                sent = 0
+                while sent < len(self._unanswered):  # more may be added while this waits
+                    await socket.send(self._unanswered[sent][0], text=True)
+                    sent += 1
+                self._socket = socket
+            with suppress(*NETWORK_ERRORS):
+                while True:
+                    self._answer(orjson.loads(await socket.recv(decode=False)))
+        finally:
+            self._socket = None
+        if socket.close_code == 1009 and self._unanswered:
+            detail = "the transaction is larger than the server takes: put binary data in blobs, or split it"
+            self._answer(Problem(title="Too large", status=413, detail=detail, code="too-large").model_dump())
+
+    def _answer(self, message: dict[str, Any]) -> None:
+        error = None if "results" in message else refusal(Problem.model_validate(message))
+        if error and error.problem.code in ("unauthorized", "incompatible"):
+            raise error
+        if not self._unanswered:
+            return
+        _, answer = self._unanswered.popleft()
+        if answer.done():
+            return
+        if error:
+            answer.set_exception(error)
+        else:
+            answer.set_result([Written(**result) for result in message["results"]])
+
+    def _fail_all(self, error: Exception) -> None:
+        while self._unanswered:
+            _, answer = self._unanswered.popleft()
+            if not answer.done():
+                answer.set_exception(error)
