@@ -1,5 +1,6 @@
 """The names and spellings that all parts share: layers, metadata attributes, times, labels, XPath strings."""
 
+import hashlib
 import re
 import unicodedata
 from datetime import UTC, datetime
@@ -41,3 +42,8 @@ def literal(text: str) -> str:
     if "'" not in text:
         return f"'{text}'"
     return "concat('" + "', \"'\", '".join(text.split("'")) + "')"
+
+
+def stable_id(kind: str, *names: str) -> str:
+    """The id for a document of which there is one for each combination of `names`."""
+    return f"{kind}-{hashlib.sha256(repr(names).encode()).hexdigest()[:24]}"

@@ -1,0 +1,1 @@
+"""The built-in kinds of document, a module for each subject."""

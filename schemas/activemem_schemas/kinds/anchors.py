@@ -1,0 +1,88 @@
+"""Objects over time: the evidence, the belief, and what happened."""
+
+from typing import Literal
+
+from activemem_schemas.document import Document
+from activemem_schemas.element import Blob, Element
+from activemem_schemas.fields import Box, Label, Probability, Time, Vector3
+from activemem_schemas.kinds.cameras import Intrinsics, Placement
+
+EpisodeType = Literal["appeared", "moved", "removed", "returned"]
+
+
+class Sighting(Document, layer="episodic"):
+    """A hypothesis worth keeping, with the whole frame unless that had expired. `empty` shows the object gone."""
+
+    label: Label
+    camera: str
+    box: Box
+    score: Probability
+    empty: bool = False
+    width: int | None = None
+    height: int | None = None
+    image: Blob | None = None
+    intrinsics: Intrinsics | None = None
+    placement: Placement | None = None
+
+
+class Site(Element):
+    """A place where an object was `seen`: a box in a camera's image and, where it is known, a position."""
+
+    camera: str
+    box: Box
+    seen: Time | None = None
+    world: str | None = None
+    position: Vector3 | None = None
+    uncertainty_m: float | None = None
+    size_m: float | None = None
+    plane: str | None = None
+
+
+class Anchor(Document, layer="episodic"):
+    """One physical object, and where it is believed to be. It is derived from the sighting that `image` shows.
+
+    Its time is when it came to this place, or was found gone from it.
+    """
+
+    label: Label
+    state: Literal["present", "removed"]
+    reliability: Probability
+    last_seen: Time
+    camera: str
+    box: Box
+    world: str | None = None
+    position: Vector3 | None = None
+    uncertainty_m: float | None = None
+    """One standard deviation of the position, in its worst direction."""
+    size_m: float | None = None
+    plane: str | None = None
+    strength: Probability | None = None
+    """The mean of its best scores, which a look-alike is measured against."""
+    maybe: str | None = None
+    """Another anchor that this may be. Until that one's place is looked at, this one has no episode."""
+    image: Blob | None = None
+    look_alikes: list[Site] = []
+    """Where something else is mistaken for it."""
+
+
+class Beside(Element):
+    """An anchor that was close by."""
+
+    anchor: str
+    distance_m: float | None = None
+
+
+class Episode(Document, layer="episodic"):
+    """Something that happened to an anchor, derived from the sightings that `before` and `after` show."""
+
+    type: EpisodeType
+    label: Label
+    anchor: str
+    reliability: Probability = 1
+    empty_box: Box | None = None
+    """For `removed`, the empty place in `after`."""
+    origin: Site | None = None
+    destination: Site | None = None
+    before: Blob | None = None
+    after: Blob | None = None
+    beside: list[Beside] = []

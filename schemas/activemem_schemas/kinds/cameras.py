@@ -1,0 +1,60 @@
+"""Cameras, their frames, and where they were."""
+
+from typing import Literal
+
+from pydantic import PositiveFloat, PositiveInt
+
+from activemem_schemas.document import Document
+from activemem_schemas.element import Blob, Element
+from activemem_schemas.fields import Matrix4, Numbers
+
+
+class Intrinsics(Element):
+    """A pinhole camera in pixels. `distortion` is OpenCV's `k1 k2 p1 p2 k3 ...`, or nothing."""
+
+    fx: PositiveFloat
+    fy: PositiveFloat
+    cx: float
+    cy: float
+    distortion: Numbers = ()
+
+
+class Placement(Element):
+    """Where a camera is: its camera-to-world matrix, row by row, in the world frame that `world` names."""
+
+    world: str
+    world_from_camera: Matrix4
+
+
+class Camera(Document, layer="feature"):
+    """A source of frames."""
+
+    name: str
+    width: PositiveInt
+    height: PositiveInt
+    world: str | None = None
+    intrinsics: Intrinsics | None = None
+
+
+class Frame(Document, layer="pictorial", fleeting=True):
+    """One picture from a camera. Depth is a 16-bit PNG in millimetres, aligned with it, and 0 where unknown."""
+
+    camera: str
+    width: PositiveInt
+    height: PositiveInt
+    baseline_m: PositiveFloat | None = None
+    image: Blob
+    depth: Blob | None = None
+    right: Blob | None = None
+    """With `baseline_m`, the other image of a rectified stereo pair."""
+    intrinsics: Intrinsics | None = None
+    placement: Placement | None = None
+
+
+class Pose(Document, layer="episodic", fleeting=True):
+    """Where the camera was, if that is known, for a frame that came without a placement. It has the frame's time."""
+
+    camera: str
+    frame: str
+    state: Literal["tracked", "lost"]
+    placement: Placement | None = None
