@@ -2,7 +2,7 @@
 
 from activemem._agent import Agent, every, on
 from activemem._blocking import BlockingMemory
-from activemem._errors import Conflict, CursorLost, LeaseLost, NotFound, Refused, Unauthorized, Unreachable
+from activemem._errors import Conflict, CursorLost, LeaseLost, NotFound, NotSettled, Refused, Unauthorized, Unreachable
 from activemem._memory import Memory
 from activemem._profile import DEFAULT_PORT, Profile
 from activemem._runner import run_agent, run_until_signalled
@@ -42,6 +42,7 @@ __all__ = [
     "Memory",
     "Mosaic",
     "NotFound",
+    "NotSettled",
     "ObjectModel",
     "Observation",
     "Placement",

@@ -60,8 +60,6 @@ class Agent:
 
     name: ClassVar[str]
     """The class's name in lower case, unless given."""
-    optional: ClassVar[bool] = False
-    """For a built-in agent: `activemem up` starts it only when asked to."""
 
     memory: Memory
     cameras: tuple[str, ...]

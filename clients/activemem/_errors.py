@@ -1,11 +1,24 @@
 """What a call to the memory can raise."""
 
 from activemem_schemas.errors import ActiveMemError
-from activemem_schemas.wire import Problem
+from activemem_schemas.wire import Problem, Status
 
 
 class Unreachable(ActiveMemError):
     """No server answered. A write that ends with this may or may not have been applied."""
+
+
+class NotSettled(ActiveMemError):
+    """Some agents are not running, or still have input to deal with."""
+
+    def __init__(self, status: Status, timeout_s: float) -> None:
+        behind = ", ".join(
+            f"{agent.name} is {f'{agent.lag} behind' if agent.state == 'running' else agent.state}"
+            + (f" ({agent.last_error})" if agent.last_error else "")
+            for agent in status.agents
+            if not agent.caught_up and agent.state != "standby"
+        )
+        super().__init__(f"the agents have not caught up after {timeout_s:g} s: {behind}")
 
 
 class Refused(ActiveMemError):

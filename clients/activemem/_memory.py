@@ -6,12 +6,11 @@ from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager, suppress
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, overload
-from urllib.parse import quote
 
 import httpx
 
 from activemem._blobs import Blobs
-from activemem._errors import Conflict
+from activemem._errors import Conflict, NotSettled
 from activemem._link import Link
 from activemem._profile import Profile
 from activemem._subscription import Event, Subscription
@@ -19,9 +18,9 @@ from activemem._transaction import Transaction, new_id
 from activemem._writer import Writer
 from activemem_schemas.document import Document, parse
 from activemem_schemas.element import Blob
-from activemem_schemas.errors import ActiveMemError, InputError
+from activemem_schemas.errors import ActiveMemError
 from activemem_schemas.kinds.cameras import Camera, Frame, Intrinsics
-from activemem_schemas.names import Layer, format_time, stable_id
+from activemem_schemas.names import Layer, document_path, format_time, stable_id
 from activemem_schemas.wire import Action, Listed, Page, QueryResult, Status, Written
 
 if TYPE_CHECKING:
@@ -201,9 +200,7 @@ class Memory:
     # Reading
 
     async def get_xml(self, id: str) -> bytes:
-        if not id.strip("."):
-            raise InputError(f"{id!r} is not a document's id")
-        return (await self.request("GET", f"/v1/documents/{quote(id, safe='')}")).content
+        return (await self.request("GET", document_path(id))).content
 
     @overload
     async def get(self, id: str) -> Any: ...
@@ -305,10 +302,4 @@ class Memory:
         """Return once every agent has dealt with all that was written, and with all that followed from it."""
         status = await self.status(wait_s=timeout_s)
         if not status.settled:
-            behind = ", ".join(
-                f"{agent.name} is {f'{agent.lag} behind' if agent.state == 'running' else agent.state}"
-                + (f" ({agent.last_error})" if agent.last_error else "")
-                for agent in status.agents
-                if not agent.caught_up and agent.state != "standby"
-            )
-            raise ActiveMemError(f"the agents have not caught up after {timeout_s:g} s: {behind}")
+            raise NotSettled(status, timeout_s)

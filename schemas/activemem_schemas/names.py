@@ -47,3 +47,9 @@ def literal(text: str) -> str:
 def stable_id(kind: str, *names: str) -> str:
     """The id for a document of which there is one for each combination of `names`."""
     return f"{kind}-{hashlib.sha256(repr(names).encode()).hexdigest()[:24]}"
+
+
+def document_path(id: str) -> str:
+    if not re.fullmatch(ID_PATTERN, id):
+        raise InputError(f"{id!r} is not a document's id: those hold letters, digits and . _ - only")
+    return f"/v1/documents/{id}"

@@ -1,0 +1,38 @@
+"""The built-in agents: each folder that has an `agent.py`."""
+
+import importlib
+import inspect
+from collections.abc import Sequence
+from pathlib import Path
+
+from activemem import Agent, InputError
+
+OPTIONAL = ("crowd", "fusion", "outside-in", "speech")
+"""These run only when asked for, so that they cost other users nothing."""
+
+
+def names() -> list[str]:
+    return sorted(path.parent.name.replace("_", "-") for path in Path(__file__).parent.glob("*/agent.py"))
+
+
+def _known(name: str) -> str:
+    if name not in names():
+        raise InputError(f"there is no agent {name!r}: choose from {', '.join(names())}")
+    return name
+
+
+def choose(extra: Sequence[str] = (), without: Sequence[str] = ()) -> list[str]:
+    """The agents that run by default, with some added and some left out. Each entry may list several, with commas."""
+    added, left_out = (
+        {_known(name.strip()) for each in given for name in each.split(",")} for given in (extra, without)
+    )
+    return [name for name in names() if (name not in OPTIONAL or name in added) and name not in left_out]
+
+
+def load(name: str) -> type[Agent]:
+    module = importlib.import_module(f"{__package__}.{_known(name).replace('-', '_')}.agent")
+    return next(
+        member
+        for _, member in inspect.getmembers(module, inspect.isclass)
+        if issubclass(member, Agent) and member.__module__ == module.__name__
+    )

@@ -1,0 +1,3 @@
+from activemem_cli.main import main
+
+main()

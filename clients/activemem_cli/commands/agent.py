@@ -1,0 +1,21 @@
+import math
+from typing import Annotated
+
+import typer
+
+from activemem import run_until_signalled
+
+app = typer.Typer()
+
+
+@app.command()
+def agent(
+    names: Annotated[list[str], typer.Argument(metavar="NAME...", help="Built-in agents, as in `anchoring`.")],
+    camera: Annotated[list[str] | None, typer.Option(help="Serve only this camera; may be repeated.")] = None,
+    wait: Annotated[bool, typer.Option("--wait", help="If the server is not there yet, wait for it.")] = False,
+) -> None:
+    """Run agents on this machine. A second copy of one stands by, and takes over if the first is lost."""
+    from activemem_agents import catalogue
+
+    kinds = [catalogue.load(name) for name in dict.fromkeys(names)]
+    run_until_signalled(kinds, camera or (), math.inf if wait else 0)

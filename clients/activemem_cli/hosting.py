@@ -1,0 +1,48 @@
+"""What `serve` and `up` share: their options, the owner's token, and the profile that they leave for clients."""
+
+import os
+import secrets
+from pathlib import Path
+from typing import Annotated
+
+import platformdirs
+import typer
+
+from activemem import Profile
+from activemem_cli.terminal import note
+
+DEFAULT_DATA = platformdirs.user_data_path("activemem") / "memory"
+
+DataOption = Annotated[Path, typer.Option(help="The folder that holds the memory.")]
+PortOption = Annotated[int, typer.Option(min=1, max=65535, help="The port to listen on.")]
+LanOption = Annotated[bool, typer.Option("--lan", help="Let invited devices on the network in, over TLS.")]
+CertificateOption = Annotated[
+    Path | None, typer.Option(help="With --lan and --key: your own certificate, as PEM. Otherwise one is made.")
+]
+KeyOption = Annotated[Path | None, typer.Option(help="That certificate's private key, as PEM.")]
+
+
+def given_token() -> str:
+    return Profile.find().token if os.environ.get("ACTIVEMEM_TOKEN", "").strip() else ""
+
+
+def owner_token() -> str:
+    """The one in the environment, else this user's own, which is made once and stays valid across restarts."""
+    if token := given_token():
+        return token
+    path = Profile.path().with_name("owner-token")
+    if not path.exists() or not path.stat().st_size:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.touch(0o600)
+        path.write_text(secrets.token_hex(32), "ascii")
+    return path.read_text("ascii").strip()
+
+
+def save_profile(profile: Profile) -> None:
+    """A profile from an invitation cannot be had again, so one that is replaced is kept beside the new one."""
+    path, saved = Profile.path(), Profile.saved()
+    own = path.with_name("owner-token")
+    if saved and saved.token != profile.token and not (own.exists() and own.read_text("ascii").strip() == saved.token):
+        kept = path.replace(path.with_name(f"profile-{secrets.token_hex(3)}.json"))
+        note(f"Commands now use {profile.url}. For {saved.url}, set ACTIVEMEM_PROFILE={kept}")
+    profile.save()

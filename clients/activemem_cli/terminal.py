@@ -1,0 +1,77 @@
+"""What the commands share: options, the connection, and how they print."""
+
+import asyncio
+import json
+import math
+import re
+import sys
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from typing import Annotated, TypeVar
+
+import typer
+
+from activemem import InputError, Memory
+
+T = TypeVar("T")
+
+JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, on stdout.")]
+_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def with_memory(work: Callable[[Memory], Awaitable[T]]) -> T:
+    """Connect, run `work`, and return its result."""
+
+    async def connected() -> T:
+        async with Memory.connect() as memory:
+            return await work(memory)
+
+    return asyncio.run(connected())
+
+
+def plain(text: str) -> str:
+    """Stored text, made unable to steer the terminal."""
+    return _CONTROLS.sub("\ufffd", text)
+
+
+def say(text: str) -> None:
+    """A result, on stdout."""
+    print(plain(text), flush=True)
+
+
+def note(text: str) -> None:
+    """A remark for the person, on stderr."""
+    print(plain(text), file=sys.stderr, flush=True)
+
+
+def print_json(value: object) -> None:
+    """One line."""
+    print(json.dumps(value), flush=True)
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    cells = [list(header), *([" ".join(str(cell).split()) for cell in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        say("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+
+
+def progress(items: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:
+    """`items`, with a bar on stderr if that is a terminal."""
+    from rich.console import Console
+    from rich.markup import escape
+    from rich.progress import track
+
+    console = Console(stderr=True)
+    yield from track(
+        items, escape(description), total, console=console, transient=True, disable=not console.is_terminal
+    )
+
+
+def parse_box(text: str) -> tuple[float, float, float, float]:
+    try:
+        x, y, width, height = map(float, re.split(r"[,;\s]+", text.strip("()[] \t")))
+    except ValueError:
+        raise InputError(f"a box is four numbers, x,y,w,h, as in 120,80,64,48; not {text!r}") from None
+    if not (math.isfinite(x + y + width + height) and width > 0 and height > 0):
+        raise InputError(f"the box {text} needs a width and a height above 0: it is x,y,w,h, in pixels")
+    return x, y, width, height
