@@ -14,13 +14,20 @@ class Plane(Document, layer="feature"):
     world_from_plane: Matrix4 | None = None
     outline: Numbers = ()
     """Corners `x y x y ...` in metres, in the plane's frame."""
+    area_m2: float | None = None
+    """How much of it has been seen."""
 
 
 class Mosaic(Document, layer="pictorial"):
-    """The picture of a plane. `pixel_from_plane` maps `x y 1` on the plane to its pixels."""
+    """The picture of a plane, black where nothing is known. `pixel_from_plane` maps `x y 1` on the plane to its pixels.
+
+    Without a pose, the plane's coordinates are the pixels of the first frame that showed it.
+    """
 
     plane: str
     width: int
     height: int
     pixel_from_plane: Matrix3
     image: Blob
+    weights: Blob | None = None
+    """A grey PNG: how well each part has been seen, and 0 where it has not."""
