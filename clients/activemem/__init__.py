@@ -3,6 +3,7 @@
 from activemem._agent import Agent, every, on
 from activemem._blocking import BlockingMemory
 from activemem._errors import Conflict, CursorLost, LeaseLost, NotFound, NotSettled, Refused, Unauthorized, Unreachable
+from activemem._joining import join
 from activemem._memory import Memory
 from activemem._profile import DEFAULT_PORT, Profile
 from activemem._runner import run_agent, run_until_signalled
@@ -59,6 +60,7 @@ __all__ = [
     "View",
     "Written",
     "every",
+    "join",
     "literal",
     "new_id",
     "on",

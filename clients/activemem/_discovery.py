@@ -1,29 +1,38 @@
-"""Finds a server on the local network by its certificate."""
+"""Finds the server that holds a certain certificate, at known addresses or by its announcement on the network."""
 
 import asyncio
 import ssl
+from collections.abc import Iterable
 from contextlib import suppress
 
 from activemem_schemas.invitation import SERVICE_TYPE, fingerprint, service_name
-from zeroconf import IPVersion
-from zeroconf.asyncio import AsyncZeroconf
 
-_SEARCH_MS = 1500
-_HANDSHAKE_S = 2
+_SEARCH_MS = 2000
+_HANDSHAKE_S = 5
 
 
-async def find_server(certificate: str, pinned: ssl.SSLContext) -> str | None:
-    """The URL at which the holder of `certificate` announces itself, and proves to be there."""
+async def shown_at(addresses: Iterable[str], port: int, expected: str) -> tuple[str, str] | None:
+    """The URL and the certificate of the first address that shows the `expected` fingerprint. Nothing is sent."""
+    unverified = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    unverified.check_hostname, unverified.verify_mode = False, ssl.CERT_NONE
+    for address in addresses:
+        with suppress(OSError):
+            _, writer = await asyncio.wait_for(asyncio.open_connection(address, port, ssl=unverified), _HANDSHAKE_S)
+            certificate = ssl.DER_cert_to_PEM_cert(writer.get_extra_info("ssl_object").getpeercert(binary_form=True))
+            writer.close()
+            if fingerprint(certificate) == expected:
+                return f"https://{address}:{port}", certificate
+    return None
+
+
+async def announced(expected: str) -> tuple[str, str] | None:
+    """Anybody can announce anything, so each address is checked as `shown_at` does."""
+    from zeroconf import IPVersion
+    from zeroconf.asyncio import AsyncZeroconf
+
     try:
         async with AsyncZeroconf(ip_version=IPVersion.V4Only) as network:
-            name = service_name(fingerprint(certificate))
-            found = await network.async_get_service_info(SERVICE_TYPE, name, _SEARCH_MS)
-    except OSError:  # no network to search
+            found = await network.async_get_service_info(SERVICE_TYPE, service_name(expected), _SEARCH_MS)
+    except (OSError, RuntimeError):  # this machine is on no network
         return None
-    for address in found.parsed_addresses() if found else []:
-        assert found is not None
-        with suppress(OSError):
-            _, writer = await asyncio.wait_for(asyncio.open_connection(address, found.port, ssl=pinned), _HANDSHAKE_S)
-            writer.close()
-            return f"https://{address}:{found.port}"
-    return None
+    return await shown_at(found.parsed_addresses(), found.port, expected) if found and found.port else None

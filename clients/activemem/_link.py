@@ -8,16 +8,19 @@ import ssl
 import time
 from collections.abc import Awaitable, Callable, Mapping
 from datetime import UTC, datetime
+from ipaddress import ip_address
 from typing import Any, TypeVar
-from urllib.parse import urlencode
+from urllib.parse import urlencode, urlsplit
 
 import httpx
 from pydantic import ValidationError
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import InvalidStatus, WebSocketException
 
+from activemem._discovery import announced
 from activemem._errors import Refused, Unreachable, refusal
 from activemem._profile import Profile
+from activemem_schemas.invitation import fingerprint
 from activemem_schemas.wire import AGENT_HEADER, PROTOCOL, PROTOCOL_HEADER, Health, Problem
 
 T = TypeVar("T")
@@ -48,7 +51,7 @@ class Link:
             limits=httpx.Limits(max_connections=32, keepalive_expiry=4),
         )
 
-    async def close(self) -> None:
+    async def aclose(self) -> None:
         await self._http.aclose()
 
     def now(self) -> datetime:
@@ -129,17 +132,20 @@ class Link:
 
     async def _relocate(self) -> bool:
         """A pinned server may have a new address. Whoever claims to be it must still show its certificate."""
-        if not self.profile.certificate or time.monotonic() < self._searched_at + _SEARCH_EVERY_S:
+        if (
+            not self.profile.certificate
+            or not may_move(urlsplit(self.url).hostname or "")
+            or time.monotonic() < self._searched_at + _SEARCH_EVERY_S
+        ):
             return False
-        from activemem._discovery import find_server
-
         self._searched_at = math.inf  # one search at a time
         try:
-            url = await find_server(self.profile.certificate, self._tls)
+            found = await announced(fingerprint(self.profile.certificate))
         finally:
             self._searched_at = time.monotonic()
-        if url is None or url == self.url:
+        if found is None or found[0] == self.url:
             return False
+        url = found[0]
         log.info("the memory is now at %s", url)
         self.url = url
         if Profile.saved() == self.profile:
@@ -151,6 +157,13 @@ class Link:
         if "CERTIFICATE_VERIFY_FAILED" in str(error):
             return f"the server at {self.url} has a certificate that is not trusted here: run `activemem join` anew"
         return f"no memory answers at {self.url}: start it with `activemem up`, or check the network"
+
+
+def may_move(host: str) -> bool:
+    try:
+        return not ip_address(host).is_loopback
+    except ValueError:  # a name, which follows its machine by itself
+        return False
 
 
 def _tls_context(profile: Profile) -> ssl.SSLContext:

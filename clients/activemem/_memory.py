@@ -66,7 +66,7 @@ class Memory:
         finally:
             watch.cancel()
             await memory._writer.close()
-            await memory._link.close()
+            await memory._link.aclose()
 
     async def _follow_clock(self) -> None:
         while True:

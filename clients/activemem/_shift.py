@@ -37,6 +37,7 @@ class Shift:
         triggers: dict[str, Trigger] = {name: marks["trigger"] for name, marks in marked if "trigger" in marks}
         if sum(trigger.resume for trigger in triggers.values()) > 1:
             raise TypeError("an agent has one cursor, so one handler with `resume`: join their XPaths with `|`")
+        self._report.subscriptions = len(triggers)
         try:
             async with AsyncExitStack() as stack, self._tasks:
                 streams = {name: await self._subscribe(stack, trigger) for name, trigger in triggers.items()}

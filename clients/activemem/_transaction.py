@@ -3,6 +3,7 @@
 import os
 from collections.abc import Awaitable, Callable, Iterable
 from datetime import datetime
+from time import time_ns
 from types import TracebackType
 from typing import Any, Self
 
@@ -17,7 +18,8 @@ from activemem_schemas.wire import Written
 
 def new_id() -> str:
     """An id to give a document before it is stored, so that others can name it."""
-    return os.urandom(16).hex()
+    # Later ids sort later, which keeps the server's indexes from touching a new page for each.
+    return f"{time_ns():016x}{os.urandom(8).hex()}"
 
 
 class Transaction:

@@ -23,7 +23,7 @@ class DocumentError(InputError):
 
 
 class Document(Element):
-    """Subclass it to make a kind: `class Reminder(Document, layer="episodic", namespace="urn:my-lab")`.
+    """Subclass it to make a kind: `class Reminder(Document, layer="episodic", xmlns="urn:my-lab")`.
 
     The root element is named after the class (`ObjectModel` gives `object-model`) unless `kind=` names it.
     """
@@ -48,12 +48,12 @@ class Document(Element):
         layer: Layer | None = None,
         kind: str | None = None,
         fleeting: bool = False,
-        namespace: str | None = None,
+        xmlns: str | None = None,
     ) -> None:
         super().__init_subclass__()
         if layer is not None:
             cls.KIND = kind or re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "-", cls.__name__).lower()
-            cls.LAYER, cls.FLEETING, cls.NAMESPACE = layer, fleeting, namespace
+            cls.LAYER, cls.FLEETING, cls.NAMESPACE = layer, fleeting, xmlns
             _BY_TAG[cls._prefix() + cls.KIND] = cls
 
     @classmethod

@@ -10,7 +10,7 @@ app = typer.Typer()
 
 @app.command()
 def agent(
-    names: Annotated[list[str], typer.Argument(metavar="NAME...", help="Built-in agents, as in `anchoring`.")],
+    names: Annotated[list[str], typer.Argument(metavar="NAME", help="Built-in agents, as in `anchoring`.")],
     camera: Annotated[list[str] | None, typer.Option(help="Serve only this camera; may be repeated.")] = None,
     wait: Annotated[bool, typer.Option("--wait", help="If the server is not there yet, wait for it.")] = False,
 ) -> None:

@@ -14,7 +14,7 @@ app = typer.Typer()
 
 @app.command()
 def put(
-    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="XML files, or - for standard input.")],
+    files: Annotated[list[Path], typer.Argument(metavar="FILE", help="XML files, or - for standard input.")],
     layer: Annotated[Layer | None, typer.Option(help="For documents that name no layer themselves.")] = None,
     replace: Annotated[str | None, typer.Option(metavar="ID", help="Replace this document instead.")] = None,
     json: JsonOption = False,

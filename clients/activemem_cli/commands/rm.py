@@ -9,7 +9,7 @@ app = typer.Typer()
 
 
 @app.command()
-def rm(ids: Annotated[list[str], typer.Argument(metavar="ID...")], json: JsonOption = False) -> None:
+def rm(ids: Annotated[list[str], typer.Argument(metavar="ID")], json: JsonOption = False) -> None:
     """Remove documents: all of them, or none."""
 
     async def remove(memory: Memory) -> None:

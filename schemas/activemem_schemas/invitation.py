@@ -1,0 +1,89 @@
+"""How another device is let in: the invitation, the messages of joining, and the name that a server announces."""
+
+import base64
+import hashlib
+import re
+import ssl
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Self
+
+from pydantic import BaseModel, Field
+
+from activemem_schemas.errors import InputError
+
+SERVICE_TYPE = "_activemem._tcp.local."
+CLIENT_NAME_PATTERN = r"^\w[\w .-]{0,63}$"
+_TEXT = re.compile(r"activemem://([\w.,-]+):(\d{1,5})/([0-9a-f]{32})/([a-z2-7]{52})")
+
+
+def fingerprint(certificate: str) -> str:
+    """The SHA-256, in base 32, of the first certificate in a PEM text."""
+    first = certificate[certificate.index(ssl.PEM_HEADER) : certificate.index(ssl.PEM_FOOTER) + len(ssl.PEM_FOOTER)]
+    return base64.b32encode(hashlib.sha256(ssl.PEM_cert_to_DER_cert(first)).digest()).decode().rstrip("=").lower()
+
+
+def service_name(fingerprint: str) -> str:
+    return f"{fingerprint[:32]}.{SERVICE_TYPE}"
+
+
+@dataclass(frozen=True)
+class Invitation:
+    """Its text needs no quotes in a shell."""
+
+    addresses: tuple[str, ...]
+    port: int
+    code: str
+    fingerprint: str
+
+    def __str__(self) -> str:
+        return f"activemem://{','.join(self.addresses)}:{self.port}/{self.code}/{self.fingerprint}"
+
+    @property
+    def link(self) -> str:
+        """For a browser. The code follows `#`, so it is in no request line and no log."""
+        return f"https://{self.addresses[0]}:{self.port}/#invite={self.code}"
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        """Line breaks and quotes that it picked up on its way do no harm."""
+        found = _TEXT.search("".join(text.split()).lower())
+        if not found or not 0 < int(found[2]) < 65536:
+            raise InputError("that is not a whole invitation: copy all of the activemem://... that `invite` printed")
+        return cls(tuple(found[1].split(",")), int(found[2]), found[3], found[4])
+
+
+class InvitationRequest(BaseModel):
+    """`POST /v1/invitations`."""
+
+    name: str = Field(pattern=CLIENT_NAME_PATTERN)
+    read_only: bool = False
+
+
+class IssuedInvitation(BaseModel):
+    addresses: list[str]
+    port: int
+    code: str
+    fingerprint: str
+    expires: datetime
+
+
+class JoinRequest(BaseModel):
+    """`POST /v1/join`, which needs no token."""
+
+    code: str = Field(max_length=200)
+
+
+class Joined(BaseModel):
+    token: str
+    name: str
+    read_only: bool
+
+
+class Member(BaseModel):
+    """`GET /v1/clients`. `since` is when it was invited, or joined."""
+
+    name: str
+    read_only: bool
+    joined: bool
+    since: datetime
