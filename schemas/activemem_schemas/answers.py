@@ -1,0 +1,161 @@
+"""The JSON answers to questions about objects: where they are, what happened, and how that is known."""
+
+from datetime import datetime
+from typing import Literal
+
+from pydantic import BaseModel
+
+from activemem_schemas.kinds.anchors import EpisodeType
+from activemem_schemas.names import Layer
+
+
+class Picture(BaseModel):
+    """A whole frame, at `GET /v1/blobs/{sha256}`. `box` is `x, y, w, h` of the object, or of its empty place."""
+
+    sha256: str
+    box: tuple[float, float, float, float] | None = None
+
+
+class Neighbour(BaseModel):
+    """Another anchor close by. There is no distance where both are known only in a camera's image."""
+
+    id: str
+    label: str
+    distance_m: float | None = None
+
+
+class Location(BaseModel):
+    """`plane` is the id of the sub-scene, and `place` the name that a user gave it."""
+
+    camera: str
+    world: str | None = None
+    position: tuple[float, float, float] | None = None
+    uncertainty_m: float | None = None
+    plane: str | None = None
+    place: str | None = None
+
+
+class Whereabouts(Location):
+    """One physical object. Once it is `removed`, the location is where it last was."""
+
+    id: str
+    label: str
+    state: Literal["present", "removed"]
+    reliability: float
+    since: datetime
+    """When it came to this place, or was found gone from it."""
+    last_seen: datetime
+    age_s: float
+    """From `last_seen` to the moment asked about."""
+    picture: Picture | None = None
+    neighbours: list[Neighbour] = []
+    maybe: str | None = None
+    """Another anchor that this may be: it looks the same, and its place has not been looked at since."""
+
+
+class WhereAnswer(BaseModel):
+    """`GET /v1/objects/{label}?at=`, best first. `suggestions` are near labels for one that is not `known`."""
+
+    label: str
+    at: datetime | None = None
+    known: bool
+    anchors: list[Whereabouts]
+    suggestions: list[str] = []
+
+
+class KnownObject(BaseModel):
+    """A label that was taught or seen. `picture` is a taught view; `ready` says that it can be recognised."""
+
+    label: str
+    views: int
+    ready: bool
+    picture: Picture | None = None
+    anchors: list[Whereabouts]
+
+
+class ObjectsAnswer(BaseModel):
+    """`GET /v1/objects`, by label."""
+
+    objects: list[KnownObject]
+
+
+class AnchorsAnswer(BaseModel):
+    """`GET /v1/anchors?at=&place=`, by label. With a place (a name or a plane's id), only what is present on it."""
+
+    at: datetime | None = None
+    place: str | None = None
+    anchors: list[Whereabouts]
+
+
+class Happening(BaseModel):
+    """An episode. `appeared` has no origin, and `removed` no destination."""
+
+    id: str
+    type: EpisodeType
+    label: str
+    anchor: str
+    time: datetime
+    age_s: float
+    place: str | None = None
+    """The name of the sub-scene where it ended up or, if it was removed, where it had been."""
+    origin: Location | None = None
+    destination: Location | None = None
+    before: Picture | None = None
+    after: Picture | None = None
+    neighbours: list[Neighbour] = []
+
+
+class EpisodesAnswer(BaseModel):
+    """`GET /v1/episodes?label=&anchor=&type=&place=&since=&until=&order=oldest|newest&limit=&cursor=&format=json|xml`.
+
+    `since` and `until` are inclusive. Pass `next` as `cursor` for the following page.
+    """
+
+    episodes: list[Happening]
+    next: str | None = None
+    suggestions: list[str] = []
+
+
+class Change(BaseModel):
+    """The net effect of one anchor's episodes. `returned` means that it is back where it was."""
+
+    type: EpisodeType
+    label: str
+    anchor: str
+    time: datetime
+    age_s: float
+    before: Whereabouts | None
+    after: Whereabouts
+
+
+class ChangesAnswer(BaseModel):
+    """`GET /v1/changes?since=&place=`, oldest first."""
+
+    since: datetime
+    changes: list[Change]
+
+
+class Source(BaseModel):
+    """A document in a provenance graph, with the ids that it was derived from and the hashes of its blobs."""
+
+    id: str
+    kind: str
+    layer: Layer
+    label: str | None = None
+    time: datetime
+    source: str
+    derived_from: list[str]
+    blobs: list[str]
+    picture: Picture | None = None
+
+
+class Provenance(BaseModel):
+    """`GET /v1/documents/{id}/provenance`: the document first, then its sources, nearest first.
+
+    `missing` are sources that have since been removed. `truncated` says that the graph was too large to give whole.
+    """
+
+    id: str
+    documents: list[Source]
+    missing: list[str] = []
+    truncated: bool = False
