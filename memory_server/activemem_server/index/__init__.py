@@ -1,0 +1,22 @@
+"""The XQuery index: BaseX, fed from the journal."""
+
+from activemem_server.index.errors import IndexUnavailableError, QueryError, QueryLimitError
+from activemem_server.index.index import Index, ensure_jar
+from activemem_server.index.scope import Scope
+from activemem_server.index.settings import IndexSettings
+from activemem_server.index.source import Batch, Entry, Source
+from activemem_server.index.vocabulary import too_varied
+
+__all__ = [
+    "Batch",
+    "Entry",
+    "Index",
+    "IndexSettings",
+    "IndexUnavailableError",
+    "QueryError",
+    "QueryLimitError",
+    "Scope",
+    "Source",
+    "ensure_jar",
+    "too_varied",
+]

@@ -1,0 +1,138 @@
+"""Keeps the segments equal to the journal, for one run of BaseX."""
+
+import asyncio
+import time
+from bisect import bisect_right
+from collections.abc import Sequence
+from itertools import pairwise
+from pathlib import Path
+
+from activemem_server.index import vocabulary
+from activemem_server.index.databases import Databases
+from activemem_server.index.gate import Gate
+from activemem_server.index.jvm import Jvm
+from activemem_server.index.manifest import FORMAT, Manifest, Segment
+from activemem_server.index.settings import IndexSettings
+from activemem_server.index.source import Batch, Source
+
+_ADDS_PER_DELETE = 10  # deleting a document takes BaseX about as long as adding this many
+_CHEAP_DELETES = 50
+_TOLERATED_REMOVALS = 2000  # BaseX keeps the space of deleted documents, and its id map grows with them
+
+
+class Feeder:
+    """A document lives in the segment whose range holds its current revision, so a replace moves it to the last.
+
+    A range therefore only ever loses documents. That lets a segment be rebuilt from the journal as it is now, and
+    lets equal counts prove equal contents.
+    """
+
+    def __init__(self, path: Path, jvm: Jvm, source: Source, gate: Gate, settings: IndexSettings) -> None:
+        self._path, self._source, self._gate, self._settings = path, source, gate, settings
+        self.manifest = Manifest.load(path, f"{FORMAT} {source.memory_id} {jvm.jar.version}", source.revision)
+        self.databases = Databases(jvm, self.manifest, settings)
+        self.unsaved = False
+        self.purged = -1
+        """No file holds text that was erased up to this revision."""
+        self._saved_at = time.monotonic()
+
+    async def open(self) -> None:
+        for segment in self.manifest.segments:
+            if not segment.stale:
+                await self.databases.open(segment)
+
+    async def step(self) -> None:
+        """Rebuilds one stale segment, or else applies one batch, if there is either."""
+        manifest = self.manifest
+        if stale := [segment for segment in manifest.segments if segment.stale]:
+            await self._rebuild(stale[:1])
+        elif self._gate.revision is None or self._source.revision > manifest.revision:
+            limits = self._settings
+            batch = await self._source.batch(manifest.revision, limits.batch_documents, limits.batch_bytes)
+            async with self._gate.writing():
+                await self._apply(batch)
+        if self.unsaved and time.monotonic() - self._saved_at > self._settings.busy_checkpoint_s:
+            await self.checkpoint()
+
+    async def tidy(self) -> bool:
+        """Rebuilds one segment that is tainted or worn, or joins two small ones. False if none needs it."""
+        if untidy := self._untidy():
+            await self._rebuild(untidy)
+        if self._gate.revision is not None and not untidy:
+            self.purged = self._gate.revision
+            self._gate.announce()
+        return bool(untidy)
+
+    async def checkpoint(self) -> None:
+        for segment in self.manifest.segments:
+            if segment.checksum is None and not segment.stale:
+                await self.databases.flush(segment)
+        await asyncio.to_thread(self.manifest.save, self._path)
+        self.unsaved, self._saved_at = False, time.monotonic()
+
+    async def _apply(self, batch: Batch) -> None:
+        manifest = self.manifest
+        self.unsaved = True
+        if batch.retired is None:
+            manifest.missed_removals = True
+        else:
+            await self._retire(sorted(batch.retired))
+        if manifest.segments and manifest.segments[-1].stale:
+            manifest.segments[-1].upto = batch.upto  # its rebuild will read these entries too
+        else:
+            await self.databases.append(manifest.segments, batch.entries)
+        manifest.revision = batch.upto
+        if batch.upto < batch.head:
+            return
+        if manifest.missed_removals:
+            for segment in manifest.segments:
+                segment.stale |= segment.documents != await self._source.count(segment.after, segment.upto)
+            manifest.missed_removals = False
+        if batch.erased > manifest.erased:
+            for segment in manifest.segments:
+                segment.tainted = segment.removed > 0  # any of them may be an earlier version of an erased document
+            manifest.erased = batch.erased
+        if not any(segment.stale for segment in manifest.segments):
+            self._gate.revision = batch.head
+
+    async def _retire(self, revisions: Sequence[int]) -> None:
+        for segment in self.manifest.segments:
+            own = revisions[bisect_right(revisions, segment.after) : bisect_right(revisions, segment.upto)]
+            if len(own) > max(_CHEAP_DELETES, segment.documents // _ADDS_PER_DELETE):
+                segment.stale = True
+            elif own:
+                await self.databases.delete(segment, own)
+
+    def _untidy(self) -> list[Segment]:
+        segments, limits = self.manifest.segments, self._settings
+        for segment in segments:
+            emptied = not segment.documents and segment is not segments[-1]
+            worn = segment.removed > max(_TOLERATED_REMOVALS, segment.documents)
+            bloated = segment.added_bytes - segment.live_bytes > limits.segment_bytes
+            if segment.tainted or emptied or worn or bloated:
+                return [segment]
+        for first, second in pairwise(segments[:-1]):
+            if (
+                first.documents + second.documents <= limits.segment_documents // 2
+                and first.live_bytes + second.live_bytes <= limits.segment_bytes // 2
+                and len(first.names | second.names) <= vocabulary.MAX_NAMES
+                and len(first.namespaces | second.namespaces) <= vocabulary.MAX_NAMESPACES
+            ):
+                return [first, second]
+        return []
+
+    async def _rebuild(self, old: list[Segment]) -> None:
+        """Queries go on with the old segments meanwhile. The new ones are ahead of the rest until the next batch."""
+        new: list[Segment] = []
+        after, limits = old[0].after, self._settings
+        while entries := await self._source.entries(after, old[-1].upto, limits.batch_documents, limits.batch_bytes):
+            await self.databases.append(new, entries)
+            after = entries[-1].revision
+        async with self._gate.writing():
+            start = [segment.name for segment in self.manifest.segments].index(old[0].name)
+            self.manifest.segments[start : start + len(old)] = new
+            self.unsaved = True
+            for segment in old:
+                await self.databases.drop(segment)
+        if any(segment.tainted for segment in old):
+            await self.checkpoint()  # the manifest holds the erased documents' element names

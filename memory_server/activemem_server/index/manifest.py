@@ -1,0 +1,98 @@
+"""The record of which segments exist, and of what their files held when they were last flushed.
+
+BaseX never syncs, and a kill can leave a database wrong with no sign of it. So a segment is trusted only if its
+files still have the recorded checksum. That one test covers kills, power cuts and damage, and needs no sync.
+"""
+
+import hashlib
+from collections.abc import Sequence
+from pathlib import Path
+
+from pydantic import BaseModel, ValidationError
+
+from activemem_server.index.source import Entry
+
+FORMAT = 1
+_SPAN_DOCUMENTS = 512
+
+
+class Segment(BaseModel):
+    """A BaseX database that holds the documents whose current revision is in `(after, upto]`."""
+
+    name: str
+    after: int
+    upto: int
+    documents: int = 0
+    added: int = 0
+    added_bytes: int = 0
+    names: set[str] = set()
+    namespaces: set[str] = set()
+    spans: dict[str, dict[int, tuple[str, str, int]]] = {}
+    """For each kind and each run of added documents: the earliest time, the latest, and how many there were."""
+    checksum: str | None = None
+    """None while BaseX has changes that it has not flushed."""
+    stale: bool = False
+    """It no longer agrees with the journal, and must be rebuilt before the next query."""
+    tainted: bool = False
+    """It is right, but its files may still hold erased text."""
+
+    @property
+    def removed(self) -> int:
+        return self.added - self.documents
+
+    @property
+    def live_bytes(self) -> int:
+        return self.added_bytes * self.documents // max(self.added, 1)
+
+    def note(self, entries: Sequence[Entry]) -> None:
+        for position, (_, kind, time, xml) in enumerate(entries, self.added):
+            spans, run = self.spans.setdefault(kind, {}), position // _SPAN_DOCUMENTS
+            earliest, latest, count = spans.get(run) or (time, time, 0)
+            spans[run] = (time if time < earliest else earliest, time if time > latest else latest, count + 1)
+            self.added_bytes += len(xml)
+        self.added += len(entries)
+        self.documents += len(entries)
+        self.upto = entries[-1].revision
+
+
+class Manifest(BaseModel):
+    built_for: str
+    """The format, the memory and the version of BaseX. An index built for another is thrown away."""
+    revision: int = 0
+    erased: int = 0
+    """The latest erasure for which segments have been marked as tainted."""
+    missed_removals: bool = False
+    next_number: int = 0
+    segments: list[Segment] = []
+
+    @classmethod
+    def load(cls, path: Path, built_for: str, head: int) -> "Manifest":
+        try:
+            checksum, _, content = path.read_bytes().partition(b"\n")
+            manifest = cls.model_validate_json(content)
+        except (OSError, ValidationError):
+            return cls(built_for=built_for)
+        usable = checksum == _checksum(content) and manifest.built_for == built_for and manifest.revision <= head
+        return manifest if usable else cls(built_for=built_for)
+
+    def save(self, path: Path) -> None:
+        content = self.model_dump_json().encode()
+        draft = path.with_suffix(".new")
+        draft.write_bytes(_checksum(content) + b"\n" + content)
+        draft.replace(path)
+
+
+def _checksum(content: bytes) -> bytes:
+    return hashlib.sha256(content).hexdigest().encode()
+
+
+def folder_checksum(folder: Path) -> str:
+    """Of the names and contents of a database's files; empty if they cannot be read."""
+    total = hashlib.sha256()
+    try:
+        for path in sorted(folder.iterdir()):
+            with path.open("rb") as file:
+                total.update(path.name.encode() + hashlib.file_digest(file, "sha256").digest())
+    except OSError:
+        return ""
+    return total.hexdigest()

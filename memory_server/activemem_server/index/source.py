@@ -1,0 +1,48 @@
+"""What the index needs from the journal."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
+
+
+class Entry(NamedTuple):
+    """The current version of a lasting document: `time` is its `m:time`, and `xml` has no declaration or DOCTYPE."""
+
+    revision: int
+    kind: str
+    time: str
+    xml: str
+
+
+class Batch(NamedTuple):
+    """The changes in `(after, upto]`, read from one snapshot of the journal.
+
+    `upto` is the snapshot's revision, `head`, unless a limit cut `entries` short: then it is the last entry's.
+    `retired` holds the revisions of the versions that those changes replaced, removed or erased. It is None if
+    that part of the history is no longer kept. `erased` is the revision of the latest erasure, or 0.
+    """
+
+    head: int
+    upto: int
+    entries: Sequence[Entry]
+    retired: Sequence[int] | None
+    erased: int
+
+
+class Source(Protocol):
+    """The coroutines may be called while writes go on, and must not block the event loop."""
+
+    @property
+    def memory_id(self) -> str: ...
+
+    @property
+    def revision(self) -> int:
+        """The revision of the last committed change."""
+
+    async def batch(self, after: int, limit: int, max_bytes: int) -> Batch:
+        """At most `limit` entries, oldest first, ending with the one that passes `max_bytes`."""
+
+    async def entries(self, after: int, upto: int, limit: int, max_bytes: int) -> Sequence[Entry]:
+        """The current versions whose revision is in `(after, upto]`, oldest first, limited in the same way."""
+
+    async def count(self, after: int, upto: int) -> int:
+        """How many current versions have a revision in `(after, upto]`."""
