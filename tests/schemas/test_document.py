@@ -42,7 +42,7 @@ class LabPlan(Document, layer="episodic", xmlns="urn:test"):
         due=st.none() | times,
         target=st.lists(numbers).map(tuple),
         remark=st.none() | texts,
-        step=st.lists(st.builds(Step, force_n=st.none() | numbers)),
+        step=st.lists(st.builds(Step, action=st.sampled_from(["grasp", "release"]), force_n=st.none() | numbers)),
         tag=st.lists(texts),
         time=st.none() | times,
     )

@@ -1,11 +1,16 @@
 """What was seen in single frames."""
 
-from typing import Literal
+from collections.abc import Iterable
+from typing import Any, Literal, Self
 
 from activemem_schemas.document import Document
 from activemem_schemas.element import Element
 from activemem_schemas.fields import Box, Label, Probability, Vector3
-from activemem_schemas.kinds.cameras import Intrinsics, Placement
+from activemem_schemas.kinds.cameras import Frame, Intrinsics, Placement
+
+
+def _about(frame: Frame) -> dict[str, Any]:
+    return {"frame": frame.id} | {name: getattr(frame, name) for name in ("camera", "time", "intrinsics", "placement")}
 
 
 class Hypothesis(Document, layer="episodic", fleeting=True):
@@ -24,6 +29,11 @@ class Hypothesis(Document, layer="episodic", fleeting=True):
     intrinsics: Intrinsics | None = None
     placement: Placement | None = None
 
+    @classmethod
+    def of(cls, frame: Frame, **values: Any) -> Self:
+        """One with the frame's camera, time and geometry."""
+        return cls(**_about(frame) | values)
+
 
 class Sought(Element):
     label: Label
@@ -39,3 +49,7 @@ class Observation(Document, layer="episodic", fleeting=True):
     sought: list[Sought] = []
     intrinsics: Intrinsics | None = None
     placement: Placement | None = None
+
+    @classmethod
+    def of(cls, frame: Frame, labels: Iterable[str]) -> Self:
+        return cls(**_about(frame), width=frame.width, height=frame.height, sought=[Sought(label=x) for x in labels])
