@@ -70,7 +70,7 @@ def _window(scope: Scope, segments: list[str], since: str, until: str) -> Window
         found = f"db:attribute-range(., ${SINCE}, ${UNTIL})[. instance of attribute({time})] ! {root}"
     else:
         variables[LABEL] = scope.label
-        within = f"string(@{time}) ! (. ge ${SINCE} and . le ${UNTIL})"
+        within = f"@{time} >= ${SINCE} and @{time} <= ${UNTIL}"
         found = f"db:attribute(., ${LABEL}, 'label') ! {root}[{within}]"
     return Window(f"{_names(segments)} ! {found} ! parent::document-node()", variables)
 
