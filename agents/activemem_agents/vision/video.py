@@ -1,5 +1,6 @@
 """Reads a video file from start to end. Frames are never sought, as seeking is inexact in many containers."""
 
+import itertools
 import math
 import os
 from collections.abc import Iterator
@@ -75,6 +76,16 @@ class Video:
                 f"{self.path} is damaged or cut short: only {frame.number + 1} of its {self.frame_count} frames "
                 "can be read"
             )
+
+    def starting_at(self, number: int) -> Iterator[VideoFrame]:
+        """The frames from that one on. Raises `InputError` at once if there is no such frame."""
+        if number < 0:
+            raise InputError(f"frames count from 0, so there is no frame {number}")
+        frames = iter(self)
+        for frame in frames:
+            if frame.number == number:
+                return itertools.chain([frame], frames)
+        raise InputError(f"{self.path} has {frame.number + 1} frames, counted from 0; frame {number} is past its end")
 
     def close(self) -> None:
         self._capture.release()

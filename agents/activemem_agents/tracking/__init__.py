@@ -1,0 +1,1 @@
+"""Follows objects at frame rate between the recogniser's keyframes."""

@@ -1,0 +1,174 @@
+"""Starts tracks from detections and users' boxes, and writes a hypothesis for each track in each frame."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import replace
+
+from activemem import (
+    Agent,
+    Conflict,
+    Event,
+    Frame,
+    Hypothesis,
+    InputError,
+    NotFound,
+    ObjectModel,
+    Observation,
+    new_id,
+    on,
+)
+from activemem_agents.tracking.tracks import Track, TrackingSettings, Tracks
+from activemem_agents.vision.geometry import Box
+from activemem_agents.vision.reel import Reel, hypothesis_of
+from activemem_agents.vision.tracker import Picture
+from activemem_schemas.kinds.lessons import TrackRequest
+
+_CATCH_UP_FRAMES = 8
+_ENDED_REQUEST_TTL_S = 600
+
+
+class Tracking(Agent):
+    async def start(self) -> None:
+        settings = TrackingSettings()
+        self._tracks: defaultdict[str, Tracks] = defaultdict(lambda: Tracks(settings))
+        self._reels: defaultdict[str, Reel] = defaultdict(Reel)
+        self._labels: dict[str, str] = {}
+        """By model id. The removal of an erased model says no more than that id."""
+        self._retired: set[tuple[str, str]] = set()
+        """Model ids with a label that they no longer have. Their detections may still be on the way."""
+        self._requests: dict[str, TrackRequest] = {}
+        self._synced = False
+
+    @on("/frame", latest=True)
+    async def frame_came(self, event: Event) -> None:
+        frame = event.read(Frame)
+        await self._advance(frame)
+        tracks = self._tracks[frame.camera]
+        for request in list(self._requests.values()):
+            if request.camera == frame.camera and request.id not in tracks.by_id:
+                await self._take_up(request)
+
+    @on("/hypothesis[not(@track)][not(@state) or @state='visible'] | /observation")
+    async def recognised(self, event: Event) -> None:
+        if event.gone:
+            return
+        if event.kind == Hypothesis.KIND:
+            await self._detected(event.read(Hypothesis))
+            return
+        search = event.read(Observation)
+        tracks = self._tracks[search.camera]
+        tracks.searched({sought.label for sought in search.sought}, search.time_s)
+        await self._end(search.camera, tracks.spent(search.time_s), "the object is out of sight")
+
+    @on("/object-model", snapshot=True)
+    async def model_changed(self, event: Event) -> None:
+        if event.action == "synced":
+            return
+        before = self._labels.pop(event.id, None)
+        if not event.gone:
+            self._labels[event.id] = label = event.read(ObjectModel).label
+            self._retired.discard((event.id, label))
+        if before is not None and before != self._labels.get(event.id):
+            self._retired.add((event.id, before))
+            if before not in self._labels.values():
+                # No last hypothesis is written: nothing may name a label that was forgotten.
+                for tracks in self._tracks.values():
+                    tracks.by_id = {id: t for id, t in tracks.by_id.items() if t.label != before or t.requested}
+
+    @on("/track-request[not(@ended)]", snapshot=True)
+    async def asked(self, event: Event) -> None:
+        if event.action == "synced":
+            self._synced = True
+            return
+        if known := self._requests.pop(event.id, None):
+            self._tracks[known.camera].by_id.pop(known.id, None)
+        if not event.gone and self.serves((request := event.read(TrackRequest)).camera):
+            self._requests[request.id] = request
+            if self._synced:
+                await self._take_up(request)
+            else:
+                await self._close(request.id, "the tracking agent has started since: draw the box again")
+
+    async def _advance(self, frame: Frame) -> None:
+        reel, tracks = self._reels[frame.camera], self._tracks[frame.camera]
+        if reel.is_past(frame):
+            return
+        if not reel.add(frame):
+            await self._end(frame.camera, tracks.by_id.values(), "the video started again")
+        if tracks.by_id and (picture := await self._picture(frame)):
+            await asyncio.to_thread(tracks.advance, picture, frame.time_s)
+            await self._end(frame.camera, tracks.spent(frame.time_s), "the object is out of sight")
+            async with self.memory.transaction() as transaction:
+                for track in tracks.by_id.values():
+                    if track.is_news:
+                        transaction.insert(hypothesis_of(track.tracker.estimate, frame, track.label, track.id))
+
+    async def _detected(self, found: Hypothesis) -> None:
+        if any((model, found.label) in self._retired for model in found.derived_from):
+            return
+        frame = await self._reach(found.frame, found.camera)
+        tracks = self._tracks[found.camera]
+        track, holds = tracks.confirm(found.label, found.box, found.time_s)
+        if frame and not holds and (track or not tracks.full):
+            id, requested = (track.id, track.requested) if track else (new_id(), False)
+            await self._begin(id, found.label, frame, found.box, requested=requested)
+
+    async def _take_up(self, request: TrackRequest) -> None:
+        """A request for the newest frame waits until the camera has sent one."""
+        frame = (
+            await self._reach(request.frame, request.camera) if request.frame else self._reels[request.camera].newest
+        )
+        try:
+            if self._tracks[request.camera].full:
+                raise InputError("this camera has as many tracks as it can follow")
+            begun = frame and await self._begin(request.id, request.label, frame, request.box, requested=True)
+            if request.frame and not begun:
+                raise InputError("that frame has expired, or is another camera's: draw the box again")
+        except InputError as error:
+            await self._close(request.id, str(error))
+
+    async def _reach(self, id: str, camera: str) -> Frame | None:
+        """The frame of that id, with the tracks brought up to it if it has overtaken the stream of frames."""
+        try:
+            frame = await self.memory.get(id, Frame)
+        except NotFound:
+            return None
+        if frame.camera != camera:
+            return None
+        await self._advance(frame)
+        return frame if self._reels[camera].leads_from(frame) else None
+
+    async def _begin(self, id: str, label: str, frame: Frame, box: Box, *, requested: bool) -> bool:
+        """Start in the box's own frame, and catch up from there."""
+        if not (picture := await self._picture(frame)):
+            return False
+        tracks = self._tracks[frame.camera]
+        track = await asyncio.to_thread(tracks.begin, id, label, picture, box, frame.time_s, requested=requested)
+        for later in self._reels[frame.camera].after(frame, _CATCH_UP_FRAMES):
+            if picture := await self._picture(later):
+                frame = later
+                track.advance(frame.time_s, await asyncio.to_thread(track.tracker.update, picture))
+        await self.memory.insert(hypothesis_of(track.tracker.estimate, frame, label, id))
+        return True
+
+    async def _end(self, camera: str, ending: Iterable[Track], why: str) -> None:
+        frame = self._reels[camera].newest
+        for track in list(ending):
+            del self._tracks[camera].by_id[track.id]
+            if frame and track.is_news:
+                last = replace(track.tracker.estimate, confidence=0.0, state="lost")
+                await self.memory.insert(hypothesis_of(last, frame, track.label, track.id))
+            await self._close(track.id, why)
+
+    async def _close(self, id: str, why: str) -> None:
+        if request := self._requests.pop(id, None):
+            with suppress(NotFound, Conflict):
+                await self.memory.replace(request.changed(ended=why, ttl_s=_ENDED_REQUEST_TTL_S))
+
+    async def _picture(self, frame: Frame) -> Picture | None:
+        try:
+            return Picture(await self.memory.read_image(frame.image))
+        except NotFound:
+            return None

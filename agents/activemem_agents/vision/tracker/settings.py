@@ -1,0 +1,39 @@
+"""The tracker's thresholds."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class TrackerSettings:
+    """Strengths are the filter's peak as a share of its usual height on this object."""
+
+    cells: int = 40
+    """Feature cells along the search window. More place the box more finely, at quadratic cost."""
+    context: float = 4.0
+    """The window's side, in object sizes. More follows faster motion, and leaves fewer cells on the object."""
+    learn_every: int = 3
+    """Frames between lessons. Fewer cost more, and over-fit to the last moment."""
+    learning_rate: float = 0.04
+    """The weight of one lesson. More adapts sooner, and forgets sooner."""
+    prior_share: float = 0.1
+    """The weight that the first view keeps for ever. More resists drift, and real change too."""
+    shape_prior_share: float = 0.3
+    """The same for scale, aspect and turn, whose errors would otherwise add up."""
+    prior_floor: float = 0.12
+    """The first view's filter must answer this much, of about 1, for a full lesson."""
+    colour_weight: float = 0.3
+    """Of colour against shape in placing the box. More suits things that bend, and strays to like colours."""
+    hidden_below: float = 0.35
+    """Strength under which the object counts as hidden. More gives up on objects that turn quickly."""
+    learn_above: float = 0.5
+    """Strength needed for a lesson. Less learns occluders."""
+    found_above: float = 0.6
+    """Strength needed to take the object up again somewhere else. Less jumps to look-alikes."""
+    inferred_frames: int = 90
+    """How long supporters may stand in for the object before it counts as lost."""
+    glances: int = 0
+    """How many frames in a row an unchanged object may get only a glance. More is cheaper, and a little coarser."""
+    search_every: int = 1
+    """Frames between searches for an object that is out of sight. More is cheaper, and slower to find it."""
+    use_prior: bool = True
+    use_supporters: bool = True
