@@ -160,6 +160,8 @@ class Heartbeat(BaseModel):
     last_error: str | None = None
     lease: str | None = None
     cursor: int | None = None
+    subscriptions: int | None = None
+    """How many it should have open with its lease. With fewer, it is reconnecting and not caught up."""
 
 
 class Grant(BaseModel):
@@ -201,3 +203,39 @@ class Status(BaseModel):
     index: IndexStatus
     agents: list[AgentStatus]
     settled: bool
+
+
+class SchemaEntry(BaseModel):
+    """One kind that is validated."""
+
+    kind: str
+    layer: Layer
+    fleeting: bool
+    built_in: bool
+    xsd: str
+
+
+class Schemas(BaseModel):
+    """`GET /v1/schemas` gives all; `PUT` and `DELETE` give those that they changed."""
+
+    schemas: list[SchemaEntry]
+
+
+class Erased(BaseModel):
+    """`DELETE /v1/objects/{label}`: how many current documents went, of each kind, and how many blobs."""
+
+    label: str
+    documents: dict[str, int]
+    blobs: int
+
+
+class PolicyPreview(BaseModel):
+    """`POST /v1/policies/preview`: how many documents a policy would forget now, of each kind."""
+
+    documents: dict[str, int]
+
+
+class AgentList(BaseModel):
+    """`GET /v1/agents`."""
+
+    agents: list[AgentStatus]

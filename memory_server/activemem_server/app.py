@@ -1,0 +1,94 @@
+"""The HTTP application: its routes, its errors and its OpenAPI document."""
+
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+from starlette.types import ASGIApp
+
+from activemem_schemas.errors import InputError
+from activemem_schemas.wire import Problem, ProblemCode
+from activemem_server.front import Front, needs_token
+from activemem_server.index import IndexUnavailableError, QueryError, QueryLimitError
+from activemem_server.problems import MEDIA_TYPE, Refusal, bad_request, internal_error
+from activemem_server.routes import blobs, documents, forgetting, query, schemas, status
+from activemem_server.services import VERSION, Services
+
+ROUTERS = [
+    blobs.router,
+    status.router,
+    documents.router,
+    query.router,
+    schemas.router,
+    forgetting.router,
+]
+
+_CODES: dict[type[Exception], ProblemCode] = {
+    QueryLimitError: "limit",
+    QueryError: "bad-request",
+    IndexUnavailableError: "unavailable",
+    InputError: "bad-request",
+    ClientDisconnect: "bad-request",
+}
+_STATUS_CODES: dict[int, ProblemCode] = {401: "unauthorized", 403: "forbidden", 404: "not-found", 413: "too-large"}
+_DESCRIPTION = """A memory of XML documents, with XPath subscriptions and XQuery.
+
+OpenAPI cannot describe the websockets `/v1/events` and `/v1/writes`: see `docs/api.md`."""
+
+
+def build(services: Services) -> ASGIApp:
+    # No pages of documentation: FastAPI's load their scripts from the internet.
+    app = _Application(title="activemem", version=VERSION, description=_DESCRIPTION, docs_url=None, redoc_url=None)
+    app.router.redirect_slashes = False
+    app.state.services = services
+    for router in ROUTERS:
+        app.include_router(router, generate_unique_id_function=lambda route: route.name)
+
+    async def explain(request: Request, error: Exception) -> Response:
+        refusal = _as_refusal(request, error)
+        services.metrics.refusals[refusal.code] += 1
+        response = refusal.response()
+        if isinstance(error, HTTPException):
+            response.headers.update(error.headers or {})
+        return response
+
+    for kind in (Refusal, RequestValidationError, HTTPException, *_CODES, Exception):
+        app.add_exception_handler(kind, explain)
+    return Front(services, app)
+
+
+def _as_refusal(request: Request, error: Exception) -> Refusal:
+    if isinstance(error, Refusal):
+        return error
+    if isinstance(error, RequestValidationError):
+        if isinstance(error.body, bytes):
+            return Refusal("bad-request", "this call takes JSON; send it with `Content-Type: application/json`")
+        return bad_request(error.errors())
+    if isinstance(error, HTTPException):
+        detail = error.detail
+        if detail in ("Not Found", "Method Not Allowed"):
+            detail = f"there is no call {request.method} {request.scope['path']}; /openapi.json lists them"
+        return Refusal(_STATUS_CODES.get(error.status_code, "bad-request"), detail, status=error.status_code)
+    code = next((code for kind, code in _CODES.items() if isinstance(error, kind)), None)
+    return Refusal(code, str(error)) if code else internal_error()
+
+
+class _Application(FastAPI):
+    def openapi(self) -> dict[str, Any]:
+        """FastAPI's document, with the errors and the token that this server really has."""
+        document = super().openapi()
+        components = document["components"]
+        components["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
+        components["schemas"]["Problem"] = Problem.model_json_schema()
+        for unused in ("HTTPValidationError", "ValidationError"):
+            components["schemas"].pop(unused, None)
+        problem = {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
+        for path, operations in document["paths"].items():
+            for operation in operations.values():
+                operation["security"] = [{"token": []}] if needs_token(path) else []
+                operation["responses"].pop("422", None)
+                operation["responses"]["4XX"] = {"description": "Refused; `detail` says why", "content": problem}
+                operation["responses"]["5XX"] = {"description": "Not ready, or out of disk", "content": problem}
+        return document

@@ -1,0 +1,1 @@
+"""Subscriptions: which changes each subscriber gets, and in what order."""

@@ -1,0 +1,54 @@
+"""The data folder: its layout, and the lock that gives it to one process."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from activemem_schemas.errors import InputError
+
+JOURNAL = "journal.sqlite"
+BLOBS = "blobs"
+INDEX = "index"
+LOCK = "lock"
+
+
+@contextmanager
+def claim(data: Path) -> Iterator[None]:
+    """Creates the folder if need be, and holds it until the block ends or the process dies."""
+    lock = FileLock(data / LOCK, blocking=False)
+    try:
+        data.mkdir(mode=0o700, parents=True, exist_ok=True)
+        lock.acquire()
+    except Timeout:
+        raise InputError(f"the data folder {data} is in use by another server; stop that, or choose another") from None
+    except OSError as error:
+        raise InputError(f"cannot use {data} as the data folder: {error.strerror}") from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def refuse_if_journal_is_missing(data: Path) -> None:
+    """With a new, empty journal every blob would look unreferenced, and be collected."""
+    journal = data / JOURNAL
+    if journal.is_file() and journal.stat().st_size:
+        return
+    if remains := [name for name in (BLOBS, INDEX) if (data / name).exists()]:
+        raise InputError(
+            f"{data} holds a memory's {' and '.join(remains)}, but its {JOURNAL} is missing or empty; "
+            "put that file back, restore a backup, or choose another data folder"
+        )
+
+
+def sync_folder(folder: Path) -> None:
+    """Makes the names in a folder durable. Windows cannot open a folder, and journals names by itself."""
+    if os.name == "posix":
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

@@ -1,0 +1,89 @@
+"""What the memory does by itself: time to live, policies, trimming of history, collection of blobs."""
+
+import asyncio
+import itertools
+import logging
+import time
+from collections import Counter
+from functools import partial
+
+from activemem_schemas.kinds.policies import Policy
+from activemem_server.blobs import SHARDS, BlobStore
+from activemem_server.committer import Committer, Group
+from activemem_server.journal import Journal
+from activemem_server.journal.trimming import trim_history, trim_receipts
+from activemem_server.policies import condemned
+from activemem_server.records import Selection, Stored
+from activemem_server.settings import Retention
+
+log = logging.getLogger(__name__)
+
+_STEP = 100
+_SHARDS_PER_SWEEP = 16
+
+
+class Forgetter:
+    """Works in small steps, between which clients' writes take their turn."""
+
+    def __init__(self, journal: Journal, committer: Committer, blobs: BlobStore, retention: Retention) -> None:
+        self._journal, self._committer, self._blobs, self._retention = journal, committer, blobs, retention
+        self._shards = itertools.cycle(SHARDS)
+        self.forgotten: Counter[str] = Counter()
+        """Documents and blobs, by cause."""
+
+    async def expire(self) -> None:
+        def remove_due(group: Group) -> int:
+            due = group.editor.expired(group.now, _STEP)
+            for current in due:
+                group.remove(current)
+            return len(due)
+
+        while (soonest := self._journal.next_expiry()) is not None and soonest <= time.time():
+            self.forgotten["ttl"] += await self._committer.submit(remove_due)
+
+    async def apply_policies(self) -> None:
+        for stored in self._journal.select(Selection(frozenset({Policy.KIND})), 1000)[1]:
+            victims = condemned(Policy.from_xml(stored.xml), self._journal, self._blobs, time.time())
+            total = 0
+            while step := await asyncio.to_thread(list[Stored], itertools.islice(victims, _STEP)):
+                removed = await self._committer.submit(partial(_remove_unless_changed, stored, step))
+                self.forgotten["policy"] += removed
+                total += removed
+            if total:
+                log.info("The policy %s forgot %d documents", stored.id, total)
+
+    async def trim(self) -> None:
+        def step(group: Group) -> bool:
+            kept = self._retention
+            more_history = trim_history(group.editor, group.now - kept.history_s, kept.history_changes)
+            return trim_receipts(group.editor, group.now - kept.receipt_s) or more_history
+
+        while await self._committer.submit(step, slow=True):
+            pass
+
+    async def collect_blobs(self) -> None:
+        before_s = time.time() - self._retention.loose_blob_s
+
+        def find(shard: str) -> list[str]:
+            return self._journal.unused_blobs(self._blobs.older_than(shard, before_s))
+
+        def delete(hashes: list[str], group: Group) -> int:
+            unused = [sha256 for sha256 in hashes if not group.editor.uses_blob(sha256)]
+            return sum(self._blobs.delete(sha256, if_before_s=before_s) for sha256 in unused)
+
+        for shard in itertools.islice(self._shards, _SHARDS_PER_SWEEP):
+            if hashes := await asyncio.to_thread(find, shard):
+                self.forgotten["blob"] += await self._committer.submit(partial(delete, hashes), slow=True)
+
+
+def _remove_unless_changed(policy: Stored, victims: list[Stored], group: Group) -> int:
+    """Writes went on while the victims were chosen: the policy, they or their dependants may have changed."""
+    editor, removed = group.editor, 0
+    in_force = editor.current(policy.id)
+    if in_force and in_force.revision == policy.revision:
+        for victim in victims:
+            current = editor.current(victim.id)
+            if current and current.revision == victim.revision and not editor.has_dependants(victim.id):
+                group.remove(current)
+                removed += 1
+    return removed

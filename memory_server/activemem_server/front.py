@@ -1,0 +1,83 @@
+"""What every request meets first: the token, the protocol version, and the limit on its size."""
+
+from starlette.exceptions import HTTPException
+from starlette.requests import HTTPConnection
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from activemem_schemas.wire import PROTOCOL, PROTOCOL_HEADER
+from activemem_server.access import Client
+from activemem_server.problems import Refusal
+from activemem_server.services import VERSION, Services
+from activemem_server.sockets import SOCKETS, Socket
+
+_OPEN_REQUEST_BYTES = 64 * 1024
+"""For the paths that need no token."""
+
+
+def needs_token(path: str) -> bool:
+    return path.startswith(("/v1", "/metrics"))
+
+
+class Front:
+    def __init__(self, services: Services, routes: ASGIApp) -> None:
+        self._services, self._routes = services, routes
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        connection = HTTPConnection(scope)
+        if scope["type"] == "websocket":
+            await self._websocket(connection, receive, send)
+            return
+        try:
+            limit = _OPEN_REQUEST_BYTES
+            if needs_token(scope["path"]):
+                self._admit(connection)
+                limits = self._services.settings.limits
+                limit = limits.blob_bytes if scope["path"] == "/v1/blobs" else limits.request_bytes
+            if int(connection.headers.get("content-length", 0)) > limit:
+                raise Refusal("too-large", _too_large(limit))
+        except Refusal as refusal:
+            self._services.metrics.refusals[refusal.code] += 1
+            await refusal.response()(scope, receive, send)
+        else:
+            await self._routes(scope, _limited(receive, limit), send)
+
+    def _admit(self, connection: HTTPConnection) -> Client:
+        client = connection.state.client = self._services.access.admit(connection)
+        if (theirs := connection.headers.get(PROTOCOL_HEADER, str(PROTOCOL))) != str(PROTOCOL):
+            raise Refusal(
+                "incompatible",
+                f"this server (activemem {VERSION}) speaks protocol {PROTOCOL}, and the client {theirs}; "
+                "upgrade the older one",
+            )
+        return client
+
+    async def _websocket(self, connection: HTTPConnection, receive: Receive, send: Send) -> None:
+        socket, path = Socket(connection, receive, send), connection.scope["path"]
+        await socket.accept()
+        try:
+            client = self._admit(connection)
+            if path not in SOCKETS:
+                raise Refusal("not-found", f"there is no websocket at {path}; there are {' and '.join(SOCKETS)}")
+            await SOCKETS[path](self._services, client, socket)
+        except Refusal as refusal:
+            self._services.metrics.refusals[refusal.code] += 1
+            await socket.refuse(refusal)
+
+
+def _too_large(limit: int) -> str:
+    return f"the body of this request may have {limit:,} bytes at most; split it"
+
+
+def _limited(receive: Receive, limit: int) -> Receive:
+    """For bodies that do not announce their length."""
+    size = 0
+
+    async def counted() -> Message:
+        nonlocal size
+        message = await receive()
+        size += len(message.get("body", b""))
+        if size > limit:
+            raise HTTPException(413, _too_large(limit))  # FastAPI turns any other error in a body into a 400
+        return message
+
+    return counted

@@ -1,0 +1,113 @@
+"""The journal's tables, and the steps that bring an older journal up to date."""
+
+import sqlite3
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+
+from activemem_schemas.errors import InputError
+
+_APPLICATION_ID = 0x414D454D  # "AMEM"
+
+MIGRATIONS: tuple[str, ...] = (
+    f"""
+    PRAGMA application_id = {_APPLICATION_ID};
+
+    -- floor: every change after it is kept. erased: the latest erasure. scrubbed: the latest that has left the disk.
+    CREATE TABLE meta (name TEXT PRIMARY KEY, value NOT NULL) WITHOUT ROWID;
+    INSERT INTO meta VALUES ('memory', lower(hex(randomblob(16)))), ('floor', 0), ('erased', 0), ('scrubbed', 0);
+
+    -- The only copy of any XML. At or below the floor, only the versions that were current there remain.
+    CREATE TABLE changes (
+        revision INTEGER PRIMARY KEY, action TEXT NOT NULL, id TEXT NOT NULL, born INTEGER NOT NULL,
+        previous INTEGER, stored REAL NOT NULL, layer TEXT NOT NULL, kind TEXT NOT NULL, label TEXT, xml TEXT
+    );
+
+    -- The current version of each document. born is the revision that inserted it.
+    CREATE TABLE documents (
+        born INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, revision INTEGER NOT NULL UNIQUE,
+        layer TEXT NOT NULL, kind TEXT NOT NULL, label TEXT, camera TEXT, time TEXT NOT NULL, expires REAL
+    );
+    CREATE INDEX by_kind ON documents (kind);
+    CREATE INDEX by_time ON documents (kind, time);
+    CREATE INDEX by_label ON documents (label, kind) WHERE label IS NOT NULL;
+    CREATE INDEX by_label_and_time ON documents (label, kind, time) WHERE label IS NOT NULL;
+    CREATE INDEX by_camera ON documents (camera, kind) WHERE camera IS NOT NULL;
+    CREATE INDEX by_expiry ON documents (expires) WHERE expires IS NOT NULL;
+
+    -- m:from, of every version in changes.
+    CREATE TABLE sources (revision INTEGER, source TEXT, PRIMARY KEY (revision, source)) WITHOUT ROWID;
+    CREATE INDEX by_source ON sources (source);
+
+    -- m:blob, of current versions only.
+    CREATE TABLE blob_uses (born INTEGER, sha256 TEXT, PRIMARY KEY (born, sha256)) WITHOUT ROWID;
+    CREATE INDEX by_blob ON blob_uses (sha256);
+
+    -- The answers to writes with an idempotency key, under their last revision.
+    CREATE TABLE receipts (
+        revision INTEGER PRIMARY KEY, key TEXT NOT NULL UNIQUE, stored REAL NOT NULL, checksum INTEGER,
+        answer TEXT NOT NULL
+    );
+
+    CREATE TABLE agents (
+        name TEXT, cameras TEXT, instance TEXT, lease TEXT, cursor INTEGER, PRIMARY KEY (name, cameras)
+    ) WITHOUT ROWID;
+    CREATE TABLE schemas (kind TEXT PRIMARY KEY, layer TEXT NOT NULL, xsd TEXT NOT NULL);
+    CREATE TABLE erased_labels (digest TEXT PRIMARY KEY, revision INTEGER NOT NULL) WITHOUT ROWID;
+    CREATE TABLE erased_blobs (sha256 TEXT PRIMARY KEY) WITHOUT ROWID;
+    """,
+)
+"""Step N takes a journal from format N to format N + 1. Add steps; never edit one that has been released."""
+
+FORMAT = len(MIGRATIONS)
+
+
+def connect(path: Path) -> sqlite3.Connection:
+    database = sqlite3.connect(path, isolation_level=None, check_same_thread=False, timeout=30)
+    database.execute("PRAGMA synchronous = FULL")
+    database.execute("PRAGMA fullfsync = ON")  # macOS's fsync leaves the data in the drive's cache
+    database.execute("PRAGMA secure_delete = ON")
+    database.execute(f"PRAGMA journal_size_limit = {64 * 2**20}")
+    return database
+
+
+def format_of(path: Path, newest: int = FORMAT) -> int:
+    """The format of a journal that this version can open, or 0 if there is none yet. Changes nothing."""
+    if not path.is_file():
+        return 0
+    # Even a read-only connection creates the WAL files; `immutable` does not, and is right if there are none.
+    mode = "mode=ro" if Path(f"{path}-wal").exists() else "immutable=1"
+    try:
+        with closing(sqlite3.connect(f"{path.resolve().as_uri()}?{mode}", uri=True)) as database:
+            found: int = database.execute("PRAGMA user_version").fetchone()[0]
+            ours = database.execute("PRAGMA application_id").fetchone()[0] == _APPLICATION_ID
+            empty = database.execute("SELECT count(*) FROM sqlite_master").fetchone()[0] == 0
+    except sqlite3.Error as error:
+        raise InputError(f"cannot read the journal {path}: {error}; restore a backup") from None
+    if not ours and not empty:
+        raise InputError(f"{path} is not an activemem journal; choose another data folder")
+    if found > newest:
+        raise InputError(f"{path} has format {found}, and this activemem reads up to {newest}; upgrade activemem")
+    return found
+
+
+def migrate(path: Path, migrations: Sequence[str] = MIGRATIONS) -> None:
+    """Creates or upgrades a journal. Each step is one transaction, so an interrupted upgrade can be run again."""
+    found = format_of(path, len(migrations))
+    try:
+        with closing(connect(path)) as database:
+            database.execute("PRAGMA journal_mode = WAL")
+            for number, step in enumerate(migrations[found:], found + 1):
+                database.executescript(f"BEGIN; {step}; PRAGMA user_version = {number}; COMMIT;")
+    except sqlite3.Error as error:
+        raise InputError(f"cannot bring the journal {path} up to format {len(migrations)}: {error}") from None
+
+
+def meta_number(database: sqlite3.Connection, name: str) -> int:
+    return int(database.execute("SELECT value FROM meta WHERE name = ?", (name,)).fetchone()[0])
+
+
+def head(database: sqlite3.Connection) -> int:
+    """The last revision. Trimming may have taken its row."""
+    last = database.execute("SELECT ifnull(max(revision), 0) FROM changes").fetchone()[0]
+    return max(int(last), meta_number(database, "floor"))

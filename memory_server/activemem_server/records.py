@@ -1,0 +1,55 @@
+"""The values that pass between the journal, the fleeting buffer and their readers."""
+
+import unicodedata
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from activemem_schemas.names import Layer
+
+
+class Stored(NamedTuple):
+    """A document as it is now. `born` orders documents by their insertion, and survives a replace."""
+
+    id: str
+    revision: int | None
+    layer: Layer
+    kind: str
+    xml: str
+    born: int
+    time: str
+
+
+class Change(NamedTuple):
+    """One revision. `erase` is a tombstone: what happened then is no longer known.
+
+    `before` is the version that a replace or a remove ended, unless that has been erased.
+    """
+
+    revision: int
+    action: Literal["insert", "replace", "remove", "erase"]
+    id: str
+    layer: Layer
+    kind: str
+    born: int
+    xml: str | None
+    before: str | None
+
+
+@dataclass(frozen=True)
+class Selection:
+    """What the journal's indexes can narrow down. `since` is inclusive and `until` is not."""
+
+    kinds: frozenset[str] | None = None
+    id: str | None = None
+    label: str | None = None
+    camera: str | None = None
+    layer: Layer | None = None
+    since: str | None = None
+    until: str | None = None
+    by_time: bool = False
+    newest: bool = False
+
+
+def label_key(label: str) -> str:
+    """`normal_label`, but for any text: users' own kinds may hold any `@label`."""
+    return unicodedata.normalize("NFC", " ".join(label.lower().split()))

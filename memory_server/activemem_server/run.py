@@ -1,0 +1,123 @@
+"""Starts the server, and stops it."""
+
+import asyncio
+import gc
+import logging
+import signal
+import socket
+import ssl
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import uvicorn
+
+from activemem_schemas.errors import InputError
+from activemem_server import app, folder
+from activemem_server.chores import run_chores
+from activemem_server.services import Services
+from activemem_server.settings import Settings
+
+log = logging.getLogger(__name__)
+
+_DEAF_PEER_S = 120
+"""A connection whose peer takes no data for this long is dropped, with its buffers."""
+
+
+def serve(settings: Settings, on_ready: Callable[[], None] | None = None) -> None:
+    """Blocks until SIGTERM or SIGINT. `on_ready` is called once the server takes writes."""
+    if not settings.token.strip():
+        raise InputError("the owner's token is empty; set ACTIVEMEM_TOKEN to a long random text, or unset it")
+    _allow_many_connections()
+    # The event loop waits this long for the GIL after each SQLite or lxml call, if another thread is computing.
+    sys.setswitchinterval(0.0005)
+    with (
+        _listen(settings.host, settings.port) as listener,
+        folder.claim(settings.data),
+        asyncio.Runner(loop_factory=uvicorn.Config("", log_config=None).get_loop_factory()) as runner,
+    ):
+        runner.run(_serve(settings, listener, on_ready))
+
+
+async def _serve(settings: Settings, listener: socket.socket, on_ready: Callable[[], None] | None) -> None:
+    services = Services(settings)
+    chores = asyncio.create_task(run_chores(services))
+    try:
+        server = _Server(_config(services), on_ready)
+        await services.index.start()
+        gc.freeze()  # what has been imported need not be searched for cycles between two writes
+        log.info("Serving %s at revision %d", settings.data, services.journal.revision)
+        await server.serve([listener])
+    finally:
+        chores.cancel()
+        await asyncio.wait([chores])
+        await services.close()
+
+
+def _config(services: Services) -> uvicorn.Config:
+    certificate, key = services.settings.tls or (None, None)
+    config = uvicorn.Config(
+        app.build(services),
+        lifespan="off",
+        log_config=None,
+        log_level="warning",
+        access_log=False,  # addresses may hold tickets and leases
+        proxy_headers=False,
+        server_header=False,
+        ws="websockets-sansio",
+        ws_max_size=services.settings.limits.request_bytes,
+        ws_per_message_deflate=False,
+        ws_ping_interval=10,
+        ws_ping_timeout=60,
+        timeout_keep_alive=75,
+        timeout_graceful_shutdown=3,
+        ssl_certfile=certificate,
+        ssl_keyfile=key,
+    )
+    try:
+        config.load()
+    except (ssl.SSLError, OSError) as error:
+        raise InputError(f"cannot use the certificate {certificate} with the key {key}: {error}") from None
+    return config
+
+
+class _Server(uvicorn.Server):
+    def __init__(self, config: uvicorn.Config, on_ready: Callable[[], None] | None) -> None:
+        super().__init__(config)
+        self._on_ready = on_ready
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup(sockets)
+        if self._on_ready:
+            self._on_ready()
+
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """uvicorn's own raises the signal again when it has stopped, before the journal and BaseX are closed."""
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGINT, signal.SIGTERM):
+                signal.signal(number, self.handle_exit)
+        yield
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except (OSError, OverflowError) as error:
+        cause = str(getattr(error, "strerror", None) or error).partition(" (")[0]
+        raise InputError(f"cannot listen on port {port} of {host}: {cause}; choose another with --port") from None
+    if sys.platform == "linux":
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, _DEAF_PEER_S * 1000)
+    return listener
+
+
+def _allow_many_connections() -> None:
+    """Shells start with a limit of 256 or 1,024 open files, which is below the limit on subscriptions."""
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        wanted = 8192 if hard == resource.RLIM_INFINITY else min(8192, hard)
+        if 0 <= soft < wanted:
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))

@@ -1,0 +1,271 @@
+"""Applies transactions: every check first, then every change."""
+
+import asyncio
+import itertools
+import secrets
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import orjson
+
+from activemem_schemas.names import LAYERS, M
+from activemem_server.agents import Agents
+from activemem_server.blobs import BlobStore
+from activemem_server.catalogue import Schema
+from activemem_server.committer import Committer, Group
+from activemem_server.drafts import Draft
+from activemem_server.events.event import Event
+from activemem_server.fleeting import FleetingBuffer
+from activemem_server.journal import Current, Editor, Journal, Version
+from activemem_server.journal.editor import veiled
+from activemem_server.parsing import parse_stored
+from activemem_server.problems import Refusal
+from activemem_server.transactions import Request, Step
+
+
+class _Planned(NamedTuple):
+    """One checked step. `blobs` are those that are only in RAM."""
+
+    id: str
+    revision: int | None
+    old: Current | None
+    draft: Draft | None = None
+    version: Version | None = None
+    blobs: dict[str, bytes] | None = None
+
+
+class _Outlook:
+    """The documents as they will be once the steps that have been checked so far are applied."""
+
+    def __init__(self, editor: Editor) -> None:
+        self.editor = editor
+        self.revision = editor.revision
+        self.changed: dict[str, Current | None] = {}
+        self.fleeting: set[str] = set()
+        self.readmitted: set[str] = set()
+
+    def current(self, id: str) -> Current | None:
+        return self.changed[id] if id in self.changed else self.editor.current(id)
+
+
+class Writer:
+    def __init__(
+        self,
+        journal: Journal,
+        committer: Committer,
+        blobs: BlobStore,
+        fleeting: FleetingBuffer,
+        agents: Agents,
+        catalogue: dict[str, Schema],
+        publish: Callable[[Event], None],
+    ) -> None:
+        self._journal, self._committer, self._blobs, self._fleeting = journal, committer, blobs, fleeting
+        self._agents, self._catalogue, self._publish = agents, catalogue, publish
+        self.erased_labels = journal.erased_labels()
+        # Ids that sort by time keep inserts on the last page of the id index, however large it grows.
+        prefix = f"{int(time.time()):08x}{secrets.token_hex(3)}"
+        self._ids = (f"{prefix}{number:08x}" for number in itertools.count())
+
+    def submit(self, request: Request, *, in_turn: bool = False) -> str | asyncio.Future[str]:
+        """The receipt, as JSON. Fleeting documents do not wait for the disk, unless they must stay `in_turn`."""
+        if request.lasting or in_turn:
+            return self._committer.submit(partial(self._apply, request))
+        return self._apply_at_once(request)
+
+    def _apply_at_once(self, request: Request) -> str:
+        if request.key and (answer := _same_answer(request, self._fleeting.receipt(request.key))):
+            return answer
+        if request.fence:
+            self._agents.holder(request.fence.lease)
+        now, stored = Group.clock()
+        plan, taken = [], set[str]()
+        for step in request.steps:
+            if step.id and self._journal.get(step.id):
+                raise _taken(step.id)
+            plan.append(self._plan_fleeting(step, request, taken, now, stored))
+        for planned in plan:
+            if event := self._keep_fleeting(planned):
+                self._publish(event)
+        answer = _receipt(plan)
+        if request.key:
+            self._fleeting.keep_receipt(request.key, request.checksum, answer)
+        return answer
+
+    def _apply(self, request: Request, group: Group) -> str:
+        editor, key, fence = group.editor, request.key, request.fence
+        if key and (answer := _same_answer(request, editor.receipt(key) or self._fleeting.receipt(key))):
+            return answer
+        holder = self._agents.holder(fence.lease) if fence else None
+        if fence and fence.cursor is not None and not 0 <= fence.cursor <= editor.revision:
+            raise Refusal("cursor-lost", f"the cursor {fence.cursor} is not a revision of this memory")
+        outlook = _Outlook(editor)
+        plan = [self._plan(step, request, outlook, group) for step in request.steps]
+        self._check_sources(plan, outlook)
+
+        lasting = outlook.revision > editor.revision
+        for planned in plan:
+            self._carry_out(planned, group)
+        for label in outlook.readmitted:
+            editor.readmit_label(label)
+            group.afterwards.append(partial(self.erased_labels.pop, veiled(label), None))
+        if holder and fence and fence.cursor is not None:
+            self._agents.advance(group, holder, fence.cursor)
+        answer = _receipt(plan)
+        if key and lasting:
+            editor.keep_receipt(key, request.checksum, answer, group.now)
+        elif key:
+            group.afterwards.append(partial(self._fleeting.keep_receipt, key, request.checksum, answer))
+        return answer
+
+    def _plan(self, step: Step, request: Request, outlook: _Outlook, group: Group) -> _Planned:
+        action, id, draft, if_revision = step
+        old = outlook.current(id) if id else None
+        if (
+            action == "insert"
+            and id
+            and (old or id in self._fleeting or id in outlook.fleeting or id in group.fleeting_ids)
+        ):
+            raise _taken(id)
+        if draft and draft.fleeting:
+            return self._plan_fleeting(step, request, outlook.fleeting, group.now, group.stored)
+        id = id or next(self._ids)
+        if action != "insert":
+            self._check_target(id, old, if_revision)
+        outlook.revision = revision = outlook.revision + 1
+        if draft is None:
+            outlook.changed[id] = None
+            return _Planned(id, revision, old)
+        schema = self._catalogue.get(draft.kind)
+        if schema and schema is not draft.schema:  # registered while this waited its turn
+            schema.check(draft.root)
+        layer = draft.layer or (old.layer if old else None)
+        if layer is None:
+            raise _no_layer()
+        if self.erased_labels and draft.label is not None:
+            self._check_label(draft, draft.label, request, outlook)
+        version = draft.stamp(id, revision, layer, request.author.source, group.now, group.stored)
+        outlook.changed[id] = Current(id, old.born if old else revision, revision, layer, draft.kind)
+        return _Planned(id, revision, old, draft, version, self._find_blobs(draft))
+
+    def _plan_fleeting(self, step: Step, request: Request, taken: set[str], now: float, stored: str) -> _Planned:
+        id, draft = step.id or next(self._ids), step.draft
+        assert draft is not None
+        if id in self._fleeting or id in taken:
+            raise _taken(id)
+        if draft.layer is None:
+            raise _no_layer()
+        taken.add(id)
+        author = request.author
+        if (
+            self.erased_labels
+            and author.agent
+            and draft.label is not None
+            and veiled(draft.label) in self.erased_labels
+        ):
+            return _Planned(id, None, None)  # dropped, not refused: the rest of the frame's results still count
+        version = draft.stamp(id, None, draft.layer, author.source, now, stored)
+        return _Planned(id, None, None, draft, version, self._find_blobs(draft))
+
+    def _check_target(self, id: str, old: Current | None, if_revision: int | None) -> None:
+        if old is None:
+            if id in self._fleeting:
+                raise Refusal("invalid", f"{id} is fleeting: it cannot be changed, and goes by itself in seconds")
+            raise Refusal("not-found", f"there is no document {id}: it has been removed, or never existed")
+        if if_revision is not None and if_revision != old.revision:
+            raise Refusal("stale", f"{id} is at revision {old.revision}, not {if_revision}; read it again, and retry")
+
+    def _check_label(self, draft: Draft, label: str, request: Request, outlook: _Outlook) -> None:
+        """An erased label comes back only through a person: directly, or through what they have written since."""
+        erased_at = self.erased_labels.get(veiled(label))
+        if erased_at is None or label in outlook.readmitted:
+            return
+
+        def is_new_and_by_a_person(id: str) -> bool:
+            found = outlook.editor.current(id)
+            if found is None or found.born <= erased_at:
+                return False
+            return "/" not in parse_stored(outlook.editor.xml(found.revision)).get(M + "source", "")
+
+        if (request.author.agent or request.fence) and not any(map(is_new_and_by_a_person, draft.sources)):
+            raise Refusal("missing-source", "this object has been forgotten; agents cannot write it until it is taught")
+        outlook.readmitted.add(label)
+
+    def _check_sources(self, plan: list[_Planned], outlook: _Outlook) -> None:
+        written = {planned.id for planned in plan if planned.revision and planned.version}
+        for _, revision, old, draft, _, _ in plan:
+            if not revision or not draft or not draft.sources:
+                continue
+            had = outlook.editor.sources(old.revision) if old else set()
+            for source in draft.sources:
+                if source not in had and source not in written and not outlook.editor.current(source):
+                    state = (
+                        "fleeting" if source in self._fleeting or source in outlook.fleeting else "not in the memory"
+                    )
+                    raise Refusal("missing-source", f"m:from names only lasting documents, and {source} is {state}")
+
+    def _find_blobs(self, draft: Draft) -> dict[str, bytes]:
+        in_ram = {}
+        for sha256 in draft.blobs:
+            data = self._fleeting.blob(sha256)
+            if data is not None:
+                in_ram[sha256] = data
+            elif self._blobs.size(sha256) is None:
+                raise Refusal(
+                    "missing-blob", f"the blob {sha256} has expired or was never stored; upload it, and retry"
+                )
+        return in_ram
+
+    def _carry_out(self, planned: _Planned, group: Group) -> None:
+        id, revision, old, draft, version, blobs = planned
+        editor = group.editor
+        if revision is None:
+            if draft and version:
+                group.fleeting_ids.add(id)
+                group.events.append(_fleeting_event(draft, version))
+                group.afterwards.append(partial(self._keep_fleeting, planned))
+        elif draft and version:
+            before = editor.xml(old.revision) if old else None
+            if old:
+                group.released_blobs.update(set(editor.blobs(old.born)) - version.blobs)
+            group.new_blobs.update(blobs or ())
+            editor.put(version, old, group.now)
+            layer, kind, xml = version.layer, version.kind, version.xml
+            group.events.append(
+                Event("replace" if old else "insert", revision, id, layer, kind, xml, draft.root, before)
+            )
+        elif old:
+            group.remove(old)
+
+    def _keep_fleeting(self, planned: _Planned) -> Event | None:
+        id, _, _, draft, version, blobs = planned
+        if not draft or not version or id in self._fleeting:
+            return None
+        self._fleeting.add(version, blobs or {}, draft.ttl_s)
+        return _fleeting_event(draft, version)
+
+
+def _fleeting_event(draft: Draft, version: Version) -> Event:
+    return Event("insert", None, version.id, version.layer, version.kind, version.xml, draft.root)
+
+
+def _receipt(plan: list[_Planned]) -> str:
+    return orjson.dumps({"results": [{"id": planned.id, "revision": planned.revision} for planned in plan]}).decode()
+
+
+def _same_answer(request: Request, receipt: tuple[int | None, str] | None) -> str | None:
+    if receipt is None:
+        return None
+    checksum, answer = receipt
+    if checksum not in (None, request.checksum):
+        raise Refusal("invalid", "this idempotency key was used for a different write; give each write its own")
+    return answer
+
+
+def _taken(id: str) -> Refusal:
+    return Refusal("exists", f"there is a document {id} already; replace it, or leave out the id to get a new one")
+
+
+def _no_layer() -> Refusal:
+    return Refusal("invalid", f"name the document's layer ({', '.join(LAYERS)}): m:layer on its root, or ?layer=")
