@@ -45,15 +45,11 @@ class Reel:
 
 def hypothesis_of(estimate: Estimate, frame: Frame, label: str, track: str) -> Hypothesis:
     x, y, width, height = (round(value, 2) for value in estimate.box)
-    return Hypothesis(
-        time=frame.time,
+    return Hypothesis.of(
+        frame,
         label=label,
-        camera=frame.camera,
-        frame=frame.id,
         box=(x, y, width, height),
         score=round(estimate.confidence, 3),
         track=track,
         state=estimate.state,
-        intrinsics=frame.intrinsics,
-        placement=frame.placement,
     )

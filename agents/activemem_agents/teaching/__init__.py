@@ -1,0 +1,1 @@
+"""Learns an object from a camera, with the user checking each view."""

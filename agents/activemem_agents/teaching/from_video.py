@@ -1,0 +1,35 @@
+"""A lesson from a video file, in which every proposed view is accepted."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from activemem_agents.teaching.segmentation import propose_box
+from activemem_agents.teaching.views import ViewFinder
+from activemem_agents.vision.geometry import Array, Box
+from activemem_agents.vision.tracker import starting_box
+from activemem_agents.vision.video import Video
+
+_LONGEST_S = 60.0
+_OUT_OF_SIGHT_S = 1.0
+"""Nobody checks these views, so the lesson ends rather than risk taking up a look-alike."""
+
+
+class VideoView(NamedTuple):
+    number: int
+    image: Array
+    box: Box
+
+
+def views_in_video(path: str | Path, frame: int = 0, box: Box | None = None, *, most: int = 6) -> list[VideoView]:
+    """That frame's view, and later ones that differ. Without a box, the object is the one in the frame's middle."""
+    with Video(path) as video:
+        frames = video.starting_at(frame)
+        first = next(frames)
+        box = starting_box(box or propose_box(first.image), video.width, video.height)
+        finder, views = ViewFinder(first.image, box, first.time_s), [VideoView(frame, first.image, box)]
+        for number, time_s, image in frames:
+            if len(views) >= most or time_s - first.time_s > _LONGEST_S or time_s - finder.seen_s > _OUT_OF_SIGHT_S:
+                break
+            if found := finder.update(image, time_s):
+                views.append(VideoView(number, image, found))
+    return views

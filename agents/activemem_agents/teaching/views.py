@@ -1,0 +1,87 @@
+"""Follows the object of a lesson, and picks out the frames that show it in a new way."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from activemem_agents.vision.geometry import Array, Box, centre, shared_area
+from activemem_agents.vision.tracker import CornerFlow, Estimate, Picture, Tracker, starting_box
+from activemem_agents.vision.tracker.features import describe
+from activemem_agents.vision.tracker.picture import Region
+
+_SIDE_PX = 48
+_SLIPS = [(across, down) for across in (-0.06, 0, 0.06) for down in (-0.06, 0, 0.06)]
+_MIDDLE = np.outer(np.hanning(14)[1:-1], np.hanning(14)[1:-1]).astype(np.float32) ** 0.5
+
+
+@dataclass(frozen=True)
+class ViewSettings:
+    same_above: float = 0.55
+    """The likeness, up to 1, above which two views are the same. More gives views sooner, and less varied ones."""
+    least_confidence: float = 0.6
+    """The tracker's. Less lets in views of the hand that covers the object."""
+    least_sharpness: float = 0.8
+    """As a share of the first view's. Less lets in motion blur."""
+    fastest: float = 2.0
+    """In object sizes a second. More lets in blur and ill-fitting boxes."""
+    pause_s: float = 0.5
+    """Between two views, so that one turn of the hand does not fill the lesson."""
+
+
+def _look(picture: Picture, region: Region) -> Array:
+    """A unit vector that the object's distance, and its turn in the image, do not change."""
+    features = describe(picture.cut(region, _SIDE_PX, _SIDE_PX))
+    vector = ((features - features.mean(axis=(1, 2), keepdims=True)) * _MIDDLE).ravel()
+    return np.asarray(vector / max(float(np.linalg.norm(vector)), 1e-6))
+
+
+def _sharpness(picture: Picture, region: Region) -> float:
+    grey = picture.cut(region, _SIDE_PX, _SIDE_PX, grey=True)
+    return float(cv2.Laplacian(grey, cv2.CV_32F).std() / (grey.std() + 1))
+
+
+class ViewFinder:
+    """The first image is the first view."""
+
+    def __init__(self, image: Array, box: Box, time_s: float, settings: ViewSettings | None = None) -> None:
+        self._settings = settings or ViewSettings()
+        picture = Picture(image)
+        self._flow, self._tracker = CornerFlow(), Tracker(picture, box)
+        self._flow.update(picture)
+        self._looks = [_look(picture, self._tracker.region)]
+        self._sharpness = _sharpness(picture, self._tracker.region)
+        self._time_s = self._view_s = self.seen_s = time_s
+
+    @property
+    def estimate(self) -> Estimate:
+        return self._tracker.estimate
+
+    def update(self, image: Array, time_s: float, *, wanted: bool = True) -> Box | None:
+        """The object's box if a view is `wanted` and this is a new one, which later ones must then differ from."""
+        picture, before, elapsed_s = Picture(image), self.estimate, time_s - self._time_s
+        now = self._tracker.update(picture, self._flow.update(picture))
+        self._time_s, region, settings = time_s, self._tracker.region, self._settings
+        if now.state == "visible":
+            self.seen_s = time_s
+        clear = (
+            wanted
+            and now.state == before.state == "visible"
+            and now.confidence >= settings.least_confidence
+            and time_s - self._view_s >= settings.pause_s
+            and shared_area(now.box, (0, 0, picture.width, picture.height)) > 0.95 * now.box[2] * now.box[3]
+            and np.linalg.norm(np.subtract(centre(now.box), centre(before.box)))
+            <= settings.fastest * region.size * elapsed_s
+            and _sharpness(picture, region) >= settings.least_sharpness * self._sharpness
+        )
+        if not clear:
+            return None
+        known = np.array(self._looks)
+        if any(
+            (known @ _look(picture, region.shifted(*slip))).max() > settings.same_above
+            for slip in sorted(_SLIPS, key=any)
+        ):
+            return None
+        self._looks.append(_look(picture, region))
+        self._view_s = time_s
+        return starting_box(now.box, picture.width, picture.height)
