@@ -13,6 +13,7 @@ from activemem._blobs import Blobs
 from activemem._errors import Conflict, NotSettled
 from activemem._link import Link
 from activemem._profile import Profile
+from activemem._questions import Questions
 from activemem._subscription import Event, Subscription
 from activemem._transaction import Transaction, new_id
 from activemem._writer import Writer
@@ -34,7 +35,7 @@ _CLOCK_EVERY_S = 30
 _LONGEST_POLL_S = 20
 
 
-class Memory:
+class Memory(Questions):
     """A connection to the memory: `async with Memory.connect() as memory`."""
 
     def __init__(self, link: Link) -> None:

@@ -12,7 +12,9 @@ from activemem_schemas.errors import InputError
 from activemem_schemas.wire import Problem, ProblemCode
 from activemem_server.front import Front, needs_token
 from activemem_server.index import IndexUnavailableError, QueryError, QueryLimitError
+from activemem_server.lan import routes as lan
 from activemem_server.problems import MEDIA_TYPE, Refusal, bad_request, internal_error
+from activemem_server.questions import routes as questions
 from activemem_server.routes import blobs, documents, forgetting, query, schemas, status
 from activemem_server.services import VERSION, Services
 
@@ -20,9 +22,11 @@ ROUTERS = [
     blobs.router,
     status.router,
     documents.router,
+    questions.router,
     query.router,
     schemas.router,
     forgetting.router,
+    lan.router,
 ]
 
 _CODES: dict[type[Exception], ProblemCode] = {

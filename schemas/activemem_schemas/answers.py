@@ -47,8 +47,12 @@ class Whereabouts(Location):
     last_seen: datetime
     age_s: float
     """From `last_seen` to the moment asked about."""
+    seen_again: datetime | None = None
+    """For a past moment: when it was last seen there afterwards, without having left in between."""
     picture: Picture | None = None
     neighbours: list[Neighbour] = []
+    evidence: str
+    """The id of the document whose provenance shows how this is known."""
     maybe: str | None = None
     """Another anchor that this may be: it looks the same, and its place has not been looked at since."""
 

@@ -17,6 +17,7 @@ class Sighting(Document, layer="episodic"):
     camera: str
     box: Box
     score: Probability
+    anchor: str | None = None
     empty: bool = False
     width: int | None = None
     height: int | None = None
@@ -60,6 +61,10 @@ class Anchor(Document, layer="episodic"):
     """The mean of its best scores, which a look-alike is measured against."""
     maybe: str | None = None
     """Another anchor that this may be. Until that one's place is looked at, this one has no episode."""
+    assisted: bool = False
+    """Its scores alone are too doubtful, and it is believed because of its context."""
+    episode: str | None = None
+    """Its latest."""
     image: Blob | None = None
     look_alikes: list[Site] = []
     """Where something else is mistaken for it."""
@@ -73,7 +78,10 @@ class Beside(Element):
 
 
 class Episode(Document, layer="episodic"):
-    """Something that happened to an anchor, derived from the sightings that `before` and `after` show."""
+    """Something that happened to an anchor, derived from the sightings that `before` and `after` show, in that order.
+
+    While an object is still being carried, its `moved` episode is replaced with one that ends where it has got to.
+    """
 
     type: EpisodeType
     label: Label

@@ -1,0 +1,79 @@
+"""Answers about objects, as sentences and as pictures."""
+
+import io
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from activemem import InputError, Memory
+from activemem_cli.moments import spell_duration, spell_time
+from activemem_schemas.answers import Location, Neighbour, Picture, Provenance, Whereabouts
+
+_MARK = (255, 214, 0)
+
+
+def spell_location(location: Location) -> str:
+    parts = [f"on the {location.place.removeprefix('the ')}"] if location.place else []
+    if location.position:
+        margin = f" \u00b1 {location.uncertainty_m:.2f}" if location.uncertainty_m else ""
+        parts.append(f"at ({', '.join(f'{each:z.2f}' for each in location.position)}){margin} m")
+    return " ".join(parts) or f"in view of {location.camera!r}"
+
+
+def spell_neighbours(neighbours: Sequence[Neighbour]) -> str:
+    return ", ".join(n.label + ("" if n.distance_m is None else f" ({n.distance_m * 100:.0f} cm)") for n in neighbours)
+
+
+def spell_unknown(label: str, suggestions: Sequence[str]) -> str:
+    advice = f"Did you mean {' or '.join(map(repr, suggestions))}?" if suggestions else "`activemem teach` adds it."
+    return f"Nothing is called {label!r}. {advice}"
+
+
+def spell_whereabouts(anchor: Whereabouts, *, past: bool) -> Iterator[str]:
+    seen = f"{spell_duration(anchor.age_s)} {'before' if past else 'ago'} ({spell_time(anchor.last_seen)})"
+    if anchor.state == "removed":
+        yield f"{anchor.label}: gone since {spell_time(anchor.since)}; it was {spell_location(anchor)}"
+    else:
+        yield f"{anchor.label}: {spell_location(anchor)}"
+    if anchor.seen_again:
+        yield f"  seen there from {spell_time(anchor.since)} to {spell_time(anchor.seen_again)}"
+    else:
+        yield f"  last seen {seen}"
+    if anchor.neighbours:
+        yield f"  next to {spell_neighbours(anchor.neighbours)}"
+    if anchor.maybe:
+        yield "  this may be a second one: the other's place has not been seen empty"
+    yield f"  reliability {anchor.reliability:.2f}, anchor {anchor.id}"
+
+
+def spell_provenance(provenance: Provenance) -> Iterator[str]:
+    by_id, told = {each.id: each for each in provenance.documents}, set()
+    waiting = [(provenance.id, 1)]
+    while waiting:
+        id, depth = waiting.pop()
+        if (source := by_id.get(id)) and id not in told:
+            told.add(id)
+            yield f"{'  ' * depth}{source.kind} {id}, {spell_time(source.time)}, by {source.source}"
+            waiting += [(each, depth + 1) for each in reversed(source.derived_from)]
+        elif id in provenance.missing:
+            yield f"{'  ' * depth}{id}, since removed"
+
+
+async def save_pictures(memory: Memory, pictures: Sequence[Picture | None], path: Path) -> None:
+    """Side by side, each with its box drawn."""
+    from PIL import Image, ImageDraw
+
+    if path.suffix.lower() not in (".png", ".jpg", ".jpeg", ".webp"):
+        raise InputError(f"{path} must end in .png, .jpg or .webp, which says how to save the picture")
+    images = []
+    for picture in filter(None, pictures):
+        images.append(Image.open(io.BytesIO(await memory.read(picture.sha256))).convert("RGB"))
+        if picture.box:
+            x, y, width, height = picture.box
+            ImageDraw.Draw(images[-1]).rectangle((x - 3, y - 3, x + width + 3, y + height + 3), outline=_MARK, width=3)
+    if not images:
+        raise InputError("there is no picture to save: the detector's frame was not in the memory")
+    sheet, left = Image.new("RGB", (sum(each.width for each in images), max(each.height for each in images))), 0
+    for image in images:
+        sheet.paste(image, (left, 0))
+        left += image.width
+    sheet.save(path, quality=92)

@@ -1,0 +1,153 @@
+"""Puts the present and the past together into answers."""
+
+import asyncio
+import math
+from collections.abc import Iterable
+from contextlib import suppress
+from datetime import UTC, datetime
+
+from activemem_schemas import answers
+from activemem_schemas.document import DocumentError
+from activemem_schemas.kinds.anchors import Anchor, Episode, EpisodeType
+from activemem_schemas.nearness import next_to
+from activemem_server.index import Index
+from activemem_server.journal import Journal
+from activemem_server.questions import past
+from activemem_server.questions.past import Then
+from activemem_server.questions.present import Present, age_s, picture
+
+
+class Inquiry:
+    """One request's view of the memory."""
+
+    def __init__(self, journal: Journal, index: Index) -> None:
+        self._journal, self._index = journal, index
+        self.present = Present(journal)
+        self.now = datetime.now(UTC)
+
+    async def _anchors(self) -> dict[str, Anchor]:
+        return await asyncio.to_thread(lambda: self.present.anchors)
+
+    async def _at(self, anchors: Iterable[Anchor], moment: datetime | None) -> dict[str, Then]:
+        if moment is None:
+            return {anchor.id: Then(anchor) for anchor in anchors}
+        return await past.anchors_at(self._index, anchors, moment)
+
+    async def _describe(
+        self, asked: Iterable[Then], among: dict[str, Then], moment: datetime | None
+    ) -> list[answers.Whereabouts]:
+        anchors, others = [then.anchor for then in asked], [then.anchor for then in among.values()]
+        described = await asyncio.to_thread(self.present.describe, anchors, others, moment or self.now)
+        for each in described:
+            each.seen_again = among[each.id].seen_again
+        return described
+
+    async def where(self, label: str, at: datetime | None) -> answers.WhereAnswer:
+        anchors = await self._anchors()
+        asked = await self._at((anchor for anchor in anchors.values() if anchor.label == label), at)
+        around = anchors if at is None else await asyncio.to_thread(self._perhaps_beside, asked.values(), anchors)
+        among = await self._at((anchor for id, anchor in around.items() if id not in asked), at) | asked
+        known = bool(asked) or await asyncio.to_thread(self.present.is_known, label)
+        return answers.WhereAnswer(
+            label=label,
+            at=at,
+            known=known,
+            anchors=await self._describe(asked.values(), among, at),
+            suggestions=[] if known else await asyncio.to_thread(self.present.suggestions, label),
+        )
+
+    def _perhaps_beside(self, asked: Iterable[Then], anchors: dict[str, Anchor]) -> dict[str, Anchor]:
+        """Looking up every anchor's past would be slow: take those that were beside it at first, or are there now."""
+        last_places = [anchor.changed(state="present") for anchor in anchors.values()]
+        ids = []
+        for then in asked:
+            ids += [other.id for other, _ in next_to(then.anchor, last_places)]
+            if then.anchor.episode and (stored := self._journal.get(then.anchor.episode)):
+                ids += [each.anchor for each in Episode.from_xml(stored.xml).beside]
+        return {id: anchors[id] for id in ids if id in anchors}
+
+    async def anchors(self, at: datetime | None, place: str | None) -> answers.AnchorsAnswer:
+        planes = await self.planes(place)
+        among = await self._at((await self._anchors()).values(), at)
+        asked = [then for then in among.values() if planes is None or _lies_on(then.anchor, planes)]
+        return answers.AnchorsAnswer(at=at, place=place, anchors=await self._describe(asked, among, at))
+
+    async def planes(self, place: str | None) -> list[str] | None:
+        return None if place is None else await asyncio.to_thread(self.present.planes_called, place)
+
+    async def episodes_placed_on(self, planes: list[str]) -> list[str]:
+        return [each.episode for each in (await self._anchors()).values() if each.episode and each.plane in planes]
+
+    async def changes(self, since: datetime, place: str | None) -> answers.ChangesAnswer:
+        planes, current = await self.planes(place), await self._at((await self._anchors()).values(), None)
+        earlier = await self._at((then.anchor for then in current.values()), since)
+        before = {each.id: each for each in await self._describe(earlier.values(), earlier, since)}
+        changes = []
+        for after in await self._describe(current.values(), current, None):
+            was = before.get(after.id)
+            here = planes is None or after.plane in planes or (was and was.plane in planes)
+            if here and after.since > since and not after.maybe:
+                kind, age = _net_change(was, after, current[after.id].anchor), age_s(after.since, self.now)
+                changes.append(
+                    answers.Change(
+                        type=kind,
+                        label=after.label,
+                        anchor=after.id,
+                        time=after.since,
+                        age_s=age,
+                        before=was,
+                        after=after,
+                    )
+                )
+        return answers.ChangesAnswer(since=since, changes=sorted(changes, key=lambda change: change.time))
+
+    def happenings(self, found: Iterable[str]) -> list[answers.Happening]:
+        """Blocks. An episode that its XSD lets through but that means nothing is passed over."""
+        told = []
+        for xml in found:
+            with suppress(DocumentError):
+                told.append(self._happening(Episode.from_xml(xml)))
+        return told
+
+    def _happening(self, episode: Episode) -> answers.Happening:
+        anchors, origin, destination = self.present.anchors, episode.origin, episode.destination
+        anchor, time = anchors.get(episode.anchor), episode.time or self.now
+        if destination and anchor and anchor.episode == episode.id:
+            destination = destination.changed(plane=anchor.plane)
+        start, end = (self.present.location(site) if site else None for site in (origin, destination))
+        return answers.Happening(
+            id=episode.id,
+            type=episode.type,
+            label=episode.label,
+            anchor=episode.anchor,
+            time=time,
+            age_s=age_s(time, self.now),
+            place=end.place if end else start.place if start else None,
+            origin=start,
+            destination=end,
+            before=picture(episode.before, origin.box if origin else None),
+            after=picture(episode.after, destination.box if destination else episode.empty_box),
+            neighbours=[
+                answers.Neighbour(id=each.anchor, label=anchors[each.anchor].label, distance_m=each.distance_m)
+                for each in episode.beside
+                if each.anchor in anchors
+            ],
+        )
+
+
+def _lies_on(anchor: Anchor, planes: list[str]) -> bool:
+    return anchor.state == "present" and anchor.plane in planes
+
+
+def _net_change(was: answers.Whereabouts | None, now: answers.Whereabouts, anchor: Anchor) -> EpisodeType:
+    if now.state == "removed":
+        return "removed"
+    if was is None:
+        return "appeared"
+    if was.position and now.position and was.world == now.world:
+        back = math.dist(was.position, now.position) < (anchor.size_m or 0) / 2 + (now.uncertainty_m or 0)
+    elif was.picture and was.picture.box and was.camera == now.camera:
+        back = math.dist(was.picture.box[:2], anchor.box[:2]) < min(anchor.box[2:]) / 2
+    else:
+        back = False
+    return "returned" if back else "moved"
