@@ -57,4 +57,7 @@ class Pose(Document, layer="episodic", fleeting=True):
     camera: str
     frame: str
     state: Literal["tracked", "lost"]
+    basis: Literal["board", "landmarks"] | None = None
+    error_m: float | None = None
+    """The position's standard deviation, if the calibration and the landmarks are right."""
     placement: Placement | None = None

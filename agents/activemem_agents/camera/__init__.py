@@ -1,0 +1,1 @@
+"""Publishes webcams, streams, videos and recordings. `activemem camera` runs it, one process for each source."""

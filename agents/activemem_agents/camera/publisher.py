@@ -1,0 +1,99 @@
+"""Sends a source's captures to the memory as frames."""
+
+import logging
+import time
+from contextlib import suppress
+from datetime import datetime, timedelta
+
+from activemem import BlockingMemory, Intrinsics, NotFound, Unreachable
+from activemem_agents.camera.capture import Capture
+from activemem_agents.camera.rig import Rig
+from activemem_agents.camera.source import Source
+from activemem_schemas.kinds.landmarks import Board
+
+_log = logging.getLogger("activemem.camera")
+
+
+class Publisher:
+    """Paces a file by `speed`, or by the agents in `lockstep`. Its frames' times are `start` plus the video's time."""
+
+    def __init__(
+        self,
+        memory: BlockingMemory,
+        source: Source,
+        *,
+        name: str | None = None,
+        world: str | None = None,
+        speed: float = 1,
+        lockstep: bool = False,
+        start: datetime | None = None,
+    ) -> None:
+        self._memory, self._source, self._speed, self._lockstep, self._start = memory, source, speed, lockstep, start
+        self.name = name or source.name
+        self._world = world or source.world
+        self._began_s: float | None = None
+        self._size: tuple[int, int] | None = None
+        self._rig: Rig | None = None
+        self._intrinsics: Intrinsics | None = None
+        self._cut_off = False
+        if source.is_pair and not (source.calibration and source.calibration.right):
+            _log.warning("only the left camera is published, as the pair is not calibrated: see `activemem calibrate`")
+        if lockstep:
+            memory.settled()
+
+    def declare(self, board: Board | None) -> None:
+        """Tell the pose agent what this camera sees, or that it is the usual marker board again."""
+        if board:
+            self._memory.put(board)
+        else:
+            with suppress(NotFound):
+                self._memory.remove(Board.id_for(self.name))
+        if self._lockstep:
+            self._memory.settled()
+
+    def publish(self, capture: Capture) -> None:
+        """A live source outlasts any absence of the server. A file gives up, as it would lose frames."""
+        self._fit((capture.image.shape[1], capture.image.shape[0]))
+        if self._rig:
+            capture = self._rig.rectify(capture)
+        try:
+            self._memory.publish_frame(
+                capture.image,
+                camera=self.name,
+                time=self._await_time_of(capture),
+                depth=capture.depth_mm,
+                intrinsics=self._intrinsics,
+                world_from_camera=capture.world_from_camera if self._intrinsics else None,
+                world=self._world,
+                right=capture.right if self._rig else None,
+                baseline_m=self._rig.baseline_m if self._rig else None,
+            )
+        except Unreachable as error:
+            if not self._source.is_live:
+                raise
+            if not self._cut_off:
+                _log.warning("frames are dropped until the memory is back: %s", error)
+            self._cut_off = True
+            return
+        self._cut_off = False
+        if self._lockstep:
+            self._memory.settled()
+
+    def _fit(self, size: tuple[int, int]) -> None:
+        """A stream may come back at another resolution."""
+        if size != self._size and self._source.calibration:
+            fitted = self._source.calibration.for_size(size)
+            self._rig = Rig(fitted.left, fitted.right, size) if fitted.right and self._source.is_pair else None
+            self._intrinsics = self._rig.intrinsics if self._rig else fitted.left.intrinsics
+        self._size = size
+
+    def _await_time_of(self, capture: Capture) -> datetime:
+        now: datetime = self._memory.now()
+        if self._source.is_live:
+            return now - timedelta(seconds=time.monotonic() - capture.time_s)
+        if self._began_s is None:
+            self._began_s = time.monotonic()
+        self._start = self._start or now
+        if not self._lockstep:
+            time.sleep(max(self._began_s + capture.time_s / self._speed - time.monotonic(), 0))
+        return self._start + timedelta(seconds=capture.time_s)

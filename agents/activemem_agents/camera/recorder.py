@@ -1,0 +1,86 @@
+"""Saves captures as a recording."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Self
+
+import cv2
+from scipy.spatial.transform import Rotation
+
+from activemem_agents.camera import recording
+from activemem_agents.camera.capture import Capture
+from activemem_agents.vision.calibration import Calibration, write_calibration
+from activemem_agents.vision.geometry import Array
+from activemem_agents.vision.images import write_image
+from activemem_agents.vision.video import silence_decoders
+from activemem_schemas.errors import ActiveMemError, InputError
+
+_LONGEST_STILL_S = 5.0
+"""A longer break in a live source is shortened to this."""
+
+
+class Recorder:
+    """The video has a constant rate, so a picture is repeated until the next one came. Closing completes it."""
+
+    def __init__(self, folder: Path, size: tuple[int, int], fps: float, calibration: Calibration | None = None) -> None:
+        if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+            raise InputError(f"{folder} is already there; record into a new or empty folder")
+        silence_decoders()
+        folder.mkdir(parents=True, exist_ok=True)
+        self._folder, self._fps = folder, fps
+        self._source_size, self._size = size, (size[0] // 2 * 2, size[1] // 2 * 2)  # MPEG-4 has no odd sizes
+        self._calibration = calibration and replace(calibration, size=self._size)
+        self._videos: dict[str, cv2.VideoWriter] = {}
+        self._last: Capture | None = None
+        self._origin_s = 0.0
+        self.frame_count = 0
+
+    def add(self, capture: Capture) -> None:
+        if capture.image.shape[1::-1] != self._source_size:
+            raise ActiveMemError(f"the pictures changed their size; {self._folder} holds those up to here")
+        if self._last is None:
+            self._origin_s = capture.time_s
+            if self._calibration:
+                write_calibration(self._folder / recording.CALIBRATION, self._calibration)
+        else:
+            self._origin_s += max(capture.time_s - self._last.time_s - _LONGEST_STILL_S, 0)
+            due = round((capture.time_s - self._origin_s) * self._fps)
+            if due < self.frame_count:
+                return
+            while self.frame_count < due:
+                self._write(replace(self._last, depth_mm=None))
+        self._write(capture)
+        self._last = capture
+
+    def _write(self, capture: Capture) -> None:
+        time_s = self.frame_count / self._fps
+        self._write_picture(recording.COLOUR, capture.image)
+        if capture.right is not None:
+            self._write_picture(recording.RIGHT, capture.right)
+        if (pose := capture.world_from_camera) is not None:
+            values = (time_s, *pose[:3, 3], *Rotation.from_matrix(pose[:3, :3]).as_quat())
+            self._append(recording.TRAJECTORY, " ".join(f"{value:.6f}" for value in values))
+        if capture.depth_mm is not None:
+            name = f"depth/{self.frame_count:06d}.png"
+            write_image(self._folder / name, capture.depth_mm[: self._size[1], : self._size[0]])
+            self._append(recording.DEPTH, f"{time_s:.6f} {name}")
+        self.frame_count += 1
+
+    def _write_picture(self, name: str, image: Array) -> None:
+        path = self._folder / name
+        if name not in self._videos:
+            codec = cv2.VideoWriter.fourcc(*"mp4v")  # OpenCV's wheels have no H.264 encoder
+            self._videos[name] = cv2.VideoWriter(str(path.absolute()), cv2.CAP_FFMPEG, codec, self._fps, self._size)
+        if not self._videos[name].write(image[: self._size[1], : self._size[0]]):
+            raise ActiveMemError(f"{path} cannot be written: is the disk full, or the folder read-only?")
+
+    def _append(self, name: str, line: str) -> None:
+        with (self._folder / name).open("a", encoding="utf-8") as file:
+            file.write(line + "\n")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for video in self._videos.values():
+            video.release()

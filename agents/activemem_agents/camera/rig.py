@@ -1,0 +1,90 @@
+"""Rectifies a stereo pair and gives each of its frames depth at once, by semi-global block matching."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from activemem_agents.camera.capture import Capture
+from activemem_agents.vision.calibration import Lens, Size
+from activemem_agents.vision.geometry import Array, camera_matrix, distortion_of, rays, rigid
+from activemem_schemas.kinds.cameras import Intrinsics
+
+
+@dataclass(frozen=True)
+class RigSettings:
+    widest_px: int = 640
+    """Wider pairs are matched at this width. Time grows with its cube, and depth's error falls with it."""
+    nearest_m: float = 0.35
+    """Nothing nearer gets depth. Halving it doubles the time."""
+    block_px: int = 5
+    """Larger is smoother, and fattens what is in front."""
+    uniqueness_percent: int = 8
+    """By how much the best match must win. Higher leaves more holes and fewer errors."""
+
+
+class Rig:
+    def __init__(self, left: Lens, right: Lens, size: Size, settings: RigSettings = RigSettings()) -> None:
+        (fx, _, cx), (_, fy, cy), _ = shared = left.projection[:, :3]
+        self.intrinsics = Intrinsics(fx=fx, fy=fy, cx=cx, cy=cy)
+        self.baseline_m = right.offset_m - left.offset_m
+        self._size = size
+        self._raw_from_rectified = rigid(left.rectification.T, (0, 0, 0))
+        # Both get the left camera's principal point, so that disparity is 0 at infinity.
+        self._maps = [
+            cv2.initUndistortRectifyMap(
+                camera_matrix(lens.intrinsics),
+                distortion_of(lens.intrinsics),
+                lens.rectification,
+                shared,
+                size,
+                cv2.CV_32FC1,
+            )
+            for lens in (left, right)
+        ]
+        pixels = np.dstack(np.meshgrid(np.arange(size[0]), np.arange(size[1])))
+        self._raw_depth_per_depth = rays(self.intrinsics, pixels) @ left.rectification[:, 2]
+        self._scale = min(settings.widest_px / size[0], 1)
+        self._disparity_at_1_m = fx * self._scale * self.baseline_m
+        widest = min(self._disparity_at_1_m / settings.nearest_m, size[0] * self._scale / 2.5)
+        self._disparities = max(round(widest / 16), 1) * 16
+        self._matcher = cv2.StereoSGBM.create(
+            numDisparities=self._disparities,
+            blockSize=settings.block_px,
+            P1=8 * settings.block_px**2,
+            P2=64 * settings.block_px**2,
+            disp12MaxDiff=1,
+            uniquenessRatio=settings.uniqueness_percent,
+            speckleWindowSize=120,
+            speckleRange=1,
+            mode=cv2.STEREO_SGBM_MODE_SGBM_3WAY,
+        )
+
+    def rectify(self, capture: Capture) -> Capture:
+        """As the rectified left camera sees it. Depth that was measured is preferred to depth from the pair."""
+        assert capture.right is not None
+        left, right = (
+            cv2.remap(image, *maps, cv2.INTER_LINEAR)
+            for image, maps in zip((capture.image, capture.right), self._maps, strict=True)
+        )
+        if capture.depth_mm is None:
+            depth = self._match(left, right)
+        else:
+            depth = cv2.remap(capture.depth_mm, *self._maps[0], cv2.INTER_NEAREST) / self._raw_depth_per_depth
+        pose = None if capture.world_from_camera is None else capture.world_from_camera @ self._raw_from_rectified
+        return Capture(capture.time_s, left, right, np.where(depth < 65535, depth + 0.5, 0).astype(np.uint16), pose)
+
+    def _match(self, left: Array, right: Array) -> Array:
+        margin = self._disparities  # SGBM leaves a band this wide empty on the left, so it is given a spare one
+        padded = []
+        for image in (left, right):
+            grey = cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)
+            grey = cv2.resize(grey, None, fx=self._scale, fy=self._scale, interpolation=cv2.INTER_AREA)
+            padded.append(cv2.copyMakeBorder(grey, 0, 0, margin, 0, cv2.BORDER_REPLICATE))
+        disparity = self._matcher.compute(*padded)[:, margin:].astype(np.float32) / 16
+        known = (disparity >= 1) & (disparity < margin - 1)
+        # What the right camera cannot see gets some wrong match. That band is as wide as the disparity beside it.
+        beside = np.sort(disparity[:, margin : margin + 16], axis=1)[:, 12:13]
+        known &= np.arange(disparity.shape[1]) > np.maximum(disparity, np.where(beside > 0, beside + 2, margin))
+        depth = np.where(known, 1000 * self._disparity_at_1_m / np.maximum(disparity, 1), 0).astype(np.float32)
+        return cv2.resize(depth, self._size, interpolation=cv2.INTER_NEAREST_EXACT)

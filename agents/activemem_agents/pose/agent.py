@@ -1,0 +1,126 @@
+"""Answers each calibrated frame that has no pose of its own with a `pose`, and keeps the landmarks in the memory."""
+
+import asyncio
+import math
+from dataclasses import dataclass
+
+from activemem import Agent, Blob, Event, Frame, InputError, NotFound, Placement, Pose, literal, on, stable_id
+from activemem_agents.pose.boards import check_for_poses, describe
+from activemem_agents.pose.locator import Fix, Locator
+from activemem_schemas.kinds.landmarks import Board, Landmark
+
+_MOST_CAMERAS = 32
+_SAVE_EVERY_S = 3.0
+_SAVE_SHARE = 0.25
+"""The landmarks are stored again once this share of them has changed."""
+
+
+@dataclass
+class _Camera:
+    board: Board
+    locator: Locator
+    news: str = ""
+    saved_s: float = -math.inf
+    saved_changes: int = 0
+
+    @property
+    def landmark_id(self) -> str:
+        return stable_id("landmark", self.board.camera, self.board.world, describe(self.board))
+
+    @property
+    def unsaved(self) -> int:
+        return self.locator.landmarks.changes - self.saved_changes
+
+
+class PoseAgent(Agent):
+    name = "pose"
+
+    async def start(self) -> None:
+        self._cameras: dict[str, _Camera] = {}
+        """The one that was heard from last comes last."""
+
+    async def stop(self) -> None:
+        for camera in self._cameras.values():
+            await self._save(camera)
+
+    @on("/board | /landmark")
+    async def reconsider(self, event: Event) -> None:
+        for name, camera in list(self._cameras.items()):
+            if event.action == "remove" and event.id == camera.landmark_id:
+                del self._cameras[name]
+            elif event.id == Board.id_for(name):
+                await self._save(self._cameras.pop(name))
+
+    @on("/frame[intrinsics and not(placement)]", latest=True)
+    async def locate(self, event: Event) -> None:
+        frame = event.read(Frame)
+        pose = Pose(camera=frame.camera, frame=frame.id, time=frame.time, state="lost")
+        try:
+            camera = await self._camera(frame.camera)
+            if fix := await self._fix(camera, frame):
+                placement = Placement(world=camera.board.world, world_from_camera=tuple(fix.world_from_camera.flat))
+                pose = pose.changed(state="tracked", placement=placement, basis=fix.basis, error_m=fix.error_m)
+        finally:
+            await self.memory.insert(pose)  # other agents wait for it
+        self._tell(camera, fix)
+        is_due = abs(frame.time_s - camera.saved_s) > _SAVE_EVERY_S
+        if is_due and camera.unsaved > max(_SAVE_SHARE * len(camera.locator.landmarks), 30):
+            camera.saved_s = frame.time_s
+            await self._save(camera)
+
+    async def _fix(self, camera: _Camera, frame: Frame) -> Fix | None:
+        if not frame.intrinsics or not camera.locator.wants(frame.time_s):
+            return None
+        try:
+            image = await self.memory.read_image(frame.image)
+            depth = await self.memory.read_depth(frame.depth) if frame.depth else None
+        except NotFound:
+            return None
+        return await asyncio.to_thread(camera.locator.update, image, frame.intrinsics, frame.time_s, depth)
+
+    async def _camera(self, name: str) -> _Camera:
+        self._cameras[name] = self._cameras.pop(name, None) or await self._recall(name)
+        if len(self._cameras) > _MOST_CAMERAS:
+            await self._save(self._cameras.pop(next(iter(self._cameras))))
+        return self._cameras[name]
+
+    async def _recall(self, name: str) -> _Camera:
+        """A camera starts from its own landmarks, or else from those of another in its world."""
+        try:
+            board = await self.memory.get(Board.id_for(name), Board)
+        except NotFound:
+            board = Board(camera=name)
+        check_for_poses(board)
+        known = await self.memory.find(Landmark, f"@world={literal(board.world)} and @board={literal(describe(board))}")
+        if stored := max(known, key=lambda each: (each.camera == name, each.count, each.camera), default=None):
+            try:
+                return _Camera(board, Locator(board, await self.memory.read(stored.points)))
+            except (InputError, NotFound) as error:
+                self.log.warning("learns the landmarks for %s afresh: %s", name, error)
+        return _Camera(board, Locator(board))
+
+    async def _save(self, camera: _Camera) -> None:
+        landmarks = camera.locator.landmarks
+        if camera.unsaved:
+            await self.memory.put(
+                Landmark(
+                    id=camera.landmark_id,
+                    camera=camera.board.camera,
+                    world=camera.board.world,
+                    board=describe(camera.board),
+                    count=len(landmarks),
+                    points=Blob.of(landmarks.to_bytes()),
+                )
+            )
+            camera.saved_changes = landmarks.changes
+
+    def _tell(self, camera: _Camera, fix: Fix | None) -> None:
+        if fix is None:
+            news = f"has no pose: show it the {describe(camera.board)}"
+        elif camera.locator.board_has_moved:
+            news = f"sees that the board was moved, and goes by landmarks; `activemem rm {camera.landmark_id}` resets"
+        else:
+            news = "has a pose"
+        if news != camera.news:
+            self.log.info("the camera %s %s", camera.board.camera, news)
+            camera.news = news

@@ -1,0 +1,51 @@
+"""The pose agent's thresholds. Pixels are those of the working image, which is at most `widest_px` wide."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class PoseSettings:
+    widest_px: int = 960
+    """Larger sees the board from further away, at a cost that grows with the area."""
+    feature_width_px: int = 416
+    """Landmarks are sought in a picture of this width. Larger finds more and finer ones, more slowly."""
+    corner_noise_px: float = 0.2
+    """How well a corner of the board is located. Lower gives the board more say against the landmarks."""
+    feature_noise_px: float = 0.9
+    """The same for a landmark."""
+    agreement_px: float = 3.0
+    """A point further than this from where a pose puts it is an outlier. Higher lets wrong matches in."""
+    least_points: int = 14
+    """Fewer agreeing landmarks give no pose. Lower goes on for longer, and risks a chance agreement."""
+    largest_error_m: float = 0.015
+    """A pose with a larger standard deviation of its position is not reported."""
+    largest_board_error_m: float = 0.06
+    """The same with the board in view. It can be larger, as such an error hardly moves what lies near the board."""
+    board_shift_m: float = 0.015
+    """A board further than this from where the landmarks put it has been moved. The world follows a smaller shift."""
+
+    least_similarity: float = 0.86
+    """Cosine of two descriptors that may be one landmark. Lower bears larger changes of viewpoint."""
+    distinctness: float = 0.82
+    """The best match's distance over the second's must be below this. Higher admits repeated patterns."""
+    least_views: int = 4
+    """A candidate becomes a landmark once so many views agree on it. Fewer maps faster and less surely."""
+    most_candidate_misses: int = 3
+    most_landmark_misses: int = 16
+    """Views in a row in which it should have been seen. More rides out longer occlusions, and keeps stale points."""
+    most_points: int = 4000
+    """Bounds the time and memory for each camera."""
+    most_hops: int = 4
+    """Landmarks are measured from poses that other landmarks gave. Longer chains reach further, and drift more."""
+
+    keyframe_m: float = 0.035
+    keyframe_deg: float = 4.0
+    """A motion that calls for a new search. Between searches, points are followed by optical flow."""
+    keyframe_s: float = 0.4
+    """The time between searches without motion. It doubles with each, up to `rest_s`."""
+    rest_s: float = 2.0
+    search_s: float = 0.5
+    """The time between searches once the pose has been lost for `rest_s`. Shorter costs CPU where no board is."""
+
+
+DEFAULTS = PoseSettings()

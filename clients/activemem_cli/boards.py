@@ -1,0 +1,31 @@
+"""The options that say which board a camera sees."""
+
+import math
+import re
+from typing import Annotated
+
+import typer
+
+from activemem import InputError
+from activemem_schemas.kinds.landmarks import Board, Chessboard
+
+ChessboardOption = Annotated[
+    str | None,
+    typer.Option(metavar="COLUMNSxROWS", help="The board is a plain chessboard with these inner corners, as in 9x6."),
+]
+SquareOption = Annotated[
+    float | None, typer.Option(metavar="MM", help="The side of a square. The marker board's is 40 at its true size.")
+]
+
+
+def board_of(camera: str, chessboard: str | None, square_mm: float | None, world: str | None = None) -> Board:
+    board = Board(id=Board.id_for(camera), camera=camera)
+    if square_mm is not None:
+        if not (math.isfinite(square_mm) and 2 <= square_mm <= 1000):
+            raise InputError(f"--square is a square's side in millimetres, from 2 to 1000; not {square_mm:g}")
+        board = board.changed(square_m=square_mm / 1000)
+    if chessboard is not None:
+        if not (counts := re.fullmatch(r"\s*(\d+)\s*[x\u00d7,]\s*(\d+)\s*", chessboard.lower())):
+            raise InputError(f"--chessboard takes the numbers of inner corners, as in 9x6; not {chessboard!r}")
+        board = board.changed(chessboard=Chessboard(columns=int(counts[1]), rows=int(counts[2])))
+    return board.changed(world=world or board.world)

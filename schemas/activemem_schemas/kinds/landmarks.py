@@ -1,0 +1,44 @@
+"""What the pose agent finds its way by."""
+
+from typing import Annotated
+
+from pydantic import Field, NonNegativeInt, PositiveFloat
+
+from activemem_schemas.document import Document
+from activemem_schemas.element import Blob, Element
+from activemem_schemas.names import stable_id
+
+
+class Chessboard(Element):
+    """A plain chessboard, by the number of its inner corners."""
+
+    columns: Annotated[int, Field(ge=3, le=100)]
+    rows: Annotated[int, Field(ge=3, le=100)]
+
+
+class Board(Document, layer="feature"):
+    """The board that one camera sees, and the name of the world that it defines.
+
+    A camera that has no such document sees the marker board, printed at its true size, in the world `board`.
+    """
+
+    camera: str
+    world: str = "board"
+    square_m: PositiveFloat = 0.04
+    chessboard: Chessboard | None = None
+
+    @staticmethod
+    def id_for(camera: str) -> str:
+        return stable_id("board", camera)
+
+
+class Landmark(Document, layer="feature"):
+    """The natural landmarks that one camera has found in a world. Remove it, and they are learnt afresh."""
+
+    camera: str
+    world: str
+    board: str
+    """The board that they were measured by, in words."""
+    count: NonNegativeInt
+    points: Blob
+    """NumPy's `.npy`: a record for each landmark, with its position, covariance and descriptor."""
