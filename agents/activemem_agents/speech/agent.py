@@ -1,0 +1,39 @@
+"""Answers each utterance with a transcript."""
+
+import asyncio
+
+from activemem import Agent, Event, on
+from activemem_agents.speech.audio import read_wav
+from activemem_agents.speech.lexicon import expand
+from activemem_schemas.errors import ActiveMemError
+from activemem_schemas.kinds.objects import ObjectModel
+from activemem_schemas.kinds.speech import Transcript, Utterance
+
+
+class Speech(Agent):
+    """Recognises spoken labels and commands with Whisper, on this machine."""
+
+    async def start(self) -> None:
+        from activemem_agents.speech.recognizer import Recognizer
+
+        self._recognizer = await asyncio.to_thread(Recognizer.load)
+
+    @on("/utterance")
+    async def heard(self, event: Event) -> None:
+        if event.gone:
+            return
+        try:
+            transcript = await self._transcribe(event.read(Utterance))
+        except ActiveMemError as error:
+            transcript = Transcript(utterance=event.id, error=str(error))
+        await self.memory.insert(transcript)
+
+    async def _transcribe(self, utterance: Utterance) -> Transcript:
+        samples = await asyncio.to_thread(read_wav, await self.memory.read(utterance.audio))
+        labels = [model.label for model in await self.memory.find(ObjectModel)]
+        lexicon = expand([phrase.text for phrase in utterance.phrase], labels)
+        heard = await asyncio.to_thread(self._recognizer.recognize, samples, lexicon)
+        transcript = Transcript(utterance=utterance.id, heard=heard.text)
+        if heard.accepted and heard.best:
+            return transcript.changed(phrase=heard.best.phrase, label=heard.best.label, confidence=heard.confidence)
+        return transcript

@@ -1,0 +1,151 @@
+"""Picks the entry of a lexicon that Whisper finds likeliest, or none if dictation explains the sound far better."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from scipy.special import logsumexp
+
+from activemem_agents.speech.audio import FRAMES_PER_S, RATE_HZ, Floats, log_mel
+from activemem_agents.speech.lexicon import Entry
+from activemem_agents.speech.whisper import Decoding, Whisper
+from activemem_schemas.errors import ActiveMemError
+
+HUB_MODEL = "openai/whisper-tiny"
+MODEL_VARIABLE = "ACTIVEMEM_SPEECH_MODEL"
+_FILES = ("model.safetensors", "tokenizer.json")
+
+
+class SpeechError(ActiveMemError):
+    """The speech model cannot be used."""
+
+
+@dataclass(frozen=True)
+class SpeechSettings:
+    margin_nats: float = 4.0
+    """How much likelier dictation may be than the best entry. More accepts more mumbling, and more wrong words."""
+    beam: int = 12
+    """Beginnings kept at each token. More costs time, and helps only where many entries begin alike."""
+    window_s: int = 10
+    """Audio is padded to this. Whisper was trained on 30, which takes three times as long."""
+    quietest_peak: float = 0.004
+    """Of full scale. Below it nothing was said: Whisper invents words for silence."""
+    most_tokens: int = 32
+    """Dictation stops here, which bounds the time spent on a recording that makes Whisper repeat itself."""
+
+
+@dataclass(frozen=True)
+class Heard:
+    """`text` is free dictation. `best` is the likeliest entry, `confidence` its share among them."""
+
+    text: str = ""
+    best: Entry | None = None
+    confidence: float = 0
+    accepted: bool = False
+
+
+@dataclass
+class _Prefix:
+    """A node of the tree of all spellings' tokens."""
+
+    following: dict[int, "_Prefix"] = field(default_factory=dict)
+    completes: Entry | None = None
+
+
+class Recognizer:
+    def __init__(self, folder: Path, settings: SpeechSettings | None = None) -> None:
+        from safetensors.numpy import load_file
+
+        try:
+            from tokenizers import Tokenizer
+        except ImportError:
+            raise SpeechError('speech is an extra: in the checkout, run `pip install ".[speech]"`') from None
+        if missing := [name for name in _FILES if not (folder / name).is_file()]:
+            raise SpeechError(f"{folder} has no {missing[0]}; it should be a copy of a model such as {HUB_MODEL}")
+        self._settings = settings or SpeechSettings()
+        self._model = Whisper(load_file(folder / _FILES[0]))
+        self._tokenizer = Tokenizer.from_file(str(folder / _FILES[1])).compile()
+        token = self._tokenizer.token_to_id
+        self._prompt = [token(f"<|{name}|>") for name in ("startoftranscript", "en", "transcribe", "notimestamps")]
+        self._end = token("<|endoftext|>")
+        self._endings = [self._end, token("."), token("?"), token("!")]
+
+    @classmethod
+    def load(cls, settings: SpeechSettings | None = None) -> Self:
+        """The model that `MODEL_VARIABLE` names, as a folder or on the hub; by default `HUB_MODEL`."""
+        name = os.environ.get(MODEL_VARIABLE) or HUB_MODEL
+        if Path(name).expanduser().is_dir():
+            return cls(Path(name).expanduser(), settings)
+        from huggingface_hub import hf_hub_download
+
+        try:
+            paths = [Path(hf_hub_download(name, file)) for file in _FILES]
+        except Exception as error:  # the hub's client lets the errors of its HTTP library through
+            raise SpeechError(
+                f"cannot download {name} from the model hub ({type(error).__name__}); connect to the network once, "
+                f"or set {MODEL_VARIABLE} to a folder that holds its {' and '.join(_FILES)}"
+            ) from error
+        return cls(paths[0].parent, settings)
+
+    def recognize(self, samples: Floats, lexicon: Sequence[Entry]) -> Heard:
+        if len(samples) < RATE_HZ / 10 or np.abs(samples).max() < self._settings.quietest_peak:
+            return Heard()
+        # A word that starts on the very first sample is often misheard.
+        samples = np.pad(samples * (0.5 / np.abs(samples).max()), (RATE_HZ // 4, 0))
+        frames = max(self._settings.window_s, len(samples) // RATE_HZ + 2) * FRAMES_PER_S
+        start = self._model.begin(self._model.listen(log_mel(samples, frames, self._model.bands)), self._prompt[0])
+        for token in self._prompt[1:]:
+            start = self._model.extend(start, [0], [token])
+        text, dictated = self._dictate(start)
+        scores = self._score(start, lexicon)
+        if not scores:
+            return Heard(text)
+        best = max(scores, key=scores.__getitem__)
+        confidence = float(np.exp(scores[best] - logsumexp(list(scores.values()))))
+        return Heard(text, best, min(confidence, 1), scores[best] > dictated - self._settings.margin_nats)
+
+    def _dictate(self, decoding: Decoding) -> tuple[str, float]:
+        """The greedy transcript of the first sentence, and its log-probability."""
+        tokens: list[int] = []
+        scores: list[float] = []
+        while len(tokens) < self._settings.most_tokens:
+            token = int(decoding.next_token[0, : self._end + 1].argmax())
+            if token in self._endings:
+                ending = logsumexp(decoding.next_token[0, self._endings])
+                return self._tokenizer.decode(tokens).strip(), float(sum(scores) + ending)
+            tokens.append(token)
+            scores.append(decoding.next_token[0, token])
+            decoding = self._model.extend(decoding, [0], [token])
+        # It is repeating itself, and the sum over all that would make any entry look good.
+        return "", float(scores[0])
+
+    def _score(self, decoding: Decoding, lexicon: Sequence[Entry]) -> dict[Entry, float]:
+        """Beam search along the lexicon's spellings, so that its size costs little. One entry's spellings add up."""
+        scores: dict[Entry, float] = {}
+        beam = [(0.0, self._tree(lexicon))]
+        while True:
+            longer = []
+            for row, (score, prefix) in enumerate(beam):
+                likelihood = decoding.next_token[row]
+                if entry := prefix.completes:
+                    ended = score + logsumexp(likelihood[self._endings])
+                    scores[entry] = float(np.logaddexp(scores.get(entry, -np.inf), ended))
+                longer += [(score + likelihood[token], row, token, node) for token, node in prefix.following.items()]
+            longer = sorted(longer, key=lambda each: -each[0])[: self._settings.beam]
+            if not longer:
+                return scores
+            decoding = self._model.extend(decoding, [each[1] for each in longer], [each[2] for each in longer])
+            beam = [(each[0], each[3]) for each in longer]
+
+    def _tree(self, lexicon: Sequence[Entry]) -> _Prefix:
+        root = _Prefix()
+        for entry in lexicon:
+            for spelling in sorted(entry.spellings()):
+                prefix = root
+                for token in self._tokenizer.encode(spelling, add_special_tokens=False, encode_special_tokens=True).ids:
+                    prefix = prefix.following.setdefault(token, _Prefix())
+                prefix.completes = prefix.completes or entry
+        return root

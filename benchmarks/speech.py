@@ -1,0 +1,52 @@
+"""Spoken digits: scoring a lexicon against matching Whisper's free dictation, and rejecting words outside the lexicon.
+
+python -m benchmarks.speech [DATA_DIR] [--every N]
+"""
+
+import argparse
+import statistics
+import time
+from pathlib import Path
+
+from activemem_agents.speech.audio import read_wav
+from activemem_agents.speech.lexicon import Entry
+from activemem_agents.speech.recognizer import Recognizer
+
+DIGITS = [Entry(word) for word in ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")]
+OTHERS = [Entry(word) for word in ("cup", "keys", "phone", "book", "stapler", "teach", "accept", "reject", "cancel")]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", nargs="?", type=Path, default=Path("../shared/data"))
+    parser.add_argument("--every", type=int, default=1, help="use only each Nth recording")
+    options = parser.parse_args()
+    files = sorted((options.data / "speech/fsdd").glob("*.wav"))[:: options.every]
+    if not files:
+        parser.error(f"{options.data}/speech/fsdd holds no recordings named DIGIT_SPEAKER_TAKE.wav")
+    recognizer = Recognizer.load()
+    dictated = ranked = right = wrong = intruders = 0
+    costs_s = []
+    for file in files:
+        samples, truth = read_wav(file.read_bytes()), DIGITS[int(file.name[0])]
+        began = time.process_time()
+        heard = recognizer.recognize(samples, DIGITS + OTHERS)
+        costs_s.append(time.process_time() - began)
+        dictated += " " + heard.text.lower() in truth.spellings()
+        ranked += heard.best == truth
+        right += heard.accepted and heard.best == truth
+        wrong += heard.accepted and heard.best != truth
+        intruders += recognizer.recognize(samples, [each for each in DIGITS + OTHERS if each != truth]).accepted
+    print(f"{len(files)} recordings, {len(DIGITS + OTHERS)} entries: {statistics.median(costs_s):.2f} CPU s each")
+    for name, count in [
+        ("dictation, matched exactly: right", dictated),
+        ("lexicon, best entry: right", ranked),
+        ("lexicon with rejection: right", right),
+        ("lexicon with rejection: wrong", wrong),
+        ("spoken word left out of the lexicon: accepted", intruders),
+    ]:
+        print(f"{name:48}{count / len(files):6.1%}")
+
+
+if __name__ == "__main__":
+    main()
