@@ -10,7 +10,7 @@ from starlette.requests import HTTPConnection
 
 from activemem_server.problems import Refusal
 
-READING_POSTS = {"/v1/query", "/v1/policies/preview"}
+READING_POSTS = {"/v1/sign-in-links", "/v1/query", "/v1/policies/preview"}
 """Paths that take a POST, but change nothing."""
 
 
@@ -40,7 +40,7 @@ class Access:
 
     def admit(self, connection: HTTPConnection) -> Client:
         """The caller of a request or websocket, if they may make it."""
-        if (token := _token_in(connection)) is not None:
+        if (token := token_in(connection)) is not None:
             client = self.client_of(token)
         else:
             client = next(filter(None, (method(connection) for method in self.methods)), None)
@@ -70,7 +70,7 @@ class Access:
                 dismissal.set_result(Refusal("unauthorized", f"the access of {name} has been revoked"))
 
 
-def _token_in(connection: HTTPConnection) -> str | None:
+def token_in(connection: HTTPConnection) -> str | None:
     scheme, _, token = connection.headers.get("authorization", "").partition(" ")
     if scheme.lower() == "bearer":
         return token.strip()

@@ -10,6 +10,7 @@ from starlette.types import ASGIApp
 
 from activemem_schemas.errors import InputError
 from activemem_schemas.wire import Problem, ProblemCode
+from activemem_server import browser
 from activemem_server.front import Front, needs_token
 from activemem_server.index import IndexUnavailableError, QueryError, QueryLimitError
 from activemem_server.lan import routes as lan
@@ -26,6 +27,7 @@ ROUTERS = [
     query.router,
     schemas.router,
     forgetting.router,
+    *browser.ROUTERS,
     lan.router,
 ]
 
@@ -47,6 +49,7 @@ def build(services: Services) -> ASGIApp:
     app = _Application(title="activemem", version=VERSION, description=_DESCRIPTION, docs_url=None, redoc_url=None)
     app.router.redirect_slashes = False
     app.state.services = services
+    app.state.sessions = browser.Sessions(services.access)
     for router in ROUTERS:
         app.include_router(router, generate_unique_id_function=lambda route: route.name)
 

@@ -1,0 +1,78 @@
+/** Subscriptions that reconnect by themselves. */
+
+import { address, link, pageKey } from "./api.js";
+import { Value } from "./value.js";
+import { Doc } from "./xml.js";
+
+const RETRY_MS = [250, 500, 1000, 2000];
+
+/**
+ * Calls `onEvent({action, id, doc, ...})` for each change that matches, until `signal` is aborted.
+ * A new connection starts from the present and calls `onReady`, where the caller reads again what it shows;
+ * with `resume`, it continues where the last one ended instead.
+ */
+export function subscribe(query, { onEvent, onReady, onClose, onProblem, resume = false, signal }) {
+  let socket;
+  let failures = 0;
+  let cursor = {};
+
+  function receive(message) {
+    if (message.detail) {
+      if (message.status === 401) link.set("signed-out");
+      if (message.code === "cursor-lost") cursor = {};
+      else onProblem?.(message);
+      return;
+    }
+    if (resume && message.revision !== null && message.revision !== undefined) {
+      cursor = { after: message.revision, memory: message.memory ?? cursor.memory };
+    }
+    if (message.action === "ready") {
+      failures = 0;
+      onReady?.();
+    } else if (message.action !== "progress") {
+      const gone = message.action === "remove" || message.action === "leave";
+      onEvent?.({ ...message, gone, doc: message.xml ? Doc.parse(message.xml) : null });
+    }
+  }
+
+  function connect() {
+    if (signal?.aborted || link.now === "signed-out") return;
+    const url = location.origin.replace("http", "ws") + address("/v1/events", { ...query, ...cursor });
+    socket = new WebSocket(url, ["activemem", `page.${pageKey.get()}`]);
+    // Closing a socket that is still connecting counts as an error, so it is closed once open.
+    socket.onopen = () => signal?.aborted && socket.close();
+    socket.onmessage = ({ data }) => signal?.aborted || receive(JSON.parse(data));
+    socket.onclose = () => {
+      if (signal?.aborted) return;
+      onClose?.();
+      setTimeout(connect, RETRY_MS[Math.min(failures++, RETRY_MS.length - 1)]);
+    };
+  }
+
+  signal?.addEventListener("abort", () => socket?.readyState === WebSocket.OPEN && socket.close());
+  connect();
+}
+
+/** The documents that match now, kept up to date: null until they are known, then a list. */
+export function mirror(xpath, signal) {
+  const documents = new Value(null);
+  let byId;
+  let synced;
+  subscribe(
+    { xpath, snapshot: true },
+    {
+      signal,
+      onReady() {
+        byId = new Map();
+        synced = false;
+      },
+      onEvent({ action, gone, id, doc }) {
+        if (action === "synced") synced = true;
+        else if (gone) byId.delete(id);
+        else byId.set(id, doc);
+        if (synced) documents.set([...byId.values()]);
+      },
+    },
+  );
+  return documents;
+}

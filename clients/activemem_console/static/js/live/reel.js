@@ -1,0 +1,59 @@
+/** One camera's recent frames with what was found in each, and the choice of which to show. */
+
+/** The memory keeps a frame for ten seconds. */
+const KEPT_MS = 8000;
+/** How long newer frames wait for their boxes before the picture goes on without them. */
+const PATIENCE_MS = 1000;
+const SILENT_MS = 5000;
+
+export class Reel {
+  #shots = [];
+  /** The latest placement that is known, which may be an earlier frame's. */
+  placement = null;
+
+  /** A shot is `{id, camera, image, width, height, intrinsics, placement, arrived, found}`. */
+  addFrame(shot) {
+    this.#shots = [...this.#shots.filter((each) => each.arrived > shot.arrived - KEPT_MS), shot];
+    this.placement = shot.placement ?? this.placement;
+  }
+
+  addPose(frame, placement) {
+    const shot = this.#shots.findLast((each) => each.id === frame);
+    if (shot) shot.placement = placement;
+    this.placement = placement;
+  }
+
+  /** `found` is `{label, box, score, state, track, arrived}`. */
+  addFound(frame, found) {
+    this.#shots.findLast((each) => each.id === frame)?.found.push(found);
+  }
+
+  isLive(now) {
+    return this.#shots.length > 0 && now - this.#shots.at(-1).arrived < SILENT_MS;
+  }
+
+  /**
+   * Boxes come after their frame, and are drawn on no other. So while they keep coming, the picture follows them and
+   * lags by the agents' delay; otherwise it is the newest frame. With `track`, only that track's boxes count.
+   */
+  choose(now, track) {
+    const counted = (shot) => shot.found.filter((found) => !track || found.track === track);
+    const newest = this.#shots.at(-1);
+    const annotated = this.#shots.findLast((shot) => counted(shot).length);
+    const boxes = annotated ? distinct(counted(annotated)) : [];
+    const waiting = boxes.length > 0 && this.#shots.find((shot) => shot.arrived > annotated.found.at(-1).arrived);
+    if (boxes.length && !(waiting && now - waiting.arrived > PATIENCE_MS)) return { shot: annotated, boxes };
+    return { shot: newest, boxes: [] };
+  }
+}
+
+function overlap([x, y, width, height], [u, v, otherWidth, otherHeight]) {
+  const shared = Math.max(0, Math.min(x + width, u + otherWidth) - Math.max(x, u)) * Math.max(0, Math.min(y + height, v + otherHeight) - Math.max(y, v));
+  return shared / Math.min(width * height, otherWidth * otherHeight);
+}
+
+/** The tracker and the recogniser often report the same object; the first report stands. */
+function distinct(all) {
+  const visible = all.filter((found) => found.state !== "lost");
+  return visible.filter((found, index) => !visible.slice(0, index).some((other) => other.label === found.label && overlap(other.box, found.box) > 0.5));
+}

@@ -1,0 +1,89 @@
+/** What the cameras see now. The side holds either the objects and the scene, or a lesson. */
+
+import { objects } from "../core/known.js";
+import { succession } from "../core/pace.js";
+import { href, remember } from "../core/router.js";
+import { appearance, portrait, summary } from "../objects/summary.js";
+import { attempt, button, card, empty, heading, linkButton } from "../ui/controls.js";
+import { fill, h, show, showEach } from "../ui/dom.js";
+import { icon } from "../ui/icons.js";
+import { thumbnail } from "../ui/picture.js";
+import { toast } from "../ui/toast.js";
+import { inspection } from "./inspection.js";
+import { sceneCard } from "./scene.js";
+import { Teacher } from "./teach.js";
+import { Viewer } from "./viewer.js";
+import { webcam } from "./webcam.js";
+
+function objectsCard(sought, seek, signal) {
+  const list = h(".finder");
+  function item(object) {
+    const { label } = object;
+    function toggle() {
+      seek((sought = sought === label ? null : label));
+      for (const each of list.querySelectorAll("button")) each.ariaPressed = String(each.dataset.label === sought);
+    }
+    const attributes = { type: "button", title: `Find the ${label}`, "data-label": label, "aria-pressed": String(label === sought), onclick: toggle };
+    return h("button.item", attributes, thumbnail(portrait(object), ""), h(".grow", h("strong.clip", label), h(".summary")), icon("target"));
+  }
+  objects.watch((all) => {
+    if (!all) return;
+    const none = () => empty("object", "Nothing is taught yet", "Click an object in the picture, and give it a name.");
+    showEach(list, all.length ? all : [null], (object) => object && [object.label, object.picture], (object) => (object ? item(object) : none()));
+    all.forEach((object, index) => show(list.children[index].querySelector(".summary"), appearance(object), () => summary(object)));
+  }, signal);
+  const element = card("Find", linkButton("All objects", href("objects"), { look: "quiet" }), list);
+  element.classList.add("grow");
+  return element;
+}
+
+export function liveView({ camera, find, teach, label }, signal) {
+  const side = h(".side");
+  const nextPanel = succession(signal);
+  const viewer = new Viewer({ wanted: camera, onPick: (target) => attempt(() => (teacher ?? openTeacher()).pick(target)), signal });
+  const teachButton = button("Teach an object", { symbol: "plus", look: "primary", writes: true, onclick: () => openTeacher().name.focus() });
+  const cameraButton = h(".row");
+  const page = h(".page.full.live", heading("Live", null, inspection(viewer, signal), cameraButton, teachButton), h(".split", viewer.element, side));
+  let teacher = null;
+
+  function seek(sought) {
+    viewer.seek(sought);
+    remember("live", { camera, find: sought });
+  }
+
+  function setPanel(its, ...parts) {
+    teacher = its;
+    teachButton.hidden = Boolean(teacher);
+    page.classList.toggle("teaching", Boolean(teacher));
+    fill(side, parts);
+  }
+
+  function openOverview(sought) {
+    const its = nextPanel();
+    setPanel(null, objectsCard(sought, seek, its), sceneCard(its));
+    viewer.follow(null);
+    seek(sought);
+  }
+
+  function openTeacher(name) {
+    function onDone(taught) {
+      openOverview(taught);
+      teachButton.focus();
+      if (taught) toast(`The ${taught} is taught. Move it, then ask where it is.`);
+    }
+    const opened = new Teacher({ label: name, viewer, onDone, signal: nextPanel() });
+    setPanel(opened, opened.element);
+    viewer.seek(null);
+    return opened;
+  }
+
+  webcam.name.watch((name) => {
+    const onclick = () => (name ? webcam.stop() : webcam.start());
+    fill(cameraButton, button(name ? "Stop this camera" : "Use this camera", { symbol: "camera", writes: true, onclick }));
+  }, signal);
+  if (teach) {
+    openTeacher(label);
+    queueMicrotask(() => teacher.name.focus());
+  } else openOverview(find);
+  return page;
+}

@@ -1,0 +1,64 @@
+/** Putting the memory right: correcting, renaming and forgetting. */
+
+import { request, segment } from "../core/api.js";
+import { insert } from "../core/documents.js";
+import { labels } from "../core/known.js";
+import { go } from "../core/router.js";
+import { Doc, normalLabel } from "../core/xml.js";
+import { textInput } from "../ui/controls.js";
+import { openDialog } from "../ui/dialog.js";
+import { h } from "../ui/dom.js";
+import { picture } from "../ui/picture.js";
+import { toast } from "../ui/toast.js";
+
+/** A field for a label that suggests the known ones, and the list that it needs beside it. */
+export function labelInput(name, attributes) {
+  const id = `labels-${Math.random().toString(36).slice(2)}`;
+  return [textInput(name, { list: id, maxlength: 200, ...attributes }), h("datalist", { id }, labels().map((value) => h("option", { value })))];
+}
+
+/** `id` is the anchor, if the mistake has one; `keep` stores a picture that is only a passing frame. */
+export async function correct({ id, label, picture: source, keep }) {
+  await keep?.();
+  const [actual, known] = labelInput("What is it?", { placeholder: "What is it? (optional)", autofocus: true });
+  async function save() {
+    const attributes = { label, box: source.box, anchor: id, actual: normalLabel(actual.value) || null };
+    await insert(Doc.make("correction", attributes, Doc.blob("image", source.sha256)));
+    toast(`Noted: that is not the ${label}.`);
+  }
+  const body = [
+    picture(source, `What was taken for the ${label}`, { aspect: 16 / 9, margin: 1.8, outline: "#ff8a8f" }),
+    h("p.muted", "The memory learns from the mistake. Give the right name to teach that too."),
+    actual,
+    known,
+  ];
+  openDialog(`Not the ${label}?`, body, { confirm: "Correct it", action: save });
+}
+
+export function rename(old) {
+  const name = textInput("New name", { value: old, required: true, maxlength: 200, autofocus: true });
+  const merging = h("p.muted", "Its views and history take the new name too.");
+  name.addEventListener("input", () => {
+    const label = normalLabel(name.value);
+    merging.textContent = label !== old && labels().includes(label) ? `There is a ${label} already: the two become one object, for good.` : "Its views and history take the new name too.";
+  });
+  async function save() {
+    const label = normalLabel(name.value);
+    if (label === old) return;
+    await insert(Doc.make("rename", { label, old }));
+    toast(`Renaming the ${old} to ${label}.`);
+    go("objects");
+  }
+  openDialog(`Rename the ${old}`, [name, merging], { confirm: "Rename", action: save });
+  name.select();
+}
+
+export function forget(label) {
+  async function erase() {
+    await request("DELETE", `/v1/objects/${segment(label)}`);
+    toast(`The ${label} is forgotten.`);
+    go("objects");
+  }
+  const warning = "Its views, places, episodes and pictures are erased, also from the history and the disk. This cannot be undone. Mosaics and other objects’ pictures may still show it.";
+  openDialog(`Forget the ${label}?`, h("p.muted", warning), { confirm: "Forget it", look: "danger", action: erase });
+}

@@ -1,0 +1,20 @@
+/** What to say about a known object in one line. */
+
+import { age } from "../ui/controls.js";
+import { h } from "../ui/dom.js";
+
+export function summary({ anchors: [anchor], ready, views }) {
+  const [tone, ...text] = !anchor
+    ? ["plain", ready || !views ? "Not seen yet" : "Learning"]
+    : anchor.state === "removed"
+      ? ["warn", "Gone ", age(anchor.since)]
+      : ["good", anchor.place ? `On the ${anchor.place}, ` : "Seen ", age(anchor.last_seen)];
+  return h(".line.muted.small", h("span.dot", { "data-tone": tone }), h("span.clip", text));
+}
+
+/** The values that a rendering of the object depends on. */
+export function appearance({ label, views, ready, picture, anchors: [anchor] }) {
+  return [label, views, ready, picture ?? anchor?.picture, anchor?.state, anchor?.place, anchor?.last_seen];
+}
+
+export const portrait = (object) => object.picture ?? object.anchors[0]?.picture;

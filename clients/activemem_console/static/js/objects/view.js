@@ -1,0 +1,81 @@
+/** The taught objects, and one object with its views. */
+
+import { commit, removing } from "../core/documents.js";
+import { mirror } from "../core/events.js";
+import { objects } from "../core/known.js";
+import { href } from "../core/router.js";
+import { literal } from "../core/xml.js";
+import { badge, button, card, count, empty, heading, linkButton, waiting } from "../ui/controls.js";
+import { openDialog } from "../ui/dialog.js";
+import { h, show, showEach } from "../ui/dom.js";
+import { picture, thumbnail } from "../ui/picture.js";
+import { forget, rename } from "./actions.js";
+import { appearance, portrait, summary } from "./summary.js";
+
+const teachLink = (text, label) => linkButton(text, href("live", { teach: 1, label }), { symbol: "plus", look: "primary" });
+
+function tile(object) {
+  return h(
+    "a.card.tile",
+    { href: href("objects", { label: object.label }) },
+    picture(portrait(object), "", { aspect: 4 / 3, margin: 1.4, size: 480 }),
+    h(".padded", h(".line", h("strong.grow.clip", object.label), h("span.muted.small", count(object.views, "view"))), summary(object)),
+  );
+}
+
+function gallery(signal) {
+  const tiles = h(".tiles");
+  const note = h("div");
+  objects.watch((all) => {
+    showEach(tiles, all ?? [], appearance, tile);
+    const advice = "Show something to a camera, point at it and give it a name. It takes a few seconds.";
+    show(note, all?.length, () => (!all ? waiting() : !all.length && h(".card", empty("object", "No objects yet", advice, teachLink("Teach the first one")))));
+  }, signal);
+  return h(".page", heading("Objects", "What the memory has been taught.", teachLink("Teach an object")), note, tiles);
+}
+
+function taughtView(view) {
+  const source = { sha256: view.blob("image"), box: view.numbers("box") };
+  const drop = () =>
+    openDialog("Drop this view?", [picture(source, "The view", { aspect: 16 / 9 }), h("p.muted", "The object is learned again without it.")], {
+      confirm: "Drop it",
+      look: "danger",
+      action: () => commit(removing(view.id)),
+    });
+  return h(
+    "figure.view",
+    thumbnail(source, `A view of the ${view.text("label")}`),
+    view.text("origin") === "track" && h("figcaption", "Self-taught"),
+    button("Drop this view", { symbol: "trash", bare: true, writes: true, onclick: drop }),
+  );
+}
+
+function one(label, signal) {
+  const state = h(".row");
+  const views = h(".views.padded");
+  objects.watch((all) => {
+    const object = all?.find((each) => each.label === label);
+    const learned = () => (object.ready ? badge("Can be recognised", "good") : badge(object.views ? "Learning" : "Not taught", "info"));
+    show(state, object ? appearance(object) : !all, () => (object ? [learned(), summary(object)] : all && badge("Not known")));
+  }, signal);
+  mirror(`/view[@label=${literal(label)}]`, signal).watch((all) => {
+    const items = all?.length === 0 ? [null] : (all ?? []);
+    showEach(views, items, (view) => view?.id ?? "", (view) => (view ? taughtView(view) : empty("picture", "No views", "Add some, and the memory will recognise it.")));
+  }, signal);
+  return h(
+    ".page",
+    h(".row", linkButton("All objects", href("objects"), { symbol: "back", look: "quiet" })),
+    heading(
+      label,
+      null,
+      linkButton("Where is it?", href("ask", { q: label }), { symbol: "search" }),
+      linkButton("History", href("timeline", { label }), { symbol: "clock" }),
+      button("Rename", { symbol: "edit", writes: true, onclick: () => rename(label) }),
+      button("Forget", { symbol: "trash", writes: true, onclick: () => forget(label) }),
+    ),
+    state,
+    card("Taught views", teachLink("Add views", label), views),
+  );
+}
+
+export const objectsView = ({ label }, signal) => (label ? one(label, signal) : gallery(signal));
