@@ -1,0 +1,119 @@
+import shutil
+
+import numpy as np
+import pytest
+import yaml
+
+from activemem import InputError
+from activemem_agents.camera.capture import Capture
+from activemem_agents.camera.live import Address
+from activemem_agents.camera.recorder import Recorder
+from activemem_agents.camera.rig import Rig
+from activemem_agents.camera.source import Source
+from activemem_agents.vision import desk
+from activemem_agents.vision.calibration import Lens, read_calibration
+from activemem_agents.vision.geometry import rigid
+
+
+def play(folder):
+    with Source(folder) as source:
+        return source, list(source)
+
+
+def test_a_recording_plays_back_what_was_recorded(recording):
+    source, captures = play(recording)
+    assert (source.name, source.calibration.left.intrinsics.fy) == ("hall", 51)
+    assert [each.image.mean() for each in captures] == pytest.approx([0, 40, 80, 120, 160, 200], abs=6)
+    assert [None if c.depth_mm is None else c.depth_mm[0, 0] for c in captures] == [1000, None, None, 1003, None, None]
+    assert captures[4].world_from_camera == pytest.approx(rigid((0, 0, 0.4), (4, 0, 0)), abs=1e-4)
+
+
+def test_a_recording_keeps_its_own_world_wherever_it_is_copied(recording, tmp_path):
+    copy = shutil.copytree(recording, tmp_path / "copy")
+    assert play(copy)[0].world == play(recording)[0].world
+    (copy / "trajectory.txt").write_text("0 1 2 3 0 0 0 1")
+    assert play(copy)[0].world != play(recording)[0].world
+
+
+def test_poses_are_interpolated_but_not_extended(recording):
+    (recording / "trajectory.txt").write_bytes(
+        b"\xef\xbb\xbftimestamp,tx,ty,tz,qx,qy,qz,qw\r\n\r\n0.2, 2, 0, 0, 0, 0, 0, -1\r\n0\t0\t0\t0\t0\t0\t0\t1\r\n"
+    )
+    poses = [each.world_from_camera for each in play(recording)[1]]
+    assert poses[1] == pytest.approx(rigid(np.eye(3), (1, 0, 0)))
+    assert [pose is not None for pose in poses] == [True] * 3 + [False] * 3
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "cause"),
+    [
+        ("trajectory.txt", "0 0 0 0 0 0 0 1\n0.1 0 0", "line 2: expected"),
+        ("trajectory.txt", "0 0 0 nan 0 0 0 1", "finite"),
+        ("trajectory.txt", "0 0 0 0 0 0 0 0", "unit quaternion"),
+        ("trajectory.txt", "1305031102.1 0 0 0 0 0 0 1", "from the video's start"),
+        ("depth.txt", "0 depth/absent.png", "does not exist"),
+        ("depth.txt", "0 camera.yaml", "not a 16-bit"),
+        ("camera.yaml", "image_width: 64\nimage_height: 48", "no camera_matrix"),
+        ("camera.yaml", "{[", "not a ROS calibration"),
+        ("camera.yaml", "{image_width: 64, image_height: 64, camera_matrix: [9,0,3,0,9,3,0,0,1]}", "at this size"),
+        ("color.mp4", "", "not a video"),
+    ],
+)
+def test_a_damaged_recording_is_refused_with_the_cause(recording, name, text, cause):
+    (recording / name).write_text(text)
+    with pytest.raises(InputError, match=cause):
+        play(recording)
+
+
+def test_a_calibration_follows_the_resolution(recording):
+    doubled = read_calibration(recording / "camera.yaml").for_size((128, 96)).left.intrinsics
+    assert (doubled.fx, doubled.cx, doubled.cy) == (100, 63.5, 47.5)
+
+
+def test_a_pair_is_read_from_the_two_files_that_ros_writes(recording):
+    fields = yaml.safe_load((recording / "camera.yaml").read_text())
+    fields["projection_matrix"]["data"][3] = -5
+    (recording / "right.yaml").write_text(yaml.safe_dump(fields))
+    assert read_calibration(recording / "camera.yaml").right.offset_m == pytest.approx(0.1)
+
+
+def test_a_recording_keeps_time_when_frames_come_unevenly(tmp_path):
+    with Recorder(tmp_path, (65, 49), 10) as recorder:
+        for time_s, grey in ((7, 0), (7.31, 100), (7.32, 150), (7.4, 200)):
+            recorder.add(Capture(time_s, np.full((49, 65, 3), grey, np.uint8)))
+    assert [each.image.mean() for each in play(tmp_path)[1]] == pytest.approx([0, 0, 0, 100, 200], abs=6)
+
+
+def test_a_recording_is_never_overwritten(recording):
+    with pytest.raises(InputError, match="already there"):
+        Recorder(recording, (64, 48), 10)
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "rtsp://me:secret@127.0.0.1:554/one",
+        "rtsp://me:se@cret@127.0.0.1/one",
+        "rtsp://secret:12/secret@127.0.0.1/one",
+        "http://127.0.0.1/video?password=a@secret",
+        "rtsp://127.0.0.1/user=me&password=secret",
+        "rtsp://me:secret",
+    ],
+)
+def test_a_streams_name_holds_no_password(url):
+    address = Address.parse(url)
+    assert address.target == url
+    assert "cret" not in address.name + address.shown + repr(address)
+
+
+def test_two_streams_of_one_host_have_two_names():
+    assert Address.parse("rtsp://127.0.0.1/1").name != Address.parse("rtsp://127.0.0.1/2").name
+
+
+def test_a_pair_gives_the_depth_of_the_desk():
+    scene, pose, items = desk.Desk(), desk.looking_at(0.2, 0.15), [desk.Item("mug", 0.25, 0.1)]
+    seen, lens = scene.render(items, pose), Lens.alone(desk.INTRINSICS)
+    rig = Rig(lens, lens.shifted(desk.BASELINE_M), desk.SIZE)
+    depth = rig.rectify(Capture(0, seen.image, scene.render_right(items, pose))).depth_mm / 1000
+    assert (depth > 0).mean() > 0.8
+    assert np.quantile(abs(depth - seen.depth)[depth > 0], 0.9) < 0.02

@@ -1,0 +1,59 @@
+import asyncio
+
+import numpy as np
+
+from activemem import Pose
+from activemem_agents.pose.agent import PoseAgent
+from activemem_agents.vision.desk import INTRINSICS, Desk, looking_at
+from activemem_agents.vision.geometry import matrix_of
+from activemem_schemas.kinds.landmarks import Board, Landmark
+
+HOME = looking_at(0.1, 0.1)
+
+
+async def pose_of(memory, image, camera, time_s):
+    async with memory.subscribe(f"/pose[@camera='{camera}']") as poses:
+        frame = await memory.publish_frame(image, camera=camera, intrinsics=INTRINSICS, time=1e9 + time_s)
+        pose = (await asyncio.wait_for(poses.next(), 180)).read(Pose)
+    await memory.settled()
+    assert (pose.frame, pose.time) == (frame.id, frame.time)
+    return pose
+
+
+def is_at(pose, truth):
+    return pose.state == "tracked" and np.linalg.norm((matrix_of(pose.placement) - truth)[:3, 3]) < 0.03
+
+
+async def test_the_agent_poses_cameras_in_one_world_and_remembers_its_landmarks(memory, run_agent):
+    first = await run_agent(PoseAgent)
+    with_board, without = (Desk(board=board).render([], HOME).image for board in (True, False))
+    nowhere = await pose_of(memory, without, "one", 0)
+    assert (nowhere.state, nowhere.placement) == ("lost", None)
+    for number in range(1, 7):
+        seen = await pose_of(memory, with_board, "one", 4 * number)
+    assert is_at(seen, HOME) and (seen.basis, seen.placement.world) == ("board", "board")
+
+    side = looking_at(0, 0, turn_deg=50)
+    other = await pose_of(memory, Desk().render([], side).image, "two", 30)
+    assert is_at(other, side) and other.placement.world == "board"
+    await memory.put(Board(id=Board.id_for("three"), camera="three", world="attic"))
+    await memory.settled()
+    assert (await pose_of(memory, with_board, "three", 30)).placement.world == "attic"
+
+    first.cancel()
+    await asyncio.gather(first, return_exceptions=True)
+    await run_agent(PoseAgent)
+    recalled = await pose_of(memory, without, "one", 40)
+    assert is_at(recalled, HOME) and recalled.basis == "landmarks"
+
+    for landmark in await memory.find(Landmark):
+        await memory.remove(landmark.id)
+    await memory.settled()
+    assert (await pose_of(memory, without, "one", 50)).state == "lost"
+
+    async with memory.subscribe("/pose") as poses:
+        await memory.publish_frame(with_board, camera="own", intrinsics=INTRINSICS, world_from_camera=HOME)
+        await memory.publish_frame(with_board, camera="uncalibrated")
+        await memory.settled()
+        await memory.publish_frame(with_board, camera="last", intrinsics=INTRINSICS)
+        assert (await asyncio.wait_for(poses.next(), 180)).read(Pose).camera == "last"
