@@ -81,8 +81,10 @@ class Agents:
         elif beat.lease == copy.lease and beat.cursor is not None:
             lease, cursor = copy.lease, beat.cursor
             if self._cursors.get(copy.post, -1) < cursor <= self._journal.revision:
-                with suppress(Refusal):  # on a full disk the agent goes on, and its cursor is saved later
-                    await self._committer.submit(lambda group: self.advance(group, self.holder(lease), cursor))
+                # If the disk is full or busy the agent goes on, and a later heartbeat saves its cursor.
+                with suppress(Refusal, TimeoutError):
+                    async with asyncio.timeout(self._settings.lease_s / 2):
+                        await self._committer.submit(lambda group: self.advance(group, self.holder(lease), cursor))
         self._stir()
         return Grant(lease=copy.lease, cursor=self._cursors.get(copy.post))
 

@@ -42,12 +42,11 @@ class Draft:
         self.schema = schema = catalogue.get(self.kind)
         if schema:
             schema.check(root)
-        attributes: dict[str, str] = dict(root.items())  # type: ignore[arg-type]
-        for name in attributes:
+        for name in map(str, root.keys()):
             if name.startswith(M) and name not in _METADATA:
                 known = ", ".join(sorted(known.replace(M, "m:") for known in _METADATA))
                 raise Refusal("invalid", f"there is no metadata attribute {name.replace(M, 'm:')}; there are {known}")
-        get = attributes.get
+        get = root.get
         self.id = get(_ID)
         if self.id is not None and not is_id(self.id):
             raise Refusal("invalid", f"m:id={self.id!r}: an id is up to 128 letters, digits and _.- (not first)")
@@ -56,7 +55,7 @@ class Draft:
         self.time = _time(get(_TIME))
         self.ttl_s = _ttl(get(_TTL))
         self.sources = _sources(get(_FROM))
-        self.label = label_key(attributes["label"]) if "label" in attributes else None
+        self.label = None if (label := get("label")) is None else label_key(label)
         self.blobs = blobs_in(root)
         for sha256 in self.blobs:
             if not _is_hash(sha256):

@@ -13,6 +13,7 @@ JOURNAL = "journal.sqlite"
 BLOBS = "blobs"
 INDEX = "index"
 LOCK = "lock"
+CLIENTS = "clients.json"
 
 
 @contextmanager
@@ -42,6 +43,18 @@ def refuse_if_journal_is_missing(data: Path) -> None:
             f"{data} holds a memory's {' and '.join(remains)}, but its {JOURNAL} is missing or empty; "
             "put that file back, restore a backup, or choose another data folder"
         )
+
+
+def write_private(path: Path, content: bytes) -> None:
+    """Replaces a small file durably and all at once. Only this user can read it."""
+    draft = path.with_name(path.name + ".new")
+    draft.touch(0o600)
+    with draft.open("wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+    draft.replace(path)
+    sync_folder(path.parent)
 
 
 def sync_folder(folder: Path) -> None:

@@ -15,7 +15,7 @@ _OPEN_REQUEST_BYTES = 64 * 1024
 
 
 def needs_token(path: str) -> bool:
-    return path.startswith(("/v1", "/metrics"))
+    return path.startswith(("/v1", "/metrics")) and path != "/v1/join"
 
 
 class Front:

@@ -16,6 +16,7 @@ import uvicorn
 from activemem_schemas.errors import InputError
 from activemem_server import app, folder
 from activemem_server.chores import run_chores
+from activemem_server.lan.beacon import announce
 from activemem_server.services import Services
 from activemem_server.settings import Settings
 
@@ -43,19 +44,21 @@ def serve(settings: Settings, on_ready: Callable[[], None] | None = None) -> Non
 async def _serve(settings: Settings, listener: socket.socket, on_ready: Callable[[], None] | None) -> None:
     services = Services(settings)
     chores = asyncio.create_task(run_chores(services))
+    beacon = asyncio.create_task(announce(settings))
     try:
-        server = _Server(_config(services), on_ready)
+        server = _Server(configure(services), on_ready)
         await services.index.start()
         gc.freeze()  # what has been imported need not be searched for cycles between two writes
         log.info("Serving %s at revision %d", settings.data, services.journal.revision)
         await server.serve([listener])
     finally:
         chores.cancel()
-        await asyncio.wait([chores])
+        beacon.cancel()
+        await asyncio.wait([chores, beacon])
         await services.close()
 
 
-def _config(services: Services) -> uvicorn.Config:
+def configure(services: Services) -> uvicorn.Config:
     certificate, key = services.settings.tls or (None, None)
     config = uvicorn.Config(
         app.build(services),

@@ -19,6 +19,7 @@ from activemem_server.forgetting import Forgetter
 from activemem_server.index import Index
 from activemem_server.journal import Editor, Journal
 from activemem_server.journal.feed import IndexFeed
+from activemem_server.lan.members import Members
 from activemem_server.metrics import Metrics
 from activemem_server.settings import Settings
 from activemem_server.transactions import Request
@@ -37,6 +38,7 @@ class Services:
         self.journal = Journal(data / folder.JOURNAL)
         self.blobs = BlobStore(data / folder.BLOBS)
         self.access = Access(settings.token)
+        self.members = Members(data / folder.CLIENTS, self.access)
         self.catalogue = catalogue.load(self.journal.schemas())
         self.fleeting = FleetingBuffer(settings.limits, settings.retention)
         self.hub = Hub(settings.limits.subscriptions)

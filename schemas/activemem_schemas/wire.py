@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, ConfigDict, Field
 
 from activemem_schemas.names import ID_PATTERN, Layer
 
@@ -151,12 +151,14 @@ class Heartbeat(BaseModel):
     Two copies with one name compete for a lease if their cameras overlap; no cameras means all of them.
     """
 
+    model_config = ConfigDict(str_max_length=2000)
+
     name: str = Field(pattern=ID_PATTERN)
     instance: str = Field(pattern=ID_PATTERN)
     host: str = ""
-    cameras: list[str] = []
+    cameras: list[str] = Field([], max_length=100)
     state: Literal["starting", "running"] = "starting"
-    handled: int = 0
+    handled: int = Field(0, ge=0, lt=2**53)
     last_error: str | None = None
     lease: str | None = None
     cursor: int | None = None

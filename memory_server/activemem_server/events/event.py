@@ -85,7 +85,8 @@ class Interest:
     def _matched_before(self, event: Event) -> bool:
         root = event.before_root
         if event.before is None or root is None:
-            return self._covers(event.layer)
+            kinds = self.filter.kinds
+            return self._covers(event.layer) and (event.action == "remove" or kinds is None or event.kind in kinds)
         return self._covers(root.get(M + "layer")) and self.filter.matches(event.before, root.tag, root)
 
     def _covers(self, layer: str | None) -> bool:

@@ -157,6 +157,8 @@ class _Reader:
             if attribute not in (None, "*", "m:*") and self._peek() not in ("/", "//"):
                 return _Value(degree, subject=f"@{attribute}")
             return _Value(self._steps(degree), many=True)
+        if context:
+            self._spend(context + 1)  # the whole document is within reach again
         root = self._peek()
         if not (root in ("*", "@", ".", "..") or _is_name(root)):
             return _Value(context)
@@ -165,7 +167,7 @@ class _Reader:
         self._node_test()
         needs = self._predicates(context + 1 if context else 0)
         many = self._peek() in ("/", "//")
-        degree = self._steps(self._spend(context + 1) if context and many else context)
+        degree = self._steps(context + 1 if context else 0)
         return _Value(degree, many, needs={f"/{name}": text for name, text in needs.items()}, kinds=_kinds(root, needs))
 
     def _steps(self, degree: int) -> int:

@@ -1,0 +1,39 @@
+import sys
+from typing import Annotated
+from urllib.parse import quote
+
+import typer
+
+from activemem import Memory
+from activemem_cli.terminal import JsonOption, note, plain, print_json, say, with_memory
+from activemem_schemas.names import normal_label
+from activemem_schemas.wire import Erased
+
+app = typer.Typer()
+
+
+@app.command()
+def forget(
+    label: str,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first, as it does at a terminal.")] = False,
+    json: JsonOption = False,
+) -> None:
+    """Erase an object, with its views, anchors, episodes and pictures, also from the history and the disk."""
+    label = normal_label(label)
+    if not yes and sys.stdin.isatty() and sys.stderr.isatty():
+        typer.confirm(plain(f"Erase everything about {label!r}? This cannot be undone."), abort=True, err=True)
+
+    async def erase(memory: Memory) -> Erased:
+        # Dots are escaped too: a label such as `..` must not be read as a step in the path.
+        path = "/v1/objects/" + quote(label, safe="").replace(".", "%2E")
+        return Erased.model_validate_json((await memory.request("DELETE", path, timeout=None)).content)
+
+    erased = with_memory(erase)
+    if json:
+        print_json(erased.model_dump())
+    elif erased.documents:
+        kinds = ", ".join(f"{kind} {count:,}" for kind, count in sorted(erased.documents.items()))
+        say(f"Erased {label!r} and its history: {kinds}; pictures and other data {erased.blobs:,}.")
+    else:
+        say(f"Nothing of {label!r} is left, in the memory or in its history.")
+    note("Mosaics and other objects' pictures may still show it, and backups made earlier still hold it.")

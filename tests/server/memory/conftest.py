@@ -1,0 +1,119 @@
+"""The real server on a real socket, but in the test's process and without BaseX, so that each test has its own."""
+
+import json
+import socket
+from contextlib import AsyncExitStack
+from urllib.parse import urlencode
+
+import httpx
+import pytest
+import uvicorn
+from websockets.asyncio.client import connect
+
+from activemem_server.run import configure
+from activemem_server.services import Services
+from activemem_server.settings import Settings
+
+TOKEN = "owner-token"
+
+
+class Stream:
+    def __init__(self, websocket):
+        self.websocket = websocket
+
+    async def next(self):
+        return json.loads(await self.websocket.recv())
+
+    async def take(self, count):
+        return [await self.next() for _ in range(count)]
+
+    async def say(self, message):
+        await self.websocket.send(message if isinstance(message, str) else json.dumps(message))
+
+
+class Site:
+    """No chores run by themselves: a test calls the one that it is about."""
+
+    def __init__(self, data):
+        self.data = data
+        self.running = AsyncExitStack()
+
+    async def start(self, **options):
+        await self.running.aclose()
+        listener = self.running.enter_context(socket.create_server(("127.0.0.1", 0)))
+        self.address = f"127.0.0.1:{listener.getsockname()[1]}"
+        self.services = Services(Settings(self.data, TOKEN, 0, **options))
+        self.running.push_async_callback(self.services.close)
+        server = uvicorn.Server(configure(self.services))
+        server.lifespan = server.config.lifespan_class(server.config)
+        await server.startup([listener])
+        self.running.push_async_callback(server.shutdown)
+        self.http = await self.running.enter_async_context(
+            httpx.AsyncClient(
+                base_url=f"http://{self.address}",
+                headers={"Authorization": f"Bearer {TOKEN}"},
+                timeout=120,
+                trust_env=False,
+                verify=False,  # plain HTTP: this only saves loading the system's certificates
+            )
+        )
+        return self
+
+    async def post(self, xml, **headers):
+        xml = xml.replace("@M", 'xmlns:m="urn:activemem"') if isinstance(xml, str) else xml
+        return await self.http.post("/v1/documents?layer=episodic", content=xml, headers=headers)
+
+    async def insert(self, xml, **headers):
+        reply = await self.post(xml, **headers)
+        assert reply.status_code == 201, reply.text
+        return reply.json()["id"]
+
+    async def transact(self, *operations, **fields):
+        """An operation that is a string is an insert."""
+        operations = [{"action": "insert", "xml": each} if isinstance(each, str) else each for each in operations]
+        for operation in operations:
+            if "xml" in operation:
+                operation |= {"layer": "episodic", "xml": operation["xml"].replace("@M", 'xmlns:m="urn:activemem"')}
+        return await self.http.post("/v1/transactions", json={"operations": operations, **fields})
+
+    async def upload(self, data, **parameters):
+        return (await self.http.post("/v1/blobs", content=data, params=parameters)).json()["sha256"]
+
+    async def ids(self, **parameters):
+        found = []
+        while True:
+            page = (await self.http.get("/v1/documents", params=parameters)).raise_for_status().json()
+            found += [each["id"] for each in page["documents"]]
+            if not page["next"]:
+                return found
+            parameters["cursor"] = page["next"]
+
+    async def open(self, path, token=TOKEN, options=None, **parameters):
+        websocket = connect(
+            f"ws://{self.address}{path}?{urlencode(parameters)}",
+            additional_headers={"Authorization": f"Bearer {token}"} if token else {},
+            **{"proxy": None, "max_size": None, "open_timeout": 120, "ping_interval": None} | (options or {}),
+        )
+        return Stream(await self.running.enter_async_context(websocket))
+
+    async def subscribe(self, **parameters):
+        stream = await self.open("/v1/events", **parameters)
+        stream.ready = await stream.next()
+        assert stream.ready.get("action") == "ready", stream.ready
+        return stream
+
+    async def refusal_of(self, **parameters):
+        return (await (await self.open("/v1/events", **parameters)).next())["code"]
+
+
+@pytest.fixture
+async def new_site(tmp_path):
+    """Not started yet, for tests that choose the settings."""
+    site = Site(tmp_path)
+    async with site.running:
+        yield site
+
+
+@pytest.fixture
+async def site(new_site):
+    return await new_site.start()

@@ -1,0 +1,85 @@
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from lxml import etree
+
+from activemem_server.filters import Filter
+from activemem_server.problems import Refusal
+from activemem_server.records import Selection
+
+DOCUMENTS = [
+    f"<{kind} {attributes}>{child}</{kind}>"
+    for kind in "ab"
+    for attributes in ("", "label='x'", "label='y' camera='x'")
+    for child in ("", "<a label='x'/>")
+]
+
+
+def joined(parts, operators):
+    return st.tuples(parts, st.sampled_from(operators), parts).map(" ".join)
+
+
+tests = st.recursive(
+    st.sampled_from(
+        ["@label='x'", "'y'=@label", "@label!='x'", "@camera='x'", "a/@label='x'", "a[@label='x']", "a", "1"]
+    ),
+    lambda inner: joined(inner, ["and", "or", "="]) | inner.map("not({})".format) | inner.map("({})".format),
+    max_leaves=4,
+)
+paths = st.builds(
+    "{}{}{}".format,
+    st.sampled_from(["/a", "/b", "/*", "//a", "/a/a", "/child::b"]),
+    st.just("") | tests.map("[{}]".format),
+    st.sampled_from(["", "/a", "/@label"]),
+)
+
+
+@settings(max_examples=300)
+@given(paths | joined(paths, ["|", "or", "and", "="]) | paths.map("not({})".format))
+def test_what_is_inferred_from_a_filter_never_loses_a_match(xpath):
+    try:
+        matching = Filter(xpath)
+    except Refusal as refusal:
+        assert refusal.code == "limit"
+        return
+    wanted = matching.narrow(Selection())
+    for xml in DOCUMENTS:
+        root = etree.fromstring(xml)
+        assert matching.matches(xml, root.tag) == root.xpath(f"boolean({xpath})")
+        if matching.matches(xml, root.tag):
+            assert wanted.kinds is None or root.tag in wanted.kinds
+            assert wanted.label in (None, root.get("label")) and wanted.camera in (None, root.get("camera"))
+
+
+@given(st.lists(st.sampled_from([*"/*[]()@.,|='$-1a ", "//", "::", "or", "text", "count", "m:", "\0"]), max_size=12))
+def test_any_text_is_a_filter_or_is_refused(pieces):
+    try:
+        assert Filter("".join(pieces)).matches("<a>1</a>", "a") in (True, False)
+    except Refusal as refusal:
+        assert refusal.code in ("bad-request", "limit")
+
+
+def test_usual_filters_tell_the_indexes_what_to_fetch():
+    narrowed = Filter("/view[@label='cup' and @camera = \"left\"][image] | /anchor[@label='cup']").narrow(Selection())
+    assert narrowed == Selection(frozenset({"view", "anchor"}), label="cup")
+
+
+def test_a_relative_path_starts_at_the_document():
+    assert Filter("a[@n=1]").matches("<a n='1'/>", "a")
+
+
+@pytest.mark.parametrize(
+    ("xpath", "cause"),
+    [
+        ("//*[count(//*[count(//*) > 1]) > 1]", "inside a search"),
+        ("/a" + "[b" * 20 + "]" * 20, "nests"),
+        ("/a[" + " or ".join(["@b=1"] * 500) + "]", "characters"),
+        ("/a[matches(., 'x')]", "no matches"),
+        ("/a[@b=$value]", "no variables"),
+        ("/a/lab:b", "prefix lab"),
+        ("1)] | /self::node()[(1", "not XPath"),
+    ],
+)
+def test_filters_that_cannot_be_run_are_refused_at_once(xpath, cause):
+    with pytest.raises(Refusal, match=cause):
+        Filter(xpath)
