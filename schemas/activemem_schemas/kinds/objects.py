@@ -23,3 +23,20 @@ class ObjectModel(Document, layer="feature"):
     label: Label
     embedding: str
     features: Blob
+
+
+class Correction(Document, layer="episodic"):
+    """The user says that what a picture shows is not this object. Without a box, the mistaken thing fills it."""
+
+    label: Label
+    anchor: str | None = None
+    actual: Label | None = None
+    box: Box | None = None
+    image: Blob
+
+
+class Rename(Document, layer="episodic"):
+    """The user gives the object that was called `old` a new label."""
+
+    label: Label
+    old: Label
