@@ -84,6 +84,7 @@ def _in_words(phrase: str, now: datetime) -> Span:
         raise InputError(f"{phrase!r} could be day/month or month/day: write it as 2025-03-01, or name the month")
     settings = {
         "RELATIVE_BASE": now.astimezone().replace(tzinfo=None),
+        "TIMEZONE": "UTC",  # so that it leaves wall-clock times alone, and `_instant` gives them their zone
         "PREFER_DATES_FROM": "past",
         "RETURN_TIME_AS_PERIOD": True,
     }

@@ -1,0 +1,121 @@
+"""Anchoring: hypotheses in, anchors and episodes out."""
+
+import asyncio
+import time
+from collections.abc import Collection
+
+from activemem import Agent, Event, Hypothesis, Observation, Plane, every, on
+from activemem_agents.anchoring.glimpses import Detection
+from activemem_agents.anchoring.looking import look_at
+from activemem_agents.anchoring.records import surface_of
+from activemem_agents.anchoring.store import Store
+from activemem_agents.anchoring.surfaces import Surface
+from activemem_agents.anchoring.world import World
+from activemem_agents.vision.shots import Shots
+from activemem_schemas.kinds.objects import Correction, Rename
+from activemem_schemas.kinds.scenes import Scene
+
+_TRACKER = "/tracking"
+_GATHER_S = 0.2
+"""How long a frame's hypotheses are collected from a detector that sends no observation to close them."""
+_IDLE_S = 10
+"""With no search for this long, the cameras have stopped, and every `last_seen` is brought up to date."""
+
+
+class Anchoring(Agent):
+    async def start(self) -> None:
+        self._world = World()
+        self._store = Store(self.memory, self._world)
+        self._shots = await Shots.open(self)
+        self._surfaces: dict[str, Surface] = {}
+        self._scenes: dict[str, Scene] = {}
+        self._pending: dict[tuple[str, str], list[Hypothesis]] = {}
+        self._observers: set[str] = set()
+        self._searched_at: float | None = None
+        self._knows_planes = False
+        self._turn = asyncio.Lock()
+        await self._store.load()
+
+    async def stop(self) -> None:
+        await self._write(exact=True)
+
+    @on("/hypothesis | /observation")
+    async def see(self, event: Event) -> None:
+        if event.action != "insert":
+            return
+        report: Hypothesis | Observation = event.document
+        key = report.source, report.frame
+        if isinstance(report, Observation):
+            self._observers.add(report.source)
+            await self._take_in(report, self._pending.pop(key, []), [each.label for each in report.sought])
+        elif report.state != "visible":
+            return
+        elif report.track and report.source.endswith(_TRACKER):
+            self._world.tracks.add(report.camera, report.label, report.time_s, report.track, report.box)
+        else:
+            if key not in self._pending:
+                observes = report.source in self._observers
+                self.background(self._gather(key, _IDLE_S if observes else _GATHER_S), counts_as_lag=not observes)
+            self._pending.setdefault(key, []).append(report)
+
+    async def _gather(self, key: tuple[str, str], wait_s: float) -> None:
+        await asyncio.sleep(wait_s)
+        if hypotheses := self._pending.pop(key, None):
+            self._observers.discard(key[0])
+            await self._take_in(hypotheses[0], hypotheses, ())
+
+    async def _take_in(
+        self, report: Observation | Hypothesis, found: list[Hypothesis], sought: Collection[str]
+    ) -> None:
+        async with self._turn:
+            self._searched_at = time.monotonic()
+            if not found and not any(thing.label in sought for thing in self._world.things):
+                return
+            await self._store.ready()
+            look = await look_at(self.memory, self._shots, report)
+            detections = [Detection(h.label, h.box, h.score, h.track, h.position, h.derived_from) for h in found]
+            changes = self._world.see(look, detections, sought)
+            await self._store.commit(self._store.ledger.update(changes, now_s=report.time_s))
+
+    async def _write(self, *, exact: bool = False) -> None:
+        async with self._turn:
+            await self._store.commit(self._store.ledger.update(exact=exact))
+
+    @every(_IDLE_S / 5)
+    async def rest(self) -> None:
+        if self._searched_at is not None and time.monotonic() - self._searched_at > _IDLE_S:
+            self._searched_at = None
+            await self._write(exact=True)
+
+    @on("/plane | /scene", snapshot=True)
+    async def follow_places(self, event: Event) -> None:
+        if event.gone:
+            self._surfaces.pop(event.id, None)
+            self._scenes.pop(event.id, None)
+        elif event.kind == Plane.KIND:
+            self._surfaces[event.id] = surface_of(event.read(Plane))
+        elif event.kind == Scene.KIND:
+            self._scenes[event.id] = event.read(Scene)
+        self._world.surfaces = list(self._surfaces.values())
+        self._world.contexts = {scene.plane or scene.camera or "": scene.rerate for scene in self._scenes.values()}
+        self._knows_planes |= event.action == "synced"
+        if self._knows_planes and event.kind != Scene.KIND:
+            await self._write()
+
+    @on("/anchor")
+    async def follow_others(self, event: Event) -> None:
+        """Users edit anchors and forget objects, and other copies of this agent serve other cameras."""
+        async with self._turn:
+            known = self._store.revision_of(event.id)
+            if known is not None if event.gone else (event.revision or 0) > (known or 0):
+                await self._store.load()
+
+    @on("/rename | /correction[@anchor]", resume=True)
+    async def obey(self, event: Event) -> None:
+        if event.action != "insert":
+            return
+        async with self._turn:
+            if event.kind == Rename.KIND:
+                await self._store.rename(event.read(Rename).old, event.read(Rename).label)
+            else:
+                await self._store.disown(event.read(Correction).anchor or "")

@@ -1,0 +1,93 @@
+"""A thumbnail of an object and its surroundings, to tell whether a place still looks as it did."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import cv2
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from activemem_agents.vision.geometry import Array, Box
+
+# The box is 16 cells wide. Round it lie 4 cells of surroundings, and 2 more so that a comparison can slide.
+_BOX, _RING, _SLACK = 16, 4, 2
+_SIDE = _BOX + 2 * _RING
+_FROM_CENTRE = np.maximum.outer(*[abs(np.arange(_SIDE) - (_SIDE - 1) / 2)] * 2)
+_CORE, _AROUND = _FROM_CENTRE < _BOX * 3 / 8, _FROM_CENTRE > _BOX / 2 + 1
+_SAME_COLOUR, _SAME_GROUND = 11.0, 7.5
+"""Distances in CIELAB. The second is tighter, or cardboard and hands would pass for a wooden desk."""
+_BIN_CENTRES = np.stack(
+    np.meshgrid(np.arange(5, 100, 15), np.arange(-72, 73, 12), np.arange(-72, 73, 12)), axis=-1, dtype=np.float32
+).reshape(-1, 3)
+
+
+@dataclass(frozen=True, eq=False)
+class Appearance:
+    cells: Array
+    """CIELAB."""
+    brightness: float
+    """Of the whole frame, to allow for a change of exposure."""
+
+    @classmethod
+    def of(cls, image: Array, box: Box) -> "Appearance":
+        side, fine = _SIDE + 2 * _SLACK, 4
+        step_x, step_y = box[2] / _BOX, box[3] / _BOX
+        left, top = box[0] - (_RING + _SLACK) * step_x, box[1] - (_RING + _SLACK) * step_y
+        image_from_patch = np.array([[step_x / fine, 0, left], [0, step_y / fine, top]])
+        patch = cv2.warpAffine(
+            image,
+            image_from_patch,
+            (side * fine, side * fine),
+            flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
+            borderMode=cv2.BORDER_REPLICATE,
+        )
+        small = cv2.resize(patch, (side, side), interpolation=cv2.INTER_AREA).astype(np.float32) / 255
+        return cls(cv2.cvtColor(small, cv2.COLOR_BGR2Lab), float(np.median(image[::16, ::16])) + 1)
+
+    @property
+    def _centred(self) -> Array:
+        return self.cells[_SLACK:-_SLACK, _SLACK:-_SLACK]
+
+    @cached_property
+    def _own(self) -> Array:
+        """The cells that show the object, and not what it lies on."""
+        ground = np.median(self._centred[_AROUND], axis=0)
+        return np.asarray(_CORE & (np.linalg.norm(self._centred - ground, axis=-1) > _SAME_COLOUR))
+
+    @property
+    def stands_out(self) -> bool:
+        """Whether taking the object away would show."""
+        return bool(self._own.sum() >= _CORE.sum() / 8)
+
+    @cached_property
+    def _colours(self) -> Array:
+        return _histogram(self._centred[_CORE])
+
+    def similarity(self, other: "Appearance") -> float:
+        """Of the objects' colours, from 0 to 1, whatever the viewpoint."""
+        return float(self._colours @ other._colours)
+
+    def colours_remain(self, now: "Appearance") -> bool:
+        """Whether the box's colours are nearer to the object's than to its surroundings'."""
+        ground = _histogram(self._centred[_AROUND])
+        return self.similarity(now) > max(float(now._colours @ ground), (1 + float(self._colours @ ground)) / 2)
+
+    def remains(self, now: "Appearance") -> float:
+        """The share of the object's cells that are as they were."""
+        return self._agreement(now, self._own, _SAME_COLOUR)
+
+    def surroundings_remain(self, now: "Appearance") -> float:
+        return self._agreement(now, _AROUND, _SAME_GROUND)
+
+    def _agreement(self, now: "Appearance", mask: Array, tolerance: float) -> float:
+        shifted = np.moveaxis(sliding_window_view(now.cells, (_SIDE, _SIDE), axis=(0, 1)), 2, -1)[:, :, mask]
+        gains = np.array([1, np.clip(self.brightness / now.brightness, 0.5, 2)]).reshape(2, 1, 1, 1, 1)
+        distances = np.linalg.norm(shifted * gains - self._centred[mask], axis=-1)
+        return float((distances < tolerance).mean(axis=-1).max())
+
+
+def _histogram(colours: Array) -> Array:
+    """Square roots of a smooth histogram, so that a dot product is the Bhattacharyya coefficient."""
+    squared = (colours**2).sum(1)[:, None] - 2 * colours @ _BIN_CENTRES.T + (_BIN_CENTRES**2).sum(1)
+    weights = np.exp((squared.min(axis=1, keepdims=True) - squared) / (2 * 8.0**2)).sum(axis=0)
+    return np.asarray(np.sqrt(weights / weights.sum()))

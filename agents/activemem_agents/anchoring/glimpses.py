@@ -1,0 +1,144 @@
+"""What one frame says about one object."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from activemem_agents.anchoring.appearance import Appearance
+from activemem_agents.anchoring.backdrop import Backdrop
+from activemem_agents.anchoring.surfaces import Surface, range_on
+from activemem_agents.vision.geometry import Array, Box, centre, crop, matrix_of, rays
+from activemem_schemas.element import Blob
+from activemem_schemas.kinds.cameras import Intrinsics, Placement
+
+_EDGE_PX = 2
+UNBOUNDED_PX = 1 << 16
+"""The width and height of a frame whose size is not known."""
+
+
+@dataclass(frozen=True, eq=False)
+class Viewpoint:
+    """A camera at one moment. `picture` is its frame, encoded."""
+
+    camera: str
+    time_s: float
+    width: int
+    height: int
+    intrinsics: Intrinsics | None = None
+    placement: Placement | None = None
+    picture: Blob | None = None
+    backdrop: Backdrop | None = None
+
+    @property
+    def world(self) -> str | None:
+        return self.placement.world if self.placement else None
+
+    @cached_property
+    def world_from_camera(self) -> Array:
+        return matrix_of(self.placement) if self.placement else np.eye(4)
+
+    def cuts_off(self, box: Box) -> bool:
+        x, y, width, height = box
+        return min(x, y, self.width - x - width, self.height - y - height) < _EDGE_PX
+
+
+@dataclass(frozen=True, eq=False)
+class Look:
+    """A frame that was searched. It has no pixels if they had expired, or were never published."""
+
+    viewpoint: Viewpoint
+    image: Array | None = None
+    depth: Array | None = None
+
+    def depths_in(self, box: Box) -> Array | None:
+        """The known depths in the middle of a box, unless there are too few."""
+        if self.depth is None:
+            return None
+        middle = crop(self.depth, box, -0.25)
+        known = middle[middle > 0]
+        return known if known.size > middle.size / 4 else None
+
+
+@dataclass(frozen=True)
+class Detection:
+    label: str
+    box: Box
+    score: float
+    track: str | None = None
+    position: tuple[float, float, float] | None = None
+    derived_from: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Bearing:
+    """A ray to the object's centre, with the distance along it where that is known."""
+
+    world: str
+    origin: Array
+    direction: Array
+    extent_rad: tuple[float, float]
+    cut_off: bool
+    range_m: float | None
+    range_sigma_m: float
+
+    @property
+    def size_rad(self) -> float:
+        return math.sqrt(self.extent_rad[0] * self.extent_rad[1])
+
+
+@dataclass(frozen=True, eq=False)
+class Glimpse:
+    viewpoint: Viewpoint
+    detection: Detection
+    bearing: Bearing | None = None
+    appearance: Appearance | None = None
+
+    @property
+    def time_s(self) -> float:
+        return self.viewpoint.time_s
+
+    @property
+    def cut_off(self) -> bool:
+        return self.viewpoint.cuts_off(self.detection.box)
+
+    def similarity(self, other: "Glimpse") -> float | None:
+        """Of their colours, unless either picture says nothing."""
+        mine, theirs = self.appearance, other.appearance
+        return mine.similarity(theirs) if mine and theirs and mine.stands_out and theirs.stands_out else None
+
+
+def measure(look: Look, detection: Detection, surfaces: Iterable[Surface] = ()) -> Glimpse:
+    appearance = None if look.image is None else Appearance.of(look.image, detection.box)
+    return Glimpse(look.viewpoint, detection, _bearing(look, detection, surfaces), appearance)
+
+
+def _bearing(look: Look, detection: Detection, surfaces: Iterable[Surface]) -> Bearing | None:
+    viewpoint, box = look.viewpoint, detection.box
+    lens = viewpoint.intrinsics
+    if viewpoint.world is None:
+        return None
+    origin, cut_off = viewpoint.world_from_camera[:3, 3], viewpoint.cuts_off(box)
+    ray = rays(lens, centre(box)) if lens else np.array([0, 0, 1.0])
+    stretch = float(np.linalg.norm(ray))
+    fx, fy = (lens.fx, lens.fy) if lens else (viewpoint.width, viewpoint.width)
+    extent_rad = box[2] / fx / stretch, box[3] / fy / stretch
+
+    if detection.position is not None and (given_m := math.dist(detection.position, origin)) > 0:
+        direction = (np.array(detection.position) - origin) / given_m
+        return Bearing(viewpoint.world, origin, direction, extent_rad, cut_off, given_m, 0.02 * given_m)
+    if lens is None:
+        return None
+    direction = viewpoint.world_from_camera[:3, :3] @ ray / stretch
+    ranged: tuple[float, float] | None
+    if (depths := look.depths_in(box)) is not None:
+        surface_m = float(np.median(depths)) * stretch
+        # Depth meets the object's surface; its centre lies a little behind.
+        behind_m = surface_m * min(extent_rad) / 4
+        ranged = surface_m + behind_m, 0.02 * surface_m + behind_m + float(np.std(depths)) / 2
+    else:
+        ranged = range_on(surfaces, viewpoint.world, origin, direction, min(extent_rad))
+    range_m, sigma_m = ranged or (None, math.inf)
+    return Bearing(viewpoint.world, origin, direction, extent_rad, cut_off, range_m, sigma_m)

@@ -1,0 +1,103 @@
+"""Decides what a candidate is, given the anchors that have its label: new, one of them, a twin, or a look-alike."""
+
+import math
+from collections.abc import Sequence
+from enum import Enum, auto
+
+from activemem_agents.anchoring.absence import Verdict
+from activemem_agents.anchoring.settings import Settings
+from activemem_agents.anchoring.things import Thing
+
+_REPEATED = 2
+"""One frame can be wrong in any way; what two show is taken to be so."""
+_ELSEWHERE_HITS = 4
+
+
+class Identity(Enum):
+    UNDECIDED = auto()
+    NEW = auto()
+    MOVED = auto()
+    """It is the anchor, which has left its place."""
+    SAME = auto()
+    """It is the anchor, at its place as far as anyone can tell."""
+    MAYBE = auto()
+    """It is as good as the anchor, whose place is out of view."""
+    LOOK_ALIKE = auto()
+    ORIGINAL = auto()
+    """It is the real object, and the anchor was its look-alike."""
+
+
+def identify(candidate: Thing, anchors: Sequence[Thing], settings: Settings) -> tuple[Identity, Thing]:
+    """The decision and the anchor that it refers to, or else the candidate itself."""
+    spot, undecided = candidate.spot, (Identity.UNDECIDED, candidate)
+    credible = candidate.evidence * candidate.context >= settings.evidence and len(candidate.scores) > 1
+    if not anchors:
+        sure = candidate.strength >= settings.sure_score and not spot.latest.cut_off
+        return (Identity.NEW, candidate) if credible or sure else undecided
+    if not credible:
+        return undecided
+
+    rested = spot.hits >= _REPEATED and candidate.found_s - spot.first_s >= settings.rest_s
+    possible = [anchor for anchor in anchors if _may_be(candidate, anchor, settings)]
+    possible.sort(key=lambda anchor: _unlikeliness(candidate, anchor))
+    if left := next((anchor for anchor in possible if _has_left(candidate, anchor, settings)), None):
+        return (Identity.MOVED, left) if rested or _carried(candidate, settings) else undecided
+    for anchor in possible:
+        distance = anchor.spot.distance(spot.latest)
+        same_camera = anchor.spot.latest.viewpoint.camera == spot.latest.viewpoint.camera
+        if distance is None and same_camera and _as_strong(candidate, anchor, settings):
+            return Identity.SAME, anchor
+        if distance is not None and distance < settings.vicinity and anchor.present:
+            unexamined = anchor.verdict is None and anchor not in candidate.distinct_from
+            return (Identity.SAME, anchor) if unexamined and rested else undecided
+    if any(anchor.verdict in (Verdict.EMPTY, Verdict.HIDDEN) for anchor in possible):
+        return undecided
+
+    strongest = max(anchors, key=lambda anchor: anchor.strength)
+    if not _as_strong(candidate, strongest, settings):
+        return Identity.LOOK_ALIKE, strongest
+    if possible:
+        return (Identity.MAYBE, possible[0]) if rested and spot.hits >= _ELSEWHERE_HITS else undecided
+    if strongest.history == "appeared" and not _as_strong(strongest, candidate, settings):
+        return Identity.ORIGINAL, strongest
+    return (Identity.NEW, candidate) if rested else undecided
+
+
+def _may_be(candidate: Thing, anchor: Thing, settings: Settings) -> bool:
+    distinct = candidate.distinct_from.get(anchor, 0) >= _REPEATED
+    return not distinct and candidate.strength >= settings.move_ratio * anchor.strength
+
+
+def _has_left(candidate: Thing, anchor: Thing, settings: Settings) -> bool:
+    if candidate.found_s <= max(anchor.found_s, anchor.since_s):
+        return False
+    if anchor.history == "removed" or len(anchor.empty_times) >= _REPEATED:
+        return True
+    if anchor.verdict is Verdict.UNCHANGED:
+        return False
+    distance = anchor.spot.distance(candidate.spot.latest)
+    if distance is None or (distance < settings.vicinity and anchor.verdict is None):
+        return False
+    followed = candidate.track is not None and candidate.track == anchor.track
+    covered = anchor.hidden_looks >= settings.gone_looks and candidate.first_s > anchor.found_s
+    return (followed or covered) and _as_strong(candidate, anchor, settings)
+
+
+def _carried(candidate: Thing, settings: Settings) -> bool:
+    return candidate.spot.first_s - candidate.first_s >= settings.carry_s
+
+
+def _as_strong(thing: Thing, other: Thing, settings: Settings) -> bool:
+    """A twin that is farther off scores lower, so the same colours make up for some of that."""
+    similarity = thing.spot.latest.similarity(other.spot.latest)
+    ratio = settings.twin_ratio
+    if similarity is not None and similarity >= settings.same_colours:
+        ratio = (settings.twin_ratio + settings.move_ratio) / 2
+    return thing.strength >= ratio * other.strength
+
+
+def _unlikeliness(candidate: Thing, anchor: Thing) -> tuple[bool, float]:
+    distance = anchor.spot.distance(candidate.spot.latest)
+    similarity = candidate.spot.latest.similarity(anchor.spot.latest) or 0
+    followed = candidate.track is not None and candidate.track == anchor.track
+    return not followed, math.log1p(1e3 if distance is None else distance) - 20 * similarity

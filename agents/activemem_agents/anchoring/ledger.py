@@ -1,0 +1,165 @@
+"""What the memory holds about each anchor, and the fewest writes that bring it up to date."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from activemem import Anchor, Document, Episode, Sighting, new_id
+from activemem_agents.anchoring.glimpses import Glimpse
+from activemem_agents.anchoring.records import anchor_of, moment, sighting_of, site_of
+from activemem_agents.anchoring.things import Change, Thing
+from activemem_agents.anchoring.world import World
+from activemem_schemas.kinds.anchors import Beside
+from activemem_schemas.nearness import next_to
+
+_RELIABILITY_STEP = 0.1
+_POSITION_STEP_M = 0.015
+
+
+@dataclass
+class Entry:
+    anchor: Anchor
+    sighting: Sighting
+    episode: Episode | None
+
+
+@dataclass
+class Batch:
+    """One transaction. Sources come before what is derived from them."""
+
+    inserts: list[Document] = field(default_factory=list)
+    replaces: list[Document] = field(default_factory=list)
+    removes: list[str] = field(default_factory=list)
+    touched: list[Thing] = field(default_factory=list)
+    relabelled: list[Anchor] = field(default_factory=list)
+
+
+class Ledger:
+    def __init__(self, world: World) -> None:
+        self._world = world
+        self.entries: dict[Thing, Entry] = {}
+
+    def update(self, changes: Sequence[Change] = (), *, now_s: float = -math.inf, exact: bool = False) -> Batch:
+        """The entries assume that the batch will be committed. `exact` also writes every `last_seen` that lags."""
+        batch, anchors = Batch(), self._world.anchors
+        for thing in [thing for thing in self.entries if thing not in anchors]:
+            entry = self.entries.pop(thing)
+            evidence = [entry.episode.id, *entry.episode.derived_from] if entry.episode else []
+            batch.removes += dict.fromkeys([entry.anchor.id, entry.sighting.id, *evidence])
+
+        change_of = {change.thing: change for change in changes}
+        before = {thing: Entry(**vars(entry)) for thing, entry in self.entries.items()}
+        for thing in sorted(anchors, key=lambda thing: thing.maybe is not None):
+            self._revise(thing, thing in change_of, batch, now_s, exact)
+        for thing in batch.touched:
+            entry, old = self.entries[thing], before.get(thing)
+            if thing in change_of:
+                self._record(change_of[thing], entry, old, batch)
+            (batch.replaces if old else batch.inserts).append(entry.anchor)
+            if old and old.anchor.label != thing.label:
+                batch.relabelled.append(entry.anchor)
+            if old:
+                self._remove_superseded(old, entry, batch)
+        return batch
+
+    def _revise(self, thing: Thing, eventful: bool, batch: Batch, now_s: float, exact: bool) -> None:
+        entry, latest = self.entries.get(thing), thing.spot.latest
+        identity = entry.anchor.id if entry else new_id()
+        if entry and not eventful and not self._wants_picture(entry.sighting, latest):
+            sighting = entry.sighting
+        else:
+            sighting = self._keep(latest, thing.label, identity, entry, batch)
+        anchor = anchor_of(thing, self._world, sighting).changed(
+            id=identity,
+            revision=entry.anchor.revision if entry else None,
+            episode=entry.anchor.episode if entry else None,
+            maybe=self.entries[thing.maybe].anchor.id if thing.maybe in self.entries and thing.maybe else None,
+        )
+        if not entry or eventful or _differs(entry.anchor, anchor) or self._lags(entry.anchor, thing, now_s, exact):
+            self.entries[thing] = Entry(anchor, sighting, entry.episode if entry else None)
+            batch.touched.append(thing)
+
+    def _wants_picture(self, kept: Sighting, latest: Glimpse) -> bool:
+        if latest.viewpoint.picture is None:
+            return False
+        x, y, width, height = kept.box
+        at_edge = min(x, y, (kept.width or math.inf) - x - width, (kept.height or math.inf) - y - height) < 2
+        better = kept.image is None or (at_edge and not latest.cut_off) or (latest.bearing and not kept.placement)
+        return bool(better) or latest.time_s - kept.time_s > self._world.settings.picture_s
+
+    def _lags(self, stored: Anchor, thing: Thing, now_s: float, exact: bool) -> bool:
+        stored_s, (shortest_s, longest_s) = stored.last_seen.timestamp(), self._world.settings.refresh_s
+        lag_s = thing.seen_s - stored_s
+        if lag_s > 1e-3 and (exact or now_s - thing.seen_s > shortest_s):
+            return True
+        return lag_s >= min(max(stored_s - thing.since_s, shortest_s), longest_s)
+
+    def _keep(
+        self, glimpse: Glimpse, label: str, anchor: str, entry: Entry | None, batch: Batch, *, empty: bool = False
+    ) -> Sighting:
+        """The sighting for a glimpse, which may be stored already."""
+        sighting = sighting_of(glimpse, label, anchor, empty=empty)
+        if entry and entry.sighting.id and (entry.sighting.time, entry.sighting.box) == (sighting.time, sighting.box):
+            return entry.sighting
+        sighting = sighting.changed(id=new_id())
+        batch.inserts.append(sighting)
+        return sighting
+
+    def _record(self, change: Change, entry: Entry, old: Entry | None, batch: Batch) -> None:
+        thing, anchor, after = change.thing, entry.anchor, entry.sighting
+        site = site_of(thing.spot, self._world)
+        neighbours = next_to(anchor, (other.anchor for other in self.entries.values()))
+        episode = Episode(
+            id=new_id(),
+            time=moment(change.time_s),
+            derived_from=(after.id,),
+            type=change.type,
+            label=thing.label,
+            anchor=anchor.id,
+            reliability=anchor.reliability,
+            destination=site,
+            after=after.image,
+            beside=[Beside(anchor=other.id, distance_m=distance_m) for other, distance_m in neighbours],
+        )
+        if change.continues and (begun := entry.episode):
+            sources = (*begun.derived_from[:-1], after.id)
+            episode = episode.changed(id=begun.id, origin=begun.origin, before=begun.before, derived_from=sources)
+        elif change.type == "removed":
+            empty = self._keep(change.after, thing.label, anchor.id, None, batch, empty=True)
+            episode = episode.changed(
+                origin=site.changed(seen=anchor.last_seen),
+                destination=None,
+                before=after.image,
+                after=empty.image,
+                empty_box=empty.box,
+                derived_from=(after.id, empty.id),
+            )
+        elif change.origin:
+            last = self._keep(change.origin.latest, thing.label, anchor.id, old, batch)
+            origin = site_of(change.origin, self._world)
+            if old and origin.seen:
+                origin = origin.changed(seen=max(origin.seen, old.anchor.last_seen))
+            episode = episode.changed(origin=origin, before=last.image, derived_from=(last.id, after.id))
+        (batch.replaces if entry.episode and entry.episode.id == episode.id else batch.inserts).append(episode)
+        entry.episode, entry.anchor = episode, anchor.changed(episode=episode.id)
+
+    def _remove_superseded(self, old: Entry, entry: Entry, batch: Batch) -> None:
+        """A sighting that only showed the anchor's picture goes when the picture is renewed."""
+        needed = {entry.sighting.id, *(entry.episode.derived_from if entry.episode else ())}
+        if old.episode and entry.episode and old.episode.id != entry.episode.id:
+            needed.update(old.episode.derived_from)
+        used = dict.fromkeys([old.sighting.id, *(old.episode.derived_from if old.episode else ())])
+        batch.removes += [each for each in used if each not in needed]
+
+
+def _differs(stored: Anchor, anchor: Anchor) -> bool:
+    """In a way that someone who asks would notice."""
+    noticed = "label", "state", "world", "plane", "maybe", "assisted", "derived_from"
+    if any(getattr(stored, name) != getattr(anchor, name) for name in noticed):
+        return True
+    if stored.position and anchor.position:
+        shifted = math.dist(stored.position, anchor.position) > max(_POSITION_STEP_M, (anchor.uncertainty_m or 0) / 2)
+    else:
+        shifted = stored.position != anchor.position
+    surer = abs(stored.reliability - anchor.reliability) >= _RELIABILITY_STEP
+    return shifted or surer or len(anchor.look_alikes) > len(stored.look_alikes)

@@ -1,0 +1,30 @@
+"""Fetches the frame that hypotheses were found in."""
+
+import asyncio
+from contextlib import suppress
+
+from activemem import Blob, Frame, Hypothesis, Memory, NotFound, Observation
+from activemem.pictures import decode_depth, decode_image
+from activemem_agents.anchoring.backdrop import Backdrop
+from activemem_agents.anchoring.glimpses import UNBOUNDED_PX, Look, Viewpoint
+from activemem_agents.vision.shots import Shots
+
+
+async def look_at(memory: Memory, shots: Shots, report: Observation | Hypothesis) -> Look:
+    """What the report says of the camera comes first; the frame, if it has not expired, supplies the rest."""
+    frame = picture = image = depth = backdrop = None
+    with suppress(NotFound):
+        frame = await memory.get(report.frame, Frame)
+        picture = Blob.of(data := await memory.read(frame.image))
+        image = await asyncio.to_thread(decode_image, data)
+        backdrop = Backdrop(image)
+        depth = decode_depth(await memory.read(frame.depth)) if frame.depth else None
+
+    intrinsics, placement = report.intrinsics, report.placement
+    width, height = (report.width, report.height) if isinstance(report, Observation) else (UNBOUNDED_PX,) * 2
+    if frame:
+        intrinsics, width, height = intrinsics or frame.intrinsics, frame.width, frame.height
+        if placement is None and (posed := await shots.posed(frame)).id == frame.id:
+            placement = posed.placement
+    viewpoint = Viewpoint(report.camera, report.time_s, width, height, intrinsics, placement, picture, backdrop)
+    return Look(viewpoint, image, depth)

@@ -1,0 +1,60 @@
+"""The thresholds of anchoring. Times are those of the frames, never the wall clock's."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Settings:
+    # Position
+
+    centre_noise: float = 0.16
+    """How far a box's centre strays, as a share of the object's size. Higher overlooks small moves."""
+    pose_noise_m: float = 0.01
+    """The error of a camera's position. Higher suits rough odometry, and overlooks small moves."""
+    pose_noise_rad: float = 0.01
+    """The error of a camera's direction, with the same trade-off."""
+    gate: float = 9
+    """The squared Mahalanobis distance up to which a detection is at a known place. Higher overlooks small moves."""
+    vicinity: float = 36
+    """The same, up to which a new angle or a sloppy box can explain it. Higher merges twins that stand close."""
+    parallax_rad: float = 0.12
+    """The angle between rays that gives a position without depth. Lower gives one sooner, and a worse one."""
+
+    # Belief
+
+    evidence: float = 1.2
+    """The sum of scores, less the misses, that makes an anchor. Higher is slower, and believes fewer errors."""
+    sure_score: float = 0.9
+    """The score at which one detection makes a label's first anchor. Lower lets single errors through."""
+    miss_cost: float = 0.2
+    """The evidence lost with each search that does not find a candidate. Higher ignores what is seldom recognised."""
+    twin_ratio: float = 0.85
+    """The share of an anchor's strength that a second of its label needs. Higher takes twins for look-alikes."""
+    move_ratio: float = 0.6
+    """The same share for being that anchor, once its place is empty. Lower lets it jump to a look-alike."""
+    same_colours: float = 0.93
+    """The similarity of colours, 0 to 1, above which two sightings may show one object. Lower confuses more."""
+
+    # Change
+
+    rest_s: float = 0.8
+    """How long an object must lie at a new place. Lower reports sooner, and also where a hand only paused."""
+    carry_s: float = 3
+    """Stops shorter than this are part of one move, and a carry longer than this is reported before it ends."""
+    gone_s: float = 3
+    """How long a place must be seen empty. Lower reports sooner, and takes a slow move for a removal."""
+    gone_looks: int = 3
+    """How many searches must have seen it empty. Lower lets a few bad frames remove an object."""
+    familiar_rad: float = 0.6
+    """Without depth, a place counts as empty only this near to a direction that the object was recognised from."""
+    remains: float = 0.4
+    """The share of an object's pixels that shows it to be still there. Higher trusts the recogniser more."""
+    surroundings: float = 0.55
+    """The share of the pixels round an object that must be as before, or something covers it. Lower removes more."""
+
+    # Writing
+
+    refresh_s: tuple[float, float] = (5, 60)
+    """While an object is in view, `last_seen` is written at intervals that grow from the first to the second."""
+    picture_s: float = 600
+    """The age at which an anchor's picture is renewed. Lower costs writes."""

@@ -1,0 +1,126 @@
+"""The belief about one object, or about something that may turn out to be one."""
+
+import math
+from dataclasses import dataclass, field
+
+from activemem_agents.anchoring.absence import Verdict
+from activemem_agents.anchoring.glimpses import Glimpse
+from activemem_agents.anchoring.settings import Settings
+from activemem_agents.anchoring.spots import Spot
+from activemem_schemas.kinds.anchors import EpisodeType
+
+_BEST_SCORES = 3
+_MOST_EVIDENCE = 4
+"""In units of its strength, so that what is only ever recognised weakly stays doubtful."""
+_VOTE_MEMORY = 0.9
+_LONGEST_GLANCE_S = 2
+"""The most that the gap between two searches counts as time spent looking."""
+
+
+@dataclass(eq=False)
+class Thing:
+    """A candidate until it has a `history`. One with `maybe` has none yet, but is told to those who ask."""
+
+    label: str
+    spot: Spot
+    first_s: float
+    """When it was first detected at all."""
+    since_s: float
+    """When it came to this spot, or was found gone from it."""
+    found_s: float = -math.inf
+    seen_s: float = -math.inf
+    """As `found_s`, but the tracker's word counts too."""
+    history: EpisodeType | None = None
+    """Its latest episode."""
+    maybe: "Thing | None" = None
+    look_alike_of: "Thing | None" = None
+    former: Spot | None = None
+    track: str | None = None
+    evidence: float = 0
+    context: float = 1
+    """The factor by which its surroundings make its scores more believable. It never enters the evidence."""
+    scores: list[float] = field(default_factory=list)
+    votes: dict[str, float] = field(default_factory=dict)
+    distinct_from: dict["Thing", int] = field(default_factory=dict)
+    """How often it was seen while, or before, each of these was seen elsewhere."""
+    verdict: Verdict | None = None
+    """The latest since it was found, other than `UNSEEN`."""
+    hidden_looks: int = 0
+    empty_times: list[float] = field(default_factory=list)
+    empty_s: float = 0
+
+    @classmethod
+    def at(cls, glimpse: Glimpse, settings: Settings) -> "Thing":
+        thing = cls(glimpse.detection.label, Spot(glimpse, settings), glimpse.time_s, glimpse.time_s)
+        thing.credit(glimpse)
+        return thing
+
+    @property
+    def present(self) -> bool:
+        return self.history not in (None, "removed")
+
+    @property
+    def told(self) -> bool:
+        """Whether it is an anchor."""
+        return self.history is not None or self.maybe is not None
+
+    @property
+    def strength(self) -> float:
+        return sum(self.scores) / len(self.scores)
+
+    @property
+    def reliability(self) -> float:
+        return 1 - math.exp(-max(self.evidence, 0))
+
+    def credit(self, glimpse: Glimpse) -> None:
+        """Count a detection. A late one adds evidence, but cannot undo what was seen after it."""
+        detection = glimpse.detection
+        self.scores = sorted([*self.scores, detection.score])[-_BEST_SCORES:]
+        self.evidence = min(max(self.evidence, 0) + detection.score, _MOST_EVIDENCE * self.strength)
+        self.votes = {label: vote * _VOTE_MEMORY for label, vote in self.votes.items()}
+        self.votes[detection.label] = self.votes.get(detection.label, 0) + detection.score
+        if glimpse.time_s >= self.found_s:
+            self.found_s, self.seen_s = glimpse.time_s, max(self.seen_s, glimpse.time_s)
+            self.track = detection.track or self.track
+        if not self.empty_times or glimpse.time_s >= self.empty_times[0]:
+            self.forget_misses()
+
+    def forget_misses(self) -> None:
+        self.verdict, self.hidden_looks, self.empty_times, self.empty_s = None, 0, [], 0
+
+    def miss(self, verdict: Verdict, time_s: float, settings: Settings) -> None:
+        if verdict is Verdict.UNSEEN:
+            return
+        if verdict is Verdict.UNCHANGED:
+            self.forget_misses()
+        elif verdict is Verdict.HIDDEN:
+            self.hidden_looks, self.empty_s = self.hidden_looks + 1, 0
+        elif not self.empty_times or time_s > self.empty_times[-1]:
+            self.empty_s += min(time_s - self.empty_times[-1], _LONGEST_GLANCE_S) if self.empty_times else 0
+            self.empty_times = [*self.empty_times[: settings.gone_looks], time_s]
+        self.verdict = verdict
+        if not self.told and verdict is not Verdict.HIDDEN:
+            self.evidence -= settings.miss_cost
+
+    def is_gone(self, settings: Settings) -> bool:
+        return len(self.empty_times) >= settings.gone_looks and self.empty_s >= settings.gone_s
+
+    def take_over(self, other: "Thing") -> None:
+        """It turns out to be `other`."""
+        self.former, self.spot, self.since_s = self.spot, other.spot, other.spot.first_s
+        self.found_s, self.seen_s, self.track = other.found_s, other.seen_s, other.track or self.track
+        self.evidence = max(self.evidence, other.evidence)
+        self.scores = sorted([*self.scores, *other.scores])[-_BEST_SCORES:]
+        self.forget_misses()
+
+
+@dataclass(frozen=True, eq=False)
+class Change:
+    """An episode. It `continues` the thing's previous one if the object never came to rest in between."""
+
+    type: EpisodeType
+    thing: Thing
+    time_s: float
+    after: Glimpse
+    origin: Spot | None = None
+    continues: bool = False

@@ -1,0 +1,181 @@
+import asyncio
+import itertools
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+
+import numpy as np
+import pytest
+
+from activemem import Anchor, Episode, Hypothesis, Observation, Plane, Sighting, Sought, View, new_id
+from activemem.pictures import encode_image
+from activemem_agents.anchoring.agent import Anchoring
+from activemem_agents.vision.geometry import rigid
+from activemem_schemas.kinds.objects import Correction, Rename
+from tests.agents.anchoring.stage import BLUE, GREEN, LENS, Ball, photograph
+
+START = datetime(2025, 3, 1, 9, tzinfo=UTC)
+CUP, CAN = Ball("cup", -0.3), Ball("can", 0.3, BLUE)
+
+
+@pytest.fixture
+async def agent(run_agent):
+    return await run_agent(Anchoring)
+
+
+@pytest.fixture
+def show(memory):
+    """Acts as camera and recogniser, a frame each second, and waits for the agent."""
+    seconds = itertools.count()
+
+    async def show(times, *balls, posed=True, sources=(), camera_x=0):
+        image, depth, found = photograph(balls, camera_x)
+        pose = {"depth": depth, "intrinsics": LENS, "world_from_camera": rigid(np.eye(3), (camera_x, 0, 0))}
+        for _ in range(times):
+            time = START + timedelta(seconds=next(seconds))
+            frame = await memory.publish_frame(image, time=time, **(pose if posed else {}))
+            common = {"time": time, "camera": frame.camera, "frame": frame.id}
+            async with memory.transaction() as transaction:
+                for each in found:
+                    hypothesis = Hypothesis(label=each.label, box=each.box, score=each.score, **common)
+                    transaction.insert(hypothesis, derived_from=[*sources, frame.id])
+                sought = [Sought(label="cup"), Sought(label="can")]
+                transaction.insert(Observation(width=320, height=240, sought=sought, **common))
+            await memory.settled()
+
+    return show
+
+
+async def story(memory, label=None):
+    return [episode.type for episode in await memory.episodes(label)]
+
+
+async def crash(agent):
+    agent.cancel()
+    await asyncio.gather(agent, return_exceptions=True)
+
+
+async def test_a_move_has_both_places_both_pictures_and_provenance_down_to_the_view(memory, agent, show):
+    view = await memory.insert(View(label="cup", image=encode_image(photograph([CUP])[0])))
+    await show(3, CUP, CAN, sources=[view.id])
+    await show(3, replace(CUP, x=0.1), CAN, sources=[view.id])
+
+    _, moved = await memory.episodes("cup")
+    assert (moved.type, moved.time) == ("moved", START + timedelta(seconds=3))
+    assert moved.origin.position == pytest.approx((-0.3, 0, 1), abs=0.03)
+    assert moved.destination.position == pytest.approx((0.1, 0, 1), abs=0.03)
+    assert [each.label for each in moved.neighbours] == ["can"]
+    for picture in (moved.before, moved.after):
+        x, y, width, height = map(int, picture.box)
+        assert (await memory.read_image(picture.sha256))[y + height // 2, x + width // 2, 2] > 200
+    assert [each.kind for each in (await memory.provenance(moved.id)).documents] == [
+        "episode",
+        *["sighting"] * 2,
+        "view",
+    ]
+    (then,) = (await memory.where("cup", at=START + timedelta(seconds=2.5))).anchors
+    assert (then.id, then.position) == (moved.anchor, moved.origin.position)
+
+
+@pytest.mark.parametrize("posed", [True, False])
+async def test_after_a_crash_nothing_is_repeated_and_what_changed_is_found(memory, agent, run_agent, show, posed):
+    await show(3, CUP, CAN, posed=posed)
+    await crash(agent)
+    agent = await run_agent(Anchoring)
+    await show(2, CUP, CAN, posed=posed)
+    await crash(agent)
+    agent = await run_agent(Anchoring)
+    await show(5, replace(CUP, x=0), posed=posed)
+    await crash(agent)
+    await run_agent(Anchoring)
+    await show(2, replace(CUP, x=0), CAN, posed=posed)
+    assert await story(memory, "cup") == ["appeared", "moved"]
+    assert await story(memory, "can") == ["appeared", "removed", "returned"]
+    assert len(await memory.find(Anchor)) == 2
+
+
+async def test_a_look_alike_is_still_known_after_a_crash(memory, agent, run_agent, show):
+    look_alike = Ball("cup", 0.3, GREEN, score=0.6)
+    await show(4, CUP, look_alike)
+    await crash(agent)
+    await run_agent(Anchoring)
+    await show(6, look_alike)
+    assert await story(memory) == ["appeared", "removed"]
+
+
+async def test_a_still_scene_writes_next_to_nothing(memory, agent, show):
+    await show(12, CUP)
+    before = (await memory.status()).revision
+    await show(30, CUP)
+    # The agent also brings `last_seen` up to date when a slow machine makes the camera seem to have stopped.
+    assert (await memory.status()).revision - before <= 6
+    assert len(await memory.find(Sighting)) == 1
+    assert (await memory.where("cup")).anchors[0].last_seen >= START + timedelta(seconds=20)
+
+
+async def test_a_long_carry_leaves_one_episode_and_no_stray_pictures(memory, agent, show):
+    await show(3, CUP)
+    for step in range(1, 7):
+        await show(1, replace(CUP, x=-0.3 + 0.13 * step))
+    await show(2, replace(CUP, x=0.48))
+    _, moved = await memory.episodes()
+    assert (round(moved.origin.position[0], 1), round(moved.destination.position[0], 1)) == (-0.3, 0.5)
+    assert len(await memory.find(Sighting)) == 3
+
+
+async def test_where_follows_an_object_before_its_old_place_is_seen_empty(memory, agent, show):
+    await show(3, CUP)
+    await show(5, replace(CUP, x=2), camera_x=2)
+    new, old = (await memory.where("cup")).anchors
+    assert (round(new.position[0]), new.maybe) == (2, old.id)
+    await show(2)
+    (only,) = (await memory.where("cup")).anchors
+    assert (round(only.position[0]), only.id, await story(memory)) == (2, old.id, ["appeared", "moved"])
+
+
+async def test_a_detector_needs_neither_frames_nor_observations(memory, agent):
+    async with memory.transaction() as transaction:
+        transaction.insert(Hypothesis(label="Key", camera="door", frame=new_id(), box=(10, 10, 40, 20), score=0.95))
+    await memory.settled()
+    (anchor,) = (await memory.where("key")).anchors
+    assert (anchor.camera, anchor.position, anchor.picture) == ("door", None, None)
+
+
+async def test_an_anchor_names_a_plane_that_is_found_later(memory, agent, show):
+    await show(3, CUP)
+    pose = rigid((np.pi, 0, 0), (0, 0, 1.05))
+    await memory.insert(Plane(name="Shelf", camera="camera", world="camera", world_from_plane=pose))
+    await memory.settled()
+    assert (await memory.where("cup")).anchors[0].place == "shelf"
+    assert [each.place for each in await memory.episodes(place="shelf")] == ["shelf"]
+
+
+async def test_a_renamed_object_keeps_its_history(memory, agent, show):
+    await show(3, CUP)
+    await memory.insert(Rename(old="cup", label="can"))
+    await memory.settled()
+    await show(3, replace(CUP, label="can", x=0.2))
+    assert await story(memory, "can") == ["appeared", "moved"]
+    assert not await memory.find(Sighting, "@label='cup'")
+
+
+async def test_a_correction_takes_back_the_last_stay(memory, agent, show):
+    await show(3, CUP)
+    await show(3, replace(CUP, x=0.2))
+    (anchor,) = await memory.find(Anchor)
+    correction = Correction(label="cup", anchor=anchor.id, image=anchor.image, box=anchor.box)
+    await memory.insert(correction)
+    await memory.settled()
+    assert await story(memory) == ["appeared"]
+    assert round((await memory.where("cup")).anchors[0].position[0], 1) == -0.3
+    await memory.insert(correction)
+    await memory.settled()
+    assert not [each for kind in (Anchor, Episode, Sighting) for each in await memory.find(kind)]
+
+
+async def test_an_anchor_that_a_user_removes_is_not_written_again(memory, agent, show):
+    await show(3, CUP, CAN)
+    await memory.remove((await memory.where("can")).anchors[0].id)
+    await memory.settled()
+    await show(6, CUP)
+    assert [anchor.label for anchor in await memory.find(Anchor)] == ["cup"]
+    assert await story(memory, "can") == ["appeared"]

@@ -1,0 +1,149 @@
+import json
+from datetime import UTC, datetime, timedelta
+
+import pytest
+from lxml import etree
+from PIL import Image
+
+from activemem import Anchor, Blob, Episode, NotFound, Plane, Sighting, View
+from activemem_schemas.kinds.anchors import Site
+
+START = datetime(2025, 3, 1, 9, tzinfo=UTC)
+BOX = 10, 10, 20, 20
+ODD = 'bob\'s "mug" {$x} <&> 1/2 ?#%..'
+
+
+def minute(count):
+    return START + timedelta(minutes=count)
+
+
+def site(x, plane, seen):
+    return Site(camera="a", box=BOX, world="w", position=(x, 0, 0), size_m=0.1, plane=plane, seen=minute(seen))
+
+
+@pytest.fixture
+async def history(memory, tmp_path):
+    """The cup is on the desk from 0, on the shelf from 10 and gone from 20. The can leaves the desk from 30 to 40."""
+    Image.new("RGB", (64, 48), "blue").save(tmp_path / "frame.png")
+    image = Blob.of((tmp_path / "frame.png").read_bytes())
+    stays = {
+        "cup": [
+            ("appeared", 0, None, site(0, "desk", 0)),
+            ("moved", 10, site(0, "desk", 8), site(2, "shelf", 10)),
+            ("removed", 20, site(2, "shelf", 19), None),
+        ],
+        "can": [
+            ("appeared", 0, None, site(0.2, "desk", 0)),
+            ("removed", 30, site(0.2, "desk", 29), None),
+            ("returned", 40, site(0.2, "desk", 29), site(0.21, "desk", 45)),
+        ],
+        ODD: [("appeared", 35, None, site(2.1, "shelf", 36))],
+    }
+    async with memory.transaction() as transaction:
+        transaction.insert(Plane(id="desk", name="Office desk", camera="a"))
+        transaction.insert(Plane(id="shelf", camera="a"))
+        transaction.insert(View(label="white plate", image=image))
+        for number, (label, episodes) in enumerate(stays.items()):
+            view = transaction.insert(View(label=label, image=image))
+            sighting = Sighting(label=label, camera="a", box=BOX, score=1, image=image, derived_from=(view,))
+            common = {"label": label, "derived_from": (transaction.insert(sighting),)}
+            for type, when, origin, destination in episodes:
+                common["time"] = minute(when)
+                sites = {"origin": origin, "destination": destination, "before": origin and image, "after": image}
+                transaction.insert(Episode(type=type, anchor=f"a{number}", **sites, **common))
+            last, state = destination or origin, "present" if destination else "removed"
+            place = last.model_dump(exclude={"seen"}) | {"last_seen": last.seen, "image": image}
+            transaction.insert(Anchor(id=f"a{number}", state=state, reliability=0.9, **place, **common))
+
+
+async def test_where_answers_for_each_moment_of_the_past(memory, history):
+    async def at(count):
+        anchors = (await memory.where(" CUP ", at=minute(count))).anchors
+        return [(a.state, a.position[0], a.place, a.age_s / 60, [n.label for n in a.neighbours]) for a in anchors]
+
+    assert await at(-1) == []
+    assert await at(9) == [("present", 0, "office desk", 1, ["can"])]
+    assert await at(10) == [("present", 2, None, 0, [])]
+    assert await at(25) == [("removed", 2, None, 6, [])]
+    assert await at(50) == [("removed", 2, None, 31, [ODD])]
+    (between,) = (await memory.where("cup", at=minute(4))).anchors
+    assert (between.last_seen, between.seen_again) == (minute(0), minute(8))
+    assert (await memory.where("can", at=minute(35))).anchors[0].state == "removed"
+
+
+async def test_a_label_is_only_text_and_an_unknown_one_gets_suggestions(memory, history):
+    assert len((await memory.where(ODD)).anchors) == len(await memory.episodes(ODD)) == 1
+    assert await memory.episodes("cup' or '1'='1") == []
+    assert (await memory.where("..")).label == ".."
+    unknown, unseen = await memory.where("cupp"), await memory.where("white plate")
+    assert (unknown.known, unknown.suggestions, unseen.known, unseen.anchors) == (False, ["cup"], True, [])
+    assert [(each.label, len(each.anchors)) for each in await memory.objects()][1:] == [
+        ("can", 1),
+        ("cup", 1),
+        ("white plate", 0),
+    ]
+
+
+async def test_episodes_are_filtered_and_paged_in_either_order(memory, server, history):
+    async def told(*label, **filters):
+        return [(each.label, each.type) for each in await memory.episodes(*label, **filters)]
+
+    assert await told(type="removed") == [("cup", "removed"), ("can", "removed")]
+    assert await told(since=minute(10), until=minute(20)) == [("cup", "moved"), ("cup", "removed")]
+    assert await told("cup", place="OFFICE desk") == [("cup", "appeared"), ("cup", "moved")]
+    assert await told(order="newest", limit=1) == [("can", "returned")]
+    everything = [each.id for each in await memory.episodes()]
+    for order, expected in (("oldest", everything), ("newest", everything[::-1])):
+        paged, more = [], {}
+        for _ in range(len(everything)):
+            page = server.http.get("/v1/episodes", params={"order": order, "limit": 1} | more).json()
+            paged, more = paged + [each["id"] for each in page["episodes"]], {"cursor": page["next"]}
+        assert (paged, page["next"], len(paged)) == (expected, None, 7)
+    root = etree.fromstring(server.http.get("/v1/episodes?limit=2", headers={"Accept": "application/xml"}).content)
+    assert root.get("next") and [each.get("type") for each in root] == ["appeared"] * 2
+
+
+async def test_what_is_on_a_place_and_what_changed(memory, history):
+    assert [each.label for each in await memory.anchors(place="office desk")] == ["can"]
+    assert [each.label for each in await memory.anchors(place="desk", at=minute(5))] == ["can", "cup"]
+    changes = [(each.label, each.type) for each in await memory.changes(minute(5))]
+    assert changes == [("cup", "removed"), (ODD, "appeared"), ("can", "returned")]
+    assert [each.label for each in await memory.changes(minute(25), place="shelf")] == [ODD]
+    with pytest.raises(NotFound, match="try 'office desk'"):
+        await memory.anchors(place="ofice desk")
+
+
+async def test_provenance_reaches_the_view_and_names_what_is_missing(memory, history):
+    _, sighting, view = (await memory.provenance("a0")).documents
+    assert (sighting.picture.box, view.kind, view.blobs) == (BOX, "view", [view.picture.sha256])
+    await memory.remove(view.id)
+    assert (await memory.provenance("a0")).missing == [view.id]
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        "/v1/episodes?cursor=nonsense",
+        "/v1/episodes?since=2025-03-01T09:00:00",
+        "/v1/episodes?type=vanished",
+        "/v1/episodes?anchor=%00",
+        "/v1/objects/%20",
+        "/v1/anchors?at=0001-01-01T00:00:00%2B10:00",
+    ],
+)
+def test_a_bad_question_is_refused_with_its_cause(server, path):
+    reply = server.http.get(path)
+    assert reply.status_code == 400 and reply.json()["detail"]
+
+
+async def test_the_commands_tell_a_person_and_save_pictures(cli, history, tmp_path):
+    told = cli("where", "cup", "--at", "2025-03-01T09:09Z", "--why", "--picture", tmp_path / "cup.png").stdout
+    assert all(part in told for part in ("on the office desk", "60 s before", "can (20 cm)", "view "))
+    with Image.open(tmp_path / "cup.png") as picture:
+        assert (picture.getpixel((8, 20)), picture.getpixel((20, 20))) == ((255, 214, 0), (0, 0, 255))
+    assert "Did you mean 'cup'?" in cli("where", "cupp").stdout
+    listed = json.loads(cli("episodes", "--label", "cup", "--last", 2, "--pictures", tmp_path / "all", "--json").stdout)
+    assert [each["type"] for each in listed["episodes"]] == ["moved", "removed"]
+    assert len(list((tmp_path / "all").iterdir())) == 2
+    assert "can" in cli("objects", "--on", "office desk").stdout
+    assert "returned" in cli("changes", "--since", "2025-03-01T09:25Z").stdout
