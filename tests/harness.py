@@ -5,6 +5,7 @@ import inspect
 import os
 import secrets
 import signal
+import ssl
 import subprocess
 import sys
 import time
@@ -15,6 +16,7 @@ import httpx
 from activemem import Memory, Profile
 from activemem_cli import lifeline
 from activemem_cli.system import free_port
+from activemem_server.lan.identity import own_certificate
 
 PATIENCE_S = 180
 COMMAND = [sys.executable, "-m", "activemem_cli"]
@@ -33,19 +35,29 @@ def run(*arguments, env=None, check=True, **options):
 class Server:
     """`activemem serve` or `activemem up`. It can be stopped or killed, and started again on the same port and data."""
 
-    def __init__(self, folder, *options, verb="serve", env=None):
+    def __init__(self, folder, *options, verb="serve", env=None, tls=False):
         self.data, self.log = folder / "memory", folder / "server.log"
         self.verb, self.options = verb, [str(option) for option in options]
         self.token = secrets.token_hex(16)
         self.env = os.environ | {"ACTIVEMEM_TOKEN": self.token} | (env or {})
-        self.http = httpx.Client(headers={"Authorization": f"Bearer {self.token}"}, timeout=PATIENCE_S, trust_env=False)
+        self._certificate = None
+        if tls:
+            self.options += ["--lan", "--host", "127.0.0.1"]
+            self.data.mkdir()
+            path, _ = own_certificate(self.data, "127.0.0.1")
+            self._certificate, self.env["ACTIVEMEM_CERTIFICATE"] = path.read_text(), str(path)
+        trusted = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        if self._certificate:
+            trusted.load_verify_locations(cadata=self._certificate)
+        headers = {"Authorization": f"Bearer {self.token}"}
+        self.http = httpx.Client(headers=headers, verify=trusted, timeout=PATIENCE_S, trust_env=False)
         self.process = None
         self._use_port(free_port())
 
     def _use_port(self, port):
-        self.port, self.url = port, f"http://127.0.0.1:{port}"
+        self.port, self.url = port, f"http{'s' if self._certificate else ''}://127.0.0.1:{port}"
         self.env["ACTIVEMEM_URL"] = self.http.base_url = self.url
-        self.profile = Profile(url=self.url, token=self.token)
+        self.profile = Profile(url=self.url, token=self.token, certificate=self._certificate)
 
     def start(self):
         first = self.process is None

@@ -11,6 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from activemem._errors import Unreachable
 from activemem_schemas.errors import InputError
+from activemem_schemas.invitation import read_certificate
 
 DEFAULT_PORT = 7420
 
@@ -56,7 +57,7 @@ class Profile(BaseModel):
         if not (token.isascii() and token.isprintable()):
             raise InputError("a token holds only printable ASCII characters: check ACTIVEMEM_TOKEN")
         pinned = os.environ.get("ACTIVEMEM_CERTIFICATE")
-        return cls(url=url, token=token, certificate=Path(pinned).read_text("ascii") if pinned else None)
+        return cls(url=url, token=token, certificate=read_certificate(Path(pinned)) if pinned else None)
 
     def save(self) -> None:
         """Readable by this user alone, and never half written."""

@@ -16,6 +16,7 @@ DEFAULT_DATA = platformdirs.user_data_path("activemem") / "memory"
 DataOption = Annotated[Path, typer.Option(help="The folder that holds the memory.")]
 PortOption = Annotated[int, typer.Option(min=1, max=65535, help="The port to listen on.")]
 LanOption = Annotated[bool, typer.Option("--lan", help="Let invited devices on the network in, over TLS.")]
+HostOption = Annotated[str | None, typer.Option(metavar="IP", help="With --lan: listen on this address only.")]
 CertificateOption = Annotated[
     Path | None, typer.Option(help="With --lan and --key: your own certificate, as PEM. Otherwise one is made.")
 ]
@@ -23,7 +24,7 @@ KeyOption = Annotated[Path | None, typer.Option(help="That certificate's private
 
 
 def given_token() -> str:
-    return Profile.find().token if os.environ.get("ACTIVEMEM_TOKEN", "").strip() else ""
+    return os.environ.get("ACTIVEMEM_TOKEN", "").strip()
 
 
 def owner_token() -> str:

@@ -18,7 +18,7 @@ _PANELS = {
     "Run": ["demo", "up", "serve", "agent", "camera", "console", "status"],
     "Teach and ask": ["teach", "where", "episodes", "changes", "objects", "place", "context", "recognize", "forget"],
     "Documents": ["put", "get", "rm", "find", "query", "watch", "schema", "policy"],
-    "Other laptops": ["invite", "join", "clients", "revoke"],
+    "Other laptops": ["invite", "join", "clients", "revoke", "env"],
     "Care of data": ["backup", "restore", "export", "import", "check"],
 }
 _ORDER = [name for names in _PANELS.values() for name in names]

@@ -1,5 +1,6 @@
 """A server and its agents, each a child process that is started again if it dies."""
 
+import json
 import os
 import socket
 import subprocess
@@ -14,9 +15,8 @@ from typing import Self
 from activemem import ActiveMemError, Profile
 from activemem_cli import lifeline
 from activemem_cli.terminal import note
+from activemem_schemas.invitation import read_certificate
 
-READY = "ready"
-"""What a supervised server prints once it takes writes."""
 _LONGEST_PAUSE_S = 30.0
 
 
@@ -49,9 +49,8 @@ class System:
         self._serve = ["serve", "--data", str(data), "--port", str(port), *server_options]
         self._serve += [f"--expect={agent}" for agent in agents]
         self.profile = Profile(url=f"http://127.0.0.1:{port}", token=token)
-        self.environment = os.environ | {"ACTIVEMEM_URL": self.profile.url, "ACTIVEMEM_TOKEN": token}
+        self.environment = os.environ | {"ACTIVEMEM_TOKEN": token, "ACTIVEMEM_URL": "", "ACTIVEMEM_CERTIFICATE": ""}
         """What makes another `activemem` process use this memory."""
-        self.environment.pop("ACTIVEMEM_CERTIFICATE", None)
         self._children: list[_Child] = []
         self._ending = threading.Event()
         self._watcher = threading.Thread(target=self._watch, daemon=True)
@@ -70,15 +69,14 @@ class System:
     def _await_server(self, server: subprocess.Popen[bytes]) -> None:
         """Its own word is needed: something else could be answering on that port."""
         assert server.stdout is not None
-        word, _, certificate = os.fsdecode(server.stdout.readline()).rstrip("\r\n").partition(" ")
-        if word != READY:
+        if not (line := server.stdout.readline()):
             if server.wait() == 1:  # it has said why
                 raise SystemExit(1)
             raise ActiveMemError(f"the server ended with status {server.returncode} before it was ready")
-        if certificate:
-            url = self.profile.url.replace("http:", "https:")
-            self.profile = Profile(url=url, token=self.profile.token, certificate=Path(certificate).read_text("ascii"))
-            self.environment |= {"ACTIVEMEM_URL": url, "ACTIVEMEM_CERTIFICATE": certificate}
+        url, certificate = json.loads(line)
+        self.environment |= {"ACTIVEMEM_URL": url, "ACTIVEMEM_CERTIFICATE": certificate}
+        pinned = read_certificate(Path(certificate)) if certificate else None
+        self.profile = Profile(url=url, token=self.profile.token, certificate=pinned)
 
     def start(self, name: str, arguments: Sequence[str], *, restarts: bool = True) -> subprocess.Popen[bytes]:
         """Run `activemem ARGUMENTS` on this memory, for as long as the system runs."""

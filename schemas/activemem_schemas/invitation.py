@@ -6,6 +6,7 @@ import re
 import ssl
 from dataclasses import dataclass
 from datetime import datetime
+from pathlib import Path
 from typing import Self
 
 from pydantic import BaseModel, Field
@@ -17,10 +18,18 @@ CLIENT_NAME_PATTERN = r"^\w[\w .-]{0,63}$"
 _TEXT = re.compile(r"activemem://([\w.,-]+):(\d{1,5})/([0-9a-f]{32})/([a-z2-7]{52})")
 
 
+def read_certificate(path: Path) -> str:
+    """The first certificate in a PEM file: neither its issuers, nor a private key that is kept with it."""
+    found = re.search(f"{ssl.PEM_HEADER}.+?{ssl.PEM_FOOTER}", path.read_text("latin-1"), re.DOTALL)
+    if not found:
+        raise InputError(f"{path} holds no certificate in PEM form")
+    return found[0] + "\n"
+
+
 def fingerprint(certificate: str) -> str:
-    """The SHA-256, in base 32, of the first certificate in a PEM text."""
-    first = certificate[certificate.index(ssl.PEM_HEADER) : certificate.index(ssl.PEM_FOOTER) + len(ssl.PEM_FOOTER)]
-    return base64.b32encode(hashlib.sha256(ssl.PEM_cert_to_DER_cert(first)).digest()).decode().rstrip("=").lower()
+    """The SHA-256, in base 32, of a certificate in PEM form."""
+    digest = hashlib.sha256(ssl.PEM_cert_to_DER_cert(certificate)).digest()
+    return base64.b32encode(digest).decode().rstrip("=").lower()
 
 
 def service_name(fingerprint: str) -> str:
@@ -43,6 +52,11 @@ class Invitation:
     def link(self) -> str:
         """For a browser. The code follows `#`, so it is in no request line and no log."""
         return f"https://{self.addresses[0]}:{self.port}/#invite={self.code}"
+
+    @property
+    def fingerprint_hex(self) -> str:
+        """As browsers show it."""
+        return base64.b32decode(self.fingerprint.upper() + "====").hex()
 
     @classmethod
     def parse(cls, text: str) -> Self:

@@ -1,10 +1,11 @@
 import asyncio
+import socket
 import time
 from typing import Annotated
 
 import typer
 
-from activemem import Memory, NotSettled
+from activemem import ActiveMemError, Memory, NotSettled
 from activemem_cli.terminal import JsonOption, print_json, print_table, say
 from activemem_schemas.wire import Status
 
@@ -16,6 +17,9 @@ def status(
     wait: Annotated[
         float | None,
         typer.Option(min=0, metavar="SECONDS", help="Exit with 0 once all agents run and are caught up, else with 1."),
+    ] = None,
+    agent: Annotated[
+        str | None, typer.Option(metavar="NAME", help="A health check: exit with 1 unless it is alive on this host.")
     ] = None,
     json: JsonOption = False,
 ) -> None:
@@ -29,6 +33,11 @@ def status(
                 print_json(found.model_dump(mode="json"))
             else:
                 _show(found, memory.url)
+            here = [
+                a for a in found.agents if (a.name, a.host) == (agent, socket.gethostname()) and a.state != "missing"
+            ]
+            if agent and not here:
+                raise ActiveMemError(f"no {agent} agent is running on this host")
             if wait is not None and not found.settled:
                 raise NotSettled(found, wait)
 

@@ -1,0 +1,42 @@
+import sys
+from typing import Annotated
+
+import typer
+
+from activemem import InputError
+from activemem_cli.terminal import JsonOption, note, print_json, say, with_memory
+from activemem_schemas.invitation import Invitation, InvitationRequest, IssuedInvitation
+
+app = typer.Typer()
+
+
+@app.command()
+def invite(
+    name: Annotated[str, typer.Argument(help="What the device is to be called, in `m:source` too.")],
+    read_only: Annotated[bool, typer.Option("--read-only", help="It may look and ask, but change nothing.")] = False,
+    address: Annotated[str | None, typer.Option(help="Where others reach the server, if it cannot know.")] = None,
+    json: JsonOption = False,
+) -> None:
+    """Print an invitation for another laptop or a phone. It works once, within a day."""
+    try:
+        request = InvitationRequest(name=name.strip(), read_only=read_only).model_dump()
+    except ValueError:
+        raise InputError(f"a name has up to 64 letters, digits, spaces and . _ -; {name!r} does not") from None
+    reply = with_memory(lambda memory: memory.request("POST", "/v1/invitations", json=request))
+    issued = IssuedInvitation.model_validate_json(reply.content)
+    if not (address or issued.addresses):
+        raise InputError("the server's machine is on no network: connect it, then invite again")
+    invitation = Invitation(
+        (address,) if address else tuple(issued.addresses), issued.port, issued.code, issued.fingerprint
+    )
+    if json:
+        print_json({"invitation": str(invitation), "link": invitation.link, "expires": issued.expires.isoformat()})
+        return
+    note("On the other laptop, run `activemem join` with this:\n")
+    say(str(invitation))
+    note(f"\nOr, on a phone, open {invitation.link}")
+    if sys.stderr.isatty():
+        import segno
+
+        segno.make_qr(invitation.link).terminal(sys.stderr, compact=True)
+    note(f"A browser warns of a certificate that it does not know. Ours has the SHA-256 {invitation.fingerprint_hex}")

@@ -1,0 +1,30 @@
+"""The link that opens the console, signed in."""
+
+import os
+import sys
+import webbrowser
+
+from activemem import Memory
+from activemem_cli.terminal import note
+
+
+async def console_link(memory: Memory) -> str:
+    """Whoever opens it first has this client's access."""
+    reply = await memory.request("POST", "/v1/sign-in-links")
+    return f"{memory.url}/#code={reply.json()['code']}"
+
+
+def open_in_browser(link: str) -> None:
+    """Only on a screen: a browser for the terminal would take it over."""
+    if sys.platform != "linux" or os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY"):
+        webbrowser.open(link)
+
+
+async def offer_console(memory: Memory) -> None:
+    """Print the link and open it, if a person is there. It is a key, so it does not go into a log."""
+    if not sys.stderr.isatty():
+        note("For a link to the console, run `activemem console`.")
+        return
+    link = await console_link(memory)
+    note(f"The console: {link}")
+    open_in_browser(link)

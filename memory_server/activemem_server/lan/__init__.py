@@ -1,0 +1,1 @@
+"""Other devices: the certificate that they pin, their invitations and tokens, and how they find the server."""
