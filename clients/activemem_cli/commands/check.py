@@ -1,0 +1,28 @@
+from dataclasses import asdict
+
+import typer
+
+from activemem import ActiveMemError
+from activemem_cli import hosting
+from activemem_cli.terminal import JsonOption, print_json, progress, say
+
+app = typer.Typer()
+
+
+@app.command()
+def check(data: hosting.DataOption = hosting.DEFAULT_DATA, json: JsonOption = False) -> None:
+    """Verify the hashes and references in a data folder or a backup. The server may keep running."""
+    from activemem_server.care import checking
+
+    report = checking.check(data, progress)
+    if json:
+        print_json(asdict(report))
+    else:
+        for fault in report.faults:
+            say(fault)
+        if report.lost_sources:
+            say(f"{len(report.lost_sources)} references in m:from name removed documents; --json lists them.")
+        verdict = "" if report.faults else " No faults."
+        say(f"Checked {report.documents} documents and {report.blobs} blobs in {data}.{verdict}")
+    if report.faults:
+        raise ActiveMemError(f"{len(report.faults)} faults: copy a bad blob back from a backup, or restore the backup")

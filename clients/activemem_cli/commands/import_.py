@@ -1,0 +1,24 @@
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from activemem_cli.terminal import note, say, with_memory
+
+app = typer.Typer()
+
+
+@app.command("import")
+def import_(
+    folder: Annotated[Path, typer.Argument(help="A folder that `activemem export` made.")],
+    conflicts: Annotated[
+        Literal["refuse", "keep", "replace"], typer.Option(help="If the memory has another document with the same id.")
+    ] = "refuse",
+) -> None:
+    """Add exported documents to the memory, with their ids, times and blobs. It is safe to run again."""
+    from activemem_cli.importing import import_files
+
+    done = with_memory(lambda memory: import_files(memory, folder, conflicts))
+    say(f"Imported {done.written} documents" + (f"; {done.present} were there already." if done.present else "."))
+    if done.dropped_sources:
+        note(f"{done.dropped_sources} references in m:from were left out, as the documents that they name are gone.")

@@ -1,0 +1,186 @@
+"""Reads plain files into a memory, through its API. Running it again adds only what is still missing."""
+
+import hashlib
+from collections.abc import AsyncIterator, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from lxml import etree
+
+from activemem import InputError, Memory, Refused
+from activemem_cli.exporting import BLOBS, DOCUMENTS, SCHEMAS
+from activemem_cli.terminal import progress
+from activemem_schemas.errors import ActiveMemError
+from activemem_schemas.names import M
+from activemem_server.care.files import fault_of
+from activemem_server.drafts import Draft
+from activemem_server.parsing import parse_stored
+from activemem_server.settings import Limits
+
+_NOT_CONTENT = [M + name for name in ("id", "revision", "stored", "source", "from", "time")]
+_BATCH_DOCUMENTS, _BATCH_CHARACTERS = 500, 1 << 20
+
+
+Conflicts = Literal["refuse", "keep", "replace"]
+
+
+class _Summary(NamedTuple):
+    """Enough of a document to tell whether another is the same."""
+
+    digest: bytes
+    time: str | None
+    sources: tuple[str, ...]
+
+    @classmethod
+    def of(cls, root: etree._Element) -> "_Summary":
+        """Takes the metadata off `root`."""
+        time, sources = root.get(M + "time"), tuple(root.get(M + "from", "").split())
+        for name in _NOT_CONTENT:
+            root.attrib.pop(name, "")
+        attributes = repr(sorted(root.items())).encode()
+        root.attrib.clear()
+        return cls(hashlib.sha256(attributes + etree.tostring(root.getroottree())).digest(), time, sources)
+
+
+class _File(NamedTuple):
+    path: Path
+    id: str
+    kind: str
+    summary: _Summary
+    blobs: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Imported:
+    written: int
+    present: int
+    dropped_sources: int
+    """References in `m:from` to documents that are in neither the files nor the memory."""
+
+
+async def import_files(memory: Memory, folder: Path, conflicts: Conflicts) -> Imported:
+    files = _read_files(folder)
+    stored = {each.id: _Summary.of(parse_stored(each.xml)) async for each in memory.find_xml(fleeting=False)}
+    differing = {id for id, file in files.items() if id in stored and not _same(file.summary, stored[id])}
+    if differing and conflicts == "refuse":
+        raise InputError(
+            f"{len(differing)} of these documents, such as {files[min(differing)].path}, are in the memory with other "
+            "contents; nothing was imported. Choose with --conflicts keep or --conflicts replace"
+        )
+    known = files.keys() | stored.keys()
+
+    def is_needed(file: _File) -> bool:
+        if file.id in differing:
+            return conflicts == "replace"
+        return file.id not in stored or bool(known.intersection(file.summary.sources) - set(stored[file.id].sources))
+
+    needed = [file for file in files.values() if is_needed(file)]
+    for sha256 in progress({sha256 for file in needed for sha256 in file.blobs}, "Hashing blobs"):
+        if fault := fault_of(folder / BLOBS / sha256, sha256):
+            user = next(file.path for file in needed if sha256 in file.blobs)
+            raise InputError(f"{folder / BLOBS / sha256}, which {user} names, is {fault}; nothing was imported")
+    for path in _visible((folder / SCHEMAS).glob("*.xsd")):
+        try:
+            await memory.request(
+                "PUT", "/v1/schemas", content=path.read_bytes(), headers={"Content-Type": "application/xml"}
+            )
+        except Refused as error:
+            raise InputError(f"{path}: {error}") from None
+
+    # A document can name only sources that are there, so one that names a later one is written twice. Policies come
+    # last: they would forget documents whose dependants are yet to come.
+    writer = _Writer(memory, folder, set(stored))
+    documents, policies = ([file for file in needed if (file.kind == "policy") == wanted] for wanted in (False, True))
+    early = await writer.write(progress(documents, "Importing"), known)
+    await writer.write(early, known)
+    await writer.write(await writer.write(policies, known), known)
+    dropped = sum(source not in known for file in needed for source in file.summary.sources)
+    return Imported(len(needed), len(files) - len(needed), dropped)
+
+
+def _same(file: _Summary, stored: _Summary) -> bool:
+    return file.digest == stored.digest and file.time in (None, stored.time)
+
+
+def _visible(paths: Iterable[Path]) -> list[Path]:
+    """Without the hidden companions that macOS puts beside files."""
+    return sorted(path for path in paths if not path.name.startswith("."))
+
+
+def _draft(path: Path) -> Draft:
+    try:
+        return Draft(path.read_bytes(), None, {}, Limits().document_bytes)
+    except ActiveMemError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def _read_files(folder: Path) -> dict[str, _File]:
+    if not (folder / DOCUMENTS).is_dir():
+        raise InputError(
+            f"{folder} is not an export: it has no folder {DOCUMENTS}. For a backup, use `activemem restore`"
+        )
+    files: dict[str, _File] = {}
+    for path in progress(_visible((folder / DOCUMENTS).rglob("*.[xX][mM][lL]")), "Reading"):
+        draft = _draft(path)
+        if not draft.id or not draft.layer:
+            raise InputError(f"{path} has no m:id or no m:layer; store such a document with `activemem put`")
+        if draft.id in files:
+            raise InputError(f"{path} and {files[draft.id].path} have the same m:id; nothing was imported")
+        summary = _Summary.of(draft.root)._replace(time=draft.time)
+        files[draft.id] = _File(path, draft.id, draft.kind, summary, tuple(draft.blobs))
+    return files
+
+
+class _Upload:
+    """A file as a request's body, which a retry can read again."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        with self._path.open("rb") as file:
+            while chunk := file.read(1 << 20):
+                yield chunk
+
+
+class _Writer:
+    def __init__(self, memory: Memory, folder: Path, present: set[str]) -> None:
+        self._memory, self._folder, self._present = memory, folder, present
+        self._uploaded: set[str] = set()
+
+    async def write(self, files: Iterable[_File], known: set[str]) -> list[_File]:
+        """Returns those that had to be written without some of their sources."""
+        early, batch, size = [], list[tuple[_File, dict[str, Any]]](), 0
+        for file in files:
+            for sha256 in set(file.blobs) - self._uploaded:
+                await self._memory.request("POST", "/v1/blobs", content=_Upload(self._folder / BLOBS / sha256))
+                self._uploaded.add(sha256)
+            action = "replace" if file.id in self._present else "insert"
+            self._present.add(file.id)
+            root = _draft(file.path).root
+            sources = [source for source in file.summary.sources if source in self._present]
+            if len(sources) < sum(source in known for source in file.summary.sources):
+                early.append(file)
+            if sources:
+                root.set(M + "from", " ".join(sources))
+            else:
+                root.attrib.pop(M + "from", "")
+            xml = etree.tostring(root.getroottree(), encoding="unicode")
+            batch.append((file, {"action": action, "id": file.id, "xml": xml}))
+            if len(batch) == _BATCH_DOCUMENTS or (size := size + len(xml)) > _BATCH_CHARACTERS:
+                await self._commit(batch)
+                batch, size = [], 0
+        await self._commit(batch)
+        return early
+
+    async def _commit(self, batch: list[tuple[_File, dict[str, Any]]]) -> None:
+        transaction = self._memory.transaction()
+        transaction.operations += [operation for _, operation in batch]
+        try:
+            await transaction.commit()
+        except Refused as error:
+            if len(batch) == 1:
+                raise InputError(f"{batch[0][0].path}: {error}. Mend that, and import again to go on") from None
+            await self._commit(batch[: len(batch) // 2])  # to find the file at fault
+            await self._commit(batch[len(batch) // 2 :])
