@@ -21,10 +21,11 @@ def open_in_browser(link: str) -> None:
 
 
 async def offer_console(memory: Memory) -> None:
-    """Print the link and open it, if a person is there. It is a key, so it does not go into a log."""
-    if not sys.stderr.isatty():
+    """Print the link, and open it if a person is there. One that would work from the network stays out of logs."""
+    if memory.url.startswith("https") and not sys.stderr.isatty():
         note("For a link to the console, run `activemem console`.")
         return
     link = await console_link(memory)
     note(f"The console: {link}")
-    open_in_browser(link)
+    if sys.stderr.isatty():
+        open_in_browser(link)

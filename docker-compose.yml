@@ -1,0 +1,115 @@
+# echo "ACTIVEMEM_TOKEN=$(openssl rand -hex 32)" > .env && docker compose up -d
+name: activemem
+
+x-service: &service
+  image: activemem
+  pull_policy: never
+  init: true
+  restart: unless-stopped
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+  environment:
+    ACTIVEMEM_URL: https://server:7420
+    ACTIVEMEM_TOKEN: ${ACTIVEMEM_TOKEN:?put a long random ACTIVEMEM_TOKEN into .env}
+    ACTIVEMEM_CERTIFICATE: /trust/certificate.pem
+
+x-client: &client
+  <<: *service
+  depends_on:
+    server: { condition: service_healthy }
+  volumes: ["trust:/trust:ro", "cache:/home/activemem/.cache"]
+
+x-health: &health
+  interval: 30s
+  timeout: 20s
+  start_period: 60s
+
+services:
+  server:
+    <<: *service
+    build: { context: ., dockerfile: deploy/Dockerfile }
+    pull_policy: build
+    command: [serve, --lan, --data, /data, --share-certificate, /trust/certificate.pem]
+    ports: ["7420:7420"]
+    volumes: ["data:/data", "trust:/trust", "cache:/home/activemem/.cache"]
+    stop_grace_period: 30s
+    healthcheck: { <<: *health, test: [CMD, activemem, status] }
+
+  anchoring:
+    <<: *client
+    command: [agent, anchoring, --wait]
+    healthcheck: { <<: *health, test: [CMD, activemem, status, --agent, anchoring] }
+
+  context:
+    <<: *client
+    command: [agent, context, --wait]
+    healthcheck: { <<: *health, test: [CMD, activemem, status, --agent, context] }
+
+  learning:
+    <<: *client
+    command: [agent, learning, --wait]
+    healthcheck: { <<: *health, test: [CMD, activemem, status, --agent, learning] }
+
+  mosaicing:
+    <<: *client
+    command: [agent, mosaicing, --wait]
+    healthcheck: { <<: *health, test: [CMD, activemem, status, --agent, mosaicing] }
+
+  pose:
+    <<: *client
+    command: [agent, pose, --wait]
+    healthcheck: { <<: *health, test: [CMD, activemem, status, --agent, pose] }
+
+  recognition:
+    <<: *client
+    command: [agent, recognition, --wait]
+    healthcheck: { <<: *health, test: [CMD, activemem, status, --agent, recognition] }
+
+  teaching:
+    <<: *client
+    command: [agent, teaching, --wait]
+    healthcheck: { <<: *health, test: [CMD, activemem, status, --agent, teaching] }
+
+  tracking:
+    <<: *client
+    command: [agent, tracking, --wait]
+    healthcheck: { <<: *health, test: [CMD, activemem, status, --agent, tracking] }
+
+  crowd:
+    <<: *client
+    command: [agent, crowd, --wait]
+    healthcheck: { <<: *health, test: [CMD, activemem, status, --agent, crowd] }
+    profiles: [crowd]
+
+  fusion:
+    <<: *client
+    command: [agent, fusion, --wait]
+    healthcheck: { <<: *health, test: [CMD, activemem, status, --agent, fusion] }
+    profiles: [fusion]
+
+  outside-in:
+    <<: *client
+    command: [agent, outside-in, --wait]
+    healthcheck: { <<: *health, test: [CMD, activemem, status, --agent, outside-in] }
+    profiles: [outside-in]
+
+  speech:
+    <<: *client
+    command: [agent, speech, --wait]
+    healthcheck: { <<: *health, test: [CMD, activemem, status, --agent, speech] }
+    profiles: [speech]
+
+  # docker compose run --rm demo: the rendered desk, in a memory of its own.
+  demo:
+    image: activemem
+    build: { context: ., dockerfile: deploy/Dockerfile }
+    init: true
+    command: [demo]
+    network_mode: host # its console listens on loopback
+    volumes: ["cache:/home/activemem/.cache"]
+    profiles: [demo]
+
+volumes:
+  data:
+  trust:
+  cache:
