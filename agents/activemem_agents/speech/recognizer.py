@@ -17,6 +17,8 @@ from activemem_schemas.errors import ActiveMemError
 HUB_MODEL = "openai/whisper-tiny"
 MODEL_VARIABLE = "ACTIVEMEM_SPEECH_MODEL"
 _FILES = ("model.safetensors", "tokenizer.json")
+_SOUND_MARKS = ("[", "(", "*", "♪")
+"""Whisper writes what is not speech as subtitles do: `[Music]`."""
 
 
 class SpeechError(ActiveMemError):
@@ -100,6 +102,8 @@ class Recognizer:
         for token in self._prompt[1:]:
             start = self._model.extend(start, [0], [token])
         text, dictated = self._dictate(start)
+        if text.startswith(_SOUND_MARKS):
+            return Heard()
         scores = self._score(start, lexicon)
         if not scores:
             return Heard(text)

@@ -35,10 +35,10 @@ function withoutTime(text, now) {
   return [text, undefined];
 }
 
-function period(when) {
+function period(when, now) {
   if (!when) return {};
   if (when.lead === "before" || when.lead === "until") return { until: when.start };
-  const open = when.lead === "since" || when.lead === "after" || +when.start === +when.end;
+  const open = when.lead === "since" || when.lead === "after" || +when.start === +when.end || when.end >= now;
   return { since: when.start, until: open ? undefined : when.end };
 }
 
@@ -62,7 +62,7 @@ export function parseQuestion(typed, labels, now) {
     const where = /\b(?:on|in|from) (.+)$/.exec(text);
     const onlyPlace = label && where?.[1].includes(LABEL);
     const about = subject ? restore(subject[1].replace(/ (on|in|from) .+$/, "")) : undefined;
-    return { asks: "episodes", type: type[1], label: onlyPlace ? about : (label ?? about), place: where ? restore(where[1]) : undefined, ...period(when) };
+    return { asks: "episodes", type: type[1], label: onlyPlace ? about : (label ?? about), place: where ? restore(where[1]) : undefined, ...period(when, now) };
   }
   // "The red cup" is not "the cup": the words around a known label stay, and the memory suggests near labels.
   const subject = restore(text.replace(LEAD_IN, "").replace(/ (now|go|gone|last seen|last)$/, ""));

@@ -39,12 +39,13 @@ function spot(anchor, surface) {
 function whereabouts(anchor, surface, at) {
   const { label, camera } = anchor;
   const state = anchor.state === "removed" ? badge("Gone", "warn") : badge("Present", "good");
+  const wrong = anchor.picture && button("Wrong?", { look: "quiet", writes: true, onclick: () => correct(anchor) });
   return h(
     "article.card.answer",
     h(".answer-picture", picture(anchor.picture, `The last picture of the ${label}`, { outline: colourOf(label) })),
     h(
       ".stack.padded",
-      h(".row", state, at && badge(`As of ${clock(at)}`, "info"), anchor.maybe && badge("May be the same as another", "plain")),
+      h(".row", state, at && badge(`As of ${clock(at)}`, "info"), anchor.maybe && badge("May be the same as another", "plain"), wrong),
       h("h2.verdict", sentence(anchor, at)),
       facts(anchor),
       spot(anchor, surface),
@@ -53,7 +54,6 @@ function whereabouts(anchor, surface, at) {
         linkButton("Guide me there", href("live", { find: label, camera }), { symbol: "target", look: "primary" }),
         linkButton("History", href("timeline", { label })),
         linkButton("Evidence", href("memory", { id: anchor.id })),
-        anchor.picture && button("Wrong?", { look: "quiet", writes: true, onclick: () => correct(anchor) }),
       ),
     ),
   );

@@ -1,8 +1,10 @@
 /** The HTTP API. Each call carries the sign-in cookie and the page key, and neither counts without the other. */
 
+import { pause } from "./pace.js";
 import { Value } from "./value.js";
 
 const KEY_NAME = "activemem-page-key";
+const MOST_TRIES = 60;
 
 export const pageKey = {
   get: () => localStorage.getItem(KEY_NAME),
@@ -44,7 +46,19 @@ export async function request(method, path, { query, json, body, headers = {}, s
   throw new ApiError(problem.detail ?? `The memory answered ${response.status}.`, response.status, problem.code);
 }
 
-export const get = (path, query, signal) => request("GET", path, { query, signal });
+/** Asks again while the query index starts or rebuilds, for a limited time. */
+export async function patiently(ask) {
+  for (let tries = 1; ; tries++) {
+    try {
+      return await ask();
+    } catch (error) {
+      if (error.status !== 503 || tries === MOST_TRIES) throw error;
+      await pause(1000);
+    }
+  }
+}
+
+export const get = (path, query, signal) => patiently(() => request("GET", path, { query, signal }));
 export const post = (path, json, signal) => request("POST", path, { json, signal });
 export const segment = encodeURIComponent;
 

@@ -1,6 +1,6 @@
 /** Finding and changing documents. */
 
-import { get, post, request, segment } from "./api.js";
+import { get, patiently, post, request, segment } from "./api.js";
 import { Doc, newId } from "./xml.js";
 
 /** Every match, or the first `limit`. */
@@ -32,5 +32,5 @@ export async function insert(doc, id = newId()) {
 }
 
 export async function xquery(text, variables = {}, signal) {
-  return (await post("/v1/query", { xquery: text, variables }, signal)).items;
+  return (await patiently(() => post("/v1/query", { xquery: text, variables }, signal))).items;
 }

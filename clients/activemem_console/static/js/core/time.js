@@ -23,9 +23,8 @@ export function ago(time) {
   return new Intl.RelativeTimeFormat("en").format(-Math.floor(seconds / length), unit);
 }
 
-const CLOCK = { hour: "numeric", minute: "2-digit", second: "2-digit" };
-const timeOnly = new Intl.DateTimeFormat(undefined, CLOCK);
-const dayAndTime = new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric", ...CLOCK });
+const timeOnly = new Intl.DateTimeFormat(undefined, { timeStyle: "medium" });
+const dayAndTime = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium" });
 
 /** Local time, with the day unless it is today. */
 export function clock(time) {

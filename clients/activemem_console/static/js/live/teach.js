@@ -136,7 +136,7 @@ export class Teacher {
     if (!this.viewer.shot()) return "First turn a camera on.";
     if (this.#picked) return "Got it. Now give it a name.";
     if (this.#stale) return "The camera has moved meanwhile. Point at it once more.";
-    if (this.#lesson) return "Wrong box? Click again, or drag a better one.";
+    if (this.#lesson) return "Wrong box? Drag a better one.";
     return "Click it in the picture, or drag a box around it. Or hold it in the middle, and:";
   }
 
@@ -159,7 +159,7 @@ export class Teacher {
       session.readOnly && failure({ message: `${READ_ONLY}.` }),
       absent && failure({ message: ["The teaching agent is not running. Start it with ", command("activemem agent teaching")] }),
     ]);
-    const amount = enough ? `${count(accepted, "view")}: that is enough.` : `${accepted} of ${WANTED_VIEWS} views${accepted ? ". Finish now, or add more for all sides." : ""}`;
+    const amount = enough ? `${count(accepted, "view")}: that is enough.` : `${accepted} of ${WANTED_VIEWS} views${accepted ? ": enough to start with." : ""}`;
     show(this.#progress, amount, () => [h(".pips", Array.from({ length: WANTED_VIEWS }, (_, index) => h(index < accepted ? "span.full" : "span"))), h("p.small", amount)]);
     const message = lesson?.gone ? "This lesson has ended. Point at the object to go on." : lesson?.doc?.text("message");
     const failed = lesson?.doc?.text("state") === "failed";

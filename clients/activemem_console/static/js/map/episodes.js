@@ -23,7 +23,7 @@ function detail({ type, origin, destination, place, neighbours }) {
 
 function pair({ type, label, before, after }, options, captioned) {
   const side = (name, source, dashed) =>
-    h("figure", picture(source, `The ${label}, ${name.toLowerCase()}`, { ...options, dashed }), captioned && h("figcaption", name));
+    h("figure", picture(source, `The ${label}, ${name.toLowerCase()}`, { ...options, dashed }), captioned && before && h("figcaption", name));
   return h(".pair", before && side("Before", before), (after || !before) && side("After", after, type === "removed"));
 }
 

@@ -26,6 +26,7 @@ export function mapView({ at = null, label, type, mark = label }, signal) {
   const nextList = succession(signal);
   const episodes = (query, its = signal) => get("/v1/episodes", { label, type, order: "newest", limit: PAGE, ...query }, its);
   let anchors = null;
+  let listing = null;
 
   function drawMap() {
     if (anchors && surfaces.now) places.draw(surfacesOf(surfaces.now), anchors, { marked: mark, past: Boolean(at) });
@@ -41,11 +42,13 @@ export function mapView({ at = null, label, type, mark = label }, signal) {
     remember("timeline", { at, label, type, mark: mark === label ? null : mark });
     const fetchPage = (cursor) => episodes({ until, cursor }, its).then((page) => ({ items: page.episodes, next: page.next }));
     const advice = until ? "Move the slider to the right." : "When a taught object appears, moves, leaves or returns, it is listed here.";
-    return list.load(fetchPage, () => empty("clock", until ? "Nothing had happened yet" : "No episodes yet", advice));
+    listing = list.load(fetchPage, () => empty("clock", until ? "Nothing had happened yet" : "No episodes yet", advice));
+    return listing;
   }, 400, signal);
 
   const loadNews = coalesced(async () => {
     const page = await episodes({}).catch(tolerate);
+    await listing; // an older first page must not come after these, and replace them
     if (page && !at) list.prepend(page.episodes);
   }, 500, signal);
 

@@ -1,0 +1,82 @@
+"""Chromium, signed in to a real server, with every complaint of the page recorded."""
+
+import re
+import shutil
+from contextlib import contextmanager
+
+import pytest
+
+PATIENCE_MS = 120_000
+_QUIET = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--no-proxy-server",
+]
+EXPIRED_FRAME = r"status of 404.*/v1/blobs/"
+"""On a slow machine a frame can expire before the page fetches it. Chromium logs that, and the page shows the next."""
+
+
+@contextmanager
+def chromium(*flags):
+    program = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+    if not program:
+        pytest.skip("the console is tested in Chromium, and there is none on the PATH")
+    playwright = pytest.importorskip("playwright.sync_api")
+    playwright.expect.set_options(timeout=PATIENCE_MS)
+    with playwright.sync_playwright() as driver:
+        browser = driver.chromium.launch(executable_path=program, args=[*_QUIET, *flags], timeout=PATIENCE_MS)
+        try:
+            yield browser
+        finally:
+            browser.close()
+
+
+class Console:
+    """One browser profile with one page. `allow` names a complaint that the test provokes on purpose."""
+
+    def __init__(self, browser, server, **options):
+        self.server = server
+        self.context = browser.new_context(**{"locale": "en-GB", "ignore_https_errors": True} | options)
+        self.context.set_default_timeout(PATIENCE_MS)
+        self.page = self.context.new_page()
+        self._complaints, self._allowed = [], [EXPIRED_FRAME]
+        self.page.on("pageerror", lambda error: self._complaints.append(error.stack or error.message))
+        self.page.on("console", self._logged)
+
+    def _logged(self, message):
+        if message.type == "error":
+            self._complaints.append(f"{message.text} {message.location.get('url')}")
+
+    def allow(self, pattern):
+        self._allowed.append(pattern)
+
+    def sign_in(self):
+        code = self.server.http.post("/v1/sign-in-links").json()["code"]
+        self.page.goto(f"{self.server.url}/#code={code}")
+        self.page.get_by_role("navigation", name="Views").wait_for()
+        return self.page
+
+    def open(self, route):
+        self.page.goto(f"{self.server.url}/#/{route}")
+
+    def button(self, name):
+        return self.page.get_by_role("button", name=name, exact=True)
+
+    def ask(self, question):
+        self.page.get_by_label("Ask the memory").fill(question)
+        self.page.keyboard.press("Enter")
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, failure, *_):
+        complaints = [text for text in self._complaints if not any(re.search(ok, text) for ok in self._allowed)]
+        self.context.close()
+        if failure:
+            print(*complaints, sep="\n")
+        else:
+            assert not complaints
