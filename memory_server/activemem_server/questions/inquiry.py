@@ -31,7 +31,7 @@ class Inquiry:
     async def _at(self, anchors: Iterable[Anchor], moment: datetime | None) -> dict[str, Then]:
         if moment is None:
             return {anchor.id: Then(anchor) for anchor in anchors}
-        return await past.anchors_at(self._index, anchors, moment)
+        return await asyncio.to_thread(past.scene_at, self._journal, list(anchors), moment)
 
     async def _describe(
         self, asked: Iterable[Then], among: dict[str, Then], moment: datetime | None
@@ -44,7 +44,10 @@ class Inquiry:
 
     async def where(self, label: str, at: datetime | None) -> answers.WhereAnswer:
         anchors = await self._anchors()
-        asked = await self._at((anchor for anchor in anchors.values() if anchor.label == label), at)
+        asked = {}
+        for anchor in (anchor for anchor in anchors.values() if anchor.label == label):
+            if then := await past.anchor_at(self._index, anchor, at) if at else Then(anchor):
+                asked[anchor.id] = then
         around = anchors if at is None else await asyncio.to_thread(self._perhaps_beside, asked.values(), anchors)
         among = await self._at((anchor for id, anchor in around.items() if id not in asked), at) | asked
         known = bool(asked) or await asyncio.to_thread(self.present.is_known, label)
@@ -58,7 +61,7 @@ class Inquiry:
 
     def _perhaps_beside(self, asked: Iterable[Then], anchors: dict[str, Anchor]) -> dict[str, Anchor]:
         """Looking up every anchor's past would be slow: take those that were beside it at first, or are there now."""
-        last_places = [anchor.changed(state="present") for anchor in anchors.values()]
+        last_places = [a if a.state == "present" else a.changed(state="present") for a in anchors.values()]
         ids = []
         for then in asked:
             ids += [other.id for other, _ in next_to(then.anchor, last_places)]
@@ -81,12 +84,14 @@ class Inquiry:
     async def changes(self, since: datetime, place: str | None) -> answers.ChangesAnswer:
         planes, current = await self.planes(place), await self._at((await self._anchors()).values(), None)
         earlier = await self._at((then.anchor for then in current.values()), since)
-        before = {each.id: each for each in await self._describe(earlier.values(), earlier, since)}
+        changed = {id: now for id, now in current.items() if now.anchor.time and now.anchor.time > since}
+        were = (then for id, then in earlier.items() if id in changed)
+        before = {each.id: each for each in await self._describe(were, earlier, since)}
         changes = []
-        for after in await self._describe(current.values(), current, None):
+        for after in await self._describe(changed.values(), current, None):
             was = before.get(after.id)
             here = planes is None or after.plane in planes or (was and was.plane in planes)
-            if here and after.since > since and not after.maybe:
+            if here and not after.maybe:
                 kind, age = _net_change(was, after, current[after.id].anchor), age_s(after.since, self.now)
                 changes.append(
                     answers.Change(

@@ -3,19 +3,20 @@
 import asyncio
 import base64
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from datetime import datetime
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
 from importlib.resources import files
 
 from activemem_schemas.document import parse_xml
 from activemem_schemas.kinds.anchors import Anchor, Episode, EpisodeType
 from activemem_schemas.names import M, format_time
 from activemem_server.index import Index, Scope
+from activemem_server.journal import Journal
 from activemem_server.problems import Refusal
+from activemem_server.records import Selection
 
 _EPISODES, _AROUND = (files(__package__).joinpath(name).read_text("utf-8") for name in ("episodes.xq", "around.xq"))
-_AT_ONCE = 4
-"""Anchors looked up together, so that one question does not fill the index's queue."""
+_MOST_AT_ONCE = 512
 
 
 @dataclass(frozen=True)
@@ -77,30 +78,52 @@ def _key_in(cursor: str) -> str:
     return key
 
 
-async def anchors_at(index: Index, anchors: Iterable[Anchor], moment: datetime) -> dict[str, Then]:
-    """Those that existed then. Only one that has changed since costs a query."""
-    slots = asyncio.Semaphore(_AT_ONCE)
-
-    async def look_up(anchor: Anchor) -> Then | None:
-        if anchor.time and anchor.time <= moment and anchor.last_seen <= moment:
-            return Then(anchor)
-        if anchor.time and anchor.time <= moment:
-            return Then(anchor.changed(last_seen=anchor.time), anchor.last_seen)
-        async with slots:
-            last, following = await asyncio.gather(*(_around(index, anchor, moment, later) for later in (False, True)))
-        return _between(anchor, last, following, moment) if last else None
-
-    found = await asyncio.gather(*map(look_up, anchors))
-    return {then.anchor.id: then for then in found if then}
-
-
-async def _around(index: Index, anchor: Anchor, moment: datetime, later: bool) -> Episode | None:
+async def anchor_at(index: Index, anchor: Anchor, moment: datetime) -> Then | None:
+    """None if it did not exist then. Only one that has changed since costs a query."""
+    if anchor.time and anchor.time <= moment:
+        return _still(anchor, anchor.time, moment)
     time = format_time(moment)
-    scope = Scope("episode", anchor.label, since=time, oldest=1)
-    if not later:
-        scope = Scope("episode", anchor.label, until=time, newest=1)
-    found = await index.query(_AROUND, {"anchor": anchor.id, "moment": time, "later": later}, scope)
-    return Episode.from_xml(found.items[0]) if found.items else None
+
+    async def around(scope: Scope) -> Episode | None:
+        found = await index.query(_AROUND, {"anchor": anchor.id, "moment": time, "later": bool(scope.oldest)}, scope)
+        return Episode.from_xml(found.items[0]) if found.items else None
+
+    last, following = await asyncio.gather(
+        around(Scope("episode", anchor.label, until=time, newest=1)),
+        around(Scope("episode", anchor.label, since=time, oldest=1)),
+    )
+    return _between(anchor, last, following, moment) if last else None
+
+
+def scene_at(journal: Journal, anchors: Iterable[Anchor], moment: datetime) -> dict[str, Then]:
+    """`anchor_at` for many, by the journal's index: two queries for each of hundreds would take seconds. It blocks."""
+    scene = {}
+    for anchor in anchors:
+        then = None
+        if anchor.time and anchor.time <= moment:
+            then = _still(anchor, anchor.time, moment)
+        else:
+            its_own = Selection(kinds=frozenset({"episode"}), label=anchor.label, by_time=True)
+            just_after = format_time(moment + timedelta(microseconds=1))
+            if last := _first(journal, replace(its_own, until=just_after, newest=True), anchor):
+                then = _between(anchor, last, _first(journal, replace(its_own, since=just_after), anchor), moment)
+        if then:
+            scene[anchor.id] = then
+    return scene
+
+
+def _first(journal: Journal, selection: Selection, anchor: Anchor) -> Episode | None:
+    after, count = None, 1
+    while found := journal.select(selection, count, after)[1]:
+        for stored in found:
+            if anchor.id in stored.xml and (episode := Episode.from_xml(stored.xml)).anchor == anchor.id:
+                return episode
+        after, count = found[-1].born, min(8 * count, _MOST_AT_ONCE)
+    return None
+
+
+def _still(anchor: Anchor, since: datetime, moment: datetime) -> Then:
+    return Then(anchor) if anchor.last_seen <= moment else Then(anchor.changed(last_seen=since), anchor.last_seen)
 
 
 def _between(anchor: Anchor, last: Episode, following: Episode | None, moment: datetime) -> Then | None:

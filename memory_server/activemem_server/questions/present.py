@@ -4,7 +4,7 @@ import difflib
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import datetime
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import TypeVar
 
 from activemem_schemas.answers import KnownObject, Location, Neighbour, Picture, Whereabouts
@@ -120,6 +120,7 @@ def age_s(time: datetime, moment: datetime) -> float:
     return round(max((moment - time).total_seconds(), 0), 3)
 
 
+@lru_cache(maxsize=4096)
 def _parsed(kind: type[Document], xml: str) -> Document | None:
     """None for a document that its XSD lets through but that means nothing, such as one with an empty box."""
     with suppress(DocumentError):
