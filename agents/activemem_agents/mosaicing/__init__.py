@@ -1,0 +1,1 @@
+"""Planar sub-scenes and their mosaics, in three stages: decompose, track, integrate."""

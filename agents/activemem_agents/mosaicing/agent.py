@@ -1,0 +1,110 @@
+"""Turns frames into planes and their mosaics."""
+
+import asyncio
+import math
+from collections import defaultdict
+from dataclasses import dataclass
+
+from activemem import Agent, Event, Frame, Plane, on
+from activemem_agents.mosaicing.archive import Archive
+from activemem_agents.mosaicing.survey import Keyframe, Survey
+from activemem_agents.vision.marker import WORLD
+from activemem_agents.vision.shots import Shots
+
+_PAUSE_S = 3.0
+"""News is stored this long after the last keyframe, so that the end of a recording is not left out."""
+
+
+@dataclass
+class _Times:
+    """Of a camera's last keyframe, and since when it has gone without depth and without a pose."""
+
+    keyframe_s: float = -math.inf
+    no_depth_s: float | None = None
+    no_pose_s: float | None = None
+
+
+class Mosaicing(Agent):
+    async def start(self) -> None:
+        self._shots = await Shots.open(self)
+        self._survey = Survey()
+        self._archive = Archive(self.memory, self._survey)
+        self._times: defaultdict[str, _Times] = defaultdict(_Times)
+        self._saved_s = -math.inf
+        self._busy = asyncio.Lock()
+        self._stirred = asyncio.Event()
+        self.background(self._save_in_pauses(), counts_as_lag=False)
+
+    async def stop(self) -> None:
+        async with self._busy:
+            await self._archive.save(self._archive.unsaved())
+
+    @on("/plane", snapshot=True)
+    async def follow(self, event: Event) -> None:
+        async with self._busy:
+            if event.gone:
+                await self._archive.forget(event.id)
+            elif event.action != "synced":
+                await self._archive.note(event.read(Plane))
+
+    # Depth may come with only some frames, and these must not be skipped for newer ones without it.
+    @on("/frame[depth]", latest=True)
+    async def with_depth(self, event: Event) -> None:
+        frame = event.read(Frame)
+        self._times[frame.camera].no_depth_s = frame.time_s
+        await self._consider(frame)
+
+    @on("/frame[not(depth)]", latest=True)
+    async def without_depth(self, event: Event) -> None:
+        frame = event.read(Frame)
+        times, wait_s = self._times[frame.camera], self._survey.settings.depth_wait_s
+        if times.no_depth_s is None or frame.time_s < times.no_depth_s - wait_s:
+            times.no_depth_s = frame.time_s
+        if frame.time_s - times.no_depth_s >= wait_s:
+            await self._consider(frame)
+
+    async def _consider(self, frame: Frame) -> None:
+        times, settings = self._times[frame.camera], self._survey.settings
+        if abs(frame.time_s - times.keyframe_s) < settings.keyframe_s:
+            return
+        if (shot := await self._shots.load(frame)) is None:
+            return
+        placement = shot.frame.placement if frame.intrinsics else None
+        if placement is None and frame.intrinsics and self._expects_pose(frame, times):
+            return
+        times.keyframe_s = frame.time_s
+        keyframe = Keyframe(
+            frame.camera,
+            shot.frame.time_s,
+            shot.image,
+            frame.intrinsics,
+            placement and placement.world,
+            shot.world_from_camera if placement else None,
+            shot.depth,
+            frame.baseline_m,
+            on_board=placement is not None and (frame.placement is None or placement.world == WORLD),
+        )
+        async with self._busy:
+            await asyncio.to_thread(self._survey.see, keyframe)
+            unsaved = self._archive.unsaved()
+            if abs(frame.time_s - self._saved_s) < settings.write_every_s:
+                unsaved = [surface for surface in unsaved if not surface.id]
+            elif unsaved:
+                self._saved_s = frame.time_s
+            await self._archive.save(unsaved)
+        self._stirred.set()
+
+    def _expects_pose(self, frame: Frame, times: _Times) -> bool:
+        """A calibrated camera starts no unposed mosaic while its pose is merely lost, or about to be found."""
+        if times.no_pose_s is None:
+            times.no_pose_s = frame.time_s
+        had_one = any(surface.world and surface.camera == frame.camera for surface in self._survey.surfaces)
+        return had_one or abs(frame.time_s - times.no_pose_s) < self._survey.settings.pose_wait_s
+
+    async def _save_in_pauses(self) -> None:
+        while True:
+            await self._stirred.wait()
+            self._stirred.clear()
+            await asyncio.sleep(_PAUSE_S)
+            if not self._stirred.is_set():
+                self.background(self.stop(), counts_as_lag=False)

@@ -1,0 +1,122 @@
+"""Keeps a survey's planes and the memory's `plane` and `mosaic` documents in step."""
+
+import asyncio
+from contextlib import suppress
+from datetime import UTC, datetime
+
+import numpy as np
+
+from activemem import Blob, Conflict, Memory, Mosaic, NotFound, Plane, new_id, stable_id
+from activemem_agents.mosaicing.canvas import Canvas, Packed
+from activemem_agents.mosaicing.surfaces import Extent, Surface
+from activemem_agents.mosaicing.survey import Survey
+
+_BLANK_PX_PER_M = 500.0
+
+
+def _extent_of(plane: Plane) -> Extent | None:
+    if plane.world_from_plane is None or len(plane.outline) < 6 or len(plane.outline) % 2:
+        return None
+    return Extent(np.reshape(plane.world_from_plane, (4, 4)), np.reshape(plane.outline, (-1, 2)))
+
+
+class Archive:
+    def __init__(self, memory: Memory, survey: Survey) -> None:
+        self._memory, self._survey = memory, survey
+        self._told: dict[str, Extent | None] = {}
+        """For each stored plane, its extent as the memory has it."""
+
+    def _surface(self, id: str) -> Surface | None:
+        return next((surface for surface in self._survey.surfaces if surface.id == id), None)
+
+    async def note(self, plane: Plane) -> None:
+        """A plane from an earlier run or another writer is taken up; of a known one, only the name matters."""
+        settings = self._survey.settings
+        if (surface := self._surface(plane.id)) is None:
+            if plane.id in self._told or len(self._survey.surfaces) >= settings.most_planes:
+                return
+            extent = _extent_of(plane)
+            if plane.world and extent is None:
+                return
+            blank = Canvas(np.diag([_BLANK_PX_PER_M, -_BLANK_PX_PER_M, 1]) if extent else np.eye(3), settings)
+            picture = await self._picture_of(plane) or blank
+            surface = Surface(plane.camera, plane.world, extent, picture, plane.id, sightings=settings.sightings)
+            self._survey.surfaces.append(surface)
+            self._told[plane.id] = _extent_of(plane)
+        surface.named = plane.name is not None
+
+    async def _picture_of(self, plane: Plane) -> Packed | None:
+        with suppress(NotFound):
+            mosaic = await self._memory.get(stable_id("mosaic", plane.id), Mosaic)
+            if mosaic.weights:
+                image, weights = await self._memory.read(mosaic.image), await self._memory.read(mosaic.weights)
+                return Packed(image, weights, np.reshape(mosaic.pixel_from_plane, (3, 3)), mosaic.width, mosaic.height)
+        return None
+
+    async def forget(self, id: str) -> None:
+        """The plane was removed, so its mosaic goes too."""
+        if surface := self._surface(id):
+            self._survey.drop(surface)
+        self._told.pop(id, None)
+        with suppress(NotFound):
+            await self._memory.remove(stable_id("mosaic", id))
+
+    def unsaved(self) -> list[Surface]:
+        survey = self._survey
+        return [
+            s
+            for s in survey.surfaces
+            if (s.has_news(survey.settings) or self._has_moved(s)) and survey.is_established(s)
+        ]
+
+    def _has_moved(self, surface: Surface) -> bool:
+        told = self._told.get(surface.id)
+        return told is not None and surface.extent is not None and surface.extent.departs_from(told)
+
+    async def save(self, surfaces: list[Surface]) -> None:
+        for surface in surfaces:
+            # A user has just renamed or removed the plane. It stays unsaved, and is tried again or dropped.
+            with suppress(Conflict, NotFound):
+                await self._save(surface)
+        while self._survey.absorbed:
+            with suppress(Conflict, NotFound):
+                plane = await self._memory.get(self._survey.absorbed.pop().id, Plane)
+                if plane.name is None:
+                    await self._memory.remove(plane.id, if_revision=plane.revision)
+
+    async def _save(self, surface: Surface) -> None:
+        time = datetime.fromtimestamp(surface.time_s, UTC)
+        stored = await self._memory.get(surface.id, Plane) if surface.id else None
+        plane = stored or Plane(id=new_id(), camera=surface.camera, world=surface.world, time=time)
+        if surface.extent:
+            plane = plane.changed(
+                time=time,
+                world_from_plane=surface.extent.world_from_plane.round(6),
+                outline=surface.extent.outline.astype(float).round(3),
+                area_m2=round(self._survey.area(surface), 3),
+            )
+        async with self._memory.transaction() as transaction:
+            if stored is None:
+                transaction.insert(plane)
+            elif plane != stored:
+                transaction.replace(plane)
+            if stored is None or surface.has_news(self._survey.settings):
+                packed = await asyncio.to_thread(surface.packed)
+                mosaic = Mosaic(
+                    id=stable_id("mosaic", plane.id),
+                    time=time,
+                    derived_from=(plane.id,),
+                    plane=plane.id,
+                    width=packed.width,
+                    height=packed.height,
+                    pixel_from_plane=tuple(packed.pixel_from_plane.flat),
+                    image=Blob.of(packed.image),
+                    weights=Blob.of(packed.weights),
+                )
+                try:
+                    await self._memory.get_xml(mosaic.id)
+                    transaction.replace(mosaic)
+                except NotFound:
+                    transaction.insert(mosaic)
+        surface.id, self._told[plane.id] = plane.id, _extent_of(plane)
+        surface.mark_saved()

@@ -1,0 +1,123 @@
+"""Homographies between pictures of one plane: found from features, then tightened by tracking."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from activemem_agents.vision.geometry import Array
+
+_RATIO = 0.8
+_FEWEST_MATCHES = 15
+
+
+@dataclass(frozen=True)
+class Features:
+    points: Array
+    descriptors: Array
+
+
+def mapped(homography: Array, points: Array) -> Array:
+    lifted = points @ homography[:, :2].T + homography[:, 2]
+    return np.asarray(lifted[..., :2] / lifted[..., 2:])
+
+
+def scaling(factor: float) -> Array:
+    """What `cv2.resize` does to pixel coordinates."""
+    return np.array([[factor, 0, (factor - 1) / 2], [0, factor, (factor - 1) / 2], [0, 0, 1]])
+
+
+def shift(x: float, y: float) -> Array:
+    return np.array([[1, 0, x], [0, 1, y], [0, 0, 1.0]])
+
+
+def shrunk(image: Array, longest_px: float) -> tuple[Array, Array]:
+    """The image, no larger than that, and the homography onto it."""
+    factor = min(longest_px / max(image.shape[:2]), 1)
+    if min(image.shape[:2]) * factor < 1:
+        factor = 1
+    return cv2.resize(image, None, fx=factor, fy=factor, interpolation=cv2.INTER_AREA), scaling(factor)
+
+
+def grey_of(image: Array) -> Array:
+    return image if image.ndim == 2 else cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)
+
+
+def describe(image: Array, *, longest_px: int, most: int, mask: Array | None = None) -> Features:
+    """RootSIFT, in the coordinates of `image`."""
+    small, small_from_image = shrunk(grey_of(image), longest_px)
+    if mask is not None:
+        mask = cv2.resize(mask.astype(np.uint8), small.shape[::-1], interpolation=cv2.INTER_NEAREST)
+    keypoints, descriptors = cv2.SIFT.create(most, contrastThreshold=0.02).detectAndCompute(small, mask)
+    if not keypoints:
+        return Features(np.zeros((0, 2)), np.zeros((0, 128), np.float32))
+    points = mapped(np.linalg.inv(small_from_image), np.array([keypoint.pt for keypoint in keypoints]))
+    return Features(points, np.sqrt(descriptors / np.maximum(descriptors.sum(axis=1, keepdims=True), 1)))
+
+
+def correspond(source: Features, target: Features) -> tuple[Array, Array]:
+    """The points that are each other's clear best match."""
+    if min(len(source.points), len(target.points)) < _FEWEST_MATCHES:
+        return np.zeros((0, 2)), np.zeros((0, 2))
+    likeness = source.descriptors @ target.descriptors.T
+    rows, best = np.arange(len(likeness)), likeness.argmax(axis=1)
+    first = likeness[rows, best]
+    mutual = first >= likeness.max(axis=0)[best]
+    likeness[rows, best] = 0
+    clear = mutual & (1 - first < _RATIO**2 * (1 - likeness.max(axis=1)))
+    return source.points[clear], target.points[best[clear]]
+
+
+def _fit(source: Array, target: Array, tolerance_px: float) -> tuple[Array, Array] | None:
+    """The dominant homography and its inliers, scaled to be positive at them, unless it folds or mirrors them."""
+    if len(source) < _FEWEST_MATCHES:
+        return None
+    homography, inliers = cv2.findHomography(source, target, cv2.USAC_MAGSAC, tolerance_px, maxIters=4000)
+    if homography is None:
+        return None
+    agreed = source[inliers.ravel() > 0]
+    if len(np.unique(agreed.round(), axis=0)) < _FEWEST_MATCHES:
+        return None
+    depths = agreed @ homography[2, :2] + homography[2, 2]
+    homography = homography / np.median(depths)
+    return (homography, agreed) if np.linalg.det(homography) > 0 and depths.min() * depths.max() > 0 else None
+
+
+def find_homography(source: Features, target: Features) -> tuple[Array, int] | None:
+    """`target_from_source` and the number of matches that agree with it."""
+    points, others = correspond(source, target)
+    if not len(points):
+        return None
+    found = _fit(points, others, max(3.0, float(np.ptp(target.points, axis=0).max()) / 300))
+    return (found[0], len(found[1])) if found and len(found[1]) >= 0.2 * len(points) else None
+
+
+def _levelled(grey: Array, mask: Array) -> Array:
+    """Local contrast alone, so that tracking does not depend on exposure. It is flat outside the mask."""
+    values, weight = grey.astype(np.float32), mask.astype(np.float32)
+    support = cv2.blur(weight, (21, 21)) + 1e-3
+    detail = (values - cv2.blur(values * weight, (21, 21)) / support) * weight
+    return np.asarray(np.clip(128 + 40 * detail / (cv2.blur(abs(detail), (21, 21)) / support + 3), 0, 255), np.uint8)
+
+
+def tighten(moving: Array, fixed: Array, shared: Array) -> Array | None:
+    """`fixed_from_moving` for two pictures that nearly coincide where `shared` is true."""
+    first, second = (_levelled(grey_of(image), shared) for image in (fixed, moving))
+    inner = cv2.erode(shared.astype(np.uint8), np.ones((9, 9), np.uint8))
+    corners = cv2.goodFeaturesToTrack(grey_of(fixed), 400, 0.005, max(5, max(shared.shape) / 80), mask=inner)
+    if corners is None or len(corners) < _FEWEST_MATCHES:
+        return None
+    there, found, _ = cv2.calcOpticalFlowPyrLK(first, second, corners, corners.copy(), winSize=(17, 17), maxLevel=3)
+    back, _, _ = cv2.calcOpticalFlowPyrLK(second, first, there, there.copy(), winSize=(17, 17), maxLevel=3)
+    good = (found.ravel() > 0) & (np.linalg.norm(back - corners, axis=2).ravel() < 1)
+    fit = _fit(there[good, 0], corners[good, 0], 1.5)
+    if fit is None or len(fit[1]) < 0.2 * len(corners):
+        return None
+    homography, agreed = fit
+    # A homography from a small patch goes wild beyond it, so that gets only a turn and a shift.
+    if cv2.contourArea(cv2.convexHull(agreed)) > 0.2 * shared.sum():
+        return homography
+    before, after = agreed @ (1, 1j), mapped(homography, agreed) @ (1, 1j)
+    turn = np.exp(1j * np.angle(np.vdot(before - before.mean(), after - after.mean())))
+    move = after.mean() - turn * before.mean()
+    return np.array([[turn.real, -turn.imag, move.real], [turn.imag, turn.real, move.imag], [0, 0, 1]])

@@ -1,0 +1,57 @@
+"""The thresholds of mosaicing."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class MosaicSettings:
+    keyframe_s: float = 0.5
+    """The least time between a camera's keyframes. Less follows fast turns, and costs more."""
+    depth_wait_s: float = 2.0
+    """A camera counts as a plain one after this long without depth. Less mistakes slow depth for none."""
+    pose_wait_s: float = 5.0
+    """A calibrated camera counts as unposed after this long. Less mosaics the search for the board."""
+    write_every_s: float = 10.0
+    """While a mosaic keeps changing. Less shows it sooner, and stores more pictures."""
+    write_share: float = 0.02
+    """How much of a mosaic must be new or sharper to be worth a write. A change in the scene always is."""
+
+    thickness_m: float = 0.012
+    """How far a point may lie from its plane, besides the depth's noise. More lets clutter tilt it."""
+    flat_m: float = 0.028
+    """What rises less than this is part of the mosaic. More takes in books, and smears the feet of objects."""
+    depth_noise: float = 0.004
+    """Of a depth camera, in metres at 1 m. It grows with the square of the distance."""
+    disparity_noise_px: float = 0.3
+    farthest_m: float = 4.0
+    least_view_share: float = 0.03
+    """Of a frame, for a patch. Less finds shelves sooner, and the sides of objects too."""
+    least_area_m2: float = 0.08
+    """Of a sub-scene. Less makes one of each box's lid."""
+    planes_per_view: int = 4
+    same_angle_deg: float = 12.0
+    same_height_m: float = 0.03
+    """A patch within this angle and height of a plane is that plane. More forgives poses, and joins close levels."""
+    same_gap_m: float = 0.1
+    """Level patches further apart than this are separate sub-scenes, as two desks are."""
+    sightings: int = 3
+    """The keyframes that must show a plane before it is stored. Fewer store passing things."""
+
+    largest_correction: float = 0.08
+    """How far tracking may move a view, as a share of its width. More forgives poses, and accepts false matches."""
+    change_levels: float = 22.0
+    """Of 255: a difference that is neither noise nor exposure. Less follows faint changes, and shadows."""
+    change_s: float = 2.0
+    """How long a difference must hold still to replace what was there. Less lets a resting hand in."""
+    sharper: float = 1.2
+    """How much better a view must be to replace one that agrees with it. Less rewrites a still scene."""
+
+    oversampling: float = 1.5
+    """A mosaic's pixels for each of the camera's. More keeps small print through the warp, and costs its square."""
+    most_pixels: int = 2_500_000
+    """Of a mosaic. A larger plane is kept more coarsely."""
+    most_open: int = 6
+    """Mosaics that are held decoded; the others are held as JPEG."""
+    most_planes: int = 128
+    most_unposed_planes: int = 8
+    """For each camera without a pose, where every new direction of view could start one."""

@@ -1,0 +1,123 @@
+"""What is known of one plane: where it lies, how far it reaches, and its mosaic."""
+
+from dataclasses import dataclass, field
+
+import cv2
+import numpy as np
+
+from activemem_agents.mosaicing.canvas import Canvas, Packed
+from activemem_agents.mosaicing.decomposition import Eye, Patch
+from activemem_agents.mosaicing.registration import Features
+from activemem_agents.mosaicing.settings import MosaicSettings
+from activemem_agents.vision.geometry import Array, invert, rigid, transform
+
+_LARGE_M2 = 0.25
+_MEMORY = 40.0
+"""The fit weighs about this many views, so that it settles, yet follows poses that drift."""
+
+
+class Extent:
+    """A plane's frame in the world, and a convex outline in that frame."""
+
+    def __init__(self, world_from_plane: Array, outline: Array, views: float = _MEMORY / 2) -> None:
+        self.world_from_plane, self.outline = world_from_plane, outline.astype(np.float32)
+        self._moments = views * _moments(self._corners())
+
+    @classmethod
+    def of(cls, patch: Patch, eye: Eye) -> "Extent":
+        """Its x runs to the eye's right, so that the mosaic is upright for whoever first saw it."""
+        z, centre = patch.normal, patch.points.mean(axis=0)
+        right, down = eye.world_from_camera[:3, :2].T
+        x = right - (right @ z) * z if abs(right @ z) < 0.9 else np.cross(z, down)
+        x /= np.linalg.norm(x)
+        frame = rigid(np.column_stack([x, np.cross(z, x), z]), centre)
+        return cls(frame, _hull(transform(invert(frame), patch.points)[:, :2]), views=0)
+
+    def _corners(self) -> Array:
+        return transform(self.world_from_plane, np.pad(self.outline, ((0, 0), (0, 1))))
+
+    def holds(self, patch: Patch, settings: MosaicSettings) -> bool:
+        if patch.normal @ self.world_from_plane[:3, 2] < np.cos(np.radians(settings.same_angle_deg)):
+            return False
+        points = transform(invert(self.world_from_plane), patch.points[::4])
+        inside = np.array([cv2.pointPolygonTest(self.outline, (x, y), True) for x, y, _ in points.tolist()])
+        close = inside > -settings.same_gap_m
+        if not close.any() and cv2.intersectConvexConvex(self.outline, _hull(points[:, :2]))[0] <= 0:
+            return False
+        # Heights are compared where the two meet, since a small tilt adds up far from there.
+        height = abs(np.median(points[close if close.any() else slice(None), 2]))
+        # Nothing as large as the plane itself hovers just over it: there the pose is at fault.
+        covers = cv2.intersectConvexConvex(self.outline, _hull(points[:, :2]))[0] > _LARGE_M2
+        return bool(height < settings.same_height_m * (2 if covers else 1))
+
+    def take_in(self, patch: Patch) -> None:
+        """Refit, turning and lifting the frame as little as possible, so that the mosaic stays in its place."""
+        self._moments = self._moments * (1 - 1 / _MEMORY) + _moments(patch.points)
+        mean = self._moments[3, :3] / self._moments[3, 3]
+        normal = np.linalg.eigh(self._moments[:3, :3] / self._moments[3, 3] - np.outer(mean, mean))[1][:, 0]
+        x, _, z, origin = self.world_from_plane[:3].T
+        z = normal if normal @ z > 0 else -normal
+        x = x - (x @ z) * z
+        x /= np.linalg.norm(x)
+        self.world_from_plane = rigid(np.column_stack([x, np.cross(z, x), z]), origin - ((origin - mean) @ z) * z)
+        self._reach(patch.points)
+
+    def _reach(self, points: Array) -> None:
+        self.outline = _hull(np.vstack([self.outline, transform(invert(self.world_from_plane), points)[:, :2]]))
+
+    def absorb(self, other: "Extent") -> None:
+        self._reach(other._corners())
+
+    def departs_from(self, other: "Extent") -> bool:
+        """Whether the difference is worth telling."""
+        lifted = abs(transform(invert(other.world_from_plane), self._corners())[:, 2]).max()
+        return bool(lifted > 0.01 or cv2.contourArea(self.outline) > 1.05 * cv2.contourArea(other.outline))
+
+
+def _moments(points: Array) -> Array:
+    lifted = np.pad(points, ((0, 0), (0, 1)), constant_values=1)
+    return np.asarray(lifted.T @ lifted / len(points))
+
+
+def _hull(points: Array) -> Array:
+    """Within a centimetre, which keeps the corners few."""
+    return np.asarray(cv2.approxPolyDP(cv2.convexHull(points.astype(np.float32)), 0.01, True)).reshape(-1, 2)
+
+
+@dataclass(eq=False)
+class Surface:
+    """`extent` and `world` are None for a plane seen without a pose. An `id` is given when it is first stored."""
+
+    camera: str
+    world: str | None
+    extent: Extent | None
+    picture: Canvas | Packed
+    id: str = ""
+    named: bool = False
+    sightings: int = 0
+    keyframe: int = 0
+    """The number of the last keyframe that showed it."""
+    time_s: float = 0.0
+    unsaved: bool = False
+    """Whether its mosaic had news when it was packed."""
+    features: Features | None = field(default=None, repr=False)
+    """In the plane's coordinates, by which it is found again without a pose."""
+
+    def canvas(self, settings: MosaicSettings) -> Canvas:
+        if isinstance(self.picture, Packed):
+            self.picture = Canvas.unpack(self.picture, settings)
+        return self.picture
+
+    def has_news(self, settings: MosaicSettings) -> bool:
+        return self.unsaved or (isinstance(self.picture, Canvas) and self.picture.news >= settings.write_share)
+
+    def packed(self) -> Packed:
+        return self.picture.pack() if isinstance(self.picture, Canvas) else self.picture
+
+    def close(self, settings: MosaicSettings) -> None:
+        self.unsaved, self.picture = self.has_news(settings), self.packed()
+
+    def mark_saved(self) -> None:
+        self.unsaved = False
+        if isinstance(self.picture, Canvas):
+            self.picture.news = 0
