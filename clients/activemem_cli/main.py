@@ -16,7 +16,21 @@ from activemem_schemas.errors import ActiveMemError
 
 _PANELS = {
     "Run": ["demo", "up", "serve", "agent", "camera", "console", "status"],
-    "Teach and ask": ["teach", "where", "episodes", "changes", "objects", "place", "context", "recognize", "forget"],
+    "Teach and ask": [
+        "teach",
+        "where",
+        "episodes",
+        "changes",
+        "objects",
+        "place",
+        "context",
+        "recognize",
+        "identify",
+        "views",
+        "correct",
+        "rename",
+        "forget",
+    ],
     "Documents": ["put", "get", "rm", "find", "query", "watch", "schema", "policy"],
     "Other laptops": ["invite", "join", "clients", "revoke", "env"],
     "Care of data": ["backup", "restore", "export", "import", "check"],

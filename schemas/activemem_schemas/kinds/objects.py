@@ -1,20 +1,30 @@
 """What the memory has been taught."""
 
+from typing import Literal
+
 from activemem_schemas.document import Document
-from activemem_schemas.element import Blob
-from activemem_schemas.fields import Box, Label
+from activemem_schemas.element import Blob, Element
+from activemem_schemas.fields import Box, Label, Vector2
 from activemem_schemas.kinds.cameras import Intrinsics, Placement
 
 
 class View(Document, layer="pictorial"):
-    """A picture that teaches an object. Without a box, the object fills it."""
+    """A picture that teaches an object. Without a box, the object is what stands out from the picture's rim."""
 
     label: Label
     box: Box | None = None
+    origin: Literal["user", "track"] = "user"
+    """`track` if the learning agent took it from a track that geometry confirmed."""
+    viewpoint: Vector2 | None = None
+    """Where the camera stood round the object, as azimuth and elevation in degrees, for active recognition."""
     image: Blob
     depth: Blob | None = None
     intrinsics: Intrinsics | None = None
     placement: Placement | None = None
+
+
+class Learned(Element):
+    view: str
 
 
 class ObjectModel(Document, layer="feature"):
@@ -22,21 +32,28 @@ class ObjectModel(Document, layer="feature"):
 
     label: Label
     embedding: str
+    stage: Literal["quick", "consolidated"] = "quick"
+    threshold: float | None = None
+    """The similarity below which a thing is unknown."""
+    basis: str = ""
+    """A digest of the views and corrections that it was made from."""
     features: Blob
+    learned: list[Learned] = []
 
 
-class Correction(Document, layer="episodic"):
-    """The user says that what a picture shows is not this object. Without a box, the mistaken thing fills it."""
+class Correction(Document, layer="pictorial"):
+    """The thing in this picture is not the object `label`. It is `actual`, if that is given."""
 
     label: Label
-    anchor: str | None = None
-    actual: Label | None = None
     box: Box | None = None
+    anchor: str | None = None
+    """The anchor that was mistaken, which anchoring then withdraws."""
+    actual: Label | None = None
     image: Blob
 
 
 class Rename(Document, layer="episodic"):
-    """The user gives the object that was called `old` a new label."""
+    """The object `old` is called `label` from now on. If that name is taken, the two become one."""
 
     label: Label
     old: Label

@@ -1,0 +1,1 @@
+"""Views become object models: at once, and then more thoroughly."""

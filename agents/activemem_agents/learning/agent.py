@@ -1,0 +1,148 @@
+"""Keeps one model for each label in step with its views and corrections."""
+
+import asyncio
+from collections import deque
+from contextlib import suppress
+
+from activemem import (
+    Agent,
+    Conflict,
+    Event,
+    Frame,
+    Hypothesis,
+    NotFound,
+    ObjectModel,
+    View,
+    every,
+    literal,
+    on,
+    stable_id,
+)
+from activemem_agents.learning import teacher
+from activemem_agents.learning.shelf import Shelf
+from activemem_agents.vision.appearance import describe
+from activemem_agents.vision.geometry import matrix_of
+from activemem_agents.vision.shots import Shots
+from activemem_schemas.kinds.objects import Correction, Rename
+
+_DEPTH_FRAMES = 64
+_SAME_THING = 0.9
+"""An added view this similar to a correction showed the mistaken thing."""
+
+
+class Learning(Agent):
+    async def start(self) -> None:
+        self._shelf = Shelf(self.memory)
+        self._teacher = teacher.Teacher()
+        self._shots = await Shots.open(self)
+        self._depth_frames: deque[Frame] = deque(maxlen=_DEPTH_FRAMES)
+        self._lessons: set[str] = set()
+        self._renamed: set[str] = set()
+        self._synced = False
+        self.background(self._warm_up(), counts_as_lag=False)
+
+    async def _warm_up(self) -> None:
+        await self._shelf.learner()
+
+    @on("/view | /correction | /object-model | /lesson", snapshot=True)
+    async def changed(self, event: Event) -> None:
+        if event.action == "synced":
+            self._synced = True
+        elif event.gone:
+            self._lessons.discard(event.id)
+            self._shelf.drop(event.id, event.revision)
+        elif event.kind == "lesson":
+            self._lessons.add(event.id)
+        elif event.kind != ObjectModel.KIND:
+            self._shelf.add(event.document)
+        elif self._synced:
+            return
+        else:
+            await self._shelf.adopt(event.read(ObjectModel))
+        if self._synced:
+            self.background(self._shelf.catch_up())
+
+    @every(30)
+    async def retry(self) -> None:
+        """For work that failed, as when the model could not be fetched."""
+        if self._shelf.behind:
+            self.background(self._shelf.catch_up())
+
+    @on("/rename | /correction", resume=True)
+    async def requested(self, event: Event) -> None:
+        if event.action == "insert" and event.kind == Rename.KIND:
+            await self._rename(event.read(Rename), event)
+        elif event.action == "insert":
+            await self._correct(event.read(Correction))
+
+    async def _rename(self, rename: Rename, event: Event) -> None:
+        named = f"@label={literal(rename.old)}"
+        while True:
+            found = [*await self.memory.find(View, named), *await self.memory.find(Correction, named)]
+            # What was taught under the old name after the request is a new object.
+            older = [
+                each for each in found if (each.revision or 0) < (rename.revision or 0) or each.id in self._renamed
+            ]
+            try:
+                async with self.memory.transaction(completes=event) as transaction:
+                    for each in older:
+                        if isinstance(each, Correction) and each.actual == rename.label:
+                            transaction.remove(each.id)
+                        else:
+                            transaction.replace(each.changed(label=rename.label))
+            except (Conflict, NotFound) as refused:
+                if refused.problem.code not in ("stale", "not-found"):
+                    raise
+            else:
+                self._renamed.update(each.id for each in older)
+                return
+
+    async def _correct(self, correction: Correction) -> None:
+        if correction.actual:
+            view = View(label=correction.actual, image=correction.image, box=correction.box)
+            with suppress(Conflict):
+                await self.memory.insert(view.changed(id=stable_id("view", correction.id)))
+        learner = await self._shelf.learner()
+        wrong = await asyncio.to_thread(learner.example, await self._shelf.picture(correction))
+        views = await self.memory.find(View, f"@label={literal(correction.label)}")
+        likeness = {
+            view.id: (await asyncio.to_thread(learner.example, await self._shelf.picture(view))).descriptor
+            @ wrong.descriptor
+            for view in views
+        }
+        taught = max((likeness[view.id] for view in views if view.origin == "user"), default=0)
+        for view in views:
+            if view.origin == "track" and likeness[view.id] > min(taught, _SAME_THING):
+                await self.memory.remove(view.id)
+
+    @on("/frame[depth and intrinsics] | /hypothesis[@track and @state='visible' and @score >= 0.5 and intrinsics]")
+    async def tracked(self, event: Event) -> None:
+        if event.gone:
+            return
+        if event.kind == Frame.KIND:
+            self._depth_frames.append(event.read(Frame))
+            return
+        seen = event.read(Hypothesis)
+        frame = next((frame for frame in reversed(self._depth_frames) if frame.id == seen.frame), None)
+        if frame and seen.track and seen.track not in self._lessons and self._teacher.is_due(seen.track, seen.time_s):
+            with suppress(NotFound, Conflict):  # the frame has expired, or the object is being forgotten
+                await self._learn_from_track(seen, seen.track, frame)
+
+    async def _learn_from_track(self, seen: Hypothesis, track: str, frame: Frame) -> None:
+        views = [each for each in self._shelf.material(seen.label) if isinstance(each, View)]
+        taught = [view for view in views if view.origin == "user"]
+        if not taught or len(views) - len(taught) >= teacher.SETTINGS.most_views:
+            return
+        frame = await self._shots.posed(frame)
+        if frame.id != seen.frame or not (frame.depth and frame.intrinsics and frame.placement):
+            return
+        depth_m = await self.memory.read_depth(frame.depth)
+        if not self._teacher.confirms(track, seen.box, depth_m, frame.intrinsics, matrix_of(frame.placement)):
+            return
+        learner, image = await self._shelf.learner(), await self.memory.read_image(frame.image)
+        appearance = await asyncio.to_thread(describe, learner.embedding, image, seen.box)
+        examples = [await asyncio.to_thread(learner.example, await self._shelf.picture(view)) for view in taught[:24]]
+        prior = [example.descriptor for example in examples]
+        if self._teacher.is_worth_learning(seen.label, appearance.descriptor, self._shelf.gallery(), prior):
+            view = View(label=seen.label, origin="track", box=appearance.extent, image=frame.image, time=frame.time)
+            await self.memory.insert(view, derived_from=[each.id for each in taught])

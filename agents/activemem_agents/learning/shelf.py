@@ -1,0 +1,208 @@
+"""The learning agent's copy of the views, corrections and models, and the work that brings the models up to date."""
+
+import asyncio
+import hashlib
+import logging
+import os
+import sys
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import Literal
+
+from activemem import Blob, Conflict, InputError, Memory, NotFound, ObjectModel, View, stable_id
+from activemem_agents.learning.consolidation import calibrated
+from activemem_agents.learning.learner import Learner, Picture
+from activemem_agents.learning.quick import extended
+from activemem_agents.vision.embedding import load_embedding
+from activemem_agents.vision.models import Gallery, Model
+from activemem_schemas.kinds.objects import Correction, Learned
+
+Material = View | Correction
+_RIVALS = 4
+
+log = logging.getLogger(__name__)
+
+
+def _basis(material: Sequence[Material]) -> str:
+    described = "\n".join(f"{each.id} {each.image.sha256} {each.box}" for each in material)
+    return hashlib.sha256(described.encode()).hexdigest()[:16]
+
+
+def _yield_to_recognition() -> None:
+    if sys.platform == "linux":  # elsewhere this would slow the whole process, not just this thread
+        os.nice(5)
+
+
+_SLOW_LANE = ThreadPoolExecutor(1, "consolidation", initializer=_yield_to_recognition)
+
+
+class Shelf:
+    """A model is a function of its label's material, so after a crash the memory alone says what is left to do."""
+
+    def __init__(self, memory: Memory) -> None:
+        self._memory = memory
+        self._material: dict[str, Material] = {}
+        self._models: dict[str, tuple[ObjectModel, Model]] = {}
+        self._stale: dict[str, None] = {}
+        self._learner: Learner | None = None
+        self._quick, self._slow, self._writing = asyncio.Lock(), asyncio.Lock(), asyncio.Lock()
+
+    @property
+    def behind(self) -> bool:
+        return bool(self._stale) or any(document.stage == "quick" for document, _ in self._models.values())
+
+    def material(self, label: str) -> list[Material]:
+        """In an order that does not depend on ids or on the order of arrival."""
+        found = (each for each in self._material.values() if each.label == label)
+        return sorted(found, key=lambda each: (each.image.sha256, each.box or (), each.id))
+
+    def gallery(self) -> Gallery:
+        return Gallery({label: model for label, (_, model) in self._models.items()})
+
+    def add(self, material: Material) -> None:
+        if earlier := self._material.get(material.id):
+            self._stale[earlier.label] = None
+        self._material[material.id] = material
+        self._stale[material.label] = None
+
+    async def adopt(self, document: ObjectModel) -> None:
+        """Take over a model that was stored before this start."""
+        self._stale[document.label] = None
+        with suppress(InputError, NotFound):
+            self._models[document.label] = document, Model.from_bytes(await self._memory.read(document.features))
+
+    def drop(self, id: str, revision: int | None) -> None:
+        if material := self._material.pop(id, None):
+            self._stale[material.label] = None
+            self._learner = None  # its caches hold the picture
+        for label, (document, _) in list(self._models.items()):
+            if document.id == id and (document.revision or 0) < (revision or 0):
+                del self._models[label]
+                self._stale[label] = None
+
+    async def learner(self) -> Learner:
+        learner = self._learner = self._learner or Learner(await asyncio.to_thread(load_embedding))
+        return learner
+
+    async def picture(self, material: Material) -> Picture:
+        by_user = not isinstance(material, View) or material.origin == "user"
+        return Picture(await self._memory.read(material.image), material.box, by_user)
+
+    async def catch_up(self) -> None:
+        """Quick models first. They have a lane of their own, so a new view never waits for a consolidation."""
+        async with self._quick:
+            while self._stale:
+                learner = await self.learner()
+                label = next(iter(self._stale))
+                del self._stale[label]
+                try:
+                    await self._learn_quickly(learner, label)
+                except (Conflict, NotFound):  # something was removed meanwhile, and that event follows
+                    continue
+                except BaseException:
+                    self._stale[label] = None
+                    raise
+        async with self._slow:
+            for label in list(self._models):
+                with suppress(Conflict, NotFound):
+                    await self._consolidate(label)
+            await self._calibrate()
+
+    async def _learn_quickly(self, learner: Learner, label: str) -> None:
+        for each in self.material(label):
+            # An added view is only as good as the views that vouched for it.
+            if (
+                isinstance(each, View)
+                and each.origin == "track"
+                and not self._material.keys() >= set(each.derived_from)
+            ):
+                with suppress(NotFound):
+                    await self._memory.remove(each.id)
+                self._material.pop(each.id, None)
+        material = self.material(label)
+        if not any(isinstance(each, View) for each in material):
+            async with self._writing:
+                if gone := self._models.pop(label, None):
+                    await self._memory.remove(gone[0].id)
+            return
+        start, new = None, material
+        if (current := self._models.get(label)) and current[0].embedding == learner.embedding.name:
+            learned = {each.view for each in current[0].learned}
+            added = [each for each in material if isinstance(each, View) and each.id not in learned]
+            if current[0].basis == _basis([each for each in material if each not in added]):
+                start, new = current[1], list(added)
+        if not new or not await self._all_usable(learner, new):
+            return
+        model = await self._make(learner.quick, new, None)
+        await self._store(label, extended(start, model) if start else model, learner, material, "quick")
+
+    async def _all_usable(self, learner: Learner, material: Sequence[Material]) -> bool:
+        """One that is not is set aside, and its label is taken up again without it."""
+        for each in material:
+            try:
+                await asyncio.to_thread(learner.example, await self.picture(each))
+            except InputError as error:
+                log.error("cannot learn from the %s %s of %r: %s", each.KIND, each.id, each.label, error)
+                self.drop(each.id, None)
+                return False
+        return True
+
+    async def _consolidate(self, label: str) -> None:
+        material, current = self.material(label), self._models.get(label)
+        if current and current[0].stage == "quick" and current[0].basis == _basis(material):
+            learner = await self.learner()
+            model = await self._make(learner.consolidated, material, _SLOW_LANE)
+            await self._store(label, self._calibrated(label, model, self.gallery()), learner, material, "consolidated")
+
+    async def _calibrate(self) -> None:
+        """Objects that come and go move the thresholds of those that they resemble."""
+        if self.behind:
+            return
+        gallery = self.gallery()
+        for label, (document, model) in list(self._models.items()):
+            again = await asyncio.to_thread(self._calibrated, label, model, gallery)
+            if again.threshold != model.threshold and _basis(material := self.material(label)) == document.basis:
+                with suppress(Conflict, NotFound):
+                    await self._store(label, again, await self.learner(), material, "consolidated")
+
+    def _calibrated(self, label: str, model: Model, gallery: Gallery) -> Model:
+        near = gallery.nearest(model.centre, _RIVALS + 1) if gallery.models else []
+        return calibrated(model, [gallery.models[index] for index in near if gallery.labels[index] != label])
+
+    async def _make(
+        self,
+        make: Callable[[list[Picture], list[Picture]], Model],
+        material: Sequence[Material],
+        lane: ThreadPoolExecutor | None,
+    ) -> Model:
+        views = [await self.picture(each) for each in material if isinstance(each, View)]
+        corrections = [await self.picture(each) for each in material if isinstance(each, Correction)]
+        return await asyncio.get_running_loop().run_in_executor(lane, make, views, corrections)
+
+    async def _store(
+        self,
+        label: str,
+        model: Model,
+        learner: Learner,
+        material: Sequence[Material],
+        stage: Literal["quick", "consolidated"],
+    ) -> None:
+        features = model.to_bytes()
+        document = ObjectModel(
+            id=stable_id("object-model", label),
+            label=label,
+            embedding=learner.embedding.name,
+            stage=stage,
+            threshold=model.threshold,
+            basis=_basis(material),
+            features=Blob.of(features),
+            learned=[Learned(view=each.id) for each in material if isinstance(each, View)],
+            derived_from=tuple(each.id for each in material),
+        )
+        async with self._writing:
+            # A quick model is worth having even if more views have come; a slow one must not undo a newer quick one.
+            if stage == "quick" or document.basis == _basis(self.material(label)):
+                written = await self._memory.put(document)
+                stored = document.changed(revision=written.revision, features=Blob(sha256=document.features.sha256))
+                self._models[label] = stored, Model.from_bytes(features)

@@ -1,0 +1,1 @@
+"""Finds taught objects in keyframes."""

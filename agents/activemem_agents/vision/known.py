@@ -1,0 +1,51 @@
+"""The object models in the memory, kept ready for searching."""
+
+import asyncio
+import logging
+
+from activemem import Event, Memory, NotFound, ObjectModel
+from activemem_agents.vision.embedding import Embedding, load_embedding
+from activemem_agents.vision.models import Gallery, Model
+
+log = logging.getLogger(__name__)
+
+
+class KnownObjects:
+    """Feed it the events of `/object-model`, or the documents themselves."""
+
+    def __init__(self, memory: Memory) -> None:
+        self._memory = memory
+        self._models: dict[str, tuple[ObjectModel, Model]] = {}
+        self._gallery: Gallery | None = None
+
+    def __bool__(self) -> bool:
+        return bool(self._models)
+
+    async def follow(self, event: Event) -> None:
+        if event.gone:
+            if self._models.pop(event.id, None):
+                self._gallery = None
+        elif event.action != "synced":
+            await self.add(event.read(ObjectModel))
+
+    async def add(self, document: ObjectModel) -> None:
+        try:
+            model = Model.from_bytes(await self._memory.read(document.features))
+        except NotFound:  # it has been replaced or erased since, and that event follows
+            return
+        self._models[document.id], self._gallery = (document, model), None
+
+    def id_of(self, label: str) -> str:
+        return next(id for id, (document, _) in self._models.items() if document.label == label)
+
+    async def ready(self) -> tuple[Embedding, Gallery]:
+        """This machine's embedding, and the models that were made with it."""
+        embedding = await asyncio.to_thread(load_embedding)
+        if self._gallery is None:
+            usable = {each.label: model for each, model in self._models.values() if each.embedding == embedding.name}
+            if len(usable) < len(self._models):
+                log.warning(
+                    "%d objects were learned with another embedding, and are left out", len(self._models) - len(usable)
+                )
+            self._gallery = Gallery(usable)
+        return embedding, self._gallery

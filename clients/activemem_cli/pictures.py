@@ -1,0 +1,105 @@
+"""What the commands that teach and recognise share: finding pictures, preparing them, and waiting for learning."""
+
+import asyncio
+import re
+from collections.abc import Awaitable, Callable, Iterable
+from difflib import get_close_matches
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from activemem import ActiveMemError, Blob, InputError, Memory, ObjectModel, View, literal
+
+if TYPE_CHECKING:
+    from activemem_agents.vision.geometry import Array, Box
+
+PICTURE_ENDINGS = {".avif", ".bmp", ".gif", ".heic", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
+_LONGEST_SIDE_PX = 1280
+_OBJECT_PX = 160
+_POLL_S = 0.05
+
+
+def pictures_in(paths: Iterable[str]) -> list[str]:
+    """Files as they were given; for a folder, the pictures in it, with numbers in their names in counting order."""
+
+    def counting(path: Path) -> list[str]:
+        return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", path.name.lower())]
+
+    found = []
+    for given in paths:
+        if not Path(given).is_dir():
+            found.append(given)
+            continue
+        inside = [p for p in Path(given).iterdir() if p.suffix.lower() in PICTURE_ENDINGS and p.name[0] != "."]
+        if not inside:
+            raise InputError(f"the folder {given} holds no pictures")
+        found += [str(path) for path in sorted(inside, key=counting)]
+    return found
+
+
+def stored(image: "Array", box: "Box | None", name: str) -> "tuple[Blob, Box | None]":
+    """A picture at a size worth keeping, with its box checked and scaled to match."""
+    import cv2
+
+    from activemem.pictures import encode_image
+    from activemem_agents.learning.learner import LEAST_SIDE_PX
+    from activemem_agents.vision.crops import area, full_box, intersection
+
+    height, width = image.shape[:2]
+    inside = intersection(box or full_box(image), full_box(image))
+    if box and area(inside) < 0.8 * area(box):
+        spelled = ",".join(f"{value:g}" for value in box)
+        raise InputError(f"the box {spelled} lies outside {name}, which is {width}x{height}; a box is x,y,w,h")
+    if min(inside[2:]) < LEAST_SIDE_PX:
+        raise InputError(f"the object in {name} is too small to learn: it needs {LEAST_SIDE_PX} pixels each way")
+    scale = min(1, max(_LONGEST_SIDE_PX / max(width, height), _OBJECT_PX / min(inside[2:])))
+    if scale < 1:
+        image = cv2.resize(image, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
+    x, y, w, h = (round(value * scale, 1) for value in inside)
+    return encode_image(image, quality=95), (x, y, w, h) if box else None
+
+
+async def views_of(memory: Memory, label: str) -> list[View]:
+    """Raises, with the labels that are near, if there are none."""
+    if views := await memory.find(View, f"@label={literal(label)}"):
+        return views
+    near = get_close_matches(label, [model.label for model in await memory.find(ObjectModel)])
+    raise InputError(f"nothing has been taught as {label!r}" + (f"; did you mean {near[0]!r}?" if near else ""))
+
+
+async def learned(memory: Memory, label: str, holds: Callable[[ObjectModel | None], bool]) -> None:
+    """Wait until the label's model is as `holds` wants it."""
+
+    async def done() -> bool:
+        return holds(next(iter(await memory.find(ObjectModel, f"@label={literal(label)}")), None))
+
+    await wait_for_learning(memory, done)
+
+
+async def wait_for_learning(memory: Memory, done: Callable[[], Awaitable[bool]]) -> None:
+    """For as long as the learning agent has work to do; if it then has not done this, say why."""
+    while True:
+        agents = [agent for agent in (await memory.status()).agents if agent.name == "learning"]
+        if await done():
+            return
+        if not agents:
+            raise ActiveMemError(
+                "that is stored, but takes effect only once the learning agent runs: `activemem agent learning`"
+            )
+        if idle := [agent for agent in agents if agent.caught_up]:
+            await asyncio.sleep(1)  # its heartbeat may still be on the way with the error
+            latest = next((a for a in (await memory.status()).agents if a.instance == idle[0].instance), idle[0])
+            if latest.caught_up and not await done():
+                reason = (latest.last_error or "see its log").split(": ", 1)[-1]
+                raise ActiveMemError(f"that is stored, but the learning agent could not use it yet: {reason}")
+        elif all(agent.state == "missing" for agent in agents) and not await _comes_back(memory):
+            raise ActiveMemError("that is stored, but the learning agent has stopped; `activemem status` says more")
+        await asyncio.sleep(_POLL_S)
+
+
+async def _comes_back(memory: Memory) -> bool:
+    """An agent that `up` expects is missing while it starts or restarts."""
+    for _ in range(60):
+        await asyncio.sleep(1)
+        if any(agent.name == "learning" and agent.state != "missing" for agent in (await memory.status()).agents):
+            return True
+    return False
