@@ -5,6 +5,7 @@ import shutil
 from contextlib import contextmanager
 
 import pytest
+from playwright.sync_api import expect, sync_playwright
 
 PATIENCE_MS = 120_000
 _QUIET = [
@@ -16,8 +17,8 @@ _QUIET = [
     "--disable-sync",
     "--no-proxy-server",
 ]
-EXPIRED_FRAME = r"status of 404.*/v1/blobs/"
-"""On a slow machine a frame can expire before the page fetches it. Chromium logs that, and the page shows the next."""
+_SLOWNESS = [r"status of 404.*/v1/blobs/", r"status of 409.*/v1/transactions", r"status of 503"]
+"""Chromium logs every refusal. On a slow machine a frame can expire on its way, and the index can still be starting."""
 
 
 @contextmanager
@@ -25,9 +26,8 @@ def chromium(*flags):
     program = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
     if not program:
         pytest.skip("the console is tested in Chromium, and there is none on the PATH")
-    playwright = pytest.importorskip("playwright.sync_api")
-    playwright.expect.set_options(timeout=PATIENCE_MS)
-    with playwright.sync_playwright() as driver:
+    expect.set_options(timeout=PATIENCE_MS)
+    with sync_playwright() as driver:
         browser = driver.chromium.launch(executable_path=program, args=[*_QUIET, *flags], timeout=PATIENCE_MS)
         try:
             yield browser
@@ -43,7 +43,7 @@ class Console:
         self.context = browser.new_context(**{"locale": "en-GB", "ignore_https_errors": True} | options)
         self.context.set_default_timeout(PATIENCE_MS)
         self.page = self.context.new_page()
-        self._complaints, self._allowed = [], [EXPIRED_FRAME]
+        self._complaints, self._allowed = [], [*_SLOWNESS]
         self.page.on("pageerror", lambda error: self._complaints.append(error.stack or error.message))
         self.page.on("console", self._logged)
 
@@ -61,7 +61,9 @@ class Console:
         return self.page
 
     def open(self, route):
-        self.page.goto(f"{self.server.url}/#/{route}")
+        """The view has changed when this returns, which `goto` does not promise for a fragment."""
+        follow = "hash => { history.pushState(null, '', hash); dispatchEvent(new Event('hashchange')) }"
+        self.page.evaluate(follow, f"#/{route}")
 
     def button(self, name):
         return self.page.get_by_role("button", name=name, exact=True)

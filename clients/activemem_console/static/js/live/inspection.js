@@ -1,5 +1,6 @@
 /** Active recognition: the fusion agent says where to look from next, until it is sure. */
 
+import { tolerate } from "../core/api.js";
 import { commit, insert, removing } from "../core/documents.js";
 import { mirror } from "../core/events.js";
 import { isRunning, status } from "../core/session.js";
@@ -12,6 +13,11 @@ import { toast } from "../ui/toast.js";
 const TTL_S = 600;
 
 const candidates = (step) => step.children("candidate").slice(0, 3).map((each) => `${each.text("label")} ${percent(each.number("probability"))}`).join(" · ");
+
+/** Either may be gone already. */
+async function stop(step) {
+  for (const id of [step.text("inspection"), step.id]) await commit(removing(id)).catch(tolerate);
+}
 
 /** Shows the hints for the viewer's camera, and returns the button that asks for them. */
 export function inspection(viewer, signal) {
@@ -27,7 +33,7 @@ export function inspection(viewer, signal) {
     show(viewer.hint, [step?.id, step?.meta("revision")], () => step && [
       icon("eye"),
       h("div", h("strong", step.text("hint")), h(".small", candidates(step))),
-      button("Stop identifying", { symbol: "close", look: "quiet", bare: true, writes: true, onclick: () => commit(removing(step.id), removing(step.text("inspection"))) }),
+      button("Stop identifying", { symbol: "close", look: "quiet", bare: true, writes: true, onclick: () => stop(step) }),
     ]);
   }
 

@@ -1,0 +1,298 @@
+"""Each view in Chromium, against a real server under TLS that holds prepared documents."""
+
+import re
+from datetime import UTC, datetime, timedelta
+
+import pytest
+from playwright.sync_api import expect
+
+from activemem_agents.speech.audio import read_wav
+from activemem_schemas.kinds.anchors import Episode
+from activemem_schemas.kinds.detections import Hypothesis
+from activemem_schemas.kinds.fusion import NextView
+from activemem_schemas.kinds.speech import Transcript, Utterance
+from activemem_schemas.wire import AgentStatus
+from tests import harness
+from tests.console import furniture
+from tests.console.driver import Console, chromium
+from tests.console.furniture import store, stored
+
+HOSTILE = '<img src=x onerror=alert(1)> "o\'neil" a/b?#'
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    with harness.Server(tmp_path_factory.mktemp("server"), tls=True) as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium("--use-fake-device-for-media-stream", "--use-fake-ui-for-media-stream") as launched:
+        yield launched
+
+
+@pytest.fixture(scope="module")
+def shared(browser, server):
+    with Console(browser, server, timezone_id="UTC") as console:
+        console.sign_in()
+        yield console
+
+
+@pytest.fixture
+def console(shared, server):
+    """On an empty memory. Any error that the page logs fails the module."""
+    shared.open("agents")
+    server.empty()
+    return shared
+
+
+def until(console, condition):
+    """Playwright's waits let it handle the page's messages, which a sleep would not."""
+    for _ in range(1200):
+        if result := condition():
+            return result
+        console.page.wait_for_timeout(100)
+    raise AssertionError("it did not happen")
+
+
+def keep_showing(console, make_frame, locator):
+    """A camera's frames reach only those who already listen, so send until one is shown."""
+    until(console, lambda: store(console.server, *make_frame()) or locator.count())
+
+
+def test_empty_views_say_what_to_do_next(console):
+    page = console.page
+    for key, advice in [
+        ("1", "No camera is on"),
+        ("2", "Nothing to ask about yet"),
+        ("3", "No objects yet"),
+        ("4", "No map yet"),
+        ("5", "No documents here"),
+        ("6", "Signed in as owner"),
+    ]:
+        page.keyboard.press(key)
+        expect(page.get_by_text(advice)).to_be_visible()
+
+
+def test_where_answers_with_picture_age_and_spot_and_labels_stay_text(console):
+    store(console.server, *furniture.desk(), *furniture.moved_object(HOSTILE))
+    page = console.page
+    console.ask(f"Where is my {HOSTILE}?")
+    expect(page.get_by_role("heading", name=f"The {HOSTILE} was last seen on the desk.")).to_be_visible()
+    expect(page.get_by_text("1 hour ago")).to_be_visible()
+    expect(page.locator(".answer-picture canvas")).to_be_visible()
+    expect(page.locator(".spot .pin")).to_have_attribute("style", re.compile("left: 80%"))
+    console.ask(f"where was the {HOSTILE} 2 hours ago")
+    expect(page.locator(".spot .pin")).to_have_attribute("style", re.compile("left: 20%"))
+    console.ask("What moved in the last 2 hours?")
+    expect(page.locator(".episode-card")).to_contain_text([HOSTILE])
+    expect(page.locator("main img")).to_have_count(0)
+
+
+def test_the_scrubber_shows_past_moments(console):
+    store(console.server, *furniture.desk(), *furniture.moved_object("cup"))
+    page = console.page
+    console.open("timeline")
+    expect(page.locator(".pin")).to_have_attribute("style", re.compile("left: 80%"))
+    expect(page.locator(".bars span[style*='%']")).to_have_count(2)
+    page.get_by_role("slider", name="Time").fill("350")
+    expect(page.locator(".pin")).to_have_attribute("style", re.compile("left: 20%"))
+    expect(page.locator(".episode .badge")).to_have_text(["appeared"])
+    console.button("Next episode").click()
+    expect(page.locator(".episode .badge")).to_have_text(["moved", "appeared"])
+    page.locator(".episode").first.click()
+    expect(page.get_by_role("dialog").locator("figcaption")).to_have_text(["Before", "After"])
+
+
+def test_a_long_history_is_paged_and_only_rows_in_sight_exist(console):
+    start = datetime.now(UTC) - timedelta(days=1)
+    episodes = [Episode(time=start + timedelta(seconds=n), type="moved", label=f"n{n}", anchor="a") for n in range(250)]
+    store(console.server, *episodes)
+    page = console.page
+    console.open("timeline")
+    expect(page.locator(".episode strong").first).to_have_text("n249")
+
+    def at_the_end():
+        page.locator(".virtual").evaluate("list => { list.scrollTop = list.scrollHeight }")
+        return page.locator(".episode").get_by_text("n0", exact=True).count()
+
+    until(console, at_the_end)
+    assert page.locator(".episode").count() < 40
+
+
+def test_live_draws_boxes_and_hints_and_points_to_what_is_out_of_view(console):
+    hint = NextView(inspection="i", camera="front", state="looking", hint="look from the left", entropy_bits=1, views=1)
+    store(console.server, *furniture.desk(), *furniture.moved_object("cup"), hint)
+    page = console.page
+    console.open("live?find=cup")
+    keep_showing(console, lambda: [furniture.frame("front", x=-1)], page.get_by_text("Look right for the cup"))
+    expect(page.locator(".arrow")).to_be_visible()
+    expect(page.get_by_text("look from the left")).to_be_visible()
+    keep_showing(console, lambda: [furniture.frame("front", x=0.8)], page.get_by_text("The cup was last seen here"))
+
+    def seen():
+        frame = furniture.frame("front", x=0.8)
+        return [frame, Hypothesis(label="cup", camera="front", frame=frame.id, box=(80, 60, 160, 120), score=0.87)]
+
+    keep_showing(console, seen, page.locator(".box.marked[style*='left: 25%']", has_text="87%"))
+
+
+def test_objects_are_corrected_renamed_and_forgotten(console):
+    server, page = console.server, console.page
+    store(server, *furniture.desk(), *furniture.moved_object("cup"))
+    console.ask("cup")
+    console.button("Wrong?").click()
+    page.get_by_label("What is it?").fill("Tea Box")
+    console.button("Correct it").click()
+    until(console, lambda: stored(server, "/correction[@label='cup'][@actual='tea box'][@anchor]"))
+    console.open("objects?label=cup")
+    console.button("Rename").click()
+    page.get_by_label("New name").fill("Mug")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("heading", name="Objects", exact=True)).to_be_visible()
+    assert stored(server, "/rename[@old='cup'][@label='mug']")
+    console.open("objects?label=cup")
+    console.button("Forget").click()
+    console.button("Forget it").click()
+    expect(page.get_by_text("No objects yet")).to_be_visible()
+    assert not stored(server, "/*[@label='cup']")
+
+
+def test_the_scene_and_a_place_can_be_named(console):
+    server, page = console.server, console.page
+    store(server, *furniture.desk())
+    console.open("live")
+    page.get_by_role("textbox", name="Scene").fill("Office desk")
+    page.keyboard.press("Enter")
+    until(console, lambda: stored(server, "/scene-label[@scene='office desk']"))
+    console.open("timeline")
+    console.button("Name this place").click()
+    page.get_by_role("textbox", name="Name").fill("Bench")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("heading", name="bench")).to_be_visible()
+
+
+def test_the_memory_can_be_browsed_watched_and_queried(console):
+    server, page = console.server, console.page
+    store(server, *furniture.moved_object("cup"), furniture.network())
+    console.open("memory?layer=episodic&xpath=/anchor")
+    page.get_by_role("listitem").get_by_role("button").click()
+    expect(page.locator(".lineage strong")).to_have_text(["sighting", "view"])
+    page.locator(".lineage button").last.click()
+    expect(page.locator(".markup")).to_contain_text("<view")
+
+    console.open("memory?tab=watch&xpath=/episode[@type='moved']")
+    expect(page.get_by_text("Nothing yet")).to_be_visible()
+    store(server, *furniture.moved_object("keys"))
+    expect(page.locator(".event")).to_contain_text(["keys · moved"])
+    console.open("memory?tab=watch&xpath=/episode[")
+    expect(page.get_by_role("alert")).to_contain_text("XPath")
+
+    console.open("memory?tab=query")
+    page.get_by_role("textbox", name="XQuery").fill("<b>{count($memory/episode)}</b>")
+    console.button("Run").click()
+    expect(page.locator(".result")).to_have_text("<b>4</b>")
+
+    console.open("memory?tab=context")
+    expect(page.get_by_role("row")).to_have_text(["Sceneabsentpresent", "desk0.2640.736", "computer0.5170.483"])
+
+
+def test_talking_explains_what_to_install_and_obeys_a_transcript(console):
+    server, page = console.server, console.page
+    console.button("Push to talk").click()
+    expect(page.get_by_role("dialog")).to_contain_text('pip install ".[speech]"')
+    page.keyboard.press("Escape")
+
+    # The test plays the agent's part: what Whisper would hear in a fake microphone depends on timing.
+    status = server.http.get("/v1/status").json()
+    status["agents"] = [AgentStatus(name="speech", state="running").model_dump()]
+    with page.route("**/v1/status", lambda route: route.fulfill(json=status)):
+        expect(page.get_by_role("rowheader", name="speech")).to_be_visible()
+        with page.expect_request("**/v1/blobs?*") as upload, page.expect_request("**/v1/transactions") as sent:
+            console.button("Push to talk").press("Enter")  # the recording ends by itself
+    (operation,) = sent.value.post_data_json["operations"]
+    assert "where is my {label}" in [phrase.text for phrase in Utterance.from_xml(operation["xml"]).phrase]
+    assert read_wav(upload.value.post_data_buffer).size
+    store(server, Transcript(utterance=operation["id"], phrase="where is my {label}", label="cup"))
+    expect(page.get_by_role("heading", name="Where is my cup?")).to_be_visible()
+
+
+def test_an_invited_reader_sees_disabled_controls_until_revoked(browser, server):
+    server.empty()
+    store(server, *furniture.moved_object("cup"))
+    code = server.http.post("/v1/invitations", json={"name": "guest", "read_only": True}).json()["code"]
+    with Console(browser, server, viewport={"width": 360, "height": 740}) as guest:
+        page = guest.page
+        page.goto(f"{server.url}/#invite={code}")
+        expect(guest.button("Teach an object")).to_be_disabled()
+        expect(guest.button("Push to talk")).to_be_disabled()
+        assert code not in page.url
+        guest.open("objects?label=cup")
+        expect(guest.button("Forget")).to_be_disabled()
+        assert page.locator("main").evaluate("main => main.scrollWidth <= main.clientWidth")
+        guest.allow("status of 401")
+        server.http.delete("/v1/clients/guest").raise_for_status()
+        expect(page.get_by_role("heading", name="Sign in to activemem")).to_be_visible()
+
+
+NOW = "2030-05-15T14:00:00.000Z"  # a Wednesday
+QUESTIONS = {
+    "Where is my cup?": {"asks": "where", "label": "cup"},
+    "where’s the TEA box": {"asks": "where", "label": "tea box"},  # noqa: RUF001
+    "where did I leave my keys?": {"asks": "where", "label": "keys"},
+    "where is the red cup": {"asks": "where", "label": "red cup"},
+    "where is my left shoe": {"asks": "where", "label": "left shoe"},
+    "left shoe": {"asks": "where", "label": "left shoe"},
+    "where was the cup 10 minutes ago?": {"asks": "where", "label": "cup", "at": "2030-05-15T13:50:00.000Z"},
+    "where was the cup at 9:30": {"asks": "where", "label": "cup", "at": "2030-05-15T09:30:00.000Z"},
+    "where was the cup yesterday at 3pm": {"asks": "where", "label": "cup", "at": "2030-05-14T15:00:00.000Z"},
+    "where was the cup at 1": {"asks": "where", "label": "cup", "at": "2030-05-15T13:00:00.000Z"},
+    "What moved since this morning?": {"asks": "episodes", "type": "moved", "since": "2030-05-15T00:00:00.000Z"},
+    "what changed on the desk since Monday": {"asks": "episodes", "place": "desk", "since": "2030-05-13T00:00:00.000Z"},
+    "what happened to the left shoe": {"asks": "episodes", "label": "left shoe"},
+    "what was removed on 2030-05-01": {
+        "asks": "episodes",
+        "type": "removed",
+        "since": "2030-05-01T00:00:00.000Z",
+        "until": "2030-05-02T00:00:00.000Z",
+    },
+    "what is on the shelf?": {"asks": "place", "place": "shelf"},
+    "where does the cup belong": {"asks": "usual", "label": "cup"},
+    "what is out of place?": {"asks": "misplaced"},
+    "what moved since lunch": {"asks": "time"},
+    "what moved since 2030-02-31": {"asks": "time"},
+}
+
+
+def test_questions_are_understood(shared):
+    parsed = shared.page.evaluate(
+        """async ([questions, now]) => {
+            const { parseQuestion } = await import("/console/js/ask/question.js");
+            const labels = ["cup", "tea box", "left shoe"];
+            return JSON.parse(JSON.stringify(questions.map((text) => parseQuestion(text, labels, new Date(now)))));
+        }""",
+        [list(QUESTIONS), NOW],
+    )
+    assert dict(zip(QUESTIONS, parsed, strict=True)) == QUESTIONS
+
+
+def test_a_box_is_shown_with_its_own_frame_or_not_at_all(shared):
+    chosen = shared.page.evaluate(
+        """async () => {
+            const reel = new (await import("/console/js/live/reel.js")).Reel();
+            const frame = (id, arrived) => reel.addFrame({ id, arrived, found: [] });
+            const look = (now) => [reel.choose(now).shot.id, reel.choose(now).boxes.length];
+            const cup = { label: "cup", box: [0, 0, 9, 9], state: "visible" };
+            frame("a", 0);
+            frame("b", 100);
+            const before = look(100);
+            reel.addFound("a", { ...cup, arrived: 150 });
+            reel.addFound("a", { ...cup, track: "t", arrived: 160 });
+            frame("c", 200);
+            const [found, overdue] = [look(200), look(1300)];
+            reel.addFound("b", { ...cup, state: "lost", arrived: 250 });
+            return [before, found, overdue, look(250)];
+        }"""
+    )
+    assert chosen == [["b", 0], ["a", 1], ["c", 0], ["c", 0]]
