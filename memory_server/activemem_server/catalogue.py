@@ -65,7 +65,7 @@ class Schema:
 
 def load(registered: Iterable[tuple[str, Layer, str]]) -> dict[str, Schema]:
     """Schemas by kind. A user's schema stays in force if a later version builds in a kind of the same name."""
-    catalogue = {}
+    catalogue: dict[str, Schema] = {}
     for file in files("activemem_schemas").joinpath("xsd").iterdir():
         if file.name.endswith(".xsd"):
             schema = Schema.compile(etree.fromstring(file.read_bytes()), built_in=True)

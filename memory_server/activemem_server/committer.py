@@ -30,7 +30,7 @@ class Group:
     """What one commit will do. A job that raises a `Refusal` must have changed nothing."""
 
     editor: Editor
-    events: list[Event] = field(default_factory=list)
+    events: deque[Event] = field(default_factory=deque)
     new_blobs: dict[str, bytes] = field(default_factory=dict)
     released_blobs: set[str] = field(default_factory=set)
     fleeting_ids: set[str] = field(default_factory=set)

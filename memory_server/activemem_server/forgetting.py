@@ -5,12 +5,14 @@ import itertools
 import logging
 import time
 from collections import Counter
+from collections.abc import Iterator
 from functools import partial
 
 from activemem_schemas.kinds.policies import Policy
 from activemem_server.blobs import SHARDS, BlobStore
 from activemem_server.committer import Committer, Group
 from activemem_server.journal import Journal
+from activemem_server.journal.reader import up_to_bytes
 from activemem_server.journal.trimming import trim_history, trim_receipts
 from activemem_server.policies import condemned
 from activemem_server.records import Selection, Stored
@@ -19,6 +21,7 @@ from activemem_server.settings import Retention
 log = logging.getLogger(__name__)
 
 _STEP = 100
+_STEP_BYTES = 4 * 2**20
 _SHARDS_PER_SWEEP = 16
 
 
@@ -34,8 +37,11 @@ class Forgetter:
     async def expire(self) -> None:
         def remove_due(group: Group) -> int:
             due = group.editor.expired(group.now, _STEP)
-            for current in due:
+            size = 0
+            for count, current in enumerate(due, 1):
                 group.remove(current)
+                if (size := size + len(group.events[-1].before or "")) > _STEP_BYTES:
+                    return count
             return len(due)
 
         while (soonest := self._journal.next_expiry()) is not None and soonest <= time.time():
@@ -45,7 +51,7 @@ class Forgetter:
         for stored in self._journal.select(Selection(frozenset({Policy.KIND})), 1000)[1]:
             victims = condemned(Policy.from_xml(stored.xml), self._journal, self._blobs, time.time())
             total = 0
-            while step := await asyncio.to_thread(list[Stored], itertools.islice(victims, _STEP)):
+            while step := await asyncio.to_thread(_next_step, victims):
                 removed = await self._committer.submit(partial(_remove_unless_changed, stored, step))
                 self.forgotten["policy"] += removed
                 total += removed
@@ -74,6 +80,10 @@ class Forgetter:
         for shard in itertools.islice(self._shards, _SHARDS_PER_SWEEP):
             if hashes := await asyncio.to_thread(find, shard):
                 self.forgotten["blob"] += await self._committer.submit(partial(delete, hashes), slow=True)
+
+
+def _next_step(victims: Iterator[Stored]) -> list[Stored]:
+    return up_to_bytes(itertools.islice(victims, _STEP), lambda stored: len(stored.xml), _STEP_BYTES)
 
 
 def _remove_unless_changed(policy: Stored, victims: list[Stored], group: Group) -> int:

@@ -1,5 +1,8 @@
 """What every request meets first: the token, the protocol version, and the limit on its size."""
 
+import asyncio
+from contextlib import suppress
+
 from starlette.exceptions import HTTPException
 from starlette.requests import HTTPConnection
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -38,8 +41,12 @@ class Front:
         except Refusal as refusal:
             self._services.metrics.refusals[refusal.code] += 1
             await refusal.response()(scope, receive, send)
-        else:
+            return
+        try:
             await self._routes(scope, _limited(receive, limit), send)
+        except asyncio.CancelledError:  # only a stopping server cancels a request, such as a long wait for `settled`
+            with suppress(RuntimeError):  # its answer had begun
+                await Refusal("unavailable", "the server is stopping; try again soon").response()(scope, receive, send)
 
     def _admit(self, connection: HTTPConnection) -> Client:
         client = connection.state.client = self._services.access.admit(connection)

@@ -64,6 +64,6 @@ class Listing:
                 and (wanted.kinds is None or stored.kind in wanted.kinds)
                 and wanted.layer in (None, stored.layer)
                 and (wanted.since is None or stored.time >= wanted.since)
-                and (wanted.until is None or stored.time < wanted.until)
+                and (wanted.until is None or stored.time <= wanted.until)
             ):
                 yield stored

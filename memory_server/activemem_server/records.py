@@ -37,7 +37,7 @@ class Change(NamedTuple):
 
 @dataclass(frozen=True)
 class Selection:
-    """What the journal's indexes can narrow down. `since` is inclusive and `until` is not."""
+    """What the journal's indexes can narrow down. `since` and `until` are both inclusive."""
 
     kinds: frozenset[str] | None = None
     id: str | None = None

@@ -74,7 +74,7 @@ def configure(services: Services) -> uvicorn.Config:
         ws_ping_interval=10,
         ws_ping_timeout=60,
         timeout_keep_alive=75,
-        timeout_graceful_shutdown=3,
+        timeout_graceful_shutdown=2,
         ssl_certfile=certificate,
         ssl_keyfile=key,
     )

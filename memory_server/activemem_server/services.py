@@ -63,7 +63,8 @@ class Services:
         """One step of the event loop: nobody sees the new revision without its events having been queued."""
         advanced = group.editor.revision > self.journal.revision
         self.journal.revision, self._documents = group.editor.revision, group.editor.documents
-        for event in group.events:
+        while group.events:
+            event = group.events.popleft()  # its parsed trees go with it
             self.hub.publish(event)
             if event.kind == "policy":
                 self.policy_stored.set()

@@ -54,7 +54,8 @@ async def _until_first_ends(services: Services, client: Client, *work: Coroutine
     tasks = [asyncio.create_task(each) for each in work]
     with services.access.socket_of(client) as dismissal:
         try:
-            await asyncio.wait([dismissal, *tasks], return_when=asyncio.FIRST_COMPLETED)
+            endings: list[asyncio.Future[Any]] = [dismissal, *tasks]
+            await asyncio.wait(endings, return_when=asyncio.FIRST_COMPLETED)
         finally:
             for task in tasks:
                 task.cancel()

@@ -21,10 +21,10 @@ class Event:
     """
 
     __slots__ = (
+        "_before_root",
         "_messages",
         "action",
         "before",
-        "before_root",
         "erased",
         "id",
         "kind",
@@ -48,7 +48,8 @@ class Event:
     ) -> None:
         self.action, self.revision, self.id, self.layer, self.kind = action, revision, id, layer, kind
         self.xml, self.root, self.erased = xml, root, erased
-        self.before, self.before_root = before, None if before is None else parse_stored(before)
+        self.before = before
+        self._before_root: etree._Element | None = None
         self._messages: dict[Action, str] = {}
 
     @classmethod
@@ -57,6 +58,12 @@ class Event:
         if action == "erase":
             return cls("remove", revision, id, layer, kind)
         return cls(action, revision, id, layer, kind, xml, None, before)
+
+    @property
+    def before_root(self) -> etree._Element | None:
+        if self._before_root is None and self.before is not None:
+            self._before_root = parse_stored(self.before)
+        return self._before_root
 
     def message(self, action: Action) -> str:
         if action not in self._messages:

@@ -36,7 +36,7 @@ class Hub:
 
     def publish(self, event: Event) -> None:
         candidates: Iterable[Subscription] = self.subscriptions
-        if event.before_root is None or event.before_root.tag == event.kind:
+        if event.action != "replace" or event.before_root is None or event.before_root.tag == event.kind:
             candidates = (*self._by_kind.get(event.kind, ()), *self._by_kind.get(None, ()))
         for subscription in candidates:
             subscription.offer(event)

@@ -132,9 +132,8 @@ class Editor:
 
     def receipt(self, key: str) -> tuple[int | None, str] | None:
         """The checksum of the request that had this key, unless it has been erased, and its answer."""
-        found: tuple[int | None, str] | None
-        found = self._run("SELECT checksum, answer FROM receipts WHERE key IN (?, ?)", (key, veiled(key))).fetchone()
-        return found
+        row = self._run("SELECT checksum, answer FROM receipts WHERE key IN (?, ?)", (key, veiled(key))).fetchone()
+        return (row[0], row[1]) if row else None
 
     def keep_receipt(self, key: str, checksum: int, answer: str, now: float) -> None:
         self._run("INSERT INTO receipts VALUES (?, ?, ?, ?, ?)", (self.revision, key, now, checksum, answer))

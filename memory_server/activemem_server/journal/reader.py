@@ -143,7 +143,7 @@ class Journal:
         """The name, cameras, instance, lease and cursor of each agent that has ever held a lease."""
         with self.reading() as database:
             rows = database.execute("SELECT name, cameras, instance, lease, cursor FROM agents").fetchall()
-        return [(name, tuple(orjson.loads(cameras)), *rest) for name, cameras, *rest in rows]
+        return [(row[0], tuple(orjson.loads(row[1])), row[2], row[3], row[4]) for row in rows]
 
     def erased_labels(self) -> dict[str, int]:
         """The revision at which each label was erased, by the label's digest."""
@@ -152,9 +152,8 @@ class Journal:
 
     def next_expiry(self) -> float | None:
         with self.reading() as database:
-            soonest: float | None
             (soonest,) = database.execute("SELECT min(expires) FROM documents WHERE expires IS NOT NULL").fetchone()
-        return soonest
+        return None if soonest is None else float(soonest)
 
     def unused_blobs(self, hashes: Iterable[str]) -> list[str]:
         with self.reading() as database:
@@ -211,7 +210,7 @@ def _clauses(database: sqlite3.Connection, selection: Selection, after: int | No
         "d.camera = ?": selection.camera,
         "d.layer = ?": selection.layer,
         "d.time >= ?": selection.since,
-        "d.time < ?": selection.until,
+        "d.time <= ?": selection.until,
         position: after,
     }
     wanted = [test for test, value in tests.items() if value is not None]

@@ -71,7 +71,7 @@ async def list_documents(
     layer: Layer | None = None,
     kind: str | None = None,
     since: Annotated[AwareDatetime | None, Query(description="The earliest `m:time`.")] = None,
-    until: Annotated[AwareDatetime | None, Query(description="`m:time` is before this.")] = None,
+    until: Annotated[AwareDatetime | None, Query(description="The latest `m:time`.")] = None,
     fleeting: Annotated[bool | None, Query(description="Only fleeting documents, or none of them.")] = None,
     order: Literal["oldest", "newest"] = "oldest",
     limit: Annotated[int, Query(ge=1, description="A page has 1,000 at most.")] = 100,

@@ -28,4 +28,4 @@ async def preview_policy(services: Use, request: Request) -> PolicyPreview:
     """What a `policy` document would forget if it were stored now."""
     policy = check_policy(parse(await request.body(), services.settings.limits.document_bytes))
     kinds = (stored.kind for stored in condemned(policy, services.journal, services.blobs, time.time()))
-    return PolicyPreview(documents=await asyncio.to_thread(Counter[str], kinds))
+    return PolicyPreview(documents=await asyncio.to_thread(lambda: Counter(kinds)))

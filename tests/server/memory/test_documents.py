@@ -110,7 +110,7 @@ async def test_pages_run_through_lasting_then_fleeting_documents(site):
     assert await site.ids(xpath="/note", kind="other") == []
     assert await site.ids(fleeting=True) == notes[5:]
     assert await site.ids(kind="note", fleeting=False) == notes[:5]
-    assert await site.ids(since="2030-01-04T00:00:00Z", until="2030-01-07T00:00:00Z", limit=2) == notes[3:6]
+    assert await site.ids(since="2030-01-04T00:00:00Z", until="2030-01-06T00:00:00Z", limit=2) == notes[3:6]
     assert await site.ids(layer="pictorial") == []
 
 
