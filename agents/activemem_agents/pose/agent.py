@@ -9,6 +9,7 @@ from activemem_agents.pose.boards import check_for_poses, describe
 from activemem_agents.pose.locator import Fix, Locator
 from activemem_schemas.kinds.landmarks import Board, Landmark
 
+_FINE = "has a pose"
 _MOST_CAMERAS = 32
 _SAVE_EVERY_S = 3.0
 _SAVE_SHARE = 0.25
@@ -19,7 +20,7 @@ _SAVE_SHARE = 0.25
 class _Camera:
     board: Board
     locator: Locator
-    news: str = ""
+    news: str = _FINE
     saved_s: float = -math.inf
     saved_changes: int = 0
 
@@ -120,7 +121,7 @@ class PoseAgent(Agent):
         elif camera.locator.board_has_moved:
             news = f"sees that the board was moved, and goes by landmarks; `activemem rm {camera.landmark_id}` resets"
         else:
-            news = "has a pose"
+            news = _FINE
         if news != camera.news:
             self.log.info("the camera %s %s", camera.board.camera, news)
             camera.news = news

@@ -1,0 +1,1 @@
+"""The demo: a rendered story, played through a private memory and the real agents."""

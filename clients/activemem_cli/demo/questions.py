@@ -1,0 +1,50 @@
+"""Runs `activemem` commands against the demo's memory, for the demo itself and then for its user."""
+
+import re
+import shlex
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+
+from activemem import ActiveMemError
+from activemem_cli.terminal import note, say
+
+
+def _run(arguments: Sequence[str], environment: Mapping[str, str]) -> int:
+    return subprocess.run([sys.executable, "-P", "-m", "activemem_cli", *arguments], env=environment).returncode
+
+
+def demonstrate(arguments: Sequence[str], environment: Mapping[str, str]) -> None:
+    command = f"activemem {shlex.join(arguments)}"
+    say(f"\n$ {command}")
+    if _run(arguments, environment):
+        raise ActiveMemError(f"the demo could not finish: `{command}` failed")
+
+
+def arguments_of(line: str) -> list[str]:
+    """Takes a command with or without the program's name, and also "Where is my mug?"."""
+    line = re.sub(r"^\s*\$?\s*activemem\b", "", line).strip()
+    if asked := re.fullmatch(r"where(?:'s| is| are) (?:my |the )?(.+?)\??", line, re.IGNORECASE):
+        return ["where", "--", asked[1]]
+    return ["--help"] if line in ("help", "?") else shlex.split(line)
+
+
+def take_questions(environment: Mapping[str, str]) -> None:
+    with suppress(ImportError):
+        import readline  # noqa: F401  (gives `input` its history and editing)
+    note("\nYour turn. Try `where tea box`, `where mug --why`, `changes`, `console` or `help`. Ctrl-D ends the demo.")
+    while True:
+        try:
+            arguments = arguments_of(input("activemem> "))
+        except (EOFError, KeyboardInterrupt):
+            note("")
+            return
+        except ValueError as error:
+            note(f"{error}; type it again")
+            continue
+        if arguments in (["exit"], ["quit"]):
+            return
+        if arguments:
+            with suppress(KeyboardInterrupt):  # ends that command only
+                _run(arguments, environment)
