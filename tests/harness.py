@@ -35,6 +35,8 @@ def run(*arguments, env=None, check=True, **options):
 class Server:
     """`activemem serve` or `activemem up`. It can be stopped or killed, and started again on the same port and data."""
 
+    command = COMMAND
+
     def __init__(self, folder, *options, verb="serve", env=None, tls=False):
         self.data, self.log = folder / "memory", folder / "server.log"
         self.verb, self.options = verb, [str(option) for option in options]
@@ -72,7 +74,7 @@ class Server:
     def _try_to_start(self, deadline):
         with self.log.open("a") as log:
             self.process = subprocess.Popen(
-                [*COMMAND, self.verb, "--data", str(self.data), "--port", str(self.port), *self.options],
+                [*self.command, self.verb, "--data", str(self.data), "--port", str(self.port), *self.options],
                 env=self.env | {lifeline.VARIABLE: "1"},
                 stdin=subprocess.PIPE,
                 stdout=log,

@@ -36,6 +36,7 @@ class Relay:
             far_reader, far_writer = await asyncio.open_connection("127.0.0.1", self._server.port)
             self._writers.add(far_writer)
             await asyncio.gather(self._pump(near_reader, far_writer, False), self._pump(far_reader, near_writer, True))
+        near_writer.close()
 
     async def _pump(self, reader, writer, from_server):
         try:
