@@ -57,8 +57,8 @@ class Databases:
     async def flush(self, segment: Segment) -> None:
         await self._sessions[segment.name].command("FLUSH")
         checksum = await asyncio.to_thread(folder_checksum, self._folder / segment.name)
-        if not checksum:
-            raise OSError(f"the files of segment {segment.name} are gone")
+        if not checksum or self._jvm.disk_failure:
+            raise OSError(self._jvm.disk_failure or f"the files of {segment.name} are gone")
         segment.checksum = checksum
 
     async def delete(self, segment: Segment, revisions: Sequence[int]) -> None:
@@ -114,7 +114,7 @@ class Databases:
 
     async def _writer(self, segment: Segment) -> Session:
         if segment.checksum and not await self.intact(segment):  # or the next checkpoint would vouch for the damage
-            raise OSError(f"the files of segment {segment.name} were changed by something else")
+            raise OSError(f"the files of {segment.name} were changed by something else")
         segment.checksum = None
         return self._sessions[segment.name]
 

@@ -206,6 +206,10 @@ class Index:
             await feeder.open()
             self._state = "rebuilding"
             await self._feed(feeder, jvm)
+        except ConnectionError as error:
+            await jvm.stop()
+            cause = "BaseX ran out of memory" if jvm.ran_out_of_memory else jvm.disk_failure
+            raise ConnectionError(cause or str(error)) from None
         finally:
             self._gate.revision = None
             await jvm.stop()
@@ -220,7 +224,7 @@ class Index:
             self._written.clear()
             self._awaited.clear()
             if jvm.ended.done():
-                raise ConnectionError("BaseX ran out of memory" if jvm.ran_out_of_memory else "BaseX was stopped")
+                raise ConnectionError("BaseX was stopped")
             started_s = time.monotonic()
             await feeder.step()
             if self._gate.revision is None:

@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 import os
+import re
 import secrets
 import socket
 import sys
@@ -18,6 +19,7 @@ _HERE = Path(__file__).resolve().parent
 _PERMISSIONS = {"admin": "admin", "reader": "read"}
 _OUT_OF_MEMORY_STATUS = 3
 _START_TIMEOUT_S = 120
+_DISK_FAILURE = re.compile(rb"java\.io\.(IO|EOF|FileNotFound)Exception.*")
 
 _OPTIONS = {
     "SERVERHOST": "127.0.0.1",
@@ -43,6 +45,7 @@ class Jvm:
         self._passwords = {user: secrets.token_hex(16) for user in _PERMISSIONS}
         self._sessions: set[Session] = set()
         self._output = b""
+        self.disk_failure = ""
 
     async def start(self) -> None:
         """Returns once BaseX takes connections. Call `stop` even if this fails."""
@@ -89,7 +92,7 @@ class Jvm:
 
     @property
     def ran_out_of_memory(self) -> bool:
-        return self._keeper.returncode == _OUT_OF_MEMORY_STATUS
+        return hasattr(self, "_keeper") and self._keeper.returncode == _OUT_OF_MEMORY_STATUS
 
     @property
     def last_words(self) -> str:
@@ -99,6 +102,10 @@ class Jvm:
     async def _watch(self) -> None:
         assert self._keeper.stdout
         while chunk := await self._keeper.stdout.read(1 << 16):
+            # On a full disk BaseX prints the error and carries on, with files that no longer hold what it wrote.
+            if failure := _DISK_FAILURE.search(self._output[-100:] + chunk):
+                self.disk_failure = failure[0].decode(errors="replace").strip()
+                self.kill()
             self._output = (self._output + chunk)[-4096:]
         await self._keeper.wait()
 
