@@ -1,0 +1,1 @@
+"""Tracking by detection for fixed cameras, with cascaded confidence filtering (Stalder et al., ECCV 2010)."""

@@ -1,0 +1,72 @@
+"""Turns any agent's detections before a fixed camera into tracks."""
+
+import asyncio
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from activemem import Agent, Event, Frame, Hypothesis, NotFound, Observation, new_id, on
+from activemem_agents.crowd.cascade import Cascade
+
+
+@dataclass
+class _Kind:
+    """One label before one camera."""
+
+    cascade: Cascade = field(default_factory=Cascade)
+    name: str = field(default_factory=lambda: new_id()[:8])
+    pending: list[Hypothesis] = field(default_factory=list)
+
+
+class Crowd(Agent):
+    async def start(self) -> None:
+        self._kinds: dict[tuple[str, str], _Kind] = {}
+
+    @on("/hypothesis[not(@track)][not(@state) or @state='visible'] | /observation")
+    async def detected(self, event: Event) -> None:
+        """A frame's detections are complete at its observation, or else at the first detection in another frame."""
+        if event.gone:
+            return
+        if event.kind == Observation.KIND:
+            search = event.read(Observation)
+            for sought in search.sought:
+                if (search.camera, sought.label) in self._kinds:
+                    await self._track(sought.label, search)
+            return
+        found = event.read(Hypothesis)
+        kind = self._kinds.setdefault((found.camera, found.label), _Kind())
+        if kind.pending and kind.pending[0].frame != found.frame:
+            await self._track(found.label, kind.pending[0])
+        kind.pending.append(found)
+
+    async def _track(self, label: str, about: Hypothesis | Observation) -> None:
+        kind = self._kinds[about.camera, label]
+        detections = np.reshape(
+            [(*each.box, each.score) for each in kind.pending if each.frame == about.frame], (-1, 5)
+        )
+        kind.pending = []
+        if kind.cascade.time_s is not None and about.time_s <= kind.cascade.time_s:
+            if kind.cascade.time_s - about.time_s < 1:  # a second detector's word on a frame that is done
+                return
+            kind.cascade, kind.name = Cascade(), new_id()[:8]
+        image = None
+        with suppress(NotFound):
+            image = await self.memory.read_image((await self.memory.get(about.frame, Frame)).image)
+        estimates = await asyncio.to_thread(kind.cascade.update, detections, about.time_s, image)
+        async with self.memory.transaction() as transaction:
+            for number, estimate in estimates.items():
+                transaction.insert(
+                    Hypothesis(
+                        time=about.time,
+                        label=label,
+                        camera=about.camera,
+                        frame=about.frame,
+                        box=estimate.box,
+                        score=estimate.confidence,
+                        track=f"{kind.name}-{number}",
+                        state=estimate.state,
+                        intrinsics=about.intrinsics,
+                        placement=about.placement,
+                    )
+                )
