@@ -10,7 +10,7 @@ from activemem_agents.vision.tracker import starting_box
 from activemem_agents.vision.video import Video
 
 _LONGEST_S = 60.0
-_OUT_OF_SIGHT_S = 1.0
+_OUT_OF_SIGHT_S = 2.0
 """Nobody checks these views, so the lesson ends rather than risk taking up a look-alike."""
 
 

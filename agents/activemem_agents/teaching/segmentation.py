@@ -10,7 +10,8 @@ import cv2
 import numpy as np
 from scipy import ndimage
 
-from activemem_agents.vision.geometry import Array, Box
+from activemem_agents.vision.geometry import Array, Box, overlap
+from activemem_agents.vision.tracker.picture import Picture, Region
 from activemem_schemas.errors import InputError
 
 _WORK_PX = 320
@@ -56,6 +57,20 @@ def propose_box(image: Array, point: tuple[float, float] | None = None) -> Box:
     return left, top, min(across, width - left), min(down, height - top)
 
 
+def refit_box(picture: Picture, box: Box) -> Box:
+    """A tracker keeps to the face that it knows as the object turns away. This takes in the whole object again."""
+    region, side = Region.of(box).grown(2.2, 2.2), 96
+    down, across = np.ogrid[:side, :side]
+    distance = np.hypot(across - side / 2, down - side / 2) / (side / 4.4)
+    labels = np.select([distance < 0.4, distance < 1], [cv2.GC_FGD, cv2.GC_PR_FGD], cv2.GC_PR_BGD).astype(np.uint8)
+    x, y, width, height = cv2.boundingRect(_graph_cut(picture.cut(region, side, side), labels, side // 2, side // 2))
+    middle = region.shifted((x + width / 2) / side - 0.5, (y + height / 2) / side - 0.5)
+    found = middle.grown(width / side, height / side).box
+    ran_away = min(x, y, side - x - width, side - y - height) <= 3
+    only_a_part = found[2] * found[3] < 0.6 * box[2] * box[3]
+    return box if ran_away or only_a_part or overlap(found, box) < 0.4 else found
+
+
 def _things(bits: Array) -> Array:
     """What has high entropy, or is enclosed by it."""
     threshold = cv2.threshold((bits * 64).astype(np.uint8), 0, 1, cv2.THRESH_OTSU)[0] / 64
@@ -88,16 +103,9 @@ def _cut(image: Array, things: Array, seed: tuple[int, int], radius: int) -> tup
     labels = np.where(((guess > 0) & (distance < 0.75)) | (distance < 0.2), cv2.GC_PR_FGD, cv2.GC_PR_BGD).astype(
         np.uint8
     )
-    labels[:2] = labels[-2:] = labels[:, :2] = labels[:, -2:] = cv2.GC_BGD
     labels[distance < 0.06] = cv2.GC_FGD
-    cv2.setRNGSeed(0)  # GrabCut starts from random clusters
-    cv2.grabCut(pixels, labels, (0, 0, 0, 0), np.zeros((1, 65)), np.zeros((1, 65)), 2, cv2.GC_INIT_WITH_MASK)
-    solid = cv2.morphologyEx(
-        np.asarray(ndimage.binary_fill_holes(labels & 1), np.uint8), cv2.MORPH_OPEN, np.ones((3, 3))
-    )
-    parts = cv2.connectedComponents(solid)[1]
-    mask = _lobe((parts == parts[y, x]).astype(np.uint8), x, y)
-    if not solid[y, x] or mask.sum() < 4 * (distance < 0.06).sum() or not guess[mask > 0].any():
+    mask = _graph_cut(pixels, labels, x, y)
+    if mask.sum() < 4 * (distance < 0.06).sum() or not guess[mask > 0].any():
         return None
     box = cv2.boundingRect(mask)
     off_centre = math.hypot((x - box[0]) / box[2] - 0.5, (y - box[1]) / box[3] - 0.5)
@@ -107,6 +115,18 @@ def _cut(image: Array, things: Array, seed: tuple[int, int], radius: int) -> tup
         box[2] / zoom,
         box[3] / zoom,
     )
+
+
+def _graph_cut(pixels: Array, labels: Array, x: int, y: int) -> Array:
+    """The solid thing at x, y, from GrabCut's labels. The window's rim is background."""
+    labels[:2] = labels[-2:] = labels[:, :2] = labels[:, -2:] = cv2.GC_BGD
+    cv2.setRNGSeed(0)  # GrabCut starts from random clusters
+    cv2.grabCut(pixels, labels, (0, 0, 0, 0), np.zeros((1, 65)), np.zeros((1, 65)), 2, cv2.GC_INIT_WITH_MASK)
+    solid = cv2.morphologyEx(
+        np.asarray(ndimage.binary_fill_holes(labels & 1), np.uint8), cv2.MORPH_OPEN, np.ones((3, 3))
+    )
+    parts = cv2.connectedComponents(solid)[1]
+    return _lobe((parts == parts[y, x]).astype(np.uint8), x, y) if solid[y, x] else np.zeros_like(solid)
 
 
 def _lobe(mask: Array, x: int, y: int) -> Array:

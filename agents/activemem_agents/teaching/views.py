@@ -5,11 +5,13 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from activemem_agents.teaching.segmentation import refit_box
 from activemem_agents.vision.geometry import Array, Box, centre, shared_area
 from activemem_agents.vision.tracker import CornerFlow, Estimate, Picture, Tracker, starting_box
 from activemem_agents.vision.tracker.features import describe
 from activemem_agents.vision.tracker.picture import Region
 
+_FEWEST = 4
 _SIDE_PX = 48
 _SLIPS = [(across, down) for across in (-0.06, 0, 0.06) for down in (-0.06, 0, 0.06)]
 _MIDDLE = np.outer(np.hanning(14)[1:-1], np.hanning(14)[1:-1]).astype(np.float32) ** 0.5
@@ -17,11 +19,14 @@ _MIDDLE = np.outer(np.hanning(14)[1:-1], np.hanning(14)[1:-1]).astype(np.float32
 
 @dataclass(frozen=True)
 class ViewSettings:
-    same_above: float = 0.55
+    same_above: float = 0.6
     """The likeness, up to 1, above which two views are the same. More gives views sooner, and less varied ones."""
+    same_at_last: float = 0.76
+    relax_s: float = 3.0
+    """While there are under four views, the limit rises to `same_at_last` in this time, for things that vary little."""
     least_confidence: float = 0.6
     """The tracker's. Less lets in views of the hand that covers the object."""
-    least_sharpness: float = 0.8
+    least_sharpness: float = 0.7
     """As a share of the first view's. Less lets in motion blur."""
     fastest: float = 2.0
     """In object sizes a second. More lets in blur and ill-fitting boxes."""
@@ -51,6 +56,7 @@ class ViewFinder:
         self._flow.update(picture)
         self._looks = [_look(picture, self._tracker.region)]
         self._sharpness = _sharpness(picture, self._tracker.region)
+        self._views = 1
         self._time_s = self._view_s = self.seen_s = time_s
 
     @property
@@ -77,11 +83,13 @@ class ViewFinder:
         if not clear:
             return None
         known = np.array(self._looks)
-        if any(
-            (known @ _look(picture, region.shifted(*slip))).max() > settings.same_above
-            for slip in sorted(_SLIPS, key=any)
-        ):
+        waited = min((time_s - self._view_s) / settings.relax_s, 1.0) if self._views < _FEWEST else 0.0
+        limit = settings.same_above + waited * (settings.same_at_last - settings.same_above)
+        if any((known @ _look(picture, region.shifted(*slip))).max() > limit for slip in sorted(_SLIPS, key=any)):
             return None
-        self._looks.append(_look(picture, region))
-        self._view_s = time_s
-        return starting_box(now.box, picture.width, picture.height)
+        # Each view becomes the tracker's prior, as the back of a thing need not look like its front.
+        box = starting_box(refit_box(picture, now.box), picture.width, picture.height)
+        self._tracker, self._view_s = Tracker(picture, box), time_s
+        self._looks += [_look(picture, region), _look(picture, self._tracker.region)]
+        self._views += 1
+        return box

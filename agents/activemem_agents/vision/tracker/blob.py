@@ -22,7 +22,9 @@ _LEAST_PIXELS = 20
 
 def _small(picture: Picture) -> tuple[Array, int]:
     halvings = max(0, math.ceil(math.log2(max(picture.width, picture.height) / _WIDTH_PX)))
-    return cv2.cvtColor(picture.level(halvings, grey=False), cv2.COLOR_BGR2YCrCb), 2**halvings
+    image = cv2.cvtColor(picture.level(halvings, grey=False), cv2.COLOR_BGR2YCrCb)
+    image[..., 1:] = image[..., 1:].clip(64, 191)
+    return image, 2**halvings
 
 
 class ColourBlob:
@@ -73,5 +75,5 @@ class ColourBlob:
 
     def _mask(self, image: Array) -> Array:
         light = image[..., 0].astype(np.uint16) * _BINS[0] >> 8
-        red, blue = ((image[..., channel].clip(64, 191) - 64) >> 2 for channel in (1, 2))
+        red, blue = ((image[..., channel] - 64) >> 2 for channel in (1, 2))
         return np.asarray(self._own.take((light * _BINS[1] + red) * _BINS[2] + blue))

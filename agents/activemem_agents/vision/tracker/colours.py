@@ -31,9 +31,9 @@ class Colours:
         likelihood = (self._object + 1e-5) / (self._object + self._background + 2e-5)
         return cv2.blur(likelihood.take(_bins(patch)), self._core)
 
-    def likeness(self, patch: Array, *, prior: bool = False) -> float:
+    def likeness(self, patch: Array, *, first: bool = False) -> float:
         """The Bhattacharyya coefficient between the middle of the patch and the object, or its first view."""
-        return float(np.sqrt(self._histograms(patch)[0] * (self._first if prior else self._object)).sum())
+        return float(np.sqrt(self._histograms(patch)[0] * (self._first if first else self._object)).sum())
 
     def learn(self, patch: Array, rate: float) -> None:
         inside, around = self._histograms(patch)

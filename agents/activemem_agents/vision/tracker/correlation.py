@@ -17,7 +17,7 @@ _FIRST_STEPS, _LATER_STEPS = 40, 4
 
 
 class CorrelationFilter:
-    """`extent` is the object's width and height in cells. Responses are about 1 on the object, at the middle cell."""
+    """`extent` is the object's width and height in cells. An object that has not moved peaks at the middle cell."""
 
     def __init__(self, features: Array, extent: tuple[float, float], prior_share: float) -> None:
         self._shape = rows, columns = features.shape[1:]
@@ -29,19 +29,25 @@ class CorrelationFilter:
         reach = ((down - (rows - 1) / 2) * 2 / extent[1]) ** 2 + ((across - (columns - 1) / 2) * 2 / extent[0]) ** 2
         penalty = (rows * columns * (_PENALTY_CENTRE + _PENALTY_EDGE * np.minimum(reach, 4))) ** 2
         self._penalty = penalty.astype(np.float32)
+        self._on_object = (abs(down - (rows - 1) / 2) < extent[1] / 2 + 0.6) & (
+            abs(across - (columns - 1) / 2) < extent[0] / 2 + 0.6
+        )
         self._first = self._lesson(self.spectrum(features))
         self._covariance, self._target = (part.copy() for part in self._first)
         self._filter = np.zeros_like(self._target)
         self._solve(_FIRST_STEPS)
-        self._prior = self._filter.copy()
+        self._prior = self._core = self._cut_out()
 
     def spectrum(self, features: Array) -> Array:
         return np.asarray(fft.rfft2(features * self._window))
 
-    def respond(self, spectrum: Array, *, prior: bool = False) -> Array:
-        """With `prior`, as the filter that knew only the first view would."""
-        product = (spectrum * (self._prior if prior else self._filter).conj()).sum(axis=0)
-        return np.asarray(fft.fftshift(fft.irfft2(product, self._shape)))
+    def respond(self, spectrum: Array) -> Array:
+        """Three maps: of the whole filter, of its part on the object, and of that part as the first view made it.
+
+        The surroundings help to place the object, but they stay when it is taken away, so they prove nothing.
+        """
+        products = [(spectrum * each.conj()).sum(axis=0) for each in (self._filter, self._core, self._prior)]
+        return np.asarray(fft.fftshift(fft.irfft2(np.array(products), self._shape), axes=(1, 2)))
 
     def scan(self, features: Array) -> Array:
         """The response at each cell of a map of any size, with the object's centre at that cell's top left corner."""
@@ -61,6 +67,10 @@ class CorrelationFilter:
             kept += rate * (1 - self._prior_share) * new
             kept += rate * self._prior_share * first
         self._solve(_LATER_STEPS)
+        self._core = self._cut_out()
+
+    def _cut_out(self) -> Array:
+        return np.asarray(fft.rfft2(fft.irfft2(self._filter, self._shape) * self._on_object))
 
     def _lesson(self, spectrum: Array) -> tuple[Array, Array]:
         return spectrum[:, None] * spectrum.conj(), spectrum * self._wanted.conj()

@@ -19,8 +19,12 @@ class TrackerSettings:
     """The weight that the first view keeps for ever. More resists drift, and real change too."""
     shape_prior_share: float = 0.3
     """The same for scale, aspect and turn, whose errors would otherwise add up."""
-    prior_floor: float = 0.12
-    """The first view's filter must answer this much, of about 1, for a full lesson."""
+    prior_floor: float = 0.2
+    """The first view's filter must give this share of its first answer for a full lesson; at half of it, none."""
+    prior_floor_recoloured: float = 0.55
+    """The same once the colours, too, are unlike the first view's."""
+    doubted_frames: int = 15
+    """How long the first view may disown the object before it counts as hidden. Fewer drop a thing that turns round."""
     colour_weight: float = 0.3
     """Of colour against shape in placing the box. More suits things that bend, and strays to like colours."""
     hidden_below: float = 0.35

@@ -14,9 +14,9 @@ _FLOW_WIDTH_PX = 400
 _REFILL_EVERY = 8
 _ROUND_TRIP_PX = 1.0
 
-_MEMORY = 0.15
+_MEMORY = 0.2
 """The weight of the newest frame in a corner's coupling."""
-_UNPROVEN = 0.15**2
+_UNPROVEN = 0.1**2
 _COUPLED = 0.06**2
 """Mean squared slip against the object in one frame, in object sizes, under which a corner supports it."""
 _LEAST_VOTES = 4
@@ -58,7 +58,7 @@ class CornerFlow:
         free = np.full(grey.shape, 255, np.uint8)
         for x, y in self._points:
             cv2.circle(free, (int(x), int(y)), 8, 0, -1)
-        fresh = cv2.goodFeaturesToTrack(grey, _CORNERS - len(self._ids), 0.02, 8, mask=free)
+        fresh = cv2.goodFeaturesToTrack(grey, _CORNERS - len(self._ids), 0.003, 8, mask=free)
         if fresh is not None:
             self._points = np.concatenate([self._points, fresh.reshape(-1, 2)])
             self._ids = np.concatenate([self._ids, self._issued + np.arange(len(fresh))])

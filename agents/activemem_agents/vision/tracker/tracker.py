@@ -26,6 +26,7 @@ SMALLEST_PX = 4
 _SCALE_STEP, _ASPECT_STEP, _TURN_STEP = (0.04, 0.04, 0.0), (0.04, -0.04, 0.0), (0.0, 0.0, math.radians(5))
 _UNCHANGED = 0.25
 """The mean difference between two thumbnails, as a share of their contrast, that noise and a pixel's slip explain."""
+_LIKE_COLOURS = 0.45
 _SEARCH_CELLS = 96
 """The side of the part of the image that is searched in one frame while the object is out of sight."""
 _SEARCH_SCALES = (1.0, 0.75, 1.0, 1.33)
@@ -82,8 +83,9 @@ class Tracker:
         self._blob = ColourBlob(picture, region)
         self._supporters = Supporters()
         self._first_aspect = region.width / region.height
-        self._usual_peak = 0.6 * max(self._look(picture, region).peak, 0.1)
-        self._frames = self._lessons = self._hidden_for = self._searches = 0
+        self._first_peak = max(float(self._filter.respond(self._filter.spectrum(describe(patch)))[1].max()), 0.05)
+        self._usual_peak = 0.6 * self._first_peak
+        self._frames = self._lessons = self._hidden_for = self._doubted_for = self._searches = 0
         self._thumbnail, self._glances_left = _thumbnail(picture, region), 0
         self.estimate = Estimate(region.box, 1.0, "visible")
 
@@ -99,12 +101,15 @@ class Tracker:
         match = self._look(picture, expected)
         needed = settings.hidden_below if not self._hidden_for else self._needed_near(match, expected)
         seen = self._strength(match, picture) >= needed
+        trust = self._trust(picture, match) if seen else 0.0
+        self._doubted_for = 0 if trust else self._doubted_for + seen
+        seen = seen and self._doubted_for <= settings.doubted_frames
         if not seen and self._hidden_for % settings.search_every == 0 and (found := self._search(picture)):
-            match, seen = found, True
+            match, seen, trust = found, True, self._trust(picture, found)
         strength = min(self._strength(match, picture), 1.0)
         if seen and strength >= settings.learn_above:
             self._region = self._fit_shape(picture, match.region)
-            self._learn(picture, match)
+            self._learn(picture, match, trust)
             self._see(self._region, strength, corners)
             self._thumbnail, self._glances_left = _thumbnail(picture, self._region), settings.glances
         elif patch := self._blob.find(picture, expected, 1.5 + 0.5 * self._hidden_for):
@@ -148,6 +153,15 @@ class Tracker:
         least = (self._settings.hidden_below + self._settings.learn_above) / 2
         return least + (self._settings.found_above - least) * min(distance, 1.0)
 
+    def _trust(self, picture: Picture, match: _Match) -> float:
+        """How far the first view accepts a match as the object, from 0 to 1."""
+        settings = self._settings
+        if not settings.use_prior or match.prior >= settings.prior_floor_recoloured:
+            return 1.0
+        likeness = self._colours.likeness(self._window(picture, match.region), first=True)
+        floor = np.interp(likeness, (0.3, 0.6), (settings.prior_floor_recoloured, settings.prior_floor))
+        return float(np.clip(2 * match.prior / floor - 1, 0, 1))
+
     def _strength(self, match: _Match, picture: Picture) -> float:
         box = match.region.box
         if shared_area(box, (0, 0, picture.width, picture.height)) < 0.3 * box[2] * box[3]:
@@ -166,15 +180,15 @@ class Tracker:
         cells, weight = self._settings.cells, self._settings.colour_weight
         patch = self._window(picture, region)
         spectrum = self._filter.spectrum(describe(patch))
-        shape = self._filter.respond(spectrum)
+        shape, core, prior = self._filter.respond(spectrum)
         merged = (1 - weight) * shape + weight * self._colours.respond(patch)[::CELL_PX, ::CELL_PX]
         row, column = divmod(int(merged.argmax()), cells)
         across, down = summit(merged[row], column) - cells // 2, summit(merged[:, column], row) - cells // 2
         near = np.s_[max(row - 1, 0) : row + 2, max(column - 1, 0) : column + 2]
         return _Match(
             region.shifted(across / self._extent[0], down / self._extent[1]),
-            float(shape[near].max()),
-            float(self._filter.respond(spectrum, prior=True)[near].max()),
+            float(core[near].max()),
+            float(prior[near].max()) / self._first_peak,
         )
 
     def _search(self, picture: Picture) -> _Match | None:
@@ -199,9 +213,9 @@ class Tracker:
         match = self._look(picture, best)
         if self._strength(match, picture) < self._settings.found_above:
             return None
-        if self._settings.use_prior and match.prior < self._settings.prior_floor:
+        if self._trust(picture, match) < 0.5:
             return None
-        return match if self._colours.likeness(self._window(picture, match.region)) > 0.6 else None
+        return match if self._colours.likeness(self._window(picture, match.region)) > _LIKE_COLOURS else None
 
     def _fit_shape(self, picture: Picture, region: Region) -> Region:
         """Scale in each frame; aspect and turn, which change more slowly, in turns."""
@@ -213,9 +227,8 @@ class Tracker:
         )
         return fitted if sensible else region
 
-    def _learn(self, picture: Picture, match: _Match) -> None:
+    def _learn(self, picture: Picture, match: _Match, trust: float) -> None:
         settings = self._settings
-        trust = min(max(match.prior / settings.prior_floor, 0.0), 1.0) if settings.use_prior else 1.0
         self._usual_peak += 0.03 * trust * (match.peak - self._usual_peak)
         if self._frames % settings.learn_every or not trust:
             return

@@ -1,0 +1,37 @@
+import numpy as np
+import pytest
+
+from activemem import InputError
+from activemem_agents.teaching.from_video import views_in_video
+from activemem_agents.teaching.segmentation import entropy, propose_box
+from activemem_agents.vision.desk import Desk, Item, looking_at
+from activemem_agents.vision.geometry import centre, overlap
+from tests.agents.tracking.stage import THING, write_video
+
+
+def test_entropy_is_low_on_a_shaded_table_and_high_on_a_thing():
+    image = np.broadcast_to(np.linspace(90, 170, 200, dtype=np.uint8)[None, :, None], (100, 200, 3)).copy()
+    image[20:84, 20:84] = THING
+    bits = entropy(image)
+    assert bits[:, 100:].max() < 0.1 and bits[30:70, 30:70].mean() > 1
+
+
+def test_proposes_the_box_of_the_object_that_is_pointed_at():
+    items = [Item("mug", 0.3, 0.05), Item("tea box", 0.5, 0.1), Item("ball", 0.7, 0.05)]
+    seen = Desk(1).render(items, looking_at(0.5, 0.1))
+    for box in seen.boxes.values():
+        assert overlap(propose_box(seen.image, centre(box)), box) > 0.6
+    assert overlap(propose_box(seen.image), seen.boxes["tea box"]) > 0.6
+
+
+def test_a_noisy_empty_table_is_not_an_object():
+    with pytest.raises(InputError, match="no object stands out"):
+        propose_box(np.random.default_rng(0).normal(130, 3, (240, 320, 3)).astype(np.uint8))
+
+
+def test_a_turning_object_gives_several_views(tmp_path):
+    desk = Desk(1)
+    seen = [desk.render([Item("tea box", 0.5, 0.1, turn_deg=4 * n)], looking_at(0.5, 0.1)) for n in range(45)]
+    views = views_in_video(write_video(tmp_path / "turn.avi", [each.image for each in seen]), 1)
+    assert views[0].number == 1 and 3 <= len(views) <= 6
+    assert all(overlap(view.box, seen[view.number].boxes["tea box"]) > 0.5 for view in views)
