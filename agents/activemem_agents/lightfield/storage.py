@@ -1,0 +1,79 @@
+"""Light fields in the memory's pictorial layer. A label has one; storing another replaces it."""
+
+from collections import Counter
+from collections.abc import Mapping
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from activemem import Blob, InputError, Memory, View, literal, stable_id
+from activemem_agents.lightfield.grid import Cell
+from activemem_agents.lightfield.posed import PosedField, PosedView
+from activemem_agents.vision.geometry import matrix_of
+from activemem_agents.vision.images import read_image
+from activemem_schemas.kinds.light_fields import GridSample, LightField, PosedSample
+from activemem_schemas.names import normal_label
+
+
+async def store_grid(memory: Memory, label: str, files: Mapping[Cell, Path]) -> LightField:
+    cells = [
+        GridSample(row=row, column=column, image=Blob.of(cv2.imencode(".png", read_image(path))[1].tobytes()))
+        for (row, column), path in sorted(files.items())
+    ]
+    return await _store(memory, LightField(label=label, cell=cells))
+
+
+async def store_taught(memory: Memory, label: str) -> LightField:
+    """From the label's views that have a pose, in the world that most of them share."""
+    samples = {
+        view.id: PosedSample(box=view.box, image=view.image, intrinsics=view.intrinsics, placement=view.placement)
+        for view in await memory.find(View, f"@label={literal(normal_label(label))}")
+        if view.box and view.intrinsics and view.placement
+    }
+    worlds = Counter(sample.placement.world for sample in samples.values()).most_common(1)
+    ids = [id for id, sample in samples.items() if sample.placement.world == worlds[0][0]]
+    if len(ids) < 2:
+        raise InputError(
+            f"{label} has {len(ids)} views with a pose: teach it from a camera that has one, moving round it"
+        )
+    field = await load_posed(memory, LightField(label=label, posed=[samples[id] for id in ids]))
+    ids = [ids[index] for index in _order_round(field)]
+    return await _store(memory, LightField(label=label, posed=[samples[id] for id in ids], derived_from=tuple(ids)))
+
+
+def _order_round(field: PosedField) -> list[int]:
+    """From left to right round the object, starting after the widest gap."""
+    right, _, forward = field.views[0].world_from_camera[:3, :3].T
+    bearings = np.array([view.world_from_camera[:3, 3] for view in field.views]) - field.focus
+    # The plane of the cameras' path, if there are enough to span one.
+    axes = np.linalg.svd(bearings - bearings.mean(axis=0))[2][:2] if len(bearings) > 2 else np.array([right, forward])
+    x, y = axes @ bearings.T
+    angles = np.arctan2(y, x)
+    order = np.argsort(angles)
+    order = np.roll(order, -1 - np.diff(angles[order], append=angles[order[0]] + 2 * np.pi).argmax())
+    step = bearings[order[1]] - bearings[order[0]]
+    return [int(index) for index in order[:: 1 if step @ field.views[order[0]].world_from_camera[:3, 0] >= 0 else -1]]
+
+
+async def _store(memory: Memory, field: LightField) -> LightField:
+    await memory.put(field.changed(id=stable_id("light-field", field.label)))
+    return field
+
+
+async def find_field(memory: Memory, label: str) -> LightField:
+    found = await memory.find(LightField, f"@label={literal(normal_label(label))}", order="newest", limit=1)
+    if not found or not (found[0].cell or found[0].posed):
+        raise InputError(f"there is no light field {label!r}: make one with `activemem lightfield build`")
+    return found[0]
+
+
+async def load_posed(memory: Memory, field: LightField) -> PosedField:
+    if not field.posed:
+        raise InputError(f"the light field {field.label!r} is a grid, whose views have no poses")
+    return PosedField(
+        [
+            PosedView(await memory.read_image(each.image), each.intrinsics, matrix_of(each.placement), each.box)
+            for each in field.posed
+        ]
+    )
