@@ -63,7 +63,7 @@ class Source:
 
     def _open(self, source: str) -> Video | LiveFeed:
         address = Address.parse(source)
-        return LiveFeed(address, self.calibration and self.calibration.size) if address else Video(source)
+        return LiveFeed(address, self.calibration.size if self.calibration else None) if address else Video(source)
 
     def _check_pair(self, right: Video | LiveFeed) -> None:
         if (right.width, right.height) != self.size:

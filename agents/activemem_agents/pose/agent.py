@@ -80,7 +80,7 @@ class PoseAgent(Agent):
         return await asyncio.to_thread(camera.locator.update, image, frame.intrinsics, frame.time_s, depth)
 
     async def _camera(self, name: str) -> _Camera:
-        self._cameras[name] = self._cameras.pop(name, None) or await self._recall(name)
+        self._cameras[name] = self._cameras.pop(name) if name in self._cameras else await self._recall(name)
         if len(self._cameras) > _MOST_CAMERAS:
             await self._save(self._cameras.pop(next(iter(self._cameras))))
         return self._cameras[name]

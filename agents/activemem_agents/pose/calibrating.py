@@ -118,7 +118,8 @@ def _most_different(views: list[Corners]) -> list[Corners]:
     places = np.array(
         [cv2.perspectiveTransform(outline, cv2.findHomography(v.points[:, :2], v.pixels)[0]).ravel() for v in views]
     )
-    picked, gaps = [], np.full(len(views), np.inf)
+    picked: list[int] = []
+    gaps = np.full(len(views), np.inf)
     while len(picked) < _LIMITS.most_views and gaps.max() > 0:
         picked.append(int(gaps.argmax()))
         gaps = np.minimum(gaps, np.linalg.norm(places - places[picked[-1]], axis=1))

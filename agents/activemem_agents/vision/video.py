@@ -51,7 +51,8 @@ class Video:
         # FFmpeg would take the start of a relative name such as 12:30.mp4 for a protocol.
         self._capture = cv2.VideoCapture(str(self.path.absolute()), cv2.CAP_FFMPEG)
         found, self._first = self._capture.read()
-        if not found:
+        # FFmpeg would also play a text file, as terminal art.
+        if not found or self._capture.get(cv2.CAP_PROP_FOURCC) == cv2.VideoWriter.fourcc(*"ansi"):
             self.close()
             raise InputError(f"{self.path} is not a video that can be read: it is damaged, or another kind of file")
         self.height, self.width = (int(side) for side in self._first.shape[:2])

@@ -34,7 +34,7 @@ def calibrate(
         raise InputError(f"{out} is already there; name another with --out, or replace it with --force")
     board = board_of("", chessboard, square)
     finder, views = BoardFinder(board), []
-    with Source(video, right=right and str(right), pictures_only=True) as source:
+    with Source(video, right=str(right) if right else None, pictures_only=True) as source:
         if source.is_live:
             raise InputError(f"record the board first: activemem camera {video} --record board --no-publish")
         if source.is_pair and chessboard and square is None:

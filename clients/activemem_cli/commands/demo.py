@@ -49,7 +49,8 @@ def demo(
         asyncio.run(_prepare(system.profile, attended))
         note("Playing the recording to the agents.")
         start = show.play(memory, folder / "desk")
-        show.name_places(memory)
+        for label, place in story.PLACES.items():
+            questions.demonstrate(["place", "name", label, place], system.environment)
         earlier = (start + timedelta(seconds=story.BEFORE_THE_MOVE_S)).astimezone().isoformat()
         for question in (["where", "mug"], ["where", "mug", "--at", earlier], ["where", "can"], ["episodes"]):
             questions.demonstrate(question, system.environment)

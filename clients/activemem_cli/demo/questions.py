@@ -33,7 +33,9 @@ def arguments_of(line: str) -> list[str]:
 def take_questions(environment: Mapping[str, str]) -> None:
     with suppress(ImportError):
         import readline  # noqa: F401  (gives `input` its history and editing)
-    note("\nYour turn. Try `where tea box`, `where mug --why`, `changes`, `console` or `help`. Ctrl-D ends the demo.")
+    note(
+        "\nYour turn: try `where tea box`, `where mug --why`, `place list`, `console`\nor `help`. Ctrl-D ends the demo."
+    )
     while True:
         try:
             arguments = arguments_of(input("activemem> "))

@@ -1,12 +1,11 @@
-"""Teaches, plays the story and names the sub-scenes, as a user would: through the memory's public calls."""
+"""Teaches the objects and plays the story as a user would: through the memory's public calls."""
 
 import time
 from collections.abc import Iterator
-from contextlib import suppress
 from datetime import datetime, timedelta
 from pathlib import Path
 
-from activemem import BlockingMemory, Conflict, Memory, Plane, View
+from activemem import BlockingMemory, Memory, View
 from activemem_agents.camera.publisher import Publisher
 from activemem_agents.camera.source import Source
 from activemem_agents.vision.desk import Desk
@@ -17,8 +16,6 @@ from activemem_cli.terminal import note, progress
 _VIEWS = 4
 _PATIENCE_S = 1800
 """The first run downloads a model."""
-_PLACES = {"tea box": "desk", "puzzle": "shelf"}
-"""What a user would call the sub-scene under each of these."""
 
 
 def teach(memory: BlockingMemory) -> None:
@@ -58,13 +55,3 @@ def _news(memory: BlockingMemory, told: set[str]) -> Iterator[str]:
         if episode.id not in told:
             told.add(episode.id)
             yield f"{episode.label} {episode.type}"
-
-
-def name_places(memory: BlockingMemory) -> None:
-    for label, name in _PLACES.items():
-        plane_id = next((anchor.plane for anchor in memory.where(label).anchors), None)
-        while plane_id:
-            with suppress(Conflict):  # the mosaicing agent wrote it meanwhile
-                memory.replace(memory.get(plane_id, Plane).changed(name=name))
-                break
-    memory.settled()

@@ -17,9 +17,12 @@ FPS = 5
 DURATION_S = 24
 BEFORE_THE_MOVE_S = 3
 TAUGHT = ("mug", "can", "tea box", "puzzle")
+PLACES = {"tea box": "desk", "puzzle": "shelf"}
+"""What a user would call the sub-scene under each of these."""
 CAPTIONS = (
     (0, "The camera finds the printed board, which gives it its pose."),
-    (4, "The mug is carried to the shelf. The board leaves the view, and landmarks take over."),
+    (4, "The mug is carried to the shelf."),
+    (6, "The board is out of view, and landmarks give the pose."),
     (8, "There is a book too, which nobody has taught."),
     (10, "Behind the camera's back, the can is taken away."),
     (14, "The camera is back, and the can's place is empty."),

@@ -26,7 +26,9 @@ def test_a_video_gives_numbered_frames_with_their_times(tmp_path, monkeypatch):
 
 def test_what_is_not_a_video_is_refused_with_the_cause(tmp_path):
     (tmp_path / "text.mp4").write_text("not a video")
-    for name, cause in (("text.mp4", "not a video"), ("absent.mp4", "does not exist"), ("", "is a folder")):
+    (tmp_path / "notes.txt").write_text("not a video\n" * 999)
+    causes = {"text.mp4": "not a video", "notes.txt": "not a video", "absent.mp4": "does not exist", "": "is a folder"}
+    for name, cause in causes.items():
         with pytest.raises(InputError, match=cause):
             Video(tmp_path / name)
 

@@ -33,7 +33,7 @@ def _noise(random: np.random.Generator, width: int, height: int, cell_x: float, 
 
 
 def _tinted(shade: Array, colour: Colour) -> Array:
-    return cv2.convertScaleAbs((1 + shade[..., None]) * np.array(colour, np.float32))
+    return np.asarray(cv2.convertScaleAbs((1 + shade[..., None]) * np.array(colour, np.float32)))
 
 
 def wood(random: np.random.Generator, width: int, height: int, colour: Colour) -> Array:
