@@ -4,18 +4,16 @@ python -m benchmarks.lightfield [DATA] [--part rendering|coil|consolidation]
 """
 
 import argparse
-import math
 from pathlib import Path
 
 import cv2
 import numpy as np
 from scipy.io import loadmat
 
-from activemem import Intrinsics
 from activemem_agents.lightfield.grid import grid_files, neighbours, render_grid
-from activemem_agents.lightfield.posed import PosedField, PosedView
+from activemem_agents.lightfield.posed import PosedField
 from activemem_agents.lightfield.statistical import PoseModel
-from activemem_agents.vision.geometry import look_at
+from activemem_agents.lightfield.turntable import turntable_pose, turntable_view
 
 MARGIN_PX = 16
 
@@ -31,16 +29,9 @@ def rendering(data: Path) -> None:
         print(f"chess, {name}: {np.mean(scores):.1f} dB", flush=True)
 
 
-def on_turntable(turn_deg: float) -> np.ndarray:
-    """Neither data set is calibrated. The camera is taken to be level, and ten image widths away."""
-    return look_at((10 * math.cos(math.radians(turn_deg)), 10 * math.sin(math.radians(turn_deg)), 0), (0, 0, 0))
-
-
 def turntable(images: dict[float, np.ndarray]) -> PosedField:
-    side = len(next(iter(images.values())))
-    camera = Intrinsics(fx=10 * side, fy=10 * side, cx=(side - 1) / 2, cy=(side - 1) / 2)
-    box = (side / 4 - 0.5, side / 4 - 0.5, side / 2, side / 2)
-    return PosedField([PosedView(image, camera, on_turntable(turn), box) for turn, image in images.items()])
+    """Neither data set is calibrated. The camera is taken to be level."""
+    return PosedField([turntable_view(image, turn) for turn, image in images.items()])
 
 
 def pose_errors(views: dict[float, np.ndarray]) -> dict[str, list[bool]]:
@@ -50,7 +41,7 @@ def pose_errors(views: dict[float, np.ndarray]) -> dict[str, list[bool]]:
 
     def rendered(sources: dict[float, np.ndarray], turns: list[float], depth: bool) -> dict[float, np.ndarray]:
         field = turntable(sources)
-        return {turn: field.render(on_turntable(turn), depth=depth) for turn in turns}
+        return {turn: field.render(turntable_pose(turn), depth=depth) for turn in turns}
 
     between, missing = [turn + 2.5 for turn in real], [turn for turn in real if turn not in few]
     training = {
@@ -118,7 +109,7 @@ def consolidation(data: Path) -> None:
         real = {float(turn): read(folder / f"{folder.name}-090-{turn:03d}.jpg") for turn in range(0, 360, 90)}
         field, own = turntable(real), [descriptor(image) for image in real.values()]
         varied = [descriptor(*vary(image, whole, n, number)) for n, image in enumerate(real.values())]
-        rendered = [descriptor(field.render(on_turntable(turn + 45))) for turn in real]
+        rendered = [descriptor(field.render(turntable_pose(turn + 45))) for turn in real]
         additions = {"alone": [], "+ varied": varied, "+ rendered": rendered, "+ both": varied + rendered}
         for name, added in additions.items():
             taught.setdefault(name, []).append(own + added)

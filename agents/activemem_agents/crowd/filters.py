@@ -105,7 +105,7 @@ class Trajectories:
     def weigh(self, boxes: Array, scores: Array, time_s: float) -> Array:
         support = np.array([self._support(box, time_s) for box in boxes])
         self._past.append((time_s, boxes, scores))
-        return np.interp(support, (0, 0.6), (0.5, 1))
+        return np.asarray(np.interp(support, (0, 0.6), (0.5, 1)))
 
     def _support(self, box: Array, time_s: float) -> float:
         """The mean confidence along the best straight line back in time, among those through an earlier detection."""

@@ -7,9 +7,10 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from activemem import Blob, InputError, Memory, View, literal, stable_id
+from activemem import Blob, InputError, Memory, Placement, View, literal, stable_id
 from activemem_agents.lightfield.grid import Cell
 from activemem_agents.lightfield.posed import PosedField, PosedView
+from activemem_agents.lightfield.turntable import turntable_view
 from activemem_agents.vision.geometry import matrix_of
 from activemem_agents.vision.images import read_image
 from activemem_schemas.kinds.light_fields import GridSample, LightField, PosedSample
@@ -26,24 +27,31 @@ async def store_grid(memory: Memory, label: str, files: Mapping[Cell, Path]) -> 
 
 async def store_taught(memory: Memory, label: str) -> LightField:
     """From the label's views that have a pose, in the world that most of them share."""
-    samples = {
-        view.id: PosedSample(box=view.box, image=view.image, intrinsics=view.intrinsics, placement=view.placement)
-        for view in await memory.find(View, f"@label={literal(normal_label(label))}")
-        if view.box and view.intrinsics and view.placement
-    }
+    views = await memory.find(View, f"@label={literal(normal_label(label))}")
+    samples = {view.id: sample for view in views if (sample := await _posed(memory, view))}
     worlds = Counter(sample.placement.world for sample in samples.values()).most_common(1)
     ids = [id for id, sample in samples.items() if sample.placement.world == worlds[0][0]]
     if len(ids) < 2:
         raise InputError(
-            f"{label} has {len(ids)} views with a pose: teach it from a camera that has one, moving round it"
+            f"{label} has {len(ids)} views with a pose: teach it from a camera that has one, or with --turntable"
         )
     field = await load_posed(memory, LightField(label=label, posed=[samples[id] for id in ids]))
     ids = [ids[index] for index in _order_round(field)]
     return await _store(memory, LightField(label=label, posed=[samples[id] for id in ids], derived_from=tuple(ids)))
 
 
+async def _posed(memory: Memory, view: View) -> PosedSample | None:
+    if view.box and view.intrinsics and view.placement:
+        return PosedSample(box=view.box, image=view.image, intrinsics=view.intrinsics, placement=view.placement)
+    if view.viewpoint is None:
+        return None
+    assumed = turntable_view(await memory.read_image(view.image), *view.viewpoint)
+    placement = Placement(world="turntable", world_from_camera=tuple(assumed.world_from_camera.ravel().tolist()))
+    return PosedSample(box=assumed.box, image=view.image, intrinsics=assumed.intrinsics, placement=placement)
+
+
 def _order_round(field: PosedField) -> list[int]:
-    """From left to right round the object, starting after the widest gap."""
+    """From left to right round the object, starting after the widest gap, or on an even ring with the first view."""
     right, _, forward = field.views[0].world_from_camera[:3, :3].T
     bearings = np.array([view.world_from_camera[:3, 3] for view in field.views]) - field.focus
     # The plane of the cameras' path, if there are enough to span one.
@@ -51,9 +59,13 @@ def _order_round(field: PosedField) -> list[int]:
     x, y = axes @ bearings.T
     angles = np.arctan2(y, x)
     order = np.argsort(angles)
-    order = np.roll(order, -1 - np.diff(angles[order], append=angles[order[0]] + 2 * np.pi).argmax())
-    step = bearings[order[1]] - bearings[order[0]]
-    return [int(index) for index in order[:: 1 if step @ field.views[order[0]].world_from_camera[:3, 0] >= 0 else -1]]
+    gaps = np.diff(angles[order], append=angles[order[0]] + 2 * np.pi)
+    order = np.roll(order, -1 - gaps.argmax())
+    if (bearings[order[1]] - bearings[order[0]]) @ field.views[order[0]].world_from_camera[:3, 0] < 0:
+        order = order[::-1]
+    if gaps.max() - gaps.min() < 1e-3:
+        order = np.roll(order, -order.argmin())
+    return [int(index) for index in order]
 
 
 async def _store(memory: Memory, field: LightField) -> LightField:

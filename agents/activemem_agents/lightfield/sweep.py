@@ -39,8 +39,9 @@ def blend(sources: Sequence[Source], size: tuple[int, int], levels: Array | floa
         x, y = x / np.maximum(w, 1e-9), y / np.maximum(w, 1e-9)
         height, width = source.image.shape[:2]
         weight = source.weight * np.where((x > -0.5) & (x < width - 0.5) & (y > -0.5) & (y < height - 0.5), 1, 1e-3)
-        total += weight[..., None] * cv2.remap(source.image, x, y, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
-        weights += weight
+        seen = cv2.remap(source.image, x, y, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
+        total += (weight[..., None] * seen).astype(np.float32)
+        weights += weight.astype(np.float32)
     return np.asarray(np.rint(total / weights[..., None]), np.uint8)
 
 

@@ -36,7 +36,7 @@ def entropy(image: Array) -> Array:
             levels = (channel.astype(np.uint16) + shift) * _LEVELS >> 8
             shares = [cv2.blur((levels == n).astype(np.float32), (_WINDOW_PX,) * 2) for n in range(_LEVELS + 1)]
             bits.append(-sum(share * np.log2(np.maximum(share, 1e-6)) for share in shares))
-        most = np.maximum(most, np.minimum(*bits))
+        most = np.maximum(most, np.min(bits, axis=0))
     return most
 
 

@@ -9,6 +9,7 @@ from activemem.pictures import encode_image
 from activemem_agents.lightfield.grid import grid_files, neighbours, render_grid
 from activemem_agents.lightfield.posed import PosedField, PosedView
 from activemem_agents.lightfield.statistical import PoseModel
+from activemem_agents.lightfield.storage import store_taught
 from activemem_agents.vision.desk import INTRINSICS, Desk, Item, looking_at
 from activemem_agents.vision.geometry import crop, overlap
 from activemem_schemas.kinds.light_fields import LightField
@@ -112,3 +113,11 @@ async def test_taught_views_become_a_light_field_that_locates_the_object(orbit, 
     x, y, width, height = orbit[12].box
     assert found["position"] == pytest.approx(1.5, abs=0.4)
     assert overlap(found["box"], (x + 90, y, width, height)) > 0.5
+
+
+async def test_turntable_views_keep_their_order_and_need_no_calibration(memory):
+    with pytest.raises(InputError, match="0 views with a pose"):
+        await store_taught(memory, "card")
+    views = [View(label="card", image=encode_image(THING), viewpoint=(turn, 20)) for turn in range(0, 360, 60)]
+    ids = tuple([(await memory.insert(view)).id for view in views])
+    assert (await store_taught(memory, "card")).derived_from == ids

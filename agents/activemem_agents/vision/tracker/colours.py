@@ -29,7 +29,7 @@ class Colours:
     def respond(self, patch: Array) -> Array:
         """For each pixel, the share of an object there that has the object's colours rather than the background's."""
         likelihood = (self._object + 1e-5) / (self._object + self._background + 2e-5)
-        return cv2.blur(likelihood.take(_bins(patch)), self._core)
+        return np.asarray(cv2.blur(likelihood.take(_bins(patch)), self._core))
 
     def likeness(self, patch: Array, *, first: bool = False) -> float:
         """The Bhattacharyya coefficient between the middle of the patch and the object, or its first view."""

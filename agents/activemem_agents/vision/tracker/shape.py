@@ -57,7 +57,7 @@ class ShapeFilter:
         width, height = self._size
         source = Picture(picture.cut(region.grown(2 * _MARGIN, 2 * _MARGIN), 3 * width, 3 * height, grey=True))
         middle = Region(1.5 * width, 1.5 * height, 1.5 * width, 1.5 * height)
-        patches = [source.warp(self._changed(middle, step), width, height, 0, grey=True) for step in _STEPS]
+        patches = [source.warp(self._changed(middle, step), width, height, 0, grey=True) for step in _STEPS.tolist()]
         # The cells along the seams between patches are left out.
         cells = gradients(np.concatenate(patches))
         samples = cells.reshape(_SAMPLES, -1, *cells.shape[1:])[:, 1:-1, 1:-1].reshape(_SAMPLES, -1)
