@@ -36,6 +36,9 @@ class Mosaicing(Agent):
         self.background(self._save_in_pauses(), counts_as_lag=False)
 
     async def stop(self) -> None:
+        await self._save_all()
+
+    async def _save_all(self) -> None:
         async with self._busy:
             await self._archive.save(self._archive.unsaved())
 
@@ -67,18 +70,18 @@ class Mosaicing(Agent):
         times, settings = self._times[frame.camera], self._survey.settings
         if abs(frame.time_s - times.keyframe_s) < settings.keyframe_s:
             return
+        times.keyframe_s = frame.time_s
         if (shot := await self._shots.load(frame)) is None:
             return
         placement = shot.frame.placement if frame.intrinsics else None
         if placement is None and frame.intrinsics and self._expects_pose(frame, times):
             return
-        times.keyframe_s = frame.time_s
         keyframe = Keyframe(
             frame.camera,
             shot.frame.time_s,
             shot.image,
             frame.intrinsics,
-            placement and placement.world,
+            placement.world if placement else None,
             shot.world_from_camera if placement else None,
             shot.depth,
             frame.baseline_m,
@@ -107,4 +110,4 @@ class Mosaicing(Agent):
             self._stirred.clear()
             await asyncio.sleep(_PAUSE_S)
             if not self._stirred.is_set():
-                self.background(self.stop(), counts_as_lag=False)
+                self.background(self._save_all(), counts_as_lag=False)

@@ -19,9 +19,8 @@ from activemem_agents.vision.geometry import Array
 CELL_PX = 4
 _COARSEST = 6
 """Parts of a view that are this many times coarser than its best are left out, as near the horizon."""
-_MARGIN_CELLS = 16
-"""Round a view, which shows what its edge cuts through."""
 _TRACKING_PX = 560
+_LONGEST_LOOK_S = 1.0
 
 Cells = tuple[slice, slice]
 
@@ -36,6 +35,8 @@ class View:
     time_s: float
     certain: bool
     sharpness: float = 1.0
+    aligned: bool = True
+    """False if it could not be laid on the mosaic exactly. It then only fills gaps and shows changes."""
 
 
 @dataclass(frozen=True)
@@ -60,12 +61,13 @@ class Canvas:
         self.undecided = False
         """Whether the last view showed something that waits to be confirmed."""
         self._settings = settings
+        self._time_s = 0.0
         self._forget_rivals()
 
     def _forget_rivals(self) -> None:
-        """A cell's rival is a colour that contradicts it, and the time since which that has been seen."""
+        """A cell's rival is a colour that contradicts it, and for how long that has been seen."""
         self._rival = np.zeros((*self.quality.shape, 3), np.float32)
-        self._rival_since_s = np.full(self.quality.shape, np.nan)
+        self._rival_held_s = np.full(self.quality.shape, np.nan)
 
     def pack(self) -> Packed:
         x, y, w, h = cv2.boundingRect((self.quality > 0).astype(np.uint8))
@@ -136,7 +138,7 @@ class Canvas:
         alpha = np.where(rim, cv2.resize(share, size, interpolation=cv2.INTER_NEAREST), cv2.resize(share, size))
         picture[:] = cv2.blendLinear(evened, picture, alpha, 1 - alpha)
         stored[taken] = quality[taken]
-        self._rival_since_s[cells][taken] = np.nan
+        self._rival_held_s[cells][taken] = np.nan
         self.news += changed + taken.sum() / np.count_nonzero(self.quality)
 
     def _choose(
@@ -150,35 +152,27 @@ class Canvas:
         held_s = self._hold(cells, new, differs | unproven, seen, view.time_s)
         # A glimpse from afar does not overrule a close look: gloss alone would differ that much.
         credible = differs & (quality > stored / 3)
-        changed = grown(despeckled(credible & (held_s >= settings.change_s)), 5) & seen
+        changed = grown(despeckled(credible & (held_s >= settings.change_s * (1 if view.aligned else 3))), 5) & seen
 
-        # An island of detail, such as a magazine, is taken whole or not at all, since a seam would garble its print.
-        better = quality > settings.sharper * stored
-        islands = comparison.Islands(
-            old, known, largest=max(np.count_nonzero(seen), np.count_nonzero(self.quality) // 2) // 3
-        )
-        if (whole := islands.mean(seen) > 0.85).any():
-            crisper = islands.mean(comparison.detail(evened, CELL_PX)) > settings.sharper * islands.mean(
-                comparison.detail(self.image[_pixels(cells)], CELL_PX)
-            )
-            better |= whole & crisper & (islands.mean(quality) > islands.mean(stored) / 2)
-            better &= ~whole | crisper
-            changed |= whole & seen & (islands.mean(changed) > 0)
-        better &= seen & (whole | ~islands.mask)
+        # Where there is print, its measured detail has the last word: geometry knows nothing of blur or gloss.
+        crispness = comparison.crispness(evened, self.image[_pixels(cells)], seen & known)
+        better = seen & (quality * crispness > settings.sharper * stored) & (crispness > 0.95)
+        better &= view.aligned | ~known
 
         waiting = despeckled((differs | (unproven & (held_s <= 0))) & ~changed & ~(better & view.certain))
         self.undecided = bool((waiting & (credible | unproven)).any())
         return changed | (better & ~grown(waiting, 2)), bool(changed.any())
 
     def _hold(self, cells: Cells, new: Array, contested: Array, seen: Array, time_s: float) -> Array:
-        """For how long each contested cell has looked as it does now."""
-        rival, since_s = self._rival[cells], self._rival_since_s[cells]
-        steady = ~comparison.differ(new, rival, self._settings.change_levels)
-        afresh = contested & ~(steady & (since_s <= time_s))
-        np.copyto(rival, new, where=(afresh | (seen & ~contested))[..., None])
-        since_s[afresh] = time_s
-        since_s[seen & ~contested] = np.nan
-        return np.where(contested, time_s - since_s, 0)
+        """For how long each contested cell has been seen to look as it does now. Time out of view does not count."""
+        rival, held_s = self._rival[cells], self._rival_held_s[cells]
+        steady = contested & ~comparison.differ(new, rival, self._settings.change_levels) & ~np.isnan(held_s)
+        np.copyto(rival, new, where=(seen & ~steady)[..., None])
+        held_s[steady] += min(abs(time_s - self._time_s), _LONGEST_LOOK_S)
+        held_s[seen & ~steady] = np.nan
+        held_s[contested & ~steady] = 0
+        self._time_s = time_s
+        return np.where(contested, held_s, 0)
 
     def _window_from_plane(self, cells: Cells) -> Array:
         return np.asarray(shift(-cells[1].start * CELL_PX, -cells[0].start * CELL_PX) @ self.pixel_from_plane)
@@ -187,7 +181,9 @@ class Canvas:
         """The view's quality at these cells."""
         height, width = view.mask.shape
         resolution = _resolution(view)[1]
-        rated = np.where(resolution > 0, resolution * view.sharpness, -1e9).astype(np.float32)  # no cell is half in
+        rated: Array = np.where(resolution > 0, resolution * view.sharpness, -1e9).astype(
+            np.float32
+        )  # no cell is half in
         x_scale, y_scale = width / view.image.shape[1], height / view.image.shape[0]
         mask_from_image = np.array([[x_scale, 0, (x_scale - 1) / 2], [0, y_scale, (y_scale - 1) / 2], [0, 0, 1]])
         cell_from_plane = scaling(1 / CELL_PX) @ self._window_from_plane(cells)
@@ -215,11 +211,11 @@ class Canvas:
             self.image = np.pad(self.image, [*np.multiply(pads, CELL_PX), (0, 0)])
             self.quality = np.pad(self.quality, pads)
             self._rival = np.pad(self._rival, [*pads, (0, 0)])
-            self._rival_since_s = np.pad(self._rival_since_s, pads, constant_values=np.nan)
+            self._rival_held_s = np.pad(self._rival_held_s, pads, constant_values=np.nan)
             self.pixel_from_plane = shift(pads[1][0] * CELL_PX, pads[0][0] * CELL_PX) @ self.pixel_from_plane
             return self._reach(view, grow=False)
-        top, bottom = max(top - _MARGIN_CELLS, 0), min(bottom + _MARGIN_CELLS, rows)
-        left, right = max(left - _MARGIN_CELLS, 0), min(right + _MARGIN_CELLS, columns)
+        top, bottom = max(top, 0), min(bottom, rows)
+        left, right = max(left, 0), min(right, columns)
         return np.s_[top:bottom, left:right] if min(bottom - top, right - left) > 2 else None
 
     def _bounds(self, points: Array) -> tuple[int, int, int, int]:

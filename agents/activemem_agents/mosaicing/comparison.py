@@ -7,7 +7,8 @@ from activemem_agents.mosaicing import registration
 from activemem_agents.vision.geometry import Array
 
 _NEIGHBOURS = np.ones((3, 3), np.uint8)
-_DETAIL_LEVELS = 40
+_SURROUNDINGS = (21, 21)
+_PLAIN_ENERGY = 8.0
 
 
 def grown(mask: Array, cells: int) -> Array:
@@ -32,26 +33,18 @@ def glare(new: Array) -> Array:
     return cv2.blur((-_largest(-new) > 235).astype(np.float32), (9, 9))
 
 
-def detail(image: Array, cell_px: int) -> Array:
-    """Each cell's energy at the scale of small print."""
-    fine = cv2.Laplacian(cv2.GaussianBlur(registration.grey_of(image), (3, 3), 0), cv2.CV_32F)
-    return cv2.resize(fine * fine, None, fx=1 / cell_px, fy=1 / cell_px, interpolation=cv2.INTER_AREA)
+def crispness(view: Array, mosaic: Array, shared: Array) -> Array:
+    """For each cell, how much more fine detail the view has round it than the mosaic; 1 where both are plain.
 
-
-class Islands:
-    """Connected areas of strong contrast, of up to `largest` cells each."""
-
-    def __init__(self, old: Array, known: Array, largest: int) -> None:
-        contrast = _largest(cv2.morphologyEx(old, cv2.MORPH_GRADIENT, _NEIGHBOURS))
-        busy = grown((contrast > _DETAIL_LEVELS) & ~grown(~known, 2), 3) & known
-        _, self._numbers, stats, _ = cv2.connectedComponentsWithStats(busy.view(np.uint8))
-        self._sizes = stats[:, cv2.CC_STAT_AREA]
-        self.mask: Array = busy & (self._sizes <= largest)[self._numbers]
-
-    def mean(self, values: Array) -> Array:
-        """For each cell, the mean over its island; 0 outside them."""
-        means = np.bincount(self._numbers.ravel(), values.ravel()) / np.maximum(self._sizes, 1)
-        return np.where(self.mask, means[self._numbers], 0)
+    The surroundings are wide, so that a title is taken from one view, without a seam.
+    """
+    inner = ~grown(~shared, 1)
+    energies = []
+    for image in (view, mosaic):
+        fine = cv2.Laplacian(cv2.GaussianBlur(registration.grey_of(image), (3, 3), 0), cv2.CV_32F)
+        energy = cv2.resize(fine * fine, shared.shape[::-1], interpolation=cv2.INTER_AREA) * inner
+        energies.append(cv2.blur(cv2.blur(energy, _SURROUNDINGS), _SURROUNDINGS) + _PLAIN_ENERGY)
+    return np.where(shared, np.sqrt(energies[0] / energies[1]), 1)
 
 
 def sharpness_of(image: Array) -> float:

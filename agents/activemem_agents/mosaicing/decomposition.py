@@ -78,7 +78,8 @@ def from_depth(eye: Eye, depth: Array, settings: MosaicSettings, baseline_m: flo
     normals /= np.linalg.norm(normals, axis=2, keepdims=True) + 1e-12
 
     random, origin = np.random.default_rng(0), np.zeros(3)
-    free, least, patches = valid.copy(), settings.least_view_share * z.size, []
+    free, least = valid.copy(), settings.least_view_share * z.size
+    patches: list[Patch] = []
     for _ in range(settings.planes_per_view + 2):
         if free.sum() < least:
             break

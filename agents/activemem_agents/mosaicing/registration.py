@@ -100,6 +100,21 @@ def _levelled(grey: Array, mask: Array) -> Array:
     return np.asarray(np.clip(128 + 40 * detail / (cv2.blur(abs(detail), (21, 21)) / support + 3), 0, 255), np.uint8)
 
 
+def _follow(first: Array, second: Array, corners: Array, guess: Array) -> tuple[Array, Array] | None:
+    """Fit `first_from_second` to the corners that can be tracked there and back, starting from a shift of `guess`."""
+
+    def flow(source: Array, target: Array, points: Array, start: Array) -> tuple[Array, Array]:
+        ends, found, _ = cv2.calcOpticalFlowPyrLK(
+            source, target, points, start, winSize=(17, 17), maxLevel=2, flags=cv2.OPTFLOW_USE_INITIAL_FLOW
+        )
+        return ends, found.ravel() > 0
+
+    there, found = flow(first, second, corners, corners + guess)
+    back, _ = flow(second, first, there, there - guess)
+    good = found & (np.linalg.norm(back - corners, axis=2).ravel() < 1)
+    return _fit(there[good, 0], corners[good, 0], 1.5)
+
+
 def tighten(moving: Array, fixed: Array, shared: Array) -> Array | None:
     """`fixed_from_moving` for two pictures that nearly coincide where `shared` is true."""
     first, second = (_levelled(grey_of(image), shared) for image in (fixed, moving))
@@ -107,15 +122,16 @@ def tighten(moving: Array, fixed: Array, shared: Array) -> Array | None:
     corners = cv2.goodFeaturesToTrack(grey_of(fixed), 400, 0.005, max(5, max(shared.shape) / 80), mask=inner)
     if corners is None or len(corners) < _FEWEST_MATCHES:
         return None
-    there, found, _ = cv2.calcOpticalFlowPyrLK(first, second, corners, corners.copy(), winSize=(17, 17), maxLevel=3)
-    back, _, _ = cv2.calcOpticalFlowPyrLK(second, first, there, there.copy(), winSize=(17, 17), maxLevel=3)
-    good = (found.ravel() > 0) & (np.linalg.norm(back - corners, axis=2).ravel() < 1)
-    fit = _fit(there[good, 0], corners[good, 0], 1.5)
+    fit = _follow(first, second, corners, np.zeros(2, np.float32))
+    if fit is None or len(fit[1]) < 0.5 * len(corners):
+        coarse = [cv2.pyrDown(image).astype(np.float32) - 128 for image in (first, second)]
+        other = _follow(first, second, corners, 2 * np.array(cv2.phaseCorrelate(*coarse)[0], np.float32))
+        fit = other if other and (fit is None or len(other[1]) > len(fit[1])) else fit
     if fit is None or len(fit[1]) < 0.2 * len(corners):
         return None
     homography, agreed = fit
     # A homography from a small patch goes wild beyond it, so that gets only a turn and a shift.
-    if cv2.contourArea(cv2.convexHull(agreed)) > 0.2 * shared.sum():
+    if cv2.contourArea(cv2.convexHull(agreed)) > 0.35 * shared.sum():
         return homography
     before, after = agreed @ (1, 1j), mapped(homography, agreed) @ (1, 1j)
     turn = np.exp(1j * np.angle(np.vdot(before - before.mean(), after - after.mean())))

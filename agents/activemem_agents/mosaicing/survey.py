@@ -75,7 +75,8 @@ class Survey:
         self._watches.clear()
 
     def see(self, frame: Keyframe) -> None:
-        watch = self._watches[frame.camera] = self._watches.pop(frame.camera, None) or _Watch()
+        watch = self._watches.pop(frame.camera, _Watch())
+        self._watches[frame.camera] = watch
         if len(self._watches) > _MOST_CAMERAS:
             del self._watches[next(iter(self._watches))]
         thumbnail = cv2.resize(frame.image, (64, 48), interpolation=cv2.INTER_AREA)
@@ -201,13 +202,13 @@ class Survey:
         return None
 
     def _tracked(self, surface: Surface, view: View) -> View:
-        """The second stage. A view that cannot be laid on the mosaic counts for less, so it mostly fills gaps."""
+        """The second stage: the view laid exactly on the plane's mosaic, which makes up for errors of pose."""
         canvas = surface.canvas(self.settings)
         if not canvas.quality.any():
             return view
         tracked = canvas.track(view)
         if tracked is None or _largest_move_px(view, tracked) > self.settings.largest_correction * view.image.shape[1]:
-            return replace(view, sharpness=view.sharpness / 2)
+            return replace(view, sharpness=view.sharpness / 2, aligned=False)
         return replace(view, image_from_plane=tracked)
 
     def _integrate(self, surface: Surface, view: View) -> None:

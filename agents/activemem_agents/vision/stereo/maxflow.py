@@ -49,13 +49,13 @@ def _depth(node: int, parents: Array, steps: Array, stamps: Array, depths: Array
             break
         depth += 1
         at += steps[parents[at]]
-    depth += depths[at]
+    depth += int(depths[at])
     at, left = node, depth
     while stamps[at] != clock:
         stamps[at], depths[at] = clock, left
         left -= 1
         at += steps[parents[at]]
-    return depth
+    return int(depth)
 
 
 @njit(cache=True, nogil=True)
@@ -64,7 +64,7 @@ def _augment(
 ) -> tuple[int, int]:
     """Saturate the path through the edge that joins the trees. Returns the flow and the number of orphans."""
     head = tail + steps[across]
-    flow = np.int64(edges[tail, across])
+    flow = int(edges[tail, across])
     for side in range(_SINK, _SOURCE + 1, 2):
         at = tail if side == _SOURCE else head
         while parents[at] != _TERMINAL:
@@ -110,7 +110,7 @@ def _flow(terminals: Array, edges: Array, stride: int) -> tuple[int, Array]:
             last += 1
 
     while first != last:
-        node, across = np.int64(queue[first]), -1
+        node, across = int(queue[first]), -1
         side = tree[node]
         for k in range(4 if side != _FREE else 0):
             other = node + steps[k]
@@ -137,7 +137,7 @@ def _flow(terminals: Array, edges: Array, stride: int) -> tuple[int, Array]:
         clock += 1
         while count:
             count -= 1
-            orphan = np.int64(orphans[count])
+            orphan = int(orphans[count])
             side, best, least = tree[orphan], -1, _UNREACHABLE
             for k in range(4):
                 other = orphan + steps[k]

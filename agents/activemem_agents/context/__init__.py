@@ -1,0 +1,1 @@
+"""What belongs where: Bayesian networks of scenes and their objects."""

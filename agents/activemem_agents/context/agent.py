@@ -1,0 +1,150 @@
+"""Learns from labelled sub-scenes, and says of each sub-scene what it is and what belongs in it."""
+
+import asyncio
+from contextlib import suppress
+
+from activemem import Agent, Anchor, Event, NotFound, ObjectModel, Observation, Plane, literal, on, stable_id
+from activemem_agents.context import lessons, verdicts
+from activemem_agents.context.evidence import Lookout, Place
+from activemem_agents.context.network import Network
+from activemem_agents.context.settings import ContextSettings
+from activemem_schemas.kinds.objects import Rename
+from activemem_schemas.kinds.scenes import ContextModel, Scene, SceneFinding, SceneLabel
+
+
+class Context(Agent):
+    async def start(self) -> None:
+        self._settings = ContextSettings()
+        self._lookout = Lookout(self._settings)
+        self._labels: dict[str, SceneLabel] = {}
+        self._models: dict[str, ContextModel] = {}
+        self._taught: dict[str, str] = {}
+        """Object models' labels, so that searches for a forgotten object are forgotten with it."""
+        self._now_s = 0.0
+        self._recorded: dict[Place, object] = {}
+        self._judged: dict[Place, object] = {}
+        """What each sub-scene's last example, and its last verdict, were made from."""
+        self._synced, self._due, self._must_relearn = False, False, True
+        self._reviewing = asyncio.Lock()
+        for scene in await self.memory.find(Scene):
+            place = Place.of(scene.plane, scene.camera)
+            self._judged[place] = None
+            self._lookout.searched[place] = {each.label for each in scene.expected if each.state == "absent"}
+
+    @on("/anchor | /object-model | /plane | /scene-label | /context-model", snapshot=True)
+    async def follow(self, event: Event) -> None:
+        if event.action == "synced":
+            self._synced = True
+        elif event.gone:
+            if anchor := self._lookout.anchors.pop(event.id, None):
+                self._lookout.drop_label(anchor.label)
+            if label := self._taught.pop(event.id, None):
+                self._lookout.drop_label(label)
+            self._lookout.drop_plane(event.id)
+            self._labels.pop(event.id, None)
+            if event.id in {model.id for model in self._models.values()}:
+                self._models = {name: model for name, model in self._models.items() if model.id != event.id}
+                self._must_relearn = True
+        elif isinstance(document := event.document, Anchor):
+            self._lookout.anchors[event.id] = document
+            self._now_s = max(self._now_s, document.last_seen.timestamp())
+        elif isinstance(document, ObjectModel):
+            self._taught[event.id] = document.label
+        elif isinstance(document, Plane):
+            self._lookout.put_plane(document)
+        elif isinstance(document, SceneLabel):
+            self._labels[event.id] = document
+        else:
+            self._models[document.name] = document
+        self._review_soon()
+
+    @on("/scene-example | /scene-finding")
+    async def unlearn(self, event: Event) -> None:
+        if event.gone:
+            self._must_relearn = True
+            self._review_soon()
+
+    @on("/observation", latest=True)
+    async def look(self, event: Event) -> None:
+        observation = event.read(Observation)
+        self._now_s = observation.time_s
+        if self._lookout.look(observation):
+            self._review_soon()
+
+    @on("/rename", resume=True)
+    async def rename(self, event: Event) -> None:
+        if event.action == "insert":
+            rename = event.read(Rename)
+            self._lookout.drop_label(rename.old)
+            for finding in await self.memory.find(SceneFinding, f"@label={literal(rename.old)}"):
+                await self.memory.replace(finding.changed(label=rename.label))
+            self._must_relearn = True
+            self._review_soon()
+
+    def _review_soon(self) -> None:
+        """A burst of changes gets one review."""
+        if self._synced:
+            self._due = True
+            self.background(self._review())
+
+    async def _review(self) -> None:
+        async with self._reviewing:
+            if not self._due:
+                return
+            self._due = False
+            labels = await self._current_labels()
+            for place, label in labels.items():
+                await self._record(place, label)
+            if self._must_relearn:
+                self._must_relearn = False
+                if model := await lessons.relearn(self.memory, self._models.get("taught"), self._settings):
+                    self._models["taught"] = model
+                else:
+                    self._models.pop("taught", None)
+            for place in sorted({*self._lookout.occupied(), *self._judged}, key=str):
+                await self._judge(place, labels[place].scene if place in labels else None)
+
+    def _is_active(self, label: SceneLabel) -> bool:
+        return self._now_s <= label.time_s + label.duration_s
+
+    async def _current_labels(self) -> dict[Place, SceneLabel]:
+        """Each sub-scene's latest label. One that names no sub-scene is given the one in view."""
+        current = {}
+        for label in sorted(self._labels.values(), key=lambda each: each.time_s):
+            if not (label.plane or label.camera):
+                if not self._is_active(label) or (place := self._lookout.in_view()) is None:
+                    continue
+                label = label.changed(plane=place.plane, camera=place.camera)
+                await self.memory.replace(label)
+                self._labels[label.id] = label
+            current[Place.of(label.plane, label.camera)] = label
+        return current
+
+    async def _record(self, place: Place, label: SceneLabel) -> None:
+        evidence = self._lookout.evidence(place)
+        if self._is_active(label) and any(evidence.values()) and self._recorded.get(place) != (label.id, evidence):
+            sources = {a.label: a.id for a in self._lookout.anchors_in(place) if self._lookout.is_reliable(a)}
+            self._recorded[place] = label.id, evidence
+            if await lessons.record(self.memory, label, evidence, sources, self._settings.most_examples):
+                self._must_relearn = True
+
+    async def _judge(self, place: Place, labelled: str | None) -> None:
+        id, model = stable_id(Scene.KIND, place.plane or "", place.camera or ""), verdicts.preferred(self._models)
+        evidence = self._lookout.evidence(place)
+        if model is None or not any(evidence.values()):
+            if place in self._judged:
+                del self._judged[place]
+                with suppress(NotFound):
+                    await self.memory.remove(id)
+            return
+        labels = {anchor.label for anchor in self._lookout.anchors.values()}.union(*self._lookout.searched.values())
+        sources = sorted(a.id for a in self._lookout.anchors_in(place) if self._lookout.is_reliable(a))
+        if self._judged.get(place) == (basis := (model.BIF, evidence, labels, labelled, sources)):
+            return
+        network = Network.from_bif(model.BIF)
+        asked = {*labels, *network.labels} if model.name == "taught" else labels
+        scene = await asyncio.to_thread(verdicts.judge, network, evidence, asked, labelled, self._settings)
+        await self.memory.put(
+            scene.changed(id=id, plane=place.plane, camera=place.camera, derived_from=[model.id, *sources])
+        )
+        self._judged[place] = basis

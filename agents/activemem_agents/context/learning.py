@@ -1,0 +1,157 @@
+"""Learns a network's tables and its structure from labelled examples, in which objects may be unobserved."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from activemem_agents.context.network import NO_PARENT, Array, Evidence, Network
+from activemem_agents.context.settings import ContextSettings
+from activemem_schemas.kinds.scenes import ContextModel, ModelName
+from activemem_schemas.names import stable_id
+
+_LINK_SHARES = (0, 1 / 16, 1 / 4, 1)
+"""The structures that compete: these shares of the strongest links."""
+
+
+@dataclass(frozen=True)
+class Example:
+    scene: str
+    evidence: Evidence
+    complete: bool = False
+    """Whether objects that the evidence does not name are absent, rather than unobserved."""
+
+
+@dataclass(frozen=True)
+class Learned:
+    network: Network
+    examples: int
+    held_out_accuracy: float | None
+
+    def document(self, name: ModelName) -> ContextModel:
+        return ContextModel(
+            id=stable_id(ContextModel.KIND, name),
+            name=name,
+            examples=self.examples,
+            links=int((self.network.parents != NO_PARENT).sum()),
+            held_out_accuracy=self.held_out_accuracy,
+            BIF=self.network.to_bif(name),
+        )
+
+
+def learn(examples: Sequence[Example], settings: ContextSettings | None = None) -> Learned:
+    """The simplest structure that no richer one clearly beats on held-out examples, fitted to all of them."""
+    settings = settings or ContextSettings()
+    scenes, truth = np.unique([example.scene for example in examples], return_inverse=True)
+    labels, seen = _tabulate(examples, truth, settings.most_objects)
+
+    def fitted(rows: Array, links: Sequence[tuple[int, int]]) -> Network:
+        parents = _oriented(links, len(labels))
+        prior, present = _tables(seen[rows], truth[rows], len(scenes), parents, settings)
+        return Network(scenes.tolist(), prior, labels, parents, present)
+
+    everything = np.ones(len(examples), bool)
+    if len(examples) < settings.fewest_for_links or len(scenes) < 2:
+        return Learned(fitted(everything, []), len(examples), None)
+
+    # Neighbouring examples often show the same room, so each scene's are held out in runs, not at random.
+    fold = np.zeros(len(examples), int)
+    for rows in (np.flatnonzero(truth == scene) for scene in range(len(scenes))):
+        fold[rows] = np.arange(len(rows)) * settings.folds // len(rows)
+    fit, right = np.zeros((2, len(_LINK_SHARES), len(examples)))
+    for held_out in (fold == number for number in np.unique(fold) if (fold != number).any()):
+        links = _strongest_links(seen[~held_out], truth[~held_out])
+        for structure, share in enumerate(_LINK_SHARES):
+            posteriors = fitted(~held_out, links[: int(np.ceil(share * len(links)))]).log_posteriors(seen[held_out])
+            fit[structure, held_out] = posteriors[np.arange(len(posteriors)), truth[held_out]]
+            right[structure, held_out] = posteriors.argmax(axis=1) == truth[held_out]
+    best = 0
+    for structure in range(1, len(_LINK_SHARES)):
+        is_likelier = _standard_score(fit[structure] - fit[best]) > settings.standard_errors
+        if is_likelier and _standard_score(right[structure] - right[best]) > -1:
+            best = structure
+    links = _strongest_links(seen, truth) if best else []
+    network = fitted(everything, links[: int(np.ceil(_LINK_SHARES[best] * len(links)))])
+    return Learned(network, len(examples), round(float(right[best].mean()), 3) if fold.any() else None)
+
+
+def _standard_score(gains: Array) -> float:
+    return float(gains.mean() / (gains.std() / np.sqrt(len(gains)) + 1e-4))
+
+
+def _tabulate(examples: Sequence[Example], truth: Array, most: int) -> tuple[list[str], Array]:
+    """The objects that say most about the scene, best first, and a row of 1, 0 and NaN for each example."""
+    counts: dict[str, Counter[int]] = {}
+    for example, scene in zip(examples, truth.tolist(), strict=True):
+        for label in (label for label, present in example.evidence.items() if present):
+            counts.setdefault(label, Counter())[scene] += 1
+    shares = np.bincount(truth) / len(truth)
+
+    def evidence_nats(label: str) -> float:
+        """Each count is discounted a little, or names that occur once would crowd out the common ones."""
+        total = counts[label].total()
+        return sum((n - 0.75) * np.log(n / total / shares[scene]) for scene, n in counts[label].items()) + total * 1e-3
+
+    labels = sorted(counts, key=lambda label: (-evidence_nats(label), label))[:most]
+    columns = {label: number for number, label in enumerate(labels)}
+    seen = np.zeros((len(examples), len(labels)), np.float32)
+    for row, example in zip(seen, examples, strict=True):
+        row[:] = 0 if example.complete else np.nan
+        for label in example.evidence.keys() & columns.keys():
+            row[columns[label]] = example.evidence[label]
+    return labels, seen
+
+
+def _tables(seen: Array, truth: Array, scenes: int, parents: Array, settings: ContextSettings) -> tuple[Array, Array]:
+    """Each table counts the examples in which its variables were observed, and is drawn toward the next simpler."""
+    member = (truth == np.arange(scenes)[:, None]).astype(np.float32)
+    there, observed = seen == 1, ~np.isnan(seen)
+
+    def rate(among: Array | bool, expected: Array, imagined: float) -> Array:
+        hits, trials = ((member @ (each & among).astype(np.float32)).astype(float) for each in (there, observed))
+        return np.asarray((hits + imagined * expected) / (trials + imagined))
+
+    in_scene = rate(True, (there.sum(axis=0) + 1) / (observed.sum(axis=0) + 2), settings.prior_examples)
+    linked = [rate(seen[:, parents] == state, in_scene, settings.link_prior_examples) for state in (0, 1)]
+    present = np.stack([np.where(parents == NO_PARENT, in_scene, each).T for each in linked], axis=2)
+    return (np.bincount(truth, minlength=scenes) + 1) / (len(truth) + scenes), present
+
+
+def _strongest_links(seen: Array, truth: Array) -> list[tuple[int, int]]:
+    """Chow and Liu's forest by the information between objects given the scene, strongest link first."""
+    information = np.zeros((seen.shape[1],) * 2)
+    for scene in np.unique(truth):
+        rows = seen[truth == scene]
+        varied = np.flatnonzero((rows == 1).any(axis=0))
+        states = [(rows[:, varied] == state).astype(np.float32) for state in (0, 1)]
+        pairs = np.array([[first.T @ second for second in states] for first in states])
+        independent = pairs.sum(axis=0, keepdims=True) * pairs.sum(axis=1, keepdims=True)
+        ratios = pairs * pairs.sum(axis=(0, 1)) / np.maximum(independent, 1)
+        # Chance alone gives half a nat in each scene.
+        information[np.ix_(varied, varied)] += (pairs * np.log(np.where(pairs > 0, ratios, 1))).sum(axis=(0, 1)) - 0.5
+    first, second = np.nonzero(np.triu(information, 1) > 1)
+    group, links = np.arange(len(information)), []
+    for pair in np.argsort(-information[first, second], kind="stable"):
+        a, b = int(first[pair]), int(second[pair])
+        if group[a] != group[b]:
+            group[group == group[b]] = group[a]
+            links.append((a, b))
+    return links
+
+
+def _oriented(links: Sequence[tuple[int, int]], count: int) -> Array:
+    """Parents, with each tree hung from its most informative object."""
+    neighbours: list[list[int]] = [[] for _ in range(count)]
+    for a, b in links:
+        neighbours[a].append(b)
+        neighbours[b].append(a)
+    parents, reached = np.full(count, NO_PARENT), set()
+    for root in range(count):
+        frontier = [] if root in reached else [root]
+        while frontier:
+            reached.add(at := frontier.pop())
+            for child in (each for each in neighbours[at] if each not in reached):
+                parents[child] = at
+                frontier.append(child)
+    return parents

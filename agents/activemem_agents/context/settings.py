@@ -1,0 +1,34 @@
+"""The thresholds of the context agent."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class ContextSettings:
+    reliable: float = 0.6
+    """The least reliability of an anchor that counts as evidence. Less learns from mistakes too."""
+    looks: int = 4
+    """Searches of a spot before an object counts as not there. Fewer outrun the anchoring of what is there."""
+    coverage: float = 0.7
+    """The share of a plane that must have been searched. More leaves absence unproved on a large one."""
+    cell_m: float = 0.2
+    reach_m: float = 3.0
+    """Spots further from the camera do not count as searched."""
+    most_examples: int = 50
+    """For each scene; the oldest go. More remembers old habits longer."""
+
+    prior_examples: float = 0.5
+    """Imagined examples in each scene that follow the object's overall rate. More needs more examples to be sure."""
+    link_prior_examples: float = 8.0
+    """The same for a linked object, toward its rate in the scene. More weakens links from few examples."""
+    most_objects: int = 500
+    """The most informative are kept. More reaches rare names, and costs time by its square."""
+    folds: int = 5
+    fewest_for_links: int = 30
+    """Examples. With fewer, held-out ones cannot tell structures apart."""
+    standard_errors: float = 2.0
+    """By how much links must improve held-out examples. Fewer keeps links that are chance."""
+
+    out_of_place_odds: float = 0.4
+    """An object is out of place if context multiplies its odds by less. More reports the merely uncommon."""
+    largest_odds_factor: float = 10.0

@@ -1,0 +1,66 @@
+"""Registration beside plain SIFT, and the agent's cost on a recording: `python -m benchmarks.mosaics [DATA_DIR]`."""
+
+import sys
+import time
+from pathlib import Path
+
+import cv2
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from activemem import Intrinsics
+from activemem_agents.mosaicing.registration import mapped
+from activemem_agents.mosaicing.stitching import register
+from activemem_agents.mosaicing.survey import Keyframe, Survey
+from activemem_agents.vision.geometry import Array, rigid
+from activemem_agents.vision.video import Video
+
+
+def plain_sift(images: list[Array]) -> list[Array | None]:
+    """OpenCV's tutorial: each image matched straight to the first."""
+    (first, wanted), *others = (cv2.SIFT.create(4000).detectAndCompute(image, None) for image in images)
+    found: list[Array | None] = [np.eye(3)]
+    for keypoints, descriptors in others:
+        good = [a for a, b in cv2.BFMatcher().knnMatch(descriptors, wanted, k=2) if a.distance < 0.75 * b.distance]
+        pairs = np.array([[keypoints[each.queryIdx].pt, first[each.trainIdx].pt] for each in good])
+        found.append(cv2.findHomography(pairs[:, 0], pairs[:, 1], cv2.RANSAC, 3)[0] if len(good) > 3 else None)
+    return found
+
+
+def registration(folder: Path) -> None:
+    for name, method in (("ours", register), ("plain SIFT", plain_sift)):
+        errors = []
+        for scene in sorted(path for path in folder.iterdir() if path.is_dir()):
+            images = [cv2.imread(str(scene / f"img{number}.png")) for number in range(1, 7)]
+            grid = np.array([(x, y) for x in (0.25, 0.5, 0.75) for y in (0.25, 0.5, 0.75)]) * images[0].shape[1::-1]
+            for number, found in enumerate(method(images)[1:], start=2):
+                storage = cv2.FileStorage(str(scene / f"H1to{number}p.xml"), cv2.FILE_STORAGE_READ)
+                true = mapped(storage.getFirstTopLevelNode().mat(), grid)
+                errors.append(
+                    np.inf
+                    if found is None
+                    else np.linalg.norm(mapped(np.linalg.pinv(found), grid) - true, axis=1).mean()
+                )
+        print(f"{name}: {sum(e <= 3 for e in errors)} of {len(errors)} in 3 px, median {np.median(errors):.2f} px")
+
+
+def kitchen(folder: Path) -> None:
+    poses, survey, spent_s = np.loadtxt(folder / "trajectory.txt"), Survey(), 0.0
+    intrinsics = Intrinsics(fx=525, fy=525, cx=320, cy=240)
+    with Video(folder / "color.mp4") as video:
+        for number, time_s, image in video:
+            if number % 20 == 0:
+                depth = cv2.imread(str(folder / f"depth/{number:06}.png"), cv2.IMREAD_UNCHANGED) / np.float32(1000)
+                pose = rigid(Rotation.from_quat(poses[number, 4:]).as_matrix(), poses[number, 1:4])
+                started = time.process_time()
+                survey.see(Keyframe("kitchen", time_s, image, intrinsics, "kitchen", pose, depth))
+                spent_s += time.process_time() - started
+    areas = sorted(round(survey.area(surface), 2) for surface in survey.surfaces if survey.is_established(surface))
+    print(f"kitchen: planes of {areas} m2, with {spent_s / poses[-1, 0]:.0%} of a core")
+
+
+if __name__ == "__main__":
+    cv2.setNumThreads(1)
+    data = Path(sys.argv[1] if sys.argv[1:] else "../shared/data")
+    registration(data / "planar")
+    kitchen(data / "recordings" / "kitchen")

@@ -1,0 +1,96 @@
+from dataclasses import replace
+from functools import cache
+
+import cv2
+import numpy as np
+import pytest
+
+from activemem_agents.mosaicing.canvas import Canvas
+from activemem_agents.mosaicing.registration import mapped
+from activemem_agents.mosaicing.settings import MosaicSettings
+from activemem_agents.mosaicing.survey import Keyframe, Survey
+from activemem_agents.vision.desk import INTRINSICS, SHELF_HEIGHT_M, Desk, Item, looking_at
+from activemem_agents.vision.geometry import invert, project, transform
+
+SETTINGS = MosaicSettings(oversampling=0.7)
+MUG = Item("mug", 0.3, 0.08)
+
+
+@cache
+def sweep():
+    desk, poses = Desk(1), [looking_at(x, 0.2, turn_deg=40 * x - 10) for x in np.linspace(0.1, 0.6, 5)]
+    renderings = [desk.render([MUG], pose) for pose in poses]
+    return [
+        Keyframe("eye", number, seen.image, INTRINSICS, "w", pose, seen.depth)
+        for number, (pose, seen) in enumerate(zip(poses, renderings, strict=True))
+    ]
+
+
+def surveyed(frames, settings=SETTINGS):
+    survey = Survey(settings)
+    for frame in frames:
+        survey.see(frame)
+    return survey
+
+
+def levels(survey):
+    found = [s for s in survey.surfaces if survey.is_established(s) and s.extent.world_from_plane[2, 2] > 0.98]
+    return sorted(found, key=lambda surface: surface.extent.world_from_plane[2, 3])
+
+
+def heights(survey):
+    return [surface.extent.world_from_plane[2, 3] for surface in levels(survey)]
+
+
+def shown_at(surface, points):
+    canvas = surface.canvas(SETTINGS)
+    pixels = mapped(canvas.pixel_from_plane, transform(invert(surface.extent.world_from_plane), points)[..., :2])
+    return cv2.remap(canvas.image, pixels.astype(np.float32), None, cv2.INTER_LINEAR)
+
+
+def test_two_levels_are_told_apart_and_stay_the_same_planes_when_seen_again():
+    survey = surveyed(sweep())
+    assert heights(survey) == pytest.approx([0, SHELF_HEIGHT_M], abs=0.01)
+    before = levels(survey)
+    for frame in sweep()[::-2]:
+        survey.see(replace(frame, time_s=20 - frame.time_s))
+    assert levels(survey) == before
+
+
+def test_the_mosaic_is_metric_and_leaves_out_what_stands_on_the_plane():
+    table, first = levels(surveyed(sweep()))[0], sweep()[0]
+    board = np.dstack([*np.meshgrid(np.linspace(-0.1, 0.1, 50), np.linspace(-0.06, 0.06, 30)), np.zeros((30, 50))])
+    pixels = project(INTRINSICS, transform(invert(first.world_from_camera), board)).astype(np.float32)
+    expected = cv2.remap(first.image, pixels, None, cv2.INTER_LINEAR)
+    assert np.corrcoef(shown_at(table, board).ravel(), expected.ravel())[0, 1] > 0.8
+    assert not shown_at(table, np.array([[[MUG.x, MUG.y + 0.02, 0]]])).any()
+
+
+@pytest.mark.parametrize("on_board", [True, False], ids=["by the board", "by its motion"])
+def test_a_plain_posed_camera_finds_the_table(on_board):
+    survey = surveyed([replace(frame, depth=None, on_board=on_board) for frame in sweep()])
+    assert heights(survey)[0] == pytest.approx(0, abs=0.03)
+
+
+def test_without_a_pose_a_plane_is_found_again_after_looking_away():
+    frames = [Keyframe("eye", frame.time_s, frame.image) for frame in sweep()]
+    survey = surveyed([*frames, Keyframe("eye", 6, np.zeros((480, 640, 3), np.uint8)), replace(frames[0], time_s=7)])
+    (surface,) = survey.surfaces
+    assert surface.sightings == 6 and survey.area(surface) > 640 * 480 * 0.8
+
+
+def test_pieces_that_prove_to_be_one_plane_are_joined():
+    whole = sweep()[0]
+    parted = whole.depth.copy()
+    parted[:, 250:390] = 0
+    survey = surveyed([replace(whole, time_s=number, depth=parted) for number in range(3)])
+    pieces = [surface for surface in survey.surfaces if abs(surface.extent.world_from_plane[2, 3]) < 0.01]
+    assert len(pieces) == 2
+    survey.see(sweep()[1])
+    assert sum(piece in survey.surfaces for piece in pieces) == 1
+
+
+def test_only_a_few_mosaics_are_held_decoded():
+    survey = surveyed(sweep(), replace(SETTINGS, most_open=1))
+    assert len(levels(survey)) == 2
+    assert sum(isinstance(surface.picture, Canvas) for surface in survey.surfaces) == 1
