@@ -164,6 +164,8 @@ export class Teacher {
     const message = lesson?.gone ? "This lesson has ended. Point at the object to go on." : lesson?.doc?.text("message");
     const failed = lesson?.doc?.text("state") === "failed";
     show(this.#note, [Boolean(lesson), message], () => lesson && (failed ? failure({ message }) : message ? h("p.muted", { role: "status" }, message) : waiting("Finding its outline")));
+    const first = this.#proposals.firstChild;
     showEach(this.#proposals, lesson?.waiting ?? [], (proposal) => proposal.id, (proposal) => this.#proposal(proposal));
+    if (!first) this.#proposals.firstChild?.scrollIntoView({ block: "nearest" });
   }
 }

@@ -4,7 +4,7 @@ import { objects } from "../core/known.js";
 import { succession } from "../core/pace.js";
 import { href, remember } from "../core/router.js";
 import { appearance, portrait, summary } from "../objects/summary.js";
-import { attempt, button, card, empty, heading, linkButton } from "../ui/controls.js";
+import { attempt, button, card, empty, heading, linkButton, percent } from "../ui/controls.js";
 import { fill, h, show, showEach } from "../ui/dom.js";
 import { icon } from "../ui/icons.js";
 import { thumbnail } from "../ui/picture.js";
@@ -15,7 +15,12 @@ import { Teacher } from "./teach.js";
 import { Viewer } from "./viewer.js";
 import { webcam } from "./webcam.js";
 
-function objectsCard(sought, seek, signal) {
+function inSight({ anchors: [anchor] }) {
+  const reliability = anchor?.state === "present" && `, reliability ${percent(anchor.reliability)}`;
+  return h(".line.muted.small", h("span.dot", { "data-tone": "good" }), h("span.clip", "In view", reliability));
+}
+
+function objectsCard(sought, seek, inView, signal) {
   const list = h(".finder");
   function item(object) {
     const { label } = object;
@@ -26,12 +31,19 @@ function objectsCard(sought, seek, signal) {
     const attributes = { type: "button", title: `Find the ${label}`, "data-label": label, "aria-pressed": String(label === sought), onclick: toggle };
     return h("button.item", attributes, thumbnail(portrait(object), ""), h(".grow", h("strong.clip", label), h(".summary")), icon("target"));
   }
-  objects.watch((all) => {
+  function draw() {
+    const all = objects.now;
     if (!all) return;
     const none = () => empty("object", "Nothing is taught yet", "Click an object in the picture, and give it a name.");
     showEach(list, all.length ? all : [null], (object) => object && [object.label, object.picture], (object) => (object ? item(object) : none()));
-    all.forEach((object, index) => show(list.children[index].querySelector(".summary"), appearance(object), () => summary(object)));
-  }, signal);
+    all.forEach((object, index) => {
+      const seen = inView.now.split("\n").includes(object.label);
+      const state = [appearance(object), seen, object.anchors[0]?.reliability];
+      show(list.children[index].querySelector(".summary"), state, () => (seen ? inSight : summary)(object));
+    });
+  }
+  objects.watch(draw, signal);
+  inView.watch(draw, signal);
   const element = card("Find", linkButton("All objects", href("objects"), { look: "quiet" }), list);
   element.classList.add("grow");
   return element;
@@ -60,7 +72,7 @@ export function liveView({ camera, find, teach, label }, signal) {
 
   function openOverview(sought) {
     const its = nextPanel();
-    setPanel(null, objectsCard(sought, seek, its), sceneCard(its));
+    setPanel(null, objectsCard(sought, seek, viewer.inView, its), sceneCard(its));
     viewer.follow(null);
     seek(sought);
   }

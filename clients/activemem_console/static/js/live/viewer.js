@@ -3,10 +3,11 @@
 import { download, upload } from "../core/api.js";
 import { objects } from "../core/known.js";
 import { repeat } from "../core/pace.js";
+import { href } from "../core/router.js";
 import { session } from "../core/session.js";
 import { Value } from "../core/value.js";
 import { correct } from "../objects/actions.js";
-import { attempt, badge, button, command, empty } from "../ui/controls.js";
+import { attempt, badge, button, command, empty, linkButton } from "../ui/controls.js";
 import { fill, h, show, showEach } from "../ui/dom.js";
 import { icon } from "../ui/icons.js";
 import { followCameras } from "./feed.js";
@@ -28,7 +29,8 @@ function miniature(image) {
 
 function noCamera() {
   const start = button("Use this device’s camera", { symbol: "camera", look: "primary", writes: true, onclick: () => webcam.start() });
-  return empty("live", "No camera is on", ["Use this one, or publish a webcam, stream or video with ", command("activemem camera SOURCE")], start);
+  const past = linkButton("See what was seen", href("timeline"));
+  return empty("live", "No camera is on", ["Use this one, or publish a webcam, stream or video with ", command("activemem camera SOURCE")], start, past);
 }
 
 export class Viewer {
@@ -45,6 +47,8 @@ export class Viewer {
   element = h(".card.viewer", h(".screen", this.#main, this.#caption, h(".notices", this.hint, this.#direction)), this.#strip);
   /** The name of the large camera. */
   camera = new Value(null);
+  /** The labels that have a box on it, one a line. */
+  inView = new Value("");
 
   /** `wanted` is the camera to show large once it sends. `onPick(target)` gets what the user points at. */
   constructor({ wanted, onPick, signal }) {
@@ -90,6 +94,8 @@ export class Viewer {
     const others = live.filter((name) => name !== this.camera.now);
     showEach(this.#strip, others, (name) => name, (name) => this.#smallStage(name));
     if (others.includes(camera)) this.#small.get(camera).update();
+    const boxes = live.includes(this.camera.now) ? (this.#stage.shown?.boxes ?? []) : [];
+    this.inView.set(boxes.filter((found) => found.state !== "inferred").map((found) => found.label).sort().join("\n"));
     const state = !live.includes(this.camera.now) ? ["No signal", "warn"] : this.#stage.frozen ? ["Held", "info"] : ["Live", "good"];
     show(this.#caption, [this.camera.now, state], () => this.camera.now && [h("strong.clip", this.camera.now), badge(...state)]);
   }

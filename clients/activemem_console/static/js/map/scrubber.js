@@ -69,6 +69,8 @@ export class Scrubber {
     if (force || !this.at || !this.end) {
       // A recording played faster than real time has times that are still to come.
       this.end = Math.max(+now(), this.#last ?? 0);
+      // Nothing has changed since the last episode, so the quiet time after it would only squeeze the rest.
+      if (this.#last && !this.#spanMs) this.end = Math.min(this.end, this.#last + Math.max(0.1 * (this.#last - this.#first), 2000));
       const wholeMs = Math.max(this.end - (this.#first ?? this.end), 10_000) * 1.04;
       this.start = Math.floor(this.end - (this.#spanMs ?? wholeMs));
     }
@@ -97,6 +99,6 @@ export class Scrubber {
     this.slider.value = this.at ? Math.round(shareOf(new Date(this.at)) * STEPS) : STEPS;
     this.slider.ariaValueText = this.#shown.textContent = this.at ? clock(this.at) : "The present";
     this.toNow.ariaPressed = String(!this.at);
-    fill(this.#ends, [0, 0.5, 1].map((share) => h("time", clock(this.start + share * (this.end - this.start)))));
+    fill(this.#ends, [0, 0.5].map((share) => h("time", clock(this.start + share * (this.end - this.start)))), h("span", "now"));
   }
 }

@@ -9,9 +9,9 @@ import { bitmap } from "../ui/picture.js";
 
 export const SURFACES = "/plane | /mosaic";
 
-/** Joins each mosaic with its plane, in an order that does not change as they grow. */
+/** Joins each mosaic with its plane, largest first. */
 export function surfacesOf(documents) {
-  const planes = documents.filter((doc) => doc.kind === "plane").sort((a, b) => a.id.localeCompare(b.id));
+  const planes = documents.filter((doc) => doc.kind === "plane").sort((a, b) => b.number("area-m2") - a.number("area-m2") || a.id.localeCompare(b.id));
   return planes.flatMap((plane) => {
     const mosaic = documents.find((doc) => doc.kind === "mosaic" && doc.text("plane") === plane.id);
     if (!mosaic) return [];
