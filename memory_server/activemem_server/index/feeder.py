@@ -56,11 +56,11 @@ class Feeder:
 
     async def tidy(self) -> bool:
         """Rebuilds one segment that is tainted or worn, or joins two small ones. False if none needs it."""
-        if untidy := self._untidy():
-            await self._rebuild(untidy)
-        if self._gate.revision is not None and not untidy:
+        if self._gate.revision is not None and not any(segment.tainted for segment in self.manifest.segments):
             self.purged = self._gate.revision
             self._gate.announce()
+        if untidy := self._untidy():
+            await self._rebuild(untidy)
         return bool(untidy)
 
     async def checkpoint(self) -> None:
@@ -105,7 +105,7 @@ class Feeder:
 
     def _untidy(self) -> list[Segment]:
         segments, limits = self.manifest.segments, self._settings
-        for segment in segments:
+        for segment in sorted(segments, key=lambda segment: not segment.tainted):
             emptied = not segment.documents and segment is not segments[-1]
             worn = segment.removed > max(_TOLERATED_REMOVALS, segment.documents)
             bloated = segment.added_bytes - segment.live_bytes > limits.segment_bytes

@@ -71,7 +71,8 @@ class Jvm:
         users.unlink()  # BaseX has read it; a query could too, and its hashes are enough to log in
 
     async def connect(self, user: str) -> Session:
-        session = await Session.open(self._port, user, self._passwords[user])
+        silence_s = self._settings.query_timeout_s + self._settings.update_timeout_s  # it may queue behind a query
+        session = await Session.open(self._port, user, self._passwords[user], silence_s)
         self._sessions.add(session)
         return session
 

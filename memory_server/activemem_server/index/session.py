@@ -90,12 +90,14 @@ class Session:
     A lost connection raises `ConnectionError`. After that, or after a cancellation, the session must be closed.
     """
 
-    def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, silence_s: float | None) -> None:
+        self._silence_s = silence_s
         self._reader, self._writer, self._buffer = reader, writer, ReplyBuffer()
 
     @classmethod
-    async def open(cls, port: int, user: str, password: str) -> "Session":
-        session = cls(*await asyncio.open_connection("127.0.0.1", port))
+    async def open(cls, port: int, user: str, password: str, silence_s: float | None = None) -> "Session":
+        """A silence of `silence_s` where an answer is due counts as a lost connection."""
+        session = cls(*await asyncio.open_connection("127.0.0.1", port), silence_s)
         try:
             nonce = (await session._text()).rpartition(":")[2]
             session._writer.write(encode(user, _md5(digest(user, password) + nonce)))
@@ -168,7 +170,11 @@ class Session:
         return status != 0
 
     async def _receive(self) -> None:
-        chunk = await self._reader.read(1 << 18)
+        try:
+            async with asyncio.timeout(self._silence_s):
+                chunk = await self._reader.read(1 << 18)
+        except TimeoutError:
+            raise ConnectionError(f"BaseX did not answer for {self._silence_s} s") from None
         if not chunk:
             raise ConnectionError("BaseX closed the connection")
         self._buffer.feed(chunk)

@@ -9,6 +9,8 @@ class IndexSettings:
     """A slow query holds up other queries, and the feeding of the index, for this long."""
     grace_s: float = 5
     """A query that ignores its time limit for this much longer costs a restart of BaseX."""
+    update_timeout_s: float = 60
+    """BaseX is taken to hang, and is restarted, if one batch takes longer."""
     max_items: int = 1_000_000
     max_result_bytes: int = 128 << 20
     heap_mb: int = 768

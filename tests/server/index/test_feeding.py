@@ -7,6 +7,7 @@ import psutil
 import pytest
 
 from activemem_server.index import IndexUnavailableError, QueryLimitError, Scope
+from tests.harness import until
 from tests.server.index.journal_model import JournalModel, ask, running_index
 
 EVERYTHING = "$memory/*/concat(@m:id, ' ', @m:time)"
@@ -45,8 +46,9 @@ async def test_a_restart_rebuilds_only_what_is_damaged_and_erased_text_leaves_th
     journal = JournalModel()
     for n in range(300):
         journal.put(f"k{n}", content="SECRET#1" if n in (7, 150) else "")
-    async with running_index(tmp_path, journal, segment_documents=100) as index:
+    async with running_index(tmp_path, journal, segment_documents=100, idle_checkpoint_s=0) as index:
         await assert_agrees(index, journal)
+        await until((tmp_path / "manifest").exists)
     table = tmp_path / "basex/data/segment3/tbl.basex"
     table.write_bytes(bytes(table.stat().st_size))
     journal.entries_read = 0
