@@ -19,7 +19,8 @@ _HERE = Path(__file__).resolve().parent
 _PERMISSIONS = {"admin": "admin", "reader": "read"}
 _OUT_OF_MEMORY_STATUS = 3
 _START_TIMEOUT_S = 120
-_DISK_FAILURE = re.compile(rb"java\.io\.(IO|EOF|FileNotFound)Exception.*")
+# Not EOFException: BaseX 9.7 prints a harmless one when an index file grows past blocks that it has yet to write.
+_DISK_FAILURE = re.compile(rb"java\.io\.(IO|FileNotFound)Exception.*")
 
 _OPTIONS = {
     "SERVERHOST": "127.0.0.1",
