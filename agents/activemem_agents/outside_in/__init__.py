@@ -1,0 +1,1 @@
+"""Outside-in tracking of marker devices from a calibrated stereo pair."""

@@ -1,0 +1,68 @@
+"""Writes the pose of each device for each stereo frame, and of the cameras that devices carry."""
+
+import asyncio
+
+import numpy as np
+
+from activemem import Agent, Event, Frame, NotFound, Pose, on
+from activemem_agents.outside_in.frames import STEREO, model_of, pair_of, read_pair
+from activemem_agents.outside_in.tracker import Tracker
+from activemem_schemas.kinds.cameras import Placement
+from activemem_schemas.kinds.devices import Device, DevicePose
+
+_LONGEST_PREDICTION_S = 0.1
+"""A camera gets no pose from a device that was seen longer before or after its frame."""
+
+
+class OutsideIn(Agent):
+    name = "outside-in"
+
+    async def start(self) -> None:
+        self._devices: dict[str, Device] = {}
+        self._trackers: dict[str, Tracker] = {}
+        self._reported: dict[str, set[str]] = {}
+
+    @on("/device", snapshot=True)
+    async def learn(self, event: Event) -> None:
+        if event.action != "synced":
+            self._devices.pop(event.id, None)
+            if not event.gone:
+                self._devices[event.id] = event.read(Device)
+
+    @on(f"/frame[{STEREO}]", latest=True)
+    async def track(self, event: Event) -> None:
+        if not self._devices:
+            return
+        frame = event.read(Frame)
+        try:
+            images = await read_pair(self.memory, frame)
+        except NotFound:
+            return
+        tracker = self._trackers.get(frame.camera)
+        if tracker is None or tracker.pair != pair_of(frame):
+            tracker = self._trackers[frame.camera] = Tracker(pair_of(frame), {})
+        tracker.models = {device.name: model_of(device) for device in self._devices.values()}
+        estimates = await asyncio.to_thread(tracker.update, frame.time_s, *images)
+        async with self.memory.transaction() as transaction:
+            for name in sorted({*estimates, *self._reported.get(frame.camera, ())}):
+                pose = DevicePose(time=frame.time, device=name, camera=frame.camera, state="lost")
+                if found := estimates.get(name):
+                    pose = pose.changed(**vars(found))
+                transaction.insert(pose)
+        self._reported[frame.camera] = set(estimates)
+
+    @on("/frame[intrinsics and not(placement)]", latest=True)
+    async def supply_pose(self, event: Event) -> None:
+        frame = event.read(Frame)
+        for device in self._devices.values():
+            mount = device.mount
+            if not mount or mount.camera != frame.camera or mount.rig not in self._trackers:
+                continue
+            motion = self._trackers[mount.rig].motion_of(device.name)
+            if motion and abs(frame.time_s - motion.time_s) <= _LONGEST_PREDICTION_S:
+                rig, camera = np.reshape([mount.world_from_rig, mount.device_from_camera], (2, 4, 4))
+                placement = Placement(world=mount.world, world_from_camera=rig @ motion.at(frame.time_s) @ camera)
+                await self.memory.insert(
+                    Pose(time=frame.time, camera=frame.camera, frame=frame.id, state="tracked", placement=placement)
+                )
+                return

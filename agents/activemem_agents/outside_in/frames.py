@@ -1,0 +1,37 @@
+"""Reads stereo frames and devices from the memory, for the agent and for `activemem device`."""
+
+import asyncio
+
+import cv2
+import numpy as np
+
+from activemem import Frame, InputError, Memory
+from activemem_agents.outside_in.blobs import Pair
+from activemem_agents.vision.geometry import Array
+from activemem_schemas.kinds.devices import Device
+
+STEREO = "@baseline-m and right and intrinsics"
+"""An XPath predicate for the frames of a calibrated pair."""
+
+
+def model_of(device: Device) -> Array:
+    return np.reshape(device.markers, (-1, 3))
+
+
+def pair_of(frame: Frame) -> Pair:
+    assert frame.intrinsics and frame.baseline_m
+    return Pair(frame.intrinsics, frame.baseline_m)
+
+
+async def read_pair(memory: Memory, frame: Frame) -> tuple[Array, Array]:
+    """Both images, in grey. Raises `NotFound` if they have expired."""
+    assert frame.right
+    left, right = await asyncio.gather(memory.read(frame.image), memory.read(frame.right))
+    return await asyncio.to_thread(lambda: (_grey(left), _grey(right)))
+
+
+def _grey(data: bytes) -> Array:
+    image = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_GRAYSCALE) if data else None
+    if image is None:
+        raise InputError("this frame's blob is not a picture")
+    return image
