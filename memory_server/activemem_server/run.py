@@ -16,6 +16,7 @@ import uvicorn
 from activemem_schemas.errors import InputError
 from activemem_server import app, folder
 from activemem_server.chores import run_chores
+from activemem_server.index import ensure_jar
 from activemem_server.lan.beacon import announce
 from activemem_server.services import Services
 from activemem_server.settings import Settings
@@ -42,6 +43,7 @@ def serve(settings: Settings, on_ready: Callable[[], None] | None = None) -> Non
 
 
 async def _serve(settings: Settings, listener: socket.socket, on_ready: Callable[[], None] | None) -> None:
+    await ensure_jar()  # a server that could never answer a query says so now, and ends
     services = Services(settings)
     chores = asyncio.create_task(run_chores(services))
     beacon = asyncio.create_task(announce(settings))
