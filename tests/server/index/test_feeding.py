@@ -105,3 +105,11 @@ async def test_without_basex_queries_say_why(tmp_path, monkeypatch):
         with pytest.raises(IndexUnavailableError, match="ACTIVEMEM_BASEX_JAR"):
             await index.query("1")
         await index.throttle()
+
+
+async def test_a_segment_fed_in_full_batches_has_a_right_time_index(tmp_path):
+    journal = JournalModel()
+    for n in range(12_000):
+        journal.put(f"k{n}")
+    async with running_index(tmp_path, journal) as index:
+        await assert_agrees(index, journal)
