@@ -50,7 +50,7 @@ def demo(
         note("Playing the recording to the agents.")
         start = show.play(memory, folder / "desk")
         for label, place in story.PLACES.items():
-            questions.demonstrate(["place", "name", label, place], system.environment)
+            questions.demonstrate(["place", "name", label, place], system.environment, needed=False)
         earlier = (start + timedelta(seconds=story.BEFORE_THE_MOVE_S)).astimezone().isoformat()
         for question in (["where", "mug"], ["where", "mug", "--at", earlier], ["where", "can"], ["episodes"]):
             questions.demonstrate(question, system.environment)

@@ -15,10 +15,11 @@ def _run(arguments: Sequence[str], environment: Mapping[str, str]) -> int:
     return subprocess.run([sys.executable, "-P", "-m", "activemem_cli", *arguments], env=environment).returncode
 
 
-def demonstrate(arguments: Sequence[str], environment: Mapping[str, str]) -> None:
+def demonstrate(arguments: Sequence[str], environment: Mapping[str, str], *, needed: bool = True) -> None:
+    """A command that fails has said why; the demo goes on only if it was not `needed`."""
     command = f"activemem {shlex.join(arguments)}"
     say(f"\n$ {command}")
-    if _run(arguments, environment):
+    if _run(arguments, environment) and needed:
         raise ActiveMemError(f"the demo could not finish: `{command}` failed")
 
 
