@@ -1,6 +1,7 @@
 """Answers about objects, as sentences and as pictures."""
 
 import io
+import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -17,6 +18,24 @@ def spell_location(location: Location) -> str:
         margin = f" \u00b1 {location.uncertainty_m:.2f}" if location.uncertainty_m else ""
         parts.append(f"at ({', '.join(f'{each:z.2f}' for each in location.position)}){margin} m")
     return " ".join(parts) or f"in view of {location.camera!r}"
+
+
+def spell_briefly(location: Location) -> str:
+    """For a table."""
+    if location.place or not location.position:
+        return location.place or f"camera {location.camera!r}"
+    return f"({', '.join(f'{each:z.2f}' for each in location.position)})"
+
+
+def spell_route(origin: Location | None, destination: Location | None) -> str:
+    route = " -> ".join(dict.fromkeys(spell_briefly(each) for each in (origin, destination) if each))
+    if origin and destination and origin.position and destination.position and origin.world == destination.world:
+        route += f", {math.dist(origin.position, destination.position) * 100:.0f} cm"
+    return route
+
+
+def spell_labels(neighbours: Sequence[Neighbour]) -> str:
+    return ", ".join(each.label for each in neighbours[:2])
 
 
 def spell_neighbours(neighbours: Sequence[Neighbour]) -> str:

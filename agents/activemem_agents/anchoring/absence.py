@@ -15,6 +15,7 @@ _IN_VIEW = 0.9
 _ZOOM = 0.55, 1.8
 """Outside this range of apparent sizes, the recogniser has not shown that it can find the object."""
 _SAME_VIEW_RAD = 0.05
+_UNTOUCHED = 0.75
 
 
 class Verdict(Enum):
@@ -25,8 +26,10 @@ class Verdict(Enum):
     EMPTY = auto()
 
 
-def judge(spot: Spot, expected: Expectation, look: Look, others: Iterable[Box], settings: Settings) -> Verdict:
-    """`others` are the boxes of the other objects that were found."""
+def judge(
+    spot: Spot, expected: Expectation, look: Look, others: Iterable[Box], namesakes: Iterable[Box], settings: Settings
+) -> Verdict:
+    """`namesakes` are the boxes found for its label that belong to no anchor, and `others` all the rest."""
     box, then = expected.box, expected.appearance
     area = box[2] * box[3]
     whole_frame = 0, 0, look.viewpoint.width, look.viewpoint.height
@@ -40,6 +43,9 @@ def judge(spot: Spot, expected: Expectation, look: Look, others: Iterable[Box], 
     now = Appearance.of(look.image, box) if then and look.image is not None else None
     taken = any(shared_area(box, other) > area / 2 for other in others)
     if then and now and then.stands_out:
+        # An object that was slid along still covers part of its place, often with the same colours.
+        if expected.turn_rad <= _SAME_VIEW_RAD and any(shared_area(box, each) > area / 10 for each in namesakes):
+            return Verdict.UNCHANGED if then.remains(now) >= _UNTOUCHED else Verdict.EMPTY
         by_colour = expected.turn_rad > _SAME_VIEW_RAD and not taken
         if then.remains(now) >= settings.remains or (by_colour and then.colours_remain(now)):
             return Verdict.UNCHANGED

@@ -42,14 +42,12 @@ def identify(candidate: Thing, anchors: Sequence[Thing], settings: Settings) -> 
     possible.sort(key=lambda anchor: _unlikeliness(candidate, anchor))
     if left := next((anchor for anchor in possible if _has_left(candidate, anchor, settings)), None):
         return (Identity.MOVED, left) if rested or _carried(candidate, settings) else undecided
-    for anchor in possible:
+    for anchor in (anchor for anchor in possible if anchor.present):
         distance = anchor.spot.distance(spot.latest)
-        same_camera = anchor.spot.latest.viewpoint.camera == spot.latest.viewpoint.camera
-        if distance is None and same_camera and _as_strong(candidate, anchor, settings):
-            return Identity.SAME, anchor
-        if distance is not None and distance < settings.vicinity and anchor.present:
-            unexamined = anchor.verdict is None and anchor not in candidate.distinct_from
-            return (Identity.SAME, anchor) if unexamined and rested else undecided
+        near = distance is not None and distance < settings.vicinity
+        if near or (anchor.spot.is_adrift(spot.latest) and _as_strong(candidate, anchor, settings)):
+            stayed = anchor.verdict in (None, Verdict.UNCHANGED) and anchor not in candidate.distinct_from
+            return (Identity.SAME, anchor) if stayed and (rested or not near) else undecided
     if any(anchor.verdict in (Verdict.EMPTY, Verdict.HIDDEN) for anchor in possible):
         return undecided
 

@@ -55,6 +55,8 @@ class Ledger:
             entry, old = self.entries[thing], before.get(thing)
             if thing in change_of:
                 self._record(change_of[thing], entry, old, batch)
+            else:
+                self._complete(entry, batch)
             (batch.replaces if old else batch.inserts).append(entry.anchor)
             if old and old.anchor.label != thing.label:
                 batch.relabelled.append(entry.anchor)
@@ -142,6 +144,16 @@ class Ledger:
             episode = episode.changed(origin=origin, before=last.image, derived_from=(last.id, after.id))
         (batch.replaces if entry.episode and entry.episode.id == episode.id else batch.inserts).append(episode)
         entry.episode, entry.anchor = episode, anchor.changed(episode=episode.id)
+
+    def _complete(self, entry: Entry, batch: Batch) -> None:
+        """Its arrival may have been written before its position, or the plane under it, was found."""
+        anchor, episode = entry.anchor, entry.episode
+        if episode is None or (site := episode.destination) is None:
+            return
+        if (anchor.plane and anchor.plane != site.plane) or (anchor.position and not site.position):
+            found = anchor.model_dump(include={"world", "position", "uncertainty_m", "size_m", "plane"})
+            entry.episode = episode.changed(destination=site.changed(**found), label=anchor.label, revision=None)
+            batch.replaces.append(entry.episode)
 
     def _remove_superseded(self, old: Entry, entry: Entry, batch: Batch) -> None:
         """A sighting that only showed the anchor's picture goes when the picture is renewed."""

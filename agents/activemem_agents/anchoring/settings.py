@@ -24,7 +24,7 @@ class Settings:
 
     evidence: float = 1.2
     """The sum of scores, less the misses, that makes an anchor. Higher is slower, and believes fewer errors."""
-    sure_score: float = 0.9
+    sure_score: float = 0.95
     """The score at which one detection makes a label's first anchor. Lower lets single errors through."""
     miss_cost: float = 0.2
     """The evidence lost with each search that does not find a candidate. Higher ignores what is seldom recognised."""

@@ -59,7 +59,8 @@ class Spot:
     def add(self, glimpse: Glimpse) -> None:
         self.hits += 1
         if glimpse.time_s >= self.latest.time_s and (glimpse.viewpoint.picture or not self.latest.viewpoint.picture):
-            if glimpse.bearing or self.latest.cut_off or self._motion(glimpse.viewpoint) is not STILL:
+            stood = self._same_pose(glimpse.viewpoint) if glimpse.bearing else self._motion(glimpse.viewpoint) is STILL
+            if self.latest.cut_off or not stood:
                 self._box = glimpse.detection.box
             self.latest = glimpse
         if glimpse.bearing:
@@ -110,26 +111,43 @@ class Spot:
 
         return min(reversed(self._standpoints.values()), key=remoteness)
 
+    def _same_pose(self, viewpoint: Viewpoint) -> bool:
+        known = self.latest.viewpoint
+        if viewpoint.world is None or (viewpoint.world, viewpoint.camera) != (known.world, known.camera):
+            return False
+        return bool(abs(viewpoint.world_from_camera - known.world_from_camera).max() < 0.002)
+
     def _motion(self, viewpoint: Viewpoint) -> Array | None:
         """From the latest glimpse's pixels to this viewpoint's."""
         known = self.latest.viewpoint
         if viewpoint.camera != known.camera:
             return None
-        posed = viewpoint.world and viewpoint.world == known.world
-        if posed and np.allclose(viewpoint.world_from_camera, known.world_from_camera, atol=0.005):
+        if self._same_pose(viewpoint):
             return STILL
         if viewpoint.backdrop and known.backdrop:
             return viewpoint.backdrop.motion_since(known.backdrop)
-        return None if posed else STILL
+        return None if viewpoint.world and known.world else STILL
+
+    def is_adrift(self, glimpse: Glimpse) -> bool:
+        """Whether its camera has moved since, with no pose to say how: then a distance is a guess at best."""
+        if glimpse.viewpoint.camera != self.latest.viewpoint.camera:
+            return False
+        posed = glimpse.bearing is not None and glimpse.bearing.world == self.world
+        return not posed and self._motion(glimpse.viewpoint) is not STILL
 
     def distance(self, glimpse: Glimpse) -> float | None:
         """The squared Mahalanobis distance, or None if the two have neither a world nor a view in common."""
         if (bearing := glimpse.bearing) and bearing.world == self.world:
             if self.fix:
-                return distance_to_fix(self.fix, bearing, self._settings)
-            return distance_to_ray(self._nearest(bearing.origin).bearings[0], bearing, self._settings)
-        if (motion := self._motion(glimpse.viewpoint)) is None:
-            return None
+                distance = distance_to_fix(self.fix, bearing, self._settings)
+            else:
+                distance = distance_to_ray(self._nearest(bearing.origin).bearings[0], bearing, self._settings)
+            # The image of a camera that stands still shows smaller moves, as no error of pose enters.
+            return max(distance, self._distance_in_image(glimpse, STILL) if self._same_pose(glimpse.viewpoint) else 0)
+        motion = self._motion(glimpse.viewpoint)
+        return None if motion is None else self._distance_in_image(glimpse, motion)
+
+    def _distance_in_image(self, glimpse: Glimpse, motion: Array) -> float:
         expected, box = carry(motion, self._box), glimpse.detection.box
         cut_off = glimpse.cut_off or self.latest.cut_off
         # A homography fits the background, and misses an object in front of it by its parallax.

@@ -128,7 +128,9 @@ class World:
         for thing in found:
             for other in self.things:
                 if other is not thing and other.label == thing.label and other.history != "removed":
-                    apart = (other.spot.distance(thing.spot.latest) or np.inf) > self.settings.vicinity
+                    distance = other.spot.distance(thing.spot.latest)
+                    apart = distance is None or distance > self.settings.vicinity
+                    apart = apart and not other.spot.is_adrift(thing.spot.latest)
                     still_there = other.verdict is None and thing.spot.first_s < other.found_s
                     if other in found or (apart and (still_there or other.verdict is Verdict.UNCHANGED)):
                         thing.distinct_from[other] = thing.distinct_from.get(other, 0) + 1
@@ -136,16 +138,19 @@ class World:
     # Absence
 
     def _miss(
-        self, look: Look, sought: Collection[str], found: Collection[Thing], glimpses: Sequence[Glimpse]
+        self, look: Look, sought: Collection[str], found: dict[Thing, Glimpse], glimpses: Sequence[Glimpse]
     ) -> dict[Thing, Box]:
         """Judge what was not found, and return the places that are empty."""
         camera, time_s, empty = look.viewpoint.camera, look.viewpoint.time_s, {}
+        anchored = [glimpse for thing, glimpse in found.items() if thing.told]
         for thing in self.things:
             if thing in found or thing.label not in sought or thing.history == "removed" or time_s <= thing.found_s:
                 continue
             if expected := thing.spot.expect(look.viewpoint):
-                others = [glimpse.detection.box for glimpse in glimpses]
-                verdict = judge(thing.spot, expected, look, others, self.settings)
+                loose = [each for each in glimpses if each.detection.label == thing.label and each not in anchored]
+                others = [each.detection.box for each in glimpses if each not in loose]
+                namesakes = [each.detection.box for each in loose]
+                verdict = judge(thing.spot, expected, look, others, namesakes, self.settings)
                 thing.miss(verdict, time_s, self.settings)
                 if verdict is Verdict.EMPTY:
                     empty[thing] = expected.box

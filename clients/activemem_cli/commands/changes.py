@@ -4,7 +4,7 @@ import typer
 
 from activemem import Memory
 from activemem_cli.moments import TIME_HELP, parse_span, spell_duration, spell_time
-from activemem_cli.telling import spell_location, spell_neighbours
+from activemem_cli.telling import spell_briefly, spell_labels
 from activemem_cli.terminal import JsonOption, print_json, print_table, say, with_memory
 from activemem_schemas.answers import Change, Whereabouts
 
@@ -33,11 +33,11 @@ def changes(
 
 
 def _row(change: Change) -> tuple[str, ...]:
-    beside = spell_neighbours(change.after.neighbours) if change.after.state == "present" else ""
+    beside = spell_labels(change.after.neighbours) if change.after.state == "present" else ""
     return change.label, change.type, spell_duration(change.age_s), _state(change.before), _state(change.after), beside
 
 
 def _state(anchor: Whereabouts | None) -> str:
     if anchor is None:
         return "not yet seen"
-    return "gone" if anchor.state == "removed" else spell_location(anchor)
+    return "gone" if anchor.state == "removed" else spell_briefly(anchor)

@@ -5,7 +5,7 @@ import typer
 
 from activemem import InputError, Memory
 from activemem_cli.moments import TIME_HELP, parse_span, spell_duration, spell_time
-from activemem_cli.telling import save_pictures, spell_location, spell_neighbours, spell_unknown
+from activemem_cli.telling import save_pictures, spell_labels, spell_route, spell_unknown
 from activemem_cli.terminal import JsonOption, note, print_json, print_table, say, with_memory
 from activemem_schemas.answers import Happening
 from activemem_schemas.kinds.anchors import EpisodeType
@@ -49,9 +49,9 @@ def episodes(
 
 def _row(episode: Happening) -> tuple[str, ...]:
     origin = None if episode.type == "returned" else episode.origin
-    where = " -> ".join(dict.fromkeys(spell_location(each) for each in (origin, episode.destination) if each))
+    where = spell_route(origin, episode.destination)
     when = spell_time(episode.time), spell_duration(episode.age_s)
-    return *when, episode.label, episode.type, where, spell_neighbours(episode.neighbours)
+    return *when, episode.label, episode.type, where, spell_labels(episode.neighbours)
 
 
 async def _save(memory: Memory, found: list[Happening], folder: Path) -> None:

@@ -4,7 +4,7 @@ import typer
 
 from activemem import Memory
 from activemem_cli.moments import TIME_HELP, parse_moment, spell_duration
-from activemem_cli.telling import spell_location, spell_neighbours
+from activemem_cli.telling import spell_briefly, spell_labels
 from activemem_cli.terminal import JsonOption, print_json, print_table, say, with_memory
 from activemem_schemas.answers import Whereabouts
 
@@ -36,4 +36,4 @@ def objects(
 
 def _row(anchor: Whereabouts) -> tuple[str, ...]:
     seen = "before and after" if anchor.seen_again else f"{spell_duration(anchor.age_s)} earlier"
-    return anchor.label, anchor.state, spell_location(anchor), seen, spell_neighbours(anchor.neighbours)
+    return anchor.label, anchor.state, spell_briefly(anchor), seen, spell_labels(anchor.neighbours)

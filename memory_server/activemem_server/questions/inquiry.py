@@ -78,9 +78,6 @@ class Inquiry:
     async def planes(self, place: str | None) -> list[str] | None:
         return None if place is None else await asyncio.to_thread(self.present.planes_called, place)
 
-    async def episodes_placed_on(self, planes: list[str]) -> list[str]:
-        return [each.episode for each in (await self._anchors()).values() if each.episode and each.plane in planes]
-
     async def changes(self, since: datetime, place: str | None) -> answers.ChangesAnswer:
         planes, current = await self.planes(place), await self._at((await self._anchors()).values(), None)
         earlier = await self._at((then.anchor for then in current.values()), since)
@@ -116,9 +113,7 @@ class Inquiry:
 
     def _happening(self, episode: Episode) -> answers.Happening:
         anchors, origin, destination = self.present.anchors, episode.origin, episode.destination
-        anchor, time = anchors.get(episode.anchor), episode.time or self.now
-        if destination and anchor and anchor.episode == episode.id:
-            destination = destination.changed(plane=anchor.plane)
+        time = episode.time or self.now
         start, end = (self.present.location(site) if site else None for site in (origin, destination))
         return answers.Happening(
             id=episode.id,

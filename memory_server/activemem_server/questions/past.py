@@ -27,7 +27,6 @@ class Wanted:
     anchor: str | None = None
     type: EpisodeType | None = None
     planes: Sequence[str] | None = None
-    placed: Sequence[str] = ()
     since: datetime | None = None
     until: datetime | None = None
     newest: bool = False
@@ -54,7 +53,6 @@ async def episodes(index: Index, wanted: Wanted, limit: int, cursor: str | None)
         "anchor": wanted.anchor or "",
         "by-place": wanted.planes is not None,
         "planes": " ".join(wanted.planes or ()),
-        "placed": " ".join(wanted.placed),
         "newest": wanted.newest,
         "cursor": key,
         "limit": count,

@@ -78,8 +78,7 @@ async def list_episodes(
 ) -> answers.EpisodesAnswer | Response:
     """A page of what happened. XML, as stored, is given for `format=xml` or `Accept: application/xml`."""
     planes = await inquiry.planes(place)
-    placed = await inquiry.episodes_placed_on(planes) if planes else []
-    wanted = past.Wanted(label, anchor, type, planes, placed, since, until, order == "newest")
+    wanted = past.Wanted(label, anchor, type, planes, since, until, order == "newest")
     found, following = await past.episodes(services.index, wanted, limit, cursor)
     if format == "xml" or (format is None and accept.startswith((_XML, "text/xml"))):
         more = f" next={quoteattr(following)}" if following else ""

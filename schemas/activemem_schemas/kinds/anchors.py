@@ -81,6 +81,7 @@ class Episode(Document, layer="episodic"):
     """Something that happened to an anchor, derived from the sightings that `before` and `after` show, in that order.
 
     While an object is still being carried, its `moved` episode is replaced with one that ends where it has got to.
+    An episode is also replaced when the position or the plane of its destination is found later.
     """
 
     type: EpisodeType

@@ -134,7 +134,7 @@ async def test_where_follows_an_object_before_its_old_place_is_seen_empty(memory
 
 async def test_a_detector_needs_neither_frames_nor_observations(memory, agent):
     async with memory.transaction() as transaction:
-        transaction.insert(Hypothesis(label="Key", camera="door", frame=new_id(), box=(10, 10, 40, 20), score=0.95))
+        transaction.insert(Hypothesis(label="Key", camera="door", frame=new_id(), box=(10, 10, 40, 20), score=0.99))
     await memory.settled()
     (anchor,) = (await memory.where("key")).anchors
     assert (anchor.camera, anchor.position, anchor.picture) == ("door", None, None)

@@ -220,3 +220,8 @@ def test_the_order_of_a_frames_detections_does_not_matter():
         stories.add(tuple((change.type, change.after.detection.box) for change in stage.changes))
     assert len(stories) == 1
     assert len(stories.pop()) == 3
+
+
+def test_an_object_slid_half_off_its_place_has_moved(stage):
+    stage.show(6, replace(CUP, x=CUP.x + 0.07))
+    assert stage.episodes == ["appeared", "moved"]
