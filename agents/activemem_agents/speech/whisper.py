@@ -97,7 +97,8 @@ class Whisper:
 
     def _attend(self, x: Floats, context: tuple[Floats, Floats], name: str) -> Floats:
         keys, values = context
-        scores = _heads(self._linear(x, f"{name}.q_proj") / 8) @ keys.transpose(0, 1, 3, 2)
+        scores = _heads(self._linear(x, f"{name}.q_proj")) @ keys.transpose(0, 1, 3, 2)
+        scores *= _HEAD_WIDTH**-0.5
         scores -= scores.max(axis=-1, keepdims=True)
         np.exp(scores, out=scores)
         attended = scores @ values / scores.sum(axis=-1, keepdims=True)

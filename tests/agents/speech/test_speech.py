@@ -86,7 +86,8 @@ async def test_the_agent_answers_each_utterance_and_keeps_nothing(recognizer, sa
     await run_agent(Speech)
     revision = (await memory.status()).revision
     phrases = [Phrase(text=word) for word in WORDS]
-    async with memory.subscribe("/transcript") as events:
+    async with memory.subscribe("/transcript") as subscription:
+        events = aiter(subscription)
         await memory.insert(Utterance(audio=Blob.of(b"not audio")))
         assert "WAV" in (await anext(events)).document.error
         written = await memory.insert(Utterance(audio=Blob.of(said(9)), phrase=phrases))

@@ -14,9 +14,10 @@ const TTL_S = 600;
 
 const candidates = (step) => step.children("candidate").slice(0, 3).map((each) => `${each.text("label")} ${percent(each.number("probability"))}`).join(" · ");
 
-/** Either may be gone already. */
+/** The agent removes the hint when its inspection goes; without the agent, we do. */
 async function stop(step) {
-  for (const id of [step.text("inspection"), step.id]) await commit(removing(id)).catch(tolerate);
+  await commit(removing(step.text("inspection"))).catch(tolerate);
+  if (!isRunning("fusion")) await commit(removing(step.id));
 }
 
 /** Shows the hints for the viewer's camera, and returns the button that asks for them. */
