@@ -15,6 +15,7 @@ from activemem_schemas.element import Blob
 from activemem_schemas.kinds.cameras import Intrinsics, Placement
 
 _EDGE_PX = 2
+_FARTHEST_M = 1e8
 UNBOUNDED_PX = 1 << 16
 """The width and height of a frame whose size is not known."""
 
@@ -32,13 +33,23 @@ class Viewpoint:
     picture: Blob | None = None
     backdrop: Backdrop | None = None
 
-    @property
+    @cached_property
     def world(self) -> str | None:
-        return self.placement.world if self.placement else None
+        """None without a pose, or with one that is no rigid motion, as odometry sends before it has started."""
+        rotation, offset = self.world_from_camera[:3, :3], self.world_from_camera[:3, 3]
+        bounded = abs(rotation).max() < 2 and abs(offset).max() < _FARTHEST_M
+        rigid = bounded and np.allclose(rotation @ rotation.T, np.eye(3), atol=0.05)
+        return self.placement.world if self.placement and rigid else None
 
     @cached_property
     def world_from_camera(self) -> Array:
         return matrix_of(self.placement) if self.placement else np.eye(4)
+
+    def clip(self, box: Box) -> Box | None:
+        """The part of a box that is in the frame, if that is a pixel or more."""
+        left, top = max(box[0], 0), max(box[1], 0)
+        width, height = min(box[0] + box[2], self.width) - left, min(box[1] + box[3], self.height) - top
+        return (left, top, width, height) if min(width, height) >= 1 else None
 
     def cuts_off(self, box: Box) -> bool:
         x, y, width, height = box
@@ -126,7 +137,7 @@ def _bearing(look: Look, detection: Detection, surfaces: Iterable[Surface]) -> B
     fx, fy = (lens.fx, lens.fy) if lens else (viewpoint.width, viewpoint.width)
     extent_rad = box[2] / fx / stretch, box[3] / fy / stretch
 
-    if detection.position is not None and (given_m := math.dist(detection.position, origin)) > 0:
+    if detection.position is not None and 1e-3 < (given_m := math.dist(detection.position, origin)) < _FARTHEST_M:
         direction = (np.array(detection.position) - origin) / given_m
         return Bearing(viewpoint.world, origin, direction, extent_rad, cut_off, given_m, 0.02 * given_m)
     if lens is None:

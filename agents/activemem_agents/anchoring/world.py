@@ -37,7 +37,8 @@ class World:
 
     def see(self, look: Look, detections: Sequence[Detection], sought: Collection[str] = ()) -> list[Change]:
         """Take in what was found in a frame. Only the labels `sought` can be missed in it."""
-        glimpses = [measure(look, self._tracked(look, each), self.surfaces) for each in _distinct(detections)]
+        within = [replace(each, box=box) for each in detections if (box := look.viewpoint.clip(each.box))]
+        glimpses = [measure(look, self._tracked(look, each), self.surfaces) for each in _distinct(within)]
         found = self._associate(glimpses)
         for thing, glimpse in found.items():
             thing.spot.add(glimpse)
@@ -52,7 +53,7 @@ class World:
         for thing in found:
             thing.label = max(thing.votes, key=lambda label: thing.votes[label])
         for thing in sorted(self.things, key=lambda thing: -thing.strength):
-            if thing.history is None and (thing in found or thing.maybe) and (change := self._settle(thing, found)):
+            if thing.history is None and (change := self._settle(thing, found)):
                 changes.append(change)
         for thing, box in empty.items():
             if thing in self.things and (change := self._remove_if_gone(thing, look, box)):
@@ -176,7 +177,7 @@ class World:
     # Identity
 
     def _settle(self, candidate: Thing, found: Collection[Thing]) -> Change | None:
-        if candidate not in self.things:
+        if candidate not in self.things or candidate.empty_times:
             return None
         anchors = [thing for thing in self.things if thing.history and thing.label == candidate.label]
         place = candidate.spot.surface(self.surfaces) or candidate.spot.latest.viewpoint.camera

@@ -3,11 +3,16 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
+from activemem import Placement
+from activemem_agents.anchoring.glimpses import Detection, Look, Viewpoint
+from activemem_agents.anchoring.ledger import Ledger
 from activemem_agents.anchoring.surfaces import Surface
 from activemem_agents.vision.geometry import rigid
 from activemem_schemas.kinds.scenes import rerated
-from tests.agents.anchoring.stage import BLUE, GREEN, Ball, Stage
+from tests.agents.anchoring.stage import BLUE, GREEN, LENS, Ball, Stage, photograph
 
 CUP, CAN = Ball("cup", -0.3), Ball("can", 0.3, BLUE)
 UNRECOGNISED = replace(CUP, label=None)
@@ -225,3 +230,35 @@ def test_the_order_of_a_frames_detections_does_not_matter():
 def test_an_object_slid_half_off_its_place_has_moved(stage):
     stage.show(6, replace(CUP, x=CUP.x + 0.07))
     assert stage.episodes == ["appeared", "moved"]
+
+
+def test_a_brief_sight_elsewhere_becomes_a_move_once_the_old_place_is_seen_empty(ranged):
+    ranged.show(2, replace(CUP, x=2), camera_x=2)
+    ranged.show(6)
+    assert (ranged.episodes, ranged.places) == (["appeared", "moved"], [2])
+
+
+NUMBERS = st.sampled_from([0, 1e-9, 1, 50, -50, 300, 1e7, 1e300, -1e300])
+SIDES = st.sampled_from([1e-9, 1, 30, 1e300])
+ODD_DETECTIONS = st.builds(
+    Detection,
+    st.just("can"),
+    st.tuples(NUMBERS, NUMBERS, SIDES, SIDES),
+    st.sampled_from([0, 0.7, 1]),
+    position=st.none() | st.tuples(NUMBERS, NUMBERS, NUMBERS),
+)
+ODD_POSES = (
+    st.just(np.eye(4)) | NUMBERS.map(lambda n: np.full((4, 4), n)) | NUMBERS.map(lambda n: rigid((0, 0, 0), [n] * 3))
+)
+
+
+@settings(max_examples=60)
+@given(st.lists(st.tuples(ODD_POSES, st.lists(ODD_DETECTIONS, max_size=2), st.booleans()), min_size=1, max_size=3))
+def test_nonsense_about_one_object_does_not_stop_the_anchoring_of_another(frames):
+    stage, (image, depth, _) = Stage(), photograph([CAN])
+    ledger = Ledger(stage.world)
+    for time_s, (pose, detections, ranged) in enumerate(frames * 2, -10):
+        viewpoint = Viewpoint("a", time_s, 320, 240, LENS, Placement(world="room", world_from_camera=pose))
+        ledger.update(stage.world.see(Look(viewpoint, image, depth if ranged else None), detections, ["can"]))
+    stage.show(2, CUP, CAN)
+    assert "cup" in [each.label for each in ledger.update(stage.changes).inserts]
