@@ -27,7 +27,8 @@ _GROUP_S = 0.005
 
 @dataclass
 class Group:
-    """What one commit will do. A job that raises a `Refusal` must have changed nothing."""
+    """What one commit will do. A job that raises a `Refusal` must have changed nothing, and any job must be
+    able to run again after a rollback."""
 
     editor: Editor
     events: deque[Event] = field(default_factory=deque)
@@ -59,6 +60,7 @@ class _Job(NamedTuple):
     work: Callable[[Group], Any]
     future: asyncio.Future[Any]
     slow: bool
+    alone: bool
 
 
 class Committer:
@@ -80,7 +82,7 @@ class Committer:
         A `slow` job has a group to itself, and runs on the thread.
         """
         future: asyncio.Future[T] = self._loop.create_future()
-        self._jobs.append(_Job(work, future, slow))
+        self._jobs.append(_Job(work, future, slow, alone=slow))
         if self._draining is None:
             self._draining = self._loop.create_task(self._drain())
         return future
@@ -108,7 +110,10 @@ class Committer:
                 self._failing = False
         except Exception as error:
             self._editor.rollback()
-            outcomes = [self._failure(error)] * len(jobs)
+            if len(jobs) > 1:  # one may be to blame, and another a retry that needs no disk: each gets its own answer
+                self._jobs.extendleft(job._replace(alone=True) for job in reversed(jobs))
+                return
+            outcomes = [self._failure(error)]
         else:
             self._publish(group, time.perf_counter() - started)
         for job, outcome in zip(jobs, outcomes, strict=True):
@@ -124,10 +129,10 @@ class Committer:
             jobs.append(self._jobs.popleft())
             return [await self._loop.run_in_executor(self._thread, _attempt, jobs[0], group)]
         outcomes, deadline = [], time.perf_counter() + _GROUP_S
-        while self._jobs and not self._jobs[0].slow:
+        while self._jobs and not (jobs and self._jobs[0].alone):
             jobs.append(self._jobs.popleft())
             outcomes.append(_attempt(jobs[-1], group))
-            if time.perf_counter() > deadline:
+            if jobs[-1].alone or time.perf_counter() > deadline:
                 break
         return outcomes
 

@@ -6,9 +6,12 @@ import pytest
 
 from activemem_schemas.errors import InputError
 from activemem_server import folder
+from activemem_server.access import OWNER
 from activemem_server.journal.format import FORMAT, MIGRATIONS, format_of, migrate
+from activemem_server.problems import Refusal
 from activemem_server.run import serve
 from activemem_server.settings import Settings
+from activemem_server.transactions import Asked, Author, Request
 
 
 def contents(data):
@@ -74,3 +77,15 @@ async def test_a_full_disk_refuses_lasting_writes_until_there_is_room(site):
     await allow_pages(10**6)
     await site.insert("<later/>")
     assert [(event["kind"], event["revision"]) for event in await stream.take(2)] == [("f", None), ("later", 1)]
+
+
+async def test_a_write_that_fails_does_not_take_the_rest_of_its_group_with_it(site):
+    def fail(_):
+        raise OSError("No space left on device")
+
+    services = site.services
+    request = Request(Author(OWNER), [Asked("insert", "a", "<a/>", "episodic")], {}, services.settings.limits)
+    good, bad = services.writer.submit(request), services.committer.submit(fail)
+    with pytest.raises(Refusal, match="No space"):
+        await bad
+    assert await good == '{"results":[{"id":"a","revision":1}]}'
