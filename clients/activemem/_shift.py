@@ -131,7 +131,7 @@ class Shift:
                 await self._guarded(name, getattr(self.agent, name))
 
     def spawn(self, work: Coroutine[Any, Any, None], counts_as_lag: bool) -> asyncio.Task[None]:
-        task = self._tasks.create_task(self._guarded(work.__qualname__, lambda: work))
+        task = self._tasks.create_task(self._guarded("work in the background", lambda: work))
         task.add_done_callback(lambda _: work.close())  # in case it is cancelled before it starts
         if counts_as_lag and (held := _holding.get()) is not None:
             held.add(task)

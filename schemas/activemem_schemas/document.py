@@ -79,7 +79,7 @@ class Document(Element):
             name = type(self).__name__
             raise DocumentError(f'{name} names no layer: declare it as `class {name}(Document, layer="episodic")`')
         namespaces: dict[Any, str] = {"m": NAMESPACE} | ({None: self.NAMESPACE} if self.NAMESPACE else {})
-        root = etree.Element(self._prefix() + self.KIND, {M + "layer": self.LAYER}, nsmap=namespaces)
+        root = etree.Element(self._prefix() + self.KIND, {M + "layer": str(self.LAYER)}, nsmap=namespaces)
         if self.FLEETING:
             root.set(M + "fleeting", "true")
         try:

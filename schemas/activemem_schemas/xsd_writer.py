@@ -20,7 +20,7 @@ _LENGTHS = {"min_length": "minLength", "max_length": "maxLength"}
 
 
 def schema_of(kind: type[Document]) -> str:
-    schema = etree.Element(f"{{{_XS}}}schema", {M + "layer": kind.LAYER}, nsmap={"xs": _XS, "m": NAMESPACE})
+    schema = etree.Element(f"{{{_XS}}}schema", {M + "layer": str(kind.LAYER)}, nsmap={"xs": _XS, "m": NAMESPACE})
     if kind.FLEETING:
         schema.set(M + "fleeting", "true")
     if kind.NAMESPACE:

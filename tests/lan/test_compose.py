@@ -1,0 +1,75 @@
+"""There is no Docker engine in the tests: Compose reads the file, and the services' commands run as processes."""
+
+import json
+import os
+import secrets
+import shutil
+import subprocess
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+
+from activemem_agents import catalogue
+from activemem_cli import lifeline
+from tests.harness import COMMAND, free_port, run
+
+FILE = Path(__file__).parents[2] / "docker-compose.yml"
+
+pytestmark = pytest.mark.skipif(not shutil.which("docker-compose"), reason="docker-compose is not installed")
+
+
+def compose_config(token):
+    command = [
+        "docker-compose",
+        "--file",
+        FILE,
+        "--env-file",
+        os.devnull,
+        "--profile",
+        "*",
+        "config",
+        "--format",
+        "json",
+    ]
+    return subprocess.run(command, env=os.environ | {"ACTIVEMEM_TOKEN": token}, capture_output=True, text=True)
+
+
+def test_there_is_no_default_token():
+    done = compose_config("")
+    assert done.returncode != 0
+    assert "ACTIVEMEM_TOKEN" in done.stderr
+
+
+def test_each_agent_is_a_service_that_becomes_healthy_over_tls(tmp_path):
+    services = json.loads(compose_config(secrets.token_hex(16)).stdout)["services"]
+    assert services.keys() == {"server", "demo", *catalogue.names()}
+    running = {name: service for name, service in services.items() if "profiles" not in service}
+    assert running.keys() == {"server", *catalogue.choose()}
+    port = free_port()
+    (tmp_path / "trust").mkdir()
+
+    def here(text):
+        moved = f"{tmp_path}{text}" if text.startswith(("/data", "/trust")) else text
+        return moved.replace("server:7420", f"127.0.0.1:{port}")
+
+    def environment(service):
+        return os.environ | {name: here(value) for name, value in service["environment"].items()}
+
+    def start(service, *options):
+        command = [*COMMAND, *map(here, service["command"]), *options]
+        env = environment(service) | {lifeline.VARIABLE: "1"}
+        return stack.enter_context(subprocess.Popen(command, env=env, stdin=subprocess.PIPE, stdout=subprocess.PIPE))
+
+    with ExitStack() as stack:
+        expected = [f"--expect={name}" for name in catalogue.choose()]
+        assert b"https:" in start(running["server"], "--host=127.0.0.1", f"--port={port}", *expected).stdout.readline()
+        assert run(
+            *running["pose"]["healthcheck"]["test"][2:], env=environment(running["pose"]), check=False
+        ).returncode
+        for name in catalogue.choose():
+            start(running[name])
+        run("status", "--wait", 400, env=environment(running["server"]))
+        for service in running.values():
+            assert service["healthcheck"]["test"][:2] == ["CMD", "activemem"]
+            run(*service["healthcheck"]["test"][2:], env=environment(service))

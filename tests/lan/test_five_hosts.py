@@ -1,0 +1,104 @@
+"""A story on five hosts, over TLS and through faults, has the same answers as on one machine."""
+
+import json
+import subprocess
+import sys
+import time
+
+import pytest
+
+from activemem_agents import catalogue
+from tests.harness import Server
+from tests.lan import hosts, robot
+
+AGENTS = ["anchoring", "learning", "recognition"]
+ROBOT = [sys.executable, robot.__file__]
+EXPECT = [f"--expect={name}" for name in AGENTS]
+
+
+def answers(cli):
+    episodes = json.loads(cli("episodes", "--json"))["episodes"]
+    story = {
+        label: [e["type"] for e in sorted(episodes, key=lambda e: e["time"]) if e["label"] == label]
+        for label in ("mug", "puzzle")
+    }
+    anchors = [anchor for label in story for anchor in json.loads(cli("where", label, "--json"))["anchors"]]
+    return story, [anchor["state"] for anchor in anchors], [x for anchor in anchors for x in anchor["position"]]
+
+
+def on_one_machine(folder):
+    """This also fetches BaseX and the embedding, which the hosts cannot."""
+    with Server(folder, "--without", ",".join(set(catalogue.names()) - set(AGENTS)), verb="up") as system:
+        system.cli("status", "--wait", 300)
+        subprocess.run(ROBOT, env=system.env, stdin=subprocess.DEVNULL, check=True)
+        return answers(lambda *arguments: system.cli(*arguments).stdout)
+
+
+@pytest.mark.timeout(800)
+def test_five_hosts_answer_as_one_machine_does(tmp_path):
+    if reason := hosts.why_not():
+        pytest.skip(reason)
+    story, states, positions = on_one_machine(tmp_path)
+    assert story == {"mug": ["appeared", "moved"], "puzzle": ["appeared", "removed", "returned"]}
+
+    with hosts.Network(tmp_path) as network:
+        centre, *others = map(network.host, ["centre", "camera", "vision", "first", "second"])
+        camera, vision, first, second = others
+        camera.set_clock_ahead(60)
+
+        def serve():
+            return centre.start("serve", "--lan", "--data", centre.folder / "memory", *EXPECT, supervised=False)
+
+        def anchoring_states():
+            agents = json.loads(centre.cli("status", "--wait", 300, "--json"))["agents"]
+            return sorted(agent["state"] for agent in agents if agent["name"] == "anchoring")
+
+        server = serve()
+        while not (centre.folder / "profile.json").exists():
+            assert server.poll() is None
+            time.sleep(0.1)
+        for host in others:
+            host.cli("join", centre.cli("invite", host.folder.name))
+        vision.start("agent", "learning", "recognition")
+        holder = first.start("agent", "anchoring")
+        assert anchoring_states() == ["running"]
+        second.start("agent", "anchoring")
+        while anchoring_states() != ["running", "standby"]:
+            pass
+        witness = vision.start("watch", "/beat | /episode", "--after", 0, "--json")
+        for host in (centre, *others):
+            host.lose(5)
+
+        def partition():
+            vision.lose(100)
+            time.sleep(20)  # the length of the fault, not a wait for a result
+            vision.lose(5)
+
+        def restart_elsewhere():
+            server.kill()
+            server.wait()
+            network.readdress(centre, 99)
+            serve()
+
+        began = time.time()
+        actor = camera.start(program=ROBOT)
+        assert began - 1 < float(actor.stdout.readline()) < time.time() + 1
+        for fault in (partition, holder.kill, restart_elsewhere, None):
+            assert actor.stdout.readline() == "acting\n"
+            print(file=actor.stdin, flush=True)
+            if fault:
+                fault()
+        assert actor.wait() == 0
+
+        spread_story, spread_states, spread_positions = answers(centre.cli)
+        assert (spread_story, spread_states) == (story, states)
+        assert spread_positions == pytest.approx(positions, abs=0.03)
+        stored = [json.loads(line) for line in centre.cli("find", "/beat | /episode", "--json").splitlines()]
+        assert sum(each["kind"] == "beat" for each in stored) == len(robot.ACTS) * robot.FRAMES + 1
+        writers = {each["xml"].partition('source="')[2].partition('"')[0] for each in stored}
+        assert writers - {"first/anchoring"} == {"camera", "second/anchoring"}
+        inserted = []
+        while not inserted or 'n="last"' not in inserted[-1]["xml"]:
+            if (event := json.loads(witness.stdout.readline()))["action"] == "insert":
+                inserted.append(event)
+        assert sorted(event["id"] for event in inserted) == sorted(each["id"] for each in stored)
