@@ -29,7 +29,9 @@ class ConsolidationSettings:
     least_threshold: float = 0.67
     """For an object that nothing known resembles. Lower finds it in stranger light, and mistakes more for it."""
     most_threshold: float = 0.76
-    """For one with close look-alikes. Higher rejects more untaught ones, and more new sides of the object."""
+    """For one with look-alikes in its background. Higher rejects more of them, and more new sides of it."""
+    most_for_rivals: float = 0.7
+    """Taught look-alikes raise it only this far, since their votes already tell an untaught one from them."""
     clearance: float = 0.08
     """How far the threshold stays above the most similar thing that is known to be something else."""
 
@@ -82,5 +84,6 @@ def consolidated_model(
 def calibrated(model: Model, others: Sequence[Model], settings: ConsolidationSettings = SETTINGS) -> Model:
     """Puts "unknown" clear of the best that the background and the other objects' views achieve."""
     rivals = (float((other.descriptors[: other.views] @ model.descriptors.T).max()) for other in others)
-    wanted = max([model.impostor, *rivals]) + settings.clearance
+    for_rivals = min(max(rivals, default=0) + settings.clearance, settings.most_for_rivals)
+    wanted = max(model.impostor + settings.clearance, for_rivals)
     return replace(model, threshold=round(min(max(wanted, settings.least_threshold), settings.most_threshold), 2))

@@ -37,7 +37,7 @@ class Crop:
             starts = self.box[axis] + step * np.arange(count)
             inside = np.minimum(starts + step, box[axis] + box[axis + 2]) - np.maximum(starts, box[axis])
             shares.append(inside.clip(0) / step)
-        return np.outer(*shares).astype(np.float32)
+        return np.asarray(np.outer(*shares), np.float32)
 
     def bounds(self, mask: NDArray[np.bool_]) -> Box:
         """The box in the image round a mask, of any resolution, that covers this crop."""
@@ -112,4 +112,4 @@ def foreground(pixels: Image, prior: Weights) -> Weights:
     lab = cv2.cvtColor(pixels, cv2.COLOR_BGR2Lab).astype(np.float32)
     distance = np.linalg.norm(lab - np.median(lab[prior == 0], axis=0), axis=2)
     distinct = distance > 6 + 4 * np.quantile(distance[prior == 0], 0.9)
-    return np.maximum(belief, distinct & (prior > 0), dtype=np.float32)
+    return np.asarray(np.maximum(belief, distinct & (prior > 0)), np.float32)

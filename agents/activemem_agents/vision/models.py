@@ -69,6 +69,9 @@ class NamingSettings:
     """Regularises the comparison. Less trusts smaller differences between look-alikes."""
     softness: float = 0.04
     """The similarity above the threshold that raises the odds of a score by a factor of e."""
+    least_vote: float = 0.35
+    """An untaught thing divides its vote of about 1 among those that it resembles. Two taught twins get half each."""
+    vote_softness: float = 0.1
 
 
 @dataclass(frozen=True)
@@ -119,7 +122,7 @@ class Gallery:
         votes = self._votes([self.models[index] for index in near], descriptor) - _VOTES_FOR_SIMILARITY * behind
         matches: list[Match] = []
         for place in np.argsort(-votes, kind="stable"):
-            score = self._score(self.models[near[place]], descriptor, float(similarities[place]))
+            score = self._score(self.models[near[place]], descriptor, float(similarities[place]), float(votes[place]))
             if matches:
                 score = min(
                     score, matches[-1].score, matches[0].score * float(np.exp(4 * (votes[place] - votes.max())))
@@ -134,6 +137,8 @@ class Gallery:
         gram = examples @ examples.T + self.settings.ridge * np.eye(len(examples))
         return np.asarray(np.bincount(owners, np.linalg.solve(gram, examples @ descriptor)), np.float64)
 
-    def _score(self, model: Model, descriptor: Vectors, similarity: float) -> float:
+    def _score(self, model: Model, descriptor: Vectors, similarity: float, vote: float) -> float:
         bar = float((model.negatives @ descriptor).max(initial=model.threshold))
-        return float(1 / (1 + np.exp((bar - similarity) / self.settings.softness)))
+        settings = self.settings
+        odds = min((similarity - bar) / settings.softness, (vote - settings.least_vote) / settings.vote_softness)
+        return float(0.5 + 0.5 * np.tanh(odds / 2))

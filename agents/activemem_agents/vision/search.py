@@ -115,7 +115,7 @@ def _propose(embedding: Embedding, gallery: Gallery, image: Image, settings: Sea
     # A patch speaks only for the object that it is most like, so that a crowd of look-alikes hides nothing else.
     claims = np.where(maps == maps.max(axis=0), maps, 0)
     peaks = claims.max(axis=(1, 2))
-    proposals = []
+    proposals: list[_Proposal] = []
     for index in np.argsort(-peaks, kind="stable")[: settings.proposals]:
         model = gallery.models[index]
         likeness = maps[index] * (model.inside(patches) > 0)

@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from activemem import InputError, Memory, literal
+from activemem import InputError, Memory, View, literal
 from activemem_cli.pictures import learned, views_of
 from activemem_cli.terminal import JsonOption, note, print_json, print_table, say, with_memory
 from activemem_schemas.kinds.objects import Correction
@@ -23,7 +23,10 @@ def views(
     label, dropped = normal_label(label), set(drop or ())
 
     async def work(memory: Memory) -> None:
-        material = [*await views_of(memory, label), *await memory.find(Correction, f"@label={literal(label)}")]
+        material: list[View | Correction] = [
+            *await views_of(memory, label),
+            *await memory.find(Correction, f"@label={literal(label)}"),
+        ]
         if unknown := dropped - {each.id for each in material}:
             raise InputError(f"{label!r} has no view {min(unknown)}; list them without --drop")
         if dropped:

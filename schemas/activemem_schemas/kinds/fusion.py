@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from pydantic import field_validator
+
 from activemem_schemas.document import Document
 from activemem_schemas.element import Element
 from activemem_schemas.fields import Box, Label, Probability, Vector3
@@ -15,6 +17,13 @@ class Inspection(Document, layer="episodic"):
     policy: Literal["planned", "learned"] = "planned"
     up: Vector3 = (0, 0, 1)
     """In the camera's world: the axis about which the object may have been turned."""
+
+    @field_validator("up")
+    @classmethod
+    def _has_length(cls, up: Vector3) -> Vector3:
+        if not any(up):
+            raise ValueError("`up` is a direction, so it cannot be 0 0 0")
+        return up
 
 
 class Candidate(Element):

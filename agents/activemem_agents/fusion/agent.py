@@ -1,0 +1,162 @@
+"""Answers each `inspection` with a `next-view`, and renews it whenever the camera shows the object from a new side."""
+
+import asyncio
+import math
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from activemem import (
+    Agent,
+    Conflict,
+    Event,
+    Frame,
+    Hypothesis,
+    InputError,
+    NotFound,
+    Observation,
+    View,
+    literal,
+    on,
+    stable_id,
+)
+from activemem_agents.fusion.belief import Repertoire, TaughtView
+from activemem_agents.fusion.inspector import Advice, Inspector
+from activemem_agents.fusion.sphere import Viewpoint
+from activemem_agents.vision.appearance import describe
+from activemem_agents.vision.crops import full_box, intersection
+from activemem_agents.vision.embedding import Embedding
+from activemem_agents.vision.geometry import Array, centre, crop, invert, matrix_of, project, rays, transform
+from activemem_agents.vision.known import KnownObjects
+from activemem_agents.vision.subject import subject_box
+from activemem_schemas.kinds.fusion import Candidate, Inspection, NextView
+
+_CANDIDATES = 8
+_VIEWS_EACH = 72
+
+
+@dataclass
+class _Open:
+    request: Inspection
+    found: list[Hypothesis] = field(default_factory=list)
+    inspector: Inspector | None = None
+    position: Array | None = None
+
+
+def _viewpoint(seen: Hypothesis | View, up: tuple[float, float, float]) -> Viewpoint | None:
+    if not (seen.placement and seen.intrinsics and seen.box):
+        return None
+    return Viewpoint.towards(-matrix_of(seen.placement)[:3, :3] @ rays(seen.intrinsics, centre(seen.box)), up)
+
+
+class Fusion(Agent):
+    async def start(self) -> None:
+        self._known = KnownObjects(self.memory)
+        self._open: dict[str, _Open] = {}
+
+    @on("/object-model | /inspection", snapshot=True)
+    async def changed(self, event: Event) -> None:
+        if event.kind != Inspection.KIND:
+            await self._known.follow(event)
+        if event.gone and event.kind in (Inspection.KIND, None):
+            self._open.pop(event.id, None)
+            with suppress(NotFound):
+                await self.memory.remove(stable_id("next-view", event.id))
+        elif event.kind == Inspection.KIND:
+            request = event.read(Inspection)
+            answered = await self.memory.find(NextView, f"@inspection={literal(request.id)} and @state!='looking'")
+            if self.serves(request.camera) and not answered:
+                self._open[request.id] = _Open(request)
+                await self._publish(request, state="looking", hint="point the camera at the object")
+
+    @on("/hypothesis[not(@track)] | /observation")
+    async def searched(self, event: Event) -> None:
+        if event.gone:
+            return
+        for each in [each for each in self._open.values() if each.request.camera == event.document.camera]:
+            if isinstance(event.document, Hypothesis):
+                each.found = [*(h for h in each.found if h.frame == event.document.frame), event.document]
+            elif seen := self._target(each, event.read(Observation)):
+                with suppress(NotFound, Conflict):  # the frame has expired, or the inspection was just removed
+                    await self._fuse(each, seen)
+
+    def _target(self, each: _Open, observation: Observation) -> Hypothesis | None:
+        """The find at the object's known place or in the user's box; failing both, the one nearest the middle."""
+        found = [seen for seen in each.found if seen.frame == observation.frame]
+        aim = None
+        if each.position is not None and observation.placement and observation.intrinsics:
+            aim = project(observation.intrinsics, transform(invert(matrix_of(observation.placement)), each.position))
+        elif each.request.box and not each.inspector:
+            aim = np.array(centre(each.request.box))
+        if aim is None:
+            aim = np.array([observation.width, observation.height]) / 2
+        else:
+            found = [seen for seen in found if math.dist(centre(seen.box), aim) < max(seen.box[2:])]
+        if each.inspector:
+            found = [seen for seen in found if seen.label in each.inspector.repertoire.labels]
+        return min(found, key=lambda seen: math.dist(centre(seen.box), aim), default=None)
+
+    async def _fuse(self, each: _Open, seen: Hypothesis) -> None:
+        request, frame = each.request, await self.memory.get(seen.frame, Frame)
+        embedding, gallery = await self._known.ready()
+        if not gallery.models:
+            return
+        image = await self.memory.read_image(frame.image)
+        descriptor = (await asyncio.to_thread(describe, embedding, image, seen.box)).descriptor
+        if each.inspector is None:
+            each.position = await self._position(frame, seen)
+            labels = [gallery.labels[index] for index in gallery.nearest(descriptor, _CANDIDATES)]
+            taught = {label: views for label in labels if (views := await self._taught(embedding, label, request))}
+            each.inspector = await asyncio.to_thread(Inspector, Repertoire(taught), request.policy)
+        if advice := await asyncio.to_thread(each.inspector.see, descriptor, _viewpoint(seen, request.up)):
+            await self._advise(request, advice, posed=bool(seen.placement))
+
+    async def _position(self, frame: Frame, seen: Hypothesis) -> Array | None:
+        if not (frame.depth and seen.placement and seen.intrinsics):
+            return None
+        depths_m = crop(await self.memory.read_depth(frame.depth), seen.box, margin=-0.25)
+        if not depths_m.any():
+            return None
+        point = rays(seen.intrinsics, centre(seen.box)) * np.median(depths_m[depths_m > 0])
+        return transform(matrix_of(seen.placement), point)
+
+    async def _taught(self, embedding: Embedding, label: str, request: Inspection) -> list[TaughtView]:
+        taught = []
+        for view in await self.memory.find(View, f"@label={literal(label)} and @origin='user'", limit=_VIEWS_EACH):
+            with suppress(InputError):  # the learning agent reports a view that is no picture
+                image = await self.memory.read_image(view.image)
+                box = intersection(view.box, full_box(image)) if view.box else subject_box(embedding, image)
+                if min(box[2:]) >= 1:
+                    descriptor = (await asyncio.to_thread(describe, embedding, image, box)).descriptor
+                    taught.append(
+                        (descriptor, Viewpoint(*view.viewpoint) if view.viewpoint else _viewpoint(view, request.up))
+                    )
+        return taught
+
+    async def _advise(self, request: Inspection, advice: Advice, *, posed: bool) -> None:
+        wanted = advice.next if posed else None
+        likely = [Candidate(label=label, probability=round(p, 4)) for label, p in advice.candidates if p >= 0.001]
+        await self._publish(
+            request,
+            [self._known.id_of(each.label) for each in likely],
+            state=advice.state,
+            hint=advice.hint,
+            views=advice.views,
+            entropy_bits=round(advice.entropy_bits, 3),
+            label=likely[0].label,
+            candidate=likely,
+            turn_deg=advice.turn_deg if posed else None,
+            azimuth_deg=wanted and wanted.azimuth_deg,
+            elevation_deg=wanted and wanted.elevation_deg,
+            direction=wanted and wanted.direction(request.up).round(4),
+        )
+        if advice.state != "looking":
+            del self._open[request.id]
+
+    async def _publish(self, request: Inspection, models: Sequence[str] = (), **values: Any) -> None:
+        about: dict[str, Any] = {"inspection": request.id, "camera": request.camera, "ttl_s": request.ttl_s}
+        step = NextView(id=stable_id("next-view", request.id), derived_from=(request.id, *models), **about, **values)
+        await self.memory.put(step)
