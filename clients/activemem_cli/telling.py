@@ -17,7 +17,14 @@ def spell_location(location: Location) -> str:
     if location.position:
         margin = f" \u00b1 {location.uncertainty_m:.2f}" if location.uncertainty_m else ""
         parts.append(f"at ({', '.join(f'{each:z.2f}' for each in location.position)}){margin} m")
-    return " ".join(parts) or f"in view of {location.camera!r}"
+    else:
+        parts.append(f"at pixel ({', '.join(f'{each:.0f}' for each in _centre(location))}) of {location.camera!r}")
+    return " ".join(parts)
+
+
+def _centre(location: Location) -> tuple[float, float]:
+    x, y, width, height = location.box
+    return x + width / 2, y + height / 2
 
 
 def spell_briefly(location: Location) -> str:
@@ -31,6 +38,8 @@ def spell_route(origin: Location | None, destination: Location | None) -> str:
     route = " -> ".join(dict.fromkeys(spell_briefly(each) for each in (origin, destination) if each))
     if origin and destination and origin.position and destination.position and origin.world == destination.world:
         route += f", {math.dist(origin.position, destination.position) * 100:.0f} cm"
+    elif origin and destination and origin.camera == destination.camera and not (origin.world or destination.world):
+        route += f", {math.dist(_centre(origin), _centre(destination)):.0f} px"
     return route
 
 

@@ -25,9 +25,10 @@ class Neighbour(BaseModel):
 
 
 class Location(BaseModel):
-    """`plane` is the id of the sub-scene, and `place` the name that a user gave it."""
+    """`plane` is the id of the sub-scene, and `place` the name that a user gave it. `box` is in `camera`."""
 
     camera: str
+    box: tuple[float, float, float, float]
     world: str | None = None
     position: tuple[float, float, float] | None = None
     uncertainty_m: float | None = None

@@ -146,8 +146,8 @@ def _net_change(was: answers.Whereabouts | None, now: answers.Whereabouts, ancho
         return "appeared"
     if was.position and now.position and was.world == now.world:
         back = math.dist(was.position, now.position) < (anchor.size_m or 0) / 2 + (now.uncertainty_m or 0)
-    elif was.picture and was.picture.box and was.camera == now.camera:
-        back = math.dist(was.picture.box[:2], anchor.box[:2]) < min(anchor.box[2:]) / 2
+    elif was.camera == now.camera:
+        back = math.dist(was.box[:2], now.box[:2]) < min(now.box[2:]) / 2
     else:
         back = False
     return "returned" if back else "moved"

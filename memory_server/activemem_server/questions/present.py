@@ -62,6 +62,7 @@ class Present:
     def location(self, site: Site | Anchor) -> Location:
         return Location(
             camera=site.camera,
+            box=site.box,
             world=site.world,
             position=site.position,
             uncertainty_m=site.uncertainty_m,
