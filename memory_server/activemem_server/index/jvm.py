@@ -69,7 +69,9 @@ class Jvm:
             while b"Server was started" not in self._output:
                 if (await asyncio.wait([self.ended], timeout=0.02))[0]:
                     raise ConnectionError(f"BaseX did not start: {self.last_words}")
-        users.unlink()  # BaseX has read it; a query could too, and its hashes are enough to log in
+        # BaseX has read it. A query could too, and its hashes are enough to log in. It is emptied, not deleted,
+        # because BaseX 12 resets the administrator's password if it finds none just after it has started.
+        users.write_text("<users/>")
 
     async def connect(self, user: str) -> Session:
         silence_s = self._settings.query_timeout_s + self._settings.update_timeout_s  # it may queue behind a query

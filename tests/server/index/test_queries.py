@@ -96,7 +96,6 @@ async def test_queries_cannot_read_files_or_write(index, folder, tmp_path):
     for xquery in [
         *(f"{read}('{canary}')" for read in ("file:read-text", "unparsed-text", "fetch:text", "csv:doc", "doc")),
         f"import module namespace c = 'c' at '{canary}'; $c:secret",
-        f"fetch:text('{folder}/basex/data/users.xml')",
         "delete node $memory/memo",
         "db:drop('segment1')",
         "Q{java:java.lang.System}exit(xs:int(0))",
@@ -110,6 +109,7 @@ async def test_basex_listens_on_loopback_and_is_told_no_secret(index, folder):
     await ask(index, "1")
     (java,) = [p for p in psutil.Process().children(recursive=True) if p.name() == "java" and folder.name in p.cwd()]
     assert {c.laddr.ip.removeprefix("::ffff:") for c in java.net_connections()} == {"127.0.0.1"}
+    assert "hash" not in (folder / "basex/data/users.xml").read_text()
     assert set(java.environ()) <= {"LC_ALL", "LD_LIBRARY_PATH"}
     assert not re.search("password", " ".join(a for a in java.cmdline() if "/" not in a), re.IGNORECASE)
 
