@@ -10,7 +10,7 @@ from activemem_server.committer import Group
 from activemem_server.drafts import blobs_in
 from activemem_server.events.event import Event
 from activemem_server.index import IndexUnavailableError
-from activemem_server.journal import erasure
+from activemem_server.journal import erasure, traces
 from activemem_server.journal.editor import veiled
 from activemem_server.parsing import parse_stored
 from activemem_server.problems import Refusal
@@ -24,31 +24,32 @@ async def erase(services: Services, label: str) -> Erased:
     known = veiled(label) in services.writer.erased_labels
     fleeting = any(held.version.label == label for held in services.fleeting.documents())
 
-    def in_journal(group: Group) -> erasure.Erasure:
-        found = erasure.find(group.editor, label)
-        if found.versions or fleeting:
-            erasure.erase(group.editor, label, found, group.now, lambda xml: blobs_in(parse_stored(xml)))
-            group.afterwards.append(partial(_announce, services, label, found, group.editor.revision))
-        elif not known:
+    def in_journal(group: Group) -> list[erasure.Removal]:
+        found = traces.find(group.editor, label)
+        if not (found.versions or fleeting):
+            if known:
+                return []
             raise Refusal("not-found", f"the memory holds nothing with the label {label!r}")
-        return found
+        removals = erasure.erase(group.editor, label, found, group.now, lambda xml: blobs_in(parse_stored(xml)))
+        group.afterwards.append(partial(_announce, services, label, found.ids, removals, group.editor.revision))
+        return removals
 
-    found = await services.committer.submit(in_journal, slow=True)
+    removals = await services.committer.submit(in_journal, slow=True)
     blobs = await scrub(services)
     try:
         await services.index.purge()
     except IndexUnavailableError as error:
         raise _unfinished(error) from None
-    log.info("Erased an object: %d documents and %d blobs", len(found.removals), blobs)
-    return Erased(label=label, documents=Counter(removal.document.kind for removal in found.removals), blobs=blobs)
+    log.info("Erased an object: %d documents and %d blobs", len(removals), blobs)
+    return Erased(label=label, documents=Counter(removal.document.kind for removal in removals), blobs=blobs)
 
 
-def _announce(services: Services, label: str, found: erasure.Erasure, revision: int) -> None:
+def _announce(services: Services, label: str, ids: set[str], removals: list[erasure.Removal], revision: int) -> None:
     services.writer.erased_labels[veiled(label)] = revision
-    ids = found.ids | set(services.fleeting.erase(label, found.ids))
+    ids = ids | set(services.fleeting.erase(label, ids))
     for subscription in services.hub.subscriptions:
         subscription.withdraw(ids)
-    for removed_at, (id, _, _, layer, kind), xml in found.removals:
+    for removed_at, (id, _, _, layer, kind), xml in removals:
         services.hub.publish(Event("remove", removed_at, id, layer, kind, before=xml, erased=True))
 
 

@@ -2,11 +2,11 @@
 
 import sqlite3
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from activemem_server.journal.editor import Current, Editor, veiled
 from activemem_server.journal.format import meta_number
+from activemem_server.journal.traces import Traces
 
 
 class Removal(NamedTuple):
@@ -15,46 +15,20 @@ class Removal(NamedTuple):
     xml: str
 
 
-@dataclass
-class Erasure:
-    """`ids` also has the documents that had been removed before."""
-
-    removals: list[Removal] = field(default_factory=list)
-    ids: set[str] = field(default_factory=set)
-    versions: set[int] = field(default_factory=set)
-
-
-def find(editor: Editor, label: str) -> Erasure:
-    """The versions with this label, and those without a label that are derived only from such documents."""
-    run, erasure = editor.database.execute, Erasure()
-    found = run("SELECT revision, id FROM changes WHERE label = ?", (label,)).fetchall()
-    while found:
-        new_ids = set()
-        for revision, id in found:
-            erasure.versions.add(revision)
-            current = editor.current(id)
-            if current is None or current.revision == revision:  # otherwise it has since become something else
-                new_ids.add(id)
-        new_ids -= erasure.ids
-        erasure.ids |= new_ids
-        query = "SELECT revision, id FROM sources JOIN changes USING (revision) WHERE source = ? AND label IS NULL"
-        dependants = {row for id in new_ids for row in run(query, (id,)) if row[0] not in erasure.versions}
-        found = [(revision, id) for revision, id in dependants if editor.sources(revision) <= erasure.ids]
-    return erasure
-
-
-def erase(editor: Editor, label: str, erasure: Erasure, now: float, blobs_in: Callable[[str], Iterable[str]]) -> None:
+def erase(
+    editor: Editor, label: str, traces: Traces, now: float, blobs_in: Callable[[str], Iterable[str]]
+) -> list[Removal]:
     """Removes the documents, and turns all their versions into tombstones."""
-    run = editor.database.execute
+    run, removals, versions = editor.database.execute, [], set(traces.versions)
     editor.begin()
-    for current in sorted(filter(None, map(editor.current, erasure.ids)), key=lambda current: -current.born):
+    for current in sorted(filter(None, map(editor.current, traces.ids)), key=lambda current: -current.born):
         editor.remove(current, now)
-        erasure.removals.append(Removal(editor.revision, current, editor.xml(current.revision)))
+        removals.append(Removal(editor.revision, current, editor.xml(current.revision)))
         revision = editor.revision
         while row := run("SELECT previous FROM changes WHERE revision = ?", (revision,)).fetchone():
-            erasure.versions.add(revision)
+            versions.add(revision)
             revision = row[0]
-    for revision in erasure.versions:
+    for revision in versions:
         (xml,) = run("SELECT xml FROM changes WHERE revision = ?", (revision,)).fetchone()
         for sha256 in blobs_in(xml) if xml else ():
             run("INSERT OR IGNORE INTO erased_blobs VALUES (?)", (sha256,))
@@ -64,6 +38,7 @@ def erase(editor: Editor, label: str, erasure: Erasure, now: float, blobs_in: Ca
     run("INSERT OR REPLACE INTO erased_labels VALUES (?, ?)", (veiled(label), editor.revision))
     run("UPDATE meta SET value = ? WHERE name = 'erased'", (editor.revision,))
     run("UPDATE meta SET value = -1 WHERE name = 'scrubbed'")
+    return removals
 
 
 def _veil_receipt(database: sqlite3.Connection, revision: int) -> None:

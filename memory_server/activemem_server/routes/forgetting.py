@@ -19,7 +19,7 @@ router = APIRouter(prefix="/v1", tags=["forgetting"])
 
 @router.delete("/objects/{label:path}")
 async def erase_object(services: Use, label: str) -> Erased:
-    """Erases the documents with this `@label`, and what is derived only from them, from history and disk too."""
+    """Erases the documents with this `@label`, and what is derived from them, from history and disk too."""
     return await erase(services, normal_label(label))
 
 
