@@ -1,4 +1,4 @@
-"""Context on SUN RGB-D, beside naive Bayes and no context: `python -m benchmarks.context [DATA_DIR]`.
+"""Context on SUN RGB-D, beside no links and no context: `python -m benchmarks.context [DATA_DIR]`.
 
 A quarter of the rooms are held out. The noise is simulated: each object of a held-out image gets a detector's scores
 for its true name and for a rival, and the context is the names that the detector was sure of, right or wrong.
@@ -65,7 +65,7 @@ def main(folder: Path) -> None:
     print(f"{len(train)} images to learn from, {len(test)} held out")
     print("structure    links  accuracy  log loss  CPU s")
     for name, settings in (
-        ("naive Bayes", replace(ContextSettings(), fewest_for_links=10**9)),
+        ("no links", replace(ContextSettings(), standard_errors=np.inf)),
         ("learned", ContextSettings()),
     ):
         started = time.process_time()

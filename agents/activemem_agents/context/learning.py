@@ -11,8 +11,8 @@ from activemem_agents.context.settings import ContextSettings
 from activemem_schemas.kinds.scenes import ContextModel, ModelName
 from activemem_schemas.names import stable_id
 
-_LINK_SHARES = (0, 1 / 16, 1 / 4, 1)
-"""The structures that compete: these shares of the strongest links."""
+_LINK_SHARES = (1 / 16, 1 / 4, 1)
+"""The structures that compete with naive Bayes: these shares of the strongest links."""
 
 
 @dataclass(frozen=True)
@@ -46,34 +46,44 @@ def learn(examples: Sequence[Example], settings: ContextSettings | None = None) 
     scenes, truth = np.unique([example.scene for example in examples], return_inverse=True)
     labels, seen = _tabulate(examples, truth, settings.most_objects)
 
-    def fitted(rows: Array, links: Sequence[tuple[int, int]]) -> Network:
+    def fitted(rows: Array, smoothing: float, links: Sequence[tuple[int, int]] = ()) -> Network:
         parents = _oriented(links, len(labels))
-        prior, present = _tables(seen[rows], truth[rows], len(scenes), parents, settings)
+        prior, present = _tables(seen[rows], truth[rows], len(scenes), parents, smoothing, settings.link_smoothing)
         return Network(scenes.tolist(), prior, labels, parents, present)
 
-    everything = np.ones(len(examples), bool)
-    if len(examples) < settings.fewest_for_links or len(scenes) < 2:
-        return Learned(fitted(everything, []), len(examples), None)
+    everything, folds = np.ones(len(examples), bool), _folds(truth, settings.folds)
+    if len(examples) < settings.fewest_for_links or len(scenes) < 2 or len(folds) < 2:
+        return Learned(fitted(everything, settings.smoothings[0]), len(examples), None)
 
-    # Neighbouring examples often show the same room, so each scene's are held out in runs, not at random.
-    fold = np.zeros(len(examples), int)
-    for rows in (np.flatnonzero(truth == scene) for scene in range(len(scenes))):
-        fold[rows] = np.arange(len(rows)) * settings.folds // len(rows)
-    fit, right = np.zeros((2, len(_LINK_SHARES), len(examples)))
-    for held_out in (fold == number for number in np.unique(fold) if (fold != number).any()):
-        links = _strongest_links(seen[~held_out], truth[~held_out])
-        for structure, share in enumerate(_LINK_SHARES):
-            posteriors = fitted(~held_out, links[: int(np.ceil(share * len(links)))]).log_posteriors(seen[held_out])
-            fit[structure, held_out] = posteriors[np.arange(len(posteriors)), truth[held_out]]
-            right[structure, held_out] = posteriors.argmax(axis=1) == truth[held_out]
-    best = 0
-    for structure in range(1, len(_LINK_SHARES)):
-        is_likelier = _standard_score(fit[structure] - fit[best]) > settings.standard_errors
-        if is_likelier and _standard_score(right[structure] - right[best]) > -1:
-            best = structure
-    links = _strongest_links(seen, truth) if best else []
-    network = fitted(everything, links[: int(np.ceil(_LINK_SHARES[best] * len(links)))])
-    return Learned(network, len(examples), round(float(right[best].mean()), 3) if fold.any() else None)
+    def held_out(smoothing: float, share: float) -> tuple[Array, Array]:
+        """For each example, the log of its true scene's probability, and whether that came first."""
+        posteriors = np.zeros((len(examples), len(scenes)))
+        for fold, links in zip(folds, candidates, strict=True):
+            posteriors[fold] = fitted(~fold, smoothing, _share_of(links, share)).log_posteriors(seen[fold])
+        return posteriors[np.arange(len(truth)), truth], (posteriors.argmax(axis=1) == truth).astype(float)
+
+    candidates = [_strongest_links(seen[~fold], truth[~fold]) for fold in folds]
+    unlinked = {smoothing: held_out(smoothing, 0) for smoothing in settings.smoothings}
+    smoothing = max(unlinked, key=lambda each: unlinked[each][1].sum())
+    best, (fit, right) = 0.0, unlinked[smoothing]
+    for share in _LINK_SHARES:
+        new_fit, new_right = held_out(smoothing, share)
+        if _standard_score(new_fit - fit) > settings.standard_errors and _standard_score(new_right - right) > -1:
+            best, fit, right = share, new_fit, new_right
+    links = _share_of(_strongest_links(seen, truth), best) if best else []
+    return Learned(fitted(everything, smoothing, links), len(examples), round(float(right.mean()), 3))
+
+
+def _folds(truth: Array, count: int) -> list[Array]:
+    """Neighbouring examples often show the same room, so each scene's are held out in runs, not at random."""
+    fold = np.zeros(len(truth), int)
+    for rows in (np.flatnonzero(truth == scene) for scene in np.unique(truth)):
+        fold[rows] = np.arange(len(rows)) * count // len(rows)
+    return [fold == number for number in np.unique(fold)]
+
+
+def _share_of(links: list[tuple[int, int]], share: float) -> list[tuple[int, int]]:
+    return links[: int(np.ceil(share * len(links)))]
 
 
 def _standard_score(gains: Array) -> float:
@@ -103,7 +113,9 @@ def _tabulate(examples: Sequence[Example], truth: Array, most: int) -> tuple[lis
     return labels, seen
 
 
-def _tables(seen: Array, truth: Array, scenes: int, parents: Array, settings: ContextSettings) -> tuple[Array, Array]:
+def _tables(
+    seen: Array, truth: Array, scenes: int, parents: Array, smoothing: float, link_smoothing: float
+) -> tuple[Array, Array]:
     """Each table counts the examples in which its variables were observed, and is drawn toward the next simpler."""
     member = (truth == np.arange(scenes)[:, None]).astype(np.float32)
     there, observed = seen == 1, ~np.isnan(seen)
@@ -112,8 +124,8 @@ def _tables(seen: Array, truth: Array, scenes: int, parents: Array, settings: Co
         hits, trials = ((member @ (each & among).astype(np.float32)).astype(float) for each in (there, observed))
         return np.asarray((hits + imagined * expected) / (trials + imagined))
 
-    in_scene = rate(True, (there.sum(axis=0) + 1) / (observed.sum(axis=0) + 2), settings.prior_examples)
-    linked = [rate(seen[:, parents] == state, in_scene, settings.link_prior_examples) for state in (0, 1)]
+    in_scene = rate(True, (there.sum(axis=0) + 1) / (observed.sum(axis=0) + 2), smoothing)
+    linked = [rate(seen[:, parents] == state, in_scene, link_smoothing) for state in (0, 1)]
     present = np.stack([np.where(parents == NO_PARENT, in_scene, each).T for each in linked], axis=2)
     return (np.bincount(truth, minlength=scenes) + 1) / (len(truth) + scenes), present
 

@@ -17,9 +17,9 @@ class ContextSettings:
     most_examples: int = 50
     """For each scene; the oldest go. More remembers old habits longer."""
 
-    prior_examples: float = 0.5
-    """Imagined examples in each scene that follow the object's overall rate. More needs more examples to be sure."""
-    link_prior_examples: float = 8.0
+    smoothings: tuple[float, ...] = (0.5, 4, 16, 64)
+    """Imagined examples in each scene that follow an object's overall rate. Held-out ones choose; few get the first."""
+    link_smoothing: float = 8.0
     """The same for a linked object, toward its rate in the scene. More weakens links from few examples."""
     most_objects: int = 500
     """The most informative are kept. More reaches rare names, and costs time by its square."""

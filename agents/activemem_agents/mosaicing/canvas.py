@@ -19,6 +19,8 @@ from activemem_agents.vision.geometry import Array
 CELL_PX = 4
 _COARSEST = 6
 """Parts of a view that are this many times coarser than its best are left out, as near the horizon."""
+_SEAM_CELLS = 200
+"""Replacing fewer leaves no seam that is worth closing."""
 _TRACKING_PX = 560
 _LONGEST_LOOK_S = 1.0
 
@@ -126,11 +128,13 @@ class Canvas:
             self.image[:] = cv2.convertScaleAbs(self.image, alpha=1 / excess)
             gain, old, self._rival = gain / excess, old / excess, self._rival / excess
         evened = cv2.multiply(warped, cv2.resize(gain, size), dtype=cv2.CV_8U)
-        quality *= 1 - 0.7 * comparison.glare(new)
+        quality *= 1 - 0.4 * comparison.glare(new)
         taken, changed = self._choose(view, cells, new * gain, old, quality, evened)
         if not taken.any():
             return
 
+        if view.certain and not changed and np.count_nonzero(taken & known) > _SEAM_CELLS:
+            evened = registration.bent_onto(evened, picture, seen & known)
         feathered = np.maximum(cv2.blur(taken.astype(np.float32), (5, 5)) * 2 - 1, 0)
         share = np.where(known, feathered, taken).astype(np.float32)
         # Interpolating across the rim would draw in the black beyond it, so there a cell is taken whole or not at all.
@@ -154,9 +158,13 @@ class Canvas:
         credible = differs & (quality > stored / 3)
         changed = grown(despeckled(credible & (held_s >= settings.change_s * (1 if view.aligned else 3))), 5) & seen
 
-        # Where there is print, its measured detail has the last word: geometry knows nothing of blur or gloss.
+        # Where there is print, its measured detail counts too, since geometry knows nothing of blur or gloss.
         crispness = comparison.crispness(evened, self.image[_pixels(cells)], seen & known)
-        better = seen & (quality * crispness > settings.sharper * stored) & (crispness > 0.95)
+        better = (
+            seen
+            & (quality * crispness.clip(0.75, 1.4) > settings.sharper * stored)
+            & ((crispness > 0.95) | (quality > 1.6 * stored))
+        )
         better &= view.aligned | ~known
 
         waiting = despeckled((differs | (unproven & (held_s <= 0))) & ~changed & ~(better & view.certain))

@@ -9,6 +9,8 @@ from activemem_agents.vision.geometry import Array
 _NEIGHBOURS = np.ones((3, 3), np.uint8)
 _SURROUNDINGS = (21, 21)
 _PLAIN_ENERGY = 8.0
+_IN_FOCUS = 0.65
+"""More fine detail than this is aliasing, and must not let a far view outrank a near one."""
 
 
 def grown(mask: Array, cells: int) -> Array:
@@ -54,7 +56,7 @@ def sharpness_of(image: Array) -> float:
         np.percentile(abs(cv2.Laplacian(each, cv2.CV_16S)[::2, ::2]), 99)
         for each in (grey, cv2.pyrDown(cv2.pyrDown(grey)))
     )
-    return float(np.clip(fine / max(coarse, 1), 0.1, 1))
+    return float(np.clip(fine / max(coarse, 1) / _IN_FOCUS, 0.1, 1))
 
 
 def overexposure(new: Array, gain: Array, seen: Array) -> float:

@@ -9,6 +9,7 @@ from activemem_agents.vision.geometry import Array
 
 _RATIO = 0.8
 _FEWEST_MATCHES = 15
+_LARGEST_BEND_PX = 24
 
 
 @dataclass(frozen=True)
@@ -113,6 +114,28 @@ def _follow(first: Array, second: Array, corners: Array, guess: Array) -> tuple[
     back, _ = flow(second, first, there, there - guess)
     good = found & (np.linalg.norm(back - corners, axis=2).ravel() < 1)
     return _fit(there[good, 0], corners[good, 0], 1.5)
+
+
+def bent_onto(moving: Array, fixed: Array, shared: Array) -> Array:
+    """`moving`, gently bent to meet `fixed` where a homography cannot, as on a magazine that curls off the plane."""
+    height, width = fixed.shape[:2]
+    if min(height, width) < 128:
+        return moving
+    size = width // 2, height // 2
+    first, second = (cv2.resize(grey_of(image), size, interpolation=cv2.INTER_AREA) for image in (fixed, moving))
+    first = np.where(cv2.resize(shared.astype(np.uint8), size, interpolation=cv2.INTER_NEAREST) > 0, first, second)
+    flow = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_FAST).calc(
+        first, second, np.zeros((*first.shape, 2), np.float32)
+    )
+    grid = shared.shape[::-1]
+    flow = cv2.resize(flow, grid, interpolation=cv2.INTER_AREA).clip(-_LARGEST_BEND_PX / 2, _LARGEST_BEND_PX / 2)
+    edges = cv2.morphologyEx(cv2.resize(first, grid, interpolation=cv2.INTER_AREA), cv2.MORPH_GRADIENT, np.ones((3, 3)))
+    weight = np.square(edges * shared, dtype=np.float32)
+    smooth = (
+        cv2.GaussianBlur(flow * weight[..., None], (0, 0), 5) / (cv2.GaussianBlur(weight, (0, 0), 5) + 100)[..., None]
+    )
+    sources = cv2.resize(2 * smooth, (width, height))
+    return cv2.remap(moving, sources, None, cv2.INTER_CUBIC | cv2.WARP_RELATIVE_MAP, borderMode=cv2.BORDER_REPLICATE)
 
 
 def tighten(moving: Array, fixed: Array, shared: Array) -> Array | None:
