@@ -6,6 +6,7 @@ x-service: &service
   pull_policy: never
   init: true
   restart: unless-stopped
+  stop_grace_period: 30s
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
   environment:
@@ -32,7 +33,6 @@ services:
     command: [serve, --lan, --data, /data, --share-certificate, /trust/certificate.pem]
     ports: ["7420:7420"]
     volumes: ["data:/data", "trust:/trust", "cache:/home/activemem/.cache"]
-    stop_grace_period: 30s
     healthcheck: { <<: *health, test: [CMD, activemem, status] }
 
   anchoring:

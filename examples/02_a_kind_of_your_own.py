@@ -12,12 +12,11 @@ class Reminders(Agent):
     async def start(self) -> None:
         await self.memory.register(Reminder)  # its XSD, made from the class; `activemem schema` takes a written one
 
-    @on("/episode[@type='removed']", resume=True)
+    @on("/episode[@type='removed']", actions=["insert"], resume=True)
     async def remind(self, event: Event) -> None:
-        if event.action == "insert":
-            # The reminder and the agent's cursor are stored together, so a crash neither loses nor repeats one.
-            async with self.memory.transaction(completes=event) as transaction:
-                transaction.insert(Reminder(label=event.document.label), derived_from=[event.id])
+        # The reminder and the agent's cursor are stored together, so a crash neither loses nor repeats one.
+        async with self.memory.transaction(completes=event) as transaction:
+            transaction.insert(Reminder(label=event.document.label), derived_from=[event.id])
 
 
 Reminders.run()

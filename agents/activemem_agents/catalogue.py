@@ -21,11 +21,14 @@ def _known(name: str) -> str:
     return name
 
 
+def listed(given: Sequence[str]) -> list[str]:
+    """Each entry may name several agents, with commas."""
+    return sorted({_known(name.strip()) for each in given for name in each.split(",")})
+
+
 def choose(extra: Sequence[str] = (), without: Sequence[str] = ()) -> list[str]:
-    """The agents that run by default, with some added and some left out. Each entry may list several, with commas."""
-    added, left_out = (
-        {_known(name.strip()) for each in given for name in each.split(",")} for given in (extra, without)
-    )
+    """The agents that run by default, with some added and some left out."""
+    added, left_out = listed(extra), listed(without)
     return [name for name in names() if (name not in OPTIONAL or name in added) and name not in left_out]
 
 

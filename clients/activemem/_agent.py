@@ -1,12 +1,15 @@
 """What an agent's author writes: a class, and handlers for the documents that wake it."""
 
 import asyncio
+import inspect
 import logging
-from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from activemem._memory import Memory
+from activemem_schemas.errors import ActiveMemError
+from activemem_schemas.wire import Action
 
 if TYPE_CHECKING:
     from activemem._shift import Shift
@@ -17,35 +20,45 @@ F = TypeVar("F", bound=Callable[..., Awaitable[None]])
 @dataclass(frozen=True)
 class Trigger:
     xpath: str
+    actions: tuple[Action, ...]
     latest: bool
     snapshot: bool
     resume: bool
 
 
-def on(xpath: str, *, latest: bool = False, snapshot: bool = False, resume: bool = False) -> Callable[[F], F]:
+def on(
+    xpath: str, *, actions: Iterable[Action] = (), latest: bool = False, snapshot: bool = False, resume: bool = False
+) -> Callable[[F], F]:
     """Call this method with each `Event` whose document matches. By default, that is from the agent's start on.
 
+    actions: only these changes, as in `["insert"]`; otherwise replacements and removals too.
     latest: only each camera's newest match, when the agent is ready for it. For frames.
     snapshot: first the current matches, as inserts, then one `synced` event. No other handler runs before that.
     resume: also what changed while the agent was down. One handler of an agent may ask for this.
 
     Events keep their order within one handler, so join XPaths with `|` where the order across kinds matters.
     """
+    if not isinstance(xpath, str):
+        raise TypeError('`on` takes an XPath: `@on("/episode")`, or `@on(Reminder.xpath())` for a kind of your own')
     if latest + snapshot + resume > 1:
         raise TypeError("a handler takes one of `latest`, `snapshot` and `resume`")
 
-    def mark(method: F) -> F:
-        method.__dict__["trigger"] = Trigger(xpath, latest, snapshot, resume)
-        return method
-
-    return mark
+    chosen = (actions,) if isinstance(actions, str) else tuple(actions)
+    return _marker("trigger", Trigger(xpath, chosen, latest, snapshot, resume))
 
 
 def every(interval_s: float) -> Callable[[F], F]:
     """Call this method, with no argument, at that interval."""
+    return _marker("interval_s", interval_s)
 
+
+def _marker(name: str, value: object) -> Callable[[F], F]:
     def mark(method: F) -> F:
-        method.__dict__["interval_s"] = interval_s
+        if not inspect.iscoroutinefunction(method):
+            raise TypeError(f"a handler is a coroutine: write `async def {method.__name__}`")
+        if name in method.__dict__:
+            raise TypeError(f"{method.__name__} is marked twice: join the XPaths with `|`, or write two methods")
+        method.__dict__[name] = value
         return method
 
     return mark
@@ -89,4 +102,7 @@ class Agent:
         """Serve until Ctrl-C or SIGTERM, finding the memory as `Memory.connect` does."""
         from activemem._runner import run_until_signalled
 
-        run_until_signalled([cls], cameras)
+        try:
+            run_until_signalled([cls], cameras)
+        except ActiveMemError as error:
+            raise SystemExit(f"{cls.name}: {error}") from None

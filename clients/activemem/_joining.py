@@ -22,7 +22,7 @@ async def join(text: str) -> tuple[Profile, Joined]:
         )
     profile = Profile(url=found[0], token="none", certificate=found[1])
     async with aclosing(Link(profile, agent=None, patience_s=0)) as link:
-        await link.greet(0)
+        await link.greet()
         joined = Joined.model_validate_json(
             (await link.request("POST", "/v1/join", json={"code": invitation.code})).content
         )

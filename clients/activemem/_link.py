@@ -7,9 +7,10 @@ import random
 import ssl
 import time
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import AsyncExitStack, suppress
 from datetime import UTC, datetime
 from ipaddress import ip_address
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 from urllib.parse import urlencode, urlsplit
 
 import httpx
@@ -20,6 +21,7 @@ from websockets.exceptions import InvalidStatus, WebSocketException
 from activemem._discovery import announced
 from activemem._errors import Refused, Unreachable, refusal
 from activemem._profile import Profile
+from activemem_schemas.errors import InputError
 from activemem_schemas.invitation import fingerprint
 from activemem_schemas.wire import AGENT_HEADER, PROTOCOL, PROTOCOL_HEADER, Health, Problem
 
@@ -29,6 +31,7 @@ log = logging.getLogger("activemem")
 NETWORK_ERRORS = (OSError, httpx.TransportError, WebSocketException)
 _CLOCK_SAMPLES = 3
 _SEARCH_EVERY_S = 5.0
+_QUIET_S = 10.0
 
 
 class Link:
@@ -51,15 +54,35 @@ class Link:
             limits=httpx.Limits(max_connections=32, keepalive_expiry=4),
         )
 
+    @classmethod
+    async def open(cls, find: Callable[[], Profile], *, agent: str | None, patience_s: float, wait_s: float) -> Self:
+        """While it waits, the profile is looked up again and again: a server that is starting has yet to save it."""
+        deadline, warn_at = time.monotonic() + wait_s, time.monotonic() + _QUIET_S
+        while True:
+            try:
+                async with AsyncExitStack() as unless_it_answers:
+                    link = cls(find(), agent=agent, patience_s=patience_s)
+                    unless_it_answers.push_async_callback(link.aclose)
+                    await link.greet()
+                    unless_it_answers.pop_all()
+                    return link
+            except Unreachable as error:
+                if time.monotonic() >= deadline:
+                    raise
+                if time.monotonic() >= warn_at:
+                    log.warning("still trying: %s", error)
+                    warn_at = math.inf
+            await asyncio.sleep(0.25 if warn_at < math.inf else 1)
+
     async def aclose(self) -> None:
         await self._http.aclose()
 
     def now(self) -> datetime:
         return datetime.fromtimestamp(time.time() + self._offset_s, UTC)
 
-    async def greet(self, patience_s: float) -> None:
+    async def greet(self) -> None:
         """Check that the server speaks our protocol, and measure its clock against ours."""
-        trip_s, offset_s = min([await self.persist(self._sample_clock, patience_s) for _ in range(_CLOCK_SAMPLES)])
+        trip_s, offset_s = min([await self.persist(self._sample_clock, 0) for _ in range(_CLOCK_SAMPLES)])
         # A change within the measurement's own error would only make times jitter.
         if abs(offset_s - self._offset_s) > trip_s / 2:
             self._offset_s = offset_s
@@ -148,9 +171,10 @@ class Link:
         url = found[0]
         log.info("the memory is now at %s", url)
         self.url = url
-        if Profile.saved() == self.profile:
-            self.profile = self.profile.model_copy(update={"url": url})
-            self.profile.save()
+        with suppress(OSError, InputError):  # without that, the next run only has to search again
+            if Profile.saved() == self.profile:
+                self.profile = self.profile.model_copy(update={"url": url})
+                self.profile.save()
         return True
 
     def _explain(self, error: Exception) -> str:

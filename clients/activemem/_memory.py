@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, overload
 import httpx
 
 from activemem._blobs import Blobs
-from activemem._errors import Conflict, NotSettled
-from activemem._link import Link
+from activemem._errors import Conflict, NotSettled, Refused
+from activemem._link import Link, log
 from activemem._profile import Profile
 from activemem._questions import Questions
 from activemem._subscription import Event, Subscription
@@ -59,21 +59,23 @@ class Memory(Questions):
         wait_s: float = 0,
     ) -> AsyncIterator[Self]:
         """Waits `wait_s` for the server to be there. Later, calls ride out a break of up to `patience_s`."""
-        memory = cls(Link(profile or Profile.find(url, token), agent=agent, patience_s=patience_s))
+        link = await Link.open(
+            lambda: profile or Profile.find(url, token), agent=agent, patience_s=patience_s, wait_s=wait_s
+        )
+        memory = cls(link)
         watch = asyncio.create_task(memory._follow_clock())
         try:
-            await memory._link.greet(wait_s)
             yield memory
         finally:
             watch.cancel()
             await memory._writer.close()
-            await memory._link.aclose()
+            await link.aclose()
 
     async def _follow_clock(self) -> None:
         while True:
             await asyncio.sleep(_CLOCK_EVERY_S)
             with suppress(ActiveMemError):
-                await self._link.greet(0)
+                await self._link.greet()
 
     @property
     def url(self) -> str:
@@ -91,11 +93,11 @@ class Memory(Questions):
 
     def transaction(self, *, completes: Event | None = None) -> Transaction:
         """In an agent's resuming handler, `completes=event` moves the cursor past it along with these changes."""
-        return Transaction(self._commit, completes.revision if completes else None)
+        return Transaction(self._commit, completes)
 
     async def insert(
         self,
-        document: Document | str,
+        document: Document | str | bytes,
         *,
         layer: Layer | None = None,
         derived_from: Iterable[str] = (),
@@ -107,7 +109,7 @@ class Memory(Questions):
         return (await transaction.commit())[0]
 
     async def replace(
-        self, document: Document | str, *, id: str | None = None, if_revision: int | None = None
+        self, document: Document | str | bytes, *, id: str | None = None, if_revision: int | None = None
     ) -> Written:
         """A document that was read from the memory raises `Conflict` if it has changed since."""
         transaction = self.transaction()
@@ -132,6 +134,20 @@ class Memory(Questions):
         message: dict[str, Any] = {"operations": transaction.operations, "key": new_id()}
         if self.lease:
             message["fence"] = {"lease": self.lease, "cursor": transaction.cursor}
+        warned = False
+        while True:
+            try:
+                return await self._send(transaction, message)
+            except Refused as error:
+                # An agent that went on would leave a gap in its output, so it waits for room.
+                if not self.lease or error.problem.code != "disk-full":
+                    raise
+                if not warned:
+                    log.warning("still trying: %s", error)
+                warned = True
+            await asyncio.sleep(1)
+
+    async def _send(self, transaction: Transaction, message: dict[str, Any]) -> list[Written]:
         for blob, fleeting in transaction.blobs.items():
             if blob.data is not None:
                 await self._blobs.upload(blob.data, fleeting=fleeting)
@@ -143,7 +159,7 @@ class Memory(Questions):
         for blob, fleeting in transaction.blobs.items():
             if (data := self._blobs.copy_of(blob)) is not None:
                 await self._blobs.upload(data, fleeting=fleeting)
-        return await self._writer.write(message | {"key": new_id()})
+        return await self._writer.write(message)
 
     async def register(self, kind: type[Document] | str) -> None:
         """Have the server validate a kind of your own, given its class or the text of its XSD."""
@@ -293,9 +309,10 @@ class Memory(Questions):
         deadline = clock.monotonic() + wait_s
         while True:
             wait = round(min(max(deadline - clock.monotonic(), 0), _LONGEST_POLL_S), 3)
-            status = Status.model_validate_json(
-                (await self.request("GET", "/v1/status", params={"wait": wait})).content
-            )
+            # A connection that died in silence is given up soon after the answer was due.
+            timeout = httpx.Timeout(wait + 10, connect=4)
+            reply = await self.request("GET", "/v1/status", params={"wait": wait}, timeout=timeout)
+            status = Status.model_validate_json(reply.content)
             if status.settled or clock.monotonic() >= deadline:
                 return status
 

@@ -12,7 +12,7 @@ from activemem._agent import Agent
 from activemem._errors import CursorLost, LeaseLost
 from activemem._memory import Memory
 from activemem._profile import Profile
-from activemem._shift import Shift
+from activemem._shift import Shift, runner_log
 from activemem._transaction import new_id
 from activemem_schemas.errors import ActiveMemError
 from activemem_schemas.wire import Grant, Heartbeat
@@ -32,7 +32,6 @@ async def run_agent(
 class _Runner:
     def __init__(self, kind: type[Agent], memory: Memory, cameras: Sequence[str]) -> None:
         self._kind, self._memory = kind, memory
-        self._log = logging.getLogger(f"activemem.{kind.name}")
         self._report = Heartbeat(name=kind.name, instance=new_id(), host=socket.gethostname(), cameras=sorted(cameras))
         self._changed, self._stopping = asyncio.Event(), asyncio.Event()
         self._shift: asyncio.Task[None] | None = None
@@ -49,7 +48,7 @@ class _Runner:
                 if grant.lease and not self._shift:
                     self._begin_shift(grant)
                 if not grant.lease and not standing_by:
-                    self._log.info("another copy is running; standing by to take over")
+                    runner_log.info("another copy of %s is running; standing by to take over", self._kind.name)
                 standing_by = not grant.lease
                 with suppress(TimeoutError):
                     async with asyncio.timeout(_BEAT_S):
@@ -81,7 +80,7 @@ class _Runner:
         if error and not isinstance(error, LeaseLost | CursorLost):
             self._report.last_error = str(error)[:500]
             raise error
-        self._log.warning("starting afresh: %s", error or "its lease has passed on")
+        runner_log.warning("%s starts afresh: %s", self._kind.name, error or "its lease has passed on")
 
     async def _leave(self) -> None:
         self._stopping.set()
@@ -100,16 +99,17 @@ def run_until_signalled(kinds: Sequence[type[Agent]], cameras: Sequence[str] = (
     logging.getLogger("activemem").setLevel(logging.INFO)
 
     async def serve() -> None:
-        tasks = [asyncio.create_task(run_agent(kind, cameras=cameras, wait_s=wait_s)) for kind in kinds]
-        with suppress(NotImplementedError):  # Windows has no SIGTERM to handle
-            asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, tasks[0].cancel)
+        this = asyncio.current_task()
+        assert this is not None
+        with suppress(RuntimeError):  # on Windows, or not in the main thread
+            asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, this.cancel)
         try:
-            done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-        finally:
-            for task in tasks:
-                task.cancel()
-            await asyncio.wait(tasks)
-        done.pop().result()
+            # A group cancels its tasks once, so a second signal does not cut their leave-taking short.
+            async with asyncio.TaskGroup() as group:
+                for kind in kinds:
+                    group.create_task(run_agent(kind, cameras=cameras, wait_s=wait_s))
+        except ExceptionGroup as errors:
+            raise errors.exceptions[0] from errors.exceptions[0].__cause__
 
     with suppress(KeyboardInterrupt, asyncio.CancelledError):
         asyncio.run(serve())

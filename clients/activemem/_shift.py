@@ -19,6 +19,8 @@ from activemem_schemas.wire import Heartbeat
 _holding: ContextVar[set[asyncio.Task[None]] | None] = ContextVar("holding", default=None)
 """The background work that the current event waits for."""
 
+runner_log = logging.getLogger("activemem.runner")
+
 
 class Shift:
     """`report` is the agent's next heartbeat, which this keeps up to date."""
@@ -30,6 +32,9 @@ class Shift:
         self._report, self._changed = report, changed
         self._turn = asyncio.Lock()
         self._tasks = asyncio.TaskGroup()
+        self._unfinished: list[int] = []
+        """The revisions of the resuming handler's events that are in progress. The cursor stays short of them."""
+        self._newest = 0
 
     async def run(self, stopping: asyncio.Event) -> None:
         """Returns when `stopping` is set. Raises `LeaseLost` or `CursorLost` if the agent must start afresh."""
@@ -52,6 +57,7 @@ class Shift:
                         self._tasks.create_task(self._repeat(name, marks["interval_s"]))
                 self._report.state = "running"
                 self._changed.set()
+                runner_log.info("%s is running, on the memory at %s", self.agent.name, self.agent.memory.url)
                 await stopping.wait()
                 async with self._turn:
                     await self._guarded("stop", self.agent.stop)
@@ -66,6 +72,7 @@ class Shift:
             return Subscription(
                 memory._link,
                 trigger.xpath,
+                actions=trigger.actions,
                 after=cursor,
                 snapshot=trigger.snapshot,
                 latest=trigger.latest,
@@ -88,6 +95,10 @@ class Shift:
 
     async def _step(self, name: str, trigger: Trigger, stream: Subscription) -> Event:
         event = await self._next(trigger, stream)
+        if trigger.resume and (revision := event.revision) is not None:
+            self._unfinished.append(revision)
+            self._newest = revision
+            event._cursor = lambda: revision if self._unfinished[:1] == [revision] else None
         held: set[asyncio.Task[None]] = set()
         if self._is_for_this_copy(event):
             token = _holding.set(held)
@@ -100,17 +111,18 @@ class Shift:
         if held:
             self._tasks.create_task(self._finish_later(stream, event, held))
         else:
-            await stream.done(event)
+            await self._finish(stream, event)
         return event
 
     async def _next(self, trigger: Trigger, stream: Subscription) -> Event:
         if not trigger.resume:
             return await stream.next()
         # Between events the cursor follows the server's bookmarks, so that a quiet agent's does not grow old.
-        self._report.cursor = stream.cursor
         waiting = self._tasks.create_task(stream.next())
-        while not (await asyncio.wait([waiting], timeout=10))[0] and not waiting.done():
-            self._report.cursor = stream.cursor
+        while not waiting.done():
+            if not self._unfinished:
+                self._report.cursor = stream.cursor
+            await asyncio.wait([waiting], timeout=10)
         return await waiting
 
     def _is_for_this_copy(self, event: Event) -> bool:
@@ -122,6 +134,12 @@ class Shift:
     async def _finish_later(self, stream: Subscription, event: Event, held: set[asyncio.Task[None]]) -> None:
         while unfinished := [task for task in held if not task.done()]:  # background work may start more
             await asyncio.wait(unfinished)
+        await self._finish(stream, event)
+
+    async def _finish(self, stream: Subscription, event: Event) -> None:
+        if event._cursor and event.revision is not None:
+            self._unfinished.remove(event.revision)
+            self._report.cursor = self._unfinished[0] - 1 if self._unfinished else self._newest
         await stream.done(event)
 
     async def _repeat(self, name: str, interval_s: float) -> None:
@@ -142,12 +160,16 @@ class Shift:
             await call()
         except LeaseLost:
             raise
+        except asyncio.CancelledError as error:
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise
+            self._complain(f"skipped {what}: it waited for a task that was cancelled", error)
         except ActiveMemError as error:
             self._complain(f"skipped {what}: {error}")
         except Exception as error:
             self._complain(f"skipped {what}: {error!r}", error)
 
-    def _complain(self, message: str, error: Exception | None = None) -> None:
+    def _complain(self, message: str, error: BaseException | None = None) -> None:
         self.agent.log.error("%s", message, exc_info=error)
         self._report.last_error = message[:500]
         self._changed.set()

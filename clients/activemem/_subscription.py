@@ -1,8 +1,9 @@
 """A stream of matching changes that goes on, with no gap and no repeat, across broken connections."""
 
+import asyncio
 import math
 from collections import deque
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -18,6 +19,8 @@ from activemem_schemas.names import Layer
 from activemem_schemas.wire import Action, Problem
 
 D = TypeVar("D", bound=Document)
+_RECONNECT_PAUSE_S = 0.05
+"""Keeps a server that ends each stream at once from being asked in a tight loop."""
 
 
 @dataclass
@@ -31,6 +34,8 @@ class Event:
     kind: str | None = None
     xml: str | None = None
     _socket: ClientConnection | None = field(default=None, repr=False, compare=False)
+    _cursor: Callable[[], int | None] | None = field(default=None, repr=False, compare=False)
+    """In a resuming handler: where the agent's cursor may stand once this event is complete."""
 
     @property
     def gone(self) -> bool:
@@ -116,6 +121,8 @@ class Subscription:
                 await self._take(orjson.loads(await socket.recv(decode=False)), socket)
             except NETWORK_ERRORS:
                 await self._hang_up()
+            if self._socket is None:
+                await asyncio.sleep(_RECONNECT_PAUSE_S)
         event = self._waiting.popleft()
         if event.action == "synced":
             self._in_snapshot = False

@@ -9,6 +9,7 @@ from typing import Any, Self
 
 from lxml import etree
 
+from activemem._subscription import Event
 from activemem_schemas.document import Document, parse_xml
 from activemem_schemas.element import Blob
 from activemem_schemas.errors import InputError
@@ -25,18 +26,23 @@ def new_id() -> str:
 class Transaction:
     """Collects changes inside `async with`, and commits them when the block ends without an error."""
 
-    def __init__(self, commit: Callable[["Transaction"], Awaitable[list[Written]]], cursor: int | None = None) -> None:
+    def __init__(self, commit: Callable[["Transaction"], Awaitable[list[Written]]], completes: Event | None) -> None:
         self._commit = commit
-        self.cursor = cursor
+        self._completes = completes
         self.operations: list[dict[str, Any]] = []
         self.blobs: dict[Blob, bool] = {}
         """The blobs that are named, and whether only fleeting documents name them."""
         self.results: list[Written] = []
         """One for each change, in order, once committed."""
 
+    @property
+    def cursor(self) -> int | None:
+        """It moves only for the resuming handler's events, and never past an earlier one that is in progress."""
+        return self._completes._cursor() if self._completes and self._completes._cursor else None
+
     def insert(
         self,
-        document: Document | str,
+        document: Document | str | bytes,
         *,
         layer: Layer | None = None,
         derived_from: Iterable[str] = (),
@@ -55,12 +61,14 @@ class Transaction:
         if any(metadata.values()):
             root = parse_xml(xml)
             root.attrib.update({M + name: value for name, value in metadata.items() if value})
-            xml = etree.tostring(root, encoding="unicode")
+            xml = etree.tostring(root.getroottree(), encoding="unicode")
         id = (document.id if isinstance(document, Document) else "") or new_id()
         self.operations.append({"action": "insert", "id": id, "xml": xml, "layer": layer})
         return id
 
-    def replace(self, document: Document | str, *, id: str | None = None, if_revision: int | None = None) -> None:
+    def replace(
+        self, document: Document | str | bytes, *, id: str | None = None, if_revision: int | None = None
+    ) -> None:
         """A typed document that was read from the memory brings its own id, and fails if it has changed since."""
         if isinstance(document, Document):
             id, if_revision = id or document.id, if_revision or document.revision
@@ -73,9 +81,13 @@ class Transaction:
     def remove(self, id: str, *, if_revision: int | None = None) -> None:
         self.operations.append({"action": "remove", "id": id, "if_revision": if_revision})
 
-    def _xml_of(self, document: Document | str) -> str:
+    def _xml_of(self, document: Document | str | bytes) -> str:
         if isinstance(document, str):
             return document
+        if isinstance(document, bytes):
+            return etree.tostring(parse_xml(document).getroottree(), encoding="unicode")
+        if not isinstance(document, Document):
+            raise InputError(f"a document is XML, or an instance of a `Document` subclass; not {type(document)}")
         xml = document.to_xml()
         for blob in document.blobs():
             fleeting = self.blobs.get(blob, True) and document.FLEETING

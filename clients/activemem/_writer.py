@@ -11,8 +11,7 @@ from websockets.asyncio.client import ClientConnection
 
 from activemem._errors import Unreachable, refusal
 from activemem._link import NETWORK_ERRORS, Link
-from activemem_schemas.errors import ActiveMemError
-from activemem_schemas.wire import Problem, Written
+from activemem_schemas.wire import REQUEST_BYTES, Problem, Written
 
 _IN_FLIGHT = 1024
 
@@ -30,15 +29,21 @@ class Writer:
     async def write(self, transaction: dict[str, Any]) -> list[Written]:
         """If cancelled, the transaction may still be applied."""
         message = orjson.dumps(transaction)
+        if len(message) > REQUEST_BYTES:  # the server would break the connection, with others' writes on it
+            detail = f"a transaction has {REQUEST_BYTES:,} bytes at most: put binary data in blobs, or split it"
+            raise refusal(Problem(title="Too large", status=413, detail=detail, code="too-large"))
         async with self._room:
             answer: asyncio.Future[list[Written]] = asyncio.get_running_loop().create_future()
             self._unanswered.append((message, answer))
-            if self._socket is not None:
-                with suppress(*NETWORK_ERRORS):  # `_run` sees the break too, and sends it again
-                    await self._socket.send(message, text=True)
-            elif self._task is None:
-                self._task = asyncio.create_task(self._run())
-            return await answer
+            try:
+                if self._socket is not None:
+                    with suppress(*NETWORK_ERRORS):  # `_run` sees the break too, and sends it again
+                        await self._socket.send(message, text=True)
+                elif self._task is None:
+                    self._task = asyncio.create_task(self._run())
+                return await answer
+            finally:
+                answer.cancel()
 
     async def close(self) -> None:
         if task := self._task:
@@ -50,8 +55,9 @@ class Writer:
         try:
             answered_at = time.monotonic()
             while self._unanswered:
-                socket = await self._link.persist(lambda: self._link.open_socket("/v1/writes", {}))
-                oldest = self._unanswered[0]
+                socket = await self._link.persist(self._open)
+                self._drop_abandoned()
+                oldest = self._unanswered[0] if self._unanswered else None
                 async with socket:
                     await self._converse(socket)
                 if not self._unanswered or self._unanswered[0] is not oldest:
@@ -60,10 +66,18 @@ class Writer:
                     raise Unreachable(f"the memory at {self._link.url} keeps breaking the connection")
                 else:
                     await asyncio.sleep(0.1)
-        except ActiveMemError as error:
+        except Exception as error:  # whatever it is, no writer may be left waiting
             self._fail_all(error)
         finally:
             self._task = None
+
+    async def _open(self) -> ClientConnection:
+        self._drop_abandoned()
+        return await self._link.open_socket("/v1/writes", {})
+
+    def _drop_abandoned(self) -> None:
+        """Only between connections: on one, an answer is known by its place in the order."""
+        self._unanswered = deque(each for each in self._unanswered if not each[1].done())
 
     async def _converse(self, socket: ClientConnection) -> None:
         try:
@@ -78,9 +92,6 @@ class Writer:
                     self._answer(orjson.loads(await socket.recv(decode=False)))
         finally:
             self._socket = None
-        if socket.close_code == 1009 and self._unanswered:
-            detail = "the transaction is larger than the server takes: put binary data in blobs, or split it"
-            self._answer(Problem(title="Too large", status=413, detail=detail, code="too-large").model_dump())
 
     def _answer(self, message: dict[str, Any]) -> None:
         error = None if "results" in message else refusal(Problem.model_validate(message))

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from activemem_schemas.wire import REQUEST_BYTES
 from activemem_server.index import IndexSettings
 
 MIB = 2**20
@@ -16,7 +17,7 @@ class Limits:
 
     document_bytes: int = 4 * MIB
     """Also bounds how long one parse or one filter holds up the other clients."""
-    request_bytes: int = 16 * MIB
+    request_bytes: int = REQUEST_BYTES
     operations: int = 10_000
     blob_bytes: int = 1024 * MIB
     fleeting_blob_bytes: int = 32 * MIB

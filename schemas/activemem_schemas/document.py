@@ -85,7 +85,7 @@ class Document(Element):
         try:
             element.write(self, root, self._prefix())
         except ValueError as error:
-            raise DocumentError(f"this {self.KIND} holds text that XML cannot: {error}") from None
+            raise DocumentError(f"this {self.KIND} cannot be written as XML: {error}") from None
         return etree.tostring(root, encoding="unicode")
 
     @classmethod

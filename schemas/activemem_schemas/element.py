@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from datetime import datetime
 from functools import cache
 from types import NoneType, UnionType
-from typing import Annotated, Any, Self, Union, get_args, get_origin
+from typing import Annotated, Any, Literal, Self, Union, get_args, get_origin
 
 from lxml import etree
-from pydantic import BaseModel, ConfigDict, Field, PrivateAttr
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, PrivateAttr
 
 from activemem_schemas.fields import AsText
 from activemem_schemas.names import M, format_time
@@ -77,6 +77,10 @@ class Slot:
     annotation: Any
     notes: tuple[Any, ...]
     required: bool
+    has_default: bool
+    """Whether it gets a value other than None when it is absent."""
+    needs_none: bool
+    """Whether it may be None, but has no default to say so when it is absent."""
     repeated: bool
     spaced: bool
     model: type[Element] | None
@@ -117,8 +121,25 @@ def slots(model: type[Element]) -> tuple[Slot, ...]:
         name = next((M + note.name for note in notes if isinstance(note, Metadata)), field.replace("_", "-"))
         is_child = repeated or nested is not None or AsText in notes
         spaced = get_origin(kind) is tuple
-        found.append(Slot(field, name, kind, notes, info.is_required(), repeated, spaced, nested, is_child))
+        items = [unwrap(each)[0] for each in get_args(kind) if each is not ...] if spaced else [kind]
+        if not nested and not all(map(_is_plain, items)):
+            raise TypeError(
+                f"{model.__name__}.{field} cannot be stored as {info.annotation}: use str, int, float, bool, datetime, "
+                "a Literal of strings, a tuple or list of those, an Element, or a Blob for bytes and arrays"
+            )
+        needs_none = info.is_required() and NoneType in get_args(info.annotation)
+        required = info.is_required() and not needs_none
+        has_default = not info.is_required() and info.default is not None
+        found.append(
+            Slot(field, name, kind, notes, required, has_default, needs_none, repeated, spaced, nested, is_child)
+        )
     return tuple(found)
+
+
+def _is_plain(kind: Any) -> bool:
+    if get_origin(kind) is Literal:
+        return all(isinstance(choice, str) for choice in get_args(kind))
+    return kind in (str, int, float, bool, datetime, AwareDatetime)
 
 
 def _spell(value: object) -> str:
@@ -127,6 +148,8 @@ def _spell(value: object) -> str:
     if isinstance(value, datetime):
         return format_time(value)
     if isinstance(value, tuple):
+        if odd := [item for item in value if isinstance(item, str) and item.split() != [item]]:
+            raise ValueError(f"a tuple's items are kept apart by spaces, so {odd[0]!r} needs a list")
         return " ".join(map(_spell, value))
     return str(value)
 
@@ -134,6 +157,8 @@ def _spell(value: object) -> str:
 def write(element: Element, node: etree._Element, prefix: str = "") -> None:
     """Fill `node`. `prefix` is the children's namespace in braces, or nothing."""
     for slot in slots(type(element)):
+        if slot.has_default and getattr(element, slot.field) is None:
+            raise ValueError(f"{slot.field} is None, and would be read back as its default; let None be the default")
         for value in slot.values(element):
             if slot.model:
                 write(value, etree.SubElement(node, prefix + slot.name), prefix)
@@ -147,6 +172,8 @@ def read(model: type[Element], node: etree._Element, prefix: str = "") -> dict[s
     """The values in `node`, for `model` to validate. What the model does not know is passed over."""
     values: dict[str, Any] = {}
     for slot in slots(model):
+        if slot.needs_none:
+            values[slot.field] = None
         if slot.is_child:
             children = [_read_child(slot, child, prefix) for child in node.iterchildren(prefix + slot.name)]
             if slot.repeated or children:

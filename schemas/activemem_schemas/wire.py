@@ -14,8 +14,14 @@ PROTOCOL_HEADER = "Activemem-Protocol"
 AGENT_HEADER = "Activemem-Agent"
 """The writing agent's name. `m:source` is `CLIENT/AGENT` with it, and `CLIENT` without."""
 
+REQUEST_BYTES = 16 * 2**20
+"""The largest request, and the largest message on a websocket."""
+
 SUBPROTOCOL = "activemem"
 """A websocket that cannot set headers offers this and `bearer.TOKEN` as its subprotocols."""
+
+BATCH_TRANSACTIONS = 64
+"""The most that one message to `/v1/writes` may hold as an array."""
 
 ProblemCode = Literal[
     "bad-request",

@@ -1,4 +1,5 @@
 import json
+import os
 
 import pytest
 
@@ -27,6 +28,8 @@ def test_a_document_is_put_found_queried_replaced_watched_and_removed(cli, tmp_p
         (["get", "../agents"], "not a document's id"),
         (["find", "/note["], "XPath"),
         (["agent", "psychic"], "choose from"),
+        (["up", "--camera", "absent.mp4", "--data", os.devnull], "absent.mp4"),
+        (["invite", "guest", "--address", "two words"], "--address takes"),
     ],
 )
 def test_a_mistake_gets_one_line(cli, arguments, cause):

@@ -3,8 +3,10 @@ import asyncio
 import numpy as np
 import pytest
 
-from activemem import Agent, Document, LeaseLost, every, on
-from tests.harness import until
+from activemem import Agent, Document, LeaseLost, Refused, every, on
+from activemem._writer import Writer
+from activemem_schemas.wire import Problem
+from tests.harness import PATIENCE_S, until
 
 
 class Ping(Document, layer="episodic"):
@@ -16,11 +18,15 @@ class Pong(Document, layer="episodic"):
 
 
 class Echo(Agent):
-    @on("/ping", resume=True)
+    @on("/ping", actions=["insert"], resume=True)
     async def answer(self, event):
-        if event.action == "insert":
-            async with self.memory.transaction(completes=event) as transaction:
-                transaction.insert(Pong(n=event.document.n))
+        async with self.memory.transaction(completes=event) as transaction:
+            transaction.insert(Pong(n=event.document.n))
+
+
+@pytest.fixture(autouse=True)
+def _time_to_stop_on_a_slow_machine(monkeypatch):
+    monkeypatch.setattr("activemem._runner._GRACE_S", PATIENCE_S)
 
 
 async def pongs(memory):
@@ -169,3 +175,89 @@ async def test_timers_run_and_a_stopping_agent_can_still_write(memory, run_agent
     await stop(task)
     assert await pongs(memory) == [7]
     assert "ticking" not in [agent.name for agent in (await memory.status()).agents]
+
+
+async def test_an_event_whose_background_work_was_cut_short_comes_again(memory, run_agent):
+    release, handled = asyncio.Event(), []
+
+    class Deferring(Agent):
+        @on("/ping", actions=["insert"], resume=True)
+        async def begin(self, event):
+            handled.append(event.document.n)
+            if event.document.n == 1:
+                self.background(self.finish())
+
+        async def finish(self):
+            await release.wait()
+            await self.memory.insert(Pong(n=1))
+
+    first = await run_agent(Deferring)
+    for n in range(3):
+        await memory.insert(Ping(n=n))
+    await until(lambda: len(handled) == 3)
+    await stop(first)
+    release.set()
+    await run_agent(Deferring)
+    assert await pongs(memory) == [1]
+    assert handled == [0, 1, 2, 1, 2]
+
+
+async def test_only_the_resuming_handler_moves_the_cursor(memory, run_agent):
+    cursors = []
+
+    class Mixed(Echo):
+        @on("/pong", actions=["insert"])
+        async def other(self, event):
+            cursors.append(self.memory.transaction(completes=event).cursor)
+
+    await run_agent(Mixed)
+    await memory.insert(Ping(n=1))
+    await memory.settled()
+    assert cursors == [None]
+
+
+async def test_a_handler_that_awaits_a_cancelled_task_is_skipped_and_the_next_event_still_comes(memory, run_agent):
+    class Careless(Agent):
+        @on("/ping")
+        async def answer(self, event):
+            if event.document.n == 1:
+                task = asyncio.create_task(asyncio.sleep(1))
+                task.cancel()
+                await task
+            await self.memory.insert(Pong(n=event.document.n))
+
+    await run_agent(Careless)
+    await memory.insert(Ping(n=1))
+    await memory.insert(Ping(n=2))
+    assert await pongs(memory) == [2]
+
+
+async def test_an_agent_waits_for_room_on_a_full_disk(memory, run_agent, monkeypatch):
+    refusals = [Refused(Problem(title="Full", status=507, detail="no room", code="disk-full"))]
+    write = Writer.write
+
+    async def full_once(writer, transaction):
+        if "fence" in transaction and refusals:
+            raise refusals.pop()
+        return await write(writer, transaction)
+
+    class Patient(Echo):
+        pass
+
+    monkeypatch.setattr(Writer, "write", full_once)
+    await run_agent(Patient)
+    await memory.insert(Ping(n=1))
+    assert await pongs(memory) == [1]
+    assert not refusals
+
+
+def test_a_handler_that_could_not_work_is_refused_where_it_is_written():
+    async def handler(self, event):
+        pass
+
+    with pytest.raises(TypeError, match="async def"):
+        on("/ping")(lambda self, event: None)
+    with pytest.raises(TypeError, match="marked twice"):
+        on("/ping")(on("/pong")(handler))
+    with pytest.raises(TypeError, match="takes an XPath"):
+        on(Ping)

@@ -16,6 +16,7 @@ from activemem import (
     InputError,
     Memory,
     NotFound,
+    Profile,
     Refused,
     Unauthorized,
     Unreachable,
@@ -205,3 +206,37 @@ def test_the_blocking_face_does_the_same_without_await(server):
         assert [listed.id for listed in memory.find_xml("/note")] == [id]
         with pytest.raises(NotFound):
             memory.get("nothing")
+
+
+async def test_a_write_that_is_too_large_fails_alone(memory):
+    notes = Note(text="before"), Note(text="x" * 17_000_000), Note(text="after")
+    before, large, after = await asyncio.gather(*map(memory.insert, notes), return_exceptions=True)
+    assert large.problem.code == "too-large"
+    assert [note.id for note in await memory.find(Note)] == [before.id, after.id]
+
+
+async def test_a_write_that_was_given_up_before_it_was_sent_is_not_sent_later(memory):
+    given_up = asyncio.create_task(memory.insert(Note(text="stale")))
+    await asyncio.sleep(0)  # it is queued, and there is no connection yet
+    given_up.cancel()
+    await memory.insert(Note(text="fresh"))
+    assert [note.text for note in await memory.find(Note)] == ["fresh"]
+
+
+async def test_xml_goes_back_as_it_came_and_other_things_are_no_documents(memory):
+    id = (
+        await memory.insert(
+            "<?xml version='1.0' encoding='UTF-16'?><note text='Zoë'/>".encode("utf-16"), layer="episodic"
+        )
+    ).id
+    await memory.replace(await memory.get_xml(id), id=id)
+    assert (await memory.get(id, Note)).text == "Zoë"
+    with pytest.raises(InputError, match="dict"):
+        await memory.insert({"text": "a"})
+
+
+async def test_a_client_that_waits_takes_the_profile_that_a_starting_server_saves(server, monkeypatch):
+    profiles = iter([None, Profile(url=f"http://127.0.0.1:{free_port()}", token="old"), server.profile])
+    monkeypatch.setattr(Profile, "saved", lambda: next(profiles, server.profile))
+    async with Memory.connect(wait_s=PATIENCE_S) as memory:
+        assert memory.url == server.url

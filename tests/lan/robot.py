@@ -15,7 +15,7 @@ FRAMES = 8
 
 async def main():
     desk, pose = Desk(seed=1), looking_at(0.42, 0.1, distance_m=0.75)
-    async with Memory.connect(patience_s=400) as memory:
+    async with Memory.connect(patience_s=400, wait_s=120) as memory:
         first = desk.render(ACTS[0], pose)
         for label in ("mug", "puzzle"):
             await memory.insert(View(label=label, box=first.boxes[label], image=encode_image(first.image)))

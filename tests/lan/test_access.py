@@ -87,6 +87,11 @@ async def test_a_server_with_another_certificate_gets_neither_code_nor_token(ser
     assert (await activemem.join(str(invitation)))[1].name == "careful"
 
 
+def test_an_invitation_can_name_a_forwarded_port(server):
+    invitation = Invitation.parse(server.cli("invite", "far", "--address", "https://lab.example:8443/").stdout)
+    assert (invitation.addresses, invitation.port) == (("lab.example",), 8443)
+
+
 def test_there_is_no_way_in_without_tls(server):
     with pytest.raises(httpx.TransportError):
         httpx.get(f"http://127.0.0.1:{server.port}/health", trust_env=False)

@@ -46,6 +46,10 @@ def test_each_agent_is_a_service_that_becomes_healthy_over_tls(tmp_path):
     assert services.keys() == {"server", "demo", *catalogue.names()}
     running = {name: service for name, service in services.items() if "profiles" not in service}
     assert running.keys() == {"server", *catalogue.choose()}
+    assert services["server"]["healthcheck"]["test"] == ["CMD", "activemem", "status"]
+    for name in catalogue.names():
+        assert services[name]["command"] == ["agent", name, "--wait"]
+        assert services[name]["healthcheck"]["test"] == ["CMD", "activemem", "status", "--agent", name]
     port = free_port()
     (tmp_path / "trust").mkdir()
 
@@ -70,6 +74,5 @@ def test_each_agent_is_a_service_that_becomes_healthy_over_tls(tmp_path):
         for name in catalogue.choose():
             start(running[name])
         run("status", "--wait", 400, env=environment(running["server"]))
-        for service in running.values():
-            assert service["healthcheck"]["test"][:2] == ["CMD", "activemem"]
-            run(*service["healthcheck"]["test"][2:], env=environment(service))
+        for name in ("server", "pose"):  # the other agents' checks differ only by the name
+            run(*running[name]["healthcheck"]["test"][2:], env=environment(running[name]))

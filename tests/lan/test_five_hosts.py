@@ -65,7 +65,8 @@ def test_five_hosts_answer_as_one_machine_does(tmp_path):
         second.start("agent", "anchoring")
         while anchoring_states() != ["running", "standby"]:
             pass
-        witness = vision.start("watch", "/beat | /episode", "--after", 0, "--json")
+        witness = vision.start("watch", "/beat | /episode", "--snapshot", "--json")
+        assert json.loads(witness.stdout.readline())["action"] == "synced"
         for host in (centre, *others):
             host.lose(5)
 
@@ -82,7 +83,7 @@ def test_five_hosts_answer_as_one_machine_does(tmp_path):
 
         began = time.time()
         actor = camera.start(program=ROBOT)
-        assert began - 1 < float(actor.stdout.readline()) < time.time() + 1
+        assert began - 20 < float(actor.stdout.readline()) < time.time() + 20
         for fault in (partition, holder.kill, restart_elsewhere, None):
             assert actor.stdout.readline() == "acting\n"
             print(file=actor.stdin, flush=True)

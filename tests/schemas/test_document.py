@@ -103,3 +103,30 @@ def test_labels_ignore_case_spaces_and_how_accents_were_typed():
 def test_what_cannot_be_a_label_is_refused(text, cause):
     with pytest.raises(InputError, match=cause):
         normal_label(text)
+
+
+class Reading(Document, layer="episodic", xmlns="urn:test"):
+    value: float | None
+    unit: str | None = "m"
+    names: tuple[str, ...] = ()
+
+
+def test_a_value_that_may_be_none_needs_no_default():
+    xml = Reading(value=None).to_xml()
+    etree.XMLSchema(etree.fromstring(schema_of(Reading))).assertValid(etree.fromstring(xml))
+    assert parse(xml).value is None
+
+
+@pytest.mark.parametrize(("values", "cause"), [({"unit": None}, "default"), ({"names": ("red cup",)}, "needs a list")])
+def test_what_would_be_read_back_as_something_else_is_not_written(values, cause):
+    with pytest.raises(DocumentError, match=cause):
+        Reading(value=1, **values).to_xml()
+
+
+@pytest.mark.parametrize(("kind", "value"), [(bytes, b"a"), (dict[str, int], {}), (list[list[int]], [[1]])])
+def test_a_field_that_xml_cannot_hold_is_named(kind, value):
+    class Odd(Document, layer="episodic", xmlns="urn:test"):
+        content: kind
+
+    with pytest.raises(TypeError, match="Odd.content cannot be stored"):
+        Odd(content=value).to_xml()

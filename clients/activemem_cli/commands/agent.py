@@ -1,9 +1,11 @@
+import logging
 import math
 from typing import Annotated
 
 import typer
 
 from activemem import run_until_signalled
+from activemem_cli import lifeline
 
 app = typer.Typer()
 
@@ -17,5 +19,7 @@ def agent(
     """Run agents on this machine. A second copy of one stands by, and takes over if the first is lost."""
     from activemem_agents import catalogue
 
-    kinds = [catalogue.load(name) for name in dict.fromkeys(names)]
+    kinds = [catalogue.load(name) for name in catalogue.listed(names)]
+    if lifeline.supervised:  # `up` speaks for all of them
+        logging.getLogger("activemem.runner").setLevel(logging.WARNING)
     run_until_signalled(kinds, camera or (), math.inf if wait else 0)

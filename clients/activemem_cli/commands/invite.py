@@ -1,3 +1,4 @@
+import re
 import sys
 from typing import Annotated
 
@@ -14,7 +15,9 @@ app = typer.Typer()
 def invite(
     name: Annotated[str, typer.Argument(help="What the device is to be called, in `m:source` too.")],
     read_only: Annotated[bool, typer.Option("--read-only", help="It may look and ask, but change nothing.")] = False,
-    address: Annotated[str | None, typer.Option(help="Where others reach the server, if it cannot know.")] = None,
+    address: Annotated[
+        str | None, typer.Option(metavar="HOST[:PORT]", help="Where others reach the server, if it cannot know.")
+    ] = None,
     json: JsonOption = False,
 ) -> None:
     """Print an invitation for another laptop or a phone. It works once, within a day."""
@@ -22,13 +25,15 @@ def invite(
         request = InvitationRequest(name=name.strip(), read_only=read_only).model_dump()
     except ValueError:
         raise InputError(f"a name has up to 64 letters, digits, spaces and . _ -; {name!r} does not") from None
+    named = re.fullmatch(r"(?:\w+://)?([A-Za-z0-9_.-]+)(?::([1-9]\d{0,4}))?/?", address.strip()) if address else None
+    if address and not (named and int(named[2] or 0) < 65536):
+        raise InputError(f"--address takes a host's name or IPv4 address, and perhaps :PORT; not {address!r}")
     reply = with_memory(lambda memory: memory.request("POST", "/v1/invitations", json=request))
     issued = IssuedInvitation.model_validate_json(reply.content)
     if not (address or issued.addresses):
         raise InputError("the server's machine is on no network: connect it, then invite again")
-    invitation = Invitation(
-        (address,) if address else tuple(issued.addresses), issued.port, issued.code, issued.fingerprint
-    )
+    addresses, port = ([named[1]], int(named[2] or issued.port)) if named else (issued.addresses, issued.port)
+    invitation = Invitation(tuple(addresses), port, issued.code, issued.fingerprint)
     if json:
         print_json({"invitation": str(invitation), "link": invitation.link, "expires": issued.expires.isoformat()})
         return

@@ -33,6 +33,8 @@ def up(
     from activemem_agents import catalogue
 
     agents = catalogue.choose(extra or (), without or ())
+    if camera is not None:
+        _check(camera)
     given = {"host": host, "certificate": certificate, "key": key}
     options = ["--lan"] * lan + [f"--{name}={value}" for name, value in given.items() if value]
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
@@ -46,6 +48,16 @@ def up(
             note("The camera has failed. The memory stays up: try another with `activemem camera SOURCE`.")
         while True:
             time.sleep(60)
+
+
+def _check(camera: str) -> None:
+    """A mistake is reported before anything has been started. A stream is left alone: it may take one viewer only."""
+    from activemem_agents.camera.live import Address
+    from activemem_agents.camera.source import Source
+
+    if not ((address := Address.parse(camera)) and address.is_url):
+        with Source(camera):
+            pass
 
 
 async def _greet(system: System, *, await_agents: bool) -> None:
