@@ -11,9 +11,10 @@ from websockets.asyncio.client import ClientConnection
 
 from activemem._errors import Unreachable, refusal
 from activemem._link import NETWORK_ERRORS, Link
-from activemem_schemas.wire import REQUEST_BYTES, Problem, Written
+from activemem_schemas.wire import BATCH_TRANSACTIONS, REQUEST_BYTES, Problem, Written
 
 _IN_FLIGHT = 1024
+_BATCH_BYTES = 256 * 1024
 
 
 class Writer:
@@ -23,7 +24,8 @@ class Writer:
         self._link = link
         self._unanswered: deque[tuple[bytes, asyncio.Future[list[Written]]]] = deque()
         self._room = asyncio.Semaphore(_IN_FLIGHT)
-        self._socket: ClientConnection | None = None
+        self._unsent: deque[bytes] = deque()
+        self._written = asyncio.Event()
         self._task: asyncio.Task[None] | None = None
 
     async def write(self, transaction: dict[str, Any]) -> list[Written]:
@@ -35,12 +37,10 @@ class Writer:
         async with self._room:
             answer: asyncio.Future[list[Written]] = asyncio.get_running_loop().create_future()
             self._unanswered.append((message, answer))
+            self._unsent.append(message)
+            self._written.set()
+            self._task = self._task or asyncio.create_task(self._run())
             try:
-                if self._socket is not None:
-                    with suppress(*NETWORK_ERRORS):  # `_run` sees the break too, and sends it again
-                        await self._socket.send(message, text=True)
-                elif self._task is None:
-                    self._task = asyncio.create_task(self._run())
                 return await answer
             finally:
                 answer.cancel()
@@ -78,20 +78,34 @@ class Writer:
     def _drop_abandoned(self) -> None:
         """Only between connections: on one, an answer is known by its place in the order."""
         self._unanswered = deque(each for each in self._unanswered if not each[1].done())
+        self._unsent = deque(message for message, _ in self._unanswered)
 
     async def _converse(self, socket: ClientConnection) -> None:
+        sending = asyncio.create_task(self._send(socket))
         try:
             with suppress(*NETWORK_ERRORS):
-                sent = 0
-                while sent < len(self._unanswered):  # more may be added while this waits
-                    await socket.send(self._unanswered[sent][0], text=True)
-                    sent += 1
-                self._socket = socket
-            with suppress(*NETWORK_ERRORS):
                 while True:
-                    self._answer(orjson.loads(await socket.recv(decode=False)))
+                    answers = orjson.loads(await socket.recv(decode=False))
+                    for answer in answers if isinstance(answers, list) else [answers]:
+                        self._answer(answer)
         finally:
-            self._socket = None
+            sending.cancel()
+
+    async def _send(self, socket: ClientConnection) -> None:
+        with suppress(*NETWORK_ERRORS):  # `_converse` sees the break too
+            while True:
+                while self._unsent:
+                    await socket.send(self._next_message(), text=True)
+                self._written.clear()
+                await self._written.wait()
+
+    def _next_message(self) -> bytes:
+        """Transactions that are waiting share one, as a message costs more than a small transaction."""
+        batch = [self._unsent.popleft()]
+        size = len(batch[0])
+        while self._unsent and len(batch) < BATCH_TRANSACTIONS and (size := size + len(self._unsent[0])) < _BATCH_BYTES:
+            batch.append(self._unsent.popleft())
+        return batch[0] if len(batch) == 1 else b"[%b]" % b",".join(batch)
 
     def _answer(self, message: dict[str, Any]) -> None:
         error = None if "results" in message else refusal(Problem.model_validate(message))
@@ -108,6 +122,7 @@ class Writer:
             answer.set_result([Written(**result) for result in message["results"]])
 
     def _fail_all(self, error: Exception) -> None:
+        self._unsent.clear()
         while self._unanswered:
             _, answer = self._unanswered.popleft()
             if not answer.done():

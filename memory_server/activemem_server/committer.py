@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import sqlite3
 import time
 from collections import deque
@@ -23,6 +24,8 @@ T = TypeVar("T")
 
 _GROUP_S = 0.005
 """The longest that a group's jobs keep the event loop. Longer groups sync less often, and delay frames more."""
+_QUICK_SYNC_S = 0.001
+"""While the disk syncs this fast, a lone write is synced on the event loop: waking a thread would take as long."""
 
 
 @dataclass
@@ -75,6 +78,7 @@ class Committer:
         self._loop = asyncio.get_running_loop()
         self._draining: asyncio.Task[None] | None = None
         self._failing = False
+        self._sync_s = math.inf
 
     def submit(self, work: Callable[[Group], T], *, slow: bool = False) -> asyncio.Future[T]:
         """The future is done once the work is durable and published; cancelling it does not stop the work.
@@ -106,7 +110,10 @@ class Committer:
             outcomes = await self._work(group, jobs)
             started = time.perf_counter()
             if self._editor.changed:
-                await self._loop.run_in_executor(self._thread, self._make_durable, group)
+                if len(group.events) == 1 and not (self._jobs or group.new_blobs) and self._sync_s < _QUICK_SYNC_S:
+                    self._make_durable(group)
+                else:
+                    await self._loop.run_in_executor(self._thread, self._make_durable, group)
                 self._failing = False
         except Exception as error:
             self._editor.rollback()
@@ -141,7 +148,9 @@ class Committer:
             self._blobs.write(sha256, data)
         for sha256 in group.released_blobs:
             self._blobs.touch(sha256)
+        started = time.perf_counter()
         self._editor.commit()
+        self._sync_s = time.perf_counter() - started
 
     def _failure(self, error: Exception) -> Refusal:
         if not isinstance(error, OSError | sqlite3.OperationalError):

@@ -122,3 +122,16 @@ async def test_pipelined_writes_are_applied_and_answered_in_order(site):
     answers = [answer.get("code") or answer["results"][0]["id"] for answer in await writes.take(301)]
     assert answers == ["malformed" if n % 3 == 2 else f"d{n}" for n in range(300)] + ["bad-request"]
     assert [event["id"] for event in await events.take(200)] == [f"d{n}" for n in range(300) if n % 3 != 2]
+
+
+async def test_each_write_in_an_array_gets_its_own_answer(site):
+    def insert(id):
+        return {"operations": [{"action": "insert", "id": id, "layer": "feature", "xml": "<a/>"}]}
+
+    writes = await site.open("/v1/writes")
+    for message in ([insert("a"), insert("a"), 7, insert("b")], [], [insert("c")] * 65):
+        await writes.say(message)
+    mixed, empty, too_many = await writes.take(3)
+    assert [answer.get("code") for answer in mixed] == [None, "exists", "bad-request", None]
+    assert (empty, too_many["code"]) == ([], "too-large")
+    assert await site.ids() == ["a", "b"]
