@@ -121,7 +121,11 @@ class Clients:
 
     async def query(self, memory):
         while self.writing:
-            await self.query_once(memory)
+            try:
+                await self.query_once(memory)
+            except Refused as refusal:
+                if refusal.problem.code not in ("unavailable", "limit"):  # an overloaded machine may say either
+                    raise
             await asyncio.sleep(2 * _PAUSE_S)
 
     async def query_once(self, memory):

@@ -44,6 +44,15 @@ class Databases:
     async def intact(self, segment: Segment) -> bool:
         return segment.checksum == await asyncio.to_thread(folder_checksum, self._folder / segment.name)
 
+    async def damaged(self, *, thorough: bool) -> bool:
+        """Whether a failed query is the index's fault. Only a `thorough` look reads the files."""
+        for segment in self._manifest.segments:
+            if not (self._folder / segment.name / "inf.basex").exists():
+                return True
+            if thorough and segment.checksum and not await self.intact(segment):
+                return True
+        return bool(self._jvm.disk_failure)
+
     async def open(self, segment: Segment, verb: str = "OPEN") -> None:
         session = self._sessions[segment.name] = await self._jvm.connect("admin")
         await session.command(f"{verb} {segment.name}")

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Literal
 
 from activemem_schemas import wire
-from activemem_server.index.errors import IndexUnavailableError
+from activemem_server.index.errors import IndexUnavailableError, QueryError
 from activemem_server.index.feeder import Feeder
 from activemem_server.index.gate import Gate
 from activemem_server.index.jar import Jar, JarError, find_jar
@@ -138,23 +138,18 @@ class Index:
 
     async def _run(self, xquery: str, variables: Mapping[str, Value], scope: Scope | None) -> list[str]:
         assert self._feeder
-        segments, databases, jvm, readers = (
-            self._feeder.manifest.segments,
-            self._feeder.databases,
-            self._jvm,
-            self._readers,
-        )
+        jvm, readers = self._jvm, self._readers
+        segments, databases = self._feeder.manifest.segments, self._feeder.databases
         enough = (scope and (scope.newest or scope.oldest)) or 0
         try:
             for window in windows(segments, scope) if scope else [everything(segments)]:
                 items = await readers.run(xquery, variables, window)
                 if len(items) >= enough:
                     break
-        except BaseXFaultError:
-            for segment in segments:
-                if segment.checksum and not await databases.intact(segment):
-                    await jvm.stop()
-                    raise IndexUnavailableError("the index is damaged and is being rebuilt; try again") from None
+        except QueryError as error:
+            if await databases.damaged(thorough=isinstance(error, BaseXFaultError)):
+                await jvm.stop()
+                raise IndexUnavailableError("the index is damaged and is being rebuilt; try again") from None
             raise
         return items
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+import shutil
 
 import psutil
 import pytest
@@ -64,6 +65,10 @@ async def test_a_restart_rebuilds_only_what_is_damaged_and_erased_text_leaves_th
         assert not files_with(tmp_path, b"SECRET#1")
         for key in list(journal.live)[:90]:
             journal.remove(key)
+        await assert_agrees(index, journal)
+        shutil.rmtree(tmp_path, ignore_errors=True)
+        await assert_agrees(index, journal)
+        journal.put("afterwards")
         await assert_agrees(index, journal)
 
 
