@@ -94,7 +94,7 @@ def occlusion(data: Path, peers: dict[str, Method]) -> None:
         columns: list[list[float]] = [[], [], [], []]
         for column, spans in (
             (0, OCCLUDED),
-            (2, {name: [(70, 120)] for name in ("Vase", "David", "Sylvester", "FaceOcc2")}),
+            (2, {name: [(60, 160)] for name in ("Vase", "David", "Sylvester", "FaceOcc2")}),
         ):
             for sequence, hidden in spans.items():
                 folder = data / "tracking" / sequence

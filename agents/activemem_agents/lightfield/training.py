@@ -13,7 +13,8 @@ from activemem_schemas.kinds.cameras import Intrinsics
 _SIDE_PX = 64
 _SIDE_RADII = 1.6
 _RENDER_EVERY_DEG = 5.0
-_LONGEST_GAP_DEG = 60.0
+_LONGEST_GAP_DEG = 30.0
+"""Views rendered across wider gaps make the recogniser worse."""
 
 
 @dataclass(frozen=True)
