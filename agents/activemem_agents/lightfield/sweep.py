@@ -36,7 +36,7 @@ def blend(sources: Sequence[Source], size: tuple[int, int], levels: Array | floa
     for source in sources:
         rows = np.column_stack([source.homography, source.parallax]).tolist()
         x, y, w = (np.asarray(a * across + b * down + c + e * levels, np.float32) for a, b, c, e in rows)
-        x, y = x / np.maximum(w, 1e-9), y / np.maximum(w, 1e-9)
+        x, y = (np.asarray(each / np.maximum(w, 1e-9), np.float32) for each in (x, y))
         height, width = source.image.shape[:2]
         weight = source.weight * np.where((x > -0.5) & (x < width - 0.5) & (y > -0.5) & (y < height - 0.5), 1, 1e-3)
         seen = cv2.remap(source.image, x, y, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
