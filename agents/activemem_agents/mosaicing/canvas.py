@@ -169,7 +169,7 @@ class Canvas:
 
         waiting = despeckled((differs | (unproven & (held_s <= 0))) & ~changed & ~(better & view.certain))
         self.undecided = bool((waiting & (credible | unproven)).any())
-        return changed | (better & ~grown(waiting, 2)), bool(changed.any())
+        return changed | (seen & ~known & view.certain) | (better & ~grown(waiting, 2)), bool(changed.any())
 
     def _hold(self, cells: Cells, new: Array, contested: Array, seen: Array, time_s: float) -> Array:
         """For how long each contested cell has been seen to look as it does now. Time out of view does not count."""

@@ -134,7 +134,7 @@ def bent_onto(moving: Array, fixed: Array, shared: Array) -> Array:
     smooth = (
         cv2.GaussianBlur(flow * weight[..., None], (0, 0), 5) / (cv2.GaussianBlur(weight, (0, 0), 5) + 100)[..., None]
     )
-    sources = cv2.resize(2 * smooth, (width, height))
+    sources = cv2.resize(np.asarray(2 * smooth, np.float32), (width, height))
     return cv2.remap(moving, sources, None, cv2.INTER_CUBIC | cv2.WARP_RELATIVE_MAP, borderMode=cv2.BORDER_REPLICATE)
 
 

@@ -24,10 +24,16 @@ class Extent:
         self._moments = views * _moments(self._corners())
 
     @classmethod
-    def of(cls, patch: Patch, eye: Eye) -> "Extent":
-        """Its x runs to the eye's right, so that the mosaic is upright for whoever first saw it."""
+    def of(cls, patch: Patch, eye: Eye, *, squared: bool) -> "Extent":
+        """Its x runs to the eye's right, so that the mosaic is upright for whoever first saw it.
+
+        If `squared`, x is then turned onto the nearest of the world's axes: a board mostly lies square on its desk.
+        """
         z, centre = patch.normal, patch.points.mean(axis=0)
         right, down = eye.world_from_camera[:3, :2].T
+        if squared:
+            along = right - (right @ z) * z
+            right = np.where(abs(along) == abs(along).max(), np.sign(along), 0)
         x = right - (right @ z) * z if abs(right @ z) < 0.9 else np.cross(z, down)
         x /= np.linalg.norm(x)
         frame = rigid(np.column_stack([x, np.cross(z, x), z]), centre)

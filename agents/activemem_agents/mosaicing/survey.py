@@ -135,7 +135,7 @@ class Survey:
                 * eye.matrix[0, 0]
                 / np.linalg.norm(patch.points - eye.position, axis=1).min()
             )
-            return self._start(frame, Extent.of(patch, eye), np.diag([scale, -scale, 1]))
+            return self._start(frame, Extent.of(patch, eye, squared=frame.on_board), np.diag([scale, -scale, 1]))
         keeper, *others = sorted(same, key=lambda surface: (not surface.named, not surface.id))
         for other in others:
             if not other.named:
