@@ -1,4 +1,4 @@
-"""How one memory behaves as it grows: inserts, questions, RAM, and the restart after a kill.
+"""How one memory behaves as it grows: inserts, questions, RAM, forgetting, and the restart after a kill.
 
 python -m benchmarks.scale [--sizes 100000,1000000] [--folder DIR]
 """
@@ -60,6 +60,18 @@ async def median_ms(call, repeats=REPEATS):
     return statistics.median(taken[repeats:])
 
 
+async def forget(memory, label):
+    started_s, waits_s = time.perf_counter(), []
+    erasing = asyncio.create_task(memory.request("DELETE", f"/v1/objects/{label}", timeout=None))
+    while not erasing.done():
+        asked_s = time.perf_counter()
+        await memory.insert("<note/>", layer="episodic")
+        waits_s.append(time.perf_counter() - asked_s)
+        await asyncio.sleep(0.1)
+    await erasing
+    return {"forgetting one object, s": time.perf_counter() - started_s, "  longest wait of a write, s": max(waits_s)}
+
+
 async def grow(profile, server, first, last):
     chance = random.Random(0)
 
@@ -84,6 +96,7 @@ async def grow(profile, server, first, last):
         figures["one insert, ms"] = await median_ms(lambda: memory.insert(document(last)), 300)
         family = [server, *server.children(recursive=True)]
         figures["RAM of server and BaseX, MB"] = sum(each.memory_info().rss for each in family) / 1e6
+        figures |= await forget(memory, label())
     return figures
 
 

@@ -2,10 +2,11 @@
 
 import asyncio
 import logging
+import re
 import shutil
 from collections.abc import Sequence
 
-from activemem_server.index import vocabulary
+from activemem_server.index import archive, vocabulary
 from activemem_server.index.jvm import Jvm
 from activemem_server.index.manifest import Manifest, Segment, folder_checksum
 from activemem_server.index.session import BaseXError, Session
@@ -14,11 +15,11 @@ from activemem_server.index.source import Entry
 
 log = logging.getLogger(__name__)
 
-# Unlike parse-xml, parse-xml-fragment keeps whitespace and ignores XInclude in every version.
-_ADD = """declare variable $batch external;
-for $d in parse-xml-fragment($batch)/* return db:add("{0}", document {{ $d/node() }}, string($d/@r))"""
+_ARCHIVE = "batch.zip"
+# BaseX's own parser ignores XInclude in every version.
+_ADD = """db:add("{0}", "{1}", "", map {{ "intparse": true(), "createfilter": "*" }})"""
 _DELETE = """declare variable $paths external; tokenize($paths) ! db:delete("{0}", .)"""
-_UNPARSABLE = "[FODC0006]"
+_UNPARSABLE = re.compile(r'\d+" \(Line \d+\)')  # its code is that of any failed update
 
 
 class Databases:
@@ -97,10 +98,9 @@ class Databases:
 
     async def _add(self, segments: list[Segment], entries: Sequence[Entry]) -> None:
         segment = segments[-1]
-        batch = "".join([f'<d r="{entry.revision}">{entry.xml}</d>' for entry in entries])
-        names, namespaces = await asyncio.to_thread(_vocabulary, segment, batch)
+        names, namespaces = await asyncio.to_thread(_vocabulary, segment, entries)
         fits = len(names) <= vocabulary.MAX_NAMES and len(namespaces) <= vocabulary.MAX_NAMESPACES
-        if fits and await self._parsed(segment, batch):
+        if fits and await self._parsed(segment, entries):
             segment.names, segment.namespaces = names, namespaces
             segment.note(entries)
         elif len(entries) > 1:
@@ -112,13 +112,17 @@ class Databases:
         else:
             log.error("BaseX cannot hold the document of revision %d, so XQuery will not see it", entries[0].revision)
 
-    async def _parsed(self, segment: Segment, batch: str) -> bool:
+    async def _parsed(self, segment: Segment, entries: Sequence[Entry]) -> bool:
+        session, path = await self._writer(segment), self._jvm.home / _ARCHIVE
         try:
-            await (await self._writer(segment)).query(_ADD.format(segment.name), {"batch": batch})
+            await asyncio.to_thread(lambda: path.write_bytes(archive.pack(entries)))
+            await session.query(_ADD.format(segment.name, _ARCHIVE))
         except BaseXError as error:
-            if _UNPARSABLE not in str(error):
+            if not _UNPARSABLE.search(str(error)):
                 raise
             return False  # parsing comes before the update, so nothing was changed
+        finally:
+            path.unlink(missing_ok=True)
         return True
 
     async def _writer(self, segment: Segment) -> Session:
@@ -128,5 +132,6 @@ class Databases:
         return self._sessions[segment.name]
 
 
-def _vocabulary(segment: Segment, batch: str) -> tuple[set[str], set[str]]:
+def _vocabulary(segment: Segment, entries: Sequence[Entry]) -> tuple[set[str], set[str]]:
+    batch = "".join([entry.xml for entry in entries])
     return segment.names | vocabulary.names_in(batch), segment.namespaces | vocabulary.namespaces_in(batch)

@@ -23,6 +23,7 @@ class IndexSettings:
     linger_s: float = 0.5
     """Writes gather for this long unless a query waits: a batch costs BaseX little more than one document."""
     batch_documents: int = 4000
+    """65,535 at most."""
     batch_bytes: int = 4 << 20
     segment_documents: int = 25_000
     """Larger segments make updates, and the rebuild after a kill, slower; smaller ones make queries slower."""

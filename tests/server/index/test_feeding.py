@@ -3,6 +3,7 @@
 import asyncio
 import random
 import shutil
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -21,7 +22,12 @@ async def assert_agrees(index, journal):
 
 
 def files_with(folder, text):
-    return [path for path in folder.rglob("*") if path.is_file() and text in path.read_bytes()]
+    found = []
+    for path in folder.rglob("*"):
+        with suppress(FileNotFoundError):  # the index renews its files as it goes
+            if path.is_file() and text in path.read_bytes():
+                found.append(path)
+    return found
 
 
 async def test_equal_sized_segments_and_random_changes_agree_with_the_journal(tmp_path):
@@ -113,6 +119,7 @@ async def test_without_basex_queries_say_why(tmp_path, monkeypatch):
 
 
 async def test_a_segment_fed_in_full_batches_has_a_right_time_index(tmp_path):
+    """This many make BaseX 9.7 print the EOFException that must not be taken for a failing disk."""
     journal = JournalModel()
     for n in range(12_000):
         journal.put(f"k{n}")

@@ -18,6 +18,7 @@ TEXT = ' a &amp; b&#13;\n <b xml:space="default"> </b> <!--c--><?d e?>Zoë 😀 
 def journal():
     journal, chance = JournalModel(), random.Random(1)
     journal.put("text", "memo", TEXT)
+    journal.put("including", "clip", '<include xmlns="http://www.w3.org/2001/XInclude" href="batch.zip" parse="text"/>')
     for n in range(3000):
         late = chance.randrange(300) if n % 50 == 0 else 0
         label = "rare" if n in (5, 1500) else "ü" * 200 if n == 7 else chance.choice(["cup", "pen"])
@@ -40,6 +41,7 @@ async def index(folder, journal):
     ("xquery", "variables", "items"),
     [
         ("count($memory/episode), count($memory[*/@m:id = 'e1'])", {}, ["2000", "1"]),
+        ("$memory/clip/*/name()", {}, ["include"]),
         ("()", {}, []),
         ("'', '', 'a<b'", {}, ["", "", "a<b"]),
         ("$n + 1, $x * 2, not($b), $s", {"n": 1, "x": 0.25, "b": True, "s": "'\"&{"}, ["2", "0.5", "false", "'\"&{"]),
