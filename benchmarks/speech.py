@@ -6,6 +6,7 @@ python -m benchmarks.speech [DATA_DIR] [--every N]
 import argparse
 import statistics
 import time
+from collections import Counter
 from pathlib import Path
 
 from activemem_agents.speech.audio import read_wav
@@ -25,26 +26,27 @@ def main() -> None:
     if not files:
         parser.error(f"{options.data}/speech/fsdd holds no recordings named DIGIT_SPEAKER_TAKE.wav")
     recognizer = Recognizer.load()
-    dictated = ranked = right = wrong = intruders = 0
+    counts: Counter[str] = Counter()
     costs_s = []
     for file in files:
         samples, truth = read_wav(file.read_bytes()), DIGITS[int(file.name[0])]
         began = time.process_time()
         heard = recognizer.recognize(samples, DIGITS + OTHERS)
         costs_s.append(time.process_time() - began)
-        dictated += " " + heard.text.lower() in truth.spellings()
-        ranked += heard.best == truth
-        right += heard.accepted and heard.best == truth
-        wrong += heard.accepted and heard.best != truth
-        intruders += recognizer.recognize(samples, [each for each in DIGITS + OTHERS if each != truth]).accepted
+        stray = recognizer.recognize(samples, [each for each in DIGITS + OTHERS if each != truth])
+        outcomes = {
+            "dictation, matched exactly: right": " " + heard.text.lower() in truth.spellings(),
+            "lexicon, best entry: right": heard.best == truth,
+            "agent: accepted, right": heard.accepted and heard.best == truth,
+            "agent: accepted, wrong": heard.accepted and heard.best != truth,
+            "agent: asks back, right": heard.plausible and not heard.accepted and heard.best == truth,
+            "agent: asks back, wrong": heard.plausible and not heard.accepted and heard.best != truth,
+            "word left out of the lexicon: accepted": stray.accepted,
+            "word left out of the lexicon: asks back": stray.plausible and not stray.accepted,
+        }
+        counts.update({name: int(happened) for name, happened in outcomes.items()})
     print(f"{len(files)} recordings, {len(DIGITS + OTHERS)} entries: {statistics.median(costs_s):.2f} CPU s each")
-    for name, count in [
-        ("dictation, matched exactly: right", dictated),
-        ("lexicon, best entry: right", ranked),
-        ("lexicon with rejection: right", right),
-        ("lexicon with rejection: wrong", wrong),
-        ("spoken word left out of the lexicon: accepted", intruders),
-    ]:
+    for name, count in counts.items():
         print(f"{name:48}{count / len(files):6.1%}")
 
 

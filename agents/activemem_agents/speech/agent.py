@@ -34,6 +34,7 @@ class Speech(Agent):
         lexicon = expand([phrase.text for phrase in utterance.phrase], labels)
         heard = await asyncio.to_thread(self._recognizer.recognize, samples, lexicon)
         transcript = Transcript(utterance=utterance.id, heard=heard.text)
-        if heard.accepted and heard.best:
-            return transcript.changed(phrase=heard.best.phrase, label=heard.best.label, confidence=heard.confidence)
-        return transcript
+        if not (heard.plausible and heard.best):
+            return transcript
+        phrase, guess = (heard.best.phrase, None) if heard.accepted else (None, heard.best.phrase)
+        return transcript.changed(phrase=phrase, guess=guess, label=heard.best.label, confidence=heard.confidence)

@@ -27,8 +27,10 @@ class SpeechError(ActiveMemError):
 
 @dataclass(frozen=True)
 class SpeechSettings:
-    margin_nats: float = 4.0
+    margin_nats: float = 2.0
     """How much likelier dictation may be than the best entry. More accepts more mumbling, and more wrong words."""
+    guess_nats: float = 4.0
+    """The same for an entry that is offered to the speaker to confirm. More asks back after more stray words."""
     beam: int = 12
     """Beginnings kept at each token. More costs time, and helps only where many entries begin alike."""
     window_s: int = 10
@@ -47,6 +49,8 @@ class Heard:
     best: Entry | None = None
     confidence: float = 0
     accepted: bool = False
+    plausible: bool = False
+    """Accepted, or near enough to ask back."""
 
 
 @dataclass
@@ -109,7 +113,9 @@ class Recognizer:
             return Heard(text)
         best = max(scores, key=scores.__getitem__)
         confidence = float(np.exp(scores[best] - logsumexp(list(scores.values()))))
-        return Heard(text, best, min(confidence, 1), scores[best] > dictated - self._settings.margin_nats)
+        behind = dictated - scores[best]
+        accepted, plausible = behind < self._settings.margin_nats, behind < self._settings.guess_nats
+        return Heard(text, best, min(confidence, 1), accepted, plausible)
 
     def _dictate(self, decoding: Decoding) -> tuple[str, float]:
         """The greedy transcript of the first sentence, and its log-probability."""

@@ -27,6 +27,8 @@ class Transcript(Document, layer="episodic", fleeting=True):
     heard: str = ""
     phrase: str | None = None
     """As the utterance spelled it; `label` is what stood for its `{label}`."""
+    guess: str | None = None
+    """In place of `phrase`, if the fit is too poor to act on without asking back."""
     label: Label | None = None
     confidence: Probability = 0
     error: str | None = None

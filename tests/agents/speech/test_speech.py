@@ -73,13 +73,19 @@ def test_a_word_is_accepted_only_if_it_is_in_the_lexicon(recognizer, said, digit
     samples = read_wav(said(digit))
     heard = recognizer.recognize(samples, expand(WORDS, []))
     assert heard.accepted and heard.best == Entry(word)
-    assert not recognizer.recognize(samples, expand(["stapler", "show the map"], [])).accepted
+    assert not recognizer.recognize(samples, expand(["stapler", "show the map"], [])).plausible
+
+
+def test_a_poor_fit_is_only_offered_as_a_guess(recognizer, data):
+    samples = read_wav((data / "speech/fsdd/3_nicolas_0.wav").read_bytes())  # dictated as "Please"
+    heard = recognizer.recognize(samples, expand(["three", "cup"], []))
+    assert heard.best == Entry("three") and heard.plausible and not heard.accepted
 
 
 def test_silence_and_noise_are_no_command(recognizer):
     for level in (0, 0.1):
         samples = np.random.default_rng(0).normal(0, level, RATE_HZ).astype(np.float32)
-        assert not recognizer.recognize(samples, expand(WORDS, [])).accepted
+        assert not recognizer.recognize(samples, expand(WORDS, [])).plausible
 
 
 async def test_the_agent_answers_each_utterance_and_keeps_nothing(recognizer, said, memory, run_agent):

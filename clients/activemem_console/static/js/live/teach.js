@@ -48,7 +48,7 @@ export class Teacher {
     signal.addEventListener("abort", () => this.#lesson?.end());
     addEventListener("pagehide", () => this.#lesson?.end(), { signal });
     addEventListener("keydown", (event) => this.#key(event), { signal });
-    listenFor(() => this.#commands(), (heard) => this.#lesson || this.#say(heard), signal);
+    listenFor(() => this.#commands(), (heard) => !this.#lesson && this.#say(heard), signal);
   }
 
   /** The user pointed at the frame on show. */
@@ -120,6 +120,7 @@ export class Teacher {
     this.name.value = normalLabel(label);
     this.name.focus();
     this.#draw();
+    return true;
   }
 
   #proposal(proposal) {

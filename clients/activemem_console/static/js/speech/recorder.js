@@ -1,6 +1,8 @@
 /** Records the microphone as the WAV file that the speech agent reads. */
 
 const RATE_HZ = 16_000;
+/** The agent takes no more, and the timer that ends a recording can be late in a busy or hidden tab. */
+const LONGEST_S = 15;
 
 function wav(samples) {
   const bytes = new DataView(new ArrayBuffer(44 + 2 * samples.length));
@@ -27,6 +29,6 @@ export async function record() {
     const encoded = await (await recorded).arrayBuffer();
     for (const track of stream.getTracks()) track.stop();
     const audio = await new OfflineAudioContext(1, 1, RATE_HZ).decodeAudioData(encoded).catch(() => null);
-    return audio && wav(audio.getChannelData(0));
+    return audio && wav(audio.getChannelData(0).subarray(0, LONGEST_S * RATE_HZ));
   };
 }

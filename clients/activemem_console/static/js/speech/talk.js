@@ -21,7 +21,7 @@ let offered = null;
 
 /**
  * Until `signal` is aborted, listens for `commands()` in place of the menu's: pairs of a phrase and what to do.
- * `otherwise(text)` gets speech that fits none of them, such as a new object's name.
+ * `otherwise(text)` gets speech that fits none of them, such as a new object's name, and says whether it took it.
  */
 export function listenFor(commands, otherwise, signal) {
   const mine = (offered = { commands, otherwise });
@@ -62,13 +62,17 @@ async function transcribe(audio, phrases) {
 async function obey(audio, { commands, otherwise }) {
   const actions = new Map(commands());
   const transcript = audio && (await transcribe(audio, [...actions.keys()]));
-  const [phrase, label, heard] = ["phrase", "label", "heard"].map((name) => transcript?.text(name));
+  const [phrase, guess, label, heard] = ["phrase", "guess", "label", "heard"].map((name) => transcript?.text(name));
+  const quoted = (text) => `“${text.replace("{label}", () => label)}”`;
   if (phrase) {
-    toast(`Heard “${phrase.replace("{label}", () => label)}”`);
+    toast(`Heard ${quoted(phrase)}`);
     await actions.get(phrase)(label);
+  } else if (heard && otherwise?.(heard)) toast(`Heard “${heard}”`);
+  else if (guess) {
+    const note = heard && h("p.muted", `It sounded like “${heard}”.`);
+    openDialog(`Did you say ${quoted(guess)}?`, note, { confirm: "Yes", action: () => actions.get(guess)(label) }).querySelector("[type=submit]").focus();
   } else if (!heard) toast("Nothing was heard. Hold the button while you speak.");
-  else if (otherwise) otherwise(heard);
-  else toast(`Heard “${heard}”, which is no command. Try “where is my …” or “show the map”.`);
+  else toast(`Heard “${heard}”, which is no command. Try ${[...actions.keys()].slice(-3).map((each) => `“${each.replace("{label}", "…")}”`).join(", ")}.`);
 }
 
 export function talkButton(menuCommands, signal) {
