@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import time
 from contextlib import contextmanager
 
 import pytest
@@ -16,9 +17,18 @@ _QUIET = [
     "--disable-component-update",
     "--disable-sync",
     "--no-proxy-server",
+    "--ignore-certificate-errors",  # Playwright's own option restarts each request, and now and then gives up
 ]
 _SLOWNESS = [r"status of 404.*/v1/blobs/", r"status of 409.*/v1/transactions", r"status of 503"]
 """Chromium logs every refusal. On a slow machine a frame can expire on its way, and the index can still be starting."""
+
+
+def await_index(server):
+    """A page gives up on a query, as a person would, before a slow machine has started and warmed the index."""
+    deadline = time.monotonic() + PATIENCE_MS / 1000
+    while not (reply := server.http.post("/v1/query", json={"xquery": "count($memory/episode)"})).is_success:
+        assert time.monotonic() < deadline, reply.text
+        time.sleep(0.2)
 
 
 @contextmanager
@@ -40,7 +50,7 @@ class Console:
 
     def __init__(self, browser, server, **options):
         self.server = server
-        self.context = browser.new_context(**{"locale": "en-GB", "ignore_https_errors": True} | options)
+        self.context = browser.new_context(**{"locale": "en-GB"} | options)
         self.context.set_default_timeout(PATIENCE_MS)
         self.page = self.context.new_page()
         self._complaints, self._allowed = [], [*_SLOWNESS]

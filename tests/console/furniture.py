@@ -10,7 +10,16 @@ from activemem_schemas.kinds.anchors import Anchor, Episode, Sighting, Site
 from activemem_schemas.kinds.cameras import Frame, Intrinsics, Placement
 from activemem_schemas.kinds.objects import View
 from activemem_schemas.kinds.planes import Mosaic, Plane
-from activemem_schemas.kinds.scenes import Bif, BifDefinition, BifNetwork, BifVariable, ContextModel
+from activemem_schemas.kinds.scenes import (
+    Bif,
+    BifDefinition,
+    BifNetwork,
+    BifVariable,
+    ContextModel,
+    Expectation,
+    Scene,
+    SceneChance,
+)
 
 PICTURE = encode_image(np.full((240, 320, 3), 128, np.uint8))
 BOX = (40, 60, 80, 60)
@@ -82,3 +91,11 @@ def network():
     ]
     bif = Bif(NETWORK=BifNetwork(NAME="taught", VARIABLE=variables, DEFINITION=tables))
     return ContextModel(name="taught", examples=12, links=0, BIF=bif)
+
+
+def office_with_a_stray(label):
+    chances = [SceneChance(scene="office", probability=0.9), SceneChance(scene="kitchen", probability=0.1)]
+    stray = Expectation(
+        label=label, state="present", probability=0.2, odds_factor=0.2, out_of_place=True, usual_scene="kitchen"
+    )
+    return Scene(plane="desk", scene="office", probability=0.9, labelled="office", chances=chances, expected=[stray])

@@ -11,7 +11,7 @@ from activemem_agents.vision.desk import Desk, Item, looking_at
 from activemem_cli import lifeline
 from tests import harness
 from tests.console import furniture
-from tests.console.driver import Console, chromium
+from tests.console.driver import Console, await_index, chromium
 
 AGENTS = ["teaching", "learning", "recognition", "tracking", "anchoring"]
 SIZE = (480, 360)
@@ -59,6 +59,7 @@ def test_teach_ask_scrub_and_survive_a_restart(server, tmp_path):
         f"--use-file-for-fake-video-capture={tmp_path / 'desk.y4m'}",
     ]
     with chromium(*webcam) as browser, agents(server), Console(browser, server) as console:
+        await_index(server)
         page = console.sign_in()
         console.open("agents")
         expect(page.get_by_role("cell", name="running")).to_have_count(len(AGENTS), timeout=VISION_MS)

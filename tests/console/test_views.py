@@ -10,11 +10,12 @@ from activemem_agents.speech.audio import read_wav
 from activemem_schemas.kinds.anchors import Episode
 from activemem_schemas.kinds.detections import Hypothesis
 from activemem_schemas.kinds.fusion import NextView
+from activemem_schemas.kinds.scenes import SceneLabel
 from activemem_schemas.kinds.speech import Transcript, Utterance
 from activemem_schemas.wire import AgentStatus
 from tests import harness
 from tests.console import furniture
-from tests.console.driver import Console, chromium
+from tests.console.driver import Console, await_index, chromium
 from tests.console.furniture import store, stored
 
 HOSTILE = '<img src=x onerror=alert(1)> "o\'neil" a/b?#'
@@ -23,6 +24,7 @@ HOSTILE = '<img src=x onerror=alert(1)> "o\'neil" a/b?#'
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
     with harness.Server(tmp_path_factory.mktemp("server"), tls=True) as running:
+        await_index(running)
         yield running
 
 
@@ -173,6 +175,27 @@ def test_the_scene_and_a_place_can_be_named(console):
     expect(page.get_by_role("heading", name="bench")).to_be_visible()
 
 
+def test_context_answers_follow_the_verdicts_and_a_scene_can_be_taken_back(console):
+    server, page = console.server, console.page
+    label = SceneLabel(scene="office", plane="desk", duration_s=86_400)
+    store(server, *furniture.desk(), *furniture.moved_object("cup"), label)
+    console.ask("What is out of place?")
+    expect(page.get_by_text("does not know yet what belongs where")).to_be_visible()
+    store(server, furniture.office_with_a_stray("cup"))
+    expect(page.get_by_text("Now on the desk in “office”, but usually in “kitchen”")).to_be_visible()
+    console.ask("Where does the cup belong?")
+    expect(page.get_by_text("The cup is usually in the scene “kitchen”.")).to_be_visible()
+
+    console.open("live")
+    expect(page.get_by_text("cup is out of place")).to_be_visible()
+    console.button("Done").click()
+    until(console, lambda: stored(server, "/scene-label[@duration-s < 3600]"))
+    console.button("Forget the scene office").click()
+    console.button("Forget it").click()
+    expect(page.get_by_role("dialog")).to_have_count(0)
+    assert not stored(server, "/scene-label")
+
+
 def test_the_memory_can_be_browsed_watched_and_queried(console):
     server, page = console.server, console.page
     store(server, *furniture.moved_object("cup"), furniture.network())
@@ -198,7 +221,7 @@ def test_the_memory_can_be_browsed_watched_and_queried(console):
     expect(page.get_by_role("row")).to_have_text(["Sceneabsentpresent", "desk0.2640.736", "computer0.5170.483"])
 
 
-def test_talking_explains_what_to_install_and_obeys_a_transcript(console):
+def test_talking_explains_what_to_install_and_asks_back_before_obeying_a_guess(console):
     server, page = console.server, console.page
     console.button("Push to talk").click()
     expect(page.get_by_role("dialog")).to_contain_text('pip install ".[speech]"')
@@ -214,7 +237,8 @@ def test_talking_explains_what_to_install_and_obeys_a_transcript(console):
     (operation,) = sent.value.post_data_json["operations"]
     assert "where is my {label}" in [phrase.text for phrase in Utterance.from_xml(operation["xml"]).phrase]
     assert read_wav(upload.value.post_data_buffer).size
-    store(server, Transcript(utterance=operation["id"], phrase="where is my {label}", label="cup"))
+    store(server, Transcript(utterance=operation["id"], guess="where is my {label}", label="cup"))
+    page.get_by_role("dialog", name="Did you say “where is my cup”?").get_by_role("button", name="Yes").click()
     expect(page.get_by_role("heading", name="Where is my cup?")).to_be_visible()
 
 
@@ -226,7 +250,7 @@ def test_an_invited_reader_sees_disabled_controls_until_revoked(browser, server)
         page = guest.page
         page.goto(f"{server.url}/#invite={code}")
         expect(guest.button("Teach an object")).to_be_disabled()
-        expect(guest.button("Push to talk")).to_be_disabled()
+        expect(page.get_by_label("Push to talk")).to_be_disabled()
         assert code not in page.url
         guest.open("objects?label=cup")
         expect(guest.button("Forget")).to_be_disabled()
@@ -259,6 +283,9 @@ QUESTIONS = {
     },
     "what is on the shelf?": {"asks": "place", "place": "shelf"},
     "where does the cup belong": {"asks": "usual", "label": "cup"},
+    "where does the stapler belong": {"asks": "where", "label": "stapler"},
+    "is the cup on the shelf?": {"asks": "where", "label": "cup"},
+    "how do I teach": {"asks": "other"},
     "what is out of place?": {"asks": "misplaced"},
     "what moved since lunch": {"asks": "time"},
     "what moved since 2030-02-31": {"asks": "time"},

@@ -12,6 +12,7 @@ const TYPES = [
   [/\b(happen(ed)?|changed?|history)\b/, undefined],
 ];
 const LEAD_IN = /^(where('s| is| are| was| were| did i (last )?(put|leave|see)| did| have i (put|left))?|find|show( me)?|locate|have you seen) /;
+const OTHER_QUESTION = /^(what|when|who|why|how|which|is|are|was|were|did|does|do|can i|can you|help)\b./;
 const TIME_WORDS = /\b(since|ago|before|after|until|during|earlier|o'clock)\b|\bat \d/;
 
 /** Puts a placeholder for the longest known label, so that its words are not read as grammar. */
@@ -44,7 +45,7 @@ function period(when, now) {
 
 const bare = (text) => text.replace(/^(my|the|our|a|an) /, "");
 
-/** `{asks: "where" | "episodes" | "place" | "usual" | "misplaced" | "time", ...}`; "time" is one that was not understood. */
+/** `{asks: "where" | "episodes" | "place" | "usual" | "misplaced" | "time" | "other", ...}`; the last two were not understood. */
 export function parseQuestion(typed, labels, now) {
   const whole = normalLabel(typed);
   if (labels.includes(whole)) return { asks: "where", label: whole };
@@ -54,6 +55,8 @@ export function parseQuestion(typed, labels, now) {
   if (TIME_WORDS.test(text)) return { asks: "time" };
   if (/out of place|misplaced/.test(text)) return { asks: "misplaced" };
   if (label && /\b(usually|normally|belongs?)\b/.test(text)) return { asks: "usual", label };
+  const stranger = /^where (?:does|do|is|are) (.+) (?:belong|usually|normally)$/.exec(text);
+  if (stranger) return { asks: "where", label: bare(stranger[1]) };
   const place = /^what(?:'s| is| was| are| were| lies) (?:on|in|at) (.+)$/.exec(text);
   if (place) return { asks: "place", place: restore(place[1]), at: when?.end };
   const type = !LEAD_IN.test(text) && TYPES.find(([pattern]) => pattern.test(text));
@@ -64,6 +67,7 @@ export function parseQuestion(typed, labels, now) {
     const about = subject ? restore(subject[1].replace(/ (on|in|from) .+$/, "")) : undefined;
     return { asks: "episodes", type: type[1], label: onlyPlace ? about : (label ?? about), place: where ? restore(where[1]) : undefined, ...period(when, now) };
   }
+  if (!LEAD_IN.test(text) && OTHER_QUESTION.test(text)) return label ? { asks: "where", label, at: when?.end } : { asks: "other" };
   // "The red cup" is not "the cup": the words around a known label stay, and the memory suggests near labels.
   const subject = restore(text.replace(LEAD_IN, "").replace(/ (now|go|gone|last seen|last)$/, ""));
   return { asks: "where", label: subject || whole, at: when?.end };

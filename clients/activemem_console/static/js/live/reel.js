@@ -37,15 +37,16 @@ export class Reel {
    * lags by the agents' delay; otherwise it is the newest frame. With `track`, only that track's boxes count.
    */
   choose(now, track) {
-    const counted = (shot) => shot.found.filter((found) => !track || found.track === track);
     const newest = this.#shots.at(-1);
-    const annotated = this.#shots.findLast((shot) => counted(shot).length);
-    const boxes = annotated ? distinct(counted(annotated)) : [];
+    const annotated = this.#shots.findLast((shot) => counted(shot, track).length);
+    const boxes = annotated ? boxesOn(annotated, track) : [];
     const waiting = boxes.length > 0 && this.#shots.find((shot) => shot.arrived > annotated.found.at(-1).arrived);
     if (boxes.length && !(waiting && now - waiting.arrived > PATIENCE_MS)) return { shot: annotated, boxes };
     return { shot: newest, boxes: [] };
   }
 }
+
+const counted = (shot, track) => shot.found.filter((found) => !track || found.track === track);
 
 function overlap([x, y, width, height], [u, v, otherWidth, otherHeight]) {
   const shared = Math.max(0, Math.min(x + width, u + otherWidth) - Math.max(x, u)) * Math.max(0, Math.min(y + height, v + otherHeight) - Math.max(y, v));
@@ -53,7 +54,7 @@ function overlap([x, y, width, height], [u, v, otherWidth, otherHeight]) {
 }
 
 /** The tracker and the recogniser often report the same object; the first report stands. */
-function distinct(all) {
-  const visible = all.filter((found) => found.state !== "lost");
+export function boxesOn(shot, track) {
+  const visible = counted(shot, track).filter((found) => found.state !== "lost");
   return visible.filter((found, index) => !visible.slice(0, index).some((other) => other.label === found.label && overlap(other.box, found.box) > 0.5));
 }

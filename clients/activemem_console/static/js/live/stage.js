@@ -7,6 +7,7 @@ import { colourOf } from "../ui/colour.js";
 import { percent } from "../ui/controls.js";
 import { h, setStyle } from "../ui/dom.js";
 import { boxStyle } from "../ui/picture.js";
+import { boxesOn } from "./reel.js";
 
 export class Stage {
   #boxes = new Map();
@@ -30,7 +31,7 @@ export class Stage {
 
   async #update() {
     if (this.frozen || document.hidden) return;
-    const { shot, boxes } = this.reel.choose(performance.now(), this.track);
+    const { shot } = this.reel.choose(performance.now(), this.track);
     if (!shot || shot.unreadable) return;
     let bytes = this.shown?.bytes;
     if (shot.image !== this.shown?.shot.image) {
@@ -45,7 +46,8 @@ export class Stage {
       if (this.frozen || this.signal.aborted) return;
       this.#paint(image);
     }
-    this.shown = { shot, boxes, bytes };
+    // A frame's boxes come one by one, the rest of them while its picture loads.
+    this.shown = { shot, boxes: boxesOn(shot, this.track), bytes };
     this.#drawBoxes();
     this.onDraw?.(this.shown);
   }

@@ -10,13 +10,13 @@ import { picture } from "../ui/picture.js";
 
 export const ROW_HEIGHT = 68;
 
-function detail({ type, origin, destination, place, neighbours }) {
+function detail({ type, origin, destination, place, neighbours }, brief = false) {
   const measured = origin?.position && destination?.position && origin.world === destination.world;
   const distance_m = measured && Math.hypot(...origin.position.map((value, axis) => value - destination.position[axis]));
   const parts = [
     type === "moved" && measured && `${Math.round(distance_m * 100)} cm`,
     place && `${type === "removed" ? "from" : "on"} the ${place}`,
-    neighbours.length > 0 && `next to the ${neighbours[0].label}`,
+    neighbours.length > 0 && !(brief && place) && `next to the ${neighbours[0].label}`,
   ];
   return parts.filter(Boolean).join(", ");
 }
@@ -43,7 +43,7 @@ export function episodeRow(episode) {
   return h(
     "button.item.episode",
     { type: "button", onclick: () => open(episode) },
-    h(".grow", title(episode), h(".muted.small.clip", [clock(episode.time), detail(episode)].filter(Boolean).join(" · "))),
+    h(".grow", title(episode), h(".muted.small.clip", [clock(episode.time), detail(episode, true)].filter(Boolean).join(" · "))),
     pair(episode, { aspect: 1, margin: 1.8, size: 100 }),
   );
 }
@@ -54,6 +54,6 @@ export function episodeCard(episode) {
     "button.card.episode-card",
     { type: "button", onclick: () => open(episode) },
     pair(episode, { aspect, margin: 3.5, size: 480, outline: colourOf(episode.label) }, true),
-    h(".padded", title(episode), h(".muted.small.clip", age(episode.time), detail(episode) && ` · ${detail(episode)}`)),
+    h(".padded", title(episode), h(".muted.small.clip", age(episode.time), detail(episode, true) && ` · ${detail(episode, true)}`)),
   );
 }

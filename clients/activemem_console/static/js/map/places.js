@@ -1,6 +1,7 @@
 /** All the sub-scenes side by side, with the anchors of one moment. */
 
 import { commit, read, replacing } from "../core/documents.js";
+import { objects } from "../core/known.js";
 import { href } from "../core/router.js";
 import { normalLabel } from "../core/xml.js";
 import { button, empty, linkButton, textInput } from "../ui/controls.js";
@@ -28,7 +29,10 @@ export class Places {
 
   draw(mosaics, anchors, { marked, past }) {
     const loose = Map.groupBy(anchors.filter((anchor) => !mosaics.some((surface) => holds(surface, anchor))), (anchor) => anchor.camera);
-    const surfaces = [...mosaics, ...[...loose].map(([camera, its]) => cameraSurface(camera, its)).filter(Boolean)];
+    // Bare walls go last. The present decides, so that the order holds while the time is scrubbed.
+    const present = (objects.now ?? []).flatMap((object) => object.anchors);
+    const { used = [], bare = [] } = Object.groupBy(mosaics, (surface) => (surface.name || present.some((anchor) => holds(surface, anchor)) ? "used" : "bare"));
+    const surfaces = [...used, ...[...loose].map(([camera, its]) => cameraSurface(camera, its)).filter(Boolean), ...bare];
     this.#maps = new Map(surfaces.map(({ id }) => [id, this.#maps.get(id) ?? new SurfaceMap()]));
     const items = surfaces.length ? surfaces : [null];
     showEach(this.element, items, (surface) => (surface ? [surface.id, surface.name] : past), (surface) => (surface ? this.#panel(surface) : advice(past)));

@@ -70,7 +70,14 @@ export class SurfaceMap {
     for (const [id, pin] of this.#pins) {
       if (!placed.some(([anchor]) => anchor.id === id)) this.#pins.delete(id) && pin.remove();
     }
-    for (const [anchor, pixel] of placed) this.#pin(anchor, pixel, marked);
+    const { width, height } = this.#canvas;
+    // A name goes below its pin at the top edge, and where it would cover another.
+    const above = [];
+    for (const [anchor, [x, y]] of placed.sort(([, a], [, b]) => a[1] - b[1])) {
+      const below = y < 0.12 * height || above.some(([u, v]) => Math.abs(u - x) < 0.2 * width && y - v < 0.2 * height);
+      if (!below) above.push([x, y]);
+      this.#pin(anchor, [x, y], marked).classList.toggle("below", below);
+    }
   }
 
   #pin({ id, label, state }, [x, y], marked) {
@@ -81,8 +88,8 @@ export class SurfaceMap {
     pin.href = href("ask", { q: label });
     pin.classList.toggle("gone", state === "removed");
     pin.classList.toggle("marked", label === marked);
-    pin.classList.toggle("below", y < 0.12 * this.#canvas.height);
     const text = state === "removed" ? `${label} (gone)` : label;
     if (pin.textContent !== text) fill(pin, h("span.clip", text));
+    return pin;
   }
 }

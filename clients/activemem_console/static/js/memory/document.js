@@ -44,7 +44,9 @@ export async function showDocument(element, id, open, signal) {
     const doc = await read(id, signal);
     const sources = h(".stack");
     const title = h(".row", h("h2.verdict", doc.kind), badge(doc.meta("layer"), LAYER_TONES[doc.meta("layer")]), h("span.muted", clock(doc.time)));
-    fill(element, h(".stack.padded", title, h(".document-parts", h(".stack", documentBody(doc)), h("section.stack", { "aria-label": "Provenance" }, h("h3", "Derived from"), sources))));
+    const [pictures, xml] = documentBody(doc);
+    const provenance = h("section.stack", { "aria-label": "Provenance" }, h("h3", "Derived from"), sources);
+    fill(element, h(".stack.padded", title, h(".document-parts", h(".stack", pictures, provenance), xml)));
     fill(sources, await get(`/v1/documents/${segment(id)}/provenance`, {}, signal).then((graph) => lineage(graph, open), failure));
   } catch (error) {
     if (!signal.aborted) fill(element, failure(error));

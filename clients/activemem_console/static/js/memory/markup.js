@@ -48,7 +48,7 @@ export function markup(doc) {
 /** A few words that tell a document from others of its kind. */
 export function gist(doc) {
   const named = ["label", "type", "name", "scene", "state", "camera"].map((name) => doc.text(name)).filter(Boolean);
-  return named.slice(0, 3).join(" · ") || doc.content.trim().slice(0, 80) || doc.id;
+  return named.slice(0, 3).join(" · ") || doc.content.trim().slice(0, 80) || (doc.text("width") && `${doc.text("width")} × ${doc.text("height")}`) || doc.id;
 }
 
 export const LAYER_TONES = { pictorial: "warn", feature: "info", episodic: "good", categorical: "violet" };
