@@ -58,7 +58,8 @@ async def watch(memory: Memory, cameras: int, rate_hz: float) -> tuple[list[floa
 
     async def listen() -> None:
         async for event in memory.subscribe("/episode[@type='appeared']", actions=["insert"]):
-            delays.append(time.monotonic() - shown_at[event.document.label])
+            if event.document.label in shown_at:  # a false one has no delay, and shows in the count as missing
+                delays.append(time.monotonic() - shown_at[event.document.label])
 
     listener = asyncio.create_task(listen())
     counts = await asyncio.gather(*(play(f"camera-{n}") for n in range(cameras)))

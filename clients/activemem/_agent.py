@@ -3,7 +3,7 @@
 import asyncio
 import inspect
 import logging
-from collections.abc import Awaitable, Callable, Coroutine, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
@@ -20,14 +20,14 @@ F = TypeVar("F", bound=Callable[..., Awaitable[None]])
 @dataclass(frozen=True)
 class Trigger:
     xpath: str
-    actions: tuple[Action, ...]
+    actions: Sequence[Action]
     latest: bool
     snapshot: bool
     resume: bool
 
 
 def on(
-    xpath: str, *, actions: Iterable[Action] = (), latest: bool = False, snapshot: bool = False, resume: bool = False
+    xpath: str, *, actions: Sequence[Action] = (), latest: bool = False, snapshot: bool = False, resume: bool = False
 ) -> Callable[[F], F]:
     """Call this method with each `Event` whose document matches. By default, that is from the agent's start on.
 
@@ -43,8 +43,7 @@ def on(
     if latest + snapshot + resume > 1:
         raise TypeError("a handler takes one of `latest`, `snapshot` and `resume`")
 
-    chosen = (actions,) if isinstance(actions, str) else tuple(actions)
-    return _marker("trigger", Trigger(xpath, chosen, latest, snapshot, resume))
+    return _marker("trigger", Trigger(xpath, actions, latest, snapshot, resume))
 
 
 def every(interval_s: float) -> Callable[[F], F]:
@@ -54,7 +53,8 @@ def every(interval_s: float) -> Callable[[F], F]:
 
 def _marker(name: str, value: object) -> Callable[[F], F]:
     def mark(method: F) -> F:
-        if not inspect.iscoroutinefunction(method):
+        is_async = inspect.iscoroutinefunction(method)
+        if not is_async:
             raise TypeError(f"a handler is a coroutine: write `async def {method.__name__}`")
         if name in method.__dict__:
             raise TypeError(f"{method.__name__} is marked twice: join the XPaths with `|`, or write two methods")

@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 
 import pytest
 
@@ -26,22 +27,24 @@ def answers(cli):
     return story, [anchor["state"] for anchor in anchors], [x for anchor in anchors for x in anchor["position"]]
 
 
-def on_one_machine(folder):
-    """This also fetches BaseX and the embedding, which the hosts cannot."""
+@contextmanager
+def one_machine(folder):
+    """Its robot has begun, so BaseX and the embedding are fetched, which the hosts cannot do. It waits for its cue."""
     with Server(folder, "--without", ",".join(set(catalogue.names()) - set(AGENTS)), verb="up") as system:
         system.cli("status", "--wait", 300)
-        subprocess.run(ROBOT, env=system.env, stdin=subprocess.DEVNULL, check=True)
-        return answers(lambda *arguments: system.cli(*arguments).stdout)
+        with subprocess.Popen(ROBOT, env=system.env, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as actor:
+            try:
+                assert "acting\n" in actor.stdout
+                yield system, actor
+            finally:
+                actor.kill()
 
 
 @pytest.mark.timeout(800)
 def test_five_hosts_answer_as_one_machine_does(tmp_path):
     if reason := hosts.why_not():
         pytest.skip(reason)
-    story, states, positions = on_one_machine(tmp_path)
-    assert story == {"mug": ["appeared", "moved"], "puzzle": ["appeared", "removed", "returned"]}
-
-    with hosts.Network(tmp_path) as network:
+    with one_machine(tmp_path) as (alone, lone_actor), hosts.Network(tmp_path) as network:
         centre, *others = map(network.host, ["centre", "camera", "vision", "first", "second"])
         camera, vision, first, second = others
         camera.set_clock_ahead(60)
@@ -64,7 +67,7 @@ def test_five_hosts_answer_as_one_machine_does(tmp_path):
         assert anchoring_states() == ["running"]
         second.start("agent", "anchoring")
         while anchoring_states() != ["running", "standby"]:
-            pass
+            time.sleep(1)
         witness = vision.start("watch", "/beat | /episode", "--snapshot", "--json")
         assert json.loads(witness.stdout.readline())["action"] == "synced"
         for host in (centre, *others):
@@ -72,6 +75,7 @@ def test_five_hosts_answer_as_one_machine_does(tmp_path):
 
         def partition():
             vision.lose(100)
+            lone_actor.stdin.close()  # the one machine uses the idle time
             time.sleep(20)  # the length of the fault, not a wait for a result
             vision.lose(5)
 
@@ -89,8 +93,10 @@ def test_five_hosts_answer_as_one_machine_does(tmp_path):
             print(file=actor.stdin, flush=True)
             if fault:
                 fault()
-        assert actor.wait() == 0
+        assert (actor.wait(), lone_actor.wait()) == (0, 0)
 
+        story, states, positions = answers(lambda *arguments: alone.cli(*arguments).stdout)
+        assert story == {"mug": ["appeared", "moved"], "puzzle": ["appeared", "removed", "returned"]}
         spread_story, spread_states, spread_positions = answers(centre.cli)
         assert (spread_story, spread_states) == (story, states)
         assert spread_positions == pytest.approx(positions, abs=0.03)
