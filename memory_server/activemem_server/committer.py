@@ -67,8 +67,8 @@ class _Job(NamedTuple):
 
 
 class Committer:
-    """Jobs run in order on the event loop, where they need no locks, and only the sync runs on a thread: SQLite
-    gives up the GIL at each statement, so a thread that ran them would queue for it each time."""
+    """Jobs run in order on the event loop, where they need no locks, and at most the sync runs on a thread:
+    SQLite gives up the GIL at each statement, so a thread that ran them would queue for it each time."""
 
     def __init__(self, editor: Editor, blobs: BlobStore, publish: Callable[[Group, float], None]) -> None:
         """`publish` gets each group, and the seconds that its commit took, before any of its jobs is answered."""

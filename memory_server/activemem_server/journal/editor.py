@@ -132,7 +132,8 @@ class Editor:
 
     def receipt(self, key: str) -> tuple[int | None, str] | None:
         """The checksum of the request that had this key, unless it has been erased, and its answer."""
-        row = self._run("SELECT checksum, answer FROM receipts WHERE key IN (?, ?)", (key, veiled(key))).fetchone()
+        query = "SELECT checksum, answer FROM receipts WHERE key = ?"  # twice: `IN` would build a table for each write
+        row = self._run(f"{query} UNION ALL {query}", (key, veiled(key))).fetchone()
         return (row[0], row[1]) if row else None
 
     def keep_receipt(self, key: str, checksum: int, answer: str, now: float) -> None:
