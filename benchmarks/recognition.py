@@ -1,6 +1,6 @@
 """Recognition, each figure beside its baseline.
 
-python -m benchmarks.recognition [DATA_DIR] [--naming] [--clutter] [--scaling]
+python -m benchmarks.recognition [DATA_DIR] [--naming] [--clutter] [--scaling]    (--naming by default)
 """
 
 import sys
@@ -162,7 +162,7 @@ def scaling(data):
 
 def main():
     data, parts = data_folder(), (naming, clutter, scaling)
-    for part in [part for part in parts if f"--{part.__name__}" in sys.argv] or parts:
+    for part in [part for part in parts if f"--{part.__name__}" in sys.argv] or [naming]:
         print(f"\n{part.__doc__}")
         part(data)
 
