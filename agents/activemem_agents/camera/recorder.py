@@ -1,5 +1,6 @@
 """Saves captures as a recording."""
 
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Self
@@ -12,7 +13,7 @@ from activemem_agents.camera.capture import Capture
 from activemem_agents.vision.calibration import Calibration, write_calibration
 from activemem_agents.vision.geometry import Array
 from activemem_agents.vision.images import write_image
-from activemem_agents.vision.video import silence_decoders
+from activemem_agents.vision.video import Video, silence_decoders
 from activemem_schemas.errors import ActiveMemError, InputError
 
 _LONGEST_STILL_S = 5.0
@@ -30,7 +31,7 @@ class Recorder:
         self._folder, self._fps = folder, fps
         self._source_size, self._size = size, (size[0] // 2 * 2, size[1] // 2 * 2)  # MPEG-4 has no odd sizes
         self._calibration = calibration and replace(calibration, size=self._size)
-        self._videos: dict[str, cv2.VideoWriter] = {}
+        self._videos: dict[Path, cv2.VideoWriter] = {}
         self._last: Capture | None = None
         self._origin_s = 0.0
         self.frame_count = 0
@@ -67,12 +68,12 @@ class Recorder:
         self.frame_count += 1
 
     def _write_picture(self, name: str, image: Array) -> None:
-        path = self._folder / name
-        if name not in self._videos:
-            codec = cv2.VideoWriter.fourcc(*"mp4v")  # OpenCV's wheels have no H.264 encoder
-            self._videos[name] = cv2.VideoWriter(str(path.absolute()), cv2.CAP_FFMPEG, codec, self._fps, self._size)
-        if not self._videos[name].write(image[: self._size[1], : self._size[0]]):
-            raise ActiveMemError(f"{path} cannot be written: is the disk full, or the folder read-only?")
+        for path in (recording.spare_of(self._folder / name), self._folder / name):
+            if path not in self._videos:
+                codec = cv2.VideoWriter.fourcc(*"mp4v")  # OpenCV's wheels have no H.264 encoder
+                self._videos[path] = cv2.VideoWriter(str(path.absolute()), cv2.CAP_FFMPEG, codec, self._fps, self._size)
+            if not self._videos[path].write(image[: self._size[1], : self._size[0]]):
+                raise ActiveMemError(f"{path} cannot be written: is the disk full, or the folder read-only?")
 
     def _append(self, name: str, line: str) -> None:
         with (self._folder / name).open("a", encoding="utf-8") as file:
@@ -84,3 +85,7 @@ class Recorder:
     def __exit__(self, *_: object) -> None:
         for video in self._videos.values():
             video.release()
+        for path in (self._folder / recording.COLOUR, self._folder / recording.RIGHT):
+            # OpenCV does not report an index that it could not write, as on a full disk.
+            with suppress(InputError), Video(path):
+                recording.spare_of(path).unlink(missing_ok=True)

@@ -18,6 +18,16 @@ _LONGEST_GAP_S = 0.5
 """Poses further apart than this say nothing of the frames between them."""
 
 
+def spare_of(video: Path) -> Path:
+    """The copy that is kept while a video is recorded. An MP4 cannot be read until it is complete, and an AVI can."""
+    return video.with_suffix(".unfinished.avi")
+
+
+def readable(video: Path) -> Path:
+    """The video, or its spare if the recorder was killed."""
+    return spare_of(video) if spare_of(video).exists() else video
+
+
 def _rows(path: Path, most_fields: int = 0) -> Iterator[tuple[str, list[str]]]:
     """Each line's place and fields, without comments, empty lines and a header."""
     try:

@@ -33,10 +33,10 @@ class Source:
         path, address = Path(source), Address.parse(str(source))
         folder = path if not (address and address.is_url) and path.is_dir() else None
         if folder:
-            source, address = folder / recording.COLOUR, None
+            source, address = recording.readable(folder / recording.COLOUR), None
             if not source.exists():
                 raise InputError(f"{folder} is not a recording: it has no {recording.COLOUR}")
-            right = right or (str(own) if (own := folder / recording.RIGHT).exists() else None)
+            right = right or (str(own) if (own := recording.readable(folder / recording.RIGHT)).exists() else None)
             if not calibration and not pictures_only and (folder / recording.CALIBRATION).exists():
                 calibration = folder / recording.CALIBRATION
         self.name = address.name if address else _name_of(Path(source))
@@ -81,7 +81,7 @@ class Source:
             self._depth = recording.DepthImages(folder / recording.DEPTH, duration_s)
         if (folder / recording.TRAJECTORY).exists():
             self._trajectory = recording.Trajectory(folder / recording.TRAJECTORY, duration_s)
-            self.world = self._trajectory.world_name(folder / recording.COLOUR)
+            self.world = self._trajectory.world_name(recording.readable(folder / recording.COLOUR))
             if not self.calibration:
                 _log.warning("%s has poses but no %s, so there will be no positions", folder, recording.CALIBRATION)
 
@@ -114,4 +114,4 @@ def _is_live(feed: Video | LiveFeed) -> bool:
 def _name_of(video: Path) -> str:
     """The file's name, or its folder's where many files are called the same."""
     folder = video.resolve().parent.name
-    return folder if folder and video.stem in ("color", "video", "left") else video.stem
+    return folder if folder and video.stem in ("color", "color.unfinished", "video", "left") else video.stem

@@ -84,6 +84,18 @@ def test_a_recording_keeps_time_when_frames_come_unevenly(tmp_path):
     assert [each.image.mean() for each in play(tmp_path)[1]] == pytest.approx([0, 0, 0, 100, 200], abs=6)
 
 
+def test_a_recording_that_was_never_closed_plays_all_but_its_end(tmp_path):
+    random = np.random.default_rng(0)
+    with Recorder(tmp_path / "take", (320, 240), 12.5) as recorder:
+        for number in range(80):
+            left, right = random.integers(0, 256, (2, 240, 320, 3), np.uint8)
+            recorder.add(Capture(number / 12.5, left, right))
+        source, captures = play(shutil.copytree(tmp_path / "take", tmp_path / "killed"))
+    assert (source.name, source.fps, source.is_pair) == ("killed", 12.5, True)
+    assert len(captures) > 40
+    assert sorted(path.name for path in (tmp_path / "take").iterdir()) == ["color.mp4", "right.mp4"]
+
+
 def test_a_recording_is_never_overwritten(recording):
     with pytest.raises(InputError, match="already there"):
         Recorder(recording, (64, 48), 10)
@@ -97,7 +109,7 @@ def test_a_recording_is_never_overwritten(recording):
         "rtsp://secret:12/secret@127.0.0.1/one",
         "http://127.0.0.1/video?password=a@secret",
         "rtsp://127.0.0.1/user=me&password=secret",
-        "rtsp://me:secret",
+        "rtsp://127.0.0.1:secret",
     ],
 )
 def test_a_streams_name_holds_no_password(url):
