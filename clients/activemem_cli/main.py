@@ -31,6 +31,7 @@ _PANELS = {
         "rename",
         "forget",
     ],
+    "Geometry and tracking": ["marker", "calibrate", "track", "crowd", "stereo", "mosaic", "lightfield", "device"],
     "Documents": ["put", "get", "rm", "find", "query", "watch", "schema", "policy"],
     "Other laptops": ["invite", "join", "clients", "revoke", "env"],
     "Care of data": ["backup", "restore", "export", "import", "check"],
