@@ -33,7 +33,7 @@ class Feeder:
         self.databases = Databases(jvm, self.manifest, settings)
         self.unsaved = False
         self.purged = -1
-        """No file holds text that was erased up to this revision."""
+        """No file holds text that was erased by this erasure, or an earlier one."""
         self._saved_at = time.monotonic()
 
     async def open(self) -> None:
@@ -43,12 +43,12 @@ class Feeder:
 
     async def step(self) -> None:
         """Rebuilds one stale segment, or else applies one batch, if there is either."""
-        manifest = self.manifest
+        manifest, source = self.manifest, self._source
         if stale := [segment for segment in manifest.segments if segment.stale]:
             await self._rebuild(stale[:1])
-        elif self._gate.revision is None or self._source.revision > manifest.revision:
+        elif self._gate.revision is None or source.revision > manifest.revision or source.erased > manifest.erased:
             limits = self._settings
-            batch = await self._source.batch(manifest.revision, limits.batch_documents, limits.batch_bytes)
+            batch = await source.batch(manifest.revision, limits.batch_documents, limits.batch_bytes)
             async with self._gate.writing():
                 await self._apply(batch)
         if self.unsaved and time.monotonic() - self._saved_at > self._settings.busy_checkpoint_s:
@@ -57,7 +57,7 @@ class Feeder:
     async def tidy(self) -> bool:
         """Rebuilds one segment that is tainted or worn, or joins two small ones. False if none needs it."""
         if self._gate.revision is not None and not any(segment.tainted for segment in self.manifest.segments):
-            self.purged = self._gate.revision
+            self.purged = self.manifest.erased
             self._gate.announce()
         if untidy := self._untidy():
             await self._rebuild(untidy)

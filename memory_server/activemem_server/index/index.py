@@ -82,9 +82,9 @@ class Index:
 
     async def purge(self) -> None:
         """Returns when no file of the index holds text that was erased before this call."""
-        revision = self._source.revision
+        erased = self._source.erased
         self._hurry()
-        await self._gate.until(lambda: self._state == "down" or (self._feeder and self._feeder.purged >= revision))
+        await self._gate.until(lambda: self._state == "down" or (self._feeder and self._feeder.purged >= erased))
         if self._state == "down":
             raise self._unavailable()
 

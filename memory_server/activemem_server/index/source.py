@@ -38,6 +38,10 @@ class Source(Protocol):
     def revision(self) -> int:
         """The revision of the last committed change."""
 
+    @property
+    def erased(self) -> int:
+        """The revision at the latest erasure. One that finds only history takes no revision of its own."""
+
     async def batch(self, after: int, limit: int, max_bytes: int) -> Batch:
         """At most `limit` entries, oldest first, ending with the one that passes `max_bytes`."""
 

@@ -22,6 +22,11 @@ class IndexFeed:
     def revision(self) -> int:
         return self._journal.revision
 
+    @property
+    def erased(self) -> int:
+        with self._journal.reading() as database:
+            return meta_number(database, "erased")
+
     async def batch(self, after: int, limit: int, max_bytes: int) -> Batch:
         def read() -> Batch:
             with self._journal.reading() as database:

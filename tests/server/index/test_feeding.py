@@ -69,6 +69,14 @@ async def test_a_restart_rebuilds_only_what_is_damaged_and_erased_text_leaves_th
         journal.erase("k150")
         await index.purge()
         assert not files_with(tmp_path, b"SECRET#1")
+        journal.put("early", content="SECRET#2")
+        await assert_agrees(index, journal)
+        await until(lambda: files_with(tmp_path / "basex/data", b"SECRET#2"))
+        journal.remove("early")
+        await assert_agrees(index, journal)
+        journal.erased = journal.revision  # erasing what has been removed already takes no revision
+        await index.purge()
+        assert not files_with(tmp_path, b"SECRET#2")
         for key in list(journal.live)[:90]:
             journal.remove(key)
         await assert_agrees(index, journal)
