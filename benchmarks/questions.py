@@ -12,7 +12,7 @@ import time
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from activemem import Anchor, Episode, Memory, Plane, Sighting
+from activemem import Anchor, Episode, Memory, Plane, Refused, Sighting
 from activemem_schemas.kinds.anchors import Site
 from activemem_schemas.names import format_time
 from benchmarks.hosted import cpu_s, memory_server
@@ -79,9 +79,15 @@ async def measure(profile, server, documents):
         print(f"{(await memory.status()).documents:,} documents, {OBJECTS} objects")
         print(f"{'ms':38}{'median':>8}{'p95':>8}{'server CPU':>12}")
         for name, ask in questions.items():
-            await timings_ms(ask)  # the JVM compiles as it goes
-            before_s = cpu_s(server)
-            taken = await timings_ms(ask)
+            try:
+                await timings_ms(ask)  # the JVM compiles as it goes
+                before_s = cpu_s(server)
+                taken = await timings_ms(ask)
+            except Refused as refused:
+                if refused.problem.code != "limit":
+                    raise
+                print(f"{name:38}{refused}")
+                continue
             cpu_ms = 1000 * (cpu_s(server) - before_s) / len(taken)
             print(f"{name:38}{statistics.median(taken):8.0f}{sorted(taken)[int(0.95 * len(taken))]:8.0f}{cpu_ms:12.0f}")
 

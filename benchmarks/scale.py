@@ -5,6 +5,7 @@ python -m benchmarks.scale [--sizes 100000,1000000] [--folder DIR]
 
 import argparse
 import asyncio
+import math
 import random
 import statistics
 import tempfile
@@ -12,7 +13,7 @@ import time
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from activemem import Anchor, Episode, Memory, Sighting
+from activemem import Anchor, Episode, Memory, Refused, Sighting
 from activemem_schemas.kinds.anchors import Site
 from activemem_schemas.names import format_time
 from benchmarks.hosted import memory_server
@@ -92,7 +93,13 @@ async def grow(profile, server, first, last):
         }
         figures |= {name: await median_ms(call) for name, call in calls.items()}
         scan = "count($memory/episode[@label = $label])"
-        figures["XQuery over all documents, ms"] = await median_ms(lambda: memory.query(scan, label=label()), 2)
+        try:
+            scan_ms = await median_ms(lambda: memory.query(scan, label=label()), 2)
+        except Refused as refused:
+            if refused.problem.code != "limit":
+                raise
+            scan_ms = math.inf
+        figures["XQuery over all documents, ms"] = scan_ms
         figures["one insert, ms"] = await median_ms(lambda: memory.insert(document(last)), 300)
         family = [server, *server.children(recursive=True)]
         figures["RAM of server and BaseX, MB"] = sum(each.memory_info().rss for each in family) / 1e6
