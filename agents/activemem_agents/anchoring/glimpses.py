@@ -72,6 +72,15 @@ class Look:
         known = middle[middle > 0]
         return known if known.size > middle.size / 4 else None
 
+    def depth_around(self, box: Box) -> float:
+        """The median along a box's rim. For a plane, that is its depth behind the box's centre. Infinite if unknown."""
+        if self.depth is None:
+            return math.inf
+        wider = crop(self.depth, box, 0.1)
+        rim = np.concatenate([wider[:1].ravel(), wider[-1:].ravel(), wider[:, :1].ravel(), wider[:, -1:].ravel()])
+        known = rim[rim > 0]
+        return float(np.median(known)) if known.size > rim.size / 2 else math.inf
+
 
 @dataclass(frozen=True)
 class Detection:
@@ -146,8 +155,9 @@ def _bearing(look: Look, detection: Detection, surfaces: Iterable[Surface]) -> B
     ranged: tuple[float, float] | None
     if (depths := look.depths_in(box)) is not None:
         surface_m = float(np.median(depths)) * stretch
-        # Depth meets the object's surface; its centre lies a little behind.
-        behind_m = surface_m * min(extent_rad) / 4
+        # Depth meets the object's surface. Its centre lies behind that, but before what it rests on: a book is flat.
+        bulk_m = surface_m * min(extent_rad) / 4
+        behind_m = float(np.clip((look.depth_around(box) * stretch - surface_m) / 2, 0, bulk_m))
         ranged = surface_m + behind_m, 0.02 * surface_m + behind_m + float(np.std(depths)) / 2
     else:
         ranged = range_on(surfaces, viewpoint.world, origin, direction, min(extent_rad))

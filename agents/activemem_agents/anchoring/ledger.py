@@ -137,8 +137,8 @@ class Ledger:
                 derived_from=(after.id, empty.id),
             )
         elif change.origin:
-            last = self._keep(change.origin.latest, thing.label, anchor.id, old, batch)
-            origin = site_of(change.origin, self._world)
+            last = self._keep(change.origin.at_rest, thing.label, anchor.id, old, batch)
+            origin = site_of(change.origin, self._world).changed(camera=last.camera, box=last.box)
             if old and origin.seen:
                 origin = origin.changed(seen=max(origin.seen, old.anchor.last_seen))
             episode = episode.changed(origin=origin, before=last.image, derived_from=(last.id, after.id))

@@ -12,11 +12,13 @@ from activemem_agents.anchoring.glimpses import Bearing, Glimpse, Viewpoint
 from activemem_agents.anchoring.locating import Fix, distance_to_fix, distance_to_ray, locate
 from activemem_agents.anchoring.settings import Settings
 from activemem_agents.anchoring.surfaces import Surface, lying_on
-from activemem_agents.vision.geometry import Array, Box, centre, invert, project, transform
+from activemem_agents.vision.geometry import Array, Box, centre, invert, overlap, project, transform
 
 _STANDPOINT_M, _STANDPOINTS, _BEARINGS_EACH = 0.08, 24, 3
 _SOME_TURN_RAD = 0.2
 """Assumed between two frames that still match by their features."""
+_UNMOVED = 0.8
+"""The overlap of two boxes that differ only by the recogniser's jitter."""
 _WIDEST_TANGENT = 1.5
 """Farther off the axis, a lens's distortion polynomial can fold a point back into the image."""
 
@@ -51,6 +53,8 @@ class Spot:
         self._box = glimpse.detection.box
         self.first_s = glimpse.time_s
         self.latest = glimpse
+        self.at_rest = glimpse
+        """The latest in which the object had not begun to slide away, as far as a camera that stands can tell."""
         self.world: str | None = None
         self.fix: Fix | None = None
         self.hits = 0
@@ -63,6 +67,8 @@ class Spot:
             if self.latest.cut_off or not stood:
                 self._box = glimpse.detection.box
             self.latest = glimpse
+            if overlap(self._box, glimpse.detection.box) >= _UNMOVED or self.at_rest.viewpoint.picture is None:
+                self.at_rest = glimpse
         if glimpse.bearing:
             self._add_bearing(glimpse.bearing, glimpse.appearance)
 

@@ -122,6 +122,14 @@ async def test_a_long_carry_leaves_one_episode_and_no_stray_pictures(memory, age
     assert len(await memory.find(Sighting)) == 3
 
 
+async def test_the_picture_before_a_slow_slide_shows_the_object_where_it_lay(memory, agent, show):
+    await show(3, CUP, posed=False)
+    for step in (1, 2, 3, 4, 5, 6, 6, 6):
+        await show(1, replace(CUP, x=CUP.x + 0.02 * step), posed=False)
+    appeared, moved = await memory.episodes()
+    assert (moved.before.sha256, moved.before.box) == (appeared.after.sha256, appeared.after.box)
+
+
 async def test_where_follows_an_object_before_its_old_place_is_seen_empty(memory, agent, show):
     await show(3, CUP)
     await show(5, replace(CUP, x=2), camera_x=2)

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from activemem import Placement
-from activemem_agents.anchoring.glimpses import Detection, Look, Viewpoint
+from activemem_agents.anchoring.glimpses import Detection, Look, Viewpoint, measure
 from activemem_agents.anchoring.ledger import Ledger
 from activemem_agents.anchoring.surfaces import Surface
 from activemem_agents.vision.geometry import rigid
@@ -186,6 +186,15 @@ def test_without_depth_an_object_rests_on_the_nearest_plane_that_reaches_it():
     found = {thing.spot.surface(stage.world.surfaces): thing.spot.fix.position for thing in stage.world.anchors}
     assert found["shelf"] == pytest.approx((-0.3, 0, 1), abs=0.03)
     assert found["wall"] == pytest.approx((0.3, 0, 1.36), abs=0.03)
+
+
+@pytest.mark.parametrize(("ground_m", "centre_m"), [(1.0, 1.0), (1.04, 1.02), (3.0, 1.05)])
+def test_an_objects_centre_lies_behind_its_surface_but_never_under_what_it_rests_on(ground_m, centre_m):
+    depth = np.full((240, 320), ground_m, np.float32)
+    depth[92:148, 132:188] = 1
+    viewpoint = Viewpoint("a", 0, 320, 240, LENS, Placement(world="room", world_from_camera=np.eye(4)))
+    glimpse = measure(Look(viewpoint, None, depth), Detection("book", (132, 92, 56, 56), 1))
+    assert glimpse.bearing.range_m == pytest.approx(centre_m, abs=0.002)
 
 
 def test_a_nudged_webcam_moves_nothing_and_still_notices_a_removal():
