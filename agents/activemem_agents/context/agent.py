@@ -42,8 +42,7 @@ class Context(Agent):
                 self._lookout.drop_label(label)
             self._lookout.drop_plane(event.id)
             self._labels.pop(event.id, None)
-            if event.id in {model.id for model in self._models.values()}:
-                self._models = {name: model for name, model in self._models.items() if model.id != event.id}
+            if self._models.pop(event.id, None):
                 self._must_relearn = True
         elif isinstance(document := event.document, Anchor):
             self._lookout.anchors[event.id] = document
@@ -55,7 +54,7 @@ class Context(Agent):
         elif isinstance(document, SceneLabel):
             self._labels[event.id] = document
         else:
-            self._models[document.name] = document
+            self._models[event.id] = document
         self._review_soon()
 
     @on("/scene-example | /scene-finding")
@@ -97,10 +96,9 @@ class Context(Agent):
                 await self._record(place, label)
             if self._must_relearn:
                 self._must_relearn = False
-                if model := await lessons.relearn(self.memory, self._models.get("taught"), self._settings):
-                    self._models["taught"] = model
-                else:
-                    self._models.pop("taught", None)
+                learned = await lessons.relearn(self.memory, self._settings)
+                imported = [model for model in self._models.values() if model.name == "imported"]
+                self._models = {model.id: model for model in (*imported, *learned)}
             for place in sorted({*self._lookout.occupied(), *self._judged}, key=str):
                 await self._judge(place, labels[place].scene if place in labels else None)
 
@@ -129,7 +127,8 @@ class Context(Agent):
                 self._must_relearn = True
 
     async def _judge(self, place: Place, labelled: str | None) -> None:
-        id, model = stable_id(Scene.KIND, place.plane or "", place.camera or ""), verdicts.preferred(self._models)
+        id = stable_id(Scene.KIND, place.plane or "", place.camera or "")
+        model = verdicts.preferred(self._models.values(), place.plane, place.camera)
         evidence = self._lookout.evidence(place)
         if model is None or not any(evidence.values()):
             if place in self._judged:
@@ -139,11 +138,14 @@ class Context(Agent):
             return
         labels = {anchor.label for anchor in self._lookout.anchors.values()}.union(*self._lookout.searched.values())
         sources = sorted(a.id for a in self._lookout.anchors_in(place) if self._lookout.is_reliable(a))
-        if self._judged.get(place) == (basis := (model.BIF, evidence, labels, labelled, sources)):
+        overall = verdicts.preferred(self._models.values()) or model
+        if self._judged.get(place) == (basis := (model.BIF, overall.BIF, evidence, labels, labelled, sources)):
             return
-        network = Network.from_bif(model.BIF)
-        asked = {*labels, *network.labels} if model.name == "taught" else labels
-        scene = await asyncio.to_thread(verdicts.judge, network, evidence, asked, labelled, self._settings)
+        network, general = Network.from_bif(model.BIF), Network.from_bif(overall.BIF)
+        if (general.labels, general.scenes) != (network.labels, network.scenes):
+            return  # one of the two has yet to arrive
+        asked = labels if model.name == "imported" else {*labels, *network.labels}
+        scene = await asyncio.to_thread(verdicts.judge, network, evidence, asked, labelled, self._settings, general)
         await self.memory.put(
             scene.changed(id=id, plane=place.plane, camera=place.camera, derived_from=[model.id, *sources])
         )

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -29,10 +29,12 @@ class Learned:
     examples: int
     held_out_accuracy: float | None
 
-    def document(self, name: ModelName) -> ContextModel:
+    def document(self, name: ModelName, plane: str | None = None, camera: str | None = None) -> ContextModel:
         return ContextModel(
-            id=stable_id(ContextModel.KIND, name),
+            id=stable_id(ContextModel.KIND, name, plane or "", camera or ""),
             name=name,
+            plane=plane,
+            camera=camera,
             examples=self.examples,
             links=int((self.network.parents != NO_PARENT).sum()),
             held_out_accuracy=self.held_out_accuracy,
@@ -74,6 +76,19 @@ def learn(examples: Sequence[Example], settings: ContextSettings | None = None) 
     return Learned(fitted(everything, smoothing, links), len(examples), round(float(right.mean()), 3))
 
 
+def localize(network: Network, examples: Sequence[Example], settings: ContextSettings) -> Learned:
+    """The network of all sub-scenes, with its tables moved toward the examples of one."""
+    truth = np.array([network.scenes.index(example.scene) for example in examples])
+    seen, imagined = _rows(examples, network.labels), settings.local_smoothing
+    member = truth == np.arange(len(network.scenes))[:, None]
+    present = np.empty_like(network.present)
+    for state in (0, 1):
+        among = (network.parents == NO_PARENT) | (seen[:, network.parents] == state)
+        present[..., state] = _rates(seen, member, among, network.present[..., state].T, imagined).T
+    prior = (member.sum(axis=1) + imagined * network.prior) / (len(examples) + imagined)
+    return Learned(replace(network, prior=prior, present=present), len(examples), None)
+
+
 def _folds(truth: Array, count: int) -> list[Array]:
     """Neighbouring examples often show the same room, so each scene's are held out in runs, not at random."""
     fold = np.zeros(len(truth), int)
@@ -104,28 +119,34 @@ def _tabulate(examples: Sequence[Example], truth: Array, most: int) -> tuple[lis
         return sum((n - 0.75) * np.log(n / total / shares[scene]) for scene, n in counts[label].items()) + total * 1e-3
 
     labels = sorted(counts, key=lambda label: (-evidence_nats(label), label))[:most]
+    return labels, _rows(examples, labels)
+
+
+def _rows(examples: Sequence[Example], labels: Sequence[str]) -> Array:
     columns = {label: number for number, label in enumerate(labels)}
     seen = np.zeros((len(examples), len(labels)), np.float32)
     for row, example in zip(seen, examples, strict=True):
         row[:] = 0 if example.complete else np.nan
         for label in example.evidence.keys() & columns.keys():
             row[columns[label]] = example.evidence[label]
-    return labels, seen
+    return seen
+
+
+def _rates(seen: Array, member: Array, among: Array | bool, expected: Array, imagined: float) -> Array:
+    """P(present), by scene and object, from the observations `among`, and `imagined` more that go as `expected`."""
+    counted = (seen == 1) & among, ~np.isnan(seen) & among
+    hits, trials = ((member.astype(np.float32) @ each.astype(np.float32)).astype(float) for each in counted)
+    return np.asarray((hits + imagined * expected) / (trials + imagined))
 
 
 def _tables(
     seen: Array, truth: Array, scenes: int, parents: Array, smoothing: float, link_smoothing: float
 ) -> tuple[Array, Array]:
     """Each table counts the examples in which its variables were observed, and is drawn toward the next simpler."""
-    member = (truth == np.arange(scenes)[:, None]).astype(np.float32)
-    there, observed = seen == 1, ~np.isnan(seen)
-
-    def rate(among: Array | bool, expected: Array, imagined: float) -> Array:
-        hits, trials = ((member @ (each & among).astype(np.float32)).astype(float) for each in (there, observed))
-        return np.asarray((hits + imagined * expected) / (trials + imagined))
-
-    in_scene = rate(True, (there.sum(axis=0) + 1) / (observed.sum(axis=0) + 2), smoothing)
-    linked = [rate(seen[:, parents] == state, in_scene, link_smoothing) for state in (0, 1)]
+    member = truth == np.arange(scenes)[:, None]
+    overall = ((seen == 1).sum(axis=0) + 1) / ((~np.isnan(seen)).sum(axis=0) + 2)
+    in_scene = _rates(seen, member, True, overall, smoothing)
+    linked = [_rates(seen, member, seen[:, parents] == state, in_scene, link_smoothing) for state in (0, 1)]
     present = np.stack([np.where(parents == NO_PARENT, in_scene, each).T for each in linked], axis=2)
     return (np.bincount(truth, minlength=scenes) + 1) / (len(truth) + scenes), present
 

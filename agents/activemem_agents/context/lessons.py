@@ -1,11 +1,12 @@
-"""The stored examples, and the `taught` network that is learned from them."""
+"""The stored examples, and the networks that are learned from them."""
 
 import asyncio
 from collections import defaultdict
 from contextlib import suppress
 
 from activemem import Memory, NotFound, literal
-from activemem_agents.context.learning import Example, learn
+from activemem_agents.context.evidence import Place
+from activemem_agents.context.learning import Example, learn, localize
 from activemem_agents.context.network import Evidence
 from activemem_agents.context.settings import ContextSettings
 from activemem_schemas.kinds.scenes import ContextModel, SceneExample, SceneFinding, SceneLabel
@@ -51,22 +52,33 @@ async def drop(memory: Memory, scene: str) -> int:
     return len(labels)
 
 
-async def relearn(memory: Memory, stored: ContextModel | None, settings: ContextSettings) -> ContextModel | None:
-    """Bring the taught network up to date with the examples, and return it."""
+async def relearn(memory: Memory, settings: ContextSettings) -> list[ContextModel]:
+    """Bring the taught network, and each sub-scene's own, up to date with the examples, and return them."""
     examples, evidence = await memory.find(SceneExample), defaultdict[str, dict[str, bool]](dict)
     witnesses: dict[str, str] = {}
     for finding in await memory.find(SceneFinding):
         evidence[finding.example][finding.label] = finding.present
         witnesses[finding.label] = finding.id
-    if not examples:
-        if stored:
-            with suppress(NotFound):
-                await memory.remove(stored.id)
-        return None
-    learned = await asyncio.to_thread(learn, [Example(each.scene, evidence[each.id]) for each in examples], settings)
-    # Through one finding for each object, forgetting an object erases the network that names it.
-    model = learned.document("taught").changed(derived_from=[witnesses[label] for label in learned.network.labels])
-    if stored and (stored.BIF, stored.examples) == (model.BIF, model.examples):
-        return stored
-    await memory.put(model)
-    return model
+    placed = [(Place.of(each.plane, each.camera), Example(each.scene, evidence[each.id])) for each in examples]
+    models = await asyncio.to_thread(_learn_all, placed, witnesses, settings) if placed else []
+    stored = {model.id: model for model in await memory.find(ContextModel, "@name!='imported'")}
+    for model in models:
+        old = stored.pop(model.id, None)
+        if old is None or (old.BIF, old.examples) != (model.BIF, model.examples):
+            await memory.put(model)
+    for id in stored:
+        with suppress(NotFound):
+            await memory.remove(id)
+    return models
+
+
+def _learn_all(
+    placed: list[tuple[Place, Example]], witnesses: dict[str, str], settings: ContextSettings
+) -> list[ContextModel]:
+    learned = learn([example for _, example in placed], settings)
+    models = [learned.document("taught")]
+    for place in dict.fromkeys(place for place, _ in placed):
+        its_own = [example for where, example in placed if where == place]
+        models.append(localize(learned.network, its_own, settings).document("local", place.plane, place.camera))
+    # Through one finding for each object, forgetting an object erases the networks that name it.
+    return [model.changed(derived_from=[witnesses[label] for label in learned.network.labels]) for model in models]

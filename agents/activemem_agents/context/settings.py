@@ -21,6 +21,8 @@ class ContextSettings:
     """Imagined examples in each scene that follow an object's overall rate. Held-out ones choose; few get the first."""
     link_smoothing: float = 8.0
     """The same for a linked object, toward its rate in the scene. More weakens links from few examples."""
+    local_smoothing: float = 2.0
+    """The same for one sub-scene, toward the network of all. More takes longer to learn its own habits."""
     most_objects: int = 500
     """The most informative are kept. More reaches rare names, and costs time by its square."""
     folds: int = 5

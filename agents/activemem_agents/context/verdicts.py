@@ -1,6 +1,6 @@
 """What a network makes of one sub-scene."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable
 
 import numpy as np
 
@@ -11,9 +11,14 @@ from activemem_schemas.kinds.scenes import ContextModel, Expectation, Scene, Sce
 _MOST_CHANCES = 5
 
 
-def preferred(models: Mapping[str, ContextModel]) -> ContextModel | None:
-    """For live scenes, the user's own labels win as soon as there are two scenes to tell apart."""
-    taught = models.get("taught")
+def preferred(
+    stored: Iterable[ContextModel], plane: str | None = None, camera: str | None = None
+) -> ContextModel | None:
+    """The user's own labels win as soon as there are two scenes to tell apart, and a sub-scene's own most of all."""
+    models = {
+        each.name: each for each in stored if each.name != "local" or (each.plane, each.camera) == (plane, camera)
+    }
+    taught = models.get("local") or models.get("taught")
     if taught and any(len(each.OUTCOME) > 1 for each in taught.BIF.NETWORK.VARIABLE[:1]):
         return taught
     return models.get("imported") or taught
@@ -26,11 +31,20 @@ def rates(inference: Inference, label: str) -> Array:
 
 
 def judge(
-    network: Network, evidence: Evidence, labels: Collection[str], labelled: str | None, settings: ContextSettings
+    network: Network,
+    evidence: Evidence,
+    labels: Collection[str],
+    labelled: str | None,
+    settings: ContextSettings,
+    general: Network | None = None,
 ) -> Scene:
-    """The scene that the evidence suggests, and what to expect of `labels`, each apart from its own evidence."""
+    """The scene that the evidence suggests, and what to expect of `labels`, each apart from its own evidence.
+
+    If `network` is one sub-scene's, `general` is that of all, which says what is usual elsewhere.
+    """
     known = sorted(label for label in {*labels, *evidence} if label in network.index)
     inference = Inference(network, known)
+    elsewhere = Inference(general, known) if general else inference
     posterior = inference.scenes(evidence)
     chances = [
         SceneChance(scene=network.scenes[scene], probability=round(float(posterior[scene]), 3))
@@ -38,9 +52,9 @@ def judge(
     ]
     expected = []
     for label in known:
-        joint, by_scene = inference.joint(label, evidence), rates(inference, label)
+        joint, by_scene = inference.joint(label, evidence), rates(elsewhere, label)
         here = joint[network.scenes.index(labelled)] if labelled in network.scenes else joint.sum(axis=0)
-        anywhere = float(by_scene @ network.prior)
+        anywhere = float(by_scene @ (general or network).prior)
         factor = (here[1] / here[0]) / (anywhere / (1 - anywhere))
         limit = settings.largest_odds_factor
         expected.append(

@@ -30,7 +30,8 @@ async def _model(memory: Memory, asked: Source | None, *, for_tables: bool = Fal
     from activemem_agents.context.verdicts import preferred
 
     models: dict[str, ContextModel] = {model.name: model for model in await memory.find(ContextModel)}
-    model = models.get(asked) if asked else (models.get("imported") if for_tables else None) or preferred(models)
+    for_default = models.get("imported") if for_tables else None
+    model = models.get(asked) if asked else for_default or preferred(models.values())
     if model is None:
         raise InputError(
             f"there is no {asked or 'context'} network yet: label scenes with `activemem context label`, "
@@ -140,6 +141,8 @@ def show(json: JsonOption = False) -> None:
     elif scenes:
         rows = [(place, s.scene, f"{s.probability:.0%}", s.labelled or "") for place, s in scenes]
         print_table(("place", "looks like", "probability", "labelled"), rows)
+        if all(len(scene.chances) < 2 for _, scene in scenes):
+            note("Only one kind of scene is known, so every place looks like it: label another.")
     else:
         say("No scene is classified yet. That takes objects in view, and `activemem context label` or `learn`.")
 
@@ -195,8 +198,22 @@ def misplaced(json: JsonOption = False) -> None:
 
 
 @app.command()
-def export(out: Annotated[Path, typer.Option(help="An .xml file.")], model: ModelOption = None) -> None:
+def export(
+    out: Annotated[Path, typer.Option(help="An .xml file.")],
+    model: ModelOption = None,
+    place: Annotated[str | None, typer.Option(help=f"{PLACE_HELP} Saves its own network.")] = None,
+) -> None:
     """Save a network as XMLBIF, for pgmpy, Weka and others."""
-    stored = with_memory(lambda memory: _model(memory, model))
+
+    async def choose(memory: Memory) -> ContextModel:
+        if place is None:
+            return await _model(memory, model)
+        if model:
+            raise InputError("give --model or --place, not both")
+        if not (found := await memory.find(ContextModel, f"@plane={literal((await find_place(memory, place)).id)}")):
+            raise InputError(f"{place!r} has no network of its own yet: label it with `activemem context label`")
+        return found[0]
+
+    stored = with_memory(choose)
     out.write_bytes(stored.BIF.to_file())
     say(f"{out}: the {stored.name} network")

@@ -18,7 +18,7 @@ SCENE_VARIABLE = "Scene"
 DOUBTFUL_SCORES = (0.2, 0.8)
 """Context re-rates only scores between these: it can neither conjure an object up nor deny a plain sight of one."""
 
-ModelName = Literal["taught", "imported"]
+ModelName = Literal["taught", "imported", "local"]
 
 
 class SceneLabel(Document, layer="episodic"):
@@ -82,9 +82,14 @@ class Bif(Element):
 
 
 class ContextModel(Document, layer="categorical"):
-    """A Bayesian network of a scene and its objects: `taught` by labels, or `imported` from a table of examples."""
+    """A Bayesian network of a scene and its objects: `taught` by labels, or `imported` from a table of examples.
+
+    Each labelled sub-scene also has a `local` one: the taught network, fitted to that sub-scene's own examples.
+    """
 
     name: ModelName
+    plane: str | None = None
+    camera: str | None = None
     examples: int
     links: int
     """Edges between objects, which held-out examples favoured. With none, this is the paper's naive Bayes."""
@@ -117,7 +122,7 @@ class Scene(Document, layer="categorical"):
     scene: Label
     probability: Probability
     labelled: Label | None = None
-    """What the user last called it. The expectations rest on that if it is given; `scene` never does."""
+    """What the user last called it. The expectations rest on that if it is given; `scene` is inferred."""
     chances: list[SceneChance] = []
     expected: list[Expectation] = []
 

@@ -80,6 +80,19 @@ async def test_a_new_place_is_classified_and_only_searching_it_proves_absence(ro
     assert glimpsed.rerate("tea pot", 0.5) > 0.5 > glimpsed.rerate("pen", 0.5)
 
 
+async def test_each_labelled_place_has_a_network_with_its_own_habits(room, memory, cli, tmp_path):
+    await room.put("ruler", "new")
+    await room.search("new")
+    await memory.insert(SceneLabel(scene="office", plane="new", duration_s=3600))
+    await memory.settled()
+    assert {model.plane for model in await memory.find(ContextModel, "@name='local'")} == set(PLACES)
+    on_the_desk, on_the_other = [await room.scene(plane) for plane in ("desk", "new")]
+    assert on_the_desk.scene == on_the_other.scene == "office"
+    assert on_the_desk.rerate("pen", 0.5) > on_the_other.rerate("pen", 0.5)
+    await asyncio.to_thread(cli, "context", "export", "--place", "desk", "--out", tmp_path / "desk.xml")
+    assert "<NAME>local</NAME>" in (tmp_path / "desk.xml").read_text()
+
+
 async def test_doubtful_anchors_and_those_that_context_made_teach_nothing(room, memory):
     before = await memory.find(ContextModel), await memory.find(SceneFinding)
     await room.put("ruler", "desk", assisted=True)
@@ -114,7 +127,7 @@ async def test_forgetting_an_object_keeps_the_examples_and_unlabelling_drops_the
     await memory.request("DELETE", "/v1/objects/stapler")
     await memory.settled()
     assert not [each async for each in memory.find_xml(fleeting=False) if "stapler" in each.xml]
-    (model,) = await memory.find(ContextModel)
+    (model,) = await memory.find(ContextModel, "@name='taught'")
     assert model.examples == 2 and (await room.scene("desk")).scene == "office"
     for scene in ("office", "kitchen"):
         await lessons.drop(memory, scene)

@@ -85,7 +85,7 @@ export function networkTab(_, signal) {
   const element = h(".stack");
   const advice = "Label the scene while you work, and the memory learns which objects belong in it.";
   const none = () => h(".card", empty("graph", "No context network yet", advice, linkButton("Label the scene", href("live"), { symbol: "tag", look: "primary" })));
-  mirror("/context-model", signal).watch((models) => {
+  mirror("/context-model[@name!='local']", signal).watch((models) => {
     show(element, models?.map((model) => model.meta("revision")) ?? null, () => (!models ? waiting() : models.length ? models.map(network) : none()));
   }, signal);
   return element;
