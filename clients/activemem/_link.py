@@ -128,6 +128,8 @@ class Link:
                 close_timeout=1,
             )
         except InvalidStatus as error:
+            if error.response.status_code >= 500:  # what a stopping server says in the middle of a handshake
+                raise
             raise _refusal_in(bytes(error.response.body), error.response.status_code, self.url) from None
 
     async def persist(self, attempt: Callable[[], Awaitable[T]], patience_s: float | None = None) -> T:

@@ -21,13 +21,12 @@ log = logging.getLogger(__name__)
 
 async def erase(services: Services, label: str) -> Erased:
     """Doing it again is harmless, and finishes whatever was left undone."""
-    known = veiled(label) in services.writer.erased_labels
     fleeting = any(held.version.label == label for held in services.fleeting.documents())
 
     def in_journal(group: Group) -> list[erasure.Removal]:
         found = traces.find(group.editor, label)
         if not (found.versions or fleeting):
-            if known:
+            if veiled(label) in services.writer.erased_labels:  # perhaps by an attempt just ahead in the queue
                 return []
             raise Refusal("not-found", f"the memory holds nothing with the label {label!r}")
         removals = erasure.erase(group.editor, label, found, group.now, lambda xml: blobs_in(parse_stored(xml)))
