@@ -19,6 +19,7 @@ _OUT_OF_SIGHT_S = 15.0
 _LONGEST_S = 300.0
 _KEPT_S = 3600.0
 """For proposals that nobody decides on, and for lessons that are over."""
+_CATCH_UP_FRAMES = 12
 _STALE_S = 5.0
 """A camera's last frame is not what the user is pointing at if it came this long before the lesson."""
 
@@ -88,10 +89,15 @@ class Teaching(Agent):
         except InputError as error:
             await self._finish(lesson, f"{str(error).capitalize()}.")
             return True
-        running.finder = await asyncio.to_thread(ViewFinder, image, box, frame.time_s)
+        running.finder = finder = await asyncio.to_thread(ViewFinder, image, box, frame.time_s)
         running.started_s = frame.time_s
         await self._propose(running, frame, box)
-        await self._report(running, running.finder, frame)
+        # The object has moved on while the user drew its box.
+        for later in self._reels[frame.camera].after(frame, _CATCH_UP_FRAMES):
+            if (image := await self._image(later)) is not None:
+                frame = later
+                await asyncio.to_thread(finder.update, image, frame.time_s, wanted=False)
+        await self._report(running, finder, frame)
         return True
 
     async def _advance(self, frame: Frame) -> None:

@@ -1,5 +1,6 @@
 """Follows the object of a lesson, and picks out the frames that show it in a new way."""
 
+from collections import deque
 from dataclasses import dataclass
 
 import cv2
@@ -11,7 +12,7 @@ from activemem_agents.vision.tracker import CornerFlow, Estimate, Picture, Track
 from activemem_agents.vision.tracker.features import describe
 from activemem_agents.vision.tracker.picture import Region
 
-_FEWEST = 4
+FEWEST_VIEWS = 4
 _SIDE_PX = 48
 _SLIPS = [(across, down) for across in (-0.06, 0, 0.06) for down in (-0.06, 0, 0.06)]
 _MIDDLE = np.outer(np.hanning(14)[1:-1], np.hanning(14)[1:-1]).astype(np.float32) ** 0.5
@@ -27,7 +28,9 @@ class ViewSettings:
     least_confidence: float = 0.6
     """The tracker's. Less lets in views of the hand that covers the object."""
     least_sharpness: float = 0.7
-    """As a share of the first view's. Less lets in motion blur."""
+    """As a share of the first view's, or of the sharpest recent frame's if that is less. Less lets in motion blur."""
+    recent_s: float = 2.0
+    """More waits longer before it allows for a plain side or another light. Less lets in a long blur."""
     fastest: float = 2.0
     """In object sizes a second. More lets in blur and ill-fitting boxes."""
     pause_s: float = 0.5
@@ -55,7 +58,8 @@ class ViewFinder:
         self._flow, self._tracker = CornerFlow(), Tracker(picture, box)
         self._flow.update(picture)
         self._looks = [_look(picture, self._tracker.region)]
-        self._sharpness = _sharpness(picture, self._tracker.region)
+        self._first_sharpness = _sharpness(picture, self._tracker.region)
+        self._recent = deque([(time_s, self._first_sharpness)])
         self._views = 1
         self._time_s = self._view_s = self.seen_s = time_s
 
@@ -70,20 +74,21 @@ class ViewFinder:
         self._time_s, region, settings = time_s, self._tracker.region, self._settings
         if now.state == "visible":
             self.seen_s = time_s
+        sharp = now.state == "visible" and self._is_sharp(picture, time_s)
         clear = (
             wanted
-            and now.state == before.state == "visible"
+            and sharp
+            and before.state == "visible"
             and now.confidence >= settings.least_confidence
             and time_s - self._view_s >= settings.pause_s
             and shared_area(now.box, (0, 0, picture.width, picture.height)) > 0.95 * now.box[2] * now.box[3]
             and np.linalg.norm(np.subtract(centre(now.box), centre(before.box)))
             <= settings.fastest * region.size * elapsed_s
-            and _sharpness(picture, region) >= settings.least_sharpness * self._sharpness
         )
         if not clear:
             return None
         known = np.array(self._looks)
-        waited = min((time_s - self._view_s) / settings.relax_s, 1.0) if self._views < _FEWEST else 0.0
+        waited = min((time_s - self._view_s) / settings.relax_s, 1.0) if self._views < FEWEST_VIEWS else 0.0
         limit = settings.same_above + waited * (settings.same_at_last - settings.same_above)
         if any((known @ _look(picture, region.shifted(*slip))).max() > limit for slip in sorted(_SLIPS, key=any)):
             return None
@@ -93,3 +98,11 @@ class ViewFinder:
         self._looks += [_look(picture, region), _look(picture, self._tracker.region)]
         self._views += 1
         return box
+
+    def _is_sharp(self, picture: Picture, time_s: float) -> bool:
+        sharpness = _sharpness(picture, self._tracker.region)
+        while len(self._recent) > 1 and time_s - self._recent[0][0] > self._settings.recent_s:
+            self._recent.popleft()
+        self._recent.append((time_s, sharpness))
+        standard = min(self._first_sharpness, max(value for _, value in self._recent))
+        return sharpness >= self._settings.least_sharpness * standard

@@ -113,7 +113,8 @@ class Tracking(Agent):
         track, holds = tracks.confirm(found.label, found.box, found.time_s)
         if frame and not holds and (track or not tracks.full):
             id, requested = (track.id, track.requested) if track else (new_id(), False)
-            await self._begin(id, found.label, frame, found.box, requested=requested)
+            with suppress(InputError):  # too small to follow
+                await self._begin(id, found.label, frame, found.box, requested=requested)
 
     async def _take_up(self, request: TrackRequest) -> None:
         """A request for the newest frame waits until the camera has sent one."""

@@ -1,5 +1,6 @@
 """One camera's tracks: when one starts, when a detection belongs to one, and when one ends."""
 
+import itertools
 from collections import deque
 from collections.abc import Collection
 from dataclasses import dataclass, field
@@ -17,6 +18,8 @@ class TrackingSettings:
     """The overlap from which a detection belongs to a track. More splits tracks; less joins neighbours."""
     restart_below: float = 0.45
     """The overlap under which a track starts afresh from its detection. More follows the detector's jitter."""
+    merge_above: float = 0.6
+    """The overlap from which two tracks of one label follow one object. Less ends one of two that pass each other."""
     misses: int = 4
     """Searches in a row that fail to find a visible track's object, which end it. Fewer drop a thing in the hand."""
     patience_s: float = 3.0
@@ -98,5 +101,18 @@ class Tracks:
             track
             for track in self.by_id.values()
             if track.misses >= settings.misses
+            or self._is_double(track)
             or time_s - track.seen_s > (settings.user_patience_s if track.requested else settings.patience_s)
         ]
+
+    def _is_double(self, track: Track) -> bool:
+        """An older track has found its object again, after recognition had started this one for it."""
+        now = track.tracker.estimate
+        older = itertools.takewhile(lambda other: other is not track, self.by_id.values())
+        return not track.requested and any(
+            other.label == track.label
+            and other.misses < self.settings.misses
+            and other.tracker.estimate.state == now.state == "visible"
+            and overlap(other.tracker.estimate.box, now.box) > self.settings.merge_above
+            for other in older
+        )

@@ -1,12 +1,14 @@
+import cv2
 import numpy as np
 import pytest
 
 from activemem import InputError
 from activemem_agents.teaching.from_video import views_in_video
 from activemem_agents.teaching.segmentation import entropy, propose_box
+from activemem_agents.teaching.views import ViewFinder
 from activemem_agents.vision.desk import Desk, Item, looking_at
 from activemem_agents.vision.geometry import centre, overlap
-from tests.agents.tracking.stage import THING, write_video
+from tests.agents.tracking.stage import OTHER, THING, scene, write_video
 
 
 def test_entropy_is_low_on_a_shaded_table_and_high_on_a_thing():
@@ -27,6 +29,17 @@ def test_proposes_the_box_of_the_object_that_is_pointed_at():
 def test_a_noisy_empty_table_is_not_an_object():
     with pytest.raises(InputError, match="no object stands out"):
         propose_box(np.random.default_rng(0).normal(130, 3, (240, 320, 3)).astype(np.uint8))
+
+
+def test_a_side_with_less_detail_than_the_first_is_not_taken_for_blur():
+    box, plain = (100, 90, 64, 64), cv2.GaussianBlur(THING, (0, 0), 3)
+    finder, turned = (
+        ViewFinder(scene((THING, box)), box, 0),
+        cv2.addWeighted(plain, 0.4, cv2.GaussianBlur(OTHER, (0, 0), 3), 0.6, 0),
+    )
+    sides = [cv2.addWeighted(THING, 1 - share, turned, share, 0) for share in np.linspace(0, 1, 12)] + [turned] * 12
+    found = [finder.update(scene((side, box)), (n + 1) / 4, wanted=n > 11) for n, side in enumerate(sides)]
+    assert any(found)
 
 
 def test_a_turning_object_gives_several_views(tmp_path):

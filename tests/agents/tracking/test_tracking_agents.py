@@ -51,7 +51,8 @@ class Camera:
 
 @pytest.fixture
 async def camera(memory):
-    async with memory.subscribe("/hypothesis[@track] | /observation[sought/@label='end of frame']") as events:
+    xpath = "/hypothesis[@track] | /observation[sought/@label='end of frame']"
+    async with memory.subscribe(xpath, actions=["insert"]) as events:
         yield Camera(memory, events)
 
 
@@ -81,6 +82,21 @@ async def test_ends_only_tracks_that_searches_do_not_confirm(camera, run_agent):
         frame = await camera.show(STILL)
         await camera.write(detection(frame), Observation.of(frame, ["cup", "mistake"]))
     assert set(await camera.tracked(STILL)) == {"cup", "not sought"}
+
+
+async def test_an_object_that_is_found_twice_keeps_only_its_older_track(camera, run_agent):
+    await run_agent(Tracking)
+    await camera.write(detection(await camera.show(STILL)))
+    older = (await camera.tracked(STILL))["cup"].track
+    elsewhere = (250, 170, 48, 48)
+    moved = scene((THING, elsewhere))
+    # The tracker searches in every fourth frame, so the detection comes first.
+    await camera.show(scene())
+    await camera.write(detection(await camera.show(moved), box=elsewhere))
+    for _ in range(16):
+        await camera.show(moved)
+    found = (await camera.tracked(moved))["cup"]
+    assert found.track == older and overlap(found.box, elsewhere) > 0.6
 
 
 async def test_ends_the_tracks_of_forgotten_and_renamed_labels(camera, memory, run_agent):
@@ -122,6 +138,15 @@ async def test_a_still_camera_gives_one_view_and_that_is_enough(camera, memory, 
     assert (view.label, view.box, view.image) == ("cup", BOX, proposal.image)
     assert (await memory.get(lesson)).accepted == 1
     assert await memory.find(ViewProposal) == await memory.find(ViewVerdict) == []
+
+
+async def test_a_lesson_catches_up_from_the_frame_that_was_pointed_at(camera, run_agent):
+    await run_agent(Teaching)
+    boxes = [(20 + 30 * n, 120, 48, 48) for n in range(6)]
+    frames = [await camera.show(scene((THING, box))) for box in boxes]
+    await camera.write(Lesson(label="cup", camera=camera.name, frame=frames[0].id, box=boxes[0]))
+    found = await camera.tracked(scene((THING, boxes[-1]), (THING, boxes[0])))
+    assert overlap(found["cup"].box, boxes[-1]) > 0.6
 
 
 async def test_a_rejected_view_is_not_stored_and_a_different_one_completes_the_lesson(camera, memory, run_agent):
