@@ -1,6 +1,7 @@
 """Turns any agent's detections before a fixed camera into tracks."""
 
 import asyncio
+from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -21,7 +22,7 @@ class _Kind:
 
 class Crowd(Agent):
     async def start(self) -> None:
-        self._kinds: dict[tuple[str, str], _Kind] = {}
+        self._kinds: defaultdict[tuple[str, str], _Kind] = defaultdict(_Kind)
 
     @on("/hypothesis[not(@track)][not(@state) or @state='visible'] | /observation")
     async def detected(self, event: Event) -> None:
@@ -35,16 +36,18 @@ class Crowd(Agent):
                     await self._track(sought.label, search)
             return
         found = event.read(Hypothesis)
-        kind = self._kinds.setdefault((found.camera, found.label), _Kind())
+        kind = self._kinds[found.camera, found.label]
         if kind.pending and kind.pending[0].frame != found.frame:
             await self._track(found.label, kind.pending[0])
         kind.pending.append(found)
 
     async def _track(self, label: str, about: Hypothesis | Observation) -> None:
         kind = self._kinds[about.camera, label]
-        detections = np.reshape(
-            [(*each.box, each.score) for each in kind.pending if each.frame == about.frame], (-1, 5)
-        )
+        if kind.pending and kind.pending[0].frame != about.frame:
+            if kind.pending[0].time_s > about.time_s:  # a slower detector's word on an earlier frame
+                return
+            await self._track(label, kind.pending[0])
+        detections = np.reshape([(*each.box, each.score) for each in kind.pending], (-1, 5))
         kind.pending = []
         if kind.cascade.time_s is not None and about.time_s <= kind.cascade.time_s:
             if kind.cascade.time_s - about.time_s < 1:  # a second detector's word on a frame that is done

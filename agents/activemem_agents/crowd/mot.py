@@ -1,5 +1,6 @@
 """Detections and tracks in MOTChallenge's text format, whose frames and pixels count from 1."""
 
+import itertools
 import math
 import re
 from collections import defaultdict
@@ -46,6 +47,15 @@ def _probabilities(scores: Array) -> Array:
     if scores.min() >= 0 and 0 < scores.max() <= 1:
         return scores
     return np.asarray(0.5 + 0.5 * rankdata(scores, "max") / len(scores))
+
+
+def frames_without_video(detections: dict[int, Array], fps: float) -> Iterator[tuple[int, float, None]]:
+    """Long stretches without a detection are left out, as no track outlives them."""
+    reach = math.ceil(fps * CascadeSettings.kept_s) + CascadeSettings.inferred_frames + 2
+    numbers = sorted(detections)
+    for first, following in itertools.pairwise([*numbers, numbers[-1] + 1]):
+        for number in range(first, min(first + reach, following)):
+            yield number, number / fps, None
 
 
 def track_lines(

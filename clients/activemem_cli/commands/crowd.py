@@ -16,14 +16,16 @@ def crowd(
     detections: Annotated[Path, typer.Argument(help="A MOTChallenge file: frame,id,x,y,w,h,score on each line.")],
     out: Annotated[Path, typer.Option(help="Where to write the tracks, in the same format.")],
     video: Annotated[Path | None, typer.Option(help="The video, which the background filter needs.")] = None,
-    fps: Annotated[float | None, typer.Option(min=0.01, help="Frames a second; by default the video's.")] = None,
+    fps: Annotated[
+        float | None, typer.Option(min=0.01, max=1000, help="Frames a second; by default the video's.")
+    ] = None,
     without: Annotated[
         list[str] | None, typer.Option(help="Leave out a filter: geometry, background, trajectory or particles.")
     ] = None,
 ) -> None:
     """Link a fixed camera's detections into tracks. Needs no server."""
     from activemem_agents.crowd.cascade import FILTERS, CascadeSettings
-    from activemem_agents.crowd.mot import read_detections, track_lines
+    from activemem_agents.crowd.mot import frames_without_video, read_detections, track_lines
     from activemem_agents.vision.video import Video
 
     if unknown := set(without or ()).difference(FILTERS):
@@ -40,8 +42,10 @@ def crowd(
             frames = ((number, number / fps if fps else time_s, image) for number, time_s, image in footage)
             lines = list(track_lines(found, progress(frames, "Tracking", footage.frame_count or None), settings))
     elif fps:
-        lines = list(track_lines(found, ((n, n / fps, None) for n in range(min(found), last + 1)), settings))
+        lines = list(track_lines(found, frames_without_video(found, fps), settings))
     else:
         raise InputError("give --video, or --fps if there is none: motion is judged in seconds")
     out.write_text("".join(lines))
     note(f"{out}: {len({line.split(',')[1] for line in lines})} tracks")
+    if max(rows[:, 4].max() for rows in found.values()) < settings.start_above:
+        note(f"A track starts from a score of {settings.start_above:g}, and no detection has that.")

@@ -4,7 +4,7 @@ import pytest
 from activemem import Hypothesis, InputError, Observation
 from activemem_agents.crowd.agent import Crowd
 from activemem_agents.crowd.cascade import FILTERS, Cascade, CascadeSettings
-from activemem_agents.crowd.mot import read_detections
+from activemem_agents.crowd.mot import frames_without_video, read_detections
 from tests import harness
 
 FRAMES = 60
@@ -66,6 +66,11 @@ def test_reads_files_as_spreadsheets_and_other_detectors_write_them(tmp_path):
         read_detections(tmp_path / "det.txt")
 
 
+def test_a_long_stretch_without_detections_is_skipped():
+    numbers = [number for number, _, _ in frames_without_video(dict.fromkeys([3, 5, 9_000_000]), 10)]
+    assert numbers[:4] == [3, 4, 5, 6] and numbers[-1] == 9_000_000 and len(numbers) < 50
+
+
 def test_the_command_links_a_mot_file(tmp_path):
     lines = (f"{n + 1},-1,{','.join(map(str, row))}\n" for n in range(20) for row in walkers(n))
     (tmp_path / "det.txt").write_text("".join(lines))
@@ -76,13 +81,16 @@ def test_the_command_links_a_mot_file(tmp_path):
 
 async def test_the_agent_tracks_another_agents_detections(memory, run_agent):
     await run_agent(Crowd)
-    last = {}
-    async with memory.subscribe("/hypothesis[@track] | /observation[not(sought)]") as events:
+    last, earlier = {}, None
+    async with memory.subscribe("/hypothesis[@track] | /observation[not(sought)]", actions=["insert"]) as events:
         for n in range(9):
             frame = await memory.publish_frame(picture(walkers(n)), time=1e9 + n / 10)
             for *box, score in walkers(n):
                 await memory.insert(Hypothesis.of(frame, label="person", box=box, score=score))
+            if earlier:  # a second, slower detector
+                await memory.insert(Observation.of(earlier, ["person"]))
             await memory.insert(Observation.of(frame, ["person"]))
+            earlier = frame
             await memory.settled()
         await memory.insert(Observation.of(frame, []))
         async for event in events:
