@@ -20,6 +20,10 @@ _MOST_LEVELS = 64
 _FLOW_PX = 1000
 
 
+def holds_grid(folder: Path) -> bool:
+    return folder.is_dir() and any(_NAME.fullmatch(path.name) for path in folder.iterdir())
+
+
 def grid_files(folder: Path) -> dict[Cell, Path]:
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder")

@@ -45,7 +45,7 @@ async def _posed(memory: Memory, view: View) -> PosedSample | None:
         return PosedSample(box=view.box, image=view.image, intrinsics=view.intrinsics, placement=view.placement)
     if view.viewpoint is None:
         return None
-    assumed = turntable_view(await memory.read_image(view.image), *view.viewpoint)
+    assumed = turntable_view(await memory.read_image(view.image), *view.viewpoint, view.box)
     placement = Placement(world="turntable", world_from_camera=tuple(assumed.world_from_camera.ravel().tolist()))
     return PosedSample(box=assumed.box, image=view.image, intrinsics=assumed.intrinsics, placement=placement)
 
@@ -77,6 +77,10 @@ async def find_field(memory: Memory, label: str) -> LightField:
     found = await memory.find(LightField, f"@label={literal(normal_label(label))}", order="newest", limit=1)
     if not found or not (found[0].cell or found[0].posed):
         raise InputError(f"there is no light field {label!r}: make one with `activemem lightfield build`")
+    if found[0].derived_from:
+        views = await memory.find(View, f"@label={literal(found[0].label)}")
+        if not {view.id for view in views}.issuperset(found[0].derived_from):
+            raise InputError(f"views of {label!r} have been renamed or dropped: build its light field again")
     return found[0]
 
 

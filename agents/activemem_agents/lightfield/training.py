@@ -32,6 +32,7 @@ class Locator:
         close = PosedField([_close_up(field, view) for view in field.views])
         self._path_deg = path = close.path_deg()
         self._side_px = float(np.median([_region(field, view).width for view in field.views]))
+        self._longest_px = max(field.views[0].image.shape[:2])
         images, turns = [view.image for view in close.views], path.tolist()
         for index, gap in enumerate(np.diff(path)):
             count = round(gap / _RENDER_EVERY_DEG) if gap <= _LONGEST_GAP_DEG else 0
@@ -42,11 +43,18 @@ class Locator:
         self._model = PoseModel(images, turns)
 
     def locate(self, image: Array) -> Found:
-        picture, scale = Picture(image), _SIDE_PX / self._side_px
+        """A larger picture may show more than the views, or the same in more pixels: `teach` shrinks photographs."""
+        picture = Picture(image)
+        zooms = {1.0, max(max(picture.width, picture.height) / self._longest_px, 1.0)}
+        found = (self._locate(picture, zoom * self._side_px) for zoom in sorted(zooms))
+        return max(found, key=lambda each: each.log_likelihood)
+
+    def _locate(self, picture: Picture, side_px: float) -> Found:
+        scale = _SIDE_PX / side_px
         width, height = (round(side * scale) + _SIDE_PX // 2 for side in (picture.width, picture.height))
         whole = Region(picture.width / 2, picture.height / 2, width / scale, height / scale)
         found = self._model.locate(picture.cut(whole, width, height))
-        box = (whole.box[0] + found.x / scale, whole.box[1] + found.y / scale, self._side_px, self._side_px)
+        box = (whole.box[0] + found.x / scale, whole.box[1] + found.y / scale, side_px, side_px)
         position = float(np.interp(found.turn_deg, self._path_deg, np.arange(len(self._path_deg))))
         return Found(position, box, found.log_likelihood)
 

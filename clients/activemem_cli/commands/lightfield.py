@@ -57,7 +57,8 @@ def render(
 
     if bool(at) == bool(pose):
         raise InputError("say where the new view is, with either --at or --pose")
-    if Path(source).exists() or len(Path(source).parts) > 1:
+    # A taught object's photographs are often in a folder of its name.
+    if grid.holds_grid(Path(source)) or Path(source).name != source:
         files = grid.grid_files(Path(source))
         weights = grid.neighbours(files, *_cell(at))
         image = grid.render_grid({cell: read_image(files[cell]) for cell in weights}, weights, depth=depth)

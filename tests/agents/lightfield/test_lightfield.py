@@ -9,7 +9,8 @@ from activemem.pictures import encode_image
 from activemem_agents.lightfield.grid import grid_files, neighbours, render_grid
 from activemem_agents.lightfield.posed import PosedField, PosedView
 from activemem_agents.lightfield.statistical import PoseModel
-from activemem_agents.lightfield.storage import store_taught
+from activemem_agents.lightfield.storage import find_field, store_taught
+from activemem_agents.lightfield.training import Locator
 from activemem_agents.vision.desk import INTRINSICS, Desk, Item, looking_at
 from activemem_agents.vision.geometry import crop, overlap
 from activemem_schemas.kinds.light_fields import LightField
@@ -89,10 +90,17 @@ def test_the_recogniser_finds_turn_and_shift():
         assert (found.turn_deg, found.x, found.y) == pytest.approx((turn, 26, 7), abs=5)
 
 
+def test_locates_the_object_in_a_photograph_with_more_pixels_than_the_views(orbit):
+    found = Locator(PosedField([orbit[-24], orbit[0], orbit[24]])).locate(cv2.resize(orbit[12].image, None, fx=3, fy=3))
+    assert found.position == pytest.approx(1.5, abs=0.4)
+    assert overlap(found.box, tuple(3 * value for value in orbit[12].box)) > 0.5
+
+
 async def test_a_stored_grid_renders_as_its_folder_does(folder, memory, cli):
     harness.run("lightfield", "render", folder, "--at", "2,2", "--out", folder / "direct.png")
     cli("lightfield", "build", "card", folder)
-    cli("lightfield", "render", "card", "--at", "2,2", "--out", folder / "stored.png")
+    (folder / "card").mkdir()
+    cli("lightfield", "render", "card", "--at", "2,2", "--out", folder / "stored.png", cwd=folder)
     assert (folder / "stored.png").read_bytes() == (folder / "direct.png").read_bytes()
 
 
@@ -121,3 +129,6 @@ async def test_turntable_views_keep_their_order_and_need_no_calibration(memory):
     views = [View(label="card", image=encode_image(THING), viewpoint=(turn, 20)) for turn in range(0, 360, 60)]
     ids = tuple([(await memory.insert(view)).id for view in views])
     assert (await store_taught(memory, "card")).derived_from == ids
+    await memory.replace((await memory.get(ids[0])).changed(label="other"))
+    with pytest.raises(InputError, match="build"):
+        await find_field(memory, "card")
