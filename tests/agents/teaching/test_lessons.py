@@ -32,12 +32,11 @@ def test_a_noisy_empty_table_is_not_an_object():
 
 
 def test_a_side_with_less_detail_than_the_first_is_not_taken_for_blur():
-    box, plain = (100, 90, 64, 64), cv2.GaussianBlur(THING, (0, 0), 3)
-    finder, turned = (
-        ViewFinder(scene((THING, box)), box, 0),
-        cv2.addWeighted(plain, 0.4, cv2.GaussianBlur(OTHER, (0, 0), 3), 0.6, 0),
-    )
-    sides = [cv2.addWeighted(THING, 1 - share, turned, share, 0) for share in np.linspace(0, 1, 12)] + [turned] * 12
+    grain = np.random.default_rng(0).normal(0, 25, (32, 32, 1)).repeat(2, axis=0).repeat(2, axis=1)
+    box, printed = (100, 90, 64, 64), (THING + grain).clip(0, 255).astype(np.uint8)
+    turned = np.hstack([OTHER[:, :28], THING[:, 28:]])
+    finder = ViewFinder(scene((printed, box)), box, 0)
+    sides = [cv2.addWeighted(printed, 1 - share, turned, share, 0) for share in np.linspace(0, 1, 12)] + [turned] * 12
     found = [finder.update(scene((side, box)), (n + 1) / 4, wanted=n > 11) for n, side in enumerate(sides)]
     assert any(found)
 
