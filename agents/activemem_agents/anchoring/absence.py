@@ -53,7 +53,7 @@ def judge(
         return by_depth
     if expected.turn_rad > settings.familiar_rad or not _ZOOM[0] < expected.zoom < _ZOOM[1]:
         return Verdict.UNSEEN
-    if taken or (then and now and then.surroundings_remain(now) < settings.surroundings):
+    if taken or (then and now and (then.surroundings_remain(now) < settings.surroundings or then.is_covered(now))):
         return Verdict.HIDDEN
     return Verdict.EMPTY
 

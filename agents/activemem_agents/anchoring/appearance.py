@@ -16,6 +16,7 @@ _FROM_CENTRE = np.maximum.outer(*[abs(np.arange(_SIDE) - (_SIDE - 1) / 2)] * 2)
 _CORE, _AROUND = _FROM_CENTRE < _BOX * 3 / 8, _FROM_CENTRE > _BOX / 2 + 1
 _SAME_COLOUR, _SAME_GROUND = 11.0, 7.5
 """Distances in CIELAB. The second is tighter, or cardboard and hands would pass for a wooden desk."""
+_NEARLY_ALL = 0.85
 _BIN_CENTRES = np.stack(
     np.meshgrid(np.arange(5, 100, 15), np.arange(-72, 73, 12), np.arange(-72, 73, 12)), axis=-1, dtype=np.float32
 ).reshape(-1, 3)
@@ -49,10 +50,14 @@ class Appearance:
         return self.cells[_SLACK:-_SLACK, _SLACK:-_SLACK]
 
     @cached_property
+    def _unlike_ground(self) -> Array:
+        ground = np.median(self._centred[_AROUND], axis=0)
+        return np.asarray(np.linalg.norm(self._centred - ground, axis=-1) > _SAME_COLOUR)
+
+    @cached_property
     def _own(self) -> Array:
         """The cells that show the object, and not what it lies on."""
-        ground = np.median(self._centred[_AROUND], axis=0)
-        return np.asarray(_CORE & (np.linalg.norm(self._centred - ground, axis=-1) > _SAME_COLOUR))
+        return np.asarray(_CORE & self._unlike_ground)
 
     @property
     def stands_out(self) -> bool:
@@ -75,6 +80,11 @@ class Appearance:
     def remains(self, now: "Appearance") -> float:
         """The share of the object's cells that are as they were."""
         return self._agreement(now, self._own, _SAME_COLOUR)
+
+    def is_covered(self, now: "Appearance") -> bool:
+        """Whether something fills the object's outline. Only on plain ground can that be told from what lay behind."""
+        plain = now._unlike_ground[_AROUND].mean() < 1 - _NEARLY_ALL
+        return bool(plain and self.stands_out and now._unlike_ground[self._own].mean() > _NEARLY_ALL)
 
     def surroundings_remain(self, now: "Appearance") -> float:
         return self._agreement(now, _AROUND, _SAME_GROUND)

@@ -66,6 +66,7 @@ def test_an_empty_place_means_removed_and_the_object_can_return(stage):
         pytest.param([UNRECOGNISED], {"gain": 0.7}, id="light dims"),
         pytest.param([UNRECOGNISED], {"gain": 0.02}, id="light off"),
         pytest.param([UNRECOGNISED, SCREEN], {}, id="hidden"),
+        pytest.param([replace(UNRECOGNISED, colour=GREEN, radius_m=0.055)], {}, id="under a tight cover"),
     ],
 )
 def test_not_seeing_is_not_absence(stage, balls, options):
