@@ -50,6 +50,14 @@ class Network:
             row[[self.index[label] for label in labels if label in self.index]] = 1
         return np.asarray(np.exp(self.log_posteriors(seen)))
 
+    def rates(self, label: str) -> Array:
+        """P(present | scene)."""
+        without, given = self.present[self.index[label]].T
+        parent = self.parents[self.index[label]]
+        return np.asarray(
+            given if parent == NO_PARENT else without + (given - without) * self.rates(self.labels[parent])
+        )
+
     def to_pgmpy(self, labels: Collection[str]) -> Any:
         """The part that bears on these objects: they and their ancestors. The rest sums out to 1."""
         from pgmpy.factors.discrete import TabularCPD

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable
 
 import numpy as np
 
-from activemem_agents.context.network import Array, Evidence, Inference, Network
+from activemem_agents.context.network import Evidence, Inference, Network
 from activemem_agents.context.settings import ContextSettings
 from activemem_schemas.kinds.scenes import ContextModel, Expectation, Scene, SceneChance
 
@@ -24,12 +24,6 @@ def preferred(
     return models.get("imported") or taught
 
 
-def rates(inference: Inference, label: str) -> Array:
-    """P(present | scene)."""
-    joint = inference.joint(label, {})
-    return np.asarray(joint[:, 1] / joint.sum(axis=1))
-
-
 def judge(
     network: Network,
     evidence: Evidence,
@@ -44,7 +38,7 @@ def judge(
     """
     known = sorted(label for label in {*labels, *evidence} if label in network.index)
     inference = Inference(network, known)
-    elsewhere = Inference(general, known) if general else inference
+    general = general or network
     posterior = inference.scenes(evidence)
     chances = [
         SceneChance(scene=network.scenes[scene], probability=round(float(posterior[scene]), 3))
@@ -52,9 +46,9 @@ def judge(
     ]
     expected = []
     for label in known:
-        joint, by_scene = inference.joint(label, evidence), rates(elsewhere, label)
+        joint, by_scene = inference.joint(label, evidence), general.rates(label)
         here = joint[network.scenes.index(labelled)] if labelled in network.scenes else joint.sum(axis=0)
-        anywhere = float(by_scene @ (general or network).prior)
+        anywhere = float(by_scene @ general.prior)
         factor = (here[1] / here[0]) / (anywhere / (1 - anywhere))
         limit = settings.largest_odds_factor
         expected.append(

@@ -150,8 +150,7 @@ def show(json: JsonOption = False) -> None:
 @app.command()
 def usual(label: str, model: ModelOption = None, json: JsonOption = False) -> None:
     """Say where an object would usually be."""
-    from activemem_agents.context.network import Inference, Network
-    from activemem_agents.context.verdicts import rates
+    from activemem_agents.context.network import Network
 
     async def ask(memory: Memory) -> tuple[ContextModel, list[tuple[str, Scene]]]:
         return await _model(memory, model), await _scenes(memory)
@@ -160,7 +159,7 @@ def usual(label: str, model: ModelOption = None, json: JsonOption = False) -> No
     network = Network.from_bif(stored.BIF)
     if name not in network.index:
         raise InputError(f"the {stored.name} network has no example with {name!r}: label a scene while it is there")
-    chances = zip(network.scenes, rates(Inference(network, [name]), name).round(3).tolist(), strict=True)
+    chances = zip(network.scenes, network.rates(name).round(3).tolist(), strict=True)
     answers = [
         (scene, chance, [place for place, each in scenes if (each.labelled or each.scene) == scene])
         for scene, chance in sorted(chances, key=lambda each: -each[1])[:5]

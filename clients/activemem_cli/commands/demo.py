@@ -54,6 +54,10 @@ def demo(
         earlier = (start + timedelta(seconds=story.BEFORE_THE_MOVE_S)).astimezone().isoformat()
         for question in (["where", "mug"], ["where", "mug", "--at", earlier], ["where", "can"], ["episodes"]):
             questions.demonstrate(question, system.environment)
+        for place, scene in story.SCENES.items():
+            questions.demonstrate(["context", "label", scene, "--place", place], system.environment, needed=False)
+        memory.settled(show.PATIENCE_S)
+        questions.demonstrate(["context", "usual", "puzzle"], system.environment, needed=False)
         if attended:
             questions.take_questions(system.environment)
     if keep:

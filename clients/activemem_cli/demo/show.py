@@ -14,7 +14,7 @@ from activemem_cli.pictures import learned, stored
 from activemem_cli.terminal import note, progress
 
 _VIEWS = 4
-_PATIENCE_S = 1800
+PATIENCE_S = 1800
 """The first run downloads a model."""
 
 
@@ -30,7 +30,7 @@ def teach(memory: BlockingMemory) -> None:
 async def await_learning(memory: Memory) -> None:
     for label in progress(story.TAUGHT, "Learning"):
         await learned(memory, label, lambda model: bool(model and len(model.learned) == _VIEWS))
-        await memory.settled(_PATIENCE_S)
+        await memory.settled(PATIENCE_S)
 
 
 def play(memory: BlockingMemory, recording: Path) -> datetime:

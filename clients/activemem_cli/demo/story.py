@@ -19,6 +19,8 @@ BEFORE_THE_MOVE_S = 3
 TAUGHT = ("mug", "can", "tea box", "puzzle")
 PLACES = {"tea box": "desk", "puzzle": "shelf"}
 """What a user would call the sub-scene under each of these."""
+SCENES = {"desk": "tea break", "shelf": "storage"}
+"""The kind of scene that each place is labelled as."""
 CAPTIONS = (
     (0, "The camera finds the printed board, which gives it its pose."),
     (4, "The mug is carried to the shelf."),

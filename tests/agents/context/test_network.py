@@ -64,6 +64,13 @@ def test_whole_lists_are_classified_as_pgmpy_does():
         assert network.classify([listed])[0] == pytest.approx(inference.scenes(evidence))
 
 
+def test_an_objects_rate_in_each_scene_sums_out_its_links_as_pgmpy_does():
+    network = learn(sampled(3000, twin=True)).network
+    for label in network.labels:
+        joint = Inference(network, [label]).joint(label, {})
+        assert network.rates(label) == pytest.approx(joint[:, 1] / joint.sum(axis=1))
+
+
 def test_what_was_not_looked_for_is_not_learned_as_absent():
     examples = [Example("desk", {"cup": True})] * 3 + [Example("desk", {"pen": True})] * 20
     network = learn(examples).network
