@@ -12,6 +12,7 @@ from activemem_server.index.databases import Databases
 from activemem_server.index.gate import Gate
 from activemem_server.index.jvm import Jvm
 from activemem_server.index.manifest import FORMAT, Manifest, Segment
+from activemem_server.index.session import BaseXError
 from activemem_server.index.settings import IndexSettings
 from activemem_server.index.source import Batch, Source
 
@@ -39,7 +40,10 @@ class Feeder:
     async def open(self) -> None:
         for segment in self.manifest.segments:
             if not segment.stale:
-                await self.databases.open(segment)
+                try:
+                    await self.databases.open(segment)
+                except BaseXError:  # a file that went missing just before a checkpoint is missing from its checksum too
+                    segment.stale = True
 
     async def step(self) -> None:
         """Rebuilds one stale segment, or else applies one batch, if there is either."""
