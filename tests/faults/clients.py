@@ -9,10 +9,12 @@ from lxml import etree
 from activemem import CursorLost, NotFound, Refused
 from activemem_schemas.names import M
 from tests.faults.model import Get, History, Operation, Snapshot, Stream, Version, Write
+from tests.harness import until
 
 KEYS = [f"key{n}" for n in range(60)]
 """The modelled documents. Others are written too, which the server forgets by itself."""
 EVERYTHING = "$memory/item/concat(@m:id, ' ', @m:revision, ' ', @value)"
+HISTORY_CHANGES = 25
 _PAUSE_S = 0.08
 
 
@@ -137,7 +139,10 @@ class Clients:
         self.history.snapshots.append(Snapshot(began, result["revision"], versions))
 
     async def watch(self, memory, prefix, *, longest_absence_s=0):
-        """Keeps a mirror of what matches. If it stays away so long that its cursor is refused, it takes a snapshot."""
+        """Keeps a mirror of what matches. If it stays away so long that its cursor is refused, it takes a snapshot.
+
+        One that may stay away does so, until a cursor has been lost, for more changes than `HISTORY_CHANGES`.
+        """
         xpath = f"/*[not(self::item) or starts-with(@value, '{prefix}')]"
         chance, mirror, stream = self._chance(), {}, None
         self.mirrors.append((prefix, mirror))
@@ -152,6 +157,12 @@ class Clients:
                 self.lost_cursors += 1
                 stream = None
             await asyncio.sleep(longest_absence_s * chance.random() ** 3)
+            if longest_absence_s and stream and not self.lost_cursors:
+                await self._outstay_the_history()
+
+    async def _outstay_the_history(self):
+        enough = len(self.history.writes) + 2 * HISTORY_CHANGES
+        await until(lambda: len(self.history.writes) > enough or not self.writing)
 
     async def _take_snapshot(self, events, mirror, prefix, began):
         found = {}

@@ -1,9 +1,10 @@
 """Answers each job with one echo, in the transaction that moves its cursor."""
 
 import asyncio
+import math
 from contextlib import suppress
 
-from activemem import Agent, Refused, on
+from activemem import Agent, Refused, on, run_agent
 from activemem_cli import lifeline
 
 
@@ -24,7 +25,6 @@ class Echo(Agent):
 
 if __name__ == "__main__":
     lifeline.hold_if_supervised()
-    while True:
+    while True:  # the server may be down, or stopping, just as this starts
         with suppress(Refused):  # no lease is granted on a full disk; `activemem up` would restart it too
-            Echo.run()
-            break
+            asyncio.run(run_agent(Echo, wait_s=math.inf))

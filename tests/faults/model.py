@@ -4,9 +4,9 @@ Clients repeat each write under one key until it is acknowledged or refused, so 
 whole history of the modelled documents. `began` and `ended` are ticks of one counter that all clients share.
 """
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 
@@ -90,6 +90,8 @@ class Model:
             self.states.append(apply(self.states[-1], write.operations, write.revisions))
             assert self.states[-1] is not None, f"should have been refused: {write}"
             self._ends.append(write.revisions[-1])
+        self._latest_starts = list(accumulate((write.began for write in self._accepted), max))
+        self._earliest_ends = list(accumulate((write.ended for write in reversed(self._accepted)), min))[::-1]
 
     def check(self):
         history, latest_start = self._history, 0
@@ -105,15 +107,16 @@ class Model:
             assert any(state.get(get.id) == get.version for state in self._during(get)), f"stale or invented: {get}"
         for snapshot in history.snapshots:
             self._check_snapshot(snapshot)
+        events = {prefix: list(self._events(prefix)) for prefix in {stream.prefix for stream in history.streams}}
         for stream in history.streams:
-            expected = [event for event in self._events(stream.prefix) if stream.after < event[0] <= stream.upto]
+            expected = [event for event in events[stream.prefix] if stream.after < event[0] <= stream.upto]
             assert stream.events == expected, f"a gap, repeat or wrong event after revision {stream.after}"
 
     def _acknowledged_before(self, tick):
-        return max((n for n, write in enumerate(self._accepted, 1) if write.ended < tick), default=0)
+        return bisect_left(self._earliest_ends, tick)
 
     def _during(self, call):
-        last = next((n for n, write in enumerate(self._accepted) if write.began > call.ended), len(self._accepted))
+        last = bisect_right(self._latest_starts, call.ended)
         return self.states[self._acknowledged_before(call.began) : last + 1]
 
     def _check_snapshot(self, snapshot):

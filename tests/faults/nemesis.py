@@ -72,8 +72,17 @@ class Nemesis:
         await self._server.restart(kill=False, meanwhile=damage)
 
     async def delete_index(self):
-        """Under the running server."""
+        """Under the running server, between two of its instructions."""
+        family = self._server.family()
+        _signal(family, signal.SIGSTOP)
         shutil.rmtree(self._server.data / "index", ignore_errors=True)
+        _signal(family, signal.SIGCONT)
 
     async def step_clock_back(self):
         self._server.process.send_signal(signal.SIGUSR1)
+
+
+def _signal(processes, number):
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            process.send_signal(number)

@@ -16,7 +16,7 @@ from activemem import Memory
 from activemem_schemas.names import M
 from activemem_server.care.checking import check
 from tests.client.relay import Relay
-from tests.faults.clients import KEYS, Clients, version_in
+from tests.faults.clients import HISTORY_CHANGES, KEYS, Clients, version_in
 from tests.faults.model import Model
 from tests.faults.nemesis import Nemesis
 from tests.faults.processes import EchoProcess, SmallServer
@@ -112,7 +112,7 @@ async def test_every_guarantee_holds_under_every_fault(tmp_path):
 async def test_resuming_races_with_forgetting_and_trimming(tmp_path):
     """So little history is kept that the index too keeps losing its place, and may answer only once writes stop."""
     clients = Clients(SEED)
-    with SmallServer(tmp_path, env={"HISTORY_CHANGES": "25"}) as server:
+    with SmallServer(tmp_path, env={"HISTORY_CHANGES": str(HISTORY_CHANGES)}) as server:
         async with Relay(server) as relay, busy(server, relay, clients, absence_s=1.5):
             for _ in range(3 * ROUNDS):
                 await progress(clients.history, answers=0)

@@ -23,6 +23,9 @@ from tests.harness import until
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's tools and namespaces")
 
+CALLS = "fsync,fdatasync,pwrite64,write,writev,sendto,sendmsg,?rename,?renameat,renameat2"
+STRACE = ("strace", "-D", "-f", "--seccomp-bpf", "-y", "-s", "5000", "-e", f"trace={CALLS}")
+
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
@@ -43,7 +46,8 @@ def finished_calls(trace):
     """strace's lines, each at the moment when its call returned."""
     begun = {}
     for line in trace.splitlines():
-        thread, call = line.split(maxsplit=1)
+        thread, _, call = line.partition(" ")
+        call = call.lstrip()
         if call.endswith("<unfinished ...>"):
             begun[thread] = call
         else:
@@ -51,24 +55,10 @@ def finished_calls(trace):
 
 
 async def test_the_sync_comes_before_the_acknowledgement(tmp_path):
-    if not works("strace", "-f", "-o", os.devnull, "true"):
+    if not works(*STRACE, "-o", os.devnull, "true"):
         pytest.skip("strace is not installed, or may not trace here")
     server, trace = SmallServer(tmp_path, env={"UV_USE_IO_URING": "0"}), tmp_path / "trace"
-    calls = "trace=fsync,fdatasync,pwrite64,write,writev,sendto,sendmsg,rename,renameat,renameat2"
-    server.command = (
-        "strace",
-        "-D",
-        "-f",
-        "--seccomp-bpf",
-        "-y",
-        "-s",
-        "5000",
-        "-e",
-        calls,
-        "-o",
-        trace,
-        *server.command,
-    )
+    server.command = (*STRACE, "-o", trace, *server.command)
     with server:
         async with server.connect() as memory, memory.subscribe("/photo") as events:
             sha256, xml = with_blob(server, b"pixels", fleeting=True)
@@ -145,6 +135,13 @@ async def test_a_damaged_or_deleted_blob_is_never_served_and_can_be_mended(serve
         assert server.http.get(f"/v1/blobs/{sha256}").content == b"a picture"
 
 
+async def test_an_erasure_may_be_repeated_while_it_is_under_way(memory):
+    await memory.insert("<secret label='diary'/>", layer="episodic")
+    replies = await asyncio.gather(*(memory.request("DELETE", "/v1/objects/diary") for _ in range(4)))
+    assert sum(reply.json()["documents"].get("secret", 0) for reply in replies) <= 1
+    assert [each async for each in memory.find_xml("/secret")] == []
+
+
 async def test_equal_sized_segments_give_the_journals_answers(server, memory):
     await memory.query("1")
     for colour in ("red", "tan", "red", "red", "tan", "tan"):
@@ -164,7 +161,8 @@ async def test_a_frozen_basex_costs_a_restart_of_it_and_nothing_else(server, mem
     query = asyncio.create_task(asyncio.to_thread(server.http.post, "/v1/query", json={"xquery": "1"}))
     written = await memory.insert("<note/>", layer="episodic")
     assert b"<note" in await memory.get_xml(written.id)
-    assert (await query).status_code in (422, 503)
+    reply = await query  # if the insert reached BaseX first, the query may outwait the restart
+    assert reply.status_code in (422, 503) or reply.json()["items"] == ["1"]
     await until(lambda: not is_alive(frozen))
     assert await memory.query("count($memory/note)") == ["1"]
 
