@@ -13,14 +13,16 @@ from activemem_cli.exporting import BLOBS, DOCUMENTS, SCHEMAS
 from activemem_cli.terminal import progress
 from activemem_schemas.errors import ActiveMemError
 from activemem_schemas.names import M
+from activemem_schemas.wire import Schemas
 from activemem_server.care.files import fault_of
+from activemem_server.catalogue import Schema
 from activemem_server.drafts import Draft
-from activemem_server.parsing import parse_stored
+from activemem_server.parsing import parse, parse_stored
 from activemem_server.settings import Limits
 
 _NOT_CONTENT = [M + name for name in ("id", "revision", "stored", "source", "from", "time")]
 _BATCH_DOCUMENTS, _BATCH_CHARACTERS = 500, 1 << 20
-
+_CHOOSE = "nothing was imported. Choose with --conflicts keep or --conflicts replace"
 
 Conflicts = Literal["refuse", "keep", "replace"]
 
@@ -57,6 +59,8 @@ class Imported:
     present: int
     dropped_sources: int
     """References in `m:from` to documents that are in neither the files nor the memory."""
+    skipped_policies: list[Path]
+    """They would have forgotten documents that the memory had before."""
 
 
 async def import_files(memory: Memory, folder: Path, conflicts: Conflicts) -> Imported:
@@ -66,7 +70,7 @@ async def import_files(memory: Memory, folder: Path, conflicts: Conflicts) -> Im
     if differing and conflicts == "refuse":
         raise InputError(
             f"{len(differing)} of these documents, such as {files[min(differing)].path}, are in the memory with other "
-            "contents; nothing was imported. Choose with --conflicts keep or --conflicts replace"
+            f"contents; {_CHOOSE}"
         )
     known = files.keys() | stored.keys()
 
@@ -76,11 +80,14 @@ async def import_files(memory: Memory, folder: Path, conflicts: Conflicts) -> Im
         return file.id not in stored or bool(known.intersection(file.summary.sources) - set(stored[file.id].sources))
 
     needed = [file for file in files.values() if is_needed(file)]
+    present, schemas = len(files) - len(needed), await _needed_schemas(memory, folder, conflicts)
+    documents, policies = ([file for file in needed if (file.kind == "policy") == wanted] for wanted in (False, True))
+    policies, skipped = ([], policies) if stored.keys() - files.keys() else (policies, [])
     for sha256 in progress({sha256 for file in needed for sha256 in file.blobs}, "Hashing blobs"):
         if fault := fault_of(folder / BLOBS / sha256, sha256):
             user = next(file.path for file in needed if sha256 in file.blobs)
             raise InputError(f"{folder / BLOBS / sha256}, which {user} names, is {fault}; nothing was imported")
-    for path in _visible((folder / SCHEMAS).glob("*.xsd")):
+    for path in schemas:
         try:
             await memory.request(
                 "PUT", "/v1/schemas", content=path.read_bytes(), headers={"Content-Type": "application/xml"}
@@ -91,12 +98,37 @@ async def import_files(memory: Memory, folder: Path, conflicts: Conflicts) -> Im
     # A document can name only sources that are there, so one that names a later one is written twice. Policies come
     # last: they would forget documents whose dependants are yet to come.
     writer = _Writer(memory, folder, set(stored))
-    documents, policies = ([file for file in needed if (file.kind == "policy") == wanted] for wanted in (False, True))
     early = await writer.write(progress(documents, "Importing"), known)
     await writer.write(early, known)
     await writer.write(await writer.write(policies, known), known)
     dropped = sum(source not in known for file in needed for source in file.summary.sources)
-    return Imported(len(needed), len(files) - len(needed), dropped)
+    return Imported(len(documents) + len(policies), present, dropped, [file.path for file in skipped])
+
+
+async def _needed_schemas(memory: Memory, folder: Path, conflicts: Conflicts) -> list[Path]:
+    listed = Schemas.model_validate_json((await memory.request("GET", "/v1/schemas")).content).schemas
+    registered = {each.kind: (each.layer, _canonical(each.xsd)) for each in listed}
+    needed = []
+    for path in _visible((folder / SCHEMAS).glob("*.xsd")):
+        try:
+            schema = Schema.compile(parse(path.read_bytes(), Limits().document_bytes))
+        except ActiveMemError as error:
+            raise InputError(f"{path}: {error}") from None
+        own = schema.layer, _canonical(schema.xsd)
+        differing = [kind for kind in schema.kinds if registered.get(kind, own) != own]
+        if differing and conflicts == "refuse":
+            raise InputError(f"the memory has another schema for {differing[0]} than {path}; {_CHOOSE}")
+        is_new = not differing and not registered.keys() >= set(schema.kinds)
+        if is_new or (differing and conflicts == "replace"):
+            needed.append(path)
+    return needed
+
+
+def _canonical(xsd: str) -> str:
+    """Without the layer, which an export adds."""
+    root = parse_stored(xsd)
+    root.attrib.pop(M + "layer", "")
+    return str(etree.canonicalize(etree.tostring(root, encoding="unicode"), strip_text=True))
 
 
 def _same(file: _Summary, stored: _Summary) -> bool:

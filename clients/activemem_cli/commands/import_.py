@@ -12,7 +12,8 @@ app = typer.Typer()
 def import_(
     folder: Annotated[Path, typer.Argument(help="A folder that `activemem export` made.")],
     conflicts: Annotated[
-        Literal["refuse", "keep", "replace"], typer.Option(help="If the memory has another document with the same id.")
+        Literal["refuse", "keep", "replace"],
+        typer.Option(help="If the memory has another version of a document or schema."),
     ] = "refuse",
 ) -> None:
     """Add exported documents to the memory, with their ids, times and blobs. It is safe to run again."""
@@ -21,4 +22,6 @@ def import_(
     done = with_memory(lambda memory: import_files(memory, folder, conflicts))
     say(f"Imported {done.written} documents" + (f"; {done.present} were there already." if done.present else "."))
     if done.dropped_sources:
-        note(f"{done.dropped_sources} references in m:from were left out, as the documents that they name are gone.")
+        note(f"{done.dropped_sources} references in m:from were left out, as what they name is not here.")
+    for path in done.skipped_policies:
+        note(f"A forgetting policy was left out, as it would apply to the documents that were here before: {path}")

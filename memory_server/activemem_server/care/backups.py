@@ -50,8 +50,9 @@ def back_up(data: Path, target: Path, progress: Progress = quietly) -> Backup:
                     break
         else:
             raise ActiveMemError("objects kept being erased during the backup; run it again")
-        for sha256 in copied - blobs.keys():
-            blob_path(scratch, sha256).unlink()
+        for path in list((scratch / folder.BLOBS).glob("*/*")):
+            if path.name not in blobs:
+                path.unlink()
         (scratch / folder.BLOBS).mkdir(exist_ok=True)
         backup = Backup(
             made=datetime.now(UTC),

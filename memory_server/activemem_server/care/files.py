@@ -32,7 +32,10 @@ def hash_of(path: Path) -> str:
 def fault_of(path: Path, sha256: str) -> str | None:
     if not path.is_file():
         return "missing"
-    return None if hash_of(path) == sha256 else "damaged"
+    try:
+        return None if hash_of(path) == sha256 else "damaged"
+    except OSError as error:  # one bad sector must not hide the state of all the other files
+        return f"unreadable ({error.strerror})"
 
 
 def copy_checked(source: Path, target: Path, sha256: str) -> str | None:
@@ -40,8 +43,10 @@ def copy_checked(source: Path, target: Path, sha256: str) -> str | None:
     target.parent.mkdir(parents=True, exist_ok=True)
     try:
         shutil.copyfile(source, target)
-    except FileNotFoundError:
-        return "missing"
+    except OSError:
+        if fault := fault_of(source, sha256):
+            return fault
+        raise
     sync_file(target)
     return fault_of(target, sha256)
 

@@ -112,6 +112,15 @@ def test_an_erasure_during_a_backup_leaves_it_whole(server, memory, tmp_path):
     assert (backup.documents, backup.faulty_blobs, check(tmp_path).faults) == (0, [], [])
 
 
+def test_an_unreadable_blob_stops_neither_a_backup_nor_a_check(server, picture, tmp_path):
+    data = tmp_path / "data"
+    back_up(server.data, tmp_path / "first")
+    restore(tmp_path / "first", data)
+    blob_path(data, picture).unlink()
+    blob_path(data, picture).mkdir()
+    assert back_up(data, tmp_path / "second").faulty_blobs == check(data).faults[0].split()[2:3] == [picture]
+
+
 def test_check_finds_damage(server, picture, tmp_path):
     server.http.delete("/v1/documents/A").raise_for_status()
     report = check(server.data)
@@ -150,6 +159,29 @@ async def test_an_export_imports_as_the_same_documents_and_only_once(server, mem
     assert (await import_files(memory, tmp_path, "keep")).written == 0
     assert (await import_files(memory, tmp_path, "replace")).written == 1
     assert contents(server) == before
+
+
+async def test_an_import_harms_nothing_that_was_there(server, memory, tmp_path):
+    def register(xsd):
+        server.http.put("/v1/schemas", params={"layer": "feature"}, content=xsd).raise_for_status()
+
+    def takes_fractions():
+        return server.http.post("/v1/documents", content='<count xmlns="urn:lab">0.5</count>').is_success
+
+    register(XSD)
+    await memory.insert("<policy match='/note' keep-newest='1'/>", layer="episodic")
+    await export_memory(memory, tmp_path)
+    server.empty()
+    store(server, note("mine"))
+    register(XSD.replace("integer", "decimal"))
+    with pytest.raises(InputError, match="another schema"):
+        await import_files(memory, tmp_path, "refuse")
+    done = await import_files(memory, tmp_path, "keep")
+    assert (done.written, len(done.skipped_policies), list(contents(server))) == (0, 1, ["mine"])
+    assert takes_fractions()
+    server.empty()
+    assert (await import_files(memory, tmp_path, "replace")).written == 1
+    assert not takes_fractions()
 
 
 async def test_a_faulty_export_names_its_file(server, memory, picture, tmp_path):
