@@ -48,8 +48,11 @@ class Wander:
 class MarkerScene:
     """The devices share one volume, so they pass before and through one another. An arm sweeps across each camera."""
 
-    def __init__(self, seed: int, markers: tuple[int, ...] = (8, 8, 7, 7), *, arms: bool = True) -> None:
-        self._seed, self._arms = seed, arms
+    def __init__(
+        self, seed: int, markers: tuple[int, ...] = (8, 8, 7, 7), *, arms: bool = True, off_px: float = 0
+    ) -> None:
+        """The right image lies `off_px` too low, as under a calibration that is not exact."""
+        self._seed, self._arms, self._off_px = seed, arms, off_px
         chance = np.random.default_rng(seed)
         self.models = {f"device {n}": random_device(chance, count) for n, count in enumerate(markers, 1)}
         self.paths = {name: Wander.random(chance) for name in self.models}
@@ -68,6 +71,8 @@ class MarkerScene:
             for x, rate in ((0.4, 1.9), (1.2, 1.3)):
                 spheres.append((np.array([x + 0.5 * np.sin(rate * time_s), 0, 1.0]), ARM_RADIUS_M, False))
         left, right = (self._view(spheres, x, chance) for x in (0, PAIR.baseline_m))
+        if self._off_px:
+            right = cv2.warpAffine(right, np.array([[1, 0, 0], [0, 1, self._off_px]]), (WIDTH, HEIGHT))
         return left, right
 
     def _view(self, spheres: list[tuple[Array, float, bool]], camera_x: float, chance: np.random.Generator) -> Array:

@@ -1,6 +1,6 @@
 """Outside-in tracking of 4 devices with 30 markers on rendered stereo, against matching each frame by itself.
 
-python -m benchmarks.outside_in [--scenes N] [--seconds S]
+python -m benchmarks.outside_in [--scenes N] [--seconds S] [--rate HZ] [--off-px PX]
 """
 
 import argparse
@@ -17,7 +17,6 @@ from activemem_agents.outside_in.tracker import Estimate, Tracker
 from activemem_agents.vision.geometry import Array, angle_deg, transform
 from benchmarks.marker_scene import PAIR, MarkerScene
 
-RATE_HZ = 60
 WRONG_M, WRONG_DEG = 0.03, 20
 """A tracked pose that is further off is counted as a swap of identity, or as a flip."""
 
@@ -56,11 +55,11 @@ class Score:
         )
 
 
-def learned_models(seed: int) -> dict[str, Array]:
+def learned_models(seed: int, off_px: float = 0) -> dict[str, Array]:
     """Each device as `define` learns it from 5 s of being shown alone, turned into the frame of the true one."""
     models = {}
     for name, true in MarkerScene(seed).models.items():
-        scene, tracker, clouds = MarkerScene(seed, arms=False), Tracker(PAIR, {}), []
+        scene, tracker, clouds = MarkerScene(seed, arms=False, off_px=off_px), Tracker(PAIR, {}), []
         scene.models, scene.paths = {name: true}, {name: scene.paths[name]}
         for time_s in np.arange(100, 105, 0.1):
             tracker.update(time_s, *scene.render(time_s))
@@ -74,18 +73,20 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scenes", type=int, default=5)
     parser.add_argument("--seconds", type=float, default=8)
+    parser.add_argument("--rate", type=float, default=60)
+    parser.add_argument("--off-px", type=float, default=0, help="the calibration's error across the epipolar lines")
     options = parser.parse_args()
     cv2.setNumThreads(1)
     scores = {"over time": Score(), "each frame alone": Score()}
     learned = []
     for seed in range(options.scenes):
-        scene, models = MarkerScene(seed), learned_models(seed)
+        scene, models = MarkerScene(seed, off_px=options.off_px), learned_models(seed, options.off_px)
         learned += [distances(models[name], true).min(axis=1) for name, true in scene.models.items()]
         trackers = {
             "over time": Tracker(PAIR, models),
             "each frame alone": Tracker(PAIR, models, Settings(coast_s=0, markers_to_find=4, markers_to_trust=4)),
         }
-        for time_s in np.arange(0, options.seconds, 1 / RATE_HZ):
+        for time_s in np.arange(0, options.seconds, 1 / options.rate):
             images, truth = scene.render(time_s), {name: path.pose(time_s) for name, path in scene.paths.items()}
             for method, tracker in trackers.items():
                 began = time.thread_time()

@@ -1,6 +1,7 @@
 """Writes the pose of each device for each stereo frame, and of the cameras that devices carry."""
 
 import asyncio
+from typing import Literal
 
 import numpy as np
 
@@ -8,7 +9,7 @@ from activemem import Agent, Event, Frame, NotFound, Pose, on
 from activemem_agents.outside_in.frames import STEREO, model_of, pair_of, read_pair
 from activemem_agents.outside_in.tracker import Tracker
 from activemem_schemas.kinds.cameras import Placement
-from activemem_schemas.kinds.devices import Device, DevicePose
+from activemem_schemas.kinds.devices import Device, DevicePose, Mount
 
 _LONGEST_PREDICTION_S = 0.1
 """A camera gets no pose from a device that was seen longer before or after its frame."""
@@ -54,15 +55,18 @@ class OutsideIn(Agent):
     @on("/frame[intrinsics and not(placement)]", latest=True)
     async def supply_pose(self, event: Event) -> None:
         frame = event.read(Frame)
-        for device in self._devices.values():
-            mount = device.mount
-            if not mount or mount.camera != frame.camera or mount.rig not in self._trackers:
-                continue
-            motion = self._trackers[mount.rig].motion_of(device.name)
-            if motion and abs(frame.time_s - motion.time_s) <= _LONGEST_PREDICTION_S:
-                rig, camera = np.reshape([mount.world_from_rig, mount.device_from_camera], (2, 4, 4))
-                placement = Placement(world=mount.world, world_from_camera=rig @ motion.at(frame.time_s) @ camera)
-                await self.memory.insert(
-                    Pose(time=frame.time, camera=frame.camera, frame=frame.id, state="tracked", placement=placement)
-                )
-                return
+        mounts = [(device.name, device.mount) for device in self._devices.values() if device.mount]
+        placements = [self._place(name, mount, frame.time_s) for name, mount in mounts if mount.camera == frame.camera]
+        if placements:  # other agents wait for an answer, even if it is `lost`
+            placement = next(filter(None, placements), None)
+            state: Literal["tracked", "lost"] = "tracked" if placement else "lost"
+            await self.memory.insert(
+                Pose(time=frame.time, camera=frame.camera, frame=frame.id, state=state, placement=placement)
+            )
+
+    def _place(self, device: str, mount: Mount, time_s: float) -> Placement | None:
+        motion = self._trackers[mount.rig].motion_of(device) if mount.rig in self._trackers else None
+        if not motion or abs(time_s - motion.time_s) > _LONGEST_PREDICTION_S:
+            return None
+        rig, camera = np.reshape([mount.world_from_rig, mount.device_from_camera], (2, 4, 4))
+        return Placement(world=mount.world, world_from_camera=rig @ motion.at(time_s) @ camera)

@@ -26,7 +26,10 @@ def define(clouds: Sequence[Cloud], settings: Settings | None = None) -> Array:
     """The markers (n, 3) about their centroid, of the largest rigid set of points that moves."""
     tolerance_m = (settings or Settings()).distance_m
     if not any(len(cloud.points) >= FEWEST_MARKERS for cloud in clouds):
-        raise InputError(f"both cameras must see at least {FEWEST_MARKERS} bright markers, and never did")
+        raise InputError(
+            f"both cameras must see at least {FEWEST_MARKERS} bright markers on the same rows, and never did: "
+            "light the markers better, or calibrate the pair again"
+        )
     moving = _without_the_room(clouds, tolerance_m)
     model = _seed(moving, tolerance_m)
     for _ in range(3):  # markers that the seed's frames hid give poses in more frames, which show yet more
@@ -34,7 +37,8 @@ def define(clouds: Sequence[Cloud], settings: Settings | None = None) -> Array:
             model = _grow(model, moving, tolerance_m)
     if len(model) < FEWEST_MARKERS:
         raise InputError(
-            f"no {FEWEST_MARKERS} markers moved together: move and turn the device in view of both cameras"
+            f"no {FEWEST_MARKERS} markers moved together: move and turn the device in view of both cameras, "
+            "or else calibrate the pair again"
         )
     if len(model) > MOST_MARKERS:
         raise InputError(f"{len(model)} markers moved together, and a device has at most {MOST_MARKERS}")

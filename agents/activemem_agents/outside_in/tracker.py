@@ -15,6 +15,8 @@ from activemem_agents.vision.geometry import Array, angle_deg, transform
 
 _FRESH_S = 0.05
 """A prediction from this recently is good enough for three markers, or for blobs in one image, to confirm it."""
+_SLOWEST_FRAME_S = 0.075
+"""So is one from the frame before, up to this age: a slow camera or a busy machine skips frames."""
 _FEWEST_BLOBS = 5  # ten equations for six unknowns
 _FLIP_DEG = 20
 _PROPOSALS = 3
@@ -74,6 +76,7 @@ class Tracker:
     def update_blobs(self, time_s: float, left: Array, right: Array) -> dict[str, Estimate]:
         if time_s <= self._time_s:
             self.reset()
+        self._fresh_s = max(_FRESH_S, min(time_s - self._time_s, _SLOWEST_FRAME_S))
         self._time_s, settings = time_s, self._settings
         evidence = _Evidence([left, right], triangulate(left, right, self.pair, settings))
         old = {
@@ -111,7 +114,7 @@ class Tracker:
 
     def _follow(self, model: Array, motion: Motion, evidence: _Evidence) -> Fit | None:
         settings, age_s = self._settings, self._time_s - motion.time_s
-        predicted, fresh = motion.at(self._time_s), age_s <= _FRESH_S
+        predicted, fresh = motion.at(self._time_s), age_s <= self._fresh_s
         reach_m = settings.reach_m + settings.acceleration_m_s2 * age_s**2 / 2
         near = distances(transform(predicted, model), evidence.cloud.points) < reach_m
         matches = find_matches(model, evidence.cloud, 3 if fresh else 4, settings.distance_m, near)

@@ -1,4 +1,4 @@
-"""Joins frames with the poses that the pose agent finds for them a moment later."""
+"""Joins frames with the poses that the pose agent, or outside-in tracking, finds for them a moment later."""
 
 import asyncio
 import time
@@ -8,11 +8,13 @@ from dataclasses import dataclass
 
 from activemem import Agent, DocumentError, Frame, NotFound, Pose
 from activemem_agents.vision.geometry import Array, matrix_of
+from activemem_schemas.kinds.devices import Device
 
 _KEPT_POSES = 128
 _POSE_WAIT_S = 20.0
 """Reached only when the pose agent hangs: it answers for each calibrated frame, or for a later one."""
 _ROLL_CALL_S = 1.0
+_POSE, _OUTSIDE_IN = _POSERS = "pose", "outside-in"
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,7 @@ class Shots:
         self._memory = agent.memory
         self._poses: defaultdict[str, deque[Pose]] = defaultdict(lambda: deque(maxlen=_KEPT_POSES))
         self._arrived = asyncio.Event()
-        self._posing: list[list[str]] = []
+        self._posing: list[tuple[str, list[str]]] = []
         self._asked_at = -_ROLL_CALL_S
 
     @classmethod
@@ -59,36 +61,40 @@ class Shots:
         if frame.placement or not frame.intrinsics:
             return frame
         deadline = time.monotonic() + _POSE_WAIT_S
-        while (pose := self._answer_for(frame)) is None:
+        while True:
+            answers = {poser: answer for poser in _POSERS if (answer := self._answer_for(frame, poser))}
+            if pose := next((answer for answer in answers.values() if answer.placement), None):
+                break
             self._arrived.clear()
-            if time.monotonic() > deadline or not await self._is_posed(frame.camera):
+            if time.monotonic() > deadline or await self._posers_of(frame.camera) <= answers.keys():
                 return frame
             with suppress(TimeoutError):
                 async with asyncio.timeout(_ROLL_CALL_S):
                     await self._arrived.wait()
-        if pose.placement is None:
-            return frame
         try:
             chosen = frame if pose.frame == frame.id else await self._memory.get(pose.frame, Frame)
         except NotFound:
             return frame
         return chosen.changed(placement=pose.placement)
 
-    def _answer_for(self, frame: Frame) -> Pose | None:
-        poses = self._poses[frame.camera]
+    def _answer_for(self, frame: Frame, poser: str) -> Pose | None:
+        poses = [pose for pose in self._poses[frame.camera] if _poser_of(pose) == poser]
         if own := [pose for pose in poses if pose.frame == frame.id]:
             return next((pose for pose in own if pose.placement), own[0])
         # A recording may be played again, so a later pose is one that was also stored later.
         later = (p for p in poses if p.time_s > frame.time_s and p.stored and frame.stored and p.stored > frame.stored)
         return next(later, None)
 
-    async def _is_posed(self, camera: str) -> bool:
-        """Whether a pose for this camera can be expected."""
+    async def _posers_of(self, camera: str) -> set[str]:
+        """Those from which a pose for this camera can be expected."""
         if time.monotonic() > self._asked_at + _ROLL_CALL_S:
-            agents = (await self._memory.status()).agents
-            self._posing = [agent.cameras for agent in agents if agent.name == "pose" and agent.state == "running"]
-            self._asked_at = time.monotonic()
-        return any(not cameras or camera in cameras for cameras in self._posing)
+            agents = [agent for agent in (await self._memory.status()).agents if agent.state == "running"]
+            posing = [(agent.name, agent.cameras) for agent in agents if agent.name == _POSE]
+            if trackers := [agent.cameras for agent in agents if agent.name == _OUTSIDE_IN]:
+                mounted = [device.mount.camera for device in await self._memory.find(Device) if device.mount]
+                posing += [(_OUTSIDE_IN, [each]) for each in mounted for own in trackers if not own or each in own]
+            self._posing, self._asked_at = posing, time.monotonic()
+        return {poser for poser, cameras in self._posing if not cameras or camera in cameras}
 
     async def load(self, frame: Frame, *, depth: bool = True) -> Shot | None:
         """The posed frame with its pixels, or None if they have expired."""
@@ -98,3 +104,7 @@ class Shots:
             return Shot(frame, image, await self._memory.read_depth(frame.depth) if depth and frame.depth else None)
         except NotFound:
             return None
+
+
+def _poser_of(pose: Pose) -> str:
+    return _OUTSIDE_IN if pose.source.endswith(f"/{_OUTSIDE_IN}") else _POSE

@@ -6,9 +6,11 @@ from contextlib import asynccontextmanager
 
 import numpy as np
 
-from activemem import Pose
+from activemem import Agent, Frame, Pose, on
 from activemem_agents.outside_in.agent import OutsideIn
 from activemem_agents.vision.geometry import matrix_of, rigid
+from activemem_agents.vision.shots import Shots
+from activemem_schemas.kinds.devices import Device, Mount
 from benchmarks.marker_scene import PAIR, MarkerScene
 from tests import harness
 
@@ -71,6 +73,47 @@ async def test_a_shown_device_supplies_the_pose_of_its_camera(server, memory, ru
         pose = (await events.next()).read(Pose)
         assert (pose.frame, pose.placement.world) == (frame.id, "desk")
         assert np.allclose(matrix_of(pose.placement), head_pose(time_s), atol=0.02)
+
+
+async def test_other_agents_wait_for_the_devices_answer_when_the_board_is_lost(memory, run_agent):
+    may_answer, posed = asyncio.Event(), asyncio.Queue()
+    may_answer.set()
+
+    class Slow(OutsideIn):
+        name = OutsideIn.name
+
+        @on("/frame[@camera='head']", latest=True)
+        async def supply_pose(self, event):
+            await may_answer.wait()
+            await super().supply_pose(event)
+
+    class User(Agent):
+        name = "user"
+
+        async def start(self):
+            self.shots = await Shots.open(self)
+
+        @on("/pose[not(contains(@m:source, 'outside-in'))]")
+        async def use(self, event):
+            frame = await self.memory.get(event.read(Pose).frame, Frame)
+            asking = asyncio.create_task(self.shots.posed(frame))
+            await asyncio.sleep(0.2)  # only to give a wrong answer its chance
+            may_answer.set()
+            posed.put_nowait(await asking)
+
+    matrices = {"device_from_camera": DEVICE_FROM_CAMERA, "world_from_rig": WORLD_FROM_RIG}
+    mount = Mount(camera="head", rig="rig", world="desk", **matrices)
+    await memory.insert(Device(name="hat", markers=SCENE.models["device 1"], mount=mount))
+    await run_agent(Slow)
+    await run_agent(User)
+    for time_s in 22 + np.arange(4) / 60:
+        await show(memory, time_s)
+    for when_s, is_placed in [(time_s, True), (time_s + 5, False)]:
+        may_answer.clear()
+        frame = await look(memory, when_s)
+        await memory.insert(Pose(camera="head", frame=frame.id, time=frame.time, state="lost"))
+        assert bool((await posed.get()).placement) == is_placed
+        await memory.settled()
 
 
 def test_bad_input_gets_one_clear_line(cli):

@@ -55,6 +55,12 @@ def test_one_camera_is_enough_to_go_on():
     assert np.allclose(estimate.camera_from_device, gliding(49 / 60), atol=0.005)
 
 
+def test_three_markers_are_enough_to_go_on_at_15_frames_a_second():
+    tracker = Tracker(PAIR, {"pen": MODEL})
+    follow(tracker, range(0, 20, 4))
+    assert follow(tracker, range(20, 40, 4), lambda left, right: (left[:3], right[:3])).state == "tracked"
+
+
 def test_a_more_complete_look_alike_elsewhere_does_not_take_the_track():
     tracker = Tracker(PAIR, {"pen": MODEL})
     follow(tracker, range(10))

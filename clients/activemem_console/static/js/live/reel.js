@@ -19,8 +19,9 @@ export class Reel {
 
   addPose(frame, placement) {
     const shot = this.#shots.findLast((each) => each.id === frame);
-    if (shot) shot.placement = placement;
-    this.placement = placement;
+    // A camera on a tracked device gets two answers for a frame, and one of them may be "lost".
+    this.placement = placement ?? shot?.placement ?? null;
+    if (shot) shot.placement = this.placement;
   }
 
   /** `found` is `{label, box, score, state, track, arrived}`. */
