@@ -20,10 +20,6 @@ _POLL_S = 0.05
 
 def pictures_in(paths: Iterable[str]) -> list[str]:
     """Files as they were given; for a folder, the pictures in it, with numbers in their names in counting order."""
-
-    def counting(path: Path) -> list[str]:
-        return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", path.name.lower())]
-
     found = []
     for given in paths:
         if not Path(given).is_dir():
@@ -32,8 +28,19 @@ def pictures_in(paths: Iterable[str]) -> list[str]:
         inside = [p for p in Path(given).iterdir() if p.suffix.lower() in PICTURE_ENDINGS and p.name[0] != "."]
         if not inside:
             raise InputError(f"the folder {given} holds no pictures")
-        found += [str(path) for path in sorted(inside, key=counting)]
+        found += sorted(map(str, inside), key=_counting)
     return found
+
+
+def in_sequence(paths: list[str]) -> list[str]:
+    """Numbered files in counting order, though a shell puts 10 before 2. Other names, or a countdown, stay as given."""
+    counted = sorted(paths, key=_counting)
+    numbered = len({re.sub(r"\d+", "", path) for path in paths}) == 1
+    return counted if numbered and paths != counted[::-1] else paths
+
+
+def _counting(path: str) -> list[str]:
+    return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", path.lower())]
 
 
 def stored(image: "Array", box: "Box | None", name: str) -> "tuple[Blob, Box | None]":

@@ -44,6 +44,7 @@ class _Open:
     found: list[Hypothesis] = field(default_factory=list)
     inspector: Inspector | None = None
     position: Array | None = None
+    begun: bool = False
 
 
 def _viewpoint(seen: Hypothesis | View, up: tuple[float, float, float]) -> Viewpoint | None:
@@ -61,6 +62,9 @@ class Fusion(Agent):
     async def changed(self, event: Event) -> None:
         if event.kind != Inspection.KIND:
             await self._known.follow(event)
+            for each in self._open.values():
+                if each.inspector and not all(label in self._known for label in each.inspector.repertoire.labels):
+                    each.inspector = None  # a candidate was renamed or forgotten, so the evidence is gathered anew
         if event.gone and event.kind in (Inspection.KIND, None):
             self._open.pop(event.id, None)
             with suppress(NotFound):
@@ -89,7 +93,7 @@ class Fusion(Agent):
         aim = None
         if each.position is not None and observation.placement and observation.intrinsics:
             aim = project(observation.intrinsics, transform(invert(matrix_of(observation.placement)), each.position))
-        elif each.request.box and not each.inspector:
+        elif each.request.box and not each.begun:
             aim = np.array(centre(each.request.box))
         if aim is None:
             aim = np.array([observation.width, observation.height]) / 2
@@ -101,16 +105,19 @@ class Fusion(Agent):
 
     async def _fuse(self, each: _Open, seen: Hypothesis) -> None:
         request, frame = each.request, await self.memory.get(seen.frame, Frame)
+        image = await self.memory.read_image(frame.image)
+        if each.position is None and not each.begun:
+            each.position = await self._position(frame, seen)
         embedding, gallery = await self._known.ready()
         if not gallery.models:
             return
-        image = await self.memory.read_image(frame.image)
         descriptor = (await asyncio.to_thread(describe, embedding, image, seen.box)).descriptor
         if each.inspector is None:
-            each.position = await self._position(frame, seen)
             labels = [gallery.labels[index] for index in gallery.nearest(descriptor, _CANDIDATES)]
             taught = {label: views for label in labels if (views := await self._taught(embedding, label, request))}
-            each.inspector = await asyncio.to_thread(Inspector, Repertoire(taught), request.policy)
+            if not taught:
+                return
+            each.inspector, each.begun = await asyncio.to_thread(Inspector, Repertoire(taught), request.policy), True
         if advice := await asyncio.to_thread(each.inspector.see, descriptor, _viewpoint(seen, request.up)):
             await self._advise(request, advice, posed=bool(seen.placement))
 
@@ -125,10 +132,12 @@ class Fusion(Agent):
 
     async def _taught(self, embedding: Embedding, label: str, request: Inspection) -> list[TaughtView]:
         taught = []
-        for view in await self.memory.find(View, f"@label={literal(label)} and @origin='user'", limit=_VIEWS_EACH):
+        views = await self.memory.find(View, f"@label={literal(label)} and @origin='user'")
+        # Thinned evenly, since the first few of a turntable's pictures show only one side.
+        for view in views[:: math.ceil(len(views) / _VIEWS_EACH) or 1]:
             with suppress(InputError):  # the learning agent reports a view that is no picture
                 image = await self.memory.read_image(view.image)
-                box = intersection(view.box, full_box(image)) if view.box else subject_box(embedding, image)
+                box = intersection(view.box or await asyncio.to_thread(subject_box, embedding, image), full_box(image))
                 if min(box[2:]) >= 1:
                     descriptor = (await asyncio.to_thread(describe, embedding, image, box)).descriptor
                     taught.append(

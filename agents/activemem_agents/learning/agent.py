@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from activemem import (
     Agent,
+    Blob,
     Conflict,
     Event,
     Frame,
@@ -18,6 +19,7 @@ from activemem import (
     on,
     stable_id,
 )
+from activemem.pictures import decode_image
 from activemem_agents.learning import teacher
 from activemem_agents.learning.shelf import Shelf
 from activemem_agents.vision.appearance import describe
@@ -65,6 +67,7 @@ class Learning(Agent):
     @every(30)
     async def retry(self) -> None:
         """For work that failed, as when the model could not be fetched."""
+        self._shelf.forget_failure()
         if self._shelf.behind:
             self.background(self._shelf.catch_up())
 
@@ -76,7 +79,7 @@ class Learning(Agent):
             await self._correct(event.read(Correction))
 
     async def _rename(self, rename: Rename, event: Event) -> None:
-        named = f"@label={literal(rename.old)}"
+        named = f"@label={literal(rename.old)} or @actual={literal(rename.old)}"
         while True:
             found = [*await self.memory.find(View, named), *await self.memory.find(Correction, named)]
             # What was taught under the old name after the request is a new object.
@@ -86,10 +89,11 @@ class Learning(Agent):
             try:
                 async with self.memory.transaction(completes=event) as transaction:
                     for each in older:
-                        if isinstance(each, Correction) and each.actual == rename.label:
+                        renamed = each.changed(**{"label" if each.label == rename.old else "actual": rename.label})
+                        if isinstance(renamed, Correction) and renamed.actual == renamed.label:
                             transaction.remove(each.id)
                         else:
-                            transaction.replace(each.changed(label=rename.label))
+                            transaction.replace(renamed)
             except (Conflict, NotFound) as refused:
                 if refused.problem.code not in ("stale", "not-found"):
                     raise
@@ -102,9 +106,11 @@ class Learning(Agent):
             view = View(label=correction.actual, image=correction.image, box=correction.box)
             with suppress(Conflict):
                 await self.memory.insert(view.changed(id=stable_id("view", correction.id)))
+        views = await self.memory.find(View, f"@label={literal(correction.label)}")
+        if all(view.origin == "user" for view in views):
+            return
         learner = await self._shelf.learner()
         wrong = await asyncio.to_thread(learner.example, await self._shelf.picture(correction))
-        views = await self.memory.find(View, f"@label={literal(correction.label)}")
         likeness = {
             view.id: (await asyncio.to_thread(learner.example, await self._shelf.picture(view))).descriptor
             @ wrong.descriptor
@@ -113,7 +119,8 @@ class Learning(Agent):
         taught = max((likeness[view.id] for view in views if view.origin == "user"), default=0)
         for view in views:
             if view.origin == "track" and likeness[view.id] > min(taught, _SAME_THING):
-                await self.memory.remove(view.id)
+                with suppress(NotFound):
+                    await self.memory.remove(view.id)
 
     @on("/frame[depth and intrinsics] | /hypothesis[@track and @state='visible' and @score >= 0.5 and intrinsics]")
     async def tracked(self, event: Event) -> None:
@@ -139,10 +146,12 @@ class Learning(Agent):
         depth_m = await self.memory.read_depth(frame.depth)
         if not self._teacher.confirms(track, seen.box, depth_m, frame.intrinsics, matrix_of(frame.placement)):
             return
-        learner, image = await self._shelf.learner(), await self.memory.read_image(frame.image)
-        appearance = await asyncio.to_thread(describe, learner.embedding, image, seen.box)
+        picture, learner = await self.memory.read(frame.image), await self._shelf.learner()
+        appearance = await asyncio.to_thread(describe, learner.embedding, decode_image(picture), seen.box)
         examples = [await asyncio.to_thread(learner.example, await self._shelf.picture(view)) for view in taught[:24]]
         prior = [example.descriptor for example in examples]
         if self._teacher.is_worth_learning(seen.label, appearance.descriptor, self._shelf.gallery(), prior):
-            view = View(label=seen.label, origin="track", box=appearance.extent, image=frame.image, time=frame.time)
+            view = View(
+                label=seen.label, origin="track", box=appearance.extent, image=Blob.of(picture), time=frame.time
+            )
             await self.memory.insert(view, derived_from=[each.id for each in taught])

@@ -78,7 +78,8 @@ def consolidated_model(
     negatives = np.array([*look_alike, *corrected], np.float32).reshape(-1, model.descriptors.shape[1])
     impostor = float((negatives[: len(look_alike)] @ model.descriptors.T).max(initial=0))
     aspects = np.quantile([view.aspect for view in views], [0, 1]).astype(np.float32)
-    return replace(model, views=len(views), aspects=aspects, negatives=negatives, impostor=impostor)
+    grey = all(view.grey for view in views)
+    return replace(model, views=len(views), aspects=aspects, negatives=negatives, impostor=impostor, grey=grey)
 
 
 def calibrated(model: Model, others: Sequence[Model], settings: ConsolidationSettings = SETTINGS) -> Model:

@@ -10,7 +10,7 @@ from activemem import InputError
 from activemem.pictures import decode_image
 from activemem_agents.learning import consolidation
 from activemem_agents.learning.quick import Example, quick_model, spread_out, study
-from activemem_agents.vision.crops import Image, full_box, intersection
+from activemem_agents.vision.crops import Image, full_box, greyed, intersection
 from activemem_agents.vision.embedding import Embedding, Vectors
 from activemem_agents.vision.geometry import Box
 from activemem_agents.vision.models import Model
@@ -26,6 +26,8 @@ class Picture:
     data: bytes
     box: Box | None = None
     by_user: bool = True
+    as_grey: bool = False
+    """Its colour is ignored, as it will be in a search for an object that was taught in grey."""
 
 
 class Learner:
@@ -39,9 +41,8 @@ class Learner:
 
     def quick(self, views: Sequence[Picture], corrections: Sequence[Picture] = ()) -> Model:
         model = quick_model([self.example(view) for view in views])
-        return replace(
-            model, negatives=np.vstack([model.negatives, *(self.example(c).descriptor for c in corrections)])
-        )
+        wrong = (self.example(replace(each, as_grey=model.grey)).descriptor for each in corrections)
+        return replace(model, negatives=np.vstack([model.negatives, *wrong]))
 
     def consolidated(self, views: Sequence[Picture], corrections: Sequence[Picture] = ()) -> Model:
         """The same pictures always give the same model."""
@@ -51,11 +52,12 @@ class Learner:
         taught = [views[index] for index in distinct if views[index].by_user][: settings.variations // 2]
         tracked = [view for view in views if not view.by_user]
         counts = dict.fromkeys(taught, consolidation.variations_each(len(taught) or 1)) | dict.fromkeys(tracked, 2)
+        grey = all(example.grey for example in examples)
         return consolidation.consolidated_model(
             [examples[index] for index in sorted(distinct)],
             [self._variation(view, number) for view, count in counts.items() for number in range(count)],
             [found for view in taught[: settings.searched_views] for found in self._look_alikes(view)],
-            [found for correction in corrections for found in self._counterexamples(correction)],
+            [found for each in corrections for found in self._counterexamples(replace(each, as_grey=grey))],
         )
 
     def _decode(self, picture: Picture) -> tuple[Image, Box]:
@@ -64,7 +66,8 @@ class Learner:
         box = intersection(picture.box or full_box(image), full_box(image))
         if min(box[2:]) < LEAST_SIDE_PX:
             raise InputError(f"less than {LEAST_SIDE_PX} pixels each way of its box lie in its {width}x{height} image")
-        return image, box if picture.box else subject_box(self.embedding, image)
+        box = box if picture.box else subject_box(self.embedding, image)
+        return greyed(image) if picture.as_grey else image, box
 
     def _example(self, picture: Picture) -> Example:
         return study(self.embedding, *self._open(picture))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from activemem_agents.vision.appearance import describe, patch_features
-from activemem_agents.vision.crops import Image, cut, full_box, intersection
+from activemem_agents.vision.crops import Image, cut, full_box, intersection, is_grey
 from activemem_agents.vision.embedding import Embedding, Vectors, unit
 from activemem_agents.vision.geometry import Box
 from activemem_agents.vision.models import Model
@@ -36,6 +36,7 @@ class Example:
     surround: Vectors
     background: Vectors
     aspect: float
+    grey: bool
 
 
 def study(embedding: Embedding, image: Image, box: Box) -> Example:
@@ -47,7 +48,7 @@ def study(embedding: Embedding, image: Image, box: Box) -> Example:
     patches, inside = patch_features(embedding, wide), wide.coverage(box)
     on_object = (inside > 0.7) & ((patches @ close.parts.T).max(axis=2) > (patches @ close.surround.T).max(axis=2))
     parts = np.concatenate([close.parts, patches[on_object]])
-    return Example(close.descriptor, parts, close.surround, patches[inside < 0.1], w / h)
+    return Example(close.descriptor, parts, close.surround, patches[inside < 0.1], w / h, is_grey(image))
 
 
 def quick_model(examples: Sequence[Example], settings: QuickSettings = SETTINGS) -> Model:
@@ -66,6 +67,7 @@ def quick_model(examples: Sequence[Example], settings: QuickSettings = SETTINGS)
         outline=_separator(on_object, off_object, settings.ridge),
         aspects=np.array([min(aspects), max(aspects)], np.float32),
         threshold=settings.threshold,
+        grey=all(example.grey for example in examples),
     )
 
 
@@ -80,6 +82,7 @@ def extended(model: Model, addition: Model) -> Model:
         parts=typical(np.concatenate([model.parts, addition.parts]), 2 * SETTINGS.parts),
         outline=np.asarray((1 - share) * model.outline + share * addition.outline, np.float32),
         aspects=np.array([aspects.min(), aspects.max()], np.float32),
+        grey=model.grey and addition.grey,
     )
 
 

@@ -14,7 +14,7 @@ from activemem import Blob, Conflict, InputError, Memory, NotFound, ObjectModel,
 from activemem_agents.learning.consolidation import calibrated
 from activemem_agents.learning.learner import Learner, Picture
 from activemem_agents.learning.quick import extended
-from activemem_agents.vision.embedding import load_embedding
+from activemem_agents.vision.embedding import EmbeddingError, load_embedding
 from activemem_agents.vision.models import Gallery, Model
 from activemem_schemas.kinds.objects import Correction, Learned
 
@@ -45,7 +45,10 @@ class Shelf:
         self._material: dict[str, Material] = {}
         self._models: dict[str, tuple[ObjectModel, Model]] = {}
         self._stale: dict[str, None] = {}
+        self._calibrated_for: dict[str, str] = {}
         self._learner: Learner | None = None
+        self._failure: EmbeddingError | None = None
+        self._loading = asyncio.Lock()
         self._quick, self._slow, self._writing = asyncio.Lock(), asyncio.Lock(), asyncio.Lock()
 
     @property
@@ -82,8 +85,19 @@ class Shelf:
                 self._stale[label] = None
 
     async def learner(self) -> Learner:
-        learner = self._learner = self._learner or Learner(await asyncio.to_thread(load_embedding))
-        return learner
+        """A failure stands until `forget_failure`, or else each waiting view would sit out a download of its own."""
+        async with self._loading:
+            if self._failure:
+                raise self._failure
+            try:
+                learner = self._learner = self._learner or Learner(await asyncio.to_thread(load_embedding))
+            except EmbeddingError as error:
+                self._failure = error
+                raise
+            return learner
+
+    def forget_failure(self) -> None:
+        self._failure = None
 
     async def picture(self, material: Material) -> Picture:
         by_user = not isinstance(material, View) or material.origin == "user"
@@ -154,10 +168,12 @@ class Shelf:
             learner = await self.learner()
             model = await self._make(learner.consolidated, material, _SLOW_LANE)
             await self._store(label, self._calibrated(label, model, self.gallery()), learner, material, "consolidated")
+            self._calibrated_for = {}
 
     async def _calibrate(self) -> None:
         """Objects that come and go move the thresholds of those that they resemble."""
-        if self.behind:
+        bases = {label: document.basis for label, (document, _) in self._models.items()}
+        if self.behind or bases == self._calibrated_for:
             return
         gallery = self.gallery()
         for label, (document, model) in list(self._models.items()):
@@ -165,6 +181,7 @@ class Shelf:
             if again.threshold != model.threshold and _basis(material := self.material(label)) == document.basis:
                 with suppress(Conflict, NotFound):
                     await self._store(label, again, await self.learner(), material, "consolidated")
+        self._calibrated_for = {} if self.behind else bases
 
     def _calibrated(self, label: str, model: Model, gallery: Gallery) -> Model:
         near = gallery.nearest(model.centre, _RIVALS + 1) if gallery.models else []

@@ -50,6 +50,15 @@ def full_box(image: Image) -> Box:
     return 0.0, 0.0, float(image.shape[1]), float(image.shape[0])
 
 
+def is_grey(image: Image) -> bool:
+    """Whether it was taken or saved without colour. A colour photo of grey things is never this even."""
+    return bool(np.ptp(image[::8, ::8], axis=2).max() <= 1)
+
+
+def greyed(image: Image) -> Image:
+    return np.asarray(cv2.cvtColor(cv2.cvtColor(image, cv2.COLOR_BGR2GRAY), cv2.COLOR_GRAY2BGR), np.uint8)
+
+
 def intersection(a: Box, b: Box) -> Box:
     """Its width or height is 0 if the boxes are apart."""
     x, y = max(a[0], b[0]), max(a[1], b[1])

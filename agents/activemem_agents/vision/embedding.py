@@ -111,6 +111,7 @@ def _named_weights(folder: Path) -> Path:
 def _download() -> Path:
     from huggingface_hub import hf_hub_download
 
+    logging.getLogger("huggingface_hub").setLevel(logging.ERROR)  # it would report each of its retries
     log.info("fetching %s (88 MB, once)", HUB_MODEL)
     try:
         return Path(hf_hub_download(HUB_MODEL, _WEIGHTS_FILE))

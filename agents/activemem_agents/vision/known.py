@@ -3,7 +3,7 @@
 import asyncio
 import logging
 
-from activemem import Event, Memory, NotFound, ObjectModel
+from activemem import Event, InputError, Memory, NotFound, ObjectModel
 from activemem_agents.vision.embedding import Embedding, load_embedding
 from activemem_agents.vision.models import Gallery, Model
 
@@ -33,7 +33,13 @@ class KnownObjects:
             model = Model.from_bytes(await self._memory.read(document.features))
         except NotFound:  # it has been replaced or erased since, and that event follows
             return
+        except InputError as error:  # it may be meant for another recogniser
+            log.warning("%r is left out: %s", document.label, error)
+            return
         self._models[document.id], self._gallery = (document, model), None
+
+    def __contains__(self, label: str) -> bool:
+        return any(document.label == label for document, _ in self._models.values())
 
     def id_of(self, label: str) -> str:
         return next(id for id, (document, _) in self._models.items() if document.label == label)

@@ -35,6 +35,8 @@ class Model:
     """The similarity to `descriptors` below which a thing is unknown."""
     impostor: float = 0.0
     """The greatest similarity that anything in the background of its views reached."""
+    grey: bool = False
+    """All its views are without colour, so it is compared with grey copies of pictures."""
 
     @cached_property
     def centre(self) -> Vectors:
@@ -70,8 +72,15 @@ class NamingSettings:
     softness: float = 0.04
     """The similarity above the threshold that raises the odds of a score by a factor of e."""
     least_vote: float = 0.35
-    """An untaught thing divides its vote of about 1 among those that it resembles. Two taught twins get half each."""
+    """An untaught thing divides its vote of about 1 among those that it resembles."""
     vote_softness: float = 0.1
+    same_view: float = 0.94
+    """Objects whose nearest views are this alike cannot be told apart from that side, so they pool their votes. Lower
+    also accepts untaught things that lie between taught ones."""
+    most_pooled_vote: float = 0.42
+    """Keeps the score of such a find modest, since its label is a guess."""
+    grey_margin: float = 0.08
+    """Added to the threshold of an object that was taught in grey, in which all things are more alike."""
 
 
 @dataclass(frozen=True)
@@ -98,6 +107,13 @@ class Gallery:
     def _parts(self) -> Vectors:
         return np.concatenate([model.parts for model in self.models])
 
+    @cached_property
+    def by_colour(self) -> "tuple[Gallery, Gallery]":
+        """The objects that were taught in colour, and those that were taught in grey."""
+        named = list(zip(self.labels, self.models, strict=True))
+        coloured, grey = ({label: model for label, model in named if model.grey == side} for side in (False, True))
+        return Gallery(coloured, self.settings), Gallery(grey, self.settings)
+
     def part_maps(self, patches: Vectors) -> Vectors:
         """For each label, how like the object each patch is: (labels, rows, columns)."""
         products = self._parts @ patches.reshape(-1, patches.shape[-1]).T
@@ -117,12 +133,14 @@ class Gallery:
         if not self.models:
             return []
         near = self.nearest(descriptor, self.settings.rivals)
-        similarities = np.array([(self.models[index].descriptors @ descriptor).max() for index in near])
+        rivals = [self.models[index] for index in near]
+        similarities = np.array([(model.descriptors @ descriptor).max() for model in rivals])
         behind = (similarities.max() - similarities - self.settings.close).clip(0)
-        votes = self._votes([self.models[index] for index in near], descriptor) - _VOTES_FOR_SIMILARITY * behind
+        votes = self._votes(rivals, descriptor) - _VOTES_FOR_SIMILARITY * behind
+        support = np.maximum(votes, self._pooled(rivals, descriptor, votes))
         matches: list[Match] = []
         for place in np.argsort(-votes, kind="stable"):
-            score = self._score(self.models[near[place]], descriptor, float(similarities[place]), float(votes[place]))
+            score = self._score(rivals[place], descriptor, float(similarities[place]), float(support[place]))
             if matches:
                 score = min(
                     score, matches[-1].score, matches[0].score * float(np.exp(4 * (votes[place] - votes.max())))
@@ -137,8 +155,13 @@ class Gallery:
         gram = examples @ examples.T + self.settings.ridge * np.eye(len(examples))
         return np.asarray(np.bincount(owners, np.linalg.solve(gram, examples @ descriptor)), np.float64)
 
+    def _pooled(self, models: list[Model], descriptor: Vectors, votes: NDArray[np.float64]) -> NDArray[np.float64]:
+        nearest = np.stack([m.descriptors[np.argmax(m.descriptors[: m.views] @ descriptor)] for m in models])
+        alike = nearest @ nearest.T > self.settings.same_view
+        return np.asarray(np.minimum(alike @ votes, self.settings.most_pooled_vote), np.float64)
+
     def _score(self, model: Model, descriptor: Vectors, similarity: float, vote: float) -> float:
-        bar = float((model.negatives @ descriptor).max(initial=model.threshold))
         settings = self.settings
+        bar = float((model.negatives @ descriptor).max(initial=model.threshold + model.grey * settings.grey_margin))
         odds = min((similarity - bar) / settings.softness, (vote - settings.least_vote) / settings.vote_softness)
         return float(0.5 + 0.5 * np.tanh(odds / 2))

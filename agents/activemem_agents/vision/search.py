@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from activemem_agents.vision.appearance import describe, patch_features
-from activemem_agents.vision.crops import Crop, Image, area, cut, full_box, intersection, resized
+from activemem_agents.vision.crops import Crop, Image, area, cut, full_box, greyed, intersection, is_grey, resized
 from activemem_agents.vision.embedding import Embedding, Vectors
 from activemem_agents.vision.geometry import Box, overlap, shared_area
-from activemem_agents.vision.models import Gallery, Model
+from activemem_agents.vision.models import Gallery, Match, Model
 
 _LEAST_SIDE_PX = 6
 _MANY_PATCHES = 24
@@ -79,9 +79,27 @@ class _Proposal:
 
 def search(embedding: Embedding, gallery: Gallery, image: Image, settings: SearchSettings = SETTINGS) -> list[Find]:
     """Every taught object in the image, best first. Two of the same are two finds."""
-    if not gallery.models:
-        return []
+    finds = [find for part, seen in _comparable(gallery, image) for find in _search(embedding, part, seen, settings)]
+    return _distinct([find for find in finds if find.score > settings.least_score], settings)
 
+
+def rank_box(embedding: Embedding, gallery: Gallery, image: Image, box: Box) -> list[Match]:
+    """The likeliest labels for the thing in a box, best first."""
+    ranked = (part.rank(describe(embedding, seen, box).descriptor) for part, seen in _comparable(gallery, image))
+    return sorted((match for matches in ranked for match in matches), key=lambda match: -match.score)
+
+
+def _comparable(gallery: Gallery, image: Image) -> Iterator[tuple[Gallery, Image]]:
+    """The objects, in groups that each see the image as they were taught: in colour or in grey."""
+    coloured, grey = gallery.by_colour
+    if grey.models and not is_grey(image):
+        yield grey, greyed(image)
+        gallery = coloured
+    if gallery.models:
+        yield gallery, image
+
+
+def _search(embedding: Embedding, gallery: Gallery, image: Image, settings: SearchSettings) -> list[Find]:
     def name(region: _Region) -> Find:
         box = intersection(region.box, full_box(image))
         seen = describe(embedding, image, box)
@@ -104,8 +122,7 @@ def search(embedding: Embedding, gallery: Gallery, image: Image, settings: Searc
                 finds += halves
             else:
                 finds.append(find)
-    finds = [find for find in finds if all(overlap(find.box, pair.box) < 0.7 for pair in pairs)]
-    return _distinct([find for find in finds if find.score > settings.least_score], settings)
+    return [find for find in finds if all(overlap(find.box, pair.box) < 0.7 for pair in pairs)]
 
 
 def _propose(embedding: Embedding, gallery: Gallery, image: Image, settings: SearchSettings) -> list[_Proposal]:

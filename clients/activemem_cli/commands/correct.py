@@ -2,7 +2,7 @@ from typing import Annotated
 
 import typer
 
-from activemem import Anchor, InputError, Memory, literal
+from activemem import Anchor, InputError, Memory, Sighting, literal, stable_id
 from activemem_cli.pictures import learned, stored, views_of
 from activemem_cli.terminal import parse_box, say, with_memory
 from activemem_schemas.kinds.objects import Correction
@@ -37,19 +37,21 @@ def correct(
             correction = await _of_anchor(memory, label, anchor)
         written = await memory.insert(correction.changed(actual=actual))
         await learned(memory, label, lambda model: bool(model and written.id in model.derived_from))
+        if actual:
+            view = stable_id("view", written.id)
+            await learned(memory, actual, lambda model: bool(model and view in model.derived_from))
 
     with_memory(work)
     say(f"Noted: that is not {label}" + (f", but {actual}." if actual else "."))
 
 
 async def _of_anchor(memory: Memory, label: str, id: str | None) -> Correction:
-    from activemem import Sighting
-
     anchors = [each for each in await memory.find(Anchor, f"@label={literal(label)}") if id in (None, each.id)]
     if not anchors:
         raise InputError(f"{label!r} has no anchor{f' {id}' if id else ''}; give a picture of the mistaken thing")
     if len(anchors) > 1:
-        raise InputError(f"{label!r} has several anchors; choose with --anchor: {', '.join(a.id for a in anchors)}")
+        choices = (f"{a.id} ({a.state}, at {a.box[0]:.0f},{a.box[1]:.0f} in {a.camera})" for a in anchors)
+        raise InputError(f"{label!r} has several anchors; choose with --anchor: {', '.join(choices)}")
     sightings = await memory.find(Sighting, f"@anchor={literal(anchors[0].id)} and image", order="newest")
     for sighting in sightings:
         if sighting.image and not sighting.empty:

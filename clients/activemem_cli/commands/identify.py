@@ -17,13 +17,16 @@ def identify(
     camera: Annotated[str | None, typer.Option(help="Which camera, if there are several.")] = None,
     box: Annotated[str | None, typer.Option(metavar="X,Y,W,H", help="The object; else the one in the middle.")] = None,
     learned: Annotated[bool, typer.Option("--learned", help="Choose views by the learned policy.")] = False,
+    up: Annotated[tuple[float, float, float], typer.Option(help="The vertical of the camera's world.")] = (0, 0, 1),
     json: JsonOption = False,
 ) -> None:
     """Tell look-alikes apart: says where to look from, until it is sure. Needs the fusion agent."""
     inside = None if box is None else parse_box(box)
+    if not any(up):
+        raise InputError("--up is a direction, so it cannot be 0 0 0")
 
     async def work(memory: Memory) -> NextView:
-        if not any(agent.name == "fusion" for agent in (await memory.status()).agents):
+        if not any(agent.name == "fusion" and agent.state != "missing" for agent in (await memory.status()).agents):
             raise InputError("the fusion agent is not running: start it with `activemem agent fusion`")
         if not await memory.find(ObjectModel, limit=1):
             raise InputError("nothing has been taught yet: start with `activemem teach LABEL IMAGE`")
@@ -33,7 +36,7 @@ def identify(
                 f"choose a --camera from {', '.join(names)}" if names else "no camera has sent a frame yet"
             )
         request = Inspection(
-            id=new_id(), camera=camera or names[0], box=inside, policy="learned" if learned else "planned"
+            id=new_id(), camera=camera or names[0], box=inside, up=up, policy="learned" if learned else "planned"
         )
         async with memory.subscribe(f"/next-view[@inspection={literal(request.id)}]") as events:
             await memory.insert(request, ttl_s=_TTL_S)

@@ -68,13 +68,10 @@ async def _taught(memory: Memory) -> "tuple[Embedding, Gallery]":
 
 
 def _objects(embedding: "Embedding", gallery: "Gallery", image: "Array", whole: bool) -> "list[tuple[str, float, Box]]":
-    from activemem_agents.vision.appearance import describe
-    from activemem_agents.vision.search import search
+    from activemem_agents.vision.search import rank_box, search
     from activemem_agents.vision.subject import subject_box
 
     if not whole:
         return [(find.label, find.score, find.box) for find in search(embedding, gallery, image)]
     box = subject_box(embedding, image)
-    return [
-        (match.label, match.score, box) for match in gallery.rank(describe(embedding, image, box).descriptor)[:_RANKED]
-    ]
+    return [(match.label, match.score, box) for match in rank_box(embedding, gallery, image, box)[:_RANKED]]

@@ -1,17 +1,17 @@
-import mimetypes
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from activemem import InputError, Memory, View, literal
-from activemem_cli.pictures import learned, pictures_in, stored
-from activemem_cli.terminal import JsonOption, parse_box, print_json, progress, say, with_memory
+from activemem_cli.pictures import in_sequence, learned, pictures_in, stored
+from activemem_cli.terminal import JsonOption, note, parse_box, print_json, progress, say, with_memory
 from activemem_schemas.names import normal_label
 
 app = typer.Typer()
 
 _MOST_PICTURES = 200
+_VIDEO_ENDINGS = {".3gp", ".avi", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".ogv", ".webm", ".wmv"}
 
 
 @app.command()
@@ -62,16 +62,21 @@ def _views(
 ) -> list[View]:
     from activemem_agents.vision.images import read_image
 
-    if frame is not None or any((mimetypes.guess_type(source)[0] or "").startswith("video/") for source in sources):
+    if frame is not None or any(Path(source).suffix.lower() in _VIDEO_ENDINGS for source in sources):
         from activemem_agents.teaching.from_video import views_in_video
+        from activemem_agents.teaching.views import FEWEST_VIEWS
 
         if len(sources) > 1 or elevation_deg is not None:
             raise InputError("teach from one video at a time, without --turntable, or from pictures without --frame")
         video = Path(sources[0])
         found = views_in_video(video / "color.mp4" if video.is_dir() else video, frame or 0, box)
         pictures = [stored(view.image, view.box, sources[0]) for view in found]
+        for view in found:
+            note(f"Frame {view.number}: {','.join(str(round(value)) for value in view.box)}")
+        if len(found) < FEWEST_VIEWS:
+            note("No other frame is both clear and different. For more views, teach again from another --frame.")
     else:
-        paths = pictures_in(sources)
+        paths = in_sequence(pictures_in(sources))
         if len(paths) > _MOST_PICTURES:
             raise InputError(
                 f"these are {len(paths)} pictures; choose at most {_MOST_PICTURES}, and a handful is enough"

@@ -1,5 +1,5 @@
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -8,6 +8,9 @@ from activemem_cli.pictures import learned, views_of
 from activemem_cli.terminal import JsonOption, note, print_json, print_table, say, with_memory
 from activemem_schemas.kinds.objects import Correction
 from activemem_schemas.names import format_time, normal_label
+
+if TYPE_CHECKING:
+    from activemem_agents.vision.geometry import Array, Box
 
 app = typer.Typer()
 
@@ -52,15 +55,20 @@ def views(
         else:
             say(f"{label} has no views left, and is no longer recognised.")
         if save:
-            import cv2
-
-            from activemem_agents.vision.images import write_image
-
             for each in material:
-                image = await memory.read_image(each.image)
-                if each.box:
-                    cv2.rectangle(image, [round(value) for value in each.box], (0, 200, 0), 2)
-                write_image(save / f"{each.id}.jpg", image)
+                _save(await memory.read_image(each.image), each.box, save / f"{each.id}.jpg")
             note(f"Saved {len(material)} pictures in {save}")
 
     with_memory(work)
+
+
+def _save(image: "Array", box: "Box | None", path: Path) -> None:
+    """Where no box was given, this draws the one that learning chose."""
+    import cv2
+
+    from activemem_agents.vision.embedding import load_embedding
+    from activemem_agents.vision.images import write_image
+    from activemem_agents.vision.subject import subject_box
+
+    cv2.rectangle(image, [round(value) for value in box or subject_box(load_embedding(), image)], (0, 200, 0), 2)
+    write_image(path, image)

@@ -16,6 +16,7 @@ from activemem_agents.learning.agent import Learning
 from activemem_agents.vision.embedding import unit
 from activemem_agents.vision.geometry import look_at
 from activemem_schemas.kinds.fusion import Inspection, NextView
+from activemem_schemas.kinds.objects import Rename
 from tests.harness import until
 
 SIDES = (0, 90, 180, 270)
@@ -86,7 +87,7 @@ def tin(label, side_deg):
     return cv2.putText(image, text, (90, 150), cv2.FONT_HERSHEY_SIMPLEX, 3, (255, 255, 255), 8)
 
 
-async def test_identify_steers_a_robot_to_the_answer(memory, run_agent, cli, monkeypatch):
+async def test_identify_steers_a_robot_to_the_answer_even_across_a_rename(memory, run_agent, cli, monkeypatch):
     monkeypatch.setattr(consolidation, "SETTINGS", consolidation.ConsolidationSettings(variations=0))
     await run_agent(Learning)
     await run_agent(Fusion)
@@ -115,9 +116,14 @@ async def test_identify_steers_a_robot_to_the_answer(memory, run_agent, cli, mon
     await show(Viewpoint(90, 20))
     (step,) = await memory.find(NextView)
     assert (step.state, step.views) == ("looking", 1)
+    await memory.insert(Rename(old="blue", label="navy"))
+    await memory.settled()
+    await show(Viewpoint(90, 20))
+    (step,) = await memory.find(NextView)
+    assert (step.views, sorted(each.label for each in step.candidate)) == (1, ["navy", "red"])
     await show(Viewpoint.towards(step.direction))
 
     last = json.loads((await command).stdout.splitlines()[-1])
-    assert (last["state"], last["label"], last["views"]) == ("decided", "blue", 2)
+    assert (last["state"], last["label"], last["views"]) == ("decided", "navy", 2)
     await memory.settled()
     assert not await memory.find(Inspection) and not await memory.find(NextView)

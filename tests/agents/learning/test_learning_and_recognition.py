@@ -137,6 +137,17 @@ async def test_renames_in_quick_succession_all_apply(memory, run_agent, mug):
     assert {label: len(model.learned) for label, model in (await models(memory)).items()} == {"a": 1, "c": 1}
 
 
+async def test_a_rename_reaches_corrections_that_name_the_object_as_the_right_answer(memory, run_agent, mug):
+    await run_agent(Learning)
+    await memory.insert(Correction(label="cup", actual="a", image=encode_image(mug[0]), box=mug[1]))
+    await memory.settled()
+    await memory.insert(Rename(old="a", label="b"))
+
+    assert list(await models(memory)) == ["b"]
+    (correction,) = await memory.find(Correction)
+    assert (correction.label, correction.actual) == ("cup", "b")
+
+
 async def test_a_track_adds_a_view_only_where_it_stays_put_and_a_correction_takes_it_back(
     memory, run_agent, monkeypatch, mug
 ):
@@ -211,12 +222,16 @@ async def test_bad_input_is_refused_before_anything_is_stored(memory, cli, mug, 
 async def test_teach_says_why_the_model_cannot_be_fetched_and_keeps_the_view(
     memory, run_agent, cli, monkeypatch, mug, tmp_path
 ):
+    attempts = []
+
     def offline(*_):
+        attempts.append(1)
         raise ConnectionError
 
     monkeypatch.setattr("huggingface_hub.hf_hub_download", offline)
     monkeypatch.setattr(embedding, "user_cache_path", lambda _: tmp_path)
     monkeypatch.setattr(shelf, "load_embedding", lambda: embedding._load.__wrapped__(""))
+    monkeypatch.setattr(shelf.Shelf, "forget_failure", lambda _: None)  # the clock would add attempts
     await run_agent(Learning)
     cv2.imwrite(str(tmp_path / "mug.png"), mug[0])
 
@@ -227,4 +242,4 @@ async def test_teach_says_why_the_model_cannot_be_fetched_and_keeps_the_view(
     done = await asyncio.to_thread(cli, "teach", "mug", tmp_path / "mug.png", check=False)
 
     assert done.returncode and "ACTIVEMEM_MODEL" in done.stderr and len(done.stderr.splitlines()) == 1
-    assert len(await memory.find(View)) == 1
+    assert len(await memory.find(View)) == len(attempts) == 1

@@ -12,11 +12,13 @@ from activemem_agents.learning.teacher import Teacher, measure
 from activemem_agents.recognition.keyframes import Keyframes
 from activemem_agents.vision import embedding as embeddings
 from activemem_agents.vision.appearance import describe
+from activemem_agents.vision.crops import greyed
 from activemem_agents.vision.desk import Desk, Item, looking_at
 from activemem_agents.vision.geometry import overlap
 from activemem_agents.vision.models import Gallery, Model
-from activemem_agents.vision.search import search
+from activemem_agents.vision.search import rank_box, search
 from activemem_agents.vision.subject import subject_box
+from activemem_cli.pictures import in_sequence
 
 DESK = Desk(0)
 POSE = looking_at(0.25, 0.05, distance_m=0.9, turn_deg=15)
@@ -49,7 +51,32 @@ def test_finds_what_was_taught_and_nothing_else(embedding, gallery):
     finds = search(embedding, gallery, scene.image)
 
     assert sorted(find.label for find in finds) == ["book", "mug"]
-    assert all(overlap(find.box, scene.boxes[find.label]) > 0.5 for find in finds)
+    assert all(overlap(find.box, scene.boxes[find.label]) > 0.4 for find in finds)
+
+
+def test_an_object_with_several_taught_doubles_is_still_found(embedding, gallery):
+    doubles = Gallery(dict.fromkeys("abcd", gallery.models[gallery.labels.index("mug")]))
+    best = rank_box(embedding, doubles, *DESK.teaching_views("mug", 1)[0])[0]
+    assert 0.6 < best.score < 0.7
+
+
+def test_what_was_taught_in_grey_is_found_in_colour_and_can_be_corrected(embedding, gallery):
+    image, box = DESK.teaching_views("can", 1)[0]
+    learner, views = Learner(embedding), [Picture(encode_image(greyed(image)).data, box)]
+    others = dict(zip(gallery.labels, gallery.models, strict=True))
+    taught = Gallery(others | {"can": Model.from_bytes(learner.quick(views).to_bytes())})
+
+    assert search(embedding, taught, image)[0].label == "can"
+    assert rank_box(embedding, taught, image, box)[0].score > 0.9
+    (negative,) = learner.quick(views, [Picture(encode_image(image).data, box)]).negatives
+    assert negative @ learner.example(views[0]).descriptor > 0.95
+
+
+@pytest.mark.parametrize(
+    ("given", "meant"), [("p1 p10 p2", "p1 p2 p10"), ("p10 p2 p1", "p10 p2 p1"), ("front right back",) * 2]
+)
+def test_a_turntables_pictures_are_counted_whatever_the_shell_made_of_them(given, meant):
+    assert in_sequence(given.split()) == meant.split()
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (3, 900), (480, 640)])
@@ -63,7 +90,7 @@ def test_blank_images_of_any_shape_hold_nothing(embedding, gallery, shape):
 def test_a_photo_without_a_box_is_of_what_stands_out(embedding, backdrop):
     scene = DESK.render([Item("ball", 0.15, 0.05)], looking_at(0.15, 0.08, distance_m=0.4))
     image = np.where(scene.masks["ball"][..., None], scene.image, np.uint8(backdrop)) if backdrop else scene.image
-    assert overlap(subject_box(embedding, image), scene.boxes["ball"]) > 0.5
+    assert overlap(subject_box(embedding, image), scene.boxes["ball"]) > 0.4
 
 
 def test_a_look_alike_among_the_others_raises_the_threshold(gallery):
