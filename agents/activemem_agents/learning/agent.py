@@ -21,7 +21,7 @@ from activemem import (
 )
 from activemem.pictures import decode_image
 from activemem_agents.learning import teacher
-from activemem_agents.learning.shelf import Shelf
+from activemem_agents.learning.shelf import Material, Shelf
 from activemem_agents.vision.appearance import describe
 from activemem_agents.vision.geometry import matrix_of
 from activemem_agents.vision.shots import Shots
@@ -81,7 +81,7 @@ class Learning(Agent):
     async def _rename(self, rename: Rename, event: Event) -> None:
         named = f"@label={literal(rename.old)} or @actual={literal(rename.old)}"
         while True:
-            found = [*await self.memory.find(View, named), *await self.memory.find(Correction, named)]
+            found: list[Material] = [*await self.memory.find(View, named), *await self.memory.find(Correction, named)]
             # What was taught under the old name after the request is a new object.
             older = [
                 each for each in found if (each.revision or 0) < (rename.revision or 0) or each.id in self._renamed
