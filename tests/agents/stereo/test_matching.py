@@ -5,6 +5,7 @@ import pytest
 from activemem import InputError
 from activemem_agents.vision.stereo.matching import match
 from activemem_agents.vision.stereo.settings import StereoSettings
+from activemem_agents.vision.stereo.surfaces import joined
 from tests import harness
 
 ROWS, COLUMNS = np.indices((96, 144), np.float32)
@@ -44,7 +45,13 @@ def test_a_slanted_wall_becomes_a_plane_apart_from_the_box():
     found = match(*pair(), 16)
     wall = ~BOX & (COLUMNS > 16)
     assert np.median(abs(found.disparity - TRUTH)[wall]) < 0.2, "whole disparities would be off by 0.25"
-    assert np.bincount(found.planes[wall]).argmax() != np.bincount(found.planes[BOX]).argmax()
+    assert (found.planes[wall] == 0).mean() > 0.8 and (found.planes[BOX] == 1).mean() > 0.8
+
+
+def test_facets_are_joined_into_their_surfaces_but_not_across_a_crease():
+    facets = (ROWS // 8 * 18 + COLUMNS // 8).astype(int)
+    roof = 0.3 * abs(COLUMNS - 87.5) + np.random.default_rng(0).normal(0, 0.1, facets.max() + 1)[facets]
+    assert (joined(facets, roof, 0.5) == (COLUMNS > 87.5)).all()
 
 
 def test_a_pair_past_the_limit_is_matched_smaller_but_answered_in_full():

@@ -7,6 +7,7 @@ from numba import njit
 from activemem_agents.vision.geometry import Array
 from activemem_agents.vision.stereo.expansion import Window
 from activemem_agents.vision.stereo.settings import StereoSettings
+from activemem_agents.vision.stereo.visibility import seen
 
 _COLOUR_NOISE = 6.5
 """The guided filter's epsilon, in squared grey levels."""
@@ -18,13 +19,15 @@ _OUT_OF_RANGE = 100.0
 class Costs:
     """`measured` is each pixel's cheapest disparity, and `trusted` is where the right image agrees with it."""
 
-    def __init__(self, image: Array, volume: Array, settings: StereoSettings) -> None:
+    def __init__(self, image: Array, volume: Array, settings: StereoSettings, opposite: Array | None) -> None:
         self._image, self._own, self._settings = image, volume, settings
         self._guide = cv2.ximgproc.createGuidedFilter(image, settings.window_px, _COLOUR_NOISE)
         self._filtered = np.empty_like(volume)
         for level, layer in enumerate(volume):
             self._filtered[level] = self._guide.filter(layer)
         self.measured, self.trusted = winners(self._filtered)
+        if opposite is not None:
+            self.trusted &= seen(opposite)
         contrast = float((self._filtered.mean(axis=0) - self._filtered.min(axis=0)).mean())
         self._weights = np.where(self.trusted, 1, _UNTRUSTED_WEIGHT) / max(settings.smoothness * contrast, 1e-3)
         self._behind = np.where(self.trusted, np.inf, _background(self.measured, self.trusted))

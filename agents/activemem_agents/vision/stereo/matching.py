@@ -1,13 +1,13 @@
 """The EM loop: costs from the disparities, disparities from the costs, and planes in turn with the cut."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
 
 from activemem_agents.vision.geometry import Array
-from activemem_agents.vision.stereo import information, slants
+from activemem_agents.vision.stereo import information, slants, surfaces, visibility
 from activemem_agents.vision.stereo.costs import Costs, winners
 from activemem_agents.vision.stereo.expansion import Labelling, Window
 from activemem_agents.vision.stereo.settings import StereoSettings
@@ -19,7 +19,7 @@ class Match:
     disparity: Array
     """In pixels: the left pixel x shows what the right pixel x - d does."""
     planes: Array
-    """The number of each pixel's plane, from 0 for the largest."""
+    """The number of each pixel's planar surface, from 0 for the largest."""
     consistent: float
     """The share of pixels whose best match points back at them. It is low if the input is no stereo pair."""
 
@@ -57,6 +57,22 @@ def match(
 
 
 def _match(left: Array, right: Array, count: int, settings: StereoSettings, progress: Callable[[float], None]) -> Match:
+    """The right image goes first, mirrored and less thoroughly, to tell which of the left pixels are hidden from it."""
+    first, second = (cv2.flip(image, 1) for image in (right, left))
+    mirrored = _one_way(
+        first, second, count, replace(settings, plane_rounds=1), None, lambda done: progress(0.4 * done)
+    )
+    return _one_way(left, right, count, settings, mirrored.disparity[:, ::-1], lambda done: progress(0.4 + 0.6 * done))
+
+
+def _one_way(
+    left: Array,
+    right: Array,
+    count: int,
+    settings: StereoSettings,
+    opposite: Array | None,
+    progress: Callable[[float], None],
+) -> Match:
     height, width = left.shape[:2]
     whole = (0, height, 0, width)
     cues = information.cues(left), information.cues(right)
@@ -69,7 +85,10 @@ def _match(left: Array, right: Array, count: int, settings: StereoSettings, prog
             tables, paired = information.learn(own, cues[1], disparity, trusted)
             tables = np.minimum(tables - tables.min(axis=2, keepdims=True), settings.dearest_nats)
         tables[information.GRADIENT] *= settings.gradient_weight
-        return information.cost_volume(own, paired, tables, count)
+        volume = information.cost_volume(own, paired, tables, count)
+        if final and opposite is not None:
+            visibility.excuse_hidden(volume, opposite)
+        return volume
 
     # Neighbours look alike, so even random disparities show roughly how the cameras' values correspond.
     disparity = np.random.default_rng(0).integers(count, size=(height, width))
@@ -79,7 +98,7 @@ def _match(left: Array, right: Array, count: int, settings: StereoSettings, prog
         disparity, trusted = winners(np.array([cv2.blur(layer, (9, 9)) for layer in volume]))
     progress(0.15)
 
-    costs = Costs(left, volume_from(disparity, trusted, final=True), settings)
+    costs = Costs(left, volume_from(disparity, trusted, final=True), settings, opposite)
     levels = np.rint(costs.measured).astype(int)
     weights = _edge_weights(left, settings)
     labelling = Labelling(
@@ -88,7 +107,7 @@ def _match(left: Array, right: Array, count: int, settings: StereoSettings, prog
     for level in range(count):
         labelling.expand(np.array([0, 0, level]), whole, costs.of_levels(np.full_like(levels, level)))
     levels = labelling.disparity.astype(int)
-    costs = Costs(left, volume_from(levels, costs.trusted, final=True), settings)
+    costs = Costs(left, volume_from(levels, costs.trusted, final=True), settings, opposite)
     labelling.costs = costs.of_levels(levels)
 
     def offer(proposals: Iterable[tuple[Array, Window]]) -> None:
@@ -103,8 +122,9 @@ def _match(left: Array, right: Array, count: int, settings: StereoSettings, prog
         offer(slants.searched(costs, labelling.planes, 20 - 6 * (done % 2)))
         offer(slants.proposals(labelling.labels.copy(), costs.measured, agreed, settings.planes_per_round))
         offer(slants.dominant_planes(costs.measured, agreed, settings.dominant_planes))
-    by_size = np.argsort(-np.bincount(labelling.labels.ravel()), kind="stable")
-    planes = np.argsort(by_size).astype(np.int32)[labelling.labels]
+        planes = surfaces.joined(labelling.labels, labelling.disparity, settings.flat_px)
+        offer(slants.proposals(planes, costs.measured, agreed, settings.dominant_planes))
+    planes = surfaces.joined(labelling.labels, labelling.disparity, settings.flat_px)
     return Match(np.clip(labelling.disparity, 0, count - 1), planes, float(costs.trusted.mean()))
 
 

@@ -32,5 +32,7 @@ class StereoSettings:
     """More finds smaller planes, and takes longer."""
     dominant_planes: int = 12
     """Those offered to the whole image in each round, which join pieces of one surface."""
-    most_cells: int = 24_000_000
+    flat_px: float = 0.5
+    """Facets that one plane fits this well are one surface. More joins low steps and gentle curves."""
+    most_cells: int = 18_000_000
     """Pixels times disparities. Larger pairs are matched at a smaller size, which bounds time and memory."""
