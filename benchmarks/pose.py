@@ -3,6 +3,7 @@
 import sys
 import time
 from collections.abc import Iterable, Iterator
+from itertools import islice
 from pathlib import Path
 
 import cv2
@@ -11,11 +12,21 @@ import numpy as np
 from activemem import Intrinsics
 from activemem_agents.camera.capture import Capture
 from activemem_agents.camera.rig import Rig
-from activemem_agents.pose.boards import BoardFinder
+from activemem_agents.camera.source import Source
+from activemem_agents.pose.boards import BoardFinder, Corners
 from activemem_agents.pose.locator import Locator
 from activemem_agents.vision import desk
 from activemem_agents.vision.calibration import Lens
-from activemem_agents.vision.geometry import Array, angle_deg, camera_matrix, distortion_of, invert, rigid
+from activemem_agents.vision.geometry import (
+    Array,
+    angle_deg,
+    camera_matrix,
+    distortion_of,
+    invert,
+    project,
+    rigid,
+    transform,
+)
 from activemem_agents.vision.video import Video
 from activemem_schemas.kinds.landmarks import Board, Chessboard
 
@@ -48,6 +59,54 @@ def away_and_back(seed: int) -> Iterator[Sample]:
         yield time_s, pair.image, rig.rectify(pair).depth_mm / np.float32(1000), pose
 
 
+class ImaginedBoard(BoardFinder):
+    """Gives a video without a board the corners that a camera at `pose` would see."""
+
+    def __init__(self, intrinsics: Intrinsics) -> None:
+        super().__init__(Board(camera="kitchen"))
+        self._intrinsics = intrinsics
+        self.pose: Array | None = None
+
+    def find(self, grey: Array) -> Corners | None:
+        if self.pose is None:
+            return None
+        points = np.array([(x, y, 0) for x in np.linspace(-0.3, 0.3, 5) for y in (-0.15, 0, 0.15)])
+        return Corners(np.arange(15), points, project(self._intrinsics, transform(invert(self.pose), points)))
+
+
+def kitchen(folder: Path) -> None:
+    """Drift on real video. With depth, the board is placed by the recording's poses, for 1.5 s.
+
+    One camera needs it for 5 s, to get its scale. It is then placed by the first run's poses, as the recording's are
+    several pixels away from its colour pictures, which a real board never is.
+    """
+    with Source(folder) as source:
+        assert source.calibration
+        intrinsics, captures = source.calibration.left.intrinsics, list(islice(source, 0, 701, 5))
+    recorded = np.array([capture.world_from_camera for capture in captures])
+    truths = invert(recorded[0] @ rigid(np.diag([1, -1, -1]), (0, 0, 1.3))) @ recorded
+    guides = list(truths)
+    for method, shown_s in (("agent, depth", 1.5), ("agent, one camera", 5)):
+        locator, rows = Locator(Board(camera="kitchen")), []
+        locator.finder = board = ImaginedBoard(intrinsics)
+        for number, (capture, truth) in enumerate(zip(captures, truths, strict=True)):
+            board.pose, began = guides[number] if capture.time_s < shown_s else None, time.process_time()
+            depth = capture.depth_mm / 1000 if method == "agent, depth" and capture.depth_mm is not None else None
+            fix = locator.update(capture.image, intrinsics, capture.time_s, depth)
+            guides[number] = fix.world_from_camera if fix else guides[number]
+            if board.pose is None:
+                rows.append(judged(fix.world_from_camera if fix else None, truth, began))
+        report("kitchen, no board", method, np.array(rows))
+
+
+def judged(pose: Array | None, truth: Array, began_s: float) -> tuple[float, float, float]:
+    """The error in cm and in degrees, NaN without a pose; and the milliseconds of CPU."""
+    spent_ms = 1000 * (time.process_time() - began_s)
+    if pose is None:
+        return np.nan, np.nan, spent_ms
+    return 100 * float(np.linalg.norm(pose[:3, 3] - truth[:3, 3])), angle_deg(pose, truth), spent_ms
+
+
 def board_alone(finder: BoardFinder, image: Array, intrinsics: Intrinsics) -> Array | None:
     if (corners := finder.find(cv2.cvtColor(image, cv2.COLOR_BGR2GRAY))) is None:
         return None
@@ -56,7 +115,6 @@ def board_alone(finder: BoardFinder, image: Array, intrinsics: Intrinsics) -> Ar
 
 
 def score(board: Board, intrinsics: Intrinsics, samples: Iterable[Sample], method: str) -> Array:
-    """For each frame: the error in cm and in degrees, NaN without a pose; and the milliseconds of CPU."""
     locator, finder, rows = Locator(board), BoardFinder(board), []
     for time_s, image, depth, truth in samples:
         began = time.process_time()
@@ -65,10 +123,7 @@ def score(board: Board, intrinsics: Intrinsics, samples: Iterable[Sample], metho
         else:
             fix = locator.update(image, intrinsics, time_s, depth if method == "agent, stereo" else None)
             pose = fix and fix.world_from_camera
-        errors = (np.nan,) * 2
-        if pose is not None:
-            errors = (100 * np.linalg.norm(pose[:3, 3] - truth[:3, 3]), angle_deg(pose, truth))
-        rows.append((*errors, 1000 * (time.process_time() - began)))
+        rows.append(judged(pose, truth, began))
     return np.array(rows)
 
 
@@ -90,6 +145,7 @@ def main() -> None:
         real = chessboard(folder)
         for method in ("agent, one camera", "board alone"):
             report("rpg_chessboard", method, score(*real, method))
+        kitchen(folder.parents[1] / "recordings/kitchen")
     else:
         print(f"{folder} is not there, so only the rendered desk is scored", file=sys.stderr)
     results: dict[str, list[Array]] = {"agent, stereo": [], "agent, one camera": [], "board alone": []}

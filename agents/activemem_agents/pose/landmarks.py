@@ -5,33 +5,41 @@ descriptor that grow view by view, so that it works while the camera runs, and w
 """
 
 import io
+from dataclasses import replace
 
 import numpy as np
 
+from activemem_agents.pose.adjustment import Sightings, Station, adjust, depth_noise_m
 from activemem_agents.pose.features import Features
 from activemem_agents.pose.resection import Matches
 from activemem_agents.pose.settings import PoseSettings
-from activemem_agents.vision.geometry import Array, invert, transform
+from activemem_agents.vision.geometry import Array, angle_deg, invert, transform
 from activemem_schemas.errors import InputError
 
-_POINT = np.dtype(
+_STORED = np.dtype(
     [
         ("position", "<f8", 3),
         ("covariance", "<f8", (3, 3)),
-        ("descriptor", "<f4", 128),
-        ("viewpoint", "<f8", 3),  # from where its position was last measured
+        ("descriptor", "<f2", 128),
+        ("viewpoint", "<f8", 3),  # from where it was last seen
         ("views", "<i4"),
         ("misses", "<i4"),
         ("hops", "<i4"),  # 0 if it was seen together with the board
     ]
 )
-_STORED = np.dtype(
-    [(name, "<f2", 128) if name == "descriptor" else (name, _POINT[name]) for name in _POINT.names or ()]
+_FIELDS = list(_STORED.names or ())
+_POINT = np.dtype(
+    [
+        *((name, ("<f4", 128) if name == "descriptor" else _STORED[name]) for name in _FIELDS),
+        ("serial", "<i8"),  # rises along the map
+        ("settled", "<f8", 3),  # a Gaussian for its place by the views that are no longer adjusted
+        ("information", "<f8", (3, 3)),
+    ]
 )
 _GATE = 11.3
 """Of a squared Mahalanobis distance in 3D: 99% of true matches pass."""
-_LEAST_PARALLAX = 0.015
-"""Radians. Rays from one spot meet at the camera, so a view from nearer the last one does not move a point."""
+_SHARED_ERROR_M = 0.001
+"""The views share the errors of their poses, so a point never becomes more certain than this."""
 _USUAL_RANGE_M = 1.0
 _MISPLACED_MISSES = 6
 """Seeing a point in the wrong place says more than not seeing it."""
@@ -43,6 +51,8 @@ class LandmarkMap:
     def __init__(self, settings: PoseSettings, stored: bytes | None = None) -> None:
         self._settings = settings
         self._points = np.zeros(0, _POINT) if stored is None else _decode(stored)
+        self._next_serial = len(self._points)
+        self._stations: list[Station] = []
         self.changes = 0
         """How many landmarks have come and gone."""
 
@@ -59,7 +69,7 @@ class LandmarkMap:
 
     def to_bytes(self) -> bytes:
         buffer = io.BytesIO()
-        np.save(buffer, self._points[self._confirmed].astype(_STORED))
+        np.save(buffer, self._points[self._confirmed][_FIELDS].astype(_STORED))
         return buffer.getvalue()
 
     def pair(self, features: Features) -> Array:
@@ -83,18 +93,8 @@ class LandmarkMap:
         found = Matches(points["position"], points["covariance"], features.pixels[seen], features.rays[seen], noise)
         return found[np.arange(len(found))], points["hops"]
 
-    def learn(
-        self,
-        pairs: Array,
-        features: Features,
-        depths_m: Array,
-        eligible: Array,
-        world_from_camera: Array,
-        focal_px: float,
-        hops: int,
-    ) -> None:
-        """Take in a view whose pose is known. `depths_m` is 0 where unknown; only `eligible` features may be added."""
-        view = _View(features, depths_m, world_from_camera, 1.5 * self._settings.feature_noise_px / focal_px)
+    def learn(self, pairs: Array, view: "View", eligible: Array, hops: int) -> Array:
+        """Take in a view, of whose features only `eligible` ones may be added. Returns its pose, adjusted."""
         before = self._confirmed
         expected = view.should_show(self._points)
         agreeing = view.distances(self._points[pairs[:, 0]], pairs[:, 1]) < _GATE
@@ -103,15 +103,63 @@ class LandmarkMap:
         self._points["misses"][misplaced[expected[misplaced]]] += _MISPLACED_MISSES
         taken = _one_for_each_feature(pairs[agreeing])
         self._points[taken[:, 0]] = view.merged(self._points[taken[:, 0]], taken[:, 1], hops)
+        serials = self._points["serial"][taken[:, 0]]
         after = self._confirmed
         limits = np.where(after, self._settings.most_landmark_misses, self._settings.most_candidate_misses)
         kept = (self._points["misses"] < limits) & (after | expected | (self._points["misses"] == 0))
         self.changes += int((before != (after & kept)).sum())
         self._points = self._points[kept]
-        if hops <= self._settings.most_hops:
-            fresh = np.setdiff1d(np.flatnonzero(eligible), taken[:, 1])
-            self._points = np.concatenate([self._points, view.candidates(fresh, hops)])
+        fresh = np.setdiff1d(np.flatnonzero(eligible & (hops <= self._settings.most_hops)), taken[:, 1])
+        return self._measure(view, serials, taken[:, 1], fresh, hops)
+
+    def _measure(self, view: "View", serials: Array, matched: Array, fresh: Array, hops: int) -> Array:
+        """The `matched` features show the points with these `serials`, and the `fresh` ones become candidates."""
+        candidates = view.candidates(fresh, hops)
+        candidates["serial"] = self._next_serial + np.arange(len(fresh))
+        self._next_serial += len(fresh)
+        self._points = np.concatenate([self._points, candidates])
         self._trim()
+        if not self._is_new_standpoint(view):
+            # Its sightings would only repeat the last ones, and with them their errors.
+            self._settle(view.station(candidates["serial"], fresh))
+            return view.world_from_camera
+        self._stations.append(view.station(np.r_[serials, candidates["serial"]], np.r_[matched, fresh]))
+        if len(self._stations) > self._settings.adjusted_views:
+            self._settle(self._stations.pop(0))
+        self._adjust()
+        return invert(self._stations[-1].camera_from_world)
+
+    def _is_new_standpoint(self, view: "View") -> bool:
+        if not self._stations:
+            return True
+        last, pose = invert(self._stations[-1].camera_from_world), view.world_from_camera
+        shift_m = float(np.linalg.norm(last[:3, 3] - pose[:3, 3]))
+        return shift_m > self._settings.keyframe_m / 2 or angle_deg(last, pose) > self._settings.keyframe_deg / 2
+
+    def _rows_of(self, station: Station) -> Array:
+        """Where its points are in the map. It forgets those that have been dropped."""
+        kept = np.isin(station.serials, self._points["serial"])
+        station.serials, seen = station.serials[kept], station.sightings
+        station.sightings = replace(seen, rays=seen.rays[kept], depths_m=seen.depths_m[kept])
+        return np.searchsorted(self._points["serial"], station.serials)
+
+    def _adjust(self) -> None:
+        rows = [self._rows_of(station) for station in self._stations]
+        seen = np.unique(np.concatenate(rows))
+        known = (self._points[name][seen] for name in ("position", "settled", "information"))
+        positions, covariances = adjust(self._stations, [np.searchsorted(seen, own) for own in rows], *known)
+        self._points["position"][seen] = positions
+        self._points["covariance"][seen] = covariances + _SHARED_ERROR_M**2 * np.eye(3)
+
+    def _settle(self, station: Station) -> None:
+        """Take its pose as final, and fold what it saw into its points."""
+        rows = self._rows_of(station)
+        positions, settled, before = (self._points[name][rows] for name in ("position", "settled", "information"))
+        residuals, _, slopes = station.sightings.linearise(station.camera_from_world, positions)
+        after = before + slopes.mT @ slopes
+        pull = before @ (settled - positions)[..., None] + slopes.mT @ residuals[..., None]
+        self._points["settled"][rows] = positions + np.linalg.solve(after, pull)[..., 0]
+        self._points["information"][rows] = np.linalg.inv(np.linalg.inv(after) + (_SHARED_ERROR_M / 4) ** 2 * np.eye(3))
 
     def _trim(self) -> None:
         """Candidates have a quarter of the room, newest first; landmarks the rest, the most often seen first."""
@@ -122,11 +170,20 @@ class LandmarkMap:
         self._points = self._points[np.union1d(best, np.flatnonzero(~confirmed)[-room:])]
 
 
-class _View:
+class View:
     """What one posed picture says of the places of its features."""
 
-    def __init__(self, features: Features, depths_m: Array, world_from_camera: Array, noise_rad: float) -> None:
-        self._features, self._noise_rad = features, noise_rad
+    def __init__(
+        self,
+        features: Features,
+        depths_m: Array,
+        world_from_camera: Array,
+        noise_rad: float,
+        board: tuple[Array, Sightings] | None,
+    ) -> None:
+        """`depths_m` is 0 where unknown. `board` has the corners from which the pose came, if it did."""
+        self._features, self._depths_m, self._noise_rad, self._board = features, depths_m, noise_rad, board
+        self.world_from_camera = world_from_camera
         self._camera_from_world, self._eye = invert(world_from_camera), world_from_camera[:3, 3]
         lengths = np.linalg.norm(features.rays, axis=1)
         self._directions = features.rays / lengths[:, None] @ world_from_camera[:3, :3].T
@@ -136,32 +193,25 @@ class _View:
         """Positions and covariances. Without depth, the range is the guess, uncertain by `doubt` times itself."""
         measured, directions = self._ranges_m[chosen], self._directions[chosen]
         ranges = np.where(measured > 0, measured, guessed_m)
-        along = np.where(measured > 0, 0.004 + 0.015 * measured**2, doubt * ranges)[:, None, None]
+        along = np.where(measured > 0, depth_noise_m(measured), doubt * ranges)[:, None, None]
         across = (self._noise_rad * ranges)[:, None, None]
         ray = directions[:, :, None] * directions[:, None]
         return self._eye + directions * ranges[:, None], across**2 * (np.eye(3) - ray) + along**2 * ray
 
-    def _innovate(self, points: Array, chosen: Array) -> tuple[Array, Array]:
+    def distances(self, points: Array, chosen: Array) -> Array:
+        """Squared Mahalanobis, between points and their features."""
         ranges = np.maximum(((points["position"] - self._eye) * self._directions[chosen]).sum(1), 0.05)
         positions, covariances = self._measure(chosen, ranges, 10)
-        return positions - points["position"], np.linalg.inv(covariances + points["covariance"])
-
-    def distances(self, points: Array, chosen: Array) -> Array:
-        offsets, weights = self._innovate(points, chosen)
+        offsets, weights = positions - points["position"], np.linalg.inv(covariances + points["covariance"])
         return np.asarray(np.einsum("ni,nij,nj->n", offsets, weights, offsets))
 
+    def station(self, serials: Array, chosen: Array) -> Station:
+        sightings = Sightings(self._features.rays[chosen], self._depths_m[chosen], self._noise_rad)
+        return Station(self._camera_from_world, serials, sightings, self._board)
+
     def merged(self, points: Array, chosen: Array, hops: int) -> Array:
-        """The points after a Kalman step with their features."""
-        offsets, weights = self._innovate(points, chosen)
-        informative = self._parallax(points) > _LEAST_PARALLAX
-        informative |= (self._ranges_m[chosen] > 0) & (np.trace(points["covariance"], axis1=1, axis2=2) > 0.05**2)
-        informative &= hops <= points["hops"] + 1
-        gains = points["covariance"] @ weights * informative[:, None, None]
-        points["position"] += np.einsum("nij,nj->ni", gains, offsets)
-        shrunk = points["covariance"] - gains @ points["covariance"]
-        # The views share the errors of their poses, so a point never becomes quite certain.
-        points["covariance"] = (shrunk + shrunk.mT) / 2 + informative[:, None, None] * 0.0002**2 * np.eye(3)
-        points["viewpoint"][informative] = self._eye
+        """The points after being seen as these features."""
+        points["viewpoint"] = self._eye
         share = 1 / np.minimum(points["views"] + 1, 6)[:, None]
         mean = (1 - share) * points["descriptor"] + share * self._features.descriptors[chosen]
         points["descriptor"] = mean / np.linalg.norm(mean, axis=1, keepdims=True)
@@ -176,6 +226,8 @@ class _View:
         guessed = np.clip(to_table, 0.1, max(_USUAL_RANGE_M, 1.5 * float(np.linalg.norm(self._eye))))
         points = np.zeros(len(chosen), _POINT)
         points["position"], points["covariance"] = self._measure(chosen, guessed, 0.4)
+        points["settled"] = points["position"]
+        points["information"] = np.eye(3) / ((points["position"] - self._eye) ** 2).sum(1)[:, None, None]
         points["descriptor"] = self._features.descriptors[chosen]
         points["viewpoint"], points["views"], points["hops"] = self._eye, 1, hops
         return points
@@ -189,11 +241,6 @@ class _View:
         shift_m = np.linalg.norm(points["viewpoint"] - self._eye, axis=1)
         return np.asarray(inside & (shift_m < 0.4 * seen[:, 2]))
 
-    def _parallax(self, points: Array) -> Array:
-        now, then = points["position"] - self._eye, points["position"] - points["viewpoint"]
-        lengths = np.linalg.norm(now, axis=1) * np.linalg.norm(then, axis=1)
-        return np.asarray(np.linalg.norm(np.cross(now, then), axis=1) / np.maximum(lengths, 1e-9))
-
 
 def _one_for_each_feature(pairs: Array) -> Array:
     return pairs[np.unique(pairs[:, 1], return_index=True)[1]]
@@ -206,4 +253,8 @@ def _decode(stored: bytes) -> Array:
         points = None
     if not isinstance(points, np.ndarray) or points.dtype != _STORED or points.ndim != 1:
         raise InputError("the stored landmarks are not in the pose agent's format")
-    return points.astype(_POINT)
+    recalled = np.zeros(len(points), _POINT)
+    recalled[_FIELDS] = points
+    recalled["serial"] = np.arange(len(points))
+    recalled["settled"], recalled["information"] = points["position"], np.linalg.inv(points["covariance"])
+    return recalled

@@ -7,8 +7,9 @@ import cv2
 import numpy as np
 
 from activemem_agents.pose import features, resection
+from activemem_agents.pose.adjustment import Sightings
 from activemem_agents.pose.boards import BoardFinder
-from activemem_agents.pose.landmarks import LandmarkMap
+from activemem_agents.pose.landmarks import LandmarkMap, View
 from activemem_agents.pose.resection import Matches, Resection
 from activemem_agents.pose.settings import DEFAULTS, PoseSettings
 from activemem_agents.vision.calibration import scale_intrinsics
@@ -43,7 +44,7 @@ class Locator:
     def __init__(self, board: Board, stored: bytes | None = None, settings: PoseSettings = DEFAULTS) -> None:
         """`stored` comes from an earlier `landmarks.to_bytes()`."""
         self._settings = settings
-        self._finder = BoardFinder(board)
+        self.finder = BoardFinder(board)
         self.landmarks = LandmarkMap(settings, stored)
         self.board_has_moved = False
         """Whether the board, when last seen, was not where the landmarks around it say that it lay."""
@@ -129,7 +130,11 @@ class Locator:
             depths_m = features.depth_at(depth, seen.pixels * depth.shape[1] / grey.shape[1])
         eligible = self._off_the_board(seen.rays, by_board) if by_board else np.ones(len(seen.pixels), bool)
         own_hops = 0 if from_board else 1 + int(np.quantile(hops[result.agreeing], 0.25))
-        self.landmarks.learn(pairs, seen, depths_m, eligible, pose, focal_px, own_hops)
+        board = None
+        if corners and from_board:
+            board = corners.points, Sightings(corners.rays, np.zeros(len(corners)), settings.corner_noise_px / focal_px)
+        view = View(seen, depths_m, pose, 1.5 * settings.feature_noise_px / focal_px, board)
+        pose = self.landmarks.learn(pairs, view, eligible, own_hops)
         fix = Fix(pose, result.error_m, "board" if from_board else "landmarks")
         return fix, self._to_follow(matches[result.agreeing], pose)
 
@@ -137,7 +142,7 @@ class Locator:
         return result.error_m < self._settings.largest_error_m
 
     def _board_in(self, grey: Array, intrinsics: Intrinsics) -> Matches | None:
-        if (corners := self._finder.find(grey)) is None:
+        if (corners := self.finder.find(grey)) is None:
             return None
         count = len(corners.points)
         noise = np.full(count, self._settings.corner_noise_px)
@@ -147,7 +152,7 @@ class Locator:
         """The board's own print must not become landmarks, as it goes where the board goes."""
         directions, eye = feature_rays @ by_board.world_from_camera[:3, :3].T, by_board.world_from_camera[:3, 3]
         on_plane = eye[:2] + directions[:, :2] * eye[2] / np.maximum(-directions[:, 2:], 1e-6)
-        return np.asarray((abs(on_plane) > self._finder.half_size_m * 1.35).any(1))
+        return np.asarray((abs(on_plane) > self.finder.half_size_m * 1.35).any(1))
 
     def _to_follow(self, matches: Matches, world_from_camera: Array) -> Matches:
         """Each point is put exactly on its ray, so that a camera which stands still keeps exactly its pose."""

@@ -35,6 +35,8 @@ class PoseSettings:
     """Views in a row in which it should have been seen. More rides out longer occlusions, and keeps stale points."""
     most_points: int = 4000
     """Bounds the time and memory for each camera."""
+    adjusted_views: int = 10
+    """The last keyframes, whose poses are fitted together with their points. More drifts less, and takes longer."""
     most_hops: int = 4
     """Landmarks are measured from poses that other landmarks gave. Longer chains reach further, and drift more."""
 
