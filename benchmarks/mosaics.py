@@ -1,4 +1,4 @@
-"""Registration beside plain SIFT, and the agent's cost on a recording: `python -m benchmarks.mosaics [DATA_DIR]`."""
+"""Registration beside SIFT, two ways to planes, and the cost of a video: `python -m benchmarks.mosaics [DATA_DIR]`."""
 
 import sys
 import time
@@ -9,10 +9,17 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from activemem import Intrinsics
+from activemem_agents.camera.capture import Capture
+from activemem_agents.camera.rig import Rig
+from activemem_agents.mosaicing.decomposition import Eye, Patch, from_depth
 from activemem_agents.mosaicing.registration import mapped
+from activemem_agents.mosaicing.settings import MosaicSettings
 from activemem_agents.mosaicing.stitching import register
 from activemem_agents.mosaicing.survey import Keyframe, Survey
-from activemem_agents.vision.geometry import Array, rigid
+from activemem_agents.vision import desk
+from activemem_agents.vision.calibration import Lens
+from activemem_agents.vision.geometry import Array, camera_matrix, rigid
+from activemem_agents.vision.stereo.matching import match
 from activemem_agents.vision.video import Video
 
 
@@ -44,6 +51,31 @@ def registration(folder: Path) -> None:
         print(f"{name}: {sum(e <= 3 for e in errors)} of {len(errors)} in 3 px, median {np.median(errors):.2f} px")
 
 
+def decompositions() -> None:
+    """The planes of a rendered stereo pair: by the agent's fit to SGBM's depth, and by the cut at half the size."""
+    scene, pose, settings = desk.Desk(), desk.looking_at(0.45, 0.25), MosaicSettings()
+    items, lens = [desk.Item("mug", 0.3, 0.08)], Lens.alone(desk.INTRINSICS)
+    seen, right = scene.render(items, pose), scene.render_right(items, pose)
+    eye, rig = Eye(camera_matrix(desk.INTRINSICS), desk.SIZE, pose), Rig(lens, lens.shifted(desk.BASELINE_M), desk.SIZE)
+
+    def by_sgbm() -> list[Patch]:
+        return from_depth(eye, rig.rectify(Capture(0, seen.image, right)).depth_mm / 1000, settings, desk.BASELINE_M)
+
+    def by_cut() -> list[Patch]:
+        found = match(cv2.pyrDown(seen.image), cv2.pyrDown(right), 48)
+        depth = desk.INTRINSICS.fx / 2 * desk.BASELINE_M / found.disparity.clip(1)
+        return [p for n in range(6) for p in from_depth(eye, depth * (found.planes == n), settings, desk.BASELINE_M)]
+
+    match(right[:32, :64].copy(), right[:32, :64].copy(), 8)  # compiles
+    for name, method in (("SGBM and RANSAC", by_sgbm), ("the cut", by_cut)):
+        started = time.process_time()
+        patches, spent_s, tilts_deg = method(), time.process_time() - started, []
+        for true in from_depth(eye, seen.depth, settings):
+            best = max(patches, key=lambda patch: (patch.mask & true.mask).sum())
+            tilts_deg.append(round(float(np.degrees(np.arccos(min(best.normal @ true.normal, 1)))), 1))
+        print(f"{name}: the planes, largest first, are off by {tilts_deg} degrees, in {spent_s:.2f} s of CPU")
+
+
 def kitchen(folder: Path) -> None:
     poses, survey, spent_s = np.loadtxt(folder / "trajectory.txt"), Survey(), 0.0
     intrinsics = Intrinsics(fx=525, fy=525, cx=320, cy=240)
@@ -63,4 +95,5 @@ if __name__ == "__main__":
     cv2.setNumThreads(1)
     data = Path(sys.argv[1] if sys.argv[1:] else "../shared/data")
     registration(data / "planar")
+    decompositions()
     kitchen(data / "recordings" / "kitchen")

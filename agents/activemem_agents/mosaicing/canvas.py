@@ -145,6 +145,14 @@ class Canvas:
         self._rival_held_s[cells][taken] = np.nan
         self.news += changed + taken.sum() / np.count_nonzero(self.quality)
 
+    def erase(self, view: View) -> None:
+        """Forget what lies in the view's mask."""
+        if (cells := self._reach(view, grow=False)) is not None:
+            gone = grown(self._rate(view, cells) > 0, 2)
+            self.quality[cells][gone] = 0
+            self.image[_pixels(cells)][gone.repeat(CELL_PX, 0).repeat(CELL_PX, 1)] = 0
+            self.news += gone.mean()
+
     def _choose(
         self, view: View, cells: Cells, new: Array, old: Array, quality: Array, evened: Array
     ) -> tuple[Array, bool]:

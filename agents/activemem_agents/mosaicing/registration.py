@@ -19,7 +19,7 @@ class Features:
 
 
 def mapped(homography: Array, points: Array) -> Array:
-    lifted = points @ homography[:, :2].T + homography[:, 2]
+    lifted = points @ homography[:, :-1].T + homography[:, -1]
     return np.asarray(lifted[..., :2] / lifted[..., 2:])
 
 

@@ -23,6 +23,8 @@ class MosaicSettings:
     depth_noise: float = 0.004
     """Of a depth camera, in metres at 1 m. It grows with the square of the distance."""
     disparity_noise_px: float = 0.3
+    baseline_m: float = 0.06
+    """How far a camera without depth must move to tell what is off a plane. Less tells sooner, and less surely."""
     farthest_m: float = 4.0
     least_view_share: float = 0.03
     """Of a frame, for a patch. Less finds shelves sooner, and the sides of objects too."""
@@ -34,6 +36,8 @@ class MosaicSettings:
     """A patch within this angle and height of a plane is that plane. More forgives poses, and joins close levels."""
     same_gap_m: float = 0.1
     """Level patches further apart than this are separate sub-scenes, as two desks are."""
+    explained_share: float = 0.6
+    """A patch with more than this on known planes starts no new one. More lets in chamfers; less loses low steps."""
     sightings: int = 3
     """The keyframes that must show a plane before it is stored. Fewer store passing things."""
 

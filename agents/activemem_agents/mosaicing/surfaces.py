@@ -56,6 +56,12 @@ class Extent:
         covers = cv2.intersectConvexConvex(self.outline, _hull(points[:, :2]))[0] > _LARGE_M2
         return bool(height < settings.same_height_m * (2 if covers else 1))
 
+    def covers(self, points: Array, settings: MosaicSettings) -> Array:
+        """Which of these points in the world lie on it."""
+        x, y, z = transform(invert(self.world_from_plane), points).T.tolist()
+        inside = np.array([cv2.pointPolygonTest(self.outline, point, True) for point in zip(x, y, strict=True)])
+        return np.asarray((inside > -settings.same_gap_m) & (np.abs(z) < settings.flat_m))
+
     def take_in(self, patch: Patch) -> None:
         """Refit, turning and lifting the frame as little as possible, so that the mosaic stays in its place."""
         self._moments = self._moments * (1 - 1 / _MEMORY) + _moments(patch.points)
@@ -101,11 +107,15 @@ class Surface:
     id: str = ""
     named: bool = False
     sightings: int = 0
+    misses: int = 0
+    """Keyframes that did not show it while it was on trial."""
     keyframe: int = 0
     """The number of the last keyframe that showed it."""
     time_s: float = 0.0
     unsaved: bool = False
     """Whether its mosaic had news when it was packed."""
+    is_draft: bool = False
+    """Whether it was only ever seen from one place and without depth, so that its mosaic has what is off it too."""
     features: Features | None = field(default=None, repr=False)
     """In the plane's coordinates, by which it is found again without a pose."""
 

@@ -10,6 +10,7 @@ from activemem_agents.mosaicing import decomposition, registration
 from activemem_agents.mosaicing.canvas import CELL_PX, Canvas, View
 from activemem_agents.mosaicing.comparison import sharpness_of
 from activemem_agents.mosaicing.decomposition import Eye, Patch
+from activemem_agents.mosaicing.parallax import Parallax
 from activemem_agents.mosaicing.registration import Features, mapped
 from activemem_agents.mosaicing.settings import MosaicSettings
 from activemem_agents.mosaicing.surfaces import Extent, Surface
@@ -18,7 +19,7 @@ from activemem_schemas.kinds.cameras import Intrinsics
 
 _TRIAL_KEYFRAMES = 12
 """A plane that is not yet established is dropped after this many keyframes without it."""
-_LEAST_BASELINE_M = 0.06
+_FORGIVEN_MISSES = 2
 _MOST_CAMERAS = 16
 
 
@@ -40,6 +41,7 @@ class Keyframe:
 class _Watch:
     """What is kept from a camera's earlier keyframes."""
 
+    parallax: Parallax
     thumbnail: Array | None = None
     quiet: bool = False
     """Whether another view like the last would add nothing."""
@@ -75,7 +77,7 @@ class Survey:
         self._watches.clear()
 
     def see(self, frame: Keyframe) -> None:
-        watch = self._watches.pop(frame.camera, _Watch())
+        watch = self._watches.pop(frame.camera, _Watch(Parallax(self.settings)))
         self._watches[frame.camera] = watch
         if len(self._watches) > _MOST_CAMERAS:
             del self._watches[next(iter(self._watches))]
@@ -98,7 +100,11 @@ class Survey:
 
     def _see_posed(self, frame: Keyframe, eye: Eye, watch: _Watch) -> list[Surface]:
         shown: dict[Surface, list[Patch]] = {}
-        for patch in self._decompose(frame, eye, watch):
+        patches = self._decompose(frame, eye, watch)
+        if frame.depth is None and patches:
+            patches = watch.parallax.sift(patches[0], eye, frame.image, frame.time_s)
+        checked = frame.depth is not None or watch.parallax.has_measured
+        for patch in patches:
             if surface := self._identify(patch, frame, eye):
                 shown.setdefault(surface, []).append(patch)
         sharpness = sharpness_of(frame.image)
@@ -110,8 +116,21 @@ class Survey:
             image_from_plane = eye.projection @ surface.extent.world_from_plane[:, [0, 1, 3]]
             mask = np.logical_or.reduce([patch.mask for patch in patches])
             view = View(frame.image, image_from_plane, mask, frame.time_s, patches[0].certain, sharpness)
+            if checked and surface.is_draft:
+                surface.canvas(self.settings).erase(replace(view, mask=~mask))
+            surface.is_draft = not checked and (surface.is_draft or not surface.sightings)
             self._integrate(surface, self._tracked(surface, view))
+        if frame.depth is not None:
+            self._doubt(frame.camera, list(shown))
         return list(shown)
+
+    def _doubt(self, camera: str, shown: list[Surface]) -> None:
+        """A real plane shows in most views. Stereo makes up others now and then, as on a bare wall."""
+        for surface in list(self.surfaces):
+            if surface.camera == camera and not surface.id and surface.sightings < self.settings.sightings:
+                surface.misses += surface not in shown
+                if surface.misses > _FORGIVEN_MISSES:
+                    self.surfaces.remove(surface)
 
     def _decompose(self, frame: Keyframe, eye: Eye, watch: _Watch) -> list[Patch]:
         if frame.depth is not None:
@@ -119,7 +138,7 @@ class Survey:
         if frame.on_board:
             return decomposition.from_board(eye, self.settings)
         before = watch.posed
-        if before and np.linalg.norm(before[0].position - eye.position) < _LEAST_BASELINE_M:
+        if before and np.linalg.norm(before[0].position - eye.position) < self.settings.baseline_m:
             return []
         watch.posed = eye, _describe(frame.image)
         return decomposition.from_motion(*watch.posed, *before, self.settings) if before else []
@@ -129,6 +148,10 @@ class Survey:
         same = [
             s for s in self.surfaces if s.world == frame.world and s.extent and s.extent.holds(patch, self.settings)
         ]
+        if not any(surface.sightings >= self.settings.sightings for surface in same) and self._is_explained(
+            patch, frame
+        ):
+            return None
         if not same:
             scale = (
                 self.settings.oversampling
@@ -141,6 +164,15 @@ class Survey:
             if not other.named:
                 self._merge(keeper, other)
         return keeper
+
+    def _is_explained(self, patch: Patch, frame: Keyframe) -> bool:
+        """Whether it lies mostly on known planes. Noisy depth makes such patches across a corner."""
+        covered = [
+            surface.extent.covers(patch.points[::4], self.settings)
+            for surface in self.surfaces
+            if surface.world == frame.world and surface.extent and surface.sightings >= self.settings.sightings
+        ]
+        return bool(np.any(covered, axis=0).mean() > self.settings.explained_share)
 
     def _merge(self, keeper: Surface, other: Surface) -> None:
         assert keeper.extent is not None and other.extent is not None

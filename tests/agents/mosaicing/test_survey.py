@@ -72,6 +72,29 @@ def test_a_plain_posed_camera_finds_the_table(on_board):
     assert heights(survey)[0] == pytest.approx(0, abs=0.03)
 
 
+def test_a_plain_camera_that_moves_takes_back_what_is_off_the_table():
+    frames = [replace(frame, depth=None, on_board=True) for frame in sweep()]
+    still = [replace(frames[0], time_s=-number) for number in (2, 1)]
+    under_the_shelf, bare = (np.array([[[x, y, 0] for x in np.linspace(0.36, 0.42, 9)]]) for y in (0.5, 0))
+    assert shown_at(surveyed(still).surfaces[0], under_the_shelf).all()
+    (table,) = surveyed([*still, *frames]).surfaces
+    assert shown_at(table, bare).all() and not shown_at(table, under_the_shelf).any()
+
+
+def test_a_plane_that_depth_shows_only_now_and_then_is_not_kept():
+    frame = sweep()[0]
+    false = frame.depth.copy()
+    false[:200, :300] = 2
+    flickering = [
+        replace(frame, image=frame.image // (1 + n % 2), depth=frame.depth if n % 3 else false) for n in range(7)
+    ]
+    survey = surveyed(flickering)
+    facing = -frame.world_from_camera[:3, 2]
+    assert not [
+        s for s in survey.surfaces if survey.is_established(s) and s.extent.world_from_plane[:3, 2] @ facing > 0.99
+    ]
+
+
 def test_without_a_pose_a_plane_is_found_again_after_looking_away():
     frames = [Keyframe("eye", frame.time_s, frame.image) for frame in sweep()]
     survey = surveyed([*frames, Keyframe("eye", 6, np.zeros((480, 640, 3), np.uint8)), replace(frames[0], time_s=7)])

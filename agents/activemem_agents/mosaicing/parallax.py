@@ -1,0 +1,113 @@
+"""Tells what is off a plane without depth: laid on the plane, it shifts between views from two places."""
+
+from dataclasses import dataclass, replace
+
+import cv2
+import numpy as np
+
+from activemem_agents.mosaicing.comparison import despeckled, grown
+from activemem_agents.mosaicing.decomposition import Eye, Patch
+from activemem_agents.mosaicing.registration import grey_of, mapped
+from activemem_agents.mosaicing.settings import MosaicSettings
+from activemem_agents.vision.geometry import Array
+
+_PX_PER_ELEMENT = 2
+"""Flow is measured at this multiple of a patch's grid."""
+_NOISE_PX = 1.0
+_POSE_ERROR_PX = 5.0
+_STALE_S = 5.0
+"""An older picture may show another scene."""
+
+
+@dataclass(frozen=True)
+class _Sight:
+    eye: Eye
+    picture: Array
+    time_s: float
+
+
+class Parallax:
+    """One for each camera. While it stays in one place, what it last found holds."""
+
+    def __init__(self, settings: MosaicSettings) -> None:
+        self._settings = settings
+        self._reference: _Sight | None = None
+        self._off: _Sight | None = None
+
+    @property
+    def has_measured(self) -> bool:
+        return self._off is not None
+
+    def sift(self, patch: Patch, eye: Eye, image: Array, time_s: float) -> list[Patch]:
+        """What is left of the patch."""
+        size = _PX_PER_ELEMENT * eye.grid[0], _PX_PER_ELEMENT * eye.grid[1]
+        now, before = (
+            _Sight(eye, cv2.resize(grey_of(image), size, interpolation=cv2.INTER_AREA), time_s),
+            self._reference,
+        )
+        centre = patch.points.mean(axis=0)
+        if before is None or before.eye.size != eye.size or abs(time_s - before.time_s) > _STALE_S:
+            self._reference = now
+        elif np.linalg.norm(before.eye.position - eye.position) >= self._settings.baseline_m:
+            self._reference, self._off = now, replace(now, picture=self._measure(now, before, centre, patch.normal))
+        if self._off is None:
+            return [patch]
+        # What has come into view since waits for the next measurement, unless the camera only turns.
+        unknown = abs(time_s - self._off.time_s) < _STALE_S
+        off = cv2.warpPerspective(
+            self._off.picture,
+            _homography(self._off.eye, eye, centre, patch.normal, 1),
+            eye.grid,
+            flags=cv2.INTER_NEAREST,
+            borderValue=(float(unknown),),
+        )
+        kept = patch.mask & (off == 0)
+        elements = mapped(_projection(eye, 1), patch.points).round().astype(int).clip(0, np.array(eye.grid) - 1)
+        points = patch.points[kept[elements[:, 1], elements[:, 0]]]
+        return [replace(patch, mask=kept, points=points)] if len(points) > 20 else []
+
+    def _measure(self, now: _Sight, before: _Sight, centre: Array, normal: Array) -> Array:
+        """On the grid, 1 for what is off the plane, or was out of view before."""
+        size, grid = now.picture.shape[::-1], now.eye.grid
+        on_plane, raised = (
+            _homography(now.eye, before.eye, centre + height_m * normal, normal, _PX_PER_ELEMENT)
+            for height_m in (0, self._settings.flat_m)
+        )
+        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+        shared = cv2.warpPerspective(np.full_like(before.picture, 255), on_plane, size, flags=flags) == 255
+        laid = np.where(shared, cv2.warpPerspective(before.picture, on_plane, size, flags=flags), now.picture)
+        follower = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
+        follower.setFinestScale(0)
+        flow = follower.calc(now.picture, laid, np.zeros((*laid.shape, 2), np.float32))
+        pixels = np.dstack(np.meshgrid(np.arange(size[0]), np.arange(size[1])))
+        flow = flow - _error_of_pose(now.picture, flow, shared, pixels)
+        allowed_px = np.linalg.norm(mapped(np.linalg.pinv(on_plane) @ raised, pixels) - pixels, axis=2)
+        off = (np.linalg.norm(flow, axis=2) > np.maximum(allowed_px, _NOISE_PX)) | ~shared
+        off = cv2.resize(off.astype(np.uint8), grid, interpolation=cv2.INTER_NEAREST)
+        return (~despeckled(~grown(despeckled(off), 3))).astype(np.uint8)
+
+
+def _error_of_pose(picture: Array, flow: Array, shared: Array, pixels: Array) -> Array:
+    """The part of the flow that the plane itself has: the slight affine motion that most corners share."""
+    slight = shared & (np.linalg.norm(flow, axis=2) < _POSE_ERROR_PX)
+    corners = cv2.goodFeaturesToTrack(picture, 400, 0.002, 6, mask=slight.astype(np.uint8))
+    if corners is None or len(corners) < 20:
+        return np.zeros(2)
+    x, y = corners.reshape(-1, 2).astype(int).T
+    motion, _ = cv2.estimateAffine2D(
+        corners.reshape(-1, 2), corners.reshape(-1, 2) + flow[y, x], ransacReprojThreshold=_NOISE_PX / 2
+    )
+    return np.zeros(2) if motion is None else np.asarray(pixels @ motion[:, :2].T + motion[:, 2] - pixels)
+
+
+def _projection(eye: Eye, px_per_element: int) -> Array:
+    """From the world onto a multiple of the eye's grid."""
+    x, y = (px_per_element * elements / pixels for elements, pixels in zip(eye.grid, eye.size, strict=True))
+    return np.asarray(np.array([[x, 0, (x - 1) / 2], [0, y, (y - 1) / 2], [0, 0, 1]]) @ eye.projection)
+
+
+def _homography(source: Eye, target: Eye, centre: Array, normal: Array, px_per_element: int) -> Array:
+    """`target_from_source`, for what lies on the plane."""
+    world_from_plane = np.vstack([np.column_stack([*np.linalg.svd(normal[None])[2][1:], centre]), (0, 0, 1)])
+    first, second = (_projection(eye, px_per_element) @ world_from_plane for eye in (source, target))
+    return np.asarray(second @ np.linalg.pinv(first))
