@@ -7,11 +7,10 @@ from activemem_agents.vision.geometry import Array
 
 def seen(opposite: Array) -> Array:
     """The left pixels that some right pixel shows."""
-    rows, columns = np.indices(opposite.shape)
-    targets: Array = columns + np.rint(opposite).astype(int)
+    targets: Array = np.arange(opposite.shape[1]) + np.rint(opposite).astype(int)
     inside = targets < opposite.shape[1]
     shown = np.zeros(opposite.shape, bool)
-    shown[rows[inside], targets[inside]] = True
+    shown[np.nonzero(inside)[0], targets[inside]] = True
     # A slanted surface skips single pixels without hiding any.
     beside = np.pad(shown, ((0, 0), (1, 1)))
     return np.asarray(shown | (beside[:, :-2] & beside[:, 2:]))
