@@ -104,6 +104,7 @@ async def start_nats(stack: AsyncExitStack, folder: Path) -> System:
         return stream.publish("readings", DOCUMENT.encode(), timeout=60)
 
     async def insert_many(count: int) -> None:
+        await subscription.unsubscribe()
         await reader.close()
         await in_window(insert)(count)
 
