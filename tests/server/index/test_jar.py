@@ -17,7 +17,7 @@ def archive(files):
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w") as zipped:
         for name, text in files.items():
-            zipped.writestr(name, text)
+            zipped.writestr(zipfile.ZipInfo(name), text)  # undated, so that the bytes are the same in every run
     return content.getvalue()
 
 
