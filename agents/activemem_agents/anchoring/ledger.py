@@ -87,7 +87,9 @@ class Ledger:
         x, y, width, height = kept.box
         at_edge = min(x, y, (kept.width or math.inf) - x - width, (kept.height or math.inf) - y - height) < 2
         better = kept.image is None or (at_edge and not latest.cut_off) or (latest.bearing and not kept.placement)
-        return bool(better) or latest.time_s - kept.time_s > self._world.settings.picture_s
+        settings = self._world.settings
+        surer = not latest.cut_off and latest.detection.score > kept.score + settings.surer_picture
+        return bool(better) or surer or latest.time_s - kept.time_s > settings.picture_s
 
     def _lags(self, stored: Anchor, thing: Thing, now_s: float, exact: bool) -> bool:
         stored_s, (shortest_s, longest_s) = stored.last_seen.timestamp(), self._world.settings.refresh_s

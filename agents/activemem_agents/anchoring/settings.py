@@ -58,3 +58,5 @@ class Settings:
     """While an object is in view, `last_seen` is written at intervals that grow from the first to the second."""
     picture_s: float = 600
     """The age at which an anchor's picture is renewed. Lower costs writes."""
+    surer_picture: float = 0.05
+    """The gain in score that renews it sooner, as a doubtful one may show a look-alike. Lower costs writes."""

@@ -130,6 +130,14 @@ async def test_the_picture_before_a_slow_slide_shows_the_object_where_it_lay(mem
     assert (moved.before.sha256, moved.before.box) == (appeared.after.sha256, appeared.after.box)
 
 
+async def test_a_doubtful_picture_gives_way_to_a_surer_one_and_not_back(memory, agent, show):
+    for score in (0.7, 0.98, 0.75):
+        await show(2, replace(CUP, score=score), posed=False)
+    (anchor,) = await memory.find(Anchor)
+    assert (await memory.get(*anchor.derived_from, Sighting)).score == 0.98
+    assert await story(memory) == ["appeared"]
+
+
 async def test_where_follows_an_object_before_its_old_place_is_seen_empty(memory, agent, show):
     await show(3, CUP)
     await show(5, replace(CUP, x=2), camera_x=2)
