@@ -17,6 +17,10 @@ def spell_location(location: Location) -> str:
     if location.position:
         margin = f" \u00b1 {location.uncertainty_m:.2f}" if location.uncertainty_m else ""
         parts.append(f"at ({', '.join(f'{each:z.2f}' for each in location.position)}){margin} m")
+    elif location.position_in_camera:
+        x, y, z = location.position_in_camera
+        aside = f"{abs(x):.2f} m {'left' if x < 0 else 'right'}, {abs(y):.2f} m {'up' if y < 0 else 'down'}"
+        parts.append(f"{z:.2f} m ahead, {aside}, relative to camera {location.camera!r}")
     else:
         parts.append(f"at pixel ({', '.join(f'{each:.0f}' for each in _centre(location))}) of {location.camera!r}")
     return " ".join(parts)
@@ -29,6 +33,8 @@ def _centre(location: Location) -> tuple[float, float]:
 
 def spell_briefly(location: Location) -> str:
     """For a table."""
+    if location.position_in_camera and not location.place:
+        return f"{math.hypot(*location.position_in_camera):.2f} m from camera {location.camera!r}"
     if location.place or not location.position:
         return location.place or f"camera {location.camera!r}"
     return f"({', '.join(f'{each:z.2f}' for each in location.position)})"

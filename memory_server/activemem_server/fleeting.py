@@ -62,6 +62,12 @@ class FleetingBuffer:
         now = self._clock()
         return [held for held in self._documents.values() if held.hidden_s > now]
 
+    def newest(self, kind: str) -> list[Stored]:
+        """Of one kind, the last from each camera."""
+        now = self._clock()
+        last = (lane.held[-1] for (its_kind, _), lane in self._lanes.items() if its_kind == kind and lane.held)
+        return [held.stored for held in last if held.hidden_s > now]
+
     def blob(self, sha256: str) -> bytes | None:
         return self._blobs.get(sha256)
 

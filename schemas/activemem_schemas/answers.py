@@ -32,6 +32,8 @@ class Location(BaseModel):
     world: str | None = None
     position: tuple[float, float, float] | None = None
     uncertainty_m: float | None = None
+    position_in_camera: tuple[float, float, float] | None = None
+    """Where there is no `position`: metres to the right of, below and ahead of `camera`, as it stood then."""
     plane: str | None = None
     place: str | None = None
 

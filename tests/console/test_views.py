@@ -1,13 +1,14 @@
 """Each view in Chromium, against a real server under TLS that holds prepared documents."""
 
 import re
+import time
 from datetime import UTC, datetime, timedelta
 
 import pytest
 from playwright.sync_api import expect
 
 from activemem_agents.speech.audio import read_wav
-from activemem_schemas.kinds.anchors import Episode
+from activemem_schemas.kinds.anchors import Anchor, Episode, Presence, Seen
 from activemem_schemas.kinds.detections import Hypothesis
 from activemem_schemas.kinds.fusion import NextView
 from activemem_schemas.kinds.scenes import SceneLabel
@@ -90,6 +91,23 @@ def test_where_answers_with_picture_age_and_spot_and_labels_stay_text(console):
     console.ask("What moved in the last 2 hours?")
     expect(page.locator(".episode-card")).to_contain_text([HOSTILE])
     expect(page.locator("main img")).to_have_count(0)
+
+
+def test_where_gives_a_position_relative_to_the_camera_and_keeps_up_with_an_object_in_view(console):
+    earlier = datetime.now(UTC) - timedelta(hours=1)
+    place = {"camera": "front", "box": furniture.BOX, "position_in_camera": (-0.2, 0.1, 1)}
+    store(console.server, Anchor(label="cup", state="present", reliability=0.9, last_seen=earlier, **place))
+    console.ask("Where is my cup?")
+    facts = console.page.locator(".facts")
+    expect(facts).to_contain_text("Relative to the camera1.00 m ahead, 0.20 m left, 0.10 m down")
+    expect(facts).to_contain_text("1 hour ago")
+    (anchor,) = map(Anchor.from_xml, stored(console.server, "/anchor"))
+    seen = Seen(anchor=anchor.id, revision=anchor.revision, last_seen=earlier + timedelta(minutes=50))
+    # The page may not have subscribed yet, and fleeting documents are not replayed.
+    deadline = time.monotonic() + harness.PATIENCE_S
+    while "10 minutes ago" not in facts.inner_text():
+        assert time.monotonic() < deadline
+        store(console.server, Presence(camera="front", seen=[seen]))
 
 
 def test_the_scrubber_shows_past_moments(console):

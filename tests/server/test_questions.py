@@ -6,7 +6,7 @@ from lxml import etree
 from PIL import Image
 
 from activemem import Anchor, Blob, Episode, NotFound, Plane, Sighting, View
-from activemem_schemas.kinds.anchors import Site
+from activemem_schemas.kinds.anchors import Presence, Seen, Site
 
 START = datetime(2025, 3, 1, 9, tzinfo=UTC)
 BOX = 10, 10, 20, 20
@@ -69,6 +69,16 @@ async def test_where_answers_for_each_moment_of_the_past(memory, history):
     (between,) = (await memory.where("cup", at=minute(4))).anchors
     assert (between.last_seen, between.seen_again) == (minute(0), minute(8))
     assert (await memory.where("can", at=minute(35))).anchors[0].state == "removed"
+
+
+async def test_a_presence_moves_last_seen_on_until_its_anchor_is_changed(memory, history):
+    can = await memory.get("a1", Anchor)
+    for camera, when in (("a", 47), ("b", 46)):
+        seen = Seen(anchor=can.id, revision=can.revision, last_seen=minute(when))
+        await memory.insert(Presence(camera=camera, seen=[seen]))
+    assert (await memory.where("can")).anchors[0].last_seen == minute(47)
+    await memory.replace(can.changed(last_seen=minute(41)))
+    assert (await memory.where("can")).anchors[0].last_seen == minute(41)
 
 
 async def test_a_label_is_only_text_and_an_unknown_one_gets_suggestions(memory, history):

@@ -8,8 +8,9 @@ from datetime import UTC, datetime
 
 from activemem_schemas import answers
 from activemem_schemas.document import DocumentError
-from activemem_schemas.kinds.anchors import Anchor, Episode, EpisodeType
+from activemem_schemas.kinds.anchors import Anchor, Episode, EpisodeType, Presence
 from activemem_schemas.nearness import next_to
+from activemem_server.fleeting import FleetingBuffer
 from activemem_server.index import Index
 from activemem_server.journal import Journal
 from activemem_server.questions import past
@@ -20,9 +21,9 @@ from activemem_server.questions.present import Present, age_s, picture
 class Inquiry:
     """One request's view of the memory."""
 
-    def __init__(self, journal: Journal, index: Index) -> None:
+    def __init__(self, journal: Journal, index: Index, fleeting: FleetingBuffer) -> None:
         self._journal, self._index = journal, index
-        self.present = Present(journal)
+        self.present = Present(journal, fleeting.newest(Presence.KIND))
         self.now = datetime.now(UTC)
 
     async def _anchors(self) -> dict[str, Anchor]:

@@ -137,7 +137,9 @@ def _between(anchor: Anchor, last: Episode, following: Episode | None, moment: d
     elif following and ended and ended.seen and ended.seen <= moment:
         site, image, last_seen = ended, following.before, ended.seen
     elif ended:
-        site, seen_again = ended.changed(camera=begun.camera, box=begun.box), ended.seen
+        pictured = begun.model_dump(include={"camera", "box", "framing"})
+        in_camera = None if ended.position else begun.position_in_camera
+        site, seen_again = ended.changed(**pictured, position_in_camera=in_camera), ended.seen
     then = anchor.changed(
         **site.model_dump(exclude={"seen"}),
         state="removed" if gone else "present",

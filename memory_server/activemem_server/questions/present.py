@@ -1,4 +1,4 @@
-"""What the journal says now. Nothing here waits for BaseX."""
+"""What the journal, and the cameras' latest presences, say now. Nothing here waits for BaseX."""
 
 import difflib
 from collections.abc import Iterable, Iterator
@@ -10,13 +10,13 @@ from typing import TypeVar
 from activemem_schemas.answers import KnownObject, Location, Neighbour, Picture, Whereabouts
 from activemem_schemas.document import Document, DocumentError
 from activemem_schemas.element import Blob
-from activemem_schemas.kinds.anchors import Anchor, Site
+from activemem_schemas.kinds.anchors import Anchor, Presence, Site
 from activemem_schemas.kinds.objects import ObjectModel, View
 from activemem_schemas.kinds.planes import Plane
 from activemem_schemas.nearness import next_to
 from activemem_server.journal import Journal
 from activemem_server.problems import Refusal
-from activemem_server.records import Selection, label_key
+from activemem_server.records import Selection, Stored, label_key
 
 D = TypeVar("D", bound=Document)
 _SUGGESTIONS = 3
@@ -25,8 +25,8 @@ _SUGGESTIONS = 3
 class Present:
     """Reads what one question needs, once. It blocks, so use it on a thread."""
 
-    def __init__(self, journal: Journal) -> None:
-        self._journal = journal
+    def __init__(self, journal: Journal, presences: Iterable[Stored]) -> None:
+        self._journal, self._presences = journal, presences
 
     def _all(self, kind: type[D], label: str | None = None) -> Iterator[D]:
         for stored in self._journal.scan(Selection(kinds=frozenset({kind.KIND}), label=label)):
@@ -35,7 +35,14 @@ class Present:
 
     @cached_property
     def anchors(self) -> dict[str, Anchor]:
-        return {anchor.id: anchor for anchor in self._all(Anchor)}
+        anchors = {anchor.id: anchor for anchor in self._all(Anchor)}
+        for stored in self._presences:
+            with suppress(DocumentError):
+                for seen in Presence.from_xml(stored.xml).seen:
+                    anchor = anchors.get(seen.anchor)
+                    if anchor and anchor.revision == seen.revision and anchor.last_seen < seen.last_seen:
+                        anchors[anchor.id] = anchor.changed(last_seen=seen.last_seen)
+        return anchors
 
     @cached_property
     def _place_names(self) -> dict[str, str | None]:
@@ -66,6 +73,7 @@ class Present:
             world=site.world,
             position=site.position,
             uncertainty_m=site.uncertainty_m,
+            position_in_camera=site.position_in_camera,
             plane=site.plane,
             place=self._place_names.get(site.plane or ""),
         )

@@ -29,7 +29,7 @@ def _in_utc(time: datetime) -> datetime:
 
 
 async def _inquiry(services: Use) -> Inquiry:
-    return Inquiry(services.journal, services.index)
+    return Inquiry(services.journal, services.index, services.fleeting)
 
 
 Ask = Annotated[Inquiry, Depends(_inquiry)]

@@ -24,6 +24,8 @@ class Sighting(Document, layer="episodic"):
     image: Blob | None = None
     intrinsics: Intrinsics | None = None
     placement: Placement | None = None
+    position_in_camera: Vector3 | None = None
+    framing: str | None = None
 
 
 class Site(Element):
@@ -37,6 +39,8 @@ class Site(Element):
     uncertainty_m: float | None = None
     size_m: float | None = None
     plane: str | None = None
+    position_in_camera: Vector3 | None = None
+    framing: str | None = None
 
 
 class Anchor(Document, layer="episodic"):
@@ -57,6 +61,10 @@ class Anchor(Document, layer="episodic"):
     """One standard deviation of the position, in its worst direction."""
     size_m: float | None = None
     plane: str | None = None
+    position_in_camera: Vector3 | None = None
+    """Where there is no `position`: metres to the right of, below and ahead of the camera as it stood for `image`."""
+    framing: str | None = None
+    """Equal for pictures that a camera without a pose took from one place, at one resolution."""
     strength: Probability | None = None
     """The mean of its best scores, which a look-alike is measured against."""
     maybe: str | None = None
@@ -68,6 +76,21 @@ class Anchor(Document, layer="episodic"):
     image: Blob | None = None
     look_alikes: list[Site] = []
     """Where something else is mistaken for it."""
+
+
+class Seen(Element):
+    """A later `last_seen` for an anchor. It holds only while the anchor has this revision."""
+
+    anchor: str
+    revision: int
+    last_seen: Time
+
+
+class Presence(Document, layer="episodic", fleeting=True):
+    """The anchors that a camera has seen since they were last written. A camera's newest replaces its earlier ones."""
+
+    camera: str
+    seen: list[Seen] = []
 
 
 class Beside(Element):

@@ -8,6 +8,7 @@ import { shell } from "./shell/shell.js";
 import { applyTheme } from "./shell/theme.js";
 import { closeDialogs } from "./ui/dialog.js";
 import { fill } from "./ui/dom.js";
+import { followPresence } from "./ui/last-seen.js";
 import { toasts } from "./ui/toast.js";
 
 // A link pasted into a tab that is already open changes only the fragment.
@@ -18,6 +19,7 @@ const refusal = await signIn();
 if (refusal === null) {
   const signedIn = new AbortController();
   followObjects(signedIn.signal);
+  followPresence(signedIn.signal);
   fill(document.body, shell(signedIn.signal), toasts);
   link.watch((state) => {
     if (state !== "signed-out") return;

@@ -4,8 +4,9 @@ import { get } from "../core/api.js";
 import { href } from "../core/router.js";
 import { clock } from "../core/time.js";
 import { episodeCard } from "../map/episodes.js";
-import { age, button, count, empty, linkButton } from "../ui/controls.js";
+import { button, count, empty, linkButton } from "../ui/controls.js";
 import { h } from "../ui/dom.js";
+import { lastSeen } from "../ui/last-seen.js";
 import { thumbnail } from "../ui/picture.js";
 
 const PAGE = 24;
@@ -43,8 +44,8 @@ export async function episodesAnswer({ label, type, place, since, until }, signa
 
 export async function placeAnswer({ place, at }, signal) {
   const { anchors } = await get("/v1/anchors", { place, at }, signal);
-  const item = ({ label, picture, last_seen }) =>
-    h("a.item", { href: whereIs(label) }, thumbnail(picture, label), h("strong.grow.clip", label), h("span.muted", age(last_seen)));
+  const item = ({ label, picture, ...anchor }) =>
+    h("a.item", { href: whereIs(label) }, thumbnail(picture, label), h("strong.grow.clip", label), h("span.muted", lastSeen(anchor, { past: Boolean(at) })));
   const map = linkButton("Open the map", href("timeline"));
   return {
     state: anchors.map((anchor) => [anchor.id, anchor.last_seen]),

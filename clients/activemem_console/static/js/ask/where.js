@@ -6,8 +6,9 @@ import { clock } from "../core/time.js";
 import { findSurfaces, holds, SurfaceMap } from "../map/surface.js";
 import { correct } from "../objects/actions.js";
 import { colourOf } from "../ui/colour.js";
-import { age, badge, button, empty, linkButton, meter, percent } from "../ui/controls.js";
+import { badge, button, empty, linkButton, meter, percent } from "../ui/controls.js";
 import { h } from "../ui/dom.js";
+import { lastSeen } from "../ui/last-seen.js";
 import { picture } from "../ui/picture.js";
 
 function sentence({ label, state, place, neighbours, camera }, past) {
@@ -17,13 +18,19 @@ function sentence({ label, state, place, neighbours, camera }, past) {
   return `The ${label} ${past ? "was" : "was last seen"} ${where}.`;
 }
 
-function facts(anchor) {
+function relativeToCamera([x, y, z]) {
+  const metres = (value) => `${Math.abs(value).toFixed(2)} m`;
+  return `${metres(z)} ahead, ${metres(x)} ${x < 0 ? "left" : "right"}, ${metres(y)} ${y < 0 ? "up" : "down"}`;
+}
+
+function facts(anchor, at) {
   const error = anchor.uncertainty_m ? ` ± ${Math.max(1, Math.round(anchor.uncertainty_m * 100))} cm` : "";
   const rows = [
-    ["Last seen", [age(anchor.last_seen), h("span.muted", clock(anchor.last_seen))]],
+    ["Last seen", lastSeen(anchor, { past: Boolean(at), withClock: true })],
     [anchor.state === "removed" ? "Found gone" : "There since", clock(anchor.since)],
     ["Reliability", [meter(anchor.reliability, "Reliability"), percent(anchor.reliability)]],
     anchor.position && ["Position", `${anchor.position.map((value) => value.toFixed(2)).join(", ")} m${error}`],
+    anchor.position_in_camera && ["Relative to the camera", relativeToCamera(anchor.position_in_camera)],
     ["Camera", anchor.camera],
   ];
   return h("dl.facts", rows.filter(Boolean).map(([name, value]) => [h("dt", name), h("dd.row", value)]));
@@ -47,7 +54,7 @@ function whereabouts(anchor, surface, at) {
       ".stack.padded",
       h(".row", state, at && badge(`As of ${clock(at)}`, "info"), anchor.maybe && badge("May be the same as another", "plain"), wrong),
       h("h2.verdict", sentence(anchor, at)),
-      facts(anchor),
+      facts(anchor, at),
       spot(anchor, surface),
       h(
         ".row",

@@ -2,13 +2,14 @@
 
 import { age } from "../ui/controls.js";
 import { h } from "../ui/dom.js";
+import { lastSeen } from "../ui/last-seen.js";
 
 export function summary({ anchors: [anchor], ready, views }) {
   const [tone, ...text] = !anchor
     ? ["plain", ready || !views ? "Not seen yet" : "Learning"]
     : anchor.state === "removed"
       ? ["warn", "Gone ", age(anchor.since)]
-      : ["good", anchor.place ? `On the ${anchor.place}, ` : "Seen ", age(anchor.last_seen)];
+      : ["good", anchor.place ? `On the ${anchor.place}, ` : "Seen ", lastSeen(anchor)];
   return h(".line.muted.small", h("span.dot", { "data-tone": tone }), h("span.clip", text));
 }
 
