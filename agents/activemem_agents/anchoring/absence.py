@@ -6,6 +6,7 @@ from enum import Enum, auto
 import numpy as np
 
 from activemem_agents.anchoring.appearance import Appearance
+from activemem_agents.anchoring.backdrop import STILL
 from activemem_agents.anchoring.glimpses import Look
 from activemem_agents.anchoring.settings import Settings
 from activemem_agents.anchoring.spots import Expectation, Spot
@@ -45,7 +46,7 @@ def judge(
     if then and now and then.stands_out:
         # An object that was slid along still covers part of its place, often with the same colours.
         if expected.turn_rad <= _SAME_VIEW_RAD and any(shared_area(box, each) > area / 10 for each in namesakes):
-            return Verdict.UNCHANGED if then.remains(now) >= _UNTOUCHED else Verdict.EMPTY
+            return Verdict.UNCHANGED if then.remains(now) >= _UNTOUCHED and not _has_slid(spot, look) else Verdict.EMPTY
         by_colour = expected.turn_rad > _SAME_VIEW_RAD and not taken
         if then.remains(now) >= settings.remains or (by_colour and then.colours_remain(now)):
             return Verdict.UNCHANGED
@@ -56,6 +57,14 @@ def judge(
     if taken or (then and now and (then.surroundings_remain(now) < settings.surroundings or then.is_covered(now))):
         return Verdict.HIDDEN
     return Verdict.EMPTY
+
+
+def _has_slid(spot: Spot, look: Look) -> bool:
+    """A slow slide looks unchanged from each search to the next, but not from where it began."""
+    rest = spot.at_rest
+    if rest is spot.latest or rest.appearance is None or look.image is None or spot.motion(look.viewpoint) is not STILL:
+        return False
+    return rest.appearance.remains(Appearance.of(look.image, rest.detection.box)) < _UNTOUCHED
 
 
 def _by_depth(spot: Spot, expected: Expectation, look: Look) -> Verdict | None:

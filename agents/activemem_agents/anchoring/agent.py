@@ -76,6 +76,7 @@ class Anchoring(Agent):
             detections = [Detection(h.label, h.box, h.score, h.track, h.position, h.derived_from) for h in found]
             changes = self._world.see(look, detections, sought)
             await self._store.commit(self._store.ledger.update(changes, now_s=report.time_s))
+            await self._store.announce(report.camera)
 
     async def _write(self, *, exact: bool = False) -> None:
         async with self._turn:
@@ -86,6 +87,9 @@ class Anchoring(Agent):
         if self._searched_at is not None and time.monotonic() - self._searched_at > _IDLE_S:
             self._searched_at = None
             await self._write(exact=True)
+        # A presence would expire before the write that it stands in for.
+        async with self._turn:
+            await self._store.announce()
 
     @on("/plane | /scene", snapshot=True)
     async def follow_places(self, event: Event) -> None:

@@ -32,6 +32,11 @@ class Viewpoint:
     placement: Placement | None = None
     picture: Blob | None = None
     backdrop: Backdrop | None = None
+    framing: str | None = None
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.width, self.height
 
     @cached_property
     def world(self) -> str | None:
@@ -115,6 +120,7 @@ class Glimpse:
     detection: Detection
     bearing: Bearing | None = None
     appearance: Appearance | None = None
+    position_in_camera: tuple[float, float, float] | None = None
 
     @property
     def time_s(self) -> float:
@@ -132,7 +138,33 @@ class Glimpse:
 
 def measure(look: Look, detection: Detection, surfaces: Iterable[Surface] = ()) -> Glimpse:
     appearance = None if look.image is None else Appearance.of(look.image, detection.box)
-    return Glimpse(look.viewpoint, detection, _bearing(look, detection, surfaces), appearance)
+    bearing, in_camera = _bearing(look, detection, surfaces), _position_in_camera(look, detection.box)
+    return Glimpse(look.viewpoint, detection, bearing, appearance, in_camera)
+
+
+def _position_in_camera(look: Look, box: Box) -> tuple[float, float, float] | None:
+    """Only for a camera that has depth and intrinsics, and no pose."""
+    lens = look.viewpoint.intrinsics
+    if look.viewpoint.world or lens is None:
+        return None
+    ray = rays(lens, centre(box))
+    stretch = float(np.linalg.norm(ray))
+    ranged = _range_by_depth(look, box, stretch, min(box[2] / lens.fx, box[3] / lens.fy) / stretch)
+    if ranged is None or not np.isfinite(ranged[0] * stretch):
+        return None
+    x, y, z = (ray * ranged[0] / stretch).round(3).tolist()
+    return x, y, z
+
+
+def _range_by_depth(look: Look, box: Box, stretch: float, narrowest_rad: float) -> tuple[float, float] | None:
+    """The distance to the object's centre, and its deviation. `stretch` is the ray's length at a depth of 1."""
+    if (depths := look.depths_in(box)) is None:
+        return None
+    surface_m = float(np.median(depths)) * stretch
+    # Depth meets the object's surface. Its centre lies behind that, but before what it rests on: a book is flat.
+    bulk_m = surface_m * narrowest_rad / 4
+    behind_m = float(np.clip((look.depth_around(box) * stretch - surface_m) / 2, 0, bulk_m))
+    return surface_m + behind_m, 0.02 * surface_m + behind_m + float(np.std(depths)) / 2
 
 
 def _bearing(look: Look, detection: Detection, surfaces: Iterable[Surface]) -> Bearing | None:
@@ -152,14 +184,7 @@ def _bearing(look: Look, detection: Detection, surfaces: Iterable[Surface]) -> B
     if lens is None:
         return None
     direction = viewpoint.world_from_camera[:3, :3] @ ray / stretch
-    ranged: tuple[float, float] | None
-    if (depths := look.depths_in(box)) is not None:
-        surface_m = float(np.median(depths)) * stretch
-        # Depth meets the object's surface. Its centre lies behind that, but before what it rests on: a book is flat.
-        bulk_m = surface_m * min(extent_rad) / 4
-        behind_m = float(np.clip((look.depth_around(box) * stretch - surface_m) / 2, 0, bulk_m))
-        ranged = surface_m + behind_m, 0.02 * surface_m + behind_m + float(np.std(depths)) / 2
-    else:
-        ranged = range_on(surfaces, viewpoint.world, origin, direction, min(extent_rad))
+    ranged = _range_by_depth(look, box, stretch, min(extent_rad))
+    ranged = ranged or range_on(surfaces, viewpoint.world, origin, direction, min(extent_rad))
     range_m, sigma_m = ranged or (None, math.inf)
     return Bearing(viewpoint.world, origin, direction, extent_rad, cut_off, range_m, sigma_m)

@@ -1,15 +1,15 @@
 """What the memory holds about each anchor, and the fewest writes that bring it up to date."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 from activemem import Anchor, Document, Episode, Sighting, new_id
 from activemem_agents.anchoring.glimpses import Glimpse
-from activemem_agents.anchoring.records import anchor_of, moment, sighting_of, site_of
+from activemem_agents.anchoring.records import anchor_of, as_pictured, moment, sighting_of, site_of
 from activemem_agents.anchoring.things import Change, Thing
 from activemem_agents.anchoring.world import World
-from activemem_schemas.kinds.anchors import Beside
+from activemem_schemas.kinds.anchors import Beside, Presence, Seen, Site
 from activemem_schemas.nearness import next_to
 
 _RELIABILITY_STEP = 0.1
@@ -49,8 +49,9 @@ class Ledger:
 
         change_of = {change.thing: change for change in changes}
         before = {thing: Entry(**vars(entry)) for thing, entry in self.entries.items()}
+        pictured = self._to_picture(anchors, change_of)
         for thing in sorted(anchors, key=lambda thing: thing.maybe is not None):
-            self._revise(thing, thing in change_of, batch, now_s, exact)
+            self._revise(thing, thing in change_of, thing in pictured, batch, now_s, exact)
         for thing in batch.touched:
             entry, old = self.entries[thing], before.get(thing)
             if thing in change_of:
@@ -64,13 +65,31 @@ class Ledger:
                 self._remove_superseded(old, entry, batch)
         return batch
 
-    def _revise(self, thing: Thing, eventful: bool, batch: Batch, now_s: float, exact: bool) -> None:
+    def presences(self) -> list[Presence]:
+        """For each camera, the anchors that it has seen since they were written."""
+        seen: dict[str, list[Seen]] = {}
+        for thing, entry in self.entries.items():
+            if (stored := entry.anchor).revision and thing.seen_s - stored.last_seen.timestamp() > 1e-3:
+                later = Seen(anchor=stored.id, revision=stored.revision, last_seen=moment(thing.seen_s))
+                seen.setdefault(thing.spot.latest.viewpoint.camera, []).append(later)
+        return [Presence(camera=camera, seen=anchors) for camera, anchors in seen.items()]
+
+    def _to_picture(self, anchors: Sequence[Thing], eventful: Collection[Thing]) -> set[Thing]:
+        """Those that need a new picture, and those in its frame whose own could not be compared with it."""
+        kept = {thing: entry.sighting for thing, entry in self.entries.items() if thing not in eventful}
+        due = {thing for thing in anchors if thing not in kept or self._wants_picture(kept[thing], thing.spot.latest)}
+        frames = {thing.spot.latest.viewpoint for thing in due}
+        for thing, sighting in kept.items():
+            latest = thing.spot.latest
+            as_sure = latest.detection.score >= sighting.score - self._world.settings.surer_picture
+            if latest.viewpoint in frames and latest.viewpoint.framing not in (None, sighting.framing) and as_sure:
+                due.add(thing)
+        return due
+
+    def _revise(self, thing: Thing, eventful: bool, pictured: bool, batch: Batch, now_s: float, exact: bool) -> None:
         entry, latest = self.entries.get(thing), thing.spot.latest
         identity = entry.anchor.id if entry else new_id()
-        if entry and not eventful and not self._wants_picture(entry.sighting, latest):
-            sighting = entry.sighting
-        else:
-            sighting = self._keep(latest, thing.label, identity, entry, batch)
+        sighting = entry.sighting if entry and not pictured else self._keep(latest, thing.label, identity, entry, batch)
         anchor = anchor_of(thing, self._world, sighting).changed(
             id=identity,
             revision=entry.anchor.revision if entry else None,
@@ -87,6 +106,7 @@ class Ledger:
         x, y, width, height = kept.box
         at_edge = min(x, y, (kept.width or math.inf) - x - width, (kept.height or math.inf) - y - height) < 2
         better = kept.image is None or (at_edge and not latest.cut_off) or (latest.bearing and not kept.placement)
+        better = better or (latest.position_in_camera and not (kept.position_in_camera or kept.placement))
         settings = self._world.settings
         surer = not latest.cut_off and latest.detection.score > kept.score + settings.surer_picture
         return bool(better) or surer or latest.time_s - kept.time_s > settings.picture_s
@@ -140,7 +160,7 @@ class Ledger:
             )
         elif change.origin:
             last = self._keep(change.origin.at_rest, thing.label, anchor.id, old, batch)
-            origin = site_of(change.origin, self._world).changed(camera=last.camera, box=last.box)
+            origin = as_pictured(site_of(change.origin, self._world), last)
             if old and origin.seen:
                 origin = origin.changed(seen=max(origin.seen, old.anchor.last_seen))
             episode = episode.changed(origin=origin, before=last.image, derived_from=(last.id, after.id))
@@ -148,13 +168,18 @@ class Ledger:
         entry.episode, entry.anchor = episode, anchor.changed(episode=episode.id)
 
     def _complete(self, entry: Entry, batch: Batch) -> None:
-        """Its arrival may have been written before its position, or the plane under it, was found."""
+        """Its arrival may have been written before its position, or the plane under it, was found or refined."""
         anchor, episode = entry.anchor, entry.episode
         if episode is None or (site := episode.destination) is None:
             return
-        if (anchor.plane and anchor.plane != site.plane) or (anchor.position and not site.position):
+        if (anchor.plane and anchor.plane != site.plane) or (anchor.position and _shifted(site, anchor)):
             found = anchor.model_dump(include={"world", "position", "uncertainty_m", "size_m", "plane"})
-            entry.episode = episode.changed(destination=site.changed(**found), label=anchor.label, revision=None)
+            site = site.changed(**found, position_in_camera=None if anchor.position else site.position_in_camera)
+        same_view = (site.camera, site.framing) == (anchor.camera, anchor.framing)
+        if same_view and anchor.position_in_camera and not (site.position_in_camera or site.position):
+            site = site.changed(position_in_camera=anchor.position_in_camera)
+        if site is not episode.destination:
+            entry.episode = episode.changed(destination=site, label=anchor.label, revision=None)
             batch.replaces.append(entry.episode)
 
     def _remove_superseded(self, old: Entry, entry: Entry, batch: Batch) -> None:
@@ -171,9 +196,11 @@ def _differs(stored: Anchor, anchor: Anchor) -> bool:
     noticed = "label", "state", "world", "plane", "maybe", "assisted", "derived_from"
     if any(getattr(stored, name) != getattr(anchor, name) for name in noticed):
         return True
-    if stored.position and anchor.position:
-        shifted = math.dist(stored.position, anchor.position) > max(_POSITION_STEP_M, (anchor.uncertainty_m or 0) / 2)
-    else:
-        shifted = stored.position != anchor.position
     surer = abs(stored.reliability - anchor.reliability) >= _RELIABILITY_STEP
-    return shifted or surer or len(anchor.look_alikes) > len(stored.look_alikes)
+    return _shifted(stored, anchor) or surer or len(anchor.look_alikes) > len(stored.look_alikes)
+
+
+def _shifted(stored: Anchor | Site, anchor: Anchor) -> bool:
+    if stored.position and anchor.position and stored.world == anchor.world:
+        return math.dist(stored.position, anchor.position) > max(_POSITION_STEP_M, (anchor.uncertainty_m or 0) / 2)
+    return stored.position != anchor.position

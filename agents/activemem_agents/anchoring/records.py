@@ -46,6 +46,16 @@ def site_of(spot: Spot, world: World) -> Site:
         uncertainty_m=round(fix.uncertainty_m, 4) if fix else None,
         size_m=round(fix.size_m, 4) if fix else None,
         plane=spot.surface(world.surfaces),
+        position_in_camera=None if fix else latest.position_in_camera,
+        framing=latest.viewpoint.framing,
+    )
+
+
+def as_pictured(site: Site, sighting: Sighting) -> Site:
+    """With all that depends on where the camera stood taken from that sighting."""
+    in_camera = None if site.position else sighting.position_in_camera
+    return site.changed(
+        camera=sighting.camera, box=sighting.box, position_in_camera=in_camera, framing=sighting.framing
     )
 
 
@@ -65,15 +75,17 @@ def sighting_of(glimpse: Glimpse, label: str, anchor: str, *, empty: bool = Fals
         image=viewpoint.picture,
         intrinsics=viewpoint.intrinsics,
         placement=viewpoint.placement,
+        position_in_camera=glimpse.position_in_camera,
+        framing=viewpoint.framing,
     )
 
 
 def anchor_of(thing: Thing, world: World, sighting: Sighting) -> Anchor:
     """Without the ids of itself and of what it refers to."""
-    site = site_of(thing.spot, world)
+    site = as_pictured(site_of(thing.spot, world), sighting)
     mistaken = [other.spot for other in world.things if other.look_alike_of is thing and other.spot.fix]
     return Anchor(
-        **site.model_dump(exclude_unset=True, exclude={"seen", "box", "camera"}),
+        **site.model_dump(exclude_unset=True, exclude={"seen"}),
         time=moment(thing.since_s),
         derived_from=(sighting.id,) if sighting.id else (),
         label=thing.label,
@@ -82,8 +94,6 @@ def anchor_of(thing: Thing, world: World, sighting: Sighting) -> Anchor:
         strength=round(thing.strength, 3),
         assisted=thing.context > 1 and thing.evidence < world.settings.evidence,
         last_seen=moment(thing.seen_s),
-        camera=sighting.camera,
-        box=sighting.box,
         image=sighting.image,
         look_alikes=[site_of(spot, world) for spot in mistaken[:_MOST_LOOK_ALIKES]],
     )
@@ -93,6 +103,8 @@ def revive(anchor: Anchor, history: EpisodeType | None, look: Look, sources: tup
     """Put a stored anchor back into the world, with its look-alikes. `look` is that of its sighting."""
     strength, seen_s = anchor.strength or anchor.reliability, anchor.last_seen.timestamp()
     glimpse = measure(look, Detection(anchor.label, anchor.box, strength, derived_from=sources))
+    glimpse = replace(glimpse, position_in_camera=anchor.position_in_camera)
+    world.framings.add(look.viewpoint)
     spot = Spot.known(glimpse, anchor.world, _fix_of(anchor), world.settings)
     thing = Thing(anchor.label, spot, anchor.time_s, anchor.time_s, seen_s, seen_s, history, scores=[strength] * 3)
     thing.evidence = float(-np.log(max(1 - anchor.reliability, 1e-3)))

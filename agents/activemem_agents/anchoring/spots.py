@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from activemem_agents.anchoring.appearance import Appearance
-from activemem_agents.anchoring.backdrop import STILL, carry
-from activemem_agents.anchoring.glimpses import Bearing, Glimpse, Viewpoint
+from activemem_agents.anchoring.backdrop import STILL, Motion, carry, resizings
+from activemem_agents.anchoring.glimpses import UNBOUNDED_PX, Bearing, Glimpse, Viewpoint
 from activemem_agents.anchoring.locating import Fix, distance_to_fix, distance_to_ray, locate
 from activemem_agents.anchoring.settings import Settings
 from activemem_agents.anchoring.surfaces import Surface, lying_on
@@ -51,6 +51,9 @@ class Spot:
         self._settings = settings
         self._standpoints: dict[tuple[object, ...], _Standpoint] = {}
         self._box = glimpse.detection.box
+        """Where the stay began, for as long as the camera stands."""
+        self._settled: Fix | None = None
+        """The same in the world. More views may refine `fix`, but cannot take it away from here."""
         self.first_s = glimpse.time_s
         self.latest = glimpse
         self.at_rest = glimpse
@@ -63,11 +66,14 @@ class Spot:
     def add(self, glimpse: Glimpse) -> None:
         self.hits += 1
         if glimpse.time_s >= self.latest.time_s and (glimpse.viewpoint.picture or not self.latest.viewpoint.picture):
-            stood = self._same_pose(glimpse.viewpoint) if glimpse.bearing else self._motion(glimpse.viewpoint) is STILL
-            if self.latest.cut_off or not stood:
+            stood = self._same_pose(glimpse.viewpoint) if glimpse.bearing else self.motion(glimpse.viewpoint) is STILL
+            if not stood:
                 self._box = glimpse.detection.box
+            elif glimpse.position_in_camera is None and self.latest.position_in_camera:
+                glimpse = replace(glimpse, position_in_camera=self.latest.position_in_camera)
             self.latest = glimpse
-            if overlap(self._box, glimpse.detection.box) >= _UNMOVED or self.at_rest.viewpoint.picture is None:
+            first_picture = glimpse.viewpoint.picture and not self.at_rest.viewpoint.picture
+            if overlap(self._box, glimpse.detection.box) >= _UNMOVED or first_picture:
                 self.at_rest = glimpse
         if glimpse.bearing:
             self._add_bearing(glimpse.bearing, glimpse.appearance)
@@ -82,12 +88,19 @@ class Spot:
             extent = glimpse.bearing.extent_rad if glimpse.bearing else (fix.size_m, fix.size_m)
             direction = (fix.position - origin) / range_m
             bearing = Bearing(world, origin, direction, extent, glimpse.cut_off, range_m, fix.uncertainty_m)
-            spot.world, spot.fix = world, fix
+            spot.world, spot.fix, spot._settled = world, fix, fix
             appearance = glimpse.appearance
             spot._standpoints = {_key(bearing): _Standpoint([bearing] * _BEARINGS_EACH, appearance)}
         return spot
 
+    def settle(self) -> None:
+        """An episode ends here, and so this is what later moves are measured from."""
+        self._box, self.at_rest, self._settled = self.latest.detection.box, self.latest, self.fix
+
     def absorb(self, other: "Spot") -> None:
+        """Take in a view from a new angle. In a camera that stood, another box is a sloppy one, or a move's start."""
+        if (motion := self.motion(other.latest.viewpoint)) and motion.stood:
+            return
         for standpoint in other._standpoints.values():
             for bearing in standpoint.bearings:
                 self._add_bearing(bearing, standpoint.appearance)
@@ -95,7 +108,7 @@ class Spot:
 
     def _add_bearing(self, bearing: Bearing, appearance: Appearance | None) -> None:
         if bearing.world != self.world:
-            self.world, self.fix, self._standpoints = bearing.world, None, {}
+            self.world, self.fix, self._settled, self._standpoints = bearing.world, None, None, {}
         standpoint = self._standpoints.setdefault(_key(bearing), _Standpoint([], appearance))
         standpoint.appearance = appearance or standpoint.appearance
         if len(standpoint.bearings) < _BEARINGS_EACH:
@@ -103,7 +116,15 @@ class Spot:
             if len(self._standpoints) > _STANDPOINTS:
                 self._drop_most_redundant()
             bearings = [each for standpoint in self._standpoints.values() for each in standpoint.bearings]
-            self.fix = locate(bearings, self._settings) or self.fix
+            if (fix := locate(bearings, self._settings)) and self._is_refinement(fix):
+                self.fix, self._settled = fix, self._settled or fix
+
+    def _is_refinement(self, fix: Fix) -> bool:
+        if self._settled is None:
+            return True
+        offset, noise_m = fix.position - self._settled.position, self._settings.centre_noise * self._settled.size_m
+        spread = self._settled.covariance + noise_m**2 * np.eye(3)
+        return bool(offset @ np.linalg.solve(spread, offset) <= self._settings.gate)
 
     def _drop_most_redundant(self) -> None:
         directions = np.array([standpoint.bearings[0].direction for standpoint in self._standpoints.values()])
@@ -121,9 +142,10 @@ class Spot:
         known = self.latest.viewpoint
         if viewpoint.world is None or (viewpoint.world, viewpoint.camera) != (known.world, known.camera):
             return False
-        return bool(abs(viewpoint.world_from_camera - known.world_from_camera).max() < 0.002)
+        shift = abs(viewpoint.world_from_camera - known.world_from_camera).max()
+        return bool(shift < 0.002) and viewpoint.size == known.size
 
-    def _motion(self, viewpoint: Viewpoint) -> Array | None:
+    def motion(self, viewpoint: Viewpoint) -> Motion | None:
         """From the latest glimpse's pixels to this viewpoint's."""
         known = self.latest.viewpoint
         if viewpoint.camera != known.camera:
@@ -132,14 +154,20 @@ class Spot:
             return STILL
         if viewpoint.backdrop and known.backdrop:
             return viewpoint.backdrop.motion_since(known.backdrop)
-        return None if viewpoint.world and known.world else STILL
+        if viewpoint.world and known.world:
+            return None
+        if viewpoint.size == known.size or UNBOUNDED_PX in (viewpoint.width, known.width):
+            return STILL
+        # Without pixels, how a frame was cropped to another shape is a guess.
+        same_shape = math.isclose(viewpoint.width * known.height, known.width * viewpoint.height, rel_tol=0.01)
+        return Motion(resizings(known.size, viewpoint.size)[0], stood=same_shape)
 
     def is_adrift(self, glimpse: Glimpse) -> bool:
         """Whether its camera has moved since, with no pose to say how: then a distance is a guess at best."""
         if glimpse.viewpoint.camera != self.latest.viewpoint.camera:
             return False
         posed = glimpse.bearing is not None and glimpse.bearing.world == self.world
-        return not posed and self._motion(glimpse.viewpoint) is not STILL
+        return not posed and not ((motion := self.motion(glimpse.viewpoint)) and motion.stood)
 
     def distance(self, glimpse: Glimpse) -> float | None:
         """The squared Mahalanobis distance, or None if the two have neither a world nor a view in common."""
@@ -150,14 +178,16 @@ class Spot:
                 distance = distance_to_ray(self._nearest(bearing.origin).bearings[0], bearing, self._settings)
             # The image of a camera that stands still shows smaller moves, as no error of pose enters.
             return max(distance, self._distance_in_image(glimpse, STILL) if self._same_pose(glimpse.viewpoint) else 0)
-        motion = self._motion(glimpse.viewpoint)
+        motion = self.motion(glimpse.viewpoint)
         return None if motion is None else self._distance_in_image(glimpse, motion)
 
-    def _distance_in_image(self, glimpse: Glimpse, motion: Array) -> float:
+    def _distance_in_image(self, glimpse: Glimpse, motion: Motion) -> float:
         expected, box = carry(motion, self._box), glimpse.detection.box
         cut_off = glimpse.cut_off or self.latest.cut_off
+        # The frame's edge cuts a resting object differently only if the edge has moved.
+        recut = cut_off and motion is not STILL
         # A homography fits the background, and misses an object in front of it by its parallax.
-        share = self._settings.centre_noise * (2.5 if cut_off else 1) * (1 if motion is STILL else 2.5)
+        share = self._settings.centre_noise * (2.5 if recut else 1) * (1 if motion.stood else 2.5)
         offset = (np.array(centre(box)) - centre(expected)) / (share * np.maximum(expected[2:], box[2:]) + 1)
         growth = 0 if cut_off else math.log(box[2] * box[3] / (expected[2] * expected[3])) / 2
         return float(offset @ offset) + (growth / 0.3) ** 2
@@ -185,11 +215,13 @@ class Spot:
         return Expectation(box, standpoint.appearance, turn_rad, known_range_m / range_m, depth_m)
 
     def _expect_in_image(self, viewpoint: Viewpoint) -> Expectation | None:
-        if (motion := self._motion(viewpoint)) is None:
+        if (motion := self.motion(viewpoint)) is None:
             return None
         box = carry(motion, self.latest.detection.box)
-        turn_rad = 0 if motion is STILL else _SOME_TURN_RAD
-        return Expectation(box, self.latest.appearance, turn_rad, box[2] / self.latest.detection.box[2])
+        if motion.stood:
+            return Expectation(box, self.latest.appearance)
+        zoom = (box[2] / viewpoint.width) / (self.latest.detection.box[2] / self.latest.viewpoint.width)
+        return Expectation(box, self.latest.appearance, _SOME_TURN_RAD, zoom)
 
     def surface(self, surfaces: Iterable[Surface]) -> str | None:
         if self.world and self.fix:

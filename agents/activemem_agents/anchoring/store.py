@@ -65,6 +65,13 @@ class Store:
         for anchor in batch.relabelled:
             await self._relabel((Episode, Sighting), f"@anchor={literal(anchor.id)}", anchor.label)
 
+    async def announce(self, camera: str | None = None) -> None:
+        """Publish each `last_seen` that is later than the stored one, without a lasting write."""
+        async with self._memory.transaction() as transaction:
+            for presence in self.ledger.presences():
+                if camera in (None, presence.camera):
+                    transaction.insert(presence)
+
     async def _grounded(self, sighting: Sighting) -> Sighting:
         """A hypothesis may name its frame as a source, or a model that is gone; a lasting document may not."""
         return sighting.changed(derived_from=tuple([s for s in sighting.derived_from if await self._is_lasting(s)]))
@@ -122,6 +129,7 @@ class Store:
             sighting.placement,
             picture,
             None if image is None else Backdrop(image),
+            sighting.framing,
         )
         history: EpisodeType | None = episode.type if episode and episode.type != "removed" else "moved"
         history = "removed" if anchor.state == "removed" else None if anchor.maybe else history

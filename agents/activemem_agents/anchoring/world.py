@@ -7,6 +7,7 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from activemem_agents.anchoring.absence import Verdict, judge
+from activemem_agents.anchoring.framings import Framings
 from activemem_agents.anchoring.glimpses import Detection, Glimpse, Look, measure
 from activemem_agents.anchoring.identity import Identity, identify
 from activemem_agents.anchoring.settings import Settings
@@ -28,6 +29,7 @@ class World:
         self.things: list[Thing] = []
         self.surfaces: list[Surface] = []
         self.tracks = Tracks()
+        self.framings = Framings()
         self.contexts: dict[str, Callable[[str, float], float]] = {}
         """For a plane's id, or else a camera's name: what a label's score is worth there."""
 
@@ -37,6 +39,7 @@ class World:
 
     def see(self, look: Look, detections: Sequence[Detection], sought: Collection[str] = ()) -> list[Change]:
         """Take in what was found in a frame. Only the labels `sought` can be missed in it."""
+        look = replace(look, viewpoint=self.framings.mark(look.viewpoint))
         within = [replace(each, box=box) for each in detections if (box := look.viewpoint.clip(each.box))]
         glimpses = [measure(look, self._tracked(look, each), self.surfaces) for each in _distinct(within)]
         found = self._associate(glimpses)
@@ -58,6 +61,8 @@ class World:
         for thing, box in empty.items():
             if thing in self.things and (change := self._remove_if_gone(thing, look, box)):
                 changes.append(change)
+        for change in changes:
+            change.thing.spot.settle()
         self._prune(look.viewpoint.time_s)
         return changes
 

@@ -1,13 +1,14 @@
 """Coloured balls before a patterned wall, seen by cameras that look along +z: quick to draw, and exactly known."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
 
-from activemem import Intrinsics, Placement
+from activemem import Blob, Episode, Intrinsics, Placement
 from activemem_agents.anchoring.backdrop import Backdrop
 from activemem_agents.anchoring.glimpses import Detection, Look, Viewpoint
+from activemem_agents.anchoring.ledger import Ledger
 from activemem_agents.anchoring.world import World
 from activemem_agents.vision.geometry import rigid
 
@@ -48,29 +49,55 @@ def photograph(balls, camera_x=0.0):
         u, radius = round(160 + 280 * (ball.x - camera_x) / ball.z), round(280 * ball.radius_m / ball.z)
         cv2.circle(image, (u, 120), radius, ball.colour, -1)
         cv2.circle(depth, (u, 120), radius, ball.z - ball.radius_m / 2, -1)
-        if ball.label and radius + 2 < u < 318 - radius:
+        if ball.label and radius <= u <= 320 - radius:
             box = u - radius, 120 - radius, 2 * radius, 2 * radius
             found.append(Detection(ball.label, box, ball.score, ball.track))
     return image, depth, found
 
 
+@dataclass(frozen=True)
+class Mode:
+    """One of a camera's resolutions: the middle `window` of a photograph, scaled to `size`."""
+
+    size: tuple = (320, 240)
+    window: tuple = (320, 240)
+
+    def apply(self, image, depth, found):
+        (width, height), (x, y) = self.window, np.divide(self.size, self.window).tolist()
+        left, top = (320 - width) // 2, (240 - height) // 2
+        window = np.s_[top : top + height, left : left + width]
+        boxes = [((u - left) * x, (v - top) * y, w * x, h * y) for u, v, w, h in (each.box for each in found)]
+        return (
+            cv2.resize(image[window], self.size, interpolation=cv2.INTER_AREA),
+            cv2.resize(depth[window], self.size, interpolation=cv2.INTER_NEAREST),
+            [replace(each, box=box) for each, box in zip(found, boxes, strict=True)],
+            Intrinsics(fx=LENS.fx * x, fy=LENS.fy * y, cx=(LENS.cx - left) * x, cy=(LENS.cy - top) * y),
+        )
+
+
 class Stage:
-    """Shows scenes to a `World`, a second apart. The rigs are those of the stories."""
+    """Shows scenes to a `World`, a second apart. The rigs are those of the stories, and "unposed", which has depth."""
 
     def __init__(self, rig="depth"):
         self.rig, self.world, self.time_s, self.changes = rig, World(), 0, []
+        self.mode = Mode()
 
     def show(self, times, *balls, camera_x=0.0, camera="a", at_s=None, sought=("cup", "can"), pixels=True, gain=1.0):
-        image, depth, found = photograph(balls, camera_x)
+        image, depth, found, lens = self.mode.apply(*photograph(balls, camera_x))
         image = cv2.convertScaleAbs(image, alpha=gain)
-        posed = self.rig != "webcam"
+        posed, lens = self.rig in ("depth", "pose"), None if self.rig == "webcam" else lens
         placement = Placement(world="room", world_from_camera=rigid(np.eye(3), (camera_x, 0, 0))) if posed else None
+        picture = Blob.of(image[::8, ::8].tobytes()) if pixels else None
         for _ in range(times):
             self.time_s += at_s is None
             time_s, backdrop = self.time_s if at_s is None else at_s, Backdrop(image) if pixels else None
-            viewpoint = Viewpoint(camera, time_s, 320, 240, LENS if posed else None, placement, None, backdrop)
-            look = Look(viewpoint, image, depth if self.rig == "depth" else None) if pixels else Look(viewpoint)
-            self.changes += self.world.see(look, found, sought)
+            viewpoint = Viewpoint(camera, time_s, *self.mode.size, lens, placement, picture, backdrop)
+            ranged = self.rig in ("depth", "unposed")
+            look = Look(viewpoint, image, depth if ranged else None) if pixels else Look(viewpoint)
+            self.take(self.world.see(look, found, sought))
+
+    def take(self, changes):
+        self.changes += changes
 
     @property
     def episodes(self):
@@ -80,3 +107,25 @@ class Stage:
     def places(self):
         """The x of each present anchor."""
         return sorted(round(float(thing.spot.fix.position[0]), 1) for thing in self.world.anchors if thing.present)
+
+
+class RecordedStage(Stage):
+    """One with a ledger, which keeps what the memory would hold."""
+
+    def __init__(self, rig="depth"):
+        super().__init__(rig)
+        self.ledger, self.documents = Ledger(self.world), {}
+
+    def take(self, changes):
+        super().take(changes)
+        batch = self.ledger.update(changes, now_s=self.time_s)
+        self.documents |= {each.id: each for each in (*batch.inserts, *batch.replaces)}
+        for id in batch.removes:
+            del self.documents[id]
+
+    @property
+    def anchors(self):
+        return [entry.anchor for entry in self.ledger.entries.values()]
+
+    def episodes_of(self, anchor):
+        return [each for each in self.documents.values() if isinstance(each, Episode) and each.anchor == anchor.id]

@@ -27,12 +27,13 @@ def show(memory):
     """Acts as camera and recogniser, a frame each second, and waits for the agent."""
     seconds = itertools.count()
 
-    async def show(times, *balls, posed=True, sources=(), camera_x=0):
+    async def show(times, *balls, posed=True, sources=(), camera_x=0, unposed=()):
         image, depth, found = photograph(balls, camera_x)
         pose = {"depth": depth, "intrinsics": LENS, "world_from_camera": rigid(np.eye(3), (camera_x, 0, 0))}
+        given = pose if posed else {name: pose[name] for name in unposed}
         for _ in range(times):
             time = START + timedelta(seconds=next(seconds))
-            frame = await memory.publish_frame(image, time=time, **(pose if posed else {}))
+            frame = await memory.publish_frame(image, time=time, **given)
             common = {"time": time, "camera": frame.camera, "frame": frame.id}
             async with memory.transaction() as transaction:
                 for each in found:
@@ -109,7 +110,36 @@ async def test_a_still_scene_writes_next_to_nothing(memory, agent, show):
     # The agent also brings `last_seen` up to date when a slow machine makes the camera seem to have stopped.
     assert (await memory.status()).revision - before <= 6
     assert len(await memory.find(Sighting)) == 1
-    assert (await memory.where("cup")).anchors[0].last_seen >= START + timedelta(seconds=20)
+    assert (await memory.where("cup")).anchors[0].last_seen == START + timedelta(seconds=41)
+
+
+async def test_last_seen_is_the_last_search_that_found_the_object(memory, agent, show):
+    await show(3, CUP, CAN)
+    for second in range(3, 8):
+        await show(1, CUP, replace(CAN, label=None))
+        seen = {each.label: (each.last_seen - START).total_seconds() for each in await memory.anchors()}
+        assert seen == {"cup": second, "can": 2}
+
+
+async def test_depth_without_a_pose_is_told_relative_to_the_camera(memory, agent, run_agent, show, cli):
+    await show(3, CUP, posed=False, unposed=["depth", "intrinsics"])
+    await crash(agent)
+    await run_agent(Anchoring)
+    await show(4, replace(CUP, x=0.2, z=0.8), posed=False, unposed=["depth", "intrinsics"])
+    (now,) = (await memory.where("cup")).anchors
+    (then,) = (await memory.where("cup", at=START + timedelta(seconds=1))).anchors
+    _, moved = await memory.episodes("cup")
+    assert (now.world, now.position, then.position) == (None, None, None)
+    assert now.position_in_camera == moved.destination.position_in_camera == pytest.approx((0.2, 0, 0.8), abs=0.01)
+    assert then.position_in_camera == moved.origin.position_in_camera == pytest.approx((-0.3, 0, 1), abs=0.01)
+    told = (await asyncio.to_thread(cli, "where", "cup")).stdout
+    assert "cup: 0.80 m ahead, 0.20 m right, 0.00 m down, relative to camera 'camera'" in told
+
+
+@pytest.mark.parametrize("given", [{"posed": False, "unposed": ["depth"]}, {"posed": True}])
+async def test_no_position_is_relative_to_the_camera_without_intrinsics_or_with_a_pose(memory, agent, show, given):
+    await show(3, CUP, **given)
+    assert [each.position_in_camera for each in await memory.anchors()] == [None]
 
 
 async def test_a_long_carry_leaves_one_episode_and_no_stray_pictures(memory, agent, show):
