@@ -3,19 +3,46 @@
 python -m benchmarks.active_recognition [DATA_DIR]
 """
 
+from dataclasses import dataclass
+
+import cv2
 import numpy as np
 from scipy import stats
 
 from activemem_agents.fusion.belief import SETTINGS, Belief, Repertoire
 from activemem_agents.fusion.policies import Learned, Planned, unvisited
-from activemem_agents.fusion.sphere import ON_OBJECT, TURNS
-from benchmarks.objects import data_folder, eth80
+from activemem_agents.fusion.sphere import ON_OBJECT, TURNS, Viewpoint
+from activemem_agents.vision.appearance import describe
+from activemem_agents.vision.colours import brightened
+from activemem_agents.vision.networks import load_networks
+from activemem_agents.vision.subject import subject_box
+from benchmarks.objects import data_folder, eth80_photos
 
 SEEDS, TRIALS_EACH, VIEWS = 5, 6, 6
 TEACHING = {
     "4 side views": lambda photo: photo.polar_deg == 90 and photo.azimuth_deg % 90 == 0,
     "4 side and 4 raised views": lambda photo: photo.polar_deg in (45, 90) and photo.azimuth_deg % 90 == 0,
 }
+
+
+@dataclass(frozen=True)
+class Photo:
+    label: str
+    polar_deg: int
+    azimuth_deg: int
+    descriptor: np.ndarray
+
+    @property
+    def viewpoint(self):
+        return Viewpoint(self.azimuth_deg, 90 - self.polar_deg)
+
+
+def described(data):
+    networks = load_networks()
+    for *about, path in eth80_photos(data):
+        image = cv2.imread(str(path))
+        box = subject_box(networks.proposer, image)
+        yield Photo(*about, describe(networks.embedding, brightened(image), box).descriptor)
 
 
 def inspect(repertoire, evidence, policy, pose, start):
@@ -85,7 +112,7 @@ def report(photos, is_taught):
 
 
 def main():
-    photos = eth80(data_folder())
+    photos = list(described(data_folder()))
     for name, is_taught in TEACHING.items():
         print(f"\nTaught {name}: % right, with 95% intervals over {SEEDS} seeds. One view is single-view recognition.")
         report(photos, is_taught)

@@ -93,7 +93,7 @@ def consolidation(data: Path) -> None:
     """Nearest-neighbour naming on ETH-80, from four side views and four more that are varied or rendered."""
     from activemem_agents.learning.variations import vary
     from activemem_agents.vision.appearance import describe
-    from activemem_agents.vision.embedding import load_embedding
+    from activemem_agents.vision.networks.embedding import load_embedding
 
     embedding, whole = load_embedding(), (0, 0, 128, 128)
 

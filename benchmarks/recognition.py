@@ -1,6 +1,6 @@
-"""Recognition, each figure beside its baseline.
+"""Recognition as users get it, each figure beside its baselines.
 
-python -m benchmarks.recognition [DATA_DIR] [--naming] [--clutter] [--scaling]    (--naming by default)
+python -m benchmarks.recognition [DATA_DIR] [--clutter] [--naming] [--time]    (--clutter by default)
 """
 
 import sys
@@ -9,160 +9,152 @@ from dataclasses import replace
 
 import cv2
 import numpy as np
-from scipy.stats import mannwhitneyu
 
-from activemem_agents.vision.embedding import load_embedding, unit
-from activemem_agents.vision.geometry import overlap
-from activemem_agents.vision.models import Gallery
-from activemem_agents.vision.search import SearchSettings, search
-from benchmarks.objects import calibrated_gallery, data_folder, eth80, learn, picture
-
-YCB_VIEWS = ("0_001", "0_005", "30_002", "30_007", "60_004", "60_009")
-
-
-def auroc(scores, known):
-    return mannwhitneyu(scores[known], scores[~known]).statistic / (known.sum() * (~known).sum())
+from activemem.pictures import decode_image
+from activemem_agents.learning.learner import Learner
+from activemem_agents.vision.crops import cut, full_box
+from activemem_agents.vision.gallery import Gallery
+from activemem_agents.vision.geometry import crop
+from activemem_agents.vision.networks import load_networks
+from activemem_agents.vision.networks.graphs import unit
+from activemem_agents.vision.search import Find, Search, rank_box, search
+from activemem_agents.vision.subject import subject_box
+from benchmarks.objects import CLUTTER, data_folder, eth80, kitchen
 
 
-def naming(data):
-    """Four side views of each ETH-80 object are taught. Then only every second object, and the rest are strangers."""
-    embedding, photos = load_embedding(), eth80(data)
-    taught = [photo for photo in photos if photo.polar_deg == 90 and photo.azimuth_deg % 90 == 0]
-    tested = [photo for photo in photos if photo.polar_deg != 90 or photo.azimuth_deg % 90]
-    labels = sorted({photo.label for photo in photos})
-    truth, owners = (np.array([photo.label for photo in part]) for part in (tested, taught))
-    plain = [
-        np.array(
-            [
-                embedding.embed(cv2.resize(cv2.imread(str(p.path)), (112, 112), interpolation=cv2.INTER_AREA)).whole
-                for p in part
-            ]
-        )
-        for part in (tested, taught)
-    ]
-    nearest, known = plain[0] @ plain[1].T, np.isin(truth, labels[::2])
-    accuracy = np.mean(owners[nearest.argmax(axis=1)] == truth)
-    rejection = auroc(nearest[:, np.isin(owners, labels[::2])].max(axis=1), known)
-    print(f"nearest DINOv2 class token: accuracy {accuracy:.3f}, AUROC {rejection:.3f}")
-    pictures = {label: [picture(photo.path) for photo in taught if photo.label == label] for label in labels}
-    for stage, gallery_of in (("quick", Gallery), ("consolidated", calibrated_gallery)):
-        models = learn(pictures, stage)
-        everything, half = gallery_of(models), gallery_of({label: models[label] for label in labels[::2]})
-        accuracy = np.mean([everything.rank(photo.descriptor)[0].label == photo.label for photo in tested])
-        scores = np.array([half.rank(photo.descriptor)[0].score for photo in tested])
-        print(
-            f"{stage}: accuracy {accuracy:.3f}, AUROC {auroc(scores, known):.3f}; accepts "
-            f"{np.mean(scores[known] > 0.5):.0%} of taught and {np.mean(scores[~known] > 0.5):.0%} of untaught"
-        )
+def learn(taught):
+    learner = Learner(load_networks())
+    return {label: learner.consolidated(views) for label, views in taught.items()}
 
 
-def ycb_pictures(data):
-    def view(folder, name):
-        mask = cv2.imread(str(folder / f"view_{name}_mask.png"), cv2.IMREAD_GRAYSCALE)
-        return picture(folder / f"view_{name}_color.png", cv2.boundingRect(mask))
-
-    return {
-        folder.name: [view(folder, name) for name in YCB_VIEWS]
-        for folder in sorted((data / "objects/ycb/models").iterdir())
-    }
+def class_token(image, box=None):
+    return load_networks().embedding.embed(cut(image, box or full_box(image), 64).pixels).whole
 
 
-def ycb_scenes(data):
-    for path in sorted((data / "objects/ycb/scenes").glob("*-color.jpg")):
-        rows = [
-            line.split() for line in path.with_name(path.name.replace("color.jpg", "box.txt")).read_text().splitlines()
-        ]
-        corners = {row[0]: list(map(int, row[1:])) for row in rows if row}
-        yield (
-            cv2.imread(str(path)),
-            {name: (x, y, right - x, bottom - y) for name, (x, y, right, bottom) in corners.items()},
-        )
+def class_tokens(taught):
+    """The label of each view, and its DINOv2 class token."""
+    views = [(label, view) for label in taught for view in taught[label]]
+    return [label for label, _ in views], np.array([class_token(decode_image(v.data), v.box) for _, v in views])
 
 
-def sift_finder(pictures):
-    """The classic: SIFT matches with the ratio test, and a homography from the view with most inliers."""
-    sift, matcher = cv2.SIFT_create(), cv2.BFMatcher()
-    views = [
-        (label, view.box, *sift.detectAndCompute(cv2.imdecode(np.frombuffer(view.data, np.uint8), 0), None))
-        for label in pictures
-        for view in pictures[label]
-    ]
+def nearest_token_finder(taught):
+    """The usual recipe: each of the 24 best proposals takes the name of the view with the nearest class token."""
+    labels, tokens = class_tokens(taught)
 
     def find(image):
-        points, descriptors = sift.detectAndCompute(image, None)
-        best = {}
-        for label, (x, y, w, h), own_points, own in views:
-            good = [a for a, b in matcher.knnMatch(own, descriptors, k=2) if a.distance < 0.8 * b.distance]
-            if len(good) >= 8:
-                pairs = np.float32([(own_points[a.queryIdx].pt, points[a.trainIdx].pt) for a in good])
-                warp, inliers = cv2.findHomography(pairs[:, 0], pairs[:, 1], cv2.RANSAC, 5)
-                if warp is not None and inliers.sum() > best.get(label, (7,))[0]:
-                    corners = cv2.perspectiveTransform(
-                        np.float32([[(x, y), (x + w, y), (x, y + h), (x + w, y + h)]]), warp
-                    )
-                    best[label] = (
-                        inliers.sum(),
-                        cv2.boundingRect(corners.clip(0, image.shape[1::-1]).astype(np.float32)),
-                    )
-        return [(label, 1, box) for label, (_, box) in best.items()]
+        boxes = [each.box for each in load_networks().proposer.propose(image)[:24]]
+        similarities = [tokens @ class_token(image, box) for box in boxes]
+        finds = [
+            Find(labels[row.argmax()], float(row.max()), box) for row, box in zip(similarities, boxes, strict=True)
+        ]
+        kept = cv2.dnn.NMSBoxes(boxes, [max(each.score, 0) for each in finds], 0, 0.2)
+        return [finds[index] for index in kept]
 
     return find
 
 
-def detection_quality(answers, scenes, least_score):
-    hits = claims = 0
-    for finds, (_, truth) in zip(answers, scenes, strict=True):
-        kept = [(label, box) for label, score, box in finds if score > least_score]
-        hits += len({label for label, box in kept if label in truth and overlap(box, truth[label]) > 0.5})
-        claims += len(kept)
-    present = sum(len(truth) for _, truth in scenes)
-    return f"precision {hits / max(claims, 1):.2f}, recall {hits / present:.2f}, F1 {2 * hits / (claims + present):.2f}"
+def sift_finder(taught):
+    """The classic: SIFT matches with the ratio test, and a homography from the view with most inliers."""
+    sift, matcher = cv2.SIFT.create(), cv2.BFMatcher()
+    parts = [(label, crop(decode_image(view.data), view.box)) for label in taught for view in taught[label]]
+    views = [(label, part.shape[1::-1], *sift.detectAndCompute(part, None)) for label, part in parts]
+
+    def find(image):
+        points, descriptors = sift.detectAndCompute(image, None)
+        finds = []
+        for label, size, own_points, own in (view for view in views if len(view[2]) and len(points) > 1):
+            good = [a for a, b in matcher.knnMatch(own, descriptors, k=2) if a.distance < 0.8 * b.distance]
+            pairs = np.float32([(own_points[a.queryIdx].pt, points[a.trainIdx].pt) for a in good])
+            warp, inliers = cv2.findHomography(*pairs.swapaxes(0, 1), cv2.RANSAC, 5) if len(good) > 4 else (None, None)
+            if warp is not None:
+                corners = cv2.perspectiveTransform(
+                    np.float32([[(0, 0), (1, 0), (0, 1), (1, 1)]] * np.array(size)), warp
+                )
+                box = cv2.boundingRect(corners.clip(0, image.shape[1::-1]).astype(np.float32))
+                finds.append(Find(label, int(inliers.sum()), box))
+        return list({find.label: find for find in sorted(finds, key=lambda find: find.score)}.values())
+
+    return find
+
+
+def best_f1(task, finder):
+    """At the threshold that suits this very set best."""
+    answers = [finder(image) for image, _ in task.tested]
+    scores = np.quantile([find.score for finds in answers for find in finds], np.linspace(0, 0.995, 200))
+    return max(task.f1([[find for find in finds if find.score >= least] for finds in answers]) for least in scores)
 
 
 def clutter(data):
-    """Six rendered views of three YCB objects are taught, and sought in real photographs. A hit overlaps by half."""
-    embedding, pictures, scenes = load_embedding(), ycb_pictures(data), list(ycb_scenes(data))
-    by_sift = sift_finder(pictures)
-    print("SIFT:", detection_quality([by_sift(image) for image, _ in scenes], scenes, 0.5))
-    for stage, gallery_of in (("quick", Gallery), ("consolidated", calibrated_gallery)):
-        gallery = gallery_of(learn(pictures, stage))
-        answers = [[(f.label, f.score, f.box) for f in search(embedding, gallery, image)] for image, _ in scenes]
-        print(f"{stage}:", detection_quality(answers, scenes, SearchSettings().least_score))
+    """F1 of finding the taught objects, among untaught ones."""
+    networks = load_networks()
+    for load in CLUTTER:
+        task = load(data)
+        gallery = Gallery(learn(task.taught))
+        whole = task.f1([search(networks, gallery, image) for image, _ in task.tested])
+        first = task.f1([Search(networks, gallery).see(image) for image, _ in task.tested])
+        token, sift = (best_f1(task, finder(task.taught)) for finder in (nearest_token_finder, sift_finder))
+        print(f"{load.__name__}: {whole:.2f}, in one keyframe {first:.2f}; class token {token:.2f}, SIFT {sift:.2f}")
 
 
-def scaling(data):
-    """CPU time of a search. The YCB objects are joined by perturbed copies of ETH-80's, of a consolidated size."""
-    embedding, random = load_embedding(), np.random.default_rng(0)
-    pictures = ycb_pictures(data)
-    for stage in ("quick", "consolidated"):
-        started = time.process_time()
-        real = learn(pictures, stage)
-        print(f"a {stage} model from six views: {(time.process_time() - started) / len(real):.2f} s of CPU")
-    folders = sorted(path for path in (data / "objects/eth80").iterdir() if path.is_dir())
-    others = list(
-        learn({f.name: [picture(p) for p in sorted(f.glob("*.jpg"))[::12]] for f in folders}, "quick").values()
+def rejection(scores, known):
+    return f"{np.mean(scores[~known] > np.quantile(scores[known], 0.1)):.0%} of untaught pass with 90% of taught"
+
+
+def naming(data):
+    """Four side views of each ETH-80 object are taught. Then only every second object, and the rest are strangers."""
+    networks, task = load_networks(), eth80(data)
+    truth, half = np.array([truths[0].label for _, truths in task.tested]), sorted(task.taught)[::2]
+    known, (labels, tokens) = np.isin(truth, half), class_tokens(task.taught)
+    nearest = np.array([tokens @ class_token(image) for image, _ in task.tested])
+    accuracy = np.mean(np.array(labels)[nearest.argmax(axis=1)] == truth)
+    print(f"class token: accuracy {accuracy:.3f};", rejection(nearest[:, np.isin(labels, half)].max(axis=1), known))
+
+    models = learn(task.taught)
+    galleries = Gallery(models), Gallery({label: models[label] for label in half})
+    boxed = [(image, subject_box(networks.proposer, image)) for image, _ in task.tested]
+    among_all, among_half = ([rank_box(networks.embedding, g, *pair)[0] for pair in boxed] for g in galleries)
+    scores = np.array([match.known for match in among_half])
+    print(
+        f"activemem: accuracy {np.mean([match.label for match in among_all] == truth):.3f};", rejection(scores, known)
+    )
+    print(
+        f"at 0.5 it accepts {np.mean(scores[known] > 0.5):.0%} of taught, {np.mean(scores[~known] > 0.5):.0%} of untaught"
     )
 
-    def perturbed(vectors):
-        return unit(vectors + random.normal(0, 0.2 / vectors.shape[1] ** 0.5, vectors.shape))
 
-    images = [image for image, _ in ycb_scenes(data)][::3]
+def cpu_ms(work, items):
+    started = time.process_time()
+    for item in items:
+        work(item)
+    return f"{1000 * (time.process_time() - started) / len(items):.0f} ms"
+
+
+def timing(data):
+    """CPU time on the kitchen's frames. The larger galleries are filled with perturbed copies of ETH-80's models."""
+    networks, task, random = load_networks(), kitchen(data), np.random.default_rng(0)
+    for stage in ("quick", "consolidated"):
+        print(f"{stage} model:", cpu_ms(lambda v, s=stage: getattr(Learner(networks), s)(v), [*task.taught.values()]))
+    real, others = learn(task.taught), list(learn(dict(list(eth80(data).taught.items())[::3])).values())
+
+    def perturbed(vectors):
+        return unit(vectors + random.normal(0, 0.3 / vectors.shape[1] ** 0.5, vectors.shape))
+
+    def copy_of(model):
+        template = replace(model.template, descriptors=perturbed(model.template.descriptors))
+        return replace(model, template=template, cues=perturbed(model.cues))
+
+    images = [image for image, _ in task.tested]
     for count in (5, 50, 500):
-        copies = (others[number % len(others)] for number in range(count - len(real)))
-        extra = [
-            replace(m, descriptors=perturbed(np.tile(m.descriptors, (7, 1))), parts=perturbed(m.parts)) for m in copies
-        ]
-        gallery = Gallery(real | {f"other {number}": model for number, model in enumerate(extra)})
-        search(embedding, gallery, images[0])
-        started = time.process_time()
-        for image in images:
-            search(embedding, gallery, image)
-        print(f"{count} objects: {1000 * (time.process_time() - started) / len(images):.0f} ms of CPU for each frame")
+        extra = {f"other {number}": copy_of(others[number % len(others)]) for number in range(count - len(real))}
+        camera = Search(networks, Gallery(real | extra))
+        first, again, still = (cpu_ms(camera.see, frames) for frames in (images, images, images[-1:] * 50))
+        print(f"{count} objects: a keyframe takes {first} at first, then {again}; of a still scene, {still}")
+    print("class token:", cpu_ms(nearest_token_finder(task.taught), images), "for each frame")
 
 
 def main():
-    data, parts = data_folder(), (naming, clutter, scaling)
-    for part in [part for part in parts if f"--{part.__name__}" in sys.argv] or [naming]:
+    data, parts = data_folder(), {"--clutter": clutter, "--naming": naming, "--time": timing}
+    for part in [part for option, part in parts.items() if option in sys.argv] or [clutter]:
         print(f"\n{part.__doc__}")
         part(data)
 

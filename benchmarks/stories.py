@@ -10,6 +10,7 @@ import secrets
 import tempfile
 from collections import Counter
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 
 import cv2
@@ -18,45 +19,20 @@ import numpy as np
 from activemem import Hypothesis, Memory, View
 from activemem.pictures import encode_image
 from activemem_agents.vision.desk import INTRINSICS, OBJECTS, Desk
-from activemem_agents.vision.geometry import centre, crop, invert, overlap, project, rays, transform
+from activemem_agents.vision.geometry import centre, crop, invert, project, rays, transform
 from activemem_cli.system import System, free_port
+from benchmarks.baselines import NEAR_M, LastDetectionWins
 from benchmarks.story_scripts import stories
 
 AGENTS = ("learning", "recognition", "tracking", "anchoring")
-NEAR_M = 0.1
 ON_TIME_S = 3
 OURS, BASELINE = "activemem", "last detection wins"
 
 
-class LastDetectionWins:
-    """An object is where it was last detected. It has gone when a search misses it, and moved when it is elsewhere."""
-
-    def __init__(self):
-        self.places, self.present, self.episodes = {}, set(), []
-
-    def see(self, hypotheses, moment, depth):
-        best = {each.label: each for each in sorted(hypotheses, key=lambda each: each.score)}
-        self.episodes += [("removed", label, moment.time_s) for label in sorted(self.present - best.keys())]
-        for label, found in best.items():
-            position = None
-            if depth is not None:
-                point = rays(INTRINSICS, centre(found.box)) * np.median(crop(depth, found.box, -0.25))
-                position = transform(moment.world_from_camera, point)
-            if label not in self.places:
-                self.episodes.append(("appeared", label, moment.time_s))
-            elif not self._is_at(self.places[label], position, found.box):
-                self.episodes.append(("moved", label, moment.time_s))
-            elif label not in self.present:
-                self.episodes.append(("returned", label, moment.time_s))
-            self.places[label] = position, found.box, moment.time_s
-        self.present = set(best)
-
-    def _is_at(self, place, position, box):
-        return overlap(place[1], box) > 0.2 if position is None else math.dist(place[0], position) < NEAR_M
-
-    def where(self, label):
-        """It never says that an object is gone, as it cannot tell that from not seeing it."""
-        return [self.places[label]] if label in self.places else []
+def position_in(depth, world_from_camera, box):
+    if depth is None:
+        return None
+    return transform(world_from_camera, rays(INTRINSICS, centre(box)) * np.median(crop(depth, box, -0.25)))
 
 
 def is_right(places, items, story):
@@ -101,7 +77,8 @@ async def play(memory, desk, story, start):
             frame = await memory.publish_frame(seen.image, camera=camera, depth=depth, time=time, **options)
             await memory.settled()
             if reports := [each for each in heard if each.frame == frame.id]:
-                baseline.see([each for each in reports if isinstance(each, Hypothesis)], moment, depth)
+                found = [each for each in reports if isinstance(each, Hypothesis)]
+                baseline.see(found, moment.time_s, partial(position_in, depth, moment.world_from_camera))
             for label in labels if moment.ask else ():
                 anchors = [each for each in (await memory.where(label)).anchors if each.state == "present"]
                 pictured = [(await memory.provenance(each.id)).documents[1].time for each in anchors]

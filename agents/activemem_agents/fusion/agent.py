@@ -27,10 +27,11 @@ from activemem_agents.fusion.belief import Repertoire, TaughtView
 from activemem_agents.fusion.inspector import Advice, Inspector
 from activemem_agents.fusion.sphere import Viewpoint
 from activemem_agents.vision.appearance import describe
+from activemem_agents.vision.colours import brightened
 from activemem_agents.vision.crops import full_box, intersection
-from activemem_agents.vision.embedding import Embedding
 from activemem_agents.vision.geometry import Array, centre, crop, invert, matrix_of, project, rays, transform
 from activemem_agents.vision.known import KnownObjects
+from activemem_agents.vision.networks import Networks
 from activemem_agents.vision.subject import subject_box
 from activemem_schemas.kinds.fusion import Candidate, Inspection, NextView
 
@@ -108,13 +109,13 @@ class Fusion(Agent):
         image = await self.memory.read_image(frame.image)
         if each.position is None and not each.begun:
             each.position = await self._position(frame, seen)
-        embedding, gallery = await self._known.ready()
+        networks, gallery = await self._known.ready()
         if not gallery.models:
             return
-        descriptor = (await asyncio.to_thread(describe, embedding, image, seen.box)).descriptor
+        descriptor = (await asyncio.to_thread(describe, networks.embedding, brightened(image), seen.box)).descriptor
         if each.inspector is None:
-            labels = [gallery.labels[index] for index in gallery.nearest(descriptor, _CANDIDATES)]
-            taught = {label: views for label in labels if (views := await self._taught(embedding, label, request))}
+            labels = gallery.nearest(descriptor, _CANDIDATES)
+            taught = {label: views for label in labels if (views := await self._taught(networks, label, request))}
             if not taught:
                 return
             each.inspector, each.begun = await asyncio.to_thread(Inspector, Repertoire(taught), request.policy), True
@@ -130,16 +131,20 @@ class Fusion(Agent):
         point = rays(seen.intrinsics, centre(seen.box)) * np.median(depths_m[depths_m > 0])
         return transform(matrix_of(seen.placement), point)
 
-    async def _taught(self, embedding: Embedding, label: str, request: Inspection) -> list[TaughtView]:
+    async def _taught(self, networks: Networks, label: str, request: Inspection) -> list[TaughtView]:
         taught = []
         views = await self.memory.find(View, f"@label={literal(label)} and @origin='user'")
         # Thinned evenly, since the first few of a turntable's pictures show only one side.
         for view in views[:: math.ceil(len(views) / _VIEWS_EACH) or 1]:
             with suppress(InputError):  # the learning agent reports a view that is no picture
                 image = await self.memory.read_image(view.image)
-                box = intersection(view.box or await asyncio.to_thread(subject_box, embedding, image), full_box(image))
+                box = intersection(
+                    view.box or await asyncio.to_thread(subject_box, networks.proposer, image), full_box(image)
+                )
                 if min(box[2:]) >= 1:
-                    descriptor = (await asyncio.to_thread(describe, embedding, image, box)).descriptor
+                    descriptor = (
+                        await asyncio.to_thread(describe, networks.embedding, brightened(image), box)
+                    ).descriptor
                     taught.append(
                         (descriptor, Viewpoint(*view.viewpoint) if view.viewpoint else _viewpoint(view, request.up))
                     )

@@ -22,7 +22,8 @@ from activemem import (
 from activemem.pictures import decode_image
 from activemem_agents.learning import teacher
 from activemem_agents.learning.shelf import Material, Shelf
-from activemem_agents.vision.appearance import describe
+from activemem_agents.vision.appearance import Appearance, describe
+from activemem_agents.vision.colours import brightened
 from activemem_agents.vision.geometry import matrix_of
 from activemem_agents.vision.shots import Shots
 from activemem_schemas.kinds.objects import Correction, Rename
@@ -109,18 +110,17 @@ class Learning(Agent):
         views = await self.memory.find(View, f"@label={literal(correction.label)}")
         if all(view.origin == "user" for view in views):
             return
-        learner = await self._shelf.learner()
-        wrong = await asyncio.to_thread(learner.example, await self._shelf.picture(correction))
-        likeness = {
-            view.id: (await asyncio.to_thread(learner.example, await self._shelf.picture(view))).descriptor
-            @ wrong.descriptor
-            for view in views
-        }
+        wrong = await self._appearance(correction)
+        likeness = {view.id: (await self._appearance(view)).descriptor @ wrong.descriptor for view in views}
         taught = max((likeness[view.id] for view in views if view.origin == "user"), default=0)
         for view in views:
             if view.origin == "track" and likeness[view.id] > min(taught, _SAME_THING):
                 with suppress(NotFound):
                     await self.memory.remove(view.id)
+
+    async def _appearance(self, material: Material) -> Appearance:
+        learner = await self._shelf.learner()
+        return (await asyncio.to_thread(learner.example, await self._shelf.picture(material))).appearance
 
     @on("/frame[depth and intrinsics] | /hypothesis[@track and @state='visible' and @score >= 0.5 and intrinsics]")
     async def tracked(self, event: Event) -> None:
@@ -147,11 +147,10 @@ class Learning(Agent):
         if not self._teacher.confirms(track, seen.box, depth_m, frame.intrinsics, matrix_of(frame.placement)):
             return
         picture, learner = await self.memory.read(frame.image), await self._shelf.learner()
-        appearance = await asyncio.to_thread(describe, learner.embedding, decode_image(picture), seen.box)
-        examples = [await asyncio.to_thread(learner.example, await self._shelf.picture(view)) for view in taught[:24]]
-        prior = [example.descriptor for example in examples]
-        if self._teacher.is_worth_learning(seen.label, appearance.descriptor, self._shelf.gallery(), prior):
-            view = View(
-                label=seen.label, origin="track", box=appearance.extent, image=Blob.of(picture), time=frame.time
-            )
+        image = brightened(decode_image(picture))
+        appearance = await asyncio.to_thread(describe, learner.networks.embedding, image, seen.box)
+        prior = [(await self._appearance(view)).descriptor for view in taught[:24]]
+        gallery = self._shelf.gallery()
+        if await asyncio.to_thread(self._teacher.is_worth_learning, seen.label, appearance, gallery, prior):
+            view = View(label=seen.label, origin="track", box=seen.box, image=Blob.of(picture), time=frame.time)
             await self.memory.insert(view, derived_from=[each.id for each in taught])

@@ -1,5 +1,6 @@
 """Makes models from stored pictures, and remembers the work done on each, so that one more view costs little."""
 
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -8,15 +9,37 @@ import numpy as np
 
 from activemem import InputError
 from activemem.pictures import decode_image
-from activemem_agents.learning import consolidation
-from activemem_agents.learning.quick import Example, quick_model, spread_out, study
-from activemem_agents.vision.crops import Image, full_box, greyed, intersection
-from activemem_agents.vision.embedding import Embedding, Vectors
-from activemem_agents.vision.geometry import Box
-from activemem_agents.vision.models import Model
+from activemem_agents.learning.variations import vary
+from activemem_agents.vision.appearance import Appearance, describe
+from activemem_agents.vision.colours import brightened
+from activemem_agents.vision.crops import Image, area, cut, full_box, greyed, intersection, is_grey
+from activemem_agents.vision.geometry import Box, overlap, shared_area
+from activemem_agents.vision.models import Model, Template, spread_out
+from activemem_agents.vision.networks import Networks
+from activemem_agents.vision.networks.graphs import Vectors
+from activemem_agents.vision.networks.proposals import Proposal, ProposalSettings
 from activemem_agents.vision.subject import subject_box
+from activemem_agents.vision.verification import compare
 
 LEAST_SIDE_PX = 8
+_CLOSE_PATCHES = 400
+
+
+@dataclass(frozen=True)
+class LearningSettings:
+    variations: int = 24
+    """For an object, shared among its views. Each costs 20 ms to make, and a little at every naming."""
+    most_views: int = 48
+    """Beyond this many views, those that differ most stand for the rest."""
+    searched_views: int = 3
+    """Views whose other things become negatives."""
+    neighbours: int = 16
+    """Those in each view that resemble the object most."""
+    twin: float = 0.72
+    """A neighbour with this likeness is not held against the object: it may be a second one of the same."""
+
+
+SETTINGS = LearningSettings()
 
 
 @dataclass(frozen=True)
@@ -30,35 +53,67 @@ class Picture:
     """Its colour is ignored, as it will be in a search for an object that was taught in grey."""
 
 
+@dataclass(frozen=True)
+class Example:
+    """What one picture of an object contributes."""
+
+    appearance: Appearance
+    cues: Vectors
+    others: list[Proposal]
+    """The things beside it that resemble it most."""
+    grey: bool
+
+
 class Learner:
-    def __init__(self, embedding: Embedding) -> None:
-        self.embedding = embedding
+    def __init__(self, networks: Networks, settings: LearningSettings | None = None) -> None:
+        self.networks, self._settings = networks, settings or SETTINGS
         self._open = lru_cache(4)(self._decode)
-        self.example = lru_cache(128)(self._example)
+        self._proposals = lru_cache(4)(self._propose)
+        self.example = lru_cache(128)(self._study)
         self._variation = lru_cache(160)(self._vary)
-        self._look_alikes = lru_cache(64)(self._search)
-        self._counterexamples = lru_cache(64)(self._oppose)
+        self._neighbours = lru_cache(16)(self._describe_others)
 
     def quick(self, views: Sequence[Picture], corrections: Sequence[Picture] = ()) -> Model:
-        model = quick_model([self.example(view) for view in views])
-        wrong = (self.example(replace(each, as_grey=model.grey)).descriptor for each in corrections)
-        return replace(model, negatives=np.vstack([model.negatives, *wrong]))
+        """Straight from the views, in one pass of each network for each."""
+        examples = [self.example(view) for view in views]
+        template, grey = Template.of([each.appearance for each in examples]), all(each.grey for each in examples)
+        wrong = [self.example(replace(each, as_grey=grey)).appearance for each in corrections]
+        cues = np.concatenate([each.cues for each in examples])
+        return Model(template, cues, template.descriptors[:0], Template.of(wrong) if wrong else None, grey)
 
     def consolidated(self, views: Sequence[Picture], corrections: Sequence[Picture] = ()) -> Model:
-        """The same pictures always give the same model."""
-        settings = consolidation.SETTINGS
-        examples = [self.example(view) for view in views]
-        distinct = spread_out(np.stack([example.descriptor for example in examples]), settings.most_views)
-        taught = [views[index] for index in distinct if views[index].by_user][: settings.variations // 2]
-        tracked = [view for view in views if not view.by_user]
-        counts = dict.fromkeys(taught, consolidation.variations_each(len(taught) or 1)) | dict.fromkeys(tracked, 2)
-        grey = all(example.grey for example in examples)
-        return consolidation.consolidated_model(
-            [examples[index] for index in sorted(distinct)],
-            [self._variation(view, number) for view, count in counts.items() for number in range(count)],
-            [found for view in taught[: settings.searched_views] for found in self._look_alikes(view)],
-            [found for each in corrections for found in self._counterexamples(replace(each, as_grey=grey))],
+        """With variations, and with what is seen beside the object. The same pictures always give the same model."""
+        kept, grey = self._distinct(views), all(self.example(view).grey for view in views)
+        template, wrong = self._varied(kept), [replace(each, as_grey=grey) for each in corrections]
+        searched = [view for view in kept if view.by_user][: self._settings.searched_views]
+        beside = [each.descriptor for view in searched for each in self._strangers(view, views, template)]
+        return Model(
+            template,
+            np.concatenate([self.example(view).cues for view in kept]),
+            np.array(beside, np.float32).reshape(-1, template.descriptors.shape[1]),
+            self._varied(self._distinct(wrong)) if wrong else None,
+            grey,
         )
+
+    def _distinct(self, pictures: Sequence[Picture]) -> list[Picture]:
+        """Those that differ most come first."""
+        descriptors = np.stack([self.example(each).appearance.descriptor for each in pictures])
+        return [pictures[index] for index in spread_out(descriptors, self._settings.most_views)]
+
+    def _varied(self, pictures: Sequence[Picture]) -> Template:
+        most = self._settings.variations
+        taught = [each for each in pictures if each.by_user][: most // 2]
+        counts = dict.fromkeys(taught, min(most // (len(taught) or 1), most // 2))
+        counts |= {each: 2 for each in pictures if not each.by_user}
+        variations = [self._variation(each, number) for each, count in counts.items() for number in range(count)]
+        return Template.of([self.example(each).appearance for each in pictures], variations)
+
+    def _strangers(self, view: Picture, views: Sequence[Picture], template: Template) -> list[Appearance]:
+        """The view's neighbours, without the object's twins and their parts."""
+        things = self._neighbours(view)
+        own = [self.example(other).appearance.box for other in views if other.data == view.data]
+        own += [each.box for each in things if compare(template, each).likeness > self._settings.twin]
+        return [each for each in things if all(_apart(each.box, box) for box in own)]
 
     def _decode(self, picture: Picture) -> tuple[Image, Box]:
         image = decode_image(picture.data)
@@ -66,17 +121,49 @@ class Learner:
         box = intersection(picture.box or full_box(image), full_box(image))
         if min(box[2:]) < LEAST_SIDE_PX:
             raise InputError(f"less than {LEAST_SIDE_PX} pixels each way of its box lie in its {width}x{height} image")
-        box = box if picture.box else subject_box(self.embedding, image)
-        return greyed(image) if picture.as_grey else image, box
+        box = box if picture.box else subject_box(self.networks.proposer, image)
+        return brightened(greyed(image) if picture.as_grey else image), box
 
-    def _example(self, picture: Picture) -> Example:
-        return study(self.embedding, *self._open(picture))
+    def _propose(self, whole: Picture) -> list[Proposal]:
+        return self.networks.proposer.propose(self._open(whole)[0])
 
-    def _vary(self, picture: Picture, number: int) -> Example:
-        return consolidation.variation(self.embedding, *self._open(picture), number)
+    def _study(self, picture: Picture) -> Example:
+        image, box = self._open(picture)
+        proposals = self._proposals(replace(picture, box=full_box(image)))
+        cues = self._cues(image, box, proposals)
+        others = [each for each in proposals if _apart(each.box, box)]
+        others.sort(key=lambda each: -float((cues @ each.embedding).max()))
+        appearance = describe(self.networks.embedding, image, box)
+        return Example(appearance, cues, others[: self._settings.neighbours], is_grey(image))
 
-    def _search(self, picture: Picture) -> list[Vectors]:
-        return consolidation.look_alikes(self.embedding, *self._open(picture), self.example(picture))
+    def _cues(self, image: Image, box: Box, proposals: list[Proposal]) -> Vectors:
+        """The embeddings of the proposals that fit the box. An object that gets none is looked at from closer."""
+        if all(overlap(each.box, box) < 0.4 for each in proposals):
+            x, y, w, h = box
+            close = cut(image, (x - w, y - h, 3 * w, 3 * h), _CLOSE_PATCHES).pixels
+            width, height = (side / 3 for side in full_box(close)[2:])
+            proposals = self.networks.proposer.propose(close, ProposalSettings(least_log_odds=-50))
+            box = width, height, width, height
+        near = [each for each in proposals if overlap(each.box, box) > 0.3] or proposals
+        # The box may hold a little more or less than the thing, so one cue is chosen for its fit and one as a thing.
+        chosen = (max(near, key=lambda p: overlap(p.box, box) + weight * p.objectness) for weight in (0.05, 0.2))
+        return np.stack([each.embedding for each in dict.fromkeys(chosen)])
 
-    def _oppose(self, picture: Picture) -> list[Vectors]:
-        return consolidation.counterexamples(self.embedding, *self._open(picture))
+    def _vary(self, picture: Picture, number: int) -> Appearance:
+        image, box = self._open(picture)
+        varied = vary(image, box, number, zlib.crc32(image[::8, ::8].tobytes()))
+        return describe(self.networks.embedding, *varied)
+
+    def _describe_others(self, picture: Picture) -> list[Appearance]:
+        image = self._open(picture)[0]
+        return [describe(self.networks.embedding, image, each.box) for each in self.example(picture).others]
+
+
+def extended(model: Model, addition: Model) -> Model:
+    """A model with more views, without going back to the ones that it has."""
+    template, cues = model.template.joined(addition.template), np.concatenate([model.cues, addition.cues])
+    return replace(model, template=template, cues=cues, grey=model.grey and addition.grey)
+
+
+def _apart(first: Box, second: Box) -> bool:
+    return shared_area(first, second) < 0.3 * min(area(first), area(second))

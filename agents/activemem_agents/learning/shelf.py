@@ -11,15 +11,15 @@ from contextlib import suppress
 from typing import Literal
 
 from activemem import Blob, Conflict, InputError, Memory, NotFound, ObjectModel, View, stable_id
-from activemem_agents.learning.consolidation import calibrated
-from activemem_agents.learning.learner import Learner, Picture
-from activemem_agents.learning.quick import extended
-from activemem_agents.vision.embedding import EmbeddingError, load_embedding
-from activemem_agents.vision.models import Gallery, Model
+from activemem_agents.learning.learner import Learner, Picture, extended
+from activemem_agents.vision import search
+from activemem_agents.vision.gallery import Gallery
+from activemem_agents.vision.models import Model
+from activemem_agents.vision.networks import load_networks
+from activemem_agents.vision.networks.checkpoints import NetworkError
 from activemem_schemas.kinds.objects import Correction, Learned
 
 Material = View | Correction
-_RIVALS = 4
 
 log = logging.getLogger(__name__)
 
@@ -45,9 +45,8 @@ class Shelf:
         self._material: dict[str, Material] = {}
         self._models: dict[str, tuple[ObjectModel, Model]] = {}
         self._stale: dict[str, None] = {}
-        self._calibrated_for: dict[str, str] = {}
         self._learner: Learner | None = None
-        self._failure: EmbeddingError | None = None
+        self._failure: NetworkError | None = None
         self._loading = asyncio.Lock()
         self._quick, self._slow, self._writing = asyncio.Lock(), asyncio.Lock(), asyncio.Lock()
 
@@ -90,8 +89,8 @@ class Shelf:
             if self._failure:
                 raise self._failure
             try:
-                learner = self._learner = self._learner or Learner(await asyncio.to_thread(load_embedding))
-            except EmbeddingError as error:
+                learner = self._learner = self._learner or Learner(await asyncio.to_thread(load_networks))
+            except NetworkError as error:
                 self._failure = error
                 raise
             return learner
@@ -121,7 +120,6 @@ class Shelf:
             for label in list(self._models):
                 with suppress(Conflict, NotFound):
                     await self._consolidate(label)
-            await self._calibrate()
 
     async def _learn_quickly(self, learner: Learner, label: str) -> None:
         for each in self.material(label):
@@ -141,7 +139,7 @@ class Shelf:
                     await self._memory.remove(gone[0].id)
             return
         start, new = None, material
-        if (current := self._models.get(label)) and current[0].embedding == learner.embedding.name:
+        if (current := self._models.get(label)) and current[0].embedding == learner.networks.name:
             learned = {each.view for each in current[0].learned}
             added = [each for each in material if isinstance(each, View) and each.id not in learned]
             if current[0].basis == _basis([each for each in material if each not in added]):
@@ -167,25 +165,7 @@ class Shelf:
         if current and current[0].stage == "quick" and current[0].basis == _basis(material):
             learner = await self.learner()
             model = await self._make(learner.consolidated, material, _SLOW_LANE)
-            await self._store(label, self._calibrated(label, model, self.gallery()), learner, material, "consolidated")
-            self._calibrated_for = {}
-
-    async def _calibrate(self) -> None:
-        """Objects that come and go move the thresholds of those that they resemble."""
-        bases = {label: document.basis for label, (document, _) in self._models.items()}
-        if self.behind or bases == self._calibrated_for:
-            return
-        gallery = self.gallery()
-        for label, (document, model) in list(self._models.items()):
-            again = await asyncio.to_thread(self._calibrated, label, model, gallery)
-            if again.threshold != model.threshold and _basis(material := self.material(label)) == document.basis:
-                with suppress(Conflict, NotFound):
-                    await self._store(label, again, await self.learner(), material, "consolidated")
-        self._calibrated_for = {} if self.behind else bases
-
-    def _calibrated(self, label: str, model: Model, gallery: Gallery) -> Model:
-        near = gallery.nearest(model.centre, _RIVALS + 1) if gallery.models else []
-        return calibrated(model, [gallery.models[index] for index in near if gallery.labels[index] != label])
+            await self._store(label, model, learner, material, "consolidated")
 
     async def _make(
         self,
@@ -209,9 +189,9 @@ class Shelf:
         document = ObjectModel(
             id=stable_id("object-model", label),
             label=label,
-            embedding=learner.embedding.name,
+            embedding=learner.networks.name,
             stage=stage,
-            threshold=model.threshold,
+            threshold=search.SETTINGS.least_score,
             basis=_basis(material),
             features=Blob.of(features),
             learned=[Learned(view=each.id) for each in material if isinstance(each, View)],

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from activemem import Intrinsics
-from activemem_agents.vision.embedding import Vectors
+from activemem_agents.vision.appearance import Appearance
+from activemem_agents.vision.gallery import Gallery
 from activemem_agents.vision.geometry import Array, Box, centre, crop, rays, transform
-from activemem_agents.vision.models import Gallery
+from activemem_agents.vision.networks.graphs import Vectors
 
 _MOST_TRACKS = 256
 
@@ -23,7 +24,7 @@ class TeacherSettings:
     """How far those positions may lie apart, in sizes of the object."""
     jump: float = 0.5
     """The largest gap between depths inside the box, in sizes of the object. More lets an occluder in."""
-    least_score: float = 0.7
+    least_score: float = 0.95
     """The recogniser's own score for the box. Less learns faster, and can learn a mistake."""
     least_like_taught: float = 0.7
     """Similarity to a view that the user gave. It stops a chain of added views from leading to another thing."""
@@ -84,10 +85,12 @@ class Teacher:
         positions.clear()
         return True
 
-    def is_worth_learning(self, label: str, descriptor: Vectors, gallery: Gallery, taught: list[Vectors]) -> bool:
+    def is_worth_learning(self, label: str, thing: Appearance, gallery: Gallery, taught: list[Vectors]) -> bool:
         """Whether a confirmed view is surely of this object, and yet shows something new."""
         settings = self._settings
-        return any(each @ descriptor >= settings.least_like_taught for each in taught) and any(
-            best.label == label and best.score >= settings.least_score and best.similarity <= settings.most_like_known
-            for best in gallery.rank(descriptor)[:1]
+        return any(each @ thing.descriptor >= settings.least_like_taught for each in taught) and any(
+            best.label == label
+            and best.score >= settings.least_score
+            and best.comparison.similarity <= settings.most_like_known
+            for best in gallery.rank(thing)[:1]
         )

@@ -7,10 +7,11 @@ import numpy as np
 
 from activemem_agents.vision.appearance import silhouette
 from activemem_agents.vision.crops import Image, Weights, cut, resized
-from activemem_agents.vision.embedding import PATCH_PX
 from activemem_agents.vision.geometry import Array, Box
+from activemem_agents.vision.networks.embedding import PATCH_PX
 
 _CANVAS_PX = 320
+_TURNS_DEG = 90, 0, 270, 0, 180, 0, 0, 45, 0, 315
 
 
 @dataclass(frozen=True)
@@ -32,14 +33,14 @@ SETTINGS = VariationSettings()
 
 
 def vary(image: Image, box: Box, number: int, seed: int, settings: VariationSettings = SETTINGS) -> tuple[Image, Box]:
-    """A variation, and the box in it. Odd numbers get new surroundings; every fourth lies on its side."""
+    """A variation, and the box in it. Odd numbers get new surroundings; half lie on a side or upside down."""
     random = np.random.default_rng([seed, number])
     margin = 8
     source = cut(image, box, 100, margin)
     close = cut(image, box, 100, 1).pixels
     inner = resized(silhouette(close), close.shape)
     mask = np.pad(inner / inner.max(), (margin - 1) * PATCH_PX)
-    turn_deg = random.normal(0, settings.turn_deg) + (random.choice([-80, 80]) if number % 4 == 3 else 0)
+    turn_deg = random.normal(0, settings.turn_deg) + _TURNS_DEG[number % len(_TURNS_DEG)]
     motion = _motion(source.pixels.shape, turn_deg, float(np.exp(random.normal(0, settings.squash))))
     size = (_CANVAS_PX, _CANVAS_PX)
     picture = cv2.warpAffine(source.pixels, motion, size, borderMode=cv2.BORDER_REPLICATE).astype(np.float32)

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 
 from activemem import Agent, Event, Frame, Hypothesis, Observation, on
 from activemem_agents.recognition.keyframes import Keyframes
+from activemem_agents.recognition.regions import regions_among
 from activemem_agents.vision.known import KnownObjects
-from activemem_agents.vision.models import Gallery
-from activemem_agents.vision.search import Find, search
+from activemem_agents.vision.search import Search
 from activemem_agents.vision.shots import Shot, Shots
 
 
@@ -16,8 +16,7 @@ from activemem_agents.vision.shots import Shot, Shots
 class _Camera:
     keyframes: Keyframes = field(default_factory=Keyframes)
     keyframe: Frame | None = None
-    searched_with: tuple[Gallery, tuple[int, ...]] | None = None
-    finds: list[Find] = field(default_factory=list)
+    search: Search | None = None
 
     def is_past(self, frame: Frame) -> bool:
         last = self.keyframe
@@ -63,14 +62,13 @@ class Recognition(Agent):
             await self._search(camera, shot)
 
     async def _search(self, camera: _Camera, shot: Shot) -> None:
-        embedding, gallery = await self._known.ready()
-        frame, using = shot.frame, (gallery, shot.image.shape)
-        if not camera.keyframes.unchanged(frame.time_s, shot.image) or camera.searched_with != using:
-            camera.finds = await asyncio.to_thread(search, embedding, gallery, shot.image)
-            camera.searched_with = using
+        networks, gallery = await self._known.ready()
+        if camera.search is None or camera.search.gallery is not gallery:
+            camera.search = Search(networks, gallery)
+        frame, finds = shot.frame, await asyncio.to_thread(camera.search.see, shot.image)
         async with self.memory.transaction() as transaction:
-            for find in camera.finds:
+            for find in finds:
                 box = tuple(round(value, 1) for value in find.box)
                 hypothesis = Hypothesis.of(frame, label=find.label, box=box, score=round(find.score, 3))
                 transaction.insert(hypothesis, derived_from=[self._known.id_of(find.label)])
-            transaction.insert(Observation.of(frame, gallery.labels))
+            transaction.insert(Observation.of(frame, gallery.labels, regions_among(camera.search.proposals)))

@@ -1,76 +1,75 @@
-"""What one box of an image looks like: a descriptor to compare, and patches to search for."""
+"""What one box of an image looks like: a descriptor to name it by, and details to verify the name with."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import cv2
 import numpy as np
 
-from activemem_agents.vision.crops import (
-    Crop,
-    Image,
-    Weights,
-    area,
-    colour_cells,
-    colour_density,
-    cut,
-    foreground,
-    intersection,
-    resized,
-)
-from activemem_agents.vision.embedding import PATCH_PX, Embedding, Vectors, unit
+from activemem_agents.vision import colours
+from activemem_agents.vision.crops import Image, Weights, cut, foreground, resized
 from activemem_agents.vision.geometry import Box
+from activemem_agents.vision.keypoints import Keypoints, grey_crop
+from activemem_agents.vision.networks.embedding import PATCH_PX, Embedding
+from activemem_agents.vision.networks.graphs import Vectors, unit
+
+_PATCHES = 64
+"""On the object. More see finer detail, and cost time in proportion."""
+_LEAST_SPAN = 0.75
+_SHARES = 0.25, 0.25, 0.2, 0.3
+"""Of the descriptor: the class token, the object's mean patch, its mean texture, and its colours."""
 
 
-@dataclass(frozen=True)
-class AppearanceSettings:
-    patches: int = 64
-    """Patches on the object. More see finer detail, and cost time in proportion."""
-    shares: tuple[float, float, float] = (0.3, 0.35, 0.35)
-    """How much the class token, the object's mean patch and its colours count. Colour separates look-alikes, and
-    suffers first when the light changes."""
-    colour_spread: tuple[float, float] = (2.0, 0.6)
-    """Blur of the colour histogram, in cells of lightness and chroma. More forgives the light, and tells less."""
-    patch_colour: float = 0.2
-    """How much a patch's hues count beside its token. More parts an object from neighbours of its kind."""
-
-
-SETTINGS = AppearanceSettings()
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Appearance:
     descriptor: Vectors
     """A unit vector: the dot product of two is their similarity."""
-    parts: Vectors
-    """The patches on the object."""
-    surround: Vectors
-    """The patches beside it."""
-    extent: Box
-    """The box, drawn in to the object's silhouette where that is clear."""
+    patches: Vectors
+    """Those on the object."""
+    patch_colours: Vectors
+    """In CIELAB, as in good light."""
+    box: Box
+    grey: Image
+    """The box's pixels, at the size for finding keypoints."""
+
+    @cached_property
+    def keypoints(self) -> Keypoints:
+        return Keypoints.of(self.grey)
 
 
-def patch_features(embedding: Embedding, crop: Crop, settings: AppearanceSettings = SETTINGS) -> Vectors:
-    """A unit vector for each patch, of its token and its hues."""
-    return _with_hues(embedding.embed(crop.pixels).patches, crop.pixels, settings)
-
-
-def describe(embedding: Embedding, image: Image, box: Box, settings: AppearanceSettings = SETTINGS) -> Appearance:
-    crop = cut(image, box, settings.patches, margin=1)
-    tokens = embedding.embed(crop.pixels)
-    mask = silhouette(crop.pixels)
-    weights = resized(mask, crop.grid)
-    mean = unit(np.tensordot(weights**2, tokens.patches, 2))
-    colours = _colours(_halved(crop.pixels), mask, settings)
-    blocks = zip(settings.shares, (tokens.whole, mean, colours), strict=True)
-    descriptor = np.concatenate([np.float32(share**0.5) * block for share, block in blocks])
-    patches = _with_hues(tokens.patches, crop.pixels, settings)
-    solid = intersection(crop.bounds(cv2.blur(mask, (5, 5)) > 0.4), box)
+def describe(embedding: Embedding, image: Image, box: Box) -> Appearance:
+    """`image` should have been `brightened`."""
+    crop = cut(image, box, _PATCHES, margin=1)
+    small, mask = _halved(crop.pixels), silhouette(crop.pixels)
+    core = np.asarray(cv2.erode(mask, np.ones((3, 3))) ** 2, np.float32)
+    # The silhouette needs the whole margin; the network does as well with half of it, in four fifths of the time.
+    trim, levels = PATCH_PX // 2, small.max(axis=2)[core >= 0.3 * core.max()]
+    lit = colours.brightened(crop.pixels[trim:-trim, trim:-trim], levels)
+    tokens = embedding.embed(lit)
+    grid = tokens.patches.shape[:2]
+    weights = resized(mask[trim // 2 : -trim // 2, trim // 2 : -trim // 2], grid)
+    means = (unit(np.tensordot(weights**2, each, 2)) for each in (tokens.patches, tokens.textures))
+    blocks = zip(_SHARES, (tokens.whole, *means, colours.histogram(small, core)), strict=True)
+    on_object = weights > 0.55 * weights.max()
     return Appearance(
-        descriptor,
-        parts=patches[weights > 0.55 * weights.max()],
-        surround=patches[weights < 0.1 * weights.max()],
-        extent=solid if area(solid) > 0.5 * area(box) else box,
+        np.concatenate([np.float32(share**0.5) * block for share, block in blocks]),
+        tokens.patches[on_object],
+        resized(colours.lab(lit), grid)[on_object],
+        box,
+        grey_crop(image, box),
     )
+
+
+def block_similarities(descriptors: Vectors, descriptor: Vectors) -> Vectors:
+    """A row for each of `descriptors`: its similarity in class token, mean patch, texture and colours."""
+    width = (len(descriptor) - colours.HISTOGRAM_SIZE) // 3
+    return np.asarray(np.add.reduceat(descriptors * descriptor, np.arange(4) * width, axis=1) / _SHARES, np.float32)
+
+
+def mean_patches(descriptors: Vectors) -> Vectors:
+    """The block of each descriptor that says most about the kind of thing."""
+    width = (descriptors.shape[1] - colours.HISTOGRAM_SIZE) // 3
+    return unit(descriptors[:, width : 2 * width])
 
 
 def silhouette(pixels: Image) -> Weights:
@@ -82,33 +81,10 @@ def silhouette(pixels: Image) -> Weights:
     mask = foreground(small, prior)
     _, pieces = cv2.connectedComponents((mask < 0.5).astype(np.uint8), connectivity=4)
     mask[(pieces != pieces[0, 0]) & (pieces > 0)] = 0.8  # enclosed, so a part in the background's colour
-    # Where colour finds next to nothing, as with a white cup on a white table, the prior has to do.
-    return mask if mask.sum() > 0.25 * prior.sum() else np.maximum(mask, prior)
+    # An object reaches the sides of its box. If not, colour has lost some of it, as of a white cup on a white table.
+    spans = np.divide(cv2.boundingRect((mask > 0.5).astype(np.uint8))[2:], (len(across), len(down)))
+    return mask if mask.sum() > 0.25 * prior.sum() and spans.min() > _LEAST_SPAN else np.maximum(mask, 1.4 * prior)
 
 
 def _halved(pixels: Image) -> Image:
     return np.asarray(cv2.resize(pixels, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA), np.uint8)
-
-
-def _with_hues(tokens: Vectors, pixels: Image, settings: AppearanceSettings) -> Vectors:
-    """Shares each pixel out among eight hues as far as it is colourful, and else between dark and light."""
-    rows, columns = tokens.shape[:2]
-    lab = cv2.cvtColor(cv2.resize(pixels, (3 * columns, 3 * rows), interpolation=cv2.INTER_AREA), cv2.COLOR_BGR2Lab)
-    light, a, b = np.moveaxis(lab.astype(np.float32) - np.array([0, 128, 128], np.float32), 2, 0)[..., None]
-    colourful = 1 - np.exp(-((np.hypot(a, b) / (8 + 0.05 * light)) ** 2))
-    hues = np.exp(5 * np.cos(np.arctan2(b, a) - np.arange(8, dtype=np.float32) * np.pi / 4))
-    bright = ((light - 40) / 110).clip(0, 1)
-    shares = [
-        colourful * hues / hues.sum(axis=2, keepdims=True),
-        (1 - colourful) * bright,
-        (1 - colourful) * (1 - bright),
-    ]
-    palette = np.sqrt(np.concatenate(shares, axis=2).reshape(rows, 3, columns, 3, -1).mean(axis=(1, 3)))
-    share = settings.patch_colour
-    return np.concatenate([(1 - share) ** 0.5 * tokens, share**0.5 * palette], axis=2, dtype=np.float32)
-
-
-def _colours(pixels: Image, mask: Weights, settings: AppearanceSettings) -> Vectors:
-    """The root of a histogram, so that a dot product is the Bhattacharyya coefficient."""
-    density = colour_density(colour_cells(pixels), mask**2, settings.colour_spread)
-    return unit(np.sqrt(density.reshape(4, 5, -1).sum(axis=1).ravel()))

@@ -7,8 +7,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from activemem_agents.vision.embedding import PATCH_PX
 from activemem_agents.vision.geometry import Box
+from activemem_agents.vision.networks.embedding import PATCH_PX
 
 Image = NDArray[np.uint8]
 Weights = NDArray[np.float32]

@@ -4,8 +4,9 @@ import asyncio
 import logging
 
 from activemem import Event, InputError, Memory, NotFound, ObjectModel
-from activemem_agents.vision.embedding import Embedding, load_embedding
-from activemem_agents.vision.models import Gallery, Model
+from activemem_agents.vision.gallery import Gallery
+from activemem_agents.vision.models import Model
+from activemem_agents.vision.networks import Networks, load_networks
 
 log = logging.getLogger(__name__)
 
@@ -44,14 +45,14 @@ class KnownObjects:
     def id_of(self, label: str) -> str:
         return next(id for id, (document, _) in self._models.items() if document.label == label)
 
-    async def ready(self) -> tuple[Embedding, Gallery]:
-        """This machine's embedding, and the models that were made with it."""
-        embedding = await asyncio.to_thread(load_embedding)
+    async def ready(self) -> tuple[Networks, Gallery]:
+        """This machine's networks, and the models that were made with them."""
+        networks = await asyncio.to_thread(load_networks)
         if self._gallery is None:
-            usable = {each.label: model for each, model in self._models.values() if each.embedding == embedding.name}
+            usable = {each.label: model for each, model in self._models.values() if each.embedding == networks.name}
             if len(usable) < len(self._models):
                 log.warning(
                     "%d objects were learned with another embedding, and are left out", len(self._models) - len(usable)
                 )
             self._gallery = Gallery(usable)
-        return embedding, self._gallery
+        return networks, self._gallery

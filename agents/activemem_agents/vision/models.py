@@ -1,6 +1,6 @@
-"""What is known about each object's looks, and how a descriptor is named among all of them."""
+"""What is known about one object's looks, and the bytes in which an `object-model` holds it."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any
@@ -10,158 +10,125 @@ from numpy.typing import NDArray
 from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
-from activemem_agents.vision.embedding import Vectors, unit
+from activemem_agents.vision.appearance import Appearance
+from activemem_agents.vision.keypoints import Keypoints
+from activemem_agents.vision.networks.graphs import Vectors, unit
 from activemem_schemas.errors import InputError
 
-_VOTES_FOR_SIMILARITY = 10
+_PARTS = 128
+"""Typical patches kept for an object. More remember finer detail, and make its model larger."""
+LAB_WEIGHTS = np.array([0.2, 1, 1], np.float32)
+"""Lightness changes most with the light, so it counts least."""
+_LAB_PER_TOKEN = 60
+"""The distance in colour that counts as much as a whole token, when patches are grouped into parts."""
 
 
-@dataclass(frozen=True)
-class Model:
-    """One object. Descriptors and patches are unit vectors, one in each row."""
+@dataclass(frozen=True, eq=False)
+class Template:
+    """The appearances of one thing, condensed: first its views, then variations on them."""
 
     descriptors: Vectors
-    """Its views, then variations on them."""
-    views: int
-    negatives: Vectors
-    """Descriptors of things that it is not."""
+    is_view: NDArray[np.bool_]
     parts: Vectors
-    """Typical patches on it."""
-    outline: Vectors
-    """Weights and a bias that tell its patches from those round it."""
-    aspects: Vectors
-    """The least and the greatest width over height."""
-    threshold: float
-    """The similarity to `descriptors` below which a thing is unknown."""
-    impostor: float = 0.0
-    """The greatest similarity that anything in the background of its views reached."""
-    grey: bool = False
-    """All its views are without colour, so it is compared with grey copies of pictures."""
+    """Typical patches."""
+    part_colours: Vectors
+    layouts: Vectors
+    """For each appearance, the share of its patches that each part stands for."""
+    keypoints: Vectors
+    """A row for each: the number of its view, its point, and its descriptor."""
+    sizes: Vectors
+    """For each view, that of the crop which its keypoints are in."""
+
+    @classmethod
+    def of(cls, views: Sequence[Appearance], variations: Sequence[Appearance] = ()) -> "Template":
+        every = [*views, *variations]
+        patches, colours = (np.concatenate([getattr(e, name) for e in every]) for name in ("patches", "patch_colours"))
+        members = _grouped(np.hstack([patches, colours * LAB_WEIGHTS / _LAB_PER_TOKEN]), _PARTS)
+        shares = np.split(members, np.cumsum([len(each.patches) for each in every[:-1]], dtype=int), axis=1)
+        found = [view.keypoints for view in views]
+        rows = [np.column_stack([np.full(len(k.points), n), k.points, k.descriptors]) for n, k in enumerate(found)]
+        return cls(
+            np.stack([each.descriptor for each in every]),
+            np.arange(len(every)) < len(views),
+            unit(members @ patches),
+            members @ colours / members.sum(axis=1, keepdims=True),
+            np.stack([share.mean(axis=1) for share in shares]),
+            np.concatenate(rows, dtype=np.float32),
+            np.array([each.size for each in found], np.float32),
+        )
+
+    def joined(self, other: "Template") -> "Template":
+        layouts = np.zeros(np.add(self.layouts.shape, other.layouts.shape), np.float32)
+        layouts[: len(self.layouts), : len(self.parts)] = self.layouts
+        layouts[len(self.layouts) :, len(self.parts) :] = other.layouts
+        keypoints = other.keypoints.copy()
+        keypoints[:, 0] += len(self.views)
+        both = {
+            name: np.concatenate([getattr(self, name), getattr(other, name)])
+            for name in ("descriptors", "is_view", "parts", "part_colours", "sizes")
+        }
+        return Template(layouts=layouts, keypoints=np.concatenate([self.keypoints, keypoints]), **both)
+
+    @cached_property
+    def views(self) -> Vectors:
+        return self.descriptors[self.is_view]
 
     @cached_property
     def centre(self) -> Vectors:
         return unit(self.descriptors.mean(axis=0))
 
-    def inside(self, patches: Vectors) -> Vectors:
-        """About 1 for a patch on the object, and -1 for one beside it."""
-        return np.asarray(patches @ self.outline[:-1] + self.outline[-1], np.float32)
+    def keypoints_of(self, view: int) -> Keypoints:
+        rows = self.keypoints[self.keypoints[:, 0] == view]
+        return Keypoints(rows[:, 1:3], rows[:, 3:], tuple(self.sizes[view].tolist()))
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    template: Template
+    cues: Vectors
+    """The embeddings of the proposals that lay on it in its views. They choose the proposals that get a closer look."""
+    neighbours: Vectors
+    """Descriptors of the other things in its pictures."""
+    mistaken: Template | None = None
+    """The things that the user has said it is not."""
+    grey: bool = False
+    """All its views are without colour, so it is compared with grey copies of pictures."""
 
     def to_bytes(self) -> bytes:
-        values = {field.name: np.array(getattr(self, field.name)) for field in fields(self)}
-        return save({name: value.astype(np.float16) if value.ndim else value for name, value in values.items()})
+        arrays = {"cues": self.cues, "neighbours": self.neighbours, "grey": np.array(self.grey)}
+        for name, template in (("template", self.template), ("mistaken", self.mistaken)):
+            arrays |= {f"{name}.{f.name}": getattr(template, f.name) for f in fields(Template) if template}
+        return save({name: a if a.dtype == bool else np.ascontiguousarray(a, np.float16) for name, a in arrays.items()})
 
     @classmethod
     def from_bytes(cls, data: bytes) -> "Model":
+        def template(name: str) -> Template:
+            return Template(*(arrays[f"{name}.{field.name}"] for field in fields(Template)))
+
         try:
-            values: dict[str, Any] = load(data)
-            return cls(
-                **{name: value.astype(np.float32) if value.ndim else value.item() for name, value in values.items()}
-            )
-        except (SafetensorError, TypeError) as error:
+            arrays: dict[str, Any] = {k: a if a.dtype == bool else a.astype(np.float32) for k, a in load(data).items()}
+            mistaken = template("mistaken") if "mistaken.parts" in arrays else None
+            return cls(template("template"), arrays["cues"], arrays["neighbours"], mistaken, bool(arrays["grey"]))
+        except (SafetensorError, KeyError) as error:
             raise InputError("the features of an object-model are not in the learning agent's format") from error
 
 
-@dataclass(frozen=True)
-class NamingSettings:
-    rivals: int = 16
-    """The nearest labels that are compared in detail. More cost time, and rarely change the winner."""
-    close: float = 0.08
-    """A rival whose similarity is further than this behind the best is out of the running."""
-    ridge: float = 0.1
-    """Regularises the comparison. Less trusts smaller differences between look-alikes."""
-    softness: float = 0.04
-    """The similarity above the threshold that raises the odds of a score by a factor of e."""
-    least_vote: float = 0.35
-    """An untaught thing divides its vote of about 1 among those that it resembles."""
-    vote_softness: float = 0.1
-    same_view: float = 0.94
-    """Objects whose nearest views are this alike cannot be told apart from that side, so they pool their votes. Lower
-    also accepts untaught things that lie between taught ones."""
-    most_pooled_vote: float = 0.42
-    """Keeps the score of such a find modest, since its label is a guess."""
-    grey_margin: float = 0.08
-    """Added to the threshold of an object that was taught in grey, in which all things are more alike."""
+def spread_out(vectors: Vectors, count: int) -> list[int]:
+    """Up to `count` rows: the most central, then always the one farthest from those chosen."""
+    squares = (vectors**2).sum(axis=1)
+    chosen, nearest = [int(np.argmin(squares - 2 * vectors @ vectors.mean(axis=0)))], np.full(len(vectors), np.inf)
+    while len(chosen) < min(count, len(vectors)):
+        nearest = np.minimum(nearest, squares + squares[chosen[-1]] - 2 * vectors @ vectors[chosen[-1]])
+        nearest[chosen[-1]] = -np.inf
+        chosen.append(int(np.argmax(nearest)))
+    return chosen
 
 
-@dataclass(frozen=True)
-class Match:
-    label: str
-    score: float
-    """From 0 to 1, and above a half if the thing is taken for this object."""
-    similarity: float
-
-
-class Gallery:
-    """All models, stacked so that one product compares a vector with every object."""
-
-    def __init__(self, models: Mapping[str, Model], settings: NamingSettings | None = None) -> None:
-        self.settings = settings or NamingSettings()
-        self.labels = sorted(models)
-        self.models = [models[label] for label in self.labels]
-
-    @cached_property
-    def _centres(self) -> Vectors:
-        return np.stack([model.centre for model in self.models])
-
-    @cached_property
-    def _parts(self) -> Vectors:
-        return np.concatenate([model.parts for model in self.models])
-
-    @cached_property
-    def by_colour(self) -> "tuple[Gallery, Gallery]":
-        """The objects that were taught in colour, and those that were taught in grey."""
-        named = list(zip(self.labels, self.models, strict=True))
-        coloured, grey = ({label: model for label, model in named if model.grey == side} for side in (False, True))
-        return Gallery(coloured, self.settings), Gallery(grey, self.settings)
-
-    def part_maps(self, patches: Vectors) -> Vectors:
-        """For each label, how like the object each patch is: (labels, rows, columns)."""
-        products = self._parts @ patches.reshape(-1, patches.shape[-1]).T
-        groups = np.split(products, np.cumsum([len(model.parts) for model in self.models[:-1]], dtype=int))
-        return np.stack([group.max(axis=0) for group in groups]).reshape(-1, *patches.shape[:2])
-
-    def nearest(self, descriptor: Vectors, count: int) -> list[int]:
-        """The places of the models whose mean descriptor is most similar."""
-        return [int(index) for index in np.argsort(-(self._centres @ descriptor), kind="stable")[:count]]
-
-    def rank(self, descriptor: Vectors) -> list[Match]:
-        """The nearest labels, best first.
-
-        Ridge regression on the close rivals' views orders them. It weighs what sets just these objects apart, which
-        plain similarity does not, and its cost does not grow with the gallery.
-        """
-        if not self.models:
-            return []
-        near = self.nearest(descriptor, self.settings.rivals)
-        rivals = [self.models[index] for index in near]
-        similarities = np.array([(model.descriptors @ descriptor).max() for model in rivals])
-        behind = (similarities.max() - similarities - self.settings.close).clip(0)
-        votes = self._votes(rivals, descriptor) - _VOTES_FOR_SIMILARITY * behind
-        support = np.maximum(votes, self._pooled(rivals, descriptor, votes))
-        matches: list[Match] = []
-        for place in np.argsort(-votes, kind="stable"):
-            score = self._score(rivals[place], descriptor, float(similarities[place]), float(support[place]))
-            if matches:
-                score = min(
-                    score, matches[-1].score, matches[0].score * float(np.exp(4 * (votes[place] - votes.max())))
-                )
-            matches.append(Match(self.labels[near[place]], score, float(similarities[place])))
-        return matches
-
-    def _votes(self, models: list[Model], descriptor: Vectors) -> NDArray[np.float64]:
-        # Variations stay out: they would teach that the small differences in colour between look-alikes mean nothing.
-        examples = np.concatenate([model.descriptors[: model.views] for model in models])
-        owners = np.repeat(np.arange(len(models)), [model.views for model in models])
-        gram = examples @ examples.T + self.settings.ridge * np.eye(len(examples))
-        return np.asarray(np.bincount(owners, np.linalg.solve(gram, examples @ descriptor)), np.float64)
-
-    def _pooled(self, models: list[Model], descriptor: Vectors, votes: NDArray[np.float64]) -> NDArray[np.float64]:
-        nearest = np.stack([m.descriptors[np.argmax(m.descriptors[: m.views] @ descriptor)] for m in models])
-        alike = nearest @ nearest.T > self.settings.same_view
-        return np.asarray(np.minimum(alike @ votes, self.settings.most_pooled_vote), np.float64)
-
-    def _score(self, model: Model, descriptor: Vectors, similarity: float, vote: float) -> float:
-        settings = self.settings
-        bar = float((model.negatives @ descriptor).max(initial=model.threshold + model.grey * settings.grey_margin))
-        odds = min((similarity - bar) / settings.softness, (vote - settings.least_vote) / settings.vote_softness)
-        return float(0.5 + 0.5 * np.tanh(odds / 2))
+def _grouped(vectors: Vectors, count: int) -> Vectors:
+    """A row of ones and zeros for each group of k-means, from a start that involves no chance."""
+    centres = vectors[spread_out(vectors, count)]
+    for _ in range(4):
+        nearest = (centres @ vectors.T - (centres**2).sum(axis=1, keepdims=True) / 2).argmax(axis=0)
+        members = (nearest == np.unique(nearest)[:, None]).astype(np.float32)
+        centres = members @ vectors / members.sum(axis=1, keepdims=True)
+    return np.asarray(members, np.float32)

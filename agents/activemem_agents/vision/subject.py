@@ -1,24 +1,25 @@
 """Finds the object in a photo that came without a box."""
 
+import math
+
 import cv2
 import numpy as np
 
-from activemem_agents.vision.appearance import patch_features
-from activemem_agents.vision.crops import Image, area, cut, foreground, full_box, intersection, resized
-from activemem_agents.vision.embedding import Embedding, unit
-from activemem_agents.vision.geometry import Box
+from activemem_agents.vision.crops import Image, area, cut, foreground, full_box, intersection
+from activemem_agents.vision.geometry import Box, centre
+from activemem_agents.vision.networks.proposals import Proposal, Proposer
 
 _PLAIN_RIM = 25.0
 """CIELAB units (of 255) within which the rim counts as one colour."""
-_FILLS_PHOTO = 0.62
-"""If even the most distinct patches are this like the rim, the rim is part of the object."""
 _LEAST_SHARE = 0.01
+_LEAST_OBJECTNESS = -4.0
+"""If no proposal reaches it, the photo is taken to be filled by the object."""
 
 
-def subject_box(embedding: Embedding, image: Image) -> Box:
-    """What stands out from the photo's rim, or else the whole photo."""
+def subject_box(proposer: Proposer, image: Image) -> Box:
+    """What stands out from a plain backdrop, or else the most prominent thing, or else the whole photo."""
     whole = full_box(image)
-    box = _on_plain_backdrop(image) or _in_clutter(embedding, image)
+    box = _on_plain_backdrop(image) or _in_clutter(proposer, image)
     return intersection(box, whole) if box and area(box) > _LEAST_SHARE * area(whole) else whole
 
 
@@ -35,19 +36,14 @@ def _on_plain_backdrop(image: Image) -> Box | None:
     return crop.bounds(np.isin(pieces, 1 + np.flatnonzero(sizes > 0.1 * sizes.max())))
 
 
-def _in_clutter(embedding: Embedding, image: Image) -> Box | None:
-    """Grows the region round the central patches that are least like any on the rim."""
-    crop = cut(image, full_box(image), 256)
-    patches = patch_features(embedding, crop)
-    rim = np.concatenate([patches[0], patches[-1], patches[:, 0], patches[:, -1]])
-    like_rim = np.sort(patches @ rim.T, axis=2)[..., -3:].mean(axis=2)
-    down, across = (np.linspace(-1, 1, side) ** 2 for side in crop.grid)
-    salience = cv2.blur((1 - like_rim) * np.exp(-np.add.outer(down, across)), (3, 3))
-    seeds = salience >= 0.85 * salience.max()
-    if like_rim[seeds].mean() > _FILLS_PHOTO:
-        return None
-    margin = resized(patches @ unit(patches[seeds].mean(axis=0)) - like_rim, (4 * len(down), 4 * len(across)))
-    count, pieces = cv2.connectedComponents((margin > 0).astype(np.uint8), connectivity=4)
-    if count == 1:
-        return None
-    return crop.bounds(pieces == 1 + np.bincount(pieces.ravel(), margin.ravel())[1:].argmax())
+def _in_clutter(proposer: Proposer, image: Image) -> Box | None:
+    whole = full_box(image)
+
+    def prominence(proposal: Proposal) -> float:
+        """A photographer puts the subject in the middle, large, and with room round it."""
+        aside = math.dist(np.divide(centre(proposal.box), whole[2:]), (0.5, 0.5))
+        share = area(proposal.box) / area(whole)
+        return proposal.objectness - 6 * aside + 0.5 * math.log(min(share, 0.25)) - 2 * (share > 0.85)
+
+    things = [each for each in proposer.propose(image) if each.objectness > _LEAST_OBJECTNESS]
+    return max(things, key=prominence).box if things else None

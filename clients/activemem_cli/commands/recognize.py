@@ -8,9 +8,9 @@ from activemem_cli.pictures import pictures_in, wait_for_learning
 from activemem_cli.terminal import JsonOption, note, print_json, say, with_memory
 
 if TYPE_CHECKING:
-    from activemem_agents.vision.embedding import Embedding
+    from activemem_agents.vision.gallery import Gallery
     from activemem_agents.vision.geometry import Array, Box
-    from activemem_agents.vision.models import Gallery
+    from activemem_agents.vision.networks import Networks
 
 app = typer.Typer()
 
@@ -27,11 +27,11 @@ def recognize(
     from activemem_agents.vision.images import read_image
 
     paths = pictures_in(images)
-    embedding, gallery = with_memory(_taught)
+    networks, gallery = with_memory(_taught)
     unread = False
     for path in paths:
         try:
-            found = _objects(embedding, gallery, read_image(path), whole)
+            found = _objects(networks, gallery, read_image(path), whole)
         except InputError as error:
             note(f"activemem: {error}")
             unread = True
@@ -46,7 +46,7 @@ def recognize(
         raise typer.Exit(1)
 
 
-async def _taught(memory: Memory) -> "tuple[Embedding, Gallery]":
+async def _taught(memory: Memory) -> "tuple[Networks, Gallery]":
     from activemem_agents.vision.known import KnownObjects
 
     async def consolidated() -> bool:
@@ -59,19 +59,20 @@ async def _taught(memory: Memory) -> "tuple[Embedding, Gallery]":
         await known.add(document)
     if not known:
         raise InputError("nothing has been taught yet: start with `activemem teach LABEL IMAGE`")
-    embedding, gallery = await known.ready()
+    networks, gallery = await known.ready()
     if not gallery.models:
         raise InputError(
-            "the objects were learned with another embedding: set ACTIVEMEM_MODEL as for the learning agent"
+            "the objects were learned with other weights: use the learning agent's ACTIVEMEM_MODEL and "
+            "ACTIVEMEM_PROPOSAL_MODEL"
         )
-    return embedding, gallery
+    return networks, gallery
 
 
-def _objects(embedding: "Embedding", gallery: "Gallery", image: "Array", whole: bool) -> "list[tuple[str, float, Box]]":
+def _objects(networks: "Networks", gallery: "Gallery", image: "Array", whole: bool) -> "list[tuple[str, float, Box]]":
     from activemem_agents.vision.search import rank_box, search
     from activemem_agents.vision.subject import subject_box
 
     if not whole:
-        return [(find.label, find.score, find.box) for find in search(embedding, gallery, image)]
-    box = subject_box(embedding, image)
-    return [(match.label, match.score, box) for match in rank_box(embedding, gallery, image, box)[:_RANKED]]
+        return [(find.label, find.score, find.box) for find in search(networks, gallery, image)]
+    box = subject_box(networks.proposer, image)
+    return [(match.label, match.score, box) for match in rank_box(networks.embedding, gallery, image, box)[:_RANKED]]

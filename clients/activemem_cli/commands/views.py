@@ -66,9 +66,9 @@ def _save(image: "Array", box: "Box | None", path: Path) -> None:
     """Where no box was given, this draws the one that learning chose."""
     import cv2
 
-    from activemem_agents.vision.embedding import load_embedding
     from activemem_agents.vision.images import write_image
+    from activemem_agents.vision.networks.proposals import load_proposer
     from activemem_agents.vision.subject import subject_box
 
-    cv2.rectangle(image, [round(value) for value in box or subject_box(load_embedding(), image)], (0, 200, 0), 2)
+    cv2.rectangle(image, [round(value) for value in box or subject_box(load_proposer(), image)], (0, 200, 0), 2)
     write_image(path, image)

@@ -39,6 +39,13 @@ class Sought(Element):
     label: Label
 
 
+class Region(Element):
+    """Something that stands out in a frame, taught or not. A `person` may be only an arm or a hand."""
+
+    shows: Literal["object", "person"]
+    box: Box
+
+
 class Observation(Document, layer="episodic", fleeting=True):
     """A frame was searched for these labels. It has the frame's time, and follows the hypotheses that were found."""
 
@@ -47,9 +54,12 @@ class Observation(Document, layer="episodic", fleeting=True):
     width: int
     height: int
     sought: list[Sought] = []
+    regions: list[Region] = []
+    """They tell a place that is covered from one that is empty."""
     intrinsics: Intrinsics | None = None
     placement: Placement | None = None
 
     @classmethod
-    def of(cls, frame: Frame, labels: Iterable[str]) -> Self:
-        return cls(**_about(frame), width=frame.width, height=frame.height, sought=[Sought(label=x) for x in labels])
+    def of(cls, frame: Frame, labels: Iterable[str], regions: Iterable[Region] = ()) -> Self:
+        sought = [Sought(label=label) for label in labels]
+        return cls(**_about(frame), width=frame.width, height=frame.height, sought=sought, regions=list(regions))

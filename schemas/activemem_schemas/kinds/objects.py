@@ -34,7 +34,7 @@ class ObjectModel(Document, layer="feature"):
     embedding: str
     stage: Literal["quick", "consolidated"] = "quick"
     threshold: float | None = None
-    """The similarity below which a thing is unknown."""
+    """The score below which a thing is unknown."""
     basis: str = ""
     """A digest of the views and corrections that it was made from."""
     features: Blob

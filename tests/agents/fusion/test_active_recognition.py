@@ -11,10 +11,10 @@ from activemem_agents.fusion.agent import Fusion
 from activemem_agents.fusion.belief import Repertoire
 from activemem_agents.fusion.inspector import Inspector
 from activemem_agents.fusion.sphere import Viewpoint, hint
-from activemem_agents.learning import consolidation
+from activemem_agents.learning import learner
 from activemem_agents.learning.agent import Learning
-from activemem_agents.vision.embedding import unit
 from activemem_agents.vision.geometry import look_at
+from activemem_agents.vision.networks.graphs import unit
 from activemem_schemas.kinds.fusion import Inspection, NextView
 from activemem_schemas.kinds.objects import Rename
 from tests.harness import until
@@ -88,7 +88,7 @@ def tin(label, side_deg):
 
 
 async def test_identify_steers_a_robot_to_the_answer_even_across_a_rename(memory, run_agent, cli, monkeypatch):
-    monkeypatch.setattr(consolidation, "SETTINGS", consolidation.ConsolidationSettings(variations=0))
+    monkeypatch.setattr(learner, "SETTINGS", learner.LearningSettings(variations=4, searched_views=0))
     await run_agent(Learning)
     await run_agent(Fusion)
     async with memory.transaction() as transaction:

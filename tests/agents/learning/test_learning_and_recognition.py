@@ -6,16 +6,17 @@ import json
 import cv2
 import numpy as np
 import pytest
+from safetensors.numpy import save
 
 from activemem import Blob, Hypothesis, ObjectModel, Observation, View
 from activemem.pictures import encode_image
-from activemem_agents.learning import consolidation, shelf
+from activemem_agents.learning import learner, shelf
 from activemem_agents.learning.agent import Learning
 from activemem_agents.learning.teacher import Teacher
 from activemem_agents.recognition.agent import Recognition
-from activemem_agents.vision import embedding
 from activemem_agents.vision.desk import INTRINSICS, Desk, Item, looking_at
 from activemem_agents.vision.geometry import overlap
+from activemem_agents.vision.networks import checkpoints, embedding
 from activemem_schemas.kinds.objects import Correction, Rename
 from tests.harness import until
 
@@ -26,8 +27,7 @@ START_S = 1_700_000_000
 
 @pytest.fixture(autouse=True)
 def _few_variations(monkeypatch):
-    monkeypatch.setattr(consolidation, "SETTINGS", consolidation.ConsolidationSettings(searched_views=0))
-    monkeypatch.setattr(consolidation, "variations_each", lambda views: 2)
+    monkeypatch.setattr(learner, "SETTINGS", learner.LearningSettings(variations=4, searched_views=0))
 
 
 @pytest.fixture(scope="module")
@@ -102,19 +102,21 @@ async def test_keyframes_go_by_frame_time_and_prefer_depth_for_each_camera(memor
 
 async def test_a_restart_keeps_models_and_rebuilds_those_of_another_embedding(memory, run_agent, mug):
     first = await run_agent(Learning)
-    for label in ("kept", "outdated"):
+    for label in ("kept", "outdated", "format 1"):
         await memory.insert(view_of(label, *mug))
     before = await models(memory)
     first.cancel()
     await asyncio.gather(first, return_exceptions=True)
     await memory.replace(before["outdated"].changed(embedding="another"))
+    arrays = dict.fromkeys(("descriptors", "negatives", "parts", "outline", "aspects"), np.zeros((1, 8), np.float16))
+    await memory.replace(before["format 1"].changed(embedding="dinov2-0-int8", features=Blob.of(save(arrays))))
 
     await run_agent(Learning)
 
     after = await models(memory)
     assert after["kept"].revision == before["kept"].revision
     assert (after["outdated"].embedding, after["outdated"].stage) == (before["kept"].embedding, "consolidated")
-    assert after["outdated"].features == before["outdated"].features
+    assert after["outdated"].features == after["format 1"].features == before["outdated"].features
 
 
 async def test_an_unusable_view_does_not_spoil_the_others(memory, run_agent, mug):
@@ -224,13 +226,13 @@ async def test_teach_says_why_the_model_cannot_be_fetched_and_keeps_the_view(
 ):
     attempts = []
 
-    def offline(*_):
+    def offline(*_, **__):
         attempts.append(1)
         raise ConnectionError
 
     monkeypatch.setattr("huggingface_hub.hf_hub_download", offline)
-    monkeypatch.setattr(embedding, "user_cache_path", lambda _: tmp_path)
-    monkeypatch.setattr(shelf, "load_embedding", lambda: embedding._load.__wrapped__(""))
+    monkeypatch.setattr(checkpoints, "user_cache_path", lambda _: tmp_path)
+    monkeypatch.setattr(shelf, "load_networks", embedding.CHECKPOINT.load)
     monkeypatch.setattr(shelf.Shelf, "forget_failure", lambda _: None)  # the clock would add attempts
     await run_agent(Learning)
     cv2.imwrite(str(tmp_path / "mug.png"), mug[0])

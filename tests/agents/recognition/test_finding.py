@@ -1,75 +1,146 @@
 """The algorithms alone, on the rendered desk."""
 
+from dataclasses import replace
+
 import cv2
 import numpy as np
 import pytest
+from safetensors.numpy import save
 
 from activemem import InputError, Intrinsics
 from activemem.pictures import encode_image
-from activemem_agents.learning.consolidation import calibrated
-from activemem_agents.learning.learner import Learner, Picture
+from activemem_agents.learning.learner import Learner, Picture, extended
 from activemem_agents.learning.teacher import Teacher, measure
 from activemem_agents.recognition.keyframes import Keyframes
-from activemem_agents.vision import embedding as embeddings
 from activemem_agents.vision.appearance import describe
 from activemem_agents.vision.crops import greyed
 from activemem_agents.vision.desk import Desk, Item, looking_at
+from activemem_agents.vision.gallery import Gallery
 from activemem_agents.vision.geometry import overlap
-from activemem_agents.vision.models import Gallery, Model
-from activemem_agents.vision.search import rank_box, search
+from activemem_agents.vision.keypoints import Keypoints, grey_crop
+from activemem_agents.vision.models import Model
+from activemem_agents.vision.networks import load_networks
+from activemem_agents.vision.search import Search, SearchSettings, rank_box, search
 from activemem_agents.vision.subject import subject_box
 from activemem_cli.pictures import in_sequence
+from tests.agents.tracking.stage import texture
 
 DESK = Desk(0)
 POSE = looking_at(0.25, 0.05, distance_m=0.9, turn_deg=15)
+SHAPES = ["mug", "can", "book", "ball", "puzzle", "bottle"]
+ITEMS = [Item(shape, 0.05 + 0.22 * (n % 3), -0.05 + 0.25 * (n // 3), 20) for n, shape in enumerate(SHAPES)]
 
 
 @pytest.fixture(scope="module")
-def embedding():
-    return embeddings.load_embedding()
+def networks():
+    return load_networks()
 
 
 @pytest.fixture(scope="module")
-def pictures():
-    return {
-        shape: [Picture(encode_image(image).data, box) for image, box in DESK.teaching_views(shape, 1)]
-        for shape in ("mug", "book")
-    }
+def learner(networks):
+    return Learner(networks)
+
+
+def pictures_of(shape, count=1):
+    return [Picture(encode_image(image).data, box) for image, box in DESK.teaching_views(shape, count)]
 
 
 @pytest.fixture(scope="module")
-def gallery(embedding, pictures):
-    learner = Learner(embedding)
-    return Gallery({shape: calibrated(learner.consolidated(views), []) for shape, views in pictures.items()})
+def gallery(learner):
+    return Gallery({shape: learner.consolidated(pictures_of(shape)) for shape in ("mug", "book")})
 
 
-def test_finds_what_was_taught_and_nothing_else(embedding, gallery):
-    shapes = ["mug", "can", "book", "ball", "puzzle", "bottle"]
-    items = [Item(shape, 0.05 + 0.22 * (n % 3), -0.05 + 0.25 * (n // 3), 20) for n, shape in enumerate(shapes)]
-    scene = DESK.render(items, POSE)
+@pytest.fixture(scope="module")
+def scene():
+    return DESK.render(ITEMS, POSE)
 
-    finds = search(embedding, gallery, scene.image)
+
+class Counted:
+    """A network that counts its passes."""
+
+    def __init__(self, network):
+        self.network, self.passes = network, 0
+
+    def __getattr__(self, name):
+        self.passes += 1
+        return getattr(self.network, name)
+
+
+def test_finds_what_was_taught_and_nothing_else(networks, gallery, scene):
+    finds = search(networks, gallery, scene.image)
 
     assert sorted(find.label for find in finds) == ["book", "mug"]
-    assert all(overlap(find.box, scene.boxes[find.label]) > 0.4 for find in finds)
+    assert all(overlap(find.box, scene.boxes[find.label]) > 0.5 for find in finds)
 
 
-def test_an_object_with_several_taught_doubles_is_still_found(embedding, gallery):
-    doubles = Gallery(dict.fromkeys("abcd", gallery.models[gallery.labels.index("mug")]))
-    best = rank_box(embedding, doubles, *DESK.teaching_views("mug", 1)[0])[0]
-    assert 0.6 < best.score < 0.7
+def test_dim_light_loses_nothing(networks, gallery, scene):
+    assert sorted(find.label for find in search(networks, gallery, scene.image // 4)) == ["book", "mug"]
 
 
-def test_what_was_taught_in_grey_is_found_in_colour_and_can_be_corrected(embedding, gallery):
+def test_twins_that_touch_are_two_finds(networks, gallery):
+    twins = DESK.render([Item("mug", 0.2, 0.05), Item("mug", 0.3, 0.07, name="twin")], POSE)
+    finds = search(networks, gallery, twins.image)
+    assert len(finds) == 2
+    assert all(any(overlap(find.box, twins.boxes[key]) > 0.5 for find in finds) for key in ("mug", "twin"))
+
+
+def test_a_still_scene_gets_its_looks_a_few_at_a_time_and_then_costs_nothing(networks, gallery, scene):
+    counted = replace(networks, proposer=Counted(networks.proposer), embedding=Counted(networks.embedding))
+    camera, looks = Search(counted, gallery, SearchSettings(looks=6, looks_at_once=2)), []
+    for _ in range(5):
+        finds = camera.see(scene.image)
+        looks.append(counted.embedding.passes)
+
+    assert (counted.proposer.passes, looks[0], looks[2]) == (1, 2, looks[4])
+    assert finds == Search(networks, gallery, SearchSettings(looks=6, looks_at_once=6)).see(scene.image)
+
+
+def test_a_change_ends_the_find_that_it_touches_and_leaves_the_others_as_they_were(networks, gallery, scene):
+    camera = Search(networks, gallery)
+    before = {find.label: find for find in camera.see(scene.image)}
+    assert camera.see(DESK.render(ITEMS[1:], POSE).image) == [before["book"]]
+
+
+def test_taught_doubles_share_one_probability(networks, gallery):
+    doubles = Gallery(dict.fromkeys("abcd", gallery.models["mug"]))
+    matches = rank_box(networks.embedding, doubles, *DESK.teaching_views("mug", 1)[0])
+    assert [match.score for match in matches] == pytest.approx([0.25] * 4, abs=0.02)
+    assert matches[0].known > 0.95
+
+
+def test_what_was_taught_in_grey_is_found_in_colour_and_can_be_corrected(networks, learner, gallery):
     image, box = DESK.teaching_views("can", 1)[0]
-    learner, views = Learner(embedding), [Picture(encode_image(greyed(image)).data, box)]
-    others = dict(zip(gallery.labels, gallery.models, strict=True))
-    taught = Gallery(others | {"can": Model.from_bytes(learner.quick(views).to_bytes())})
+    views = [Picture(encode_image(greyed(image)).data, box)]
+    taught = Gallery(gallery.models | {"can": Model.from_bytes(learner.quick(views).to_bytes())})
+    corrected = Gallery({"can": learner.quick(views, [Picture(encode_image(image).data, box)])})
 
-    assert search(embedding, taught, image)[0].label == "can"
-    assert rank_box(embedding, taught, image, box)[0].score > 0.9
-    (negative,) = learner.quick(views, [Picture(encode_image(image).data, box)]).negatives
-    assert negative @ learner.example(views[0]).descriptor > 0.95
+    assert search(networks, taught, image)[0].label == "can"
+    assert rank_box(networks.embedding, taught, image, box)[0].score > 0.9
+    assert rank_box(networks.embedding, corrected, image, box)[0].score < 0.5
+
+
+def test_a_model_that_is_extended_knows_both_views(networks, learner):
+    first, second = (learner.quick(pictures_of(shape)) for shape in ("can", "book"))
+    both = Gallery({"it": Model.from_bytes(extended(first, second).to_bytes())})
+    for shape, alone in (("can", first), ("book", second)):
+        (match,), (single,) = (
+            rank_box(networks.embedding, each, *DESK.teaching_views(shape, 1)[0])
+            for each in (both, Gallery({"it": alone}))
+        )
+        assert match.score > 0.95
+        assert match.comparison.covered == pytest.approx(single.comparison.covered, abs=0.02)
+        assert match.comparison.alignment.inliers >= 0.8 * single.comparison.alignment.inliers
+
+
+def test_keypoints_tell_the_object_from_a_part_of_it_and_from_another():
+    poster, whole = texture(1, 300, 300, 14), (50, 50, 200, 200)
+    taught = Keypoints.of(grey_crop(poster, whole))
+    turned = Keypoints.of(grey_crop(cv2.rotate(poster, cv2.ROTATE_90_CLOCKWISE), whole)).align(taught)
+    part = Keypoints.of(grey_crop(poster, (50, 50, 200, 80))).align(taught)
+
+    assert turned.inliers > 20 and turned.overlap > 0.9
+    assert part.inliers > 5 and part.overlap == pytest.approx(0.4, abs=0.05)
+    assert Keypoints.of(grey_crop(texture(2, 300, 300, 14), whole)).align(taught).inliers <= 1
 
 
 @pytest.mark.parametrize(
@@ -80,46 +151,48 @@ def test_a_turntables_pictures_are_counted_whatever_the_shell_made_of_them(given
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (3, 900), (480, 640)])
-def test_blank_images_of_any_shape_hold_nothing(embedding, gallery, shape):
+def test_blank_images_of_any_shape_hold_nothing(networks, gallery, shape):
     image = np.zeros((*shape, 3), np.uint8)
-    assert search(embedding, gallery, image) == []
-    assert gallery.rank(describe(embedding, image, subject_box(embedding, image)).descriptor)[0].score < 0.5
+    assert search(networks, gallery, image) == []
+    assert rank_box(networks.embedding, gallery, image, subject_box(networks.proposer, image))[0].score < 0.5
+
+
+@pytest.mark.parametrize("box", [(0, 0, 8, 8), (300, 200, 9, 200), (0, 0, 640, 480)])
+def test_any_box_can_be_taught_though_it_holds_no_object(learner, box):
+    model = learner.quick([Picture(encode_image(np.full((480, 640, 3), (90, 120, 150), np.uint8)).data, box)])
+    assert len(model.cues) and np.isfinite(model.template.descriptors).all()
 
 
 @pytest.mark.parametrize("backdrop", [(255, 255, 255), (40, 160, 40), None])
-def test_a_photo_without_a_box_is_of_what_stands_out(embedding, backdrop):
+def test_a_photo_without_a_box_is_of_what_stands_out(networks, backdrop):
     scene = DESK.render([Item("ball", 0.15, 0.05)], looking_at(0.15, 0.08, distance_m=0.4))
     image = np.where(scene.masks["ball"][..., None], scene.image, np.uint8(backdrop)) if backdrop else scene.image
-    assert overlap(subject_box(embedding, image), scene.boxes["ball"]) > 0.4
+    assert overlap(subject_box(networks.proposer, image), scene.boxes["ball"]) > 0.6
 
 
-def test_a_look_alike_among_the_others_raises_the_threshold(gallery):
-    book, mug = gallery.models
-    assert calibrated(mug, [mug]).threshold > calibrated(mug, [book]).threshold
+def test_things_beside_the_object_are_its_negatives_but_its_twin_is_not(networks, learner):
+    both = DESK.render([Item("mug", 0.1, 0.1), Item("mug", 0.4, 0.1, name="twin"), Item("can", 0.25, -0.05)], POSE)
+    model = learner.consolidated([Picture(encode_image(both.image).data, both.boxes["mug"])])
+    can, twin = (describe(networks.embedding, both.image, both.boxes[key]).descriptor for key in ("can", "twin"))
+    assert (model.neighbours @ can).max() > 0.8 > (model.neighbours @ twin).max()
 
 
 def test_models_survive_as_bytes_and_other_bytes_are_refused(gallery):
-    model = gallery.models[0]
-    again = Model.from_bytes(model.to_bytes())
-    assert (again.views, again.threshold) == (model.views, model.threshold)
-    np.testing.assert_allclose(again.descriptors, model.descriptors, atol=1e-3)
-    with pytest.raises(InputError, match="format"):
-        Model.from_bytes(b"something else")
+    model = gallery.models["mug"]
+    np.testing.assert_allclose(Model.from_bytes(model.to_bytes()).template.parts, model.template.parts, atol=1e-3)
+    for other in (b"something else", save({"descriptors": np.zeros((1, 4), np.float16)})):
+        with pytest.raises(InputError, match="format"):
+            Model.from_bytes(other)
 
 
-def test_the_teacher_takes_neither_a_known_view_nor_another_thing(embedding, gallery):
-    def descriptor(shape):
-        return describe(embedding, *DESK.teaching_views(shape, 1)[0]).descriptor
+def test_the_teacher_takes_neither_a_known_view_nor_another_thing(networks, gallery):
+    def appearance(shape, side):
+        return describe(networks.embedding, *DESK.teaching_views(shape, 4)[side])
 
-    mug, can = descriptor("mug"), descriptor("can")
-    unseen = np.roll(mug, 100) - (np.roll(mug, 100) @ mug) * mug
-    new_side = 0.8 * mug + 0.6 * embeddings.unit(unseen)
-
-    assert [Teacher().is_worth_learning("mug", each, gallery, [mug]) for each in (mug, can, new_side)] == [
-        False,
-        False,
-        True,
-    ]
+    known = describe(networks.embedding, *DESK.teaching_views("book", 1)[0])
+    offered = known, appearance("can", 0), *(appearance("book", side) for side in (1, 2, 3))
+    taken = [Teacher().is_worth_learning("book", each, gallery, [known.descriptor]) for each in offered]
+    assert taken[:2] == [False, False] and any(taken[2:])
 
 
 def test_a_jump_in_depth_or_a_cut_off_box_is_not_confirmed():
@@ -135,21 +208,3 @@ def test_keyframes_wait_only_so_long_for_depth_and_follow_a_replay():
     keyframes.take(100, depth=True, pose=True)
     assert [keyframes.wants(time, depth=False) for time in (100.6, 101.2, 50)] == [False, True, True]
     assert [keyframes.wants(100.6, depth=True, pose=pose) for pose in (True, False)] == [True, False]
-
-
-def test_a_small_change_or_enough_time_ends_a_still_picture():
-    keyframes, image = Keyframes(), np.full((480, 640, 3), 100, np.uint8)
-    changed = cv2.circle(image.copy(), (300, 300), 8, (140, 100, 100), -1)
-    steps = [(0, image), (1, image), (2, changed), (3, changed), (9, changed)]
-    assert [keyframes.unchanged(*step) for step in steps] == [False, True, False, True, False]
-
-
-@pytest.mark.parametrize(("weights", "cause"), [(None, "holds no model.safetensors"), (b"junk", "not a DINOv2 model")])
-def test_a_named_folder_without_the_model_is_explained(monkeypatch, tmp_path, weights, cause):
-    monkeypatch.setattr(embeddings, "user_cache_path", lambda _: tmp_path / "cache")
-    monkeypatch.setenv(embeddings.MODEL_VARIABLE, str(tmp_path))
-    if weights:
-        (tmp_path / "model.safetensors").write_bytes(weights)
-    with pytest.raises(embeddings.EmbeddingError, match=cause):
-        embeddings.load_embedding()
-    assert not list(tmp_path.rglob("*.npz"))

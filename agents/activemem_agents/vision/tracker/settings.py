@@ -37,7 +37,7 @@ class TrackerSettings:
     """How long supporters may stand in for the object before it counts as lost."""
     glances: int = 0
     """How many frames in a row an unchanged object may get only a glance. More is cheaper, and a little coarser."""
-    search_every: int = 1
-    """Frames between searches for an object that is out of sight. More is cheaper, and slower to find it."""
+    search_every: int | None = 1
+    """Frames between searches for an object that is out of sight, if any. More is cheaper, and slower to find it."""
     use_prior: bool = True
     use_supporters: bool = True

@@ -104,7 +104,8 @@ class Tracker:
         trust = self._trust(picture, match) if seen else 0.0
         self._doubted_for = 0 if trust else self._doubted_for + seen
         seen = seen and self._doubted_for <= settings.doubted_frames
-        if not seen and self._hidden_for % settings.search_every == 0 and (found := self._search(picture)):
+        due = settings.search_every and self._hidden_for % settings.search_every == 0
+        if not seen and due and (found := self._search(picture)):
             match, seen, trust = found, True, self._trust(picture, found)
         strength = min(self._strength(match, picture), 1.0)
         if seen and strength >= settings.learn_above:

@@ -1,0 +1,101 @@
+"""Builds int8 ONNX graphs of vision transformers from published weights, without torch, and runs them."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+Vectors = NDArray[np.float32]
+
+RUNTIME = "com.microsoft"
+HEAD_WIDTH = 64
+# Seven bits, because x86 without VNNI adds pairs of int8 products in 16 bits, which eight would overflow.
+_LARGEST_WEIGHT = 63
+
+
+def unit(vectors: NDArray[np.floating]) -> Vectors:
+    """Each vector along the last axis at length 1; a zero vector stays zero."""
+    return np.asarray(vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-9), np.float32)
+
+
+class Graph:
+    """Collects nodes and constants; a method returns the name of its result. The inputs are `patches`, `positions`."""
+
+    def __init__(self, weights: Mapping[str, Vectors], epsilon: float) -> None:
+        import onnx
+
+        self.weights, self._epsilon, self._onnx = weights, epsilon, onnx
+        self._nodes: list[onnx.NodeProto] = []
+        self._constants: list[onnx.TensorProto] = []
+
+    def constant(self, value: NDArray[Any]) -> str:
+        name = f"c{len(self._constants)}"
+        self._constants.append(self._onnx.numpy_helper.from_array(np.ascontiguousarray(value), name))
+        return name
+
+    def node(self, operator: str, *inputs: str, **attributes: Any) -> str:
+        name = f"n{len(self._nodes)}"
+        self._nodes.append(self._onnx.helper.make_node(operator, inputs, [name], **attributes))
+        return name
+
+    def norm(self, x: str, name: str) -> str:
+        scale, bias = (self.constant(self.weights[f"{name}.{part}"]) for part in ("weight", "bias"))
+        return self.node("LayerNormalization", x, scale, bias, epsilon=self._epsilon)
+
+    def product(self, x: str, matrix: Vectors, bias: Vectors) -> str:
+        """The matrix is quantised for each output channel."""
+        step = np.maximum(np.abs(matrix).max(axis=0), 1e-12) / _LARGEST_WEIGHT
+        levels = self.constant(np.round(matrix / step).astype(np.int8))
+        return self.node(
+            "DynamicQuantizeMatMul", x, levels, self.constant(step), "", self.constant(bias), domain=RUNTIME
+        )
+
+    def linear(self, x: str, name: str, gain: Vectors | float = 1.0) -> str:
+        """`gain` folds a layer scale into the weights."""
+        return self.product(x, self.weights[f"{name}.weight"].T * gain, self.weights[f"{name}.bias"] * gain)
+
+    def exact_linear(self, x: str, name: str) -> str:
+        product = self.node("MatMul", x, self.constant(self.weights[f"{name}.weight"].T))
+        return self.node("Add", product, self.constant(self.weights[f"{name}.bias"]))
+
+    def attention(self, x: str, projections: Sequence[str], width: int) -> str:
+        parts = (self.linear(x, name) for name in projections)
+        return self.node("MultiHeadAttention", *parts, num_heads=width // HEAD_WIDTH, domain=RUNTIME)
+
+    def serialised(self, *outputs: str) -> NDArray[np.uint8]:
+        helper, real = self._onnx.helper, self._onnx.TensorProto.FLOAT
+        given = [helper.make_tensor_value_info(name, real, [1, "n", name]) for name in ("patches", "positions")]
+        made = [helper.make_tensor_value_info(name, real, None) for name in outputs]
+        model = helper.make_model(
+            helper.make_graph(self._nodes, "transformer", given, made, self._constants),
+            opset_imports=[helper.make_opsetid("", 17), helper.make_opsetid(RUNTIME, 1)],
+            ir_version=8,
+        )
+        return np.frombuffer(model.SerializeToString(), np.uint8)
+
+
+class Transformer:
+    """Runs on one thread and one image at a time: int8 results would depend on the rest of a batch."""
+
+    def __init__(self, graph: NDArray[np.uint8], positions: Vectors, patch_px: int) -> None:
+        os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read as it is imported; else it keeps a device id and reports home
+        import onnxruntime
+
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = options.inter_op_num_threads = 1
+        self._session = onnxruntime.InferenceSession(graph.tobytes(), options, providers=["CPUExecutionProvider"])
+        self._positions, self._patch_px = positions, patch_px
+
+    def run(self, pixels: Vectors) -> list[Vectors]:
+        """The graph's outputs for normalised RGB whose sides are multiples of the patch."""
+        side = self._patch_px
+        rows, columns = pixels.shape[0] // side, pixels.shape[1] // side
+        patches = pixels.reshape(rows, side, columns, side, 3).swapaxes(1, 2).reshape(1, rows * columns, -1)
+        # OpenCV 5 takes at most 128 channels.
+        parts = np.split(self._positions, range(128, self._positions.shape[2], 128), axis=2)
+        resized = [cv2.resize(part, (columns, rows), interpolation=cv2.INTER_CUBIC) for part in parts]
+        positions = np.concatenate(resized, axis=2).reshape(1, rows * columns, -1)
+        return [output[0] for output in self._session.run(None, {"patches": patches, "positions": positions})]

@@ -1,0 +1,127 @@
+"""Compares a thing with a template in detail, and weighs the evidence into odds."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from activemem_agents.vision.appearance import Appearance, block_similarities
+from activemem_agents.vision.keypoints import Alignment
+from activemem_agents.vision.models import LAB_WEIGHTS, Model, Template
+
+_SAME_COLOUR = 20
+"""The distance in CIELAB at which a patch's colour counts clearly against a match."""
+_CHECKED_VIEWS = 4
+_ALIGNED = 0.2, 0.4
+_COMMON_COLOURS = 0.85
+_CLEAR_LEAD = 0.15
+"""A rival that is farther behind than this is as good as none."""
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Similarities, up to 1, to the template's nearest appearance."""
+
+    similarity: float
+    """Of the descriptors."""
+    kind: float
+    texture: float
+    colours: float
+    explained: float
+    """How well the template's parts account for the thing's patches, in shape and colour."""
+    covered: float
+    """How well the thing's patches account for a whole side of the template. A part of the object falls short."""
+    alignment: Alignment
+    """With the view that has most inliers."""
+
+    @property
+    def inliers(self) -> float:
+        """They count only if they make the box out to be the object."""
+        return self.alignment.inliers * float(np.interp(self.alignment.overlap, _ALIGNED, (0, 1)))
+
+    @property
+    def likeness(self) -> float:
+        return (self.similarity + self.explained + self.covered) / 3
+
+
+def compare(template: Template, thing: Appearance) -> Comparison:
+    blocks = block_similarities(template.descriptors, thing.descriptor)
+    gaps = np.linalg.norm((thing.patch_colours[:, None] - template.part_colours) * LAB_WEIGHTS, axis=2)
+    matches = thing.patches @ template.parts.T - (1 - np.exp(-((gaps / _SAME_COLOUR) ** 2))) / 2
+    nearest = np.argsort(-(template.views @ thing.descriptor), kind="stable")[:_CHECKED_VIEWS]
+    return Comparison(
+        similarity=float((template.descriptors @ thing.descriptor).max()),
+        kind=float(blocks[:, 0].max()),
+        texture=float(blocks[template.is_view, 2].max()),
+        colours=float(blocks[:, 3].max()),
+        explained=float(matches.max(axis=1).mean()),
+        covered=float((template.layouts @ matches.max(axis=0)).max()),
+        alignment=max(thing.keypoints.align(template.keypoints_of(view)) for view in nearest),
+    )
+
+
+class Evidence(NamedTuple):
+    """The terms of a logistic regression."""
+
+    constant: float
+    vote: float
+    """Of the object's classifier: about 1 for its own views, and 0 for its neighbours and rivals."""
+    texture: float
+    covered: float
+    same_colours: float
+    """By how much the colours agree more closely than is common by chance."""
+    inliers: float
+    lead: float
+    """In likeness, over the next label."""
+    rival_inliers: float
+    unvaried: float
+    """1 for a model without variations, to which everything is less similar."""
+    grey: float
+    crowding: float
+    """From 0 to 1: whether other taught objects are of its kind. Then the kind says little, and the details more."""
+    crowded_vote: float
+    crowded_kind: float
+    crowded_colours: float
+
+    @classmethod
+    def of(cls, model: Model, own: Comparison, rivals: list[Comparison], *, vote: float, crowding: float) -> "Evidence":
+        return cls(
+            constant=1,
+            vote=vote,
+            texture=own.texture,
+            covered=own.covered,
+            same_colours=max(own.colours - _COMMON_COLOURS, 0),
+            inliers=math.log1p(own.inliers),
+            lead=min(own.likeness - max((each.likeness for each in rivals), default=0), _CLEAR_LEAD),
+            rival_inliers=math.log1p(max((each.inliers for each in rivals), default=0)),
+            unvaried=bool(model.template.is_view.all()),
+            grey=model.grey,
+            crowding=crowding,
+            crowded_vote=crowding * vote,
+            crowded_kind=crowding * own.kind,
+            crowded_colours=crowding * own.colours,
+        )
+
+    @property
+    def log_odds(self) -> float:
+        return float(np.dot(self, WEIGHTS))
+
+
+WEIGHTS = Evidence(
+    constant=-10.61,
+    vote=5.25,
+    texture=5.38,
+    covered=4.54,
+    same_colours=6.87,
+    inliers=1.37,
+    lead=7.06,
+    rival_inliers=-0.57,
+    unvaried=1.23,
+    grey=0.85,
+    crowding=0.52,
+    crowded_vote=1.92,
+    crowded_kind=-10.25,
+    crowded_colours=4.98,
+)
+"""Fitted by `python -m benchmarks.calibration`. Fit them again after any change to what they weigh."""

@@ -1,0 +1,54 @@
+"""Where the networks' weights come from."""
+
+import pytest
+
+from activemem_agents.vision.networks import checkpoints, embedding, proposals
+
+BOTH = pytest.mark.parametrize("checkpoint", [embedding.CHECKPOINT, proposals.CHECKPOINT], ids=lambda each: each.title)
+
+
+@pytest.fixture
+def empty_cache(monkeypatch, tmp_path):
+    monkeypatch.setattr(checkpoints, "user_cache_path", lambda _: tmp_path / "cache")
+
+
+@pytest.fixture
+def requests(monkeypatch):
+    """What is asked of the hub, which cannot be reached."""
+    asked = []
+
+    def offline(repository, file, **options):
+        asked.append((repository, options))
+        raise ConnectionError
+
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", offline)
+    return asked
+
+
+@BOTH
+@pytest.mark.usefixtures("empty_cache")
+@pytest.mark.parametrize(("contents", "cause"), [(None, "holds no model.safetensors"), (b"junk", "not hold the model")])
+def test_a_named_folder_without_the_model_is_explained(checkpoint, monkeypatch, tmp_path, contents, cause):
+    monkeypatch.setenv(checkpoint.variable, str(tmp_path))
+    for file in checkpoint.files if contents else ():
+        (tmp_path / file).write_bytes(contents)
+    with pytest.raises(checkpoints.NetworkError, match=cause):
+        checkpoint.load()
+    assert not list(tmp_path.rglob("*.npz"))
+
+
+@BOTH
+@pytest.mark.usefixtures("empty_cache")
+def test_the_download_is_pinned_and_its_failure_names_the_offline_route(checkpoint, monkeypatch, requests):
+    monkeypatch.delenv(checkpoint.variable, raising=False)
+    with pytest.raises(checkpoints.NetworkError, match=checkpoint.variable):
+        checkpoint.load()
+    ((repository, options),) = requests
+    assert (repository, len(options["revision"])) == (checkpoint.repository, 40)
+
+
+@BOTH
+def test_the_hub_is_not_asked_again(checkpoint, request):
+    digest, _ = checkpoint.load()
+    requests = request.getfixturevalue("requests")
+    assert (checkpoint.load()[0], requests) == (digest, [])
