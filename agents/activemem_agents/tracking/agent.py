@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
+from datetime import datetime, timedelta
 
 from activemem import (
     Agent,
@@ -24,9 +25,12 @@ from activemem_agents.vision.geometry import Box
 from activemem_agents.vision.reel import Reel, hypothesis_of
 from activemem_agents.vision.tracker import Picture
 from activemem_schemas.kinds.lessons import TrackRequest
+from activemem_schemas.kinds.objects import Correction
 
 _CATCH_UP_FRAMES = 8
 _ENDED_REQUEST_TTL_S = 600
+_RELEARNING = timedelta(seconds=30)
+"""The longest wait for a corrected model. The label may be another detector's, which has none."""
 
 
 class Tracking(Agent):
@@ -38,8 +42,12 @@ class Tracking(Agent):
         """By model id. The removal of an erased model says no more than that id."""
         self._retired: set[tuple[str, str]] = set()
         """Model ids with a label that they no longer have. Their detections may still be on the way."""
+        self._corrections: dict[str, Correction] = {}
+        """By label, until its model has learned from it. Detections meanwhile may repeat the mistake."""
+        self._relearned: dict[str, datetime] = {}
+        """By label, when that was. A search of an earlier frame may still be on the way."""
         self._requests: dict[str, TrackRequest] = {}
-        self._synced = False
+        self._synced = self._knows_models = False
 
     @on("/frame", latest=True)
     async def frame_came(self, event: Event) -> None:
@@ -62,13 +70,38 @@ class Tracking(Agent):
         tracks.searched({sought.label for sought in search.sought}, search.time_s)
         await self._end(search.camera, tracks.spent(search.time_s), "the object is out of sight")
 
-    @on("/object-model", snapshot=True)
-    async def model_changed(self, event: Event) -> None:
+    @on("/object-model | /correction", snapshot=True)
+    async def knowledge_changed(self, event: Event) -> None:
         if event.action == "synced":
-            return
+            self._knows_models = True
+        elif event.kind != Correction.KIND:
+            self._model_changed(event)
+        elif event.action == "insert" and self._knows_models:
+            await self._corrected(event.read(Correction))
+
+    async def _corrected(self, correction: Correction) -> None:
+        """Which track the picture shows is not known, so all of that label end. The right ones start again."""
+        self._corrections[correction.label] = correction
+        for camera, tracks in list(self._tracks.items()):
+            named = [
+                track for track in tracks.by_id.values() if track.label == correction.label and not track.requested
+            ]
+            await self._end(camera, named, "it was corrected")
+
+    def _is_outdated(self, label: str, frame: Frame) -> bool:
+        """Whether the frame was searched with a model that a correction has overtaken."""
+        correction = self._corrections.get(label)
+        until = correction.stored + _RELEARNING if correction and correction.stored else self._relearned.get(label)
+        return bool(until and frame.stored and frame.stored < until)
+
+    def _model_changed(self, event: Event) -> None:
         before = self._labels.pop(event.id, None)
         if not event.gone:
-            self._labels[event.id] = label = event.read(ObjectModel).label
+            model = event.read(ObjectModel)
+            self._labels[event.id] = label = model.label
+            if (correction := self._corrections.get(label)) and correction.id in model.derived_from and model.stored:
+                del self._corrections[label]
+                self._relearned[label] = model.stored
             self._retired.discard((event.id, label))
         if before is not None and before != self._labels.get(event.id):
             self._retired.add((event.id, before))
@@ -103,18 +136,20 @@ class Tracking(Agent):
             async with self.memory.transaction() as transaction:
                 for track in tracks.by_id.values():
                     if track.is_news:
-                        transaction.insert(hypothesis_of(track.tracker.estimate, frame, track.label, track.id))
+                        transaction.insert(hypothesis_of(track.estimate, frame, track.label, track.id))
 
     async def _detected(self, found: Hypothesis) -> None:
         if any((model, found.label) in self._retired for model in found.derived_from):
             return
         frame = await self._reach(found.frame, found.camera)
+        if frame and self._is_outdated(found.label, frame):
+            return
         tracks = self._tracks[found.camera]
-        track, holds = tracks.confirm(found.label, found.box, found.time_s)
+        track, holds = tracks.confirm(found.label, found.box, found.time_s, found.score)
         if frame and not holds and (track or not tracks.full):
             id, requested = (track.id, track.requested) if track else (new_id(), False)
             with suppress(InputError):  # too small to follow
-                await self._begin(id, found.label, frame, found.box, requested=requested)
+                await self._begin(id, found.label, frame, found.box, found.score, requested=requested)
 
     async def _take_up(self, request: TrackRequest) -> None:
         """A request for the newest frame waits until the camera has sent one."""
@@ -124,7 +159,7 @@ class Tracking(Agent):
         try:
             if self._tracks[request.camera].full:
                 raise InputError("this camera has as many tracks as it can follow")
-            begun = frame and await self._begin(request.id, request.label, frame, request.box, requested=True)
+            begun = frame and await self._begin(request.id, request.label, frame, request.box, 1, requested=True)
             if request.frame and not begun:
                 raise InputError("that frame has expired, or is another camera's: draw the box again")
         except InputError as error:
@@ -141,17 +176,18 @@ class Tracking(Agent):
         await self._advance(frame)
         return frame if self._reels[camera].leads_from(frame) else None
 
-    async def _begin(self, id: str, label: str, frame: Frame, box: Box, *, requested: bool) -> bool:
+    async def _begin(self, id: str, label: str, frame: Frame, box: Box, score: float, *, requested: bool) -> bool:
         """Start in the box's own frame, and catch up from there."""
         if not (picture := await self._picture(frame)):
             return False
         tracks = self._tracks[frame.camera]
-        track = await asyncio.to_thread(tracks.begin, id, label, picture, box, frame.time_s, requested=requested)
+        track = await asyncio.to_thread(tracks.begin, id, label, picture, box, frame.time_s, score, requested=requested)
         for later in self._reels[frame.camera].after(frame, _CATCH_UP_FRAMES):
             if picture := await self._picture(later):
                 frame = later
                 track.advance(frame.time_s, await asyncio.to_thread(track.tracker.update, picture))
-        await self.memory.insert(hypothesis_of(track.tracker.estimate, frame, label, id))
+        if not track.tentative:
+            await self.memory.insert(hypothesis_of(track.estimate, frame, label, id))
         return True
 
     async def _end(self, camera: str, ending: Iterable[Track], why: str) -> None:
@@ -159,7 +195,7 @@ class Tracking(Agent):
         for track in list(ending):
             del self._tracks[camera].by_id[track.id]
             if frame and track.is_news:
-                last = replace(track.tracker.estimate, confidence=0.0, state="lost")
+                last = replace(track.estimate, confidence=0.0, state="lost")
                 await self.memory.insert(hypothesis_of(last, frame, track.label, track.id))
             await self._close(track.id, why)
 

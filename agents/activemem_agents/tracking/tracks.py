@@ -3,9 +3,9 @@
 import itertools
 from collections import deque
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from activemem_agents.vision.geometry import Box, overlap
+from activemem_agents.vision.geometry import Box, overlap, shared_area
 from activemem_agents.vision.tracker import CornerFlow, Estimate, Picture, Tracker, TrackerSettings
 
 
@@ -14,16 +14,22 @@ class TrackingSettings:
     tracker: TrackerSettings = field(default_factory=lambda: TrackerSettings(glances=3, search_every=4))
     most_tracks: int = 12
     """For each camera. More cost time, and so frames."""
+    sure_score: float = 0.8
+    """The score from which one detection is enough for a track. Lower draws a second of boxes on each look-alike."""
     same_object: float = 0.25
     """The overlap from which a detection belongs to a track. More splits tracks; less joins neighbours."""
-    restart_below: float = 0.45
+    restart_below: float = 0.7
     """The overlap under which a track starts afresh from its detection. More follows the detector's jitter."""
     merge_above: float = 0.6
     """The overlap from which two tracks of one label follow one object. Less ends one of two that pass each other."""
-    misses: int = 4
-    """Searches in a row that fail to find a visible track's object, which end it. Fewer drop a thing in the hand."""
+    misses: int = 2
+    """Searches in a row that fail to find a visible track's object, which end it. More let it drift for longer."""
+    other_object: float = 0.5
+    """The overlap with a detection of another label that ends a track at once, unless its own was found too."""
+    least_in_view: float = 0.6
+    """The share of its box that must be in the frame. With less, a track holds on to what lies beside the object."""
     patience_s: float = 3.0
-    """How long a track may be out of sight. Recognition will start another."""
+    """How long supporters may stand in for a hidden object. Once it is lost, recognition will start another track."""
     user_patience_s: float = 60.0
     """The same for a user's box, which nothing would start again."""
 
@@ -35,8 +41,12 @@ class Track:
     tracker: Tracker
     requested: bool
     """By a user, and so not subject to recognition."""
+    score: float
+    """The recogniser's, when it last confirmed the track."""
     confirmed_s: float
     seen_s: float
+    tentative: bool = False
+    """It began from a doubtful detection, and says nothing until a second one confirms it."""
     misses: int = 0
     history: deque[tuple[float, Estimate]] = field(default_factory=lambda: deque(maxlen=300))
 
@@ -49,9 +59,16 @@ class Track:
         return min(self.history, key=lambda entry: abs(entry[0] - time_s))[1]
 
     @property
+    def estimate(self) -> Estimate:
+        """The tracker carries a box, not a name, so it is never surer than the recogniser was."""
+        estimate = self.tracker.estimate
+        return replace(estimate, confidence=min(estimate.confidence, self.score))
+
+    @property
     def is_news(self) -> bool:
         """A lost track says so once."""
-        return len(self.history) < 2 or any(self.history[back][1].state != "lost" for back in (-1, -2))
+        fresh = len(self.history) < 2 or any(self.history[back][1].state != "lost" for back in (-1, -2))
+        return fresh and not self.tentative
 
 
 class Tracks:
@@ -59,12 +76,21 @@ class Tracks:
         self.settings = settings
         self.by_id: dict[str, Track] = {}
         self._flow = CornerFlow()
+        self._view: Box = 0, 0, 0, 0
+        self._found: list[tuple[float, str, Box]] = []
+        """The detections in the frame that was searched last."""
 
-    def begin(self, id: str, label: str, picture: Picture, box: Box, time_s: float, *, requested: bool) -> Track:
+    def begin(
+        self, id: str, label: str, picture: Picture, box: Box, time_s: float, score: float, *, requested: bool
+    ) -> Track:
         """Start a track, or start it afresh."""
+        self._view = 0, 0, picture.width, picture.height
         if not self.by_id:
             self._flow = CornerFlow()
-        track = Track(id, label, Tracker(picture, box, self.settings.tracker), requested, time_s, time_s)
+        # The tracker's own search would put the name on whatever looks most like the box. Recognition does it better.
+        settings = self.settings.tracker if requested else replace(self.settings.tracker, search_every=None)
+        track = Track(id, label, Tracker(picture, box, settings), requested, score, time_s, time_s)
+        track.tentative = score < self.settings.sure_score and id not in self.by_id
         track.advance(time_s, track.tracker.estimate)
         self.by_id[id] = track
         return track
@@ -78,21 +104,28 @@ class Tracks:
         for track in self.by_id.values():
             track.advance(time_s, track.tracker.update(picture, corners))
 
-    def confirm(self, label: str, box: Box, time_s: float) -> tuple[Track | None, bool]:
+    def confirm(self, label: str, box: Box, time_s: float, score: float) -> tuple[Track | None, bool]:
         """The track that a detection belongs to, if any, and whether that has a good hold of the object."""
+        self._found = [*(each for each in self._found if each[0] == time_s), (time_s, label, box)]
         own = [track for track in self.by_id.values() if track.label == label]
         track = max(own, key=lambda each: overlap(each.at(time_s).box, box), default=None)
         if track is None or (shared := overlap(track.at(time_s).box, box)) < self.settings.same_object:
             return None, False
+        track.tentative &= time_s <= track.confirmed_s
         track.confirmed_s, track.misses = max(track.confirmed_s, time_s), 0
+        track.score = track.score if track.requested else score
         holds = shared >= self.settings.restart_below or track.requested
         return track, holds and track.at(time_s).state == "visible"
 
     def searched(self, labels: Collection[str], time_s: float) -> None:
         """A frame was searched for these labels, and what was found in it has been confirmed."""
         for track in self.by_id.values():
-            if track.label in labels and track.confirmed_s < time_s and track.at(time_s).state == "visible":
-                track.misses += not track.requested
+            then = track.at(time_s)
+            if track.label in labels and track.confirmed_s < time_s and then.state == "visible" and not track.requested:
+                others = (box for found_s, label, box in self._found if found_s == time_s and label != track.label)
+                disowned = any(overlap(box, then.box) > self.settings.other_object for box in others)
+                leaving = self._share_in_view(then.box) < 1  # what is left in the frame says too little to go on
+                track.misses += self.settings.misses if disowned or leaving or track.tentative else 1
 
     def spent(self, time_s: float) -> list[Track]:
         """Those that should end."""
@@ -102,11 +135,19 @@ class Tracks:
             for track in self.by_id.values()
             if track.misses >= settings.misses
             or self._is_double(track)
+            or (not track.requested and self._has_left(track.estimate))
             or time_s - track.seen_s > (settings.user_patience_s if track.requested else settings.patience_s)
         ]
 
+    def _share_in_view(self, box: Box) -> float:
+        return round(shared_area(box, self._view) / (box[2] * box[3]), 2)
+
+    def _has_left(self, estimate: Estimate) -> bool:
+        sliding_out = estimate.state == "visible" and self._share_in_view(estimate.box) < self.settings.least_in_view
+        return sliding_out or estimate.state == "lost"
+
     def _is_double(self, track: Track) -> bool:
-        """An older track has found its object again, after recognition had started this one for it."""
+        """An older track has come to the same object."""
         now = track.tracker.estimate
         older = itertools.takewhile(lambda other: other is not track, self.by_id.values())
         return not track.requested and any(

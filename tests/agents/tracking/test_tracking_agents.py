@@ -6,13 +6,16 @@ from datetime import timedelta
 import pytest
 
 from activemem import Blob, Hypothesis, ObjectModel, Observation, View, new_id
+from activemem.pictures import encode_image
 from activemem_agents.teaching.agent import Teaching
 from activemem_agents.tracking.agent import Tracking
 from activemem_agents.vision.geometry import overlap
 from activemem_schemas.kinds.lessons import Lesson, TrackRequest, ViewProposal, ViewVerdict
+from activemem_schemas.kinds.objects import Correction
 from tests.agents.tracking.stage import OTHER, THING, scene
 
 BOX = (100, 90, 48, 48)
+BESIDE = (200, 90, 48, 48)
 STILL = scene((THING, BOX))
 
 
@@ -77,26 +80,64 @@ async def test_catches_up_from_a_late_detection_and_keeps_its_ids(camera, run_ag
 async def test_ends_only_tracks_that_searches_do_not_confirm(camera, run_agent):
     await run_agent(Tracking)
     frame = await camera.show(STILL)
-    await camera.write(*(detection(frame, label) for label in ("cup", "mistake", "not sought")))
-    for _ in range(4):
+    await camera.write(
+        *(detection(frame, label) for label in ("cup", "not sought")), detection(frame, "mistake", BESIDE)
+    )
+    for _ in range(2):
         frame = await camera.show(STILL)
         await camera.write(detection(frame), Observation.of(frame, ["cup", "mistake"]))
     assert set(await camera.tracked(STILL)) == {"cup", "not sought"}
 
 
-async def test_an_object_that_is_found_twice_keeps_only_its_older_track(camera, run_agent):
+async def test_a_track_ends_at_once_when_its_box_is_recognised_as_something_else(camera, run_agent):
+    await run_agent(Tracking)
+    await camera.write(detection(await camera.show(STILL), "mistake"))
+    frame = await camera.show(STILL)
+    await camera.write(detection(frame), Observation.of(frame, ["cup", "mistake"]))
+    assert set(await camera.tracked(STILL)) == {"cup"}
+
+
+async def test_a_doubtful_track_waits_for_a_second_detection_and_is_no_surer_than_that(camera, run_agent):
+    await run_agent(Tracking)
+    await camera.write(detection(await camera.show(STILL)).changed(score=0.7))
+    assert await camera.tracked(STILL) == {}
+    await camera.write(detection(await camera.show(STILL)).changed(score=0.6))
+    assert (await camera.tracked(STILL))["cup"].score == 0.6
+
+
+async def test_a_track_that_loses_its_object_does_not_jump_to_one_like_it(camera, run_agent):
     await run_agent(Tracking)
     await camera.write(detection(await camera.show(STILL)))
-    older = (await camera.tracked(STILL))["cup"].track
-    elsewhere = (250, 170, 48, 48)
-    moved = scene((THING, elsewhere))
-    # The tracker searches in every fourth frame, so the detection comes first.
     await camera.show(scene())
-    await camera.write(detection(await camera.show(moved), box=elsewhere))
-    for _ in range(16):
-        await camera.show(moved)
-    found = (await camera.tracked(moved))["cup"]
-    assert found.track == older and overlap(found.box, elsewhere) > 0.6
+    seen = [await camera.tracked(scene((THING, (250, 170, 48, 48)))) for _ in range(16)]
+    assert all(each["cup"].state != "visible" for each in seen if each)
+
+
+async def test_a_track_ends_as_its_object_leaves_the_frame(camera, run_agent):
+    await run_agent(Tracking)
+    box = (40, 90, 48, 48)
+    await camera.write(detection(await camera.show(scene((THING, box))), box=box))
+    seen = [await camera.tracked(scene((THING, box), pan=pan)) for pan in range(8, 88, 8)]
+    assert seen[3]["cup"].state == "visible" and seen[-1] == {}
+
+
+async def test_a_correction_ends_the_track_and_the_old_model_starts_no_other(camera, memory, run_agent):
+    await run_agent(Tracking)
+    model = await camera.write(ObjectModel(label="cup", embedding="test", features=Blob.of(b"1")))
+    frame = await camera.show(STILL)
+    await camera.write(detection(frame), detection(frame, "tin", BESIDE))
+    correction = await camera.write(Correction(label="cup", image=encode_image(STILL), box=BOX))
+    assert set(await camera.tracked(STILL)) == {"tin"}
+
+    searched_before = await camera.show(STILL)
+    await camera.write(detection(searched_before))
+    await memory.replace((await memory.get(model)).changed(derived_from=(correction,)))
+    await memory.settled()
+    await camera.write(detection(searched_before))
+    assert set(await camera.tracked(STILL)) == {"tin"}
+
+    await camera.write(detection(await camera.show(STILL)))
+    assert set(await camera.tracked(STILL)) == {"cup", "tin"}
 
 
 async def test_ends_the_tracks_of_forgotten_and_renamed_labels(camera, memory, run_agent):

@@ -9,10 +9,13 @@ import { icon } from "../ui/icons.js";
 const DIRECTIONS = ["right", "down and right", "down", "down and left", "left", "up and left", "up", "up and right"];
 /** Of the picture, from its middle. */
 const ARROW_RADIUS = 0.38;
+/** The score from which a box is vouched for. */
+const SURE = 0.75;
 
 /** `{text}`, with a `pixel` to ring or an `angle` to point along. */
 export function guidance(label, anchors, { shot, boxes }, placement) {
-  if (boxes.some((found) => found.label === label)) return { text: `There is the ${label}` };
+  const scores = boxes.filter((found) => found.label === label && found.state !== "inferred").map((found) => found.score);
+  if (scores.length) return { text: Math.max(...scores) >= SURE ? `There is the ${label}` : `That may be the ${label}` };
   const [anchor] = anchors;
   if (!anchor) return { text: `The ${label} has not been seen yet. Look around` };
   const last = anchor.state === "removed" ? `The ${label} is gone. It was here` : `The ${label} was last seen here`;
