@@ -62,6 +62,14 @@ def spell_unknown(label: str, suggestions: Sequence[str]) -> str:
     return f"Nothing is called {label!r}. {advice}"
 
 
+def spell_doubt(anchor: Whereabouts) -> str:
+    if anchor.doubt == "look-alike":
+        return "it was never recognised clearly, and may be something that looks like it"
+    if anchor.state == "removed":
+        return f"it vanished at the {anchor.cover or 'place of another object'}, and may be in or behind that"
+    return f"its place is covered{f' by the {anchor.cover}' if anchor.cover else ''}; it may be there still, or gone"
+
+
 def spell_whereabouts(anchor: Whereabouts, *, past: bool) -> Iterator[str]:
     seen = f"{spell_duration(anchor.age_s)} {'before' if past else 'ago'} ({spell_time(anchor.last_seen)})"
     if anchor.state == "removed":
@@ -74,6 +82,8 @@ def spell_whereabouts(anchor: Whereabouts, *, past: bool) -> Iterator[str]:
         yield f"  last seen {seen}"
     if anchor.neighbours:
         yield f"  next to {spell_neighbours(anchor.neighbours)}"
+    if anchor.doubt:
+        yield f"  unsure: {spell_doubt(anchor)}"
     if anchor.maybe:
         yield "  this may be a second one: the other's place has not been seen empty"
     yield f"  reliability {anchor.reliability:.2f}, anchor {anchor.id}"

@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from activemem_schemas.kinds.anchors import EpisodeType
+from activemem_schemas.kinds.anchors import Doubt, EpisodeType
 from activemem_schemas.names import Layer
 
 
@@ -58,6 +58,10 @@ class Whereabouts(Location):
     """The id of the document whose provenance shows how this is known."""
     maybe: str | None = None
     """Another anchor that this may be: it looks the same, and its place has not been looked at since."""
+    doubt: Doubt | None = None
+    """Why the answer is unsure: the object is `hidden`, or what was seen may be a `look-alike`."""
+    cover: str | None = None
+    """The label of the object that it may be under, behind or inside."""
 
 
 class WhereAnswer(BaseModel):

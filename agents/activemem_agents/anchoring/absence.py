@@ -6,17 +6,20 @@ from enum import Enum, auto
 import numpy as np
 
 from activemem_agents.anchoring.appearance import Appearance
-from activemem_agents.anchoring.backdrop import STILL
-from activemem_agents.anchoring.glimpses import Look
+from activemem_agents.anchoring.glimpses import Look, relative
+from activemem_agents.anchoring.image_place import Expectation
 from activemem_agents.anchoring.settings import Settings
-from activemem_agents.anchoring.spots import Expectation, Spot
-from activemem_agents.vision.geometry import Box, shared_area
+from activemem_agents.anchoring.spots import Spot
+from activemem_agents.vision.geometry import Box, overlap, shared_area
 
 _IN_VIEW = 0.9
 _ZOOM = 0.55, 1.8
 """Outside this range of apparent sizes, the recogniser has not shown that it can find the object."""
 _SAME_VIEW_RAD = 0.05
 _UNTOUCHED = 0.75
+_COVERED, _LARGEST_COVER = 0.35, 2.6
+"""In the place's area, and in its width and height."""
+_SAME_THING = 0.55
 
 
 class Verdict(Enum):
@@ -28,10 +31,10 @@ class Verdict(Enum):
 
 
 def judge(
-    spot: Spot, expected: Expectation, look: Look, others: Iterable[Box], namesakes: Iterable[Box], settings: Settings
+    spot: Spot, expected: Expectation, look: Look, others: Iterable[Box], namesakes: list[Box], settings: Settings
 ) -> Verdict:
     """`namesakes` are the boxes found for its label that belong to no anchor, and `others` all the rest."""
-    box, then = expected.box, expected.appearance
+    box, then = expected.box, expected.known.appearance
     area = box[2] * box[3]
     whole_frame = 0, 0, look.viewpoint.width, look.viewpoint.height
     needed = _IN_VIEW * (0.6 if spot.latest.cut_off else 1)
@@ -42,13 +45,17 @@ def judge(
     if by_depth is Verdict.HIDDEN:
         return by_depth
     now = Appearance.of(look.image, box) if then and look.image is not None else None
-    taken = any(shared_area(box, other) > area / 2 for other in others)
+    taken = _is_taken(expected, [*others, *(each.box for each in look.regions)], namesakes)
     if then and now and then.stands_out:
         # An object that was slid along still covers part of its place, often with the same colours.
         if expected.turn_rad <= _SAME_VIEW_RAD and any(shared_area(box, each) > area / 10 for each in namesakes):
-            return Verdict.UNCHANGED if then.remains(now) >= _UNTOUCHED and not _has_slid(spot, look) else Verdict.EMPTY
+            since_rest = spot.in_image.then_and_now(look) or (then, now)
+            stayed = all(a.remains(b) >= _UNTOUCHED for a, b in ((then, now), since_rest))
+            return Verdict.UNCHANGED if stayed and not spot.in_image.has_shifted(look) else Verdict.EMPTY
         by_colour = expected.turn_rad > _SAME_VIEW_RAD and not taken
-        if then.remains(now) >= settings.remains or (by_colour and then.colours_remain(now)):
+        # After a hand has been there and left nothing over it, half the pixels may be alike only by chance.
+        bared = expected.turn_rad == 0 and spot.in_image.touched and not taken
+        if then.remains(now) >= (_UNTOUCHED if bared else settings.remains) or (by_colour and then.colours_remain(now)):
             return Verdict.UNCHANGED
     if by_depth is Verdict.EMPTY:
         return by_depth
@@ -59,12 +66,15 @@ def judge(
     return Verdict.EMPTY
 
 
-def _has_slid(spot: Spot, look: Look) -> bool:
-    """A slow slide looks unchanged from each search to the next, but not from where it began."""
-    rest = spot.at_rest
-    if rest is spot.latest or rest.appearance is None or look.image is None or spot.motion(look.viewpoint) is not STILL:
-        return False
-    return rest.appearance.remains(Appearance.of(look.image, rest.detection.box)) < _UNTOUCHED
+def _is_taken(expected: Expectation, things: Iterable[Box], namesakes: Iterable[Box]) -> bool:
+    """Whether something that was not there before lies over the place. One much larger shows in the surroundings."""
+    unit = 0, 0, 1, 1
+    own = [relative(each, expected.box) for each in namesakes]
+    for box in (relative(each, expected.box) for each in things):
+        over = shared_area(box, unit) > _COVERED and max(box[2:]) < _LARGEST_COVER
+        if over and all(overlap(box, each) < _SAME_THING for each in (*expected.known.overlapping, *own)):
+            return True
+    return False
 
 
 def _by_depth(spot: Spot, expected: Expectation, look: Look) -> Verdict | None:

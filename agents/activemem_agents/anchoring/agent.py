@@ -72,7 +72,7 @@ class Anchoring(Agent):
             if not found and not any(thing.label in sought for thing in self._world.things):
                 return
             await self._store.ready()
-            look = await look_at(self.memory, self._shots, report)
+            look = await look_at(self.memory, self._shots, report, [each.box for each in found])
             detections = [Detection(h.label, h.box, h.score, h.track, h.position, h.derived_from) for h in found]
             changes = self._world.see(look, detections, sought)
             await self._store.commit(self._store.ledger.update(changes, now_s=report.time_s))

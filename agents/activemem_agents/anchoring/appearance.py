@@ -17,6 +17,7 @@ _CORE, _AROUND = _FROM_CENTRE < _BOX * 3 / 8, _FROM_CENTRE > _BOX / 2 + 1
 _SAME_COLOUR, _SAME_GROUND = 11.0, 7.5
 """Distances in CIELAB. The second is tighter, or cardboard and hands would pass for a wooden desk."""
 _NEARLY_ALL = 0.85
+_SHADOW = 1.25
 _BIN_CENTRES = np.stack(
     np.meshgrid(np.arange(5, 100, 15), np.arange(-72, 73, 12), np.arange(-72, 73, 12)), axis=-1, dtype=np.float32
 ).reshape(-1, 3)
@@ -79,7 +80,9 @@ class Appearance:
 
     def remains(self, now: "Appearance") -> float:
         """The share of the object's cells that are as they were."""
-        return self._agreement(now, self._own, _SAME_COLOUR)
+        # Where the surroundings repeat closely, so would the object: a dark bag differs little from dark ground.
+        unrest = np.median(self._distances(now, _AROUND), axis=-1).min()
+        return self._agreement(now, self._own, float(np.clip(3 * unrest, _SAME_COLOUR / 2, _SAME_COLOUR)))
 
     def is_covered(self, now: "Appearance") -> bool:
         """Whether something fills the object's outline. Only on plain ground can that be told from what lay behind."""
@@ -89,11 +92,27 @@ class Appearance:
     def surroundings_remain(self, now: "Appearance") -> float:
         return self._agreement(now, _AROUND, _SAME_GROUND)
 
+    def has_shifted(self, now: "Appearance") -> bool:
+        """Whether the object fits far better a little to one side. Something that only covers a part of it does not."""
+        margin = _RING + _SLACK
+        own = np.pad(self._unlike_ground, _SLACK)[margin:-margin, margin:-margin]
+        shifted = np.moveaxis(sliding_window_view(now.cells, (_BOX, _BOX), axis=(0, 1)), 2, -1)[:, :, own]
+        then = self.cells[margin:-margin, margin:-margin][own]
+        errors = np.linalg.norm(shifted - then, axis=-1).clip(max=3 * _SAME_COLOUR).mean(axis=-1)
+        near = errors[margin - 1 : margin + 2, margin - 1 : margin + 2].min()
+        errors[margin - _SLACK : margin + _SLACK + 1, margin - _SLACK : margin + _SLACK + 1] = np.inf
+        return bool(errors.min() < min(0.6 * near, near - 1, _SAME_COLOUR))
+
     def _agreement(self, now: "Appearance", mask: Array, tolerance: float) -> float:
+        return float((self._distances(now, mask) < tolerance).mean(axis=-1).max())
+
+    def _distances(self, now: "Appearance", mask: Array) -> Array:
+        """For each gain and each small shift, those of the masked cells."""
         shifted = np.moveaxis(sliding_window_view(now.cells, (_SIDE, _SIDE), axis=(0, 1)), 2, -1)[:, :, mask]
-        gains = np.array([1, np.clip(self.brightness / now.brightness, 0.5, 2)]).reshape(2, 1, 1, 1, 1)
-        distances = np.linalg.norm(shifted * gains - self._centred[mask], axis=-1)
-        return float((distances < tolerance).mean(axis=-1).max())
+        # The exposure may have changed, or an arm may throw its shadow.
+        shade = (np.median(self._centred[_AROUND, 0]) + 1) / (np.median(now._centred[_AROUND, 0]) + 1)
+        gains = [1, np.clip(self.brightness / now.brightness, 0.5, 2), np.clip(shade, 1 / _SHADOW, _SHADOW)]
+        return np.asarray(np.linalg.norm(shifted * np.reshape(gains, (-1, 1, 1, 1, 1)) - self._centred[mask], axis=-1))
 
 
 def _histogram(colours: Array) -> Array:

@@ -1,5 +1,6 @@
 """Relates two frames of a camera that has no pose, so that a nudged or hand-held camera moves no object."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from weakref import WeakKeyDictionary
@@ -8,14 +9,26 @@ import cv2
 import numpy as np
 
 from activemem_agents.vision.geometry import Array, Box
+from activemem_agents.vision.keypoints import match
+from activemem_agents.vision.networks.graphs import unit
 
 _SIZE, _CELL = (320, 240), 20
-_FLAT = 3.0
+_FLAT = 1.5
 """The grey levels' deviation in a cell, under which it shows only noise."""
-_FEWEST_MATCHES, _LEAST_SPREAD = 15, 0.12
-"""Matches that cover less of the image than this may all lie on one moving object."""
+_FEWEST_CELLS, _STILL_SHARE = 12, 0.2
+"""Once the camera has moved, next to no cell with texture is as it was."""
+_FINE = 1.5
+"""Features are found at this multiple of `_SIZE`, where the grain of a bare table still shows."""
+_FEWEST_MATCHES, _NEAREST_MATCHES = 10, 60
+_NEAR = 0.2
+"""In widths of the frame: half the fewest matches must lie this near to a place, or its parallax is not known."""
+_LEAST_SHARED = 0.12
+_LEAST_CLEAR = 0.4
+"""The share of the frame that is kept, however many people and objects there are."""
 _STEADY_PX = 2
-"""In the small copy: a homography that takes no corner farther than this shows a camera that stood."""
+"""In the small copy: features that have moved less than this show a camera that stood."""
+
+_WHOLE = np.array([0, 0, *_SIZE])
 
 Size = tuple[int, int]
 
@@ -32,24 +45,45 @@ STILL = Motion(np.eye(3), stood=True)
 
 
 class Backdrop:
-    """A small grey copy of a frame."""
+    """A small grey copy of a frame. `foreground` has the boxes of what may move by itself."""
 
-    def __init__(self, image: Array) -> None:
-        self._grey = cv2.cvtColor(cv2.resize(image, _SIZE, interpolation=cv2.INTER_AREA), cv2.COLOR_BGR2GRAY)
+    def __init__(self, image: Array, foreground: Iterable[Box] = ()) -> None:
+        fine = cv2.resize(image, [round(side * _FINE) for side in _SIZE], interpolation=cv2.INTER_AREA)
+        self._fine = cv2.cvtColor(fine, cv2.COLOR_BGR2GRAY)
+        self._grey = cv2.resize(self._fine, _SIZE, interpolation=cv2.INTER_AREA)
+        self._detail = _detail(self._grey)
+        self._foreground = [np.multiply(box, np.tile(np.divide(_SIZE, image.shape[1::-1]), 2)) for box in foreground]
         self._size = image.shape[1], image.shape[0]
         self._small_from_full = np.diag([_SIZE[0] / image.shape[1], _SIZE[1] / image.shape[0], 1])
-        self._motions: WeakKeyDictionary[Backdrop, Motion | None] = WeakKeyDictionary()
+        self._standing: WeakKeyDictionary[Backdrop, Motion | None] = WeakKeyDictionary()
+        self._matched: WeakKeyDictionary[Backdrop, tuple[Array, Array]] = WeakKeyDictionary()
 
-    def motion_since(self, earlier: "Backdrop") -> Motion | None:
-        """`STILL` itself if the camera stood and kept its resolution, and None if the two share no view."""
-        if earlier not in self._motions:
-            resized = None if self._size == earlier._size else self._resizing(earlier)
-            self._motions[earlier] = STILL if self.is_framed_like(earlier) else resized or self._register(earlier)
-        return self._motions[earlier]
+    def motion_since(self, earlier: "Backdrop", place: Box | None = None) -> Motion | None:
+        """`STILL` itself if the camera stood and kept its resolution, and None if the two share no view.
 
-    def is_framed_like(self, earlier: "Backdrop") -> bool:
-        """Whether each pixel looks at the same place in both."""
-        return self._size == earlier._size and _agreement(self._grey, earlier._grey) is not None
+        Near things move more than far ones, so the motion holds only round `place`, a box in the earlier frame.
+        """
+        return self.standing_since(earlier) or self._register(earlier, place)
+
+    def standing_since(self, earlier: "Backdrop") -> Motion | None:
+        """The same, but None if the camera has moved at all."""
+        if earlier not in self._standing:
+            if self._size != earlier._size:
+                self._standing[earlier] = self._resizing(earlier)
+            else:
+                clear = _cells(self._clear & earlier._clear).min(axis=1) > 0
+                stood = _agreement(self._detail, earlier._detail, clear=clear) is not None
+                self._standing[earlier] = STILL if stood else None
+        return self._standing[earlier]
+
+    @cached_property
+    def _clear(self) -> Array:
+        """Smallest first, since the box of a whole person is mostly background, and is the first to be given up."""
+        clear = np.ones_like(self._grey)
+        for box in sorted(self._foreground, key=lambda box: box[2] * box[3]):
+            without = cv2.rectangle(clear.copy(), np.rint(box.clip(-1e4, 1e4)).astype(int).tolist(), 0, cv2.FILLED)
+            clear = without if without.mean() > _LEAST_CLEAR else clear
+        return clear
 
     def _resizing(self, earlier: "Backdrop") -> Motion | None:
         """The change of resolution that best explains this frame, if the camera stood."""
@@ -58,36 +92,47 @@ class Backdrop:
             small = (self._small_from_full @ homography @ np.linalg.inv(earlier._small_from_full))[:2]
             shared = _cells(cv2.warpAffine(np.ones_like(earlier._grey), small, _SIZE)).min(axis=1) > 0
             then = cv2.warpAffine(earlier._grey, small, _SIZE, borderMode=cv2.BORDER_REPLICATE)
-            if shared.mean() > _LEAST_SPREAD and (share := _agreement(self._grey, then, shared)) is not None:
+            if shared.mean() > _LEAST_SHARED and (share := _agreement(self._detail, _detail(then), shared)) is not None:
                 fits.append((share, homography))
         return Motion(max(fits, key=lambda fit: fit[0])[1], stood=True) if fits else None
 
     @cached_property
     def _features(self) -> tuple[Array, Array | None]:
-        points, descriptors = cv2.ORB.create(600, edgeThreshold=16, fastThreshold=10).detectAndCompute(self._grey, None)
-        return np.array([point.pt for point in points], np.float32), descriptors
+        detail = self._fine - cv2.GaussianBlur(self._fine.astype(np.float32), (0, 0), 6)
+        even = detail / (np.sqrt(cv2.GaussianBlur(detail**2, (0, 0), 10)) + _FLAT)
+        mask = cv2.resize(self._clear, self._fine.shape[::-1], interpolation=cv2.INTER_NEAREST)
+        sift = cv2.SIFT.create(1000, contrastThreshold=0.02)
+        points, descriptors = sift.detectAndCompute((128 + 50 * even).clip(0, 255).astype(np.uint8), mask)
+        found = np.array([point.pt for point in points], np.float32) / _FINE
+        return found, descriptors.astype(np.uint8) if len(points) >= _FEWEST_MATCHES else None
 
-    def _register(self, earlier: "Backdrop") -> Motion | None:
+    def _matches(self, earlier: "Backdrop") -> tuple[Array, Array]:
         (source, described), (target, sought) = earlier._features, self._features
         if described is None or sought is None:
+            return np.zeros((0, 2)), np.zeros((0, 2))
+        if earlier not in self._matched:
+            here, there = match(*(unit(np.sqrt(each, dtype=np.float32)) for each in (described, sought)))
+            self._matched[earlier] = source[here], target[there]
+        return self._matched[earlier]
+
+    def _register(self, earlier: "Backdrop", place: Box | None) -> Motion | None:
+        source, target = self._matches(earlier)
+        x, y, width, height = np.multiply(place, np.tile(np.diag(earlier._small_from_full)[:2], 2)) if place else _WHOLE
+        gaps = np.linalg.norm(source - source.clip((x, y), (x + width, y + height)), axis=1)
+        nearest = np.argsort(gaps, kind="stable")[: _NEAREST_MATCHES if place else None]
+        if len(nearest) < _FEWEST_MATCHES:
             return None
-        matches = cv2.BFMatcher(cv2.NORM_HAMMING, crossCheck=True).match(described, sought)
-        if len(matches) < _FEWEST_MATCHES:
+        affine, agree = cv2.estimateAffine2D(source[nearest], target[nearest], ransacReprojThreshold=2)
+        inliers = nearest[agree.ravel() > 0]
+        if len(inliers) < max(_FEWEST_MATCHES, len(nearest) / 4) or not 0.2 < np.linalg.det(affine[:, :2]) < 5:
             return None
-        source, target = source[[m.queryIdx for m in matches]], target[[m.trainIdx for m in matches]]
-        homography, agree = cv2.findHomography(source, target, cv2.RANSAC, 3)
-        if homography is None or agree.sum() < max(_FEWEST_MATCHES, len(matches) / 5):
+        if gaps[inliers[_FEWEST_MATCHES // 2]] > _NEAR * _SIZE[0]:
             return None
-        spread = cv2.contourArea(cv2.convexHull(target[agree.ravel() > 0])) / self._grey.size
-        if spread < _LEAST_SPREAD or not 0.2 < np.linalg.det(homography[:2, :2]) < 5:
-            return None
-        corners = np.array([[(0, 0), (_SIZE[0], 0), (0, _SIZE[1]), _SIZE]], float)
-        if (
-            self._size == earlier._size
-            and abs(cv2.perspectiveTransform(corners, homography) - corners).max() < _STEADY_PX
-        ):
+        shift_px = np.quantile(np.linalg.norm(target[inliers] - source[inliers], axis=1), 0.8)
+        if self._size == earlier._size and shift_px < _STEADY_PX:
             return STILL
-        return Motion(np.linalg.inv(self._small_from_full) @ homography @ earlier._small_from_full, stood=False)
+        homography = np.linalg.inv(self._small_from_full) @ np.vstack([affine, (0, 0, 1)]) @ earlier._small_from_full
+        return Motion(homography, stood=False)
 
 
 def resizings(earlier: Size, later: Size) -> list[Array]:
@@ -104,14 +149,22 @@ def _cells(grey: Array) -> Array:
     return grey.reshape(rows, _CELL, columns, _CELL).swapaxes(1, 2).reshape(rows * columns, -1)
 
 
-def _agreement(grey: Array, earlier: Array, shared: Array | slice = slice(None)) -> float | None:
+def _detail(grey: Array) -> Array:
+    """Without the noise, and without the slow gradients that shadows make."""
+    levels = grey.astype(np.float32)
+    return np.asarray(cv2.GaussianBlur(levels, (0, 0), 1) - cv2.GaussianBlur(levels, (0, 0), 4))
+
+
+def _agreement(detail: Array, earlier: Array, shared: Array | bool = True, clear: Array | bool = True) -> float | None:
     """The share of the textured cells that are as they were, or None if the camera cannot have stood."""
-    now, then = (_cells(cv2.GaussianBlur(each.astype(np.float32), (0, 0), 1))[shared] for each in (grey, earlier))
-    now, then = now - now.mean(axis=1, keepdims=True), then - then.mean(axis=1, keepdims=True)
-    textured = np.maximum(now.std(axis=1), then.std(axis=1)) > _FLAT
-    same = (now * then).mean(axis=1) > 0.9 * now.std(axis=1) * then.std(axis=1)
+    now, then = (cells - cells.mean(axis=1, keepdims=True) for cells in map(_cells, (detail, earlier)))
+    textured = (np.maximum(now.std(axis=1), then.std(axis=1)) > _FLAT) & shared
+    same = (now * then).mean(axis=1) > 0.85 * now.std(axis=1) * then.std(axis=1)
     share = float(same[textured].mean()) if textured.any() else 1
-    return share if (textured & ~same).mean() < 0.15 or share > 0.35 else None
+    if (textured & clear).sum() >= _FEWEST_CELLS:
+        return share if max(share, same[textured & clear].mean()) > _STILL_SHARE else None
+    # Against a bare background, a small change is more likely an object's than the camera's.
+    return share if (textured & ~same).mean() < 0.15 or share > _STILL_SHARE else None
 
 
 def carry(motion: Motion, box: Box) -> Box:

@@ -1,31 +1,45 @@
 """Tells which frames of a camera without a pose show the same view, so that what is in them can be compared."""
 
 from collections import defaultdict, deque
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
-from activemem_agents.anchoring.backdrop import Backdrop
+from activemem_agents.anchoring.backdrop import STILL, Backdrop
 from activemem_agents.anchoring.glimpses import Viewpoint
 
 _KEPT = 8
 """For each camera, so that a view is known again after someone has stood in front of it."""
 
 
+@dataclass
+class _Framing:
+    name: str
+    first: Backdrop
+    last: Backdrop
+
+    def fits(self, backdrop: Backdrop) -> bool:
+        """Light and scene may change a step at a time, but a camera that creeps is caught against the first frame."""
+        if backdrop.standing_since(self.first) is STILL:
+            return True
+        return backdrop.standing_since(self.last) is STILL and backdrop.motion_since(self.first) in (None, STILL)
+
+
 class Framings:
     def __init__(self) -> None:
-        self._first_frames: defaultdict[str, deque[tuple[str, Backdrop]]] = defaultdict(lambda: deque(maxlen=_KEPT))
+        self._known: defaultdict[str, deque[_Framing]] = defaultdict(lambda: deque(maxlen=_KEPT))
 
     def mark(self, viewpoint: Viewpoint) -> Viewpoint:
         """With its `framing`, unless it has a pose or no pixels."""
         if viewpoint.world or viewpoint.backdrop is None:
             return viewpoint
-        for framing, first in self._first_frames[viewpoint.camera]:
-            if viewpoint.backdrop.is_framed_like(first):
-                return replace(viewpoint, framing=framing)
+        for framing in reversed(self._known[viewpoint.camera]):
+            if framing.fits(viewpoint.backdrop):
+                framing.last = viewpoint.backdrop
+                return replace(viewpoint, framing=framing.name)
         marked = replace(viewpoint, framing=f"{viewpoint.time_s:.3f}")
         self.add(marked)
         return marked
 
     def add(self, viewpoint: Viewpoint) -> None:
-        known = self._first_frames[viewpoint.camera]
-        if viewpoint.framing and viewpoint.backdrop and all(framing != viewpoint.framing for framing, _ in known):
-            known.append((viewpoint.framing, viewpoint.backdrop))
+        known = self._known[viewpoint.camera]
+        if viewpoint.framing and viewpoint.backdrop and all(each.name != viewpoint.framing for each in known):
+            known.append(_Framing(viewpoint.framing, viewpoint.backdrop, viewpoint.backdrop))

@@ -10,11 +10,16 @@ import numpy as np
 from activemem_agents.anchoring.appearance import Appearance
 from activemem_agents.anchoring.backdrop import Backdrop
 from activemem_agents.anchoring.surfaces import Surface, range_on
-from activemem_agents.vision.geometry import Array, Box, centre, crop, matrix_of, rays
+from activemem_agents.vision.crops import area
+from activemem_agents.vision.geometry import Array, Box, centre, crop, matrix_of, overlap, rays, shared_area
 from activemem_schemas.element import Blob
 from activemem_schemas.kinds.cameras import Intrinsics, Placement
+from activemem_schemas.kinds.detections import Region
 
 _EDGE_PX = 2
+_REACH = 0.05
+_ITSELF = 0.5
+"""The overlap from which a region is the detected object."""
 _FARTHEST_M = 1e8
 UNBOUNDED_PX = 1 << 16
 """The width and height of a frame whose size is not known."""
@@ -57,8 +62,12 @@ class Viewpoint:
         return (left, top, width, height) if min(width, height) >= 1 else None
 
     def cuts_off(self, box: Box) -> bool:
+        return not self.whole_sides(box).all()
+
+    def whole_sides(self, box: Box) -> Array:
+        """Whether the box's left and top, then its right and bottom, are clear of the frame's edge."""
         x, y, width, height = box
-        return min(x, y, self.width - x - width, self.height - y - height) < _EDGE_PX
+        return np.array([(x, y), (self.width - x - width, self.height - y - height)]) >= _EDGE_PX
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +77,19 @@ class Look:
     viewpoint: Viewpoint
     image: Array | None = None
     depth: Array | None = None
+    regions: tuple[Region, ...] = ()
+
+    @cached_property
+    def hands(self) -> list[Box]:
+        """The smallest parts of people that stand out. Where none does, that is the whole person."""
+        people = [each.box for each in self.regions if each.shows == "person"]
+        return [box for box in people if not any(area(o) < 0.7 * area(box) and _within(o, box) for o in people)]
+
+    def is_touched(self, box: Box) -> bool:
+        """Whether a hand reaches the box."""
+        x, y, width, height = box
+        reach = _REACH * min(width, height)
+        return any(shared_area((x - reach, y - reach, width + 2 * reach, height + 2 * reach), h) for h in self.hands)
 
     def depths_in(self, box: Box) -> Array | None:
         """The known depths in the middle of a box, unless there are too few."""
@@ -121,6 +143,10 @@ class Glimpse:
     bearing: Bearing | None = None
     appearance: Appearance | None = None
     position_in_camera: tuple[float, float, float] | None = None
+    held: bool = False
+    """A hand is at it, so it may be on its way, and its box and surroundings are not what they will be."""
+    overlapping: tuple[Box, ...] = ()
+    """The other things that reach into its box, in units of that box."""
 
     @property
     def time_s(self) -> float:
@@ -139,7 +165,18 @@ class Glimpse:
 def measure(look: Look, detection: Detection, surfaces: Iterable[Surface] = ()) -> Glimpse:
     appearance = None if look.image is None else Appearance.of(look.image, detection.box)
     bearing, in_camera = _bearing(look, detection, surfaces), _position_in_camera(look, detection.box)
-    return Glimpse(look.viewpoint, detection, bearing, appearance, in_camera)
+    box, things = detection.box, (each.box for each in look.regions if each.shows == "object")
+    others = (each for each in things if shared_area(each, box) and overlap(each, box) < _ITSELF)
+    overlapping = tuple(relative(each, box) for each in others)
+    return Glimpse(look.viewpoint, detection, bearing, appearance, in_camera, look.is_touched(box), overlapping)
+
+
+def relative(box: Box, to: Box) -> Box:
+    return (box[0] - to[0]) / to[2], (box[1] - to[1]) / to[3], box[2] / to[2], box[3] / to[3]
+
+
+def _within(inner: Box, outer: Box) -> bool:
+    return shared_area(inner, outer) > 0.8 * area(inner)
 
 
 def _position_in_camera(look: Look, box: Box) -> tuple[float, float, float] | None:

@@ -37,7 +37,10 @@ def identify(candidate: Thing, anchors: Sequence[Thing], settings: Settings) -> 
     if not credible:
         return undecided
 
-    rested = spot.hits >= _REPEATED and candidate.found_s - spot.first_s >= settings.rest_s
+    rest_s = settings.held_rest_s if spot.latest.held else settings.rest_s
+    rested = spot.hits >= _REPEATED and candidate.found_s - spot.first_s >= rest_s
+    if doubtful := next((anchor for anchor in anchors if _gives_way(anchor, candidate, settings)), None):
+        return (Identity.ORIGINAL, doubtful) if rested else undecided
     possible = [anchor for anchor in anchors if _may_be(candidate, anchor, settings)]
     possible.sort(key=lambda anchor: _unlikeliness(candidate, anchor))
     if left := next((anchor for anchor in possible if _has_left(candidate, anchor, settings)), None):
@@ -45,9 +48,19 @@ def identify(candidate: Thing, anchors: Sequence[Thing], settings: Settings) -> 
     for anchor in (anchor for anchor in possible if anchor.present):
         distance = anchor.spot.distance(spot.latest)
         near = distance is not None and distance < settings.vicinity
-        if near or (anchor.spot.is_adrift(spot.latest) and _as_strong(candidate, anchor, settings)):
-            stayed = anchor.verdict in (None, Verdict.UNCHANGED) and anchor not in candidate.distinct_from
-            return (Identity.SAME, anchor) if stayed and (rested or not near) else undecided
+        adrift = anchor.spot.is_adrift(spot.latest.viewpoint)
+        if adrift and distance is None and candidate.strength < settings.sure_strength <= anchor.strength:
+            return Identity.LOOK_ALIKE, anchor
+        if near or (adrift and _as_strong(candidate, anchor, settings)):
+            # Without a pose, a place that looks covered may as well have been looked for a little off.
+            unjudged = adrift and anchor.verdict is Verdict.HIDDEN and not anchor.spot.in_image.touched
+            stayed = unjudged or anchor.verdict in (None, Verdict.UNCHANGED)
+            stayed = stayed and anchor not in candidate.distinct_from
+            return (
+                (Identity.SAME, anchor)
+                if stayed and (rested or not (near or anchor.spot.in_image.touched))
+                else undecided
+            )
     if any(anchor.verdict in (Verdict.EMPTY, Verdict.HIDDEN) for anchor in possible):
         return undecided
 
@@ -59,6 +72,17 @@ def identify(candidate: Thing, anchors: Sequence[Thing], settings: Settings) -> 
     if strongest.history == "appeared" and not _as_strong(strongest, candidate, settings):
         return Identity.ORIGINAL, strongest
     return (Identity.NEW, candidate) if rested else undecided
+
+
+def _gives_way(anchor: Thing, candidate: Thing, settings: Settings) -> bool:
+    """Whether a doubtful anchor was a look-alike: a sure one has come, and nothing says that the two are one."""
+    doubtful = anchor.strength < settings.sure_strength <= candidate.strength
+    if not doubtful or anchor.history != "appeared" or anchor.empty_times or _as_strong(anchor, candidate, settings):
+        return False
+    distance = anchor.spot.distance(candidate.spot.latest)
+    unrelated = distance is None and anchor.spot.is_adrift(candidate.spot.latest.viewpoint)
+    followed = candidate.track is not None and candidate.track == anchor.track
+    return not followed and (unrelated or anchor.verdict is Verdict.HIDDEN)
 
 
 def _may_be(candidate: Thing, anchor: Thing, settings: Settings) -> bool:
@@ -74,11 +98,14 @@ def _has_left(candidate: Thing, anchor: Thing, settings: Settings) -> bool:
     if anchor.verdict is Verdict.UNCHANGED:
         return False
     distance = anchor.spot.distance(candidate.spot.latest)
-    if distance is None or (distance < settings.vicinity and anchor.verdict is None):
+    handled = anchor.spot.in_image.touched and candidate.first_s > anchor.found_s
+    if distance is None or (distance < settings.vicinity and anchor.verdict is None and not handled):
         return False
     followed = candidate.track is not None and candidate.track == anchor.track
     covered = anchor.hidden_looks >= settings.gone_looks and candidate.first_s > anchor.found_s
-    return (followed or covered) and _as_strong(candidate, anchor, settings)
+    if anchor.spot.is_adrift(candidate.spot.latest.viewpoint) and not handled:
+        return False  # parallax is the likelier cause
+    return handled or ((followed or covered) and _as_strong(candidate, anchor, settings))
 
 
 def _carried(candidate: Thing, settings: Settings) -> bool:

@@ -94,11 +94,15 @@ class Ledger:
             id=identity,
             revision=entry.anchor.revision if entry else None,
             episode=entry.anchor.episode if entry else None,
-            maybe=self.entries[thing.maybe].anchor.id if thing.maybe in self.entries and thing.maybe else None,
+            maybe=self._id_of(thing.maybe),
+            cover=self._id_of(thing.cover) if thing.hidden else None,
         )
         if not entry or eventful or _differs(entry.anchor, anchor) or self._lags(entry.anchor, thing, now_s, exact):
             self.entries[thing] = Entry(anchor, sighting, entry.episode if entry else None)
             batch.touched.append(thing)
+
+    def _id_of(self, thing: Thing | None) -> str | None:
+        return self.entries[thing].anchor.id if thing and thing in self.entries else None
 
     def _wants_picture(self, kept: Sighting, latest: Glimpse) -> bool:
         if latest.viewpoint.picture is None:
@@ -159,7 +163,7 @@ class Ledger:
                 derived_from=(after.id, empty.id),
             )
         elif change.origin:
-            last = self._keep(change.origin.at_rest, thing.label, anchor.id, old, batch)
+            last = self._keep(change.origin.in_image.at_rest, thing.label, anchor.id, old, batch)
             origin = as_pictured(site_of(change.origin, self._world), last)
             if old and origin.seen:
                 origin = origin.changed(seen=max(origin.seen, old.anchor.last_seen))
@@ -193,7 +197,7 @@ class Ledger:
 
 def _differs(stored: Anchor, anchor: Anchor) -> bool:
     """In a way that someone who asks would notice."""
-    noticed = "label", "state", "world", "plane", "maybe", "assisted", "derived_from"
+    noticed = "label", "state", "world", "plane", "maybe", "doubt", "cover", "assisted", "derived_from"
     if any(getattr(stored, name) != getattr(anchor, name) for name in noticed):
         return True
     surer = abs(stored.reliability - anchor.reliability) >= _RELIABILITY_STEP

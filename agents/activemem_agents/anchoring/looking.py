@@ -1,23 +1,26 @@
 """Fetches the frame that hypotheses were found in."""
 
 import asyncio
+from collections.abc import Iterable
 from contextlib import suppress
 
 from activemem import Blob, Frame, Hypothesis, Memory, NotFound, Observation
 from activemem.pictures import decode_depth, decode_image
 from activemem_agents.anchoring.backdrop import Backdrop
 from activemem_agents.anchoring.glimpses import UNBOUNDED_PX, Look, Viewpoint
+from activemem_agents.vision.geometry import Box
 from activemem_agents.vision.shots import Shots
 
 
-async def look_at(memory: Memory, shots: Shots, report: Observation | Hypothesis) -> Look:
+async def look_at(memory: Memory, shots: Shots, report: Observation | Hypothesis, found: Iterable[Box]) -> Look:
     """What the report says of the camera comes first; the frame, if it has not expired, supplies the rest."""
     frame = picture = image = depth = backdrop = None
+    regions = tuple(report.regions) if isinstance(report, Observation) else ()
     with suppress(NotFound):
         frame = await memory.get(report.frame, Frame)
         picture = Blob.of(data := await memory.read(frame.image))
         image = await asyncio.to_thread(decode_image, data)
-        backdrop = Backdrop(image)
+        backdrop = Backdrop(image, [*found, *(each.box for each in regions if each.shows == "person")])
         depth = decode_depth(await memory.read(frame.depth)) if frame.depth else None
 
     intrinsics, placement = report.intrinsics, report.placement
@@ -27,4 +30,4 @@ async def look_at(memory: Memory, shots: Shots, report: Observation | Hypothesis
         if placement is None and (posed := await shots.posed(frame)).id == frame.id:
             placement = posed.placement
     viewpoint = Viewpoint(report.camera, report.time_s, width, height, intrinsics, placement, picture, backdrop)
-    return Look(viewpoint, image, depth)
+    return Look(viewpoint, image, depth, regions)

@@ -93,6 +93,7 @@ def anchor_of(thing: Thing, world: World, sighting: Sighting) -> Anchor:
         reliability=round(thing.reliability, 3),
         strength=round(thing.strength, 3),
         assisted=thing.context > 1 and thing.evidence < world.settings.evidence,
+        doubt="hidden" if thing.hidden else "look-alike" if thing.strength < world.settings.sure_strength else None,
         last_seen=moment(thing.seen_s),
         image=sighting.image,
         look_alikes=[site_of(spot, world) for spot in mistaken[:_MOST_LOOK_ALIKES]],
@@ -110,6 +111,7 @@ def revive(anchor: Anchor, history: EpisodeType | None, look: Look, sources: tup
     thing.evidence = float(-np.log(max(1 - anchor.reliability, 1e-3)))
     thing.votes = {anchor.label: 2 * thing.evidence}
     thing.context = world.settings.evidence / max(thing.evidence, 1e-3) if anchor.assisted else 1
+    thing.hidden = anchor.doubt == "hidden"
     world.things.append(thing)
     for site in anchor.look_alikes:
         blind = Viewpoint(site.camera, seen_s, look.viewpoint.width, look.viewpoint.height)

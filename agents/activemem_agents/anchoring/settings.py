@@ -28,6 +28,8 @@ class Settings:
     """The score at which one detection makes a label's first anchor. Lower lets single errors through."""
     miss_cost: float = 0.2
     """The evidence lost with each search that does not find a candidate. Higher ignores what is seldom recognised."""
+    sure_strength: float = 0.85
+    """The strength under which the answer says that it may be a look-alike. Higher says so of more right answers."""
     twin_ratio: float = 0.85
     """The share of an anchor's strength that a second of its label needs. Higher takes twins for look-alikes."""
     move_ratio: float = 0.6
@@ -39,10 +41,16 @@ class Settings:
 
     rest_s: float = 0.8
     """How long an object must lie at a new place. Lower reports sooner, and also where a hand only paused."""
+    held_rest_s: float = 2.4
+    """The same while a hand is at it, which may be lifting it, or only resting beside it."""
     carry_s: float = 3
     """Stops shorter than this are part of one move, and a carry longer than this is reported before it ends."""
-    gone_s: float = 3
+    gone_s: float = 1.4
     """How long a place must be seen empty. Lower reports sooner, and takes a slow move for a removal."""
+    held_gone_s: float = 3
+    """The same while somebody is in view, in whose hand the object may be, or if there are no pixels to look at."""
+    hidden_s: float = 2
+    """How long a place must be covered before the answer is unsure. Lower costs a write for each passer-by."""
     gone_looks: int = 3
     """How many searches must have seen it empty. Lower lets a few bad frames remove an object."""
     familiar_rad: float = 0.6

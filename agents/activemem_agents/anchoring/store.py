@@ -103,6 +103,7 @@ class Store:
         for thing, entry in self.ledger.entries.items():
             if thing.history is None:
                 thing.maybe = things.get(entry.anchor.maybe or "")
+            thing.cover = thing.cover or things.get(entry.anchor.cover or "")
         self._in_doubt = False
 
     def _discard(self, thing: Thing) -> None:
@@ -128,7 +129,7 @@ class Store:
             sighting.intrinsics,
             sighting.placement,
             picture,
-            None if image is None else Backdrop(image),
+            None if image is None else Backdrop(image, [sighting.box]),
             sighting.framing,
         )
         history: EpisodeType | None = episode.type if episode and episode.type != "removed" else "moved"
@@ -177,6 +178,8 @@ class Store:
                         time=kept[-1].time,
                         last_seen=site.seen or kept[-1].time,
                         episode=kept[-1].id,
+                        doubt=None,
+                        cover=None,
                         image=last.before,
                         derived_from=last.derived_from[:1],
                     )

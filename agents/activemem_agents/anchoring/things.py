@@ -46,6 +46,11 @@ class Thing:
     verdict: Verdict | None = None
     """The latest since it was found, other than `UNSEEN`."""
     hidden_looks: int = 0
+    hidden_since_s: float | None = None
+    hidden: bool = False
+    """Its place has been covered for so long that nobody can say whether it is still there."""
+    cover: "Thing | None" = None
+    """The anchor that hides it, or at which it vanished."""
     empty_times: list[float] = field(default_factory=list)
     empty_s: float = 0
 
@@ -87,6 +92,7 @@ class Thing:
 
     def forget_misses(self) -> None:
         self.verdict, self.hidden_looks, self.empty_times, self.empty_s = None, 0, [], 0
+        self.hidden_since_s, self.hidden, self.cover = None, False, None
 
     def miss(self, verdict: Verdict, time_s: float, settings: Settings) -> None:
         if verdict is Verdict.UNSEEN:
@@ -95,6 +101,8 @@ class Thing:
             self.forget_misses()
         elif verdict is Verdict.HIDDEN:
             self.hidden_looks, self.empty_s = self.hidden_looks + 1, 0
+            self.hidden_since_s = time_s if self.hidden_since_s is None else self.hidden_since_s
+            self.hidden |= time_s - self.hidden_since_s >= settings.hidden_s
         elif not self.empty_times or time_s > self.empty_times[-1]:
             self.empty_s += min(time_s - self.empty_times[-1], _LONGEST_GLANCE_S) if self.empty_times else 0
             self.empty_times = [*self.empty_times[: settings.gone_looks], time_s]
@@ -102,8 +110,8 @@ class Thing:
         if not self.told and verdict is not Verdict.HIDDEN:
             self.evidence -= settings.miss_cost
 
-    def is_gone(self, settings: Settings) -> bool:
-        return len(self.empty_times) >= settings.gone_looks and self.empty_s >= settings.gone_s
+    def is_gone(self, after_s: float, settings: Settings) -> bool:
+        return len(self.empty_times) >= settings.gone_looks and self.empty_s >= after_s
 
     def take_over(self, other: "Thing") -> None:
         """It turns out to be `other`."""

@@ -42,7 +42,7 @@ class World:
         look = replace(look, viewpoint=self.framings.mark(look.viewpoint))
         within = [replace(each, box=box) for each in detections if (box := look.viewpoint.clip(each.box))]
         glimpses = [measure(look, self._tracked(look, each), self.surfaces) for each in _distinct(within)]
-        found = self._associate(glimpses)
+        found = self._associate(look, glimpses)
         for thing, glimpse in found.items():
             thing.spot.add(glimpse)
             thing.credit(glimpse)
@@ -71,6 +71,7 @@ class World:
         for other in self.things:
             other.distinct_from.pop(thing, None)
             other.maybe = None if other.maybe is thing else other.maybe
+            other.cover = None if other.cover is thing else other.cover
             other.look_alike_of = None if other.look_alike_of is thing else other.look_alike_of
 
     def _tracked(self, look: Look, detection: Detection) -> Detection:
@@ -80,8 +81,11 @@ class World:
 
     # Association
 
-    def _associate(self, glimpses: Sequence[Glimpse]) -> dict[Thing, Glimpse]:
+    def _associate(self, look: Look, glimpses: Sequence[Glimpse]) -> dict[Thing, Glimpse]:
         things = [thing for thing in self.things if thing.history != "removed"]
+        things = [
+            thing for thing in things if not (thing.present and glimpses and thing.spot.in_image.has_shifted(look))
+        ]
         costs = np.array([[self._cost(thing, glimpse) for glimpse in glimpses] for thing in things])
         if not costs.size:
             return {}
@@ -136,7 +140,7 @@ class World:
                 if other is not thing and other.label == thing.label and other.history != "removed":
                     distance = other.spot.distance(thing.spot.latest)
                     apart = distance is None or distance > self.settings.vicinity
-                    apart = apart and not other.spot.is_adrift(thing.spot.latest)
+                    apart = apart and not other.spot.is_adrift(thing.spot.latest.viewpoint)
                     still_there = other.verdict is None and thing.spot.first_s < other.found_s
                     if other in found or (apart and (still_there or other.verdict is Verdict.UNCHANGED)):
                         thing.distinct_from[other] = thing.distinct_from.get(other, 0) + 1
@@ -152,12 +156,19 @@ class World:
         for thing in self.things:
             if thing in found or thing.label not in sought or thing.history == "removed" or time_s <= thing.found_s:
                 continue
+            if look.hands and time_s - thing.found_s < self.settings.carry_s and thing.spot.is_adrift(look.viewpoint):
+                thing.spot.in_image.touched = (
+                    True  # it has vanished with a hand about, and nothing says exactly where from
+                )
             if expected := thing.spot.expect(look.viewpoint):
                 loose = [each for each in glimpses if each.detection.label == thing.label and each not in anchored]
                 others = [each.detection.box for each in glimpses if each not in loose]
                 namesakes = [each.detection.box for each in loose]
                 verdict = judge(thing.spot, expected, look, others, namesakes, self.settings)
                 thing.miss(verdict, time_s, self.settings)
+                thing.spot.in_image.touched |= verdict is not Verdict.UNCHANGED and look.is_touched(expected.box)
+                if verdict is Verdict.HIDDEN or (verdict is Verdict.EMPTY and not thing.told):
+                    thing.cover = _cover_of(expected.box, found)
                 if verdict is Verdict.EMPTY:
                     empty[thing] = expected.box
                 elif verdict is Verdict.UNCHANGED and self.tracks.at(camera, thing.label, time_s, expected.box):
@@ -165,17 +176,20 @@ class World:
         return empty
 
     def _remove_if_gone(self, thing: Thing, look: Look, box: Box) -> Change | None:
-        if not thing.is_gone(self.settings):
+        settings, time_s = self.settings, look.viewpoint.time_s
+        unwatched = look.hands or look.image is None
+        if not thing.is_gone(settings.held_gone_s if unwatched else settings.gone_s, settings):
             return None
         if thing.history is None:
             self.drop(thing)
             return None
-        for other in self.things:
-            in_hand = look.viewpoint.time_s - other.found_s < self.settings.carry_s / 2
-            new = other.history is None and not other.look_alike_of and other.first_s > thing.found_s
-            if other.label == thing.label and new and in_hand:
-                return None
-        thing.history, thing.since_s = "removed", thing.empty_times[0]
+        namesakes = (other for other in self.things if other.label == thing.label and other.first_s > thing.found_s)
+        carried = [other for other in namesakes if other.history is None and not other.look_alike_of]
+        last = max(carried, key=lambda other: other.found_s, default=None)
+        if last and time_s - last.found_s < (settings.carry_s / 2 if unwatched else settings.rest_s):
+            return None
+        thing.cover = last.cover if last and last.spot.latest.held and not last.spot.latest.cut_off else None
+        thing.history, thing.since_s, thing.hidden = "removed", thing.empty_times[0], thing.cover is not None
         after = Glimpse(look.viewpoint, Detection(thing.label, box, 0))
         return Change("removed", thing, thing.since_s, after, thing.spot)
 
@@ -201,7 +215,7 @@ class World:
             self.drop(candidate)
         if identity is Identity.ORIGINAL:
             anchor.history, anchor.look_alike_of = None, candidate
-            anchor.distinct_from[candidate] = candidate.distinct_from[anchor]
+            anchor.distinct_from[candidate] = max(candidate.distinct_from.get(anchor, 0), 2)
         if identity in (Identity.NEW, Identity.ORIGINAL):
             candidate.history, candidate.since_s = "appeared", candidate.spot.first_s
             return Change("appeared", candidate, candidate.since_s, candidate.spot.latest)
@@ -227,9 +241,18 @@ class World:
     def _prune(self, time_s: float) -> None:
         candidates = sorted((thing for thing in self.things if not thing.told), key=lambda thing: -thing.found_s)
         for rank, thing in enumerate(candidates):
-            faded = thing.evidence <= 0 or time_s - thing.found_s > _CANDIDATE_LIFE_S
+            vanished = thing.verdict in (Verdict.EMPTY, Verdict.HIDDEN)
+            life_s = 2 * self.settings.carry_s if vanished else _CANDIDATE_LIFE_S
+            faded = thing.evidence <= 0 or time_s - thing.found_s > life_s
             if rank >= _MOST_CANDIDATES or (faded and not thing.look_alike_of):
                 self.drop(thing)
+
+
+def _cover_of(place: Box, found: dict[Thing, Glimpse]) -> Thing | None:
+    """The anchor that takes up most of a place, if that is a good part of it."""
+    shares = {thing: shared_area(glimpse.detection.box, place) for thing, glimpse in found.items() if thing.told}
+    cover = max(shares, key=lambda thing: shares[thing], default=None)
+    return cover if cover and shares[cover] > place[2] * place[3] / 3 else None
 
 
 def _distinct(detections: Sequence[Detection]) -> list[Detection]:

@@ -36,4 +36,5 @@ def objects(
 
 def _row(anchor: Whereabouts) -> tuple[str, ...]:
     seen = "before and after" if anchor.seen_again else f"{spell_duration(anchor.age_s)} earlier"
-    return anchor.label, anchor.state, spell_briefly(anchor), seen, spell_labels(anchor.neighbours)
+    state = f"{anchor.state}, unsure" if anchor.doubt else anchor.state
+    return anchor.label, state, spell_briefly(anchor), seen, spell_labels(anchor.neighbours)

@@ -121,7 +121,14 @@ def _first(journal: Journal, selection: Selection, anchor: Anchor) -> Episode | 
 
 
 def _still(anchor: Anchor, since: datetime, moment: datetime) -> Then:
-    return Then(anchor) if anchor.last_seen <= moment else Then(anchor.changed(last_seen=since), anchor.last_seen)
+    if anchor.last_seen <= moment:
+        return Then(anchor)
+    return Then(_uncovered(anchor).changed(last_seen=since), anchor.last_seen)
+
+
+def _uncovered(anchor: Anchor) -> Anchor:
+    """That it is hidden now says nothing about a time before it was last seen."""
+    return anchor.changed(doubt=None, cover=None) if anchor.doubt == "hidden" else anchor
 
 
 def _between(anchor: Anchor, last: Episode, following: Episode | None, moment: datetime) -> Then | None:
@@ -140,7 +147,7 @@ def _between(anchor: Anchor, last: Episode, following: Episode | None, moment: d
         pictured = begun.model_dump(include={"camera", "box", "framing"})
         in_camera = None if ended.position else begun.position_in_camera
         site, seen_again = ended.changed(**pictured, position_in_camera=in_camera), ended.seen
-    then = anchor.changed(
+    then = _uncovered(anchor).changed(
         **site.model_dump(exclude={"seen"}),
         state="removed" if gone else "present",
         time=last.time,

@@ -98,6 +98,8 @@ class Present:
                     neighbours=[Neighbour(id=each.id, label=each.label, distance_m=gap) for each, gap in near],
                     evidence=anchor.id if anchor is self.anchors.get(anchor.id) else anchor.episode or anchor.id,
                     maybe=anchor.maybe,
+                    doubt=anchor.doubt,
+                    cover=self.anchors[anchor.cover].label if anchor.cover in self.anchors else None,
                 )
             )
         return described

@@ -8,6 +8,7 @@ from activemem_schemas.fields import Box, Label, Probability, Time, Vector3
 from activemem_schemas.kinds.cameras import Intrinsics, Placement
 
 EpisodeType = Literal["appeared", "moved", "removed", "returned"]
+Doubt = Literal["hidden", "look-alike"]
 
 
 class Sighting(Document, layer="episodic"):
@@ -69,6 +70,10 @@ class Anchor(Document, layer="episodic"):
     """The mean of its best scores, which a look-alike is measured against."""
     maybe: str | None = None
     """Another anchor that this may be. Until that one's place is looked at, this one has no episode."""
+    doubt: Doubt | None = None
+    """`hidden`: its place is covered or, once removed, it vanished at `cover`. `look-alike`: it may be one."""
+    cover: str | None = None
+    """The anchor that it may be under, behind or inside."""
     assisted: bool = False
     """Its scores alone are too doubtful, and it is believed because of its context."""
     episode: str | None = None

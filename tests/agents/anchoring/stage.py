@@ -11,6 +11,7 @@ from activemem_agents.anchoring.glimpses import Detection, Look, Viewpoint
 from activemem_agents.anchoring.ledger import Ledger
 from activemem_agents.anchoring.world import World
 from activemem_agents.vision.geometry import rigid
+from activemem_schemas.kinds.detections import Region
 
 LENS = Intrinsics(fx=280, fy=280, cx=160, cy=120)
 WALL_M, PIXELS_PER_M = 1.4, 200
@@ -39,6 +40,13 @@ class Ball:
     z: float = 1.0
     radius_m: float = 0.05
     track: str | None = None
+    shows: str | None = None
+    """As what it is among the frame's regions: an object or a person."""
+
+
+def box_of(ball, camera_x=0.0):
+    u, radius = round(160 + 280 * (ball.x - camera_x) / ball.z), round(280 * ball.radius_m / ball.z)
+    return u - radius, 120 - radius, 2 * radius, 2 * radius
 
 
 def photograph(balls, camera_x=0.0):
@@ -46,11 +54,11 @@ def photograph(balls, camera_x=0.0):
     left = 640 + round(camera_x * PIXELS_PER_M)
     image, depth, found = WALL[:, left : left + 320].copy(), np.full((240, 320), WALL_M, np.float32), []
     for ball in sorted(balls, key=lambda ball: -ball.z):
-        u, radius = round(160 + 280 * (ball.x - camera_x) / ball.z), round(280 * ball.radius_m / ball.z)
+        box = box_of(ball, camera_x)
+        u, radius = box[0] + box[2] // 2, box[2] // 2
         cv2.circle(image, (u, 120), radius, ball.colour, -1)
         cv2.circle(depth, (u, 120), radius, ball.z - ball.radius_m / 2, -1)
         if ball.label and radius <= u <= 320 - radius:
-            box = u - radius, 120 - radius, 2 * radius, 2 * radius
             found.append(Detection(ball.label, box, ball.score, ball.track))
     return image, depth, found
 
@@ -88,12 +96,14 @@ class Stage:
         posed, lens = self.rig in ("depth", "pose"), None if self.rig == "webcam" else lens
         placement = Placement(world="room", world_from_camera=rigid(np.eye(3), (camera_x, 0, 0))) if posed else None
         picture = Blob.of(image[::8, ::8].tobytes()) if pixels else None
+        regions = tuple(Region(shows=ball.shows, box=box_of(ball, camera_x)) for ball in balls if ball.shows)
+        movable = [each.box for each in (*found, *regions)]
         for _ in range(times):
             self.time_s += at_s is None
-            time_s, backdrop = self.time_s if at_s is None else at_s, Backdrop(image) if pixels else None
+            time_s, backdrop = self.time_s if at_s is None else at_s, Backdrop(image, movable) if pixels else None
             viewpoint = Viewpoint(camera, time_s, *self.mode.size, lens, placement, picture, backdrop)
             ranged = self.rig in ("depth", "unposed")
-            look = Look(viewpoint, image, depth if ranged else None) if pixels else Look(viewpoint)
+            look = Look(viewpoint, image, depth if ranged else None, regions) if pixels else Look(viewpoint)
             self.take(self.world.see(look, found, sought))
 
     def take(self, changes):

@@ -18,6 +18,12 @@ function sentence({ label, state, place, neighbours, camera }, past) {
   return `The ${label} ${past ? "was" : "was last seen"} ${where}.`;
 }
 
+function doubtAbout({ doubt, state, cover }) {
+  if (doubt === "look-alike") return "It was never recognised clearly, and may be something that looks like it.";
+  if (state === "removed") return `It vanished at the ${cover ?? "place of another object"}, and may be in or behind that.`;
+  return `Its place is covered${cover ? ` by the ${cover}` : ""}. It may be there still, or gone.`;
+}
+
 function relativeToCamera([x, y, z]) {
   const metres = (value) => `${Math.abs(value).toFixed(2)} m`;
   return `${metres(z)} ahead, ${metres(x)} ${x < 0 ? "left" : "right"}, ${metres(y)} ${y < 0 ? "up" : "down"}`;
@@ -45,7 +51,7 @@ function spot(anchor, surface) {
 
 function whereabouts(anchor, surface, at) {
   const { label, camera } = anchor;
-  const state = anchor.state === "removed" ? badge("Gone", "warn") : badge("Present", "good");
+  const state = anchor.doubt ? badge("Unsure", "warn") : anchor.state === "removed" ? badge("Gone", "warn") : badge("Present", "good");
   const wrong = anchor.picture && button("Wrong?", { look: "quiet", writes: true, onclick: () => correct(anchor) });
   return h(
     "article.card.answer",
@@ -54,6 +60,7 @@ function whereabouts(anchor, surface, at) {
       ".stack.padded",
       h(".row", state, at && badge(`As of ${clock(at)}`, "info"), anchor.maybe && badge("May be the same as another", "plain"), wrong),
       h("h2.verdict", sentence(anchor, at)),
+      anchor.doubt && h("p.muted", doubtAbout(anchor)),
       facts(anchor, at),
       spot(anchor, surface),
       h(

@@ -9,13 +9,15 @@ export function summary({ anchors: [anchor], ready, views }) {
     ? ["plain", ready || !views ? "Not seen yet" : "Learning"]
     : anchor.state === "removed"
       ? ["warn", "Gone ", age(anchor.since)]
-      : ["good", anchor.place ? `On the ${anchor.place}, ` : "Seen ", lastSeen(anchor)];
+      : anchor.doubt
+        ? ["warn", anchor.doubt === "hidden" ? "Hidden, seen " : "Perhaps seen ", lastSeen(anchor)]
+        : ["good", anchor.place ? `On the ${anchor.place}, ` : "Seen ", lastSeen(anchor)];
   return h(".line.muted.small", h("span.dot", { "data-tone": tone }), h("span.clip", text));
 }
 
 /** The values that a rendering of the object depends on. */
 export function appearance({ label, views, ready, picture, anchors: [anchor] }) {
-  return [label, views, ready, picture ?? anchor?.picture, anchor?.state, anchor?.place, anchor?.last_seen];
+  return [label, views, ready, picture ?? anchor?.picture, anchor?.state, anchor?.doubt, anchor?.place, anchor?.last_seen];
 }
 
 export const portrait = (object) => object.picture ?? object.anchors[0]?.picture;

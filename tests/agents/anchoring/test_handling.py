@@ -1,0 +1,122 @@
+"""Hands, covers, small moves and doubt."""
+
+from dataclasses import replace
+
+import pytest
+
+from tests.agents.anchoring.stage import BLUE, GREEN, Ball, RecordedStage
+
+CUP = Ball("cup", -0.2, score=0.95, shows="object")
+BOWL = Ball("can", 0.25, BLUE, score=0.95, radius_m=0.09, z=0.95, shows="object")
+SKIN, WALL_GREY = (130, 160, 220), (150, 150, 150)
+
+
+def hand_at(ball):
+    return Ball(None, ball.x + 0.06, SKIN, z=ball.z - 0.05, radius_m=0.03, shows="person")
+
+
+def held(ball):
+    return ball, hand_at(ball)
+
+
+def anchor_of(stage, label="cup"):
+    (anchor,) = (each for each in stage.anchors if each.label == label)
+    return anchor
+
+
+@pytest.fixture(params=["depth", "pose", "webcam"])
+def stage(request):
+    stage = RecordedStage(request.param)
+    stage.show(4, CUP)
+    return stage
+
+
+def test_a_cover_in_the_colour_of_the_desk_makes_the_answer_unsure_until_it_is_lifted(stage):
+    stage.show(8, Ball(None, CUP.x, WALL_GREY, radius_m=0.06, shows="object"))
+    assert (stage.episodes, anchor_of(stage).state, anchor_of(stage).doubt) == (["appeared"], "present", "hidden")
+    stage.show(1, CUP)
+    assert (stage.episodes, anchor_of(stage).doubt) == (["appeared"], None)
+
+
+def test_a_taught_cover_is_named_and_an_empty_place_under_it_is_a_removal(stage):
+    stage.show(6, replace(BOWL, x=CUP.x))
+    assert (anchor_of(stage).doubt, anchor_of(stage).cover) == ("hidden", anchor_of(stage, "can").id)
+    stage.show(6)
+    assert (anchor_of(stage).state, anchor_of(stage).doubt, anchor_of(stage).cover) == ("removed", None, None)
+
+
+def test_what_it_lay_on_is_no_cover():
+    stage, mat = RecordedStage("webcam"), Ball(None, CUP.x, GREEN, z=1.02, radius_m=0.1, shows="object")
+    stage.show(4, mat, CUP)
+    stage.show(4, mat)
+    assert stage.episodes == ["appeared", "removed"]
+
+
+def test_an_object_that_vanishes_in_a_hand_at_another_may_be_inside_it(stage):
+    stage.show(3, CUP, BOWL)
+    stage.show(1, BOWL, *held(replace(CUP, x=BOWL.x - 0.03, z=0.9)))
+    stage.show(5, BOWL)
+    cup = anchor_of(stage)
+    assert (cup.state, cup.doubt, cup.cover) == ("removed", "hidden", anchor_of(stage, "can").id)
+
+
+def test_a_pause_in_the_hand_is_no_move(stage):
+    stage.show(2, *held(replace(CUP, x=0.1)))
+    stage.show(4, CUP)
+    assert stage.episodes == ["appeared"]
+
+
+@pytest.mark.parametrize(("about", "episodes"), [(True, ["appeared"]), (False, ["appeared", "removed"])])
+def test_a_short_absence_counts_only_with_nobody_in_view(stage, about, episodes):
+    stage.show(3, *[Ball(None, 0.4, SKIN, shows="person")] * about)
+    assert stage.episodes == episodes
+
+
+def test_a_move_of_a_quarter_of_its_size_is_reported(stage):
+    stage.show(5, replace(CUP, x=CUP.x + 0.025))
+    assert stage.episodes == ["appeared", "moved"]
+
+
+def test_a_box_that_shrinks_as_something_is_put_before_it_is_no_move(stage):
+    stage.show(6, CUP, Ball(None, CUP.x - 0.05, GREEN, z=0.95, radius_m=0.04, shows="object"))
+    assert stage.episodes == ["appeared"]
+
+
+def test_of_twins_that_touch_the_one_that_was_taken_is_removed(stage):
+    twin = replace(CUP, x=CUP.x + 0.1)
+    stage.show(4, CUP, twin)
+    stage.show(5, CUP)
+    assert stage.episodes == ["appeared", "appeared", "removed"]
+    assert stage.changes[2].thing is stage.changes[1].thing
+
+
+def test_a_hand_held_camera_sees_what_a_hand_has_moved():
+    stage, cup = RecordedStage("webcam"), replace(CUP, z=1.36, radius_m=0.07)
+    stage.show(4, cup)
+    for step in range(1, 6):
+        stage.show(1, *held(replace(cup, x=cup.x + 0.05 * step)), camera_x=0.04 * step)
+    stage.show(4, replace(cup, x=cup.x + 0.25), camera_x=0.2)
+    assert stage.episodes == ["appeared", "moved"]
+
+
+def test_what_is_never_recognised_clearly_may_be_a_look_alike_until_it_is():
+    stage = RecordedStage("webcam")
+    stage.show(6, replace(CUP, score=0.7))
+    assert anchor_of(stage).doubt == "look-alike"
+    stage.show(3, CUP)
+    assert anchor_of(stage).doubt is None
+
+
+def test_a_doubtful_sight_from_an_unrelated_view_does_not_count_as_the_object():
+    stage = RecordedStage("webcam")
+    stage.show(4, CUP)
+    stage.show(6, replace(CUP, x=2, score=0.83), camera_x=2)
+    assert (stage.episodes, stage.world.anchors[0].seen_s) == (["appeared"], 4)
+
+
+def test_a_look_alike_from_an_unrelated_view_loses_its_episode_to_the_real_object():
+    stage = RecordedStage("webcam")
+    stage.show(4, replace(CUP, x=2, score=0.6), camera_x=2)
+    stage.show(4, CUP)
+    (appeared,) = stage.episodes_of(anchor_of(stage))
+    assert (appeared.time_s, anchor_of(stage).doubt) == (5, None)
