@@ -67,8 +67,8 @@ def study(load, data):
             comparable = gallery.by_colour[is_grey(image)]
             listed = short_list(proposals, comparable, LISTED) if comparable.models else []
             listed = listed if name == "all" else listed[: 4 if name.startswith("alone") else 8]
-            things |= {p: describe(networks.embedding, lit, p.box) for p, _ in listed if p not in things}
-            trials[name].append([(p, comparable.candidates(things[p])) for p, _ in listed])
+            things |= {p: describe(networks.embedding, lit, p.box) for p, *_ in listed if p not in things}
+            trials[name].append([(p, comparable.candidates(things[p])) for p, *_ in listed])
     return Study(load.__name__, replace(task, tested=[(None, truths) for _, truths in task.tested]), trials)
 
 

@@ -117,9 +117,7 @@ def naming(data):
     print(
         f"activemem: accuracy {np.mean([match.label for match in among_all] == truth):.3f};", rejection(scores, known)
     )
-    print(
-        f"at 0.5 it accepts {np.mean(scores[known] > 0.5):.0%} of taught, {np.mean(scores[~known] > 0.5):.0%} of untaught"
-    )
+    print(f"at 0.5: {np.mean(scores[known] > 0.5):.0%} of taught, {np.mean(scores[~known] > 0.5):.0%} of untaught")
 
 
 def cpu_ms(work, items):

@@ -113,6 +113,8 @@ class Happening(BaseModel):
     destination: Location | None = None
     before: Picture | None = None
     after: Picture | None = None
+    cover: str | None = None
+    """For `removed`, the label of the object at which it vanished, and which it may be in or behind."""
     neighbours: list[Neighbour] = []
 
 

@@ -1,5 +1,6 @@
 """The whole way of a frame, on public recordings."""
 
+import numpy as np
 import pytest
 
 from activemem.pictures import encode_image
@@ -7,10 +8,11 @@ from activemem_agents.anchoring.agent import Anchoring
 from activemem_agents.learning.agent import Learning
 from activemem_agents.learning.learner import Learner, Picture
 from activemem_agents.recognition.agent import Recognition
+from activemem_agents.vision.colours import brightened
 from activemem_agents.vision.gallery import Gallery
 from activemem_agents.vision.geometry import overlap
 from activemem_agents.vision.networks import load_networks
-from activemem_agents.vision.search import search
+from activemem_agents.vision.search import rank_box
 from benchmarks.footage import Clip, play
 from benchmarks.objects import kitchen
 
@@ -26,23 +28,22 @@ async def test_each_move_is_reported_once_and_everything_is_found_at_the_end(
 
 
 def test_a_correction_holds_from_other_viewpoints(data):
-    """The flowered mug is taught under the white one's name as well, so that it is mistaken from every side."""
+    """Taught alone, the white mug has a look-alike in the flowered one."""
     task, networks = kitchen(data), load_networks()
-    learner, boxes = Learner(networks), []
-    for image, truths in task.tested[::3]:
-        boxes += [(image, {truth.label: truth.box for truth in truths if not truth.ignored})]
-    views = task.taught["white mug"] + task.taught["flower mug"]
+    learner, sights = Learner(networks), {"white mug": [], "flower mug": []}
+    for image, truths in task.tested[::2]:
+        for truth in (each for each in truths if each.label in sights and not each.ignored):
+            boxes = [each.box for each in networks.proposer.propose(brightened(image))[:24]]
+            sights[truth.label].append((image, max(boxes, key=lambda box: overlap(box, truth.box))))
 
-    def found(model):
-        for image, truths in boxes:
-            if truths.keys() & {"white mug", "flower mug"}:
-                for find in search(networks, Gallery({"mug": model}), image):
-                    yield max(truths, key=lambda label: overlap(truths[label], find.box)), image, find.box
+    def scores(label, *corrections):
+        gallery = Gallery({"mug": learner.consolidated(task.taught["white mug"], corrections)})
+        return np.array([rank_box(networks.embedding, gallery, *sight)[0].score for sight in sights[label]])
 
-    before = list(found(learner.quick(views)))
-    mistakes = [(image, box) for label, image, box in before if label == "flower mug"]
-    correction = Picture(encode_image(mistakes[-1][0]).data, mistakes[-1][1])
-    after = [label for label, _, _ in found(learner.consolidated(views[:1], [correction]))]
+    mistaken = scores("flower mug")
+    image, box = sights["flower mug"][mistaken.argmax()]
+    correction = Picture(encode_image(image).data, box)
 
-    assert len(mistakes) >= 4
-    assert after == [label for label, _, _ in before if label == "white mug"]
+    assert (mistaken > 0.1).sum() >= 5
+    assert scores("flower mug", correction).max() < 0.05
+    assert scores("white mug", correction).min() > 0.5

@@ -71,6 +71,25 @@ async def test_where_answers_for_each_moment_of_the_past(memory, history):
     assert (await memory.where("can", at=minute(35))).anchors[0].state == "removed"
 
 
+async def test_a_doubt_is_told_now_and_for_the_stay_that_it_belongs_to(memory, history, cli):
+    await memory.replace((await memory.get("a1", Anchor)).changed(doubt="hidden", cover="a2"))
+    (removal,) = await memory.find(Episode, "@label='can' and @type='removed'")
+    await memory.replace(removal.changed(cover="a0"))
+
+    async def at(count):
+        (can,) = (await memory.where("can", at=minute(count))).anchors
+        return can.doubt, can.cover
+
+    assert [await at(count) for count in (5, 35, 42, 50)] == [
+        (None, None),
+        ("hidden", "cup"),
+        (None, None),
+        ("hidden", ODD),
+    ]
+    assert f"unsure: its place is covered by the {ODD}" in cli("where", "can").stdout
+    assert [each.cover for each in await memory.episodes(label="can")] == [None, "cup", None]
+
+
 async def test_a_presence_moves_last_seen_on_until_its_anchor_is_changed(memory, history):
     can = await memory.get("a1", Anchor)
     for camera, when in (("a", 47), ("b", 46)):

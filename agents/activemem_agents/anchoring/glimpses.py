@@ -85,10 +85,10 @@ class Look:
         people = [each.box for each in self.regions if each.shows == "person"]
         return [box for box in people if not any(area(o) < 0.7 * area(box) and _within(o, box) for o in people)]
 
-    def is_touched(self, box: Box) -> bool:
-        """Whether a hand reaches the box."""
+    def is_touched(self, box: Box, sizes: float = _REACH) -> bool:
+        """Whether a hand comes within so many of its sizes of the box."""
         x, y, width, height = box
-        reach = _REACH * min(width, height)
+        reach = sizes * min(width, height)
         return any(shared_area((x - reach, y - reach, width + 2 * reach, height + 2 * reach), h) for h in self.hands)
 
     def depths_in(self, box: Box) -> Array | None:

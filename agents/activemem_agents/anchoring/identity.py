@@ -56,11 +56,8 @@ def identify(candidate: Thing, anchors: Sequence[Thing], settings: Settings) -> 
             unjudged = adrift and anchor.verdict is Verdict.HIDDEN and not anchor.spot.in_image.touched
             stayed = unjudged or anchor.verdict in (None, Verdict.UNCHANGED)
             stayed = stayed and anchor not in candidate.distinct_from
-            return (
-                (Identity.SAME, anchor)
-                if stayed and (rested or not (near or anchor.spot.in_image.touched))
-                else undecided
-            )
+            plain = not (near or anchor.spot.in_image.touched)
+            return (Identity.SAME, anchor) if stayed and (rested or plain) else undecided
     if any(anchor.verdict in (Verdict.EMPTY, Verdict.HIDDEN) for anchor in possible):
         return undecided
 
@@ -75,14 +72,14 @@ def identify(candidate: Thing, anchors: Sequence[Thing], settings: Settings) -> 
 
 
 def _gives_way(anchor: Thing, candidate: Thing, settings: Settings) -> bool:
-    """Whether a doubtful anchor was a look-alike: a sure one has come, and nothing says that the two are one."""
+    """Whether a doubtful anchor was a look-alike: a sure one in other colours has come, in a view unrelated to its."""
     doubtful = anchor.strength < settings.sure_strength <= candidate.strength
     if not doubtful or anchor.history != "appeared" or anchor.empty_times or _as_strong(anchor, candidate, settings):
         return False
-    distance = anchor.spot.distance(candidate.spot.latest)
-    unrelated = distance is None and anchor.spot.is_adrift(candidate.spot.latest.viewpoint)
+    latest = candidate.spot.latest
+    unrelated = anchor.spot.distance(latest) is None and anchor.spot.is_adrift(latest.viewpoint)
     followed = candidate.track is not None and candidate.track == anchor.track
-    return not followed and (unrelated or anchor.verdict is Verdict.HIDDEN)
+    return unrelated and not followed and (latest.similarity(anchor.spot.latest) or 1) < settings.same_colours
 
 
 def _may_be(candidate: Thing, anchor: Thing, settings: Settings) -> bool:
@@ -105,7 +102,7 @@ def _has_left(candidate: Thing, anchor: Thing, settings: Settings) -> bool:
     covered = anchor.hidden_looks >= settings.gone_looks and candidate.first_s > anchor.found_s
     if anchor.spot.is_adrift(candidate.spot.latest.viewpoint) and not handled:
         return False  # parallax is the likelier cause
-    return handled or ((followed or covered) and _as_strong(candidate, anchor, settings))
+    return (handled or followed or covered) and _as_strong(candidate, anchor, settings)
 
 
 def _carried(candidate: Thing, settings: Settings) -> bool:

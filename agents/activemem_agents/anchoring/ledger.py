@@ -160,6 +160,7 @@ class Ledger:
                 before=after.image,
                 after=empty.image,
                 empty_box=empty.box,
+                cover=anchor.cover,
                 derived_from=(after.id, empty.id),
             )
         elif change.origin:

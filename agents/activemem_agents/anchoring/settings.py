@@ -48,7 +48,7 @@ class Settings:
     gone_s: float = 1.4
     """How long a place must be seen empty. Lower reports sooner, and takes a slow move for a removal."""
     held_gone_s: float = 3
-    """The same while somebody is in view, in whose hand the object may be, or if there are no pixels to look at."""
+    """The same while somebody is in view, in whose hand the object may be, or if the detector does not say."""
     hidden_s: float = 2
     """How long a place must be covered before the answer is unsure. Lower costs a write for each passer-by."""
     gone_looks: int = 3

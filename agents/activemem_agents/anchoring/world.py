@@ -21,6 +21,7 @@ _NO_MATCH = 1e6
 _CANDIDATE_LIFE_S = 60
 _MOST_CANDIDATES = 256
 _SAME_BOX = 0.6
+_NEAR_HAND = 2
 
 
 class World:
@@ -30,6 +31,8 @@ class World:
         self.surfaces: list[Surface] = []
         self.tracks = Tracks()
         self.framings = Framings()
+        self._with_regions: set[str] = set()
+        """The cameras whose detector lists people, so that listing none means that nobody is in view."""
         self.contexts: dict[str, Callable[[str, float], float]] = {}
         """For a plane's id, or else a camera's name: what a label's score is worth there."""
 
@@ -40,6 +43,8 @@ class World:
     def see(self, look: Look, detections: Sequence[Detection], sought: Collection[str] = ()) -> list[Change]:
         """Take in what was found in a frame. Only the labels `sought` can be missed in it."""
         look = replace(look, viewpoint=self.framings.mark(look.viewpoint))
+        if look.regions:
+            self._with_regions.add(look.viewpoint.camera)
         within = [replace(each, box=box) for each in detections if (box := look.viewpoint.clip(each.box))]
         glimpses = [measure(look, self._tracked(look, each), self.surfaces) for each in _distinct(within)]
         found = self._associate(look, glimpses)
@@ -156,10 +161,10 @@ class World:
         for thing in self.things:
             if thing in found or thing.label not in sought or thing.history == "removed" or time_s <= thing.found_s:
                 continue
-            if look.hands and time_s - thing.found_s < self.settings.carry_s and thing.spot.is_adrift(look.viewpoint):
-                thing.spot.in_image.touched = (
-                    True  # it has vanished with a hand about, and nothing says exactly where from
-                )
+            # A camera that has moved cannot say exactly where an object vanished from, so a hand near there counts.
+            fresh = look.hands and time_s - thing.found_s < self.settings.carry_s
+            if fresh and thing.spot.is_adrift(look.viewpoint):
+                thing.spot.in_image.touched |= look.is_touched(thing.spot.latest.detection.box, _NEAR_HAND)
             if expected := thing.spot.expect(look.viewpoint):
                 loose = [each for each in glimpses if each.detection.label == thing.label and each not in anchored]
                 others = [each.detection.box for each in glimpses if each not in loose]
@@ -177,7 +182,7 @@ class World:
 
     def _remove_if_gone(self, thing: Thing, look: Look, box: Box) -> Change | None:
         settings, time_s = self.settings, look.viewpoint.time_s
-        unwatched = look.hands or look.image is None
+        unwatched = look.hands or look.image is None or look.viewpoint.camera not in self._with_regions
         if not thing.is_gone(settings.held_gone_s if unwatched else settings.gone_s, settings):
             return None
         if thing.history is None:

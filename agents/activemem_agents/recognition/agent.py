@@ -34,6 +34,8 @@ class Recognition(Agent):
         await self._known.follow(event)
         if self._known:
             await self._known.ready()
+        else:
+            self._cameras.clear()  # their searches hold the last object's model
 
     # Frames with depth have a subscription of their own, so that newer ones without do not displace them.
     @on("/frame[depth]", latest=True)
@@ -71,4 +73,4 @@ class Recognition(Agent):
                 box = tuple(round(value, 1) for value in find.box)
                 hypothesis = Hypothesis.of(frame, label=find.label, box=box, score=round(find.score, 3))
                 transaction.insert(hypothesis, derived_from=[self._known.id_of(find.label)])
-            transaction.insert(Observation.of(frame, gallery.labels, regions_among(camera.search.proposals)))
+            transaction.insert(Observation.of(frame, camera.search.sought, regions_among(camera.search.proposals)))

@@ -30,7 +30,7 @@ from activemem_schemas.kinds.objects import Correction
 _CATCH_UP_FRAMES = 8
 _ENDED_REQUEST_TTL_S = 600
 _RELEARNING = timedelta(seconds=30)
-"""The longest wait for a corrected model. The label may be another detector's, which has none."""
+"""The longest wait for a corrected model, since the learning agent may be down."""
 
 
 class Tracking(Agent):
@@ -81,7 +81,8 @@ class Tracking(Agent):
 
     async def _corrected(self, correction: Correction) -> None:
         """Which track the picture shows is not known, so all of that label end. The right ones start again."""
-        self._corrections[correction.label] = correction
+        if correction.label in self._labels.values():
+            self._corrections[correction.label] = correction
         for camera, tracks in list(self._tracks.items()):
             named = [
                 track for track in tracks.by_id.values() if track.label == correction.label and not track.requested

@@ -76,6 +76,8 @@ class Tracks:
         self.settings = settings
         self.by_id: dict[str, Track] = {}
         self._flow = CornerFlow()
+        self._is_searched = False
+        """Whether a detector sends observations for this camera, and so will soon say if it agrees again."""
         self._view: Box = 0, 0, 0, 0
         self._found: list[tuple[float, str, Box]] = []
         """The detections in the frame that was searched last."""
@@ -90,7 +92,7 @@ class Tracks:
         # The tracker's own search would put the name on whatever looks most like the box. Recognition does it better.
         settings = self.settings.tracker if requested else replace(self.settings.tracker, search_every=None)
         track = Track(id, label, Tracker(picture, box, settings), requested, score, time_s, time_s)
-        track.tentative = score < self.settings.sure_score and id not in self.by_id
+        track.tentative = self._is_searched and score < self.settings.sure_score and id not in self.by_id
         track.advance(time_s, track.tracker.estimate)
         self.by_id[id] = track
         return track
@@ -119,6 +121,7 @@ class Tracks:
 
     def searched(self, labels: Collection[str], time_s: float) -> None:
         """A frame was searched for these labels, and what was found in it has been confirmed."""
+        self._is_searched = True
         for track in self.by_id.values():
             then = track.at(time_s)
             if track.label in labels and track.confirmed_s < time_s and then.state == "visible" and not track.requested:
@@ -135,6 +138,7 @@ class Tracks:
             for track in self.by_id.values()
             if track.misses >= settings.misses
             or self._is_double(track)
+            or (track.tentative and time_s - track.confirmed_s > settings.patience_s)
             or (not track.requested and self._has_left(track.estimate))
             or time_s - track.seen_s > (settings.user_patience_s if track.requested else settings.patience_s)
         ]

@@ -24,21 +24,6 @@ class Crop:
     pixels: Image
     box: Box
 
-    @property
-    def grid(self) -> tuple[int, int]:
-        """Rows and columns of patches."""
-        return self.pixels.shape[0] // PATCH_PX, self.pixels.shape[1] // PATCH_PX
-
-    def coverage(self, box: Box) -> Weights:
-        """The share of each patch that lies in a box of the image."""
-        shares = []
-        for axis, count in ((1, self.grid[0]), (0, self.grid[1])):
-            step = self.box[axis + 2] / count
-            starts = self.box[axis] + step * np.arange(count)
-            inside = np.minimum(starts + step, box[axis] + box[axis + 2]) - np.maximum(starts, box[axis])
-            shares.append(inside.clip(0) / step)
-        return np.asarray(np.outer(*shares), np.float32)
-
     def bounds(self, mask: NDArray[np.bool_]) -> Box:
         """The box in the image round a mask, of any resolution, that covers this crop."""
         x, y, w, h = cv2.boundingRect(mask.astype(np.uint8))

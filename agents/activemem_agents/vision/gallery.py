@@ -34,6 +34,8 @@ class NamingSettings:
     """Log odds for each unit by which a thing is more like the object than like what was corrected."""
     correction_margin: float = 0.02
     """A corrected thing is known to be about, and to be mistaken, so it wins a near tie."""
+    corrected_twin: float = 0.88
+    """Unless it is this similar to the object. Then the object wins, or correcting its twin would lose it."""
 
 
 @dataclass(frozen=True)
@@ -120,11 +122,17 @@ class Gallery:
                 vote=float(classifier.weights @ descriptor),
                 crowding=classifier.crowding,
             )
-            lead = own.likeness - compare(model.mistaken, thing).likeness if model.mistaken else 1
-            uncorrected = float(expit(settings.correction_weight * (lead - settings.correction_margin)))
             vote = float(self._classifier(label, frozenset([label])).weights @ descriptor)
-            found.append(Candidate(label, own, evidence, doubles, vote, uncorrected))
+            found.append(Candidate(label, own, evidence, doubles, vote, self._uncorrected(model, own, thing)))
         return found
+
+    def _uncorrected(self, model: Model, own: Comparison, thing: Appearance) -> float:
+        if model.mistaken is None:
+            return 1
+        settings, mistake = self.settings, model.mistaken.views[np.argmax(model.mistaken.views @ thing.descriptor)]
+        twin = (model.template.descriptors @ mistake).max() > settings.corrected_twin
+        lead = own.likeness - compare(model.mistaken, thing).likeness
+        return float(expit(settings.correction_weight * (lead + settings.correction_margin * (1 if twin else -1))))
 
     def _classifier(self, label: str, doubles: frozenset[str]) -> _Classifier:
         """Ridge regression, which weighs what sets the object apart from its neighbours and its nearest rivals."""

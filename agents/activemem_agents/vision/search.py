@@ -1,9 +1,11 @@
 """Finds taught objects in clutter: proposals, a short list of them, then a name for each that is verified."""
 
+import itertools
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -31,6 +33,8 @@ class SearchSettings:
     """Those in one keyframe, which bounds its time. A scene that stays as it is gets the rest in the next ones."""
     least_resemblance: float = 0.45
     """Of a proposal to some object, for a closer look. Lower finds stranger views, in more time."""
+    promising: float = 0.6
+    """The resemblance from which an object that got no look comes first next time, and does not count as missed."""
     objectness_weight: float = 0.06
     """What log odds of being an object count beside resemblance. More prefers whole things to their parts."""
     repeat_cost: float = 0.02
@@ -38,6 +42,8 @@ class SearchSettings:
     least_score: float = 0.5
     still_levels: int = 10
     """The largest change of any cell of a thumbnail, in grey levels, under which a place is not looked at again."""
+    still_pictures: int = 40
+    """After so many it is all the same, since white paper on a white table changes less than that."""
 
 
 SETTINGS = SearchSettings()
@@ -48,6 +54,14 @@ class Find:
     label: str
     score: float
     box: Box
+
+
+class Listed(NamedTuple):
+    """A proposal, and the object that it resembles most."""
+
+    proposal: Proposal
+    label: str
+    resemblance: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,16 +87,38 @@ class Search:
         self.gallery, self._networks, self._settings = gallery, networks, settings
         self.proposals: list[Proposal] = []
         """Those of the last picture."""
+        self.sought = gallery.labels
+        """The labels that it was searched for: all, unless there were more likely places than looks."""
         self._passes: dict[Gallery, _Pass] = {}
 
     def see(self, image: Image) -> list[Find]:
         """Every taught object in the image, best first. Two of the same are two finds."""
         looks: list[Look] = []
+        put_off: set[str] = set()
         for part, seen in _comparable(self.gallery, image):
             each = self._passes.setdefault(part, _Pass(self._networks, part, self._settings))
             looks += each.see(seen)
-            self.proposals = each.proposals
+            self.proposals, put_off = each.proposals, put_off | each.put_off
+        self.sought = [label for label in self.gallery.labels if label not in put_off]
         return finds_among(looks, self._settings)
+
+
+@dataclass(frozen=True)
+class _Glance:
+    """A thumbnail of the picture that a piece of work was done in, and that picture's number."""
+
+    number: int
+    shape: tuple[int, ...]
+    thumbnail: Image
+
+    def is_like(self, then: "_Glance", settings: SearchSettings, box: Box | None = None) -> bool:
+        if self.shape != then.shape or self.number - then.number > settings.still_pictures:
+            return False
+        difference = cv2.absdiff(self.thumbnail, then.thumbnail)
+        if box:
+            x, y, w, h = (side / _THUMBNAIL_STEP_PX for side in box)
+            difference = crop(difference, (x - 1, y - 1, w + 2, h + 2))
+        return int(np.max(difference, initial=0)) <= settings.still_levels
 
 
 class _Pass:
@@ -91,36 +127,38 @@ class _Pass:
     def __init__(self, networks: Networks, gallery: Gallery, settings: SearchSettings) -> None:
         self._networks, self._gallery, self._settings = networks, gallery, settings
         self.proposals: list[Proposal] = []
-        self._proposed_in: tuple[tuple[int, ...], Image] | None = None
-        self._looks: list[tuple[Look, Image]] = []
-        """Each with the thumbnail of the picture that it was taken in."""
+        self.put_off: set[str] = set()
+        self._numbers = itertools.count()
+        self._proposed_in: _Glance | None = None
+        self._looks: dict[Look, _Glance] = {}
 
     def see(self, image: Image) -> list[Look]:
-        budget = self._settings.looks_at_once
+        settings, lit = self._settings, brightened(image)
         size = [max(round(side / _THUMBNAIL_STEP_PX), 1) for side in image.shape[1::-1]]
-        thumbnail, lit = np.asarray(cv2.resize(image, size, interpolation=cv2.INTER_AREA), np.uint8), brightened(image)
-        if self._proposed_in is None or self._proposed_in[0] != image.shape:
-            self._proposed_in, self._looks = None, []
-        if self._proposed_in is None or not self._same(self._proposed_in[1], thumbnail):
-            self.proposals, self._proposed_in = self._networks.proposer.propose(lit), (image.shape, thumbnail)
-        listed = short_list(self.proposals, self._gallery, self._settings)
-        self._looks = [pair for pair in self._looks if self._holds(*pair, thumbnail, listed)]
-        for proposal, label in listed:
-            if budget and not any(self._answers(look, proposal, label) for look, _ in self._looks):
-                best = self._gallery.rank(describe(self._networks.embedding, lit, proposal.box))[0]
-                self._looks.append((Look(proposal, best), thumbnail))
-                budget -= 1
-        return [look for look, _ in self._looks]
+        now = _Glance(next(self._numbers), image.shape, np.asarray(cv2.resize(lit, size, interpolation=cv2.INTER_AREA)))
+        if self._proposed_in is None or not now.is_like(self._proposed_in, settings):
+            self.proposals, self._proposed_in = self._networks.proposer.propose(lit), now
+        listed = short_list(self.proposals, self._gallery, settings)
+        self._looks = {
+            look: then
+            for look, then in self._looks.items()
+            if self._is_wanted(look, listed) and now.is_like(then, settings, look.proposal.box)
+        }
+        firsts = [each for n, each in enumerate(listed) if all(other.label != each.label for other in listed[:n])]
+        overdue = [each for each in firsts if each.label in self.put_off][: math.ceil(settings.looks_at_once / 2)]
+        waiting = (each for each in sorted(listed, key=lambda each: each not in overdue) if self._is_open(each))
+        for each in itertools.islice(waiting, settings.looks_at_once):
+            thing = describe(self._networks.embedding, lit, each.proposal.box)
+            self._looks[Look(each.proposal, self._gallery.rank(thing)[0])] = now
+        self.put_off = {each.label for each in firsts if each.resemblance > settings.promising and self._is_open(each)}
+        return list(self._looks)
 
-    def _same(self, then: Image, now: Image) -> bool:
-        return int(np.max(cv2.absdiff(then, now), initial=0)) <= self._settings.still_levels
+    def _is_wanted(self, look: Look, listed: Sequence[Listed]) -> bool:
+        found = look.best.known > self._settings.least_score
+        return found or any(overlap(look.proposal.box, each.proposal.box) > 0.7 for each in listed)
 
-    def _holds(self, look: Look, then: Image, now: Image, listed: Sequence[tuple[Proposal, str]]) -> bool:
-        """Whether its pixels are as they were, and it is still of use."""
-        box = look.proposal.box
-        wanted = look.best.known > self._settings.least_score or any(overlap(box, p.box) > 0.7 for p, _ in listed)
-        x, y, w, h = (side / _THUMBNAIL_STEP_PX for side in box)
-        return wanted and self._same(*(crop(each, (x - 1, y - 1, w + 2, h + 2)) for each in (then, now)))
+    def _is_open(self, listed: Listed) -> bool:
+        return not any(self._answers(look, listed.proposal, listed.label) for look in self._looks)
 
     def _answers(self, look: Look, proposal: Proposal, label: str) -> bool:
         """Whether a proposal is one that was looked at, or a lesser part of an object that was found."""
@@ -129,10 +167,8 @@ class _Pass:
         return overlap(box, found.box) > 0.8 or (inside and look.best.label == label and look.best.known > 0.9)
 
 
-def short_list(
-    proposals: Sequence[Proposal], gallery: Gallery, settings: SearchSettings = SETTINGS
-) -> list[tuple[Proposal, str]]:
-    """The proposals that deserve a closer look, best first, with the object that each resembles."""
+def short_list(proposals: Sequence[Proposal], gallery: Gallery, settings: SearchSettings = SETTINGS) -> list[Listed]:
+    """The proposals that deserve a closer look, best first."""
     if not proposals:
         return []
     resemblances = gallery.resemblances(np.stack([each.embedding for each in proposals]))
@@ -143,7 +179,7 @@ def short_list(
         promise[index] -= settings.repeat_cost * math.log1p(earlier[labels[index]])
         earlier[labels[index]] += 1
     order = (index for index in np.argsort(-promise, kind="stable") if best[index] >= settings.least_resemblance)
-    return [(proposals[index], gallery.labels[labels[index]]) for index in order][: settings.looks]
+    return [Listed(proposals[i], gallery.labels[labels[i]], float(best[i])) for i in order][: settings.looks]
 
 
 def finds_among(looks: Sequence[Look], settings: SearchSettings = SETTINGS) -> list[Find]:

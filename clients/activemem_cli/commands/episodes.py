@@ -49,7 +49,7 @@ def episodes(
 
 def _row(episode: Happening) -> tuple[str, ...]:
     origin = None if episode.type == "returned" else episode.origin
-    where = spell_route(origin, episode.destination)
+    where = spell_route(origin, episode.destination) + (f", perhaps into the {episode.cover}" if episode.cover else "")
     when = spell_time(episode.time), spell_duration(episode.age_s)
     return *when, episode.label, episode.type, where, spell_labels(episode.neighbours)
 

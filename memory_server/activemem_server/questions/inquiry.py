@@ -128,6 +128,7 @@ class Inquiry:
             destination=end,
             before=picture(episode.before, origin.box if origin else None),
             after=picture(episode.after, destination.box if destination else episode.empty_box),
+            cover=self.present.label_of(episode.cover),
             neighbours=[
                 answers.Neighbour(id=each.anchor, label=anchors[each.anchor].label, distance_m=each.distance_m)
                 for each in episode.beside

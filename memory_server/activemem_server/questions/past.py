@@ -156,4 +156,4 @@ def _between(anchor: Anchor, last: Episode, following: Episode | None, moment: d
         image=image,
         episode=last.id,
     )
-    return Then(then, seen_again)
+    return Then(then.changed(doubt="hidden", cover=last.cover) if last.cover else then, seen_again)

@@ -48,6 +48,9 @@ class Present:
     def _place_names(self) -> dict[str, str | None]:
         return {plane.id: plane.name for plane in self._all(Plane)}
 
+    def label_of(self, anchor: str | None) -> str | None:
+        return self.anchors[anchor].label if anchor and anchor in self.anchors else None
+
     def is_known(self, label: str) -> bool:
         kinds = frozenset({Anchor.KIND, ObjectModel.KIND, View.KIND, "episode"})
         return bool(self._journal.select(Selection(kinds=kinds, label=label), 1)[1])
@@ -99,7 +102,7 @@ class Present:
                     evidence=anchor.id if anchor is self.anchors.get(anchor.id) else anchor.episode or anchor.id,
                     maybe=anchor.maybe,
                     doubt=anchor.doubt,
-                    cover=self.anchors[anchor.cover].label if anchor.cover in self.anchors else None,
+                    cover=self.label_of(anchor.cover),
                 )
             )
         return described

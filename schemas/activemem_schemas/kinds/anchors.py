@@ -118,6 +118,8 @@ class Episode(Document, layer="episodic"):
     reliability: Probability = 1
     empty_box: Box | None = None
     """For `removed`, the empty place in `after`."""
+    cover: str | None = None
+    """For `removed`, the anchor at which it vanished, and which it may be in or behind."""
     origin: Site | None = None
     destination: Site | None = None
     before: Blob | None = None

@@ -58,6 +58,41 @@ def test_an_object_that_vanishes_in_a_hand_at_another_may_be_inside_it(stage):
     stage.show(5, BOWL)
     cup = anchor_of(stage)
     assert (cup.state, cup.doubt, cup.cover) == ("removed", "hidden", anchor_of(stage, "can").id)
+    assert stage.episodes_of(cup)[-1].cover == cup.cover
+
+
+ARM = Ball(None, CUP.x, SKIN, z=0.9, radius_m=0.06, shows="person")
+
+
+def test_a_hand_over_the_object_does_not_move_it_onto_a_look_alike(stage):
+    stage.show(1, ARM)
+    stage.show(4, ARM, replace(CUP, x=0.3, score=0.6, colour=GREEN))
+    stage.show(3, CUP)
+    assert stage.episodes == ["appeared"]
+
+
+def test_a_doubtful_object_that_is_moved_into_better_view_keeps_its_past():
+    stage = RecordedStage("webcam")
+    stage.show(6, replace(CUP, score=0.65))
+    stage.show(1, ARM)
+    stage.show(4, ARM, replace(CUP, x=0.3))
+    assert [each.type for each in stage.episodes_of(anchor_of(stage))] == ["appeared", "moved"]
+
+
+def test_a_bystander_does_not_turn_parallax_into_a_move():
+    stage, near = RecordedStage("webcam"), replace(CUP, z=0.6, x=0, radius_m=0.03)
+    bystander = Ball(None, 0.6, SKIN, shows="person")
+    stage.show(4, near)
+    stage.show(1, replace(near, label=None), bystander, camera_x=0.1)
+    stage.show(6, near, bystander, camera_x=0.1)
+    assert stage.episodes == ["appeared"]
+
+
+def test_a_detector_that_lists_no_people_waits_as_if_there_were_some():
+    stage = RecordedStage("webcam")
+    stage.show(4, replace(CUP, shows=None))
+    stage.show(3)
+    assert stage.episodes == ["appeared"]
 
 
 def test_a_pause_in_the_hand_is_no_move(stage):
@@ -116,7 +151,7 @@ def test_a_doubtful_sight_from_an_unrelated_view_does_not_count_as_the_object():
 
 def test_a_look_alike_from_an_unrelated_view_loses_its_episode_to_the_real_object():
     stage = RecordedStage("webcam")
-    stage.show(4, replace(CUP, x=2, score=0.6), camera_x=2)
+    stage.show(4, replace(CUP, x=2, score=0.6, colour=GREEN), camera_x=2)
     stage.show(4, CUP)
     (appeared,) = stage.episodes_of(anchor_of(stage))
     assert (appeared.time_s, anchor_of(stage).doubt) == (5, None)

@@ -101,6 +101,27 @@ def test_a_change_ends_the_find_that_it_touches_and_leaves_the_others_as_they_we
     assert camera.see(DESK.render(ITEMS[1:], POSE).image) == [before["book"]]
 
 
+def test_a_moving_camera_with_more_objects_than_looks_takes_turns_and_misses_none(networks, gallery, scene):
+    camera, found = Search(networks, gallery, SearchSettings(looks_at_once=1, promising=0.45)), []
+    for shift in range(0, 32, 8):
+        found.append([find.label for find in camera.see(np.roll(scene.image, shift, axis=1))])
+        assert camera.sought == found[-1]
+    assert sorted(found[0] + found[1]) == sorted(found[2] + found[3]) == ["book", "mug"]
+
+
+def test_a_still_scene_is_looked_at_again_from_time_to_time(networks, gallery, scene):
+    counted = replace(networks, proposer=Counted(networks.proposer))
+    camera = Search(counted, gallery, SearchSettings(still_pictures=2))
+    assert all(len(camera.see(scene.image)) == 2 for _ in range(7))
+    assert counted.proposer.passes == 3
+
+
+def test_correcting_an_identical_twin_does_not_lose_the_object(networks, learner):
+    views = pictures_of("mug")
+    corrected = Gallery({"mug": learner.consolidated(views, views)})
+    assert rank_box(networks.embedding, corrected, *DESK.teaching_views("mug", 1)[0])[0].score > 0.7
+
+
 def test_taught_doubles_share_one_probability(networks, gallery):
     doubles = Gallery(dict.fromkeys("abcd", gallery.models["mug"]))
     matches = rank_box(networks.embedding, doubles, *DESK.teaching_views("mug", 1)[0])
@@ -112,11 +133,11 @@ def test_what_was_taught_in_grey_is_found_in_colour_and_can_be_corrected(network
     image, box = DESK.teaching_views("can", 1)[0]
     views = [Picture(encode_image(greyed(image)).data, box)]
     taught = Gallery(gallery.models | {"can": Model.from_bytes(learner.quick(views).to_bytes())})
-    corrected = Gallery({"can": learner.quick(views, [Picture(encode_image(image).data, box)])})
+    corrected = learner.quick(views, [Picture(encode_image(image).data, box)])
 
     assert search(networks, taught, image)[0].label == "can"
     assert rank_box(networks.embedding, taught, image, box)[0].score > 0.9
-    assert rank_box(networks.embedding, corrected, image, box)[0].score < 0.5
+    assert corrected.mistaken.views[0] @ corrected.template.views[0] > 0.95
 
 
 def test_a_model_that_is_extended_knows_both_views(networks, learner):

@@ -99,6 +99,7 @@ async def test_a_track_ends_at_once_when_its_box_is_recognised_as_something_else
 
 async def test_a_doubtful_track_waits_for_a_second_detection_and_is_no_surer_than_that(camera, run_agent):
     await run_agent(Tracking)
+    await camera.write(Observation.of(await camera.show(STILL), ["cup"]))
     await camera.write(detection(await camera.show(STILL)).changed(score=0.7))
     assert await camera.tracked(STILL) == {}
     await camera.write(detection(await camera.show(STILL)).changed(score=0.6))
