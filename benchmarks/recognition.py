@@ -37,6 +37,10 @@ def class_tokens(taught):
     return [label for label, _ in views], np.array([class_token(decode_image(v.data), v.box) for _, v in views])
 
 
+def best_of_each(finds):
+    return list({find.label: find for find in sorted(finds, key=lambda find: find.score)}.values())
+
+
 def nearest_token_finder(taught):
     """The usual recipe: each of the 24 best proposals takes the name of the view with the nearest class token."""
     labels, tokens = class_tokens(taught)
@@ -47,8 +51,7 @@ def nearest_token_finder(taught):
         finds = [
             Find(labels[row.argmax()], float(row.max()), box) for row, box in zip(similarities, boxes, strict=True)
         ]
-        kept = cv2.dnn.NMSBoxes(boxes, [max(each.score, 0) for each in finds], 0, 0.2)
-        return [finds[index] for index in kept]
+        return best_of_each(finds)
 
     return find
 
@@ -64,6 +67,7 @@ def sift_finder(taught):
         finds = []
         for label, size, own_points, own in (view for view in views if len(view[2]) and len(points) > 1):
             good = [a for a, b in matcher.knnMatch(own, descriptors, k=2) if a.distance < 0.8 * b.distance]
+            good = list({a.trainIdx: a for a in sorted(good, key=lambda a: -a.distance)}.values())
             pairs = np.float32([(own_points[a.queryIdx].pt, points[a.trainIdx].pt) for a in good])
             warp, inliers = cv2.findHomography(*pairs.swapaxes(0, 1), cv2.RANSAC, 5) if len(good) > 4 else (None, None)
             if warp is not None:
@@ -72,7 +76,7 @@ def sift_finder(taught):
                 )
                 box = cv2.boundingRect(corners.clip(0, image.shape[1::-1]).astype(np.float32))
                 finds.append(Find(label, int(inliers.sum()), box))
-        return list({find.label: find for find in sorted(finds, key=lambda find: find.score)}.values())
+        return best_of_each(finds)
 
     return find
 

@@ -1,6 +1,5 @@
 """Makes models from stored pictures, and remembers the work done on each, so that one more view costs little."""
 
-import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -103,9 +102,13 @@ class Learner:
     def _varied(self, pictures: Sequence[Picture]) -> Template:
         most = self._settings.variations
         taught = [each for each in pictures if each.by_user][: most // 2]
-        counts = dict.fromkeys(taught, min(most // (len(taught) or 1), most // 2))
-        counts |= {each: 2 for each in pictures if not each.by_user}
-        variations = [self._variation(each, number) for each, count in counts.items() for number in range(count)]
+        counts = dict.fromkeys(taught, most // (len(taught) or 1)) | {each: 2 for each in pictures if not each.by_user}
+        # Seeded by the view's rank and not by its pixels, so that a picture gives one model however it was saved.
+        variations = [
+            self._variation(each, number, seed)
+            for seed, (each, count) in enumerate(counts.items())
+            for number in range(count)
+        ]
         return Template.of([self.example(each).appearance for each in pictures], variations)
 
     def _strangers(self, view: Picture, views: Sequence[Picture], template: Template) -> list[Appearance]:
@@ -149,10 +152,8 @@ class Learner:
         chosen = (max(near, key=lambda p: overlap(p.box, box) + weight * p.objectness) for weight in (0.05, 0.2))
         return np.stack([each.embedding for each in dict.fromkeys(chosen)])
 
-    def _vary(self, picture: Picture, number: int) -> Appearance:
-        image, box = self._open(picture)
-        varied = vary(image, box, number, zlib.crc32(image[::8, ::8].tobytes()))
-        return describe(self.networks.embedding, *varied)
+    def _vary(self, picture: Picture, number: int, seed: int) -> Appearance:
+        return describe(self.networks.embedding, *vary(*self._open(picture), number, seed))
 
     def _describe_others(self, picture: Picture) -> list[Appearance]:
         image = self._open(picture)[0]

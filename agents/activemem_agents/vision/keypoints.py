@@ -16,8 +16,8 @@ _RATIO = 0.8
 """Lowe's test, on squared distances."""
 _TOLERANCE_PX = 5
 _MOST_STRETCH = 3
-_FREE = 3
-"""An affine map fits any three matches."""
+_FREE = 4
+"""An affine map fits any three matches, and among a few dozen it often fits a fourth by chance."""
 
 
 def grey_crop(image: Image, box: Box) -> Image:
@@ -40,7 +40,7 @@ def match(first: Vectors, second: Vectors) -> tuple[NDArray[np.intp], NDArray[np
 @dataclass(frozen=True, order=True)
 class Alignment:
     inliers: int = 0
-    """The matches that agree on a plausible affine map, beyond those that define it."""
+    """The matches that agree on a plausible affine map, beyond those that any would."""
     overlap: float = 0
     """Of the two crops under that map. It is low for a part of the object, and for a box that only takes some in."""
 

@@ -31,8 +31,8 @@ class SearchSettings:
     """Closer looks at one picture, which bounds the number of finds."""
     looks_at_once: int = 7
     """Those in one keyframe, which bounds its time. A scene that stays as it is gets the rest in the next ones."""
-    least_resemblance: float = 0.45
-    """Of a proposal to some object, for a closer look. Lower finds stranger views, in more time."""
+    least_promise: float = 0.18
+    """Resemblance to some object and weighted objectness, for a closer look. Lower finds stranger views, slower."""
     promising: float = 0.6
     """The resemblance from which an object that got no look comes first next time, and does not count as missed."""
     objectness_weight: float = 0.06
@@ -40,6 +40,10 @@ class SearchSettings:
     repeat_cost: float = 0.02
     """Lowers further proposals for one label, so that an object with many look-alikes does not take every look."""
     least_score: float = 0.5
+    least_support: float = 0.25
+    """The score from which a look joins the others at the same thing. Lower lets boxes that fit badly win."""
+    second_look: float = 0.5
+    """What a second box on a thing counts beside the surest. They share pixels, so more makes scores too high."""
     still_levels: int = 10
     """The largest change of any cell of a thumbnail, in grey levels, under which a place is not looked at again."""
     still_pictures: int = 40
@@ -75,8 +79,8 @@ class Look:
     def fit(self) -> float:
         """Chooses among nested boxes of one object: the whole is larger and more like an object than its parts."""
         comparison, box = self.best.comparison, self.proposal.box
-        aligned = comparison.alignment.overlap if comparison.alignment.inliers > 1 else _USUAL_ALIGNMENT
-        likeness = 6 * comparison.covered + 4 * aligned + 2 * self.best.known
+        aligned = comparison.alignment.overlap if comparison.alignment.inliers else _USUAL_ALIGNMENT
+        likeness = 6 * comparison.covered + 4 * aligned + 3 * math.log(self.best.known)
         return likeness + 0.8 * self.proposal.objectness + 2 * math.log(area(box))
 
 
@@ -154,7 +158,7 @@ class _Pass:
         return list(self._looks)
 
     def _is_wanted(self, look: Look, listed: Sequence[Listed]) -> bool:
-        found = look.best.known > self._settings.least_score
+        found = look.best.known > self._settings.least_support
         return found or any(overlap(look.proposal.box, each.proposal.box) > 0.7 for each in listed)
 
     def _is_open(self, listed: Listed) -> bool:
@@ -174,21 +178,28 @@ def short_list(proposals: Sequence[Proposal], gallery: Gallery, settings: Search
     resemblances = gallery.resemblances(np.stack([each.embedding for each in proposals]))
     labels, best = resemblances.argmax(axis=1), resemblances.max(axis=1)
     promise: Vectors = best + settings.objectness_weight * np.array([each.objectness for each in proposals])
-    earlier = Counter[int]()
+    worthy, earlier = promise >= settings.least_promise, Counter[int]()
     for index in np.argsort(-promise, kind="stable"):
         promise[index] -= settings.repeat_cost * math.log1p(earlier[labels[index]])
         earlier[labels[index]] += 1
-    order = (index for index in np.argsort(-promise, kind="stable") if best[index] >= settings.least_resemblance)
+    order = (index for index in np.argsort(-promise, kind="stable") if worthy[index])
     return [Listed(proposals[i], gallery.labels[labels[i]], float(best[i])) for i in order][: settings.looks]
 
 
 def finds_among(looks: Sequence[Look], settings: SearchSettings = SETTINGS) -> list[Find]:
-    """One for each thing, best first."""
-    kept: list[Look] = []
-    for look in sorted((look for look in looks if look.best.known > settings.least_score), key=lambda look: -look.fit):
-        if not any(_same_thing(look, other) for other in kept):
-            kept.append(look)
-    finds = (Find(look.best.label, look.best.score, look.proposal.box) for look in kept)
+    """One for each thing, best first. It has the box that fits best, and the support of all the looks at it."""
+    things: dict[Look, list[Match]] = {}
+    for look in sorted(looks, key=lambda look: -look.fit):
+        if look.best.known > min(settings.least_support, settings.least_score):
+            thing = next((kept for kept in things if _same_thing(look, kept)), look)
+            things.setdefault(thing, []).append(look.best)
+    finds = []
+    for thing, matches in things.items():
+        label = max(matches, key=lambda match: match.known).label
+        best, *others = sorted((each for each in matches if each.label == label), key=lambda match: -match.known)
+        known = best.known + (1 - best.known) * settings.second_look * (others[0].known if others else 0)
+        if known > settings.least_score:
+            finds.append(Find(label, known * best.score / best.known, thing.proposal.box))
     return sorted(finds, key=lambda find: -find.score)
 
 

@@ -109,19 +109,19 @@ class Evidence(NamedTuple):
 
 
 WEIGHTS = Evidence(
-    constant=-10.61,
-    vote=5.25,
-    texture=5.38,
-    covered=4.54,
-    same_colours=6.87,
-    inliers=1.37,
-    lead=7.06,
-    rival_inliers=-0.57,
-    unvaried=1.23,
-    grey=0.85,
-    crowding=0.52,
-    crowded_vote=1.92,
-    crowded_kind=-10.25,
-    crowded_colours=4.98,
+    constant=-10.93,
+    vote=6.01,
+    texture=5.15,
+    covered=4.8,
+    same_colours=2.05,
+    inliers=1.57,
+    lead=5.32,
+    rival_inliers=-0.84,
+    unvaried=1.4,
+    grey=1.12,
+    crowding=0.21,
+    crowded_vote=0.96,
+    crowded_kind=-9.22,
+    crowded_colours=5.37,
 )
 """Fitted by `python -m benchmarks.calibration`. Fit them again after any change to what they weigh."""
