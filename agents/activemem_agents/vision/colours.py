@@ -27,6 +27,11 @@ def lab(pixels: Image) -> Weights:
     return np.asarray(cv2.cvtColor(pixels, cv2.COLOR_BGR2Lab) - np.array([0, 128, 128], np.float32), np.float32)
 
 
+def chromaticity(colours: Vectors) -> Vectors:
+    """For rows of `lab`, the chroma that they would have in middling light, so that shading changes it little."""
+    return np.asarray(colours[:, 1:] * 150 / (colours[:, :1] + 40), np.float32)
+
+
 def histogram(pixels: Image, weights: Weights) -> Vectors:
     """Its square root, so that the dot product of two is their Bhattacharyya coefficient."""
     colours = lab(pixels).reshape(-1, 3)

@@ -5,16 +5,22 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import softmax
 
 from activemem_agents.vision.appearance import Appearance, block_similarities
+from activemem_agents.vision.colours import chromaticity
 from activemem_agents.vision.keypoints import Alignment
 from activemem_agents.vision.models import LAB_WEIGHTS, Model, Template
+from activemem_agents.vision.networks.graphs import Vectors
 
 _SAME_COLOUR = 20
 """The distance in CIELAB at which a patch's colour counts clearly against a match."""
 _CHECKED_VIEWS = 4
 _ALIGNED = 0.2, 0.4
-_COMMON_COLOURS = 0.85
+_SAME_PART = 0.03
+"""Parts whose similarities to a patch differ by less than this may each be the one that it shows."""
+_PLAIN = 20
+"""The variance of chroma under which a thing has no pattern to compare."""
 _CLEAR_LEAD = 0.15
 """A rival that is farther behind than this is as good as none."""
 
@@ -28,6 +34,8 @@ class Comparison:
     kind: float
     texture: float
     colours: float
+    pattern: float
+    """Whether its colours are laid out over its parts in the same way, whatever the tint of the light."""
     explained: float
     """How well the template's parts account for the thing's patches, in shape and colour."""
     covered: float
@@ -48,17 +56,28 @@ class Comparison:
 def compare(template: Template, thing: Appearance) -> Comparison:
     blocks = block_similarities(template.descriptors, thing.descriptor)
     gaps = np.linalg.norm((thing.patch_colours[:, None] - template.part_colours) * LAB_WEIGHTS, axis=2)
-    matches = thing.patches @ template.parts.T - (1 - np.exp(-((gaps / _SAME_COLOUR) ** 2))) / 2
+    shapes = thing.patches @ template.parts.T
+    matches = shapes - (1 - np.exp(-((gaps / _SAME_COLOUR) ** 2))) / 2
     nearest = np.argsort(-(template.views @ thing.descriptor), kind="stable")[:_CHECKED_VIEWS]
     return Comparison(
         similarity=float((template.descriptors @ thing.descriptor).max()),
         kind=float(blocks[:, 0].max()),
         texture=float(blocks[template.is_view, 2].max()),
         colours=float(blocks[:, 3].max()),
+        pattern=_pattern(shapes, thing.patch_colours, template.part_colours),
         explained=float(matches.max(axis=1).mean()),
         covered=float((template.layouts @ matches.max(axis=0)).max()),
         alignment=max(thing.keypoints.align(template.keypoints_of(view)) for view in nearest),
     )
+
+
+def _pattern(shapes: Vectors, patch_colours: Vectors, part_colours: Vectors) -> float:
+    """The concordance, from -1 to 1, of each patch's colour with that of the part which has its shape."""
+    weights = np.maximum(shapes.max(axis=1), 0.01) ** 2
+    weights /= weights.sum()
+    pair = chromaticity(patch_colours), chromaticity(softmax(shapes / _SAME_PART, axis=1) @ part_colours)
+    seen, expected = (each - weights @ each for each in pair)
+    return float(1 - (weights @ (seen - expected) ** 2).sum() / ((weights @ (seen**2 + expected**2)).sum() + _PLAIN))
 
 
 class Evidence(NamedTuple):
@@ -69,8 +88,8 @@ class Evidence(NamedTuple):
     """Of the object's classifier: about 1 for its own views, and 0 for its neighbours and rivals."""
     texture: float
     covered: float
-    same_colours: float
-    """By how much the colours agree more closely than is common by chance."""
+    other_pattern: float
+    """By how much its colours are laid out differently. That takes back the vote, which sees only their amounts."""
     inliers: float
     lead: float
     """In likeness, over the next label."""
@@ -91,7 +110,7 @@ class Evidence(NamedTuple):
             vote=vote,
             texture=own.texture,
             covered=own.covered,
-            same_colours=max(own.colours - _COMMON_COLOURS, 0),
+            other_pattern=(1 - own.pattern) * min(max(vote, 0), 1) * (1 - crowding),
             inliers=math.log1p(own.inliers),
             lead=min(own.likeness - max((each.likeness for each in rivals), default=0), _CLEAR_LEAD),
             rival_inliers=math.log1p(max((each.inliers for each in rivals), default=0)),
@@ -109,19 +128,19 @@ class Evidence(NamedTuple):
 
 
 WEIGHTS = Evidence(
-    constant=-10.93,
-    vote=6.01,
-    texture=5.15,
-    covered=4.8,
-    same_colours=2.05,
-    inliers=1.57,
-    lead=5.32,
-    rival_inliers=-0.84,
-    unvaried=1.4,
-    grey=1.12,
-    crowding=0.21,
-    crowded_vote=0.96,
-    crowded_kind=-9.22,
-    crowded_colours=5.37,
+    constant=-9.62,
+    vote=11.84,
+    texture=2.44,
+    covered=4.67,
+    other_pattern=-9.9,
+    inliers=1.65,
+    lead=5.75,
+    rival_inliers=-0.88,
+    unvaried=1.46,
+    grey=-0.64,
+    crowding=0.08,
+    crowded_vote=-5.07,
+    crowded_kind=-8.27,
+    crowded_colours=6.19,
 )
 """Fitted by `python -m benchmarks.calibration`. Fit them again after any change to what they weigh."""

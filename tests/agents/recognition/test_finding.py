@@ -15,13 +15,15 @@ from activemem_agents.recognition.keyframes import Keyframes
 from activemem_agents.vision.appearance import describe
 from activemem_agents.vision.crops import greyed
 from activemem_agents.vision.desk import Desk, Item, looking_at
-from activemem_agents.vision.gallery import Gallery
-from activemem_agents.vision.geometry import overlap
-from activemem_agents.vision.keypoints import Keypoints, grey_crop
+from activemem_agents.vision.gallery import Gallery, Match
+from activemem_agents.vision.geometry import crop, overlap
+from activemem_agents.vision.keypoints import Alignment, Keypoints, grey_crop
 from activemem_agents.vision.models import Model
 from activemem_agents.vision.networks import load_networks
-from activemem_agents.vision.search import Search, SearchSettings, rank_box, search
+from activemem_agents.vision.networks.proposals import Proposal
+from activemem_agents.vision.search import Look, Search, SearchSettings, finds_among, rank_box, search
 from activemem_agents.vision.subject import subject_box
+from activemem_agents.vision.verification import Comparison, compare
 from activemem_cli.pictures import in_sequence
 from tests.agents.tracking.stage import texture
 
@@ -229,3 +231,33 @@ def test_keyframes_wait_only_so_long_for_depth_and_follow_a_replay():
     keyframes.take(100, depth=True, pose=True)
     assert [keyframes.wants(time, depth=False) for time in (100.6, 101.2, 50)] == [False, True, True]
     assert [keyframes.wants(100.6, depth=True, pose=pose) for pose in (True, False)] == [True, False]
+
+
+def test_the_same_colours_in_other_places_are_another_pattern_and_a_tint_is_not(networks, learner):
+    ((image, box),) = DESK.teaching_views("puzzle", 1)
+    template = learner.quick([Picture(encode_image(image).data, box)]).template
+    tinted = (image * (0.8, 0.9, 1)).astype(np.uint8)
+    lab = cv2.cvtColor(image, cv2.COLOR_BGR2Lab)
+    inside = crop(lab, box)
+    inside[..., 1:] = inside[::-1, ::-1, 1:].copy()
+    swapped = cv2.cvtColor(lab, cv2.COLOR_Lab2BGR)
+
+    assert compare(template, describe(networks.embedding, tinted, box)).pattern > 0.8
+    assert compare(template, describe(networks.embedding, swapped, box)).pattern < 0.5
+
+
+def test_a_sure_part_vouches_for_the_whole_and_a_doubtful_box_does_not_swallow_a_sure_one():
+    def look(box, score):
+        comparison = Comparison(*[0.7] * 7, Alignment())
+        return Look(Proposal(box, -2, -9, np.zeros(1)), Match("mug", score, score, comparison))
+
+    whole, part, loose = (100, 100, 80, 80), (100, 100, 40, 40), (70, 70, 130, 130)
+
+    ((found,), (kept,)) = (
+        finds_among([look(part, 0.6), look(whole, 0.45)]),
+        finds_among([look(whole, 1), look(loose, 0.3)]),
+    )
+
+    assert found.box == kept.box == whole
+    assert 0.6 < found.score < 0.8
+    assert not finds_among([look(whole, 0.45)])
