@@ -75,9 +75,12 @@ def _pattern(shapes: Vectors, patch_colours: Vectors, part_colours: Vectors) -> 
     """The concordance, from -1 to 1, of each patch's colour with that of the part which has its shape."""
     weights = np.maximum(shapes.max(axis=1), 0.01) ** 2
     weights /= weights.sum()
-    pair = chromaticity(patch_colours), chromaticity(softmax(shapes / _SAME_PART, axis=1) @ part_colours)
-    seen, expected = (each - weights @ each for each in pair)
-    return float(1 - (weights @ (seen - expected) ** 2).sum() / ((weights @ (seen**2 + expected**2)).sum() + _PLAIN))
+    shares, parts = softmax(shapes / _SAME_PART, axis=1), chromaticity(part_colours)
+    # Parts of one shape may differ in colour, as a puzzle cube's do. A patch may then have any of those colours.
+    leeway = weights @ (shares @ parts**2 - (shares @ parts) ** 2)
+    seen, expected = (each - weights @ each for each in (chromaticity(patch_colours), shares @ parts))
+    misfit = max((weights @ (seen - expected) ** 2 - leeway).sum(), 0)
+    return float(1 - misfit / ((weights @ (seen**2 + expected**2)).sum() + _PLAIN))
 
 
 class Evidence(NamedTuple):
@@ -128,19 +131,19 @@ class Evidence(NamedTuple):
 
 
 WEIGHTS = Evidence(
-    constant=-9.62,
-    vote=11.84,
-    texture=2.44,
-    covered=4.67,
-    other_pattern=-9.9,
-    inliers=1.65,
-    lead=5.75,
-    rival_inliers=-0.88,
-    unvaried=1.46,
-    grey=-0.64,
-    crowding=0.08,
-    crowded_vote=-5.07,
-    crowded_kind=-8.27,
-    crowded_colours=6.19,
+    constant=-10.91,
+    vote=7.75,
+    texture=4.03,
+    covered=6.22,
+    other_pattern=-7.2,
+    inliers=1.66,
+    lead=4.95,
+    rival_inliers=-0.9,
+    unvaried=1.62,
+    grey=0.43,
+    crowding=0.22,
+    crowded_vote=-0.6,
+    crowded_kind=-10.06,
+    crowded_colours=5.95,
 )
 """Fitted by `python -m benchmarks.calibration`. Fit them again after any change to what they weigh."""

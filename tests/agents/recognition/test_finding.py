@@ -233,17 +233,25 @@ def test_keyframes_wait_only_so_long_for_depth_and_follow_a_replay():
     assert [keyframes.wants(100.6, depth=True, pose=pose) for pose in (True, False)] == [True, False]
 
 
-def test_the_same_colours_in_other_places_are_another_pattern_and_a_tint_is_not(networks, learner):
-    ((image, box),) = DESK.teaching_views("puzzle", 1)
+def pattern_of(learner, shape, change):
+    ((image, box),) = DESK.teaching_views(shape, 1)
     template = learner.quick([Picture(encode_image(image).data, box)]).template
-    tinted = (image * (0.8, 0.9, 1)).astype(np.uint8)
-    lab = cv2.cvtColor(image, cv2.COLOR_BGR2Lab)
-    inside = crop(lab, box)
-    inside[..., 1:] = inside[::-1, ::-1, 1:].copy()
-    swapped = cv2.cvtColor(lab, cv2.COLOR_Lab2BGR)
+    return compare(template, describe(learner.networks.embedding, change(image, box), box)).pattern
 
-    assert compare(template, describe(networks.embedding, tinted, box)).pattern > 0.8
-    assert compare(template, describe(networks.embedding, swapped, box)).pattern < 0.5
+
+@pytest.mark.parametrize("shape", ["book", "can", "puzzle"])
+def test_tinted_light_leaves_the_pattern_of_colours_as_it_is(learner, shape):
+    assert pattern_of(learner, shape, lambda image, _: (image * (0.8, 0.9, 1)).astype(np.uint8)) > 0.9
+
+
+def test_colours_that_change_places_are_another_pattern(learner):
+    def exchanged(image, box):
+        lab = cv2.cvtColor(image, cv2.COLOR_BGR2Lab)
+        inside = crop(lab, box)
+        inside[..., 1:] = (2 * inside[..., 1:].mean(axis=(0, 1)) - inside[..., 1:]).clip(0, 255)
+        return cv2.cvtColor(lab, cv2.COLOR_Lab2BGR)
+
+    assert pattern_of(learner, "book", exchanged) < 0.5
 
 
 def test_a_sure_part_vouches_for_the_whole_and_a_doubtful_box_does_not_swallow_a_sure_one():
@@ -253,10 +261,8 @@ def test_a_sure_part_vouches_for_the_whole_and_a_doubtful_box_does_not_swallow_a
 
     whole, part, loose = (100, 100, 80, 80), (100, 100, 40, 40), (70, 70, 130, 130)
 
-    ((found,), (kept,)) = (
-        finds_among([look(part, 0.6), look(whole, 0.45)]),
-        finds_among([look(whole, 1), look(loose, 0.3)]),
-    )
+    (found,) = finds_among([look(part, 0.6), look(whole, 0.45)])
+    (kept,) = finds_among([look(whole, 1), look(loose, 0.3)])
 
     assert found.box == kept.box == whole
     assert 0.6 < found.score < 0.8
