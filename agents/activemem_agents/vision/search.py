@@ -42,6 +42,9 @@ class SearchSettings:
     least_score: float = 0.5
     least_support: float = 0.25
     """The score from which a look joins the others at the same thing. Lower lets boxes that fit badly win."""
+    distinct: tuple[float, float] = (-5.5, -4.5)
+    """The objectness between which that falls from `sure`. Below, a doubtful look is at a part, or at bare ground."""
+    sure: float = 0.85
     second_look: float = 0.5
     """What a second box on a thing counts beside the surest. They share pixels, so more makes scores too high."""
     still_levels: int = 10
@@ -189,8 +192,9 @@ def short_list(proposals: Sequence[Proposal], gallery: Gallery, settings: Search
 def finds_among(looks: Sequence[Look], settings: SearchSettings = SETTINGS) -> list[Find]:
     """One for each thing, best first. It has the box that fits best, and the support of all the looks at it."""
     things: dict[Look, list[Match]] = {}
+    least_support = min(settings.least_support, settings.least_score)
     for look in sorted(looks, key=lambda look: -look.fit):
-        if look.best.known > min(settings.least_support, settings.least_score):
+        if look.best.known > np.interp(look.proposal.objectness, settings.distinct, (settings.sure, least_support)):
             thing = next((kept for kept in things if _same_thing(look, kept)), look)
             things.setdefault(thing, []).append(look.best)
     finds = []

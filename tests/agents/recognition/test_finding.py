@@ -254,11 +254,16 @@ def test_colours_that_change_places_are_another_pattern(learner):
     assert pattern_of(learner, "book", exchanged) < 0.5
 
 
-def test_a_sure_part_vouches_for_the_whole_and_a_doubtful_box_does_not_swallow_a_sure_one():
-    def look(box, score):
-        comparison = Comparison(*[0.7] * 7, Alignment())
-        return Look(Proposal(box, -2, -9, np.zeros(1)), Match("mug", score, score, comparison))
+def look(box, score, objectness=-2):
+    comparison = Comparison(*[0.7] * 7, Alignment())
+    return Look(Proposal(box, objectness, -9, np.zeros(1)), Match("mug", score, score, comparison))
 
+
+def test_a_patch_that_hardly_stands_out_is_found_only_if_it_is_sure():
+    assert [len(finds_among([look((0, 0, 40, 40), score, objectness=-5.8)])) for score in (0.6, 0.95)] == [0, 1]
+
+
+def test_a_sure_part_vouches_for_the_whole_and_a_doubtful_box_does_not_swallow_a_sure_one():
     whole, part, loose = (100, 100, 80, 80), (100, 100, 40, 40), (70, 70, 130, 130)
 
     (found,) = finds_among([look(part, 0.6), look(whole, 0.45)])
