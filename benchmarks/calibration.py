@@ -15,11 +15,11 @@ from sklearn.linear_model import LogisticRegression
 from activemem_agents.learning.learner import Learner
 from activemem_agents.vision.appearance import describe
 from activemem_agents.vision.colours import brightened
-from activemem_agents.vision.crops import area, is_grey
+from activemem_agents.vision.crops import area
 from activemem_agents.vision.gallery import Gallery, ranked
 from activemem_agents.vision.geometry import overlap, shared_area
 from activemem_agents.vision.networks import load_networks
-from activemem_agents.vision.search import Look, SearchSettings, finds_among, short_list
+from activemem_agents.vision.search import Look, SearchSettings, comparable, finds_among, short_list
 from activemem_agents.vision.subject import subject_box
 from activemem_agents.vision.verification import Evidence
 from benchmarks.objects import CLUTTER, Task, data_folder, eth80
@@ -27,8 +27,8 @@ from benchmarks.objects import CLUTTER, Task, data_folder, eth80
 SHARES = {"hope": 1, "dreambooth": 1, "ycb": 0.7, "kitchen": 1, "in_hand": 0.7, "eth80": 0.6}
 """What each set's objects count in the fit, however many pictures it has. ETH-80 enters as two halves."""
 LISTED = SearchSettings(looks=16)
-ALONE = 0.3
-"""What galleries of one object count beside the others."""
+RARE = 0.3
+"""What galleries of one object, and grey ones, count beside the others."""
 
 
 @dataclass
@@ -41,14 +41,28 @@ class Study:
 
 
 def galleries(task, learner):
-    """As users have them: all objects, half of them, one alone, and all before consolidation."""
+    """As users have them: all objects, half of them, one alone, all before consolidation, and all in grey."""
     models = {label: learner.consolidated(views) for label, views in task.taught.items()}
     yield "all", models
     for half in (0, 1):
         yield f"half {half}", {label: models[label] for label in sorted(models)[half::2]}
     if len(models) < 20:
         yield "quick", {label: learner.quick(views) for label, views in task.taught.items()}
+        in_grey = {label: [replace(view, as_grey=True) for view in views] for label, views in task.taught.items()}
+        yield "grey", {label: learner.consolidated(views) for label, views in in_grey.items()}
         yield from ((f"alone {label}", {label: model}) for label, model in models.items())
+
+
+def looks_at(image, networks, gallery, most, looked):
+    """As the search takes them. `looked` keeps the networks' work on this image for the other galleries."""
+    for part, seen in comparable(gallery, image):
+        lit, in_colour = brightened(seen), seen is image
+        if in_colour not in looked:
+            looked[in_colour] = networks.proposer.propose(lit)
+        for proposal, *_ in short_list(looked[in_colour], part, LISTED)[:most]:
+            if proposal not in looked:
+                looked[proposal] = describe(networks.embedding, lit, proposal.box)
+            yield proposal, part.candidates(looked[proposal])
 
 
 def study(load, data):
@@ -56,19 +70,16 @@ def study(load, data):
     chosen = {name: Gallery(models) for name, models in galleries(task, Learner(networks))}
     trials = {name: [] for name in chosen}
     for image, truths in task.tested:
-        lit = brightened(image)
-        if truths and not truths[0].box:
-            thing = describe(networks.embedding, lit, subject_box(networks.proposer, image))
-            for name, gallery in chosen.items():
-                trials[name].append([(None, gallery.candidates(thing))])
-            continue
-        proposals, things = networks.proposer.propose(lit), {}
+        looked = {}
         for name, gallery in chosen.items():
-            comparable = gallery.by_colour[is_grey(image)]
-            listed = short_list(proposals, comparable, LISTED) if comparable.models else []
-            listed = listed if name == "all" else listed[: 4 if name.startswith("alone") else 8]
-            things |= {p: describe(networks.embedding, lit, p.box) for p, *_ in listed if p not in things}
-            trials[name].append([(p, comparable.candidates(things[p])) for p, *_ in listed])
+            if truths and not truths[0].box:
+                looked = looked or {
+                    None: describe(networks.embedding, brightened(image), subject_box(networks.proposer, image))
+                }
+                trials[name].append([(None, gallery.candidates(looked[None]))])
+            else:
+                most = LISTED.looks if name == "all" else 4 if name.startswith("alone") else 8
+                trials[name].append([*looks_at(image, networks, gallery, most, looked)])
     return Study(load.__name__, replace(task, tested=[(None, truths) for _, truths in task.tested]), trials)
 
 
@@ -85,7 +96,7 @@ def is_right(proposal, label, truths, least_overlap):
 
 def examples(each):
     rows = [
-        (*candidate.evidence, right, ALONE if name.startswith("alone") else 1)
+        (*candidate.evidence, right, RARE if name.startswith(("alone", "grey")) else 1)
         for name, pictures in each.trials.items()
         for looks, (_, truths) in zip(pictures, each.task.tested, strict=True)
         for proposal, candidates in looks

@@ -102,7 +102,7 @@ class Search:
         """Every taught object in the image, best first. Two of the same are two finds."""
         looks: list[Look] = []
         put_off: set[str] = set()
-        for part, seen in _comparable(self.gallery, image):
+        for part, seen in comparable(self.gallery, image):
             each = self._passes.setdefault(part, _Pass(self._networks, part, self._settings))
             looks += each.see(seen)
             self.proposals, put_off = each.proposals, put_off | each.put_off
@@ -224,11 +224,11 @@ def search(networks: Networks, gallery: Gallery, image: Image) -> list[Find]:
 
 def rank_box(embedding: Embedding, gallery: Gallery, image: Image, box: Box) -> list[Match]:
     """The likeliest labels for the thing in a box, best first."""
-    ranked = (part.rank(describe(embedding, brightened(seen), box)) for part, seen in _comparable(gallery, image))
+    ranked = (part.rank(describe(embedding, brightened(seen), box)) for part, seen in comparable(gallery, image))
     return sorted((match for matches in ranked for match in matches), key=lambda match: (-match.known, -match.score))
 
 
-def _comparable(gallery: Gallery, image: Image) -> Iterator[tuple[Gallery, Image]]:
+def comparable(gallery: Gallery, image: Image) -> Iterator[tuple[Gallery, Image]]:
     """The objects, in groups that each see the image as they were taught: in colour or in grey."""
     coloured, grey = gallery.by_colour
     if grey.models and not is_grey(image):

@@ -131,19 +131,19 @@ class Evidence(NamedTuple):
 
 
 WEIGHTS = Evidence(
-    constant=-10.91,
-    vote=7.75,
-    texture=4.03,
-    covered=6.22,
-    other_pattern=-7.2,
-    inliers=1.66,
-    lead=4.95,
-    rival_inliers=-0.9,
-    unvaried=1.62,
-    grey=0.43,
-    crowding=0.22,
-    crowded_vote=-0.6,
-    crowded_kind=-10.06,
-    crowded_colours=5.95,
+    constant=-10.79,
+    vote=6.72,
+    texture=4.47,
+    covered=6.73,
+    other_pattern=-6.85,
+    inliers=1.73,
+    lead=3.98,
+    rival_inliers=-0.98,
+    unvaried=1.46,
+    grey=-1.47,
+    crowding=-0.11,
+    crowded_vote=0.86,
+    crowded_kind=-10.75,
+    crowded_colours=5.7,
 )
 """Fitted by `python -m benchmarks.calibration`. Fit them again after any change to what they weigh."""
