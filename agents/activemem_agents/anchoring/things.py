@@ -110,6 +110,10 @@ class Thing:
         if not self.told and verdict is not Verdict.HIDDEN:
             self.evidence -= settings.miss_cost
 
+    def is_unproven(self, settings: Settings) -> bool:
+        """Doubtful, and not at its spot for long. People's shoes and shadows give such finds as they pass."""
+        return self.strength < settings.sure_strength and self.found_s - self.spot.first_s < settings.held_rest_s
+
     def is_gone(self, after_s: float, settings: Settings) -> bool:
         return len(self.empty_times) >= settings.gone_looks and self.empty_s >= after_s
 

@@ -71,6 +71,14 @@ def test_a_hand_over_the_object_does_not_move_it_onto_a_look_alike(stage):
     assert stage.episodes == ["appeared"]
 
 
+@pytest.mark.parametrize(("seconds", "episodes"), [(3, []), (4, ["appeared"])])
+def test_a_doubtful_find_beside_a_passer_by_counts_only_if_it_stays(seconds, episodes):
+    stage = RecordedStage("webcam")
+    stage.show(seconds, replace(CUP, score=0.7), replace(ARM, x=0.3))
+    stage.show(4)
+    assert stage.episodes[:1] == episodes
+
+
 def test_a_doubtful_object_that_is_moved_into_better_view_keeps_its_past():
     stage = RecordedStage("webcam")
     stage.show(6, replace(CUP, score=0.65))
