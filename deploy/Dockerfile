@@ -7,7 +7,7 @@ FROM python:3.11-slim-bookworm
 RUN useradd --create-home --uid 10001 activemem \
     && install -d -o activemem /data /trust /home/activemem/.cache
 COPY --from=build /opt/activemem /opt/activemem
-# The cache is a volume: BaseX, the embedding and compiled code are fetched or made once, for all services.
+# The cache is a volume: BaseX, the networks and compiled code are fetched or made once, for all services.
 ENV PATH=/opt/activemem/bin:$PATH NUMBA_CACHE_DIR=/home/activemem/.cache/numba
 USER activemem
 EXPOSE 7420
