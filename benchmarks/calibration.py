@@ -16,10 +16,11 @@ from activemem_agents.learning.learner import Learner
 from activemem_agents.vision.appearance import describe
 from activemem_agents.vision.colours import brightened
 from activemem_agents.vision.crops import area
+from activemem_agents.vision.finds import FindSettings, Look, finds_among
 from activemem_agents.vision.gallery import Gallery, ranked
 from activemem_agents.vision.geometry import overlap, shared_area
 from activemem_agents.vision.networks import load_networks
-from activemem_agents.vision.search import Look, SearchSettings, comparable, finds_among, short_list
+from activemem_agents.vision.search import SearchSettings, comparable, short_list
 from activemem_agents.vision.subject import subject_box
 from activemem_agents.vision.verification import Evidence
 from benchmarks.objects import CLUTTER, Task, data_folder, eth80
@@ -117,14 +118,14 @@ def fit(tables):
     return np.concatenate([model.intercept_ - weights @ mean, weights])
 
 
-def best_of(candidates, weights):
-    return ranked([(each, np.dot(each.evidence, weights)) for each in candidates])[0]
+def matches(candidates, weights):
+    return ranked([(each, np.dot(each.evidence, weights)) for each in candidates])
 
 
 def answers(each, weights, least_score=0.5, gallery="all"):
-    settings = SearchSettings(least_score=least_score)
+    settings = FindSettings(least_score=least_score)
     return [
-        finds_among([Look(proposal, best_of(found, weights)) for proposal, found in looks], settings)
+        finds_among([Look(proposal, matches(found, weights)) for proposal, found in looks], settings)
         for looks in each.trials[gallery]
     ]
 
@@ -134,7 +135,7 @@ def namings(each, weights):
     for half in (0, 1):
         taught = sorted(each.task.taught)[half::2]
         for ((_, found),), (_, (truth,)) in zip(each.trials[f"half {half}"], each.task.tested, strict=True):
-            match = best_of(found, weights)
+            match = matches(found, weights)[0]
             yield match.known, match.label == truth.label, truth.label in taught
 
 

@@ -13,11 +13,12 @@ import numpy as np
 from activemem.pictures import decode_image
 from activemem_agents.learning.learner import Learner
 from activemem_agents.vision.crops import cut, full_box
+from activemem_agents.vision.finds import Find
 from activemem_agents.vision.gallery import Gallery
 from activemem_agents.vision.geometry import crop
 from activemem_agents.vision.networks import load_networks
 from activemem_agents.vision.networks.graphs import unit
-from activemem_agents.vision.search import Find, Search, rank_box, search
+from activemem_agents.vision.search import Search, rank_box, search
 from activemem_agents.vision.subject import subject_box
 from benchmarks.objects import CLUTTER, data_folder, eth80, kitchen
 

@@ -10,14 +10,14 @@ from activemem_agents.learning.learner import Learner, Picture
 from activemem_agents.recognition.agent import Recognition
 from activemem_agents.vision.colours import brightened
 from activemem_agents.vision.gallery import Gallery
-from activemem_agents.vision.geometry import overlap
+from activemem_agents.vision.geometry import overlap, shared_area
 from activemem_agents.vision.networks import load_networks
-from activemem_agents.vision.search import rank_box
+from activemem_agents.vision.search import rank_box, search
 from benchmarks.footage import Clip, play
 from benchmarks.objects import kitchen
 
 
-@pytest.mark.parametrize(("name", "moves", "objects"), [("breakfast", 3, 5), ("tea_duck", 2, 2)])
+@pytest.mark.parametrize(("name", "moves", "objects"), [("breakfast", 3, 5), ("tea_duck", 2, 2), ("chips", 1, 2)])
 async def test_each_move_is_reported_once_and_everything_is_found_at_the_end(
     data, memory, run_agent, name, moves, objects
 ):
@@ -36,14 +36,18 @@ def test_a_correction_holds_from_other_viewpoints(data):
             boxes = [each.box for each in networks.proposer.propose(brightened(image))[:24]]
             sights[truth.label].append((image, max(boxes, key=lambda box: overlap(box, truth.box))))
 
-    def scores(label, *corrections):
-        gallery = Gallery({"mug": learner.consolidated(task.taught["white mug"], corrections)})
-        return np.array([rank_box(networks.embedding, gallery, *sight)[0].score for sight in sights[label]])
+    def gallery(*corrections):
+        return Gallery({"mug": learner.consolidated(task.taught["white mug"], corrections)})
 
-    mistaken = scores("flower mug")
+    def found(label, gallery):
+        return [any(shared_area(f.box, box) for f in search(networks, gallery, image)) for image, box in sights[label]]
+
+    before = gallery()
+    mistaken = np.array([rank_box(networks.embedding, before, *sight)[0].score for sight in sights["flower mug"]])
     image, box = sights["flower mug"][mistaken.argmax()]
-    correction = Picture(encode_image(image).data, box)
+    after = gallery(Picture(encode_image(image).data, box))
 
     assert (mistaken > 0.1).sum() >= 5
-    assert scores("flower mug", correction).max() < 0.05
-    assert np.mean(scores("white mug", correction) > 0.5) > 0.85
+    assert max(rank_box(networks.embedding, after, *sight)[0].score for sight in sights["flower mug"]) < 0.05
+    assert not any(found("flower mug", after))
+    assert np.mean(found("white mug", after)) > 0.85

@@ -30,6 +30,8 @@ class Identity(Enum):
 def identify(candidate: Thing, anchors: Sequence[Thing], settings: Settings) -> tuple[Identity, Thing]:
     """The decision and the anchor that it refers to, or else the candidate itself."""
     spot, undecided = candidate.spot, (Identity.UNDECIDED, candidate)
+    if _may_be_passing(candidate, anchors, settings):
+        return undecided
     credible = candidate.evidence * candidate.context >= settings.evidence and len(candidate.scores) > 1
     if not anchors:
         sure = candidate.strength >= settings.sure_score and not spot.latest.cut_off
@@ -69,6 +71,13 @@ def identify(candidate: Thing, anchors: Sequence[Thing], settings: Settings) -> 
     if strongest.history == "appeared" and not _as_strong(strongest, candidate, settings):
         return Identity.ORIGINAL, strongest
     return (Identity.NEW, candidate) if rested else undecided
+
+
+def _may_be_passing(candidate: Thing, anchors: Sequence[Thing], settings: Settings) -> bool:
+    """People's shoes and shadows give doubtful finds as they pass. Some objects never give better ones."""
+    usual = any(candidate.strength >= settings.twin_ratio * anchor.strength for anchor in anchors)
+    brief = candidate.found_s - candidate.first_s < settings.held_rest_s
+    return candidate.among_people and brief and candidate.strength < settings.sure_strength and not usual
 
 
 def _gives_way(anchor: Thing, candidate: Thing, settings: Settings) -> bool:

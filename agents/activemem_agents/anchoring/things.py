@@ -36,6 +36,8 @@ class Thing:
     look_alike_of: "Thing | None" = None
     former: Spot | None = None
     track: str | None = None
+    among_people: bool = False
+    """It has been found while somebody was in view."""
     evidence: float = 0
     context: float = 1
     """The factor by which its surroundings make its scores more believable. It never enters the evidence."""
@@ -109,10 +111,6 @@ class Thing:
         self.verdict = verdict
         if not self.told and verdict is not Verdict.HIDDEN:
             self.evidence -= settings.miss_cost
-
-    def is_unproven(self, settings: Settings) -> bool:
-        """Doubtful, and not at its spot for long. People's shoes and shadows give such finds as they pass."""
-        return self.strength < settings.sure_strength and self.found_s - self.spot.first_s < settings.held_rest_s
 
     def is_gone(self, after_s: float, settings: Settings) -> bool:
         return len(self.empty_times) >= settings.gone_looks and self.empty_s >= after_s

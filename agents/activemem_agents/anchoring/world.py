@@ -60,9 +60,9 @@ class World:
         changes = []
         for thing in found:
             thing.label = max(thing.votes, key=lambda label: thing.votes[label])
+            thing.among_people |= bool(look.hands)
         for thing in sorted(self.things, key=lambda thing: -thing.strength):
-            waits = look.hands and thing.is_unproven(self.settings)
-            if thing.history is None and not waits and (change := self._settle(thing, found)):
+            if thing.history is None and (change := self._settle(thing, found)):
                 changes.append(change)
         for thing, box in empty.items():
             if thing in self.things and (change := self._remove_if_gone(thing, look, box)):

@@ -12,7 +12,7 @@ from typing import Literal
 
 from activemem import Blob, Conflict, InputError, Memory, NotFound, ObjectModel, View, stable_id
 from activemem_agents.learning.learner import Learner, Picture, extended
-from activemem_agents.vision import search
+from activemem_agents.vision import finds
 from activemem_agents.vision.gallery import Gallery
 from activemem_agents.vision.models import Model
 from activemem_agents.vision.networks import load_networks
@@ -191,7 +191,7 @@ class Shelf:
             label=label,
             embedding=learner.networks.name,
             stage=stage,
-            threshold=search.SETTINGS.least_score,
+            threshold=finds.SETTINGS.least_score,
             basis=_basis(material),
             features=Blob.of(features),
             learned=[Learned(view=each.id) for each in material if isinstance(each, View)],

@@ -46,6 +46,8 @@ class Match:
     known: float
     """The probability that it is this object, or one that looks the same from this side."""
     comparison: Comparison
+    corrected: bool = False
+    """It is probably a thing that the user has said is not this object."""
 
 
 @dataclass(frozen=True)
@@ -162,7 +164,8 @@ def ranked(weighed: list[tuple[Candidate, float]]) -> list[Match]:
         scores = left * expit(log_odds) * shares * [each.uncorrected for each, _ in group]
         known = float(scores.sum())
         matches += [
-            Match(each.label, float(s), known, each.comparison) for (each, _), s in zip(group, scores, strict=True)
+            Match(each.label, float(s), known, each.comparison, each.uncorrected < 0.5)
+            for (each, _), s in zip(group, scores, strict=True)
         ]
         left -= known
     return sorted(matches, key=lambda match: (-match.known, -match.score))

@@ -13,6 +13,7 @@ import numpy as np
 from activemem_agents.vision.appearance import describe
 from activemem_agents.vision.colours import brightened
 from activemem_agents.vision.crops import Image, area, greyed, is_grey
+from activemem_agents.vision.finds import Find, FindSettings, Look, finds_among
 from activemem_agents.vision.gallery import Gallery, Match
 from activemem_agents.vision.geometry import Box, crop, overlap, shared_area
 from activemem_agents.vision.networks import Networks
@@ -21,8 +22,6 @@ from activemem_agents.vision.networks.graphs import Vectors
 from activemem_agents.vision.networks.proposals import Proposal
 
 _THUMBNAIL_STEP_PX = 8
-_CLEARLY_WORSE_FIT = 2
-_USUAL_ALIGNMENT = 0.6
 
 
 @dataclass(frozen=True)
@@ -39,14 +38,6 @@ class SearchSettings:
     """What log odds of being an object count beside resemblance. More prefers whole things to their parts."""
     repeat_cost: float = 0.02
     """Lowers further proposals for one label, so that an object with many look-alikes does not take every look."""
-    least_score: float = 0.5
-    least_support: float = 0.25
-    """The score from which a look joins the others at the same thing. Lower lets boxes that fit badly win."""
-    distinct: tuple[float, float] = (-5.5, -4.5)
-    """The objectness between which that falls from `sure`. Below, a doubtful look is at a part, or at bare ground."""
-    sure: float = 0.85
-    second_look: float = 0.5
-    """What a second box on a thing counts beside the surest. They share pixels, so more makes scores too high."""
     still_levels: int = 10
     """The largest change of any cell of a thumbnail, in grey levels, under which a place is not looked at again."""
     still_pictures: int = 40
@@ -56,35 +47,12 @@ class SearchSettings:
 SETTINGS = SearchSettings()
 
 
-@dataclass(frozen=True)
-class Find:
-    label: str
-    score: float
-    box: Box
-
-
 class Listed(NamedTuple):
     """A proposal, and the object that it resembles most."""
 
     proposal: Proposal
     label: str
     resemblance: float
-
-
-@dataclass(frozen=True, eq=False)
-class Look:
-    """A closer look at one proposal."""
-
-    proposal: Proposal
-    best: Match
-
-    @property
-    def fit(self) -> float:
-        """Chooses among nested boxes of one object: the whole is larger and more like an object than its parts."""
-        comparison, box = self.best.comparison, self.proposal.box
-        aligned = comparison.alignment.overlap if comparison.alignment.inliers else _USUAL_ALIGNMENT
-        likeness = 6 * comparison.covered + 4 * aligned + 3 * math.log(self.best.known)
-        return likeness + 0.8 * self.proposal.objectness + 2 * math.log(area(box))
 
 
 class Search:
@@ -107,7 +75,7 @@ class Search:
             looks += each.see(seen)
             self.proposals, put_off = each.proposals, put_off | each.put_off
         self.sought = [label for label in self.gallery.labels if label not in put_off]
-        return finds_among(looks, self._settings)
+        return finds_among(looks)
 
 
 @dataclass(frozen=True)
@@ -156,12 +124,12 @@ class _Pass:
         waiting = (each for each in sorted(listed, key=lambda each: each not in overdue) if self._is_open(each))
         for each in itertools.islice(waiting, settings.looks_at_once):
             thing = describe(self._networks.embedding, lit, each.proposal.box)
-            self._looks[Look(each.proposal, self._gallery.rank(thing)[0])] = now
+            self._looks[Look(each.proposal, self._gallery.rank(thing))] = now
         self.put_off = {each.label for each in firsts if each.resemblance > settings.promising and self._is_open(each)}
         return list(self._looks)
 
     def _is_wanted(self, look: Look, listed: Sequence[Listed]) -> bool:
-        found = look.best.known > self._settings.least_support
+        found = look.best.known > FindSettings.least_support
         return found or any(overlap(look.proposal.box, each.proposal.box) > 0.7 for each in listed)
 
     def _is_open(self, listed: Listed) -> bool:
@@ -187,34 +155,6 @@ def short_list(proposals: Sequence[Proposal], gallery: Gallery, settings: Search
         earlier[labels[index]] += 1
     order = (index for index in np.argsort(-promise, kind="stable") if worthy[index])
     return [Listed(proposals[i], gallery.labels[labels[i]], float(best[i])) for i in order][: settings.looks]
-
-
-def finds_among(looks: Sequence[Look], settings: SearchSettings = SETTINGS) -> list[Find]:
-    """One for each thing, best first. It has the box that fits best, and the support of all the looks at it."""
-    things: dict[Look, list[Match]] = {}
-    least_support = min(settings.least_support, settings.least_score)
-    for look in sorted(looks, key=lambda look: -look.fit):
-        if look.best.known > np.interp(look.proposal.objectness, settings.distinct, (settings.sure, least_support)):
-            thing = next((kept for kept in things if _same_thing(look, kept)), look)
-            things.setdefault(thing, []).append(look.best)
-    finds = []
-    for thing, matches in things.items():
-        label = max(matches, key=lambda match: match.known).label
-        best, *others = sorted((each for each in matches if each.label == label), key=lambda match: -match.known)
-        known = best.known + (1 - best.known) * settings.second_look * (others[0].known if others else 0)
-        if known > settings.least_score:
-            finds.append(Find(label, known * best.score / best.known, thing.proposal.box))
-    return sorted(finds, key=lambda find: -find.score)
-
-
-def _same_thing(look: Look, kept: Look) -> bool:
-    """A box that takes in some of an object borrows its looks. A twin that touches it is about as sure."""
-    a, b = look.proposal.box, kept.proposal.box
-    shared, weaker = (
-        shared_area(a, b) / min(area(a), area(b)),
-        look.best.known < 0.98 and look.fit < kept.fit - _CLEARLY_WORSE_FIT,
-    )
-    return overlap(a, b) > 0.6 or (look.best.label == kept.best.label and shared > (0.2 if weaker else 0.4))
 
 
 def search(networks: Networks, gallery: Gallery, image: Image) -> list[Find]:

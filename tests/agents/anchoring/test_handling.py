@@ -79,6 +79,21 @@ def test_a_doubtful_find_beside_a_passer_by_counts_only_if_it_stays(seconds, epi
     assert stage.episodes[:1] == episodes
 
 
+def test_a_doubtful_find_beside_a_passer_by_does_not_bring_back_what_was_removed(stage):
+    stage.show(5)
+    stage.show(2, replace(CUP, x=0.2, score=0.7, colour=GREEN), replace(ARM, x=0.45))
+    stage.show(4, camera_x=1.5)
+    assert stage.episodes == ["appeared", "removed"]
+
+
+def test_an_object_that_is_always_doubtful_is_moved_beside_a_bystander_like_any_other():
+    stage, cup, bystander = RecordedStage("webcam"), replace(CUP, score=0.8), replace(ARM, x=0.45)
+    stage.show(5, cup, bystander)
+    stage.show(3, replace(cup, x=0.1), bystander)
+    stage.show(6, bystander)
+    assert stage.episodes == ["appeared", "moved", "removed"]
+
+
 def test_a_doubtful_object_that_is_moved_into_better_view_keeps_its_past():
     stage = RecordedStage("webcam")
     stage.show(6, replace(CUP, score=0.65))

@@ -15,15 +15,14 @@ from activemem_agents.recognition.keyframes import Keyframes
 from activemem_agents.vision.appearance import describe
 from activemem_agents.vision.crops import greyed
 from activemem_agents.vision.desk import Desk, Item, looking_at
-from activemem_agents.vision.gallery import Gallery, Match
+from activemem_agents.vision.gallery import Gallery
 from activemem_agents.vision.geometry import crop, overlap
-from activemem_agents.vision.keypoints import Alignment, Keypoints, grey_crop
+from activemem_agents.vision.keypoints import Keypoints, grey_crop
 from activemem_agents.vision.models import Model
 from activemem_agents.vision.networks import load_networks
-from activemem_agents.vision.networks.proposals import Proposal
-from activemem_agents.vision.search import Look, Search, SearchSettings, finds_among, rank_box, search
+from activemem_agents.vision.search import Search, SearchSettings, rank_box, search
 from activemem_agents.vision.subject import subject_box
-from activemem_agents.vision.verification import Comparison, compare
+from activemem_agents.vision.verification import compare
 from activemem_cli.pictures import in_sequence
 from tests.agents.tracking.stage import texture
 
@@ -252,23 +251,3 @@ def test_colours_that_change_places_are_another_pattern(learner):
         return cv2.cvtColor(lab, cv2.COLOR_Lab2BGR)
 
     assert pattern_of(learner, "book", exchanged) < 0.5
-
-
-def look(box, score, objectness=-2):
-    comparison = Comparison(*[0.7] * 7, Alignment())
-    return Look(Proposal(box, objectness, -9, np.zeros(1)), Match("mug", score, score, comparison))
-
-
-def test_a_patch_that_hardly_stands_out_is_found_only_if_it_is_sure():
-    assert [len(finds_among([look((0, 0, 40, 40), score, objectness=-5.8)])) for score in (0.6, 0.95)] == [0, 1]
-
-
-def test_a_sure_part_vouches_for_the_whole_and_a_doubtful_box_does_not_swallow_a_sure_one():
-    whole, part, loose = (100, 100, 80, 80), (100, 100, 40, 40), (70, 70, 130, 130)
-
-    (found,) = finds_among([look(part, 0.6), look(whole, 0.45)])
-    (kept,) = finds_among([look(whole, 1), look(loose, 0.3)])
-
-    assert found.box == kept.box == whole
-    assert 0.6 < found.score < 0.8
-    assert not finds_among([look(whole, 0.45)])
