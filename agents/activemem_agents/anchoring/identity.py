@@ -7,6 +7,8 @@ from enum import Enum, auto
 from activemem_agents.anchoring.absence import Verdict
 from activemem_agents.anchoring.settings import Settings
 from activemem_agents.anchoring.things import Thing
+from activemem_agents.vision.crops import area
+from activemem_agents.vision.geometry import shared_area
 
 _REPEATED = 2
 """One frame can be wrong in any way; what two show is taken to be so."""
@@ -43,6 +45,8 @@ def identify(candidate: Thing, anchors: Sequence[Thing], settings: Settings) -> 
     rested = spot.hits >= _REPEATED and candidate.found_s - spot.first_s >= rest_s
     if doubtful := next((anchor for anchor in anchors if _gives_way(anchor, candidate, settings)), None):
         return (Identity.ORIGINAL, doubtful) if rested else undecided
+    if lifted := next((anchor for anchor in anchors if _was_bared(candidate, anchor, settings)), None):
+        return Identity.LOOK_ALIKE, lifted
     possible = [anchor for anchor in anchors if _may_be(candidate, anchor, settings)]
     possible.sort(key=lambda anchor: _unlikeliness(candidate, anchor))
     if left := next((anchor for anchor in possible if _has_left(candidate, anchor, settings)), None):
@@ -89,6 +93,15 @@ def _gives_way(anchor: Thing, candidate: Thing, settings: Settings) -> bool:
     unrelated = anchor.spot.distance(latest) is None and anchor.spot.is_adrift(latest.viewpoint)
     followed = candidate.track is not None and candidate.track == anchor.track
     return unrelated and not followed and (latest.similarity(anchor.spot.latest) or 1) < settings.same_colours
+
+
+def _was_bared(candidate: Thing, anchor: Thing, settings: Settings) -> bool:
+    """Whether it is a doubtful find at a sure anchor's place, and far too small there: a stain, a stand or a part."""
+    latest = candidate.spot.latest
+    if not candidate.strength < settings.sure_strength <= anchor.strength:
+        return False
+    expected, box = anchor.spot.expect(latest.viewpoint), latest.detection.box
+    return bool(expected and shared_area(box, expected.box) > area(box) / 3 and area(box) < area(expected.box) / 2.5)
 
 
 def _may_be(candidate: Thing, anchor: Thing, settings: Settings) -> bool:

@@ -84,6 +84,7 @@ def anchor_of(thing: Thing, world: World, sighting: Sighting) -> Anchor:
     """Without the ids of itself and of what it refers to."""
     site = as_pictured(site_of(thing.spot, world), sighting)
     mistaken = [other.spot for other in world.things if other.look_alike_of is thing and other.spot.fix]
+    doubtful = min(thing.strength, thing.best_here) < world.settings.sure_strength
     return Anchor(
         **site.model_dump(exclude_unset=True, exclude={"seen"}),
         time=moment(thing.since_s),
@@ -93,7 +94,7 @@ def anchor_of(thing: Thing, world: World, sighting: Sighting) -> Anchor:
         reliability=round(thing.reliability, 3),
         strength=round(thing.strength, 3),
         assisted=thing.context > 1 and thing.evidence < world.settings.evidence,
-        doubt="hidden" if thing.hidden else "look-alike" if thing.strength < world.settings.sure_strength else None,
+        doubt="hidden" if thing.hidden else "look-alike" if doubtful else None,
         last_seen=moment(thing.seen_s),
         image=sighting.image,
         look_alikes=[site_of(spot, world) for spot in mistaken[:_MOST_LOOK_ALIKES]],
@@ -111,7 +112,7 @@ def revive(anchor: Anchor, history: EpisodeType | None, look: Look, sources: tup
     thing.evidence = float(-np.log(max(1 - anchor.reliability, 1e-3)))
     thing.votes = {anchor.label: 2 * thing.evidence}
     thing.context = world.settings.evidence / max(thing.evidence, 1e-3) if anchor.assisted else 1
-    thing.hidden = anchor.doubt == "hidden"
+    thing.hidden, thing.best_here = anchor.doubt == "hidden", 0 if anchor.doubt == "look-alike" else strength
     world.things.append(thing)
     for site in anchor.look_alikes:
         blind = Viewpoint(site.camera, seen_s, look.viewpoint.width, look.viewpoint.height)

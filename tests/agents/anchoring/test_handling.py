@@ -165,6 +165,20 @@ def test_what_is_never_recognised_clearly_may_be_a_look_alike_until_it_is():
     assert anchor_of(stage).doubt is None
 
 
+def test_a_sure_object_that_turns_up_elsewhere_doubtfully_is_unsure_until_it_is_seen_well_there(stage):
+    stage.show(8, replace(CUP, x=0.2, score=0.7))
+    assert (stage.episodes, anchor_of(stage).doubt) == (["appeared", "moved"], "look-alike")
+    stage.show(2, replace(CUP, x=0.2))
+    assert anchor_of(stage).doubt is None
+
+
+def test_a_doubtful_stain_that_an_object_leaves_bare_is_not_the_object(stage):
+    stage.show(10, replace(CUP, x=CUP.x + 0.04, radius_m=0.02, score=0.7, colour=GREEN))
+    assert stage.episodes == ["appeared", "removed"]
+    stage.show(4, CUP)
+    assert stage.episodes == ["appeared", "removed", "returned"]
+
+
 def test_a_doubtful_sight_from_an_unrelated_view_does_not_count_as_the_object():
     stage = RecordedStage("webcam")
     stage.show(4, CUP)
