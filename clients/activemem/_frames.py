@@ -22,6 +22,7 @@ def make_frame(
     intrinsics: Intrinsics | ArrayLike | None,
     world_from_camera: ArrayLike | None,
     world: str,
+    last: bool,
 ) -> Frame:
     blob = encode_image(image)
     height, width = image.shape[:2]
@@ -39,6 +40,7 @@ def make_frame(
         width=width,
         height=height,
         baseline_m=baseline_m,
+        last=last,
         image=blob,
         depth=None if depth is None else encode_depth(depth),
         right=None if right is None else encode_image(right),

@@ -180,10 +180,12 @@ class Memory(Questions):
         time: datetime | float | None = None,
         right: "Array | None" = None,
         baseline_m: float | None = None,
+        last: bool = False,
     ) -> Frame:
         """Publish a BGR image, and keep the camera's own document up to date.
 
         Depth is floats in metres or uint16 in millimetres. Cameras share positions only if they name one `world`.
+        `last` marks the end of a recording.
         """
         from activemem._frames import make_frame
 
@@ -198,6 +200,7 @@ class Memory(Questions):
             intrinsics=intrinsics,
             world_from_camera=world_from_camera,
             world=world or camera,
+            last=last,
         )
         known = self._cameras.get(camera)
         described = Camera(

@@ -65,6 +65,8 @@ def spell_unknown(label: str, suggestions: Sequence[str]) -> str:
 def spell_doubt(anchor: Whereabouts) -> str:
     if anchor.doubt == "look-alike":
         return "it was not recognised clearly, and may be something that looks like it"
+    if anchor.doubt == "missing":
+        return "its place was empty when the camera stopped; it may have been taken"
     if anchor.state == "removed":
         return f"it vanished at the {anchor.cover or 'place of another object'}, and may be in or behind that"
     return f"its place is covered{f' by the {anchor.cover}' if anchor.cover else ''}; it may be there still, or gone"

@@ -59,7 +59,7 @@ class Whereabouts(Location):
     maybe: str | None = None
     """Another anchor that this may be: it looks the same, and its place has not been looked at since."""
     doubt: Doubt | None = None
-    """Why the answer is unsure: the object is `hidden`, or what was seen may be a `look-alike`."""
+    """Why the answer is unsure: the object is `hidden` or `missing`, or what was seen may be a `look-alike`."""
     cover: str | None = None
     """The label of the object that it may be under, behind or inside."""
 

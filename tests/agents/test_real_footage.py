@@ -1,8 +1,11 @@
 """The whole way of a frame, on public recordings."""
 
+import asyncio
+
 import numpy as np
 import pytest
 
+from activemem import Blob, View
 from activemem.pictures import encode_image
 from activemem_agents.anchoring.agent import Anchoring
 from activemem_agents.learning.agent import Learning
@@ -25,6 +28,19 @@ async def test_each_move_is_reported_once_and_everything_is_found_at_the_end(
         await run_agent(agent)
     ours, _ = await play(memory, Clip.read(data / "stories" / name, every=15))
     assert ours == {"true": moves, "said": moves, "right": moves, "asked": objects, "found": objects}
+
+
+async def test_a_move_in_the_last_second_of_a_file_is_not_lost(data, memory, run_agent, cli):
+    for agent in (Learning, Recognition, Anchoring):
+        await run_agent(agent)
+    folder = data / "stories/chips"
+    clip = Clip.read(folder)
+    (view,) = clip.taught["chip bag"]
+    await memory.insert(View(label="chip bag", image=Blob.of(view.data), box=view.box))
+    await asyncio.to_thread(cli, "camera", folder / "color.mp4", "--lockstep")
+    (anchor,) = (await memory.where("chip bag")).anchors
+    assert [each.type for each in await memory.episodes()] == ["appeared", "moved"]
+    assert overlap(anchor.box, clip.end["chip bag"]) > 0.5
 
 
 def test_a_correction_holds_from_other_viewpoints(data):

@@ -86,6 +86,7 @@ class Anchoring(Agent):
     async def rest(self) -> None:
         if self._searched_at is not None and time.monotonic() - self._searched_at > _IDLE_S:
             self._searched_at = None
+            self._world.stop_watching()
             await self._write(exact=True)
         # A presence would expire before the write that it stands in for.
         async with self._turn:

@@ -78,6 +78,8 @@ class Look:
     image: Array | None = None
     depth: Array | None = None
     regions: tuple[Region, ...] = ()
+    last: bool = False
+    """The footage ends with it."""
 
     @cached_property
     def hands(self) -> list[Box]:

@@ -29,8 +29,11 @@ class Identity(Enum):
     """It is the real object, and the anchor was its look-alike."""
 
 
-def identify(candidate: Thing, anchors: Sequence[Thing], settings: Settings) -> tuple[Identity, Thing]:
-    """The decision and the anchor that it refers to, or else the candidate itself."""
+def identify(candidate: Thing, anchors: Sequence[Thing], settings: Settings, *, last: bool) -> tuple[Identity, Thing]:
+    """The decision and the anchor that it refers to, or else the candidate itself.
+
+    `last` says that the footage ends with the candidate in view, so that a move need not wait for it to rest.
+    """
     spot, undecided = candidate.spot, (Identity.UNDECIDED, candidate)
     if _may_be_passing(candidate, anchors, settings):
         return undecided
@@ -50,7 +53,7 @@ def identify(candidate: Thing, anchors: Sequence[Thing], settings: Settings) -> 
     possible = [anchor for anchor in anchors if _may_be(candidate, anchor, settings)]
     possible.sort(key=lambda anchor: _unlikeliness(candidate, anchor))
     if left := next((anchor for anchor in possible if _has_left(candidate, anchor, settings)), None):
-        return (Identity.MOVED, left) if rested or _carried(candidate, settings) else undecided
+        return (Identity.MOVED, left) if rested or last or _carried(candidate, settings) else undecided
     for anchor in (anchor for anchor in possible if anchor.present):
         distance = anchor.spot.distance(spot.latest)
         near = distance is not None and distance < settings.vicinity

@@ -30,4 +30,4 @@ async def look_at(memory: Memory, shots: Shots, report: Observation | Hypothesis
         if placement is None and (posed := await shots.posed(frame)).id == frame.id:
             placement = posed.placement
     viewpoint = Viewpoint(report.camera, report.time_s, width, height, intrinsics, placement, picture, backdrop)
-    return Look(viewpoint, image, depth, regions)
+    return Look(viewpoint, image, depth, regions, last=bool(frame and frame.last))

@@ -8,12 +8,13 @@ import numpy as np
 from activemem import Anchor, Plane, Sighting
 from activemem_agents.anchoring.glimpses import Detection, Glimpse, Look, Viewpoint, measure
 from activemem_agents.anchoring.locating import Fix
+from activemem_agents.anchoring.settings import Settings
 from activemem_agents.anchoring.spots import Spot
 from activemem_agents.anchoring.surfaces import Surface
 from activemem_agents.anchoring.things import Thing
 from activemem_agents.anchoring.world import World
 from activemem_agents.vision.geometry import Box
-from activemem_schemas.kinds.anchors import EpisodeType, Site
+from activemem_schemas.kinds.anchors import Doubt, EpisodeType, Site
 
 _MOST_LOOK_ALIKES = 8
 _UNSTATED_M = 0.05
@@ -84,7 +85,6 @@ def anchor_of(thing: Thing, world: World, sighting: Sighting) -> Anchor:
     """Without the ids of itself and of what it refers to."""
     site = as_pictured(site_of(thing.spot, world), sighting)
     mistaken = [other.spot for other in world.things if other.look_alike_of is thing and other.spot.fix]
-    doubtful = min(thing.strength, thing.best_here) < world.settings.sure_strength
     return Anchor(
         **site.model_dump(exclude_unset=True, exclude={"seen"}),
         time=moment(thing.since_s),
@@ -94,11 +94,19 @@ def anchor_of(thing: Thing, world: World, sighting: Sighting) -> Anchor:
         reliability=round(thing.reliability, 3),
         strength=round(thing.strength, 3),
         assisted=thing.context > 1 and thing.evidence < world.settings.evidence,
-        doubt="hidden" if thing.hidden else "look-alike" if doubtful else None,
+        doubt=_doubt_about(thing, world.settings),
         last_seen=moment(thing.seen_s),
         image=sighting.image,
         look_alikes=[site_of(spot, world) for spot in mistaken[:_MOST_LOOK_ALIKES]],
     )
+
+
+def _doubt_about(thing: Thing, settings: Settings) -> Doubt | None:
+    if thing.missing and thing.present:
+        return "missing"
+    if thing.hidden:
+        return "hidden"
+    return "look-alike" if min(thing.strength, thing.best_here) < settings.sure_strength else None
 
 
 def revive(anchor: Anchor, history: EpisodeType | None, look: Look, sources: tuple[str, ...], world: World) -> Thing:
@@ -112,7 +120,8 @@ def revive(anchor: Anchor, history: EpisodeType | None, look: Look, sources: tup
     thing.evidence = float(-np.log(max(1 - anchor.reliability, 1e-3)))
     thing.votes = {anchor.label: 2 * thing.evidence}
     thing.context = world.settings.evidence / max(thing.evidence, 1e-3) if anchor.assisted else 1
-    thing.hidden, thing.best_here = anchor.doubt == "hidden", 0 if anchor.doubt == "look-alike" else strength
+    thing.hidden, thing.missing = anchor.doubt == "hidden", anchor.doubt == "missing"
+    thing.best_here = 0 if anchor.doubt == "look-alike" else strength
     world.things.append(thing)
     for site in anchor.look_alikes:
         blind = Viewpoint(site.camera, seen_s, look.viewpoint.width, look.viewpoint.height)

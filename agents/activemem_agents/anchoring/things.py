@@ -53,6 +53,8 @@ class Thing:
     hidden_since_s: float | None = None
     hidden: bool = False
     """Its place has been covered for so long that nobody can say whether it is still there."""
+    missing: bool = False
+    """Its place was empty when the camera stopped, too briefly for a removal."""
     cover: "Thing | None" = None
     """The anchor that hides it, or at which it vanished."""
     empty_times: list[float] = field(default_factory=list)
@@ -97,7 +99,7 @@ class Thing:
 
     def forget_misses(self) -> None:
         self.verdict, self.hidden_looks, self.empty_times, self.empty_s = None, 0, [], 0
-        self.hidden_since_s, self.hidden, self.cover = None, False, None
+        self.hidden_since_s, self.hidden, self.missing, self.cover = None, False, False, None
 
     def miss(self, verdict: Verdict, time_s: float, settings: Settings) -> None:
         if verdict is Verdict.UNSEEN:

@@ -62,7 +62,7 @@ class World:
             thing.label = max(thing.votes, key=lambda label: thing.votes[label])
             thing.among_people |= bool(look.hands)
         for thing in sorted(self.things, key=lambda thing: -thing.strength):
-            if thing.history is None and (change := self._settle(thing, found)):
+            if thing.history is None and (change := self._settle(thing, found, last=look.last)):
                 changes.append(change)
         for thing, box in empty.items():
             if thing in self.things and (change := self._remove_if_gone(thing, look, box)):
@@ -70,7 +70,16 @@ class World:
         for change in changes:
             change.thing.spot.settle()
         self._prune(look.viewpoint.time_s)
+        if look.last:
+            self.stop_watching(look.viewpoint.camera)
         return changes
+
+    def stop_watching(self, camera: str | None = None) -> None:
+        """That camera has stopped, or all have. What its next frames would have decided is now in doubt."""
+        for thing in self.things:
+            if thing.present and camera in (None, thing.spot.latest.viewpoint.camera):
+                thing.hidden |= thing.verdict is Verdict.HIDDEN
+                thing.missing |= thing.verdict is Verdict.EMPTY
 
     def drop(self, thing: Thing) -> None:
         self.things.remove(thing)
@@ -201,14 +210,14 @@ class World:
 
     # Identity
 
-    def _settle(self, candidate: Thing, found: Collection[Thing]) -> Change | None:
+    def _settle(self, candidate: Thing, found: Collection[Thing], *, last: bool) -> Change | None:
         if candidate not in self.things or candidate.empty_times:
             return None
         anchors = [thing for thing in self.things if thing.history and thing.label == candidate.label]
         place = candidate.spot.surface(self.surfaces) or candidate.spot.latest.viewpoint.camera
         if (rerate := self.contexts.get(place)) and candidate.strength:
             candidate.context = rerate(candidate.label, candidate.strength) / candidate.strength
-        identity, anchor = identify(candidate, anchors, self.settings)
+        identity, anchor = identify(candidate, anchors, self.settings, last=last and candidate in found)
         if identity is Identity.MOVED:
             return self._move(anchor, candidate)
         if candidate not in found or identity is Identity.UNDECIDED:

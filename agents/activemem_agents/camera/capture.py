@@ -14,3 +14,5 @@ class Capture:
     depth_mm: Array | None = None
     """16 bits, aligned with `image`, and 0 where unknown."""
     world_from_camera: Array | None = None
+    last: bool = False
+    """A file ends with it."""

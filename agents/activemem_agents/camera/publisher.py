@@ -67,6 +67,7 @@ class Publisher:
                 world=self._world,
                 right=capture.right if self._rig else None,
                 baseline_m=self._rig.baseline_m if self._rig else None,
+                last=capture.last,
             )
         except Unreachable as error:
             if not self._source.is_live:

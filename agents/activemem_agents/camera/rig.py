@@ -72,7 +72,8 @@ class Rig:
         else:
             depth = cv2.remap(capture.depth_mm, *self._maps[0], cv2.INTER_NEAREST) / self._raw_depth_per_depth
         pose = None if capture.world_from_camera is None else capture.world_from_camera @ self._raw_from_rectified
-        return Capture(capture.time_s, left, right, np.where(depth < 65535, depth + 0.5, 0).astype(np.uint16), pose)
+        depth_mm = np.where(depth < 65535, depth + 0.5, 0).astype(np.uint16)
+        return Capture(capture.time_s, left, right, depth_mm, pose, capture.last)
 
     def _match(self, left: Array, right: Array) -> Array:
         margin = self._disparities  # SGBM leaves a band this wide empty on the left, so it is given a spare one

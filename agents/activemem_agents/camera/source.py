@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
@@ -87,6 +88,9 @@ class Source:
 
     def __iter__(self) -> Iterator[Capture]:
         """A live capture's time is `time.monotonic()` when it arrived."""
+        return self._captures() if self.is_live else _with_last_marked(self._captures())
+
+    def _captures(self) -> Iterator[Capture]:
         rights = iter(self._right) if self._right else None
         for _, time_s, image in self._left:
             right = next(rights, None) if rights else None
@@ -105,6 +109,19 @@ class Source:
 
     def __exit__(self, *_: object) -> None:
         self._stack.close()
+
+
+def _with_last_marked(captures: Iterator[Capture]) -> Iterator[Capture]:
+    """Reads one ahead, as a file's frame count is an estimate. One that is cut short ends at its last good frame."""
+    current = next(captures, None)
+    while current:
+        try:
+            following = next(captures, None)
+        except InputError:
+            yield replace(current, last=True)
+            raise
+        yield replace(current, last=following is None)
+        current = following
 
 
 def _is_live(feed: Video | LiveFeed) -> bool:

@@ -48,17 +48,14 @@ class Recognition(Agent):
 
     async def _consider(self, frame: Frame) -> None:
         camera = self._cameras[frame.camera]
-        if (
-            not self._known
-            or camera.is_past(frame)
-            or not camera.keyframes.wants(frame.time_s, depth=bool(frame.depth))
-        ):
+        wanted = frame.last or camera.keyframes.wants(frame.time_s, depth=bool(frame.depth))
+        if not self._known or camera.is_past(frame) or not wanted:
             return
         shot = await self._shots.load(frame, depth=False)
         if shot is None:
             return
         frame = shot.frame
-        if camera.keyframes.wants(frame.time_s, depth=bool(frame.depth), pose=bool(frame.placement)):
+        if frame.last or camera.keyframes.wants(frame.time_s, depth=bool(frame.depth), pose=bool(frame.placement)):
             camera.keyframes.take(frame.time_s, depth=bool(frame.depth), pose=bool(frame.placement))
             camera.keyframe = frame
             await self._search(camera, shot)

@@ -8,7 +8,7 @@ from activemem_schemas.fields import Box, Label, Probability, Time, Vector3
 from activemem_schemas.kinds.cameras import Intrinsics, Placement
 
 EpisodeType = Literal["appeared", "moved", "removed", "returned"]
-Doubt = Literal["hidden", "look-alike"]
+Doubt = Literal["hidden", "missing", "look-alike"]
 
 
 class Sighting(Document, layer="episodic"):
@@ -71,7 +71,8 @@ class Anchor(Document, layer="episodic"):
     maybe: str | None = None
     """Another anchor that this may be. Until that one's place is looked at, this one has no episode."""
     doubt: Doubt | None = None
-    """`hidden`: its place is covered or, once removed, it vanished at `cover`. `look-alike`: it may be one."""
+    """`hidden`: its place is covered or, once removed, it vanished at `cover`. `missing`: its place was empty when the
+    camera stopped. `look-alike`: it may be one."""
     cover: str | None = None
     """The anchor that it may be under, behind or inside."""
     assisted: bool = False

@@ -43,6 +43,8 @@ class Frame(Document, layer="pictorial", fleeting=True):
     width: PositiveInt
     height: PositiveInt
     baseline_m: PositiveFloat | None = None
+    last: bool = False
+    """The footage ends with it, so there is no use in waiting for more."""
     image: Blob
     depth: Blob | None = None
     right: Blob | None = None

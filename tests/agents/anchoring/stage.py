@@ -90,7 +90,18 @@ class Stage:
         self.rig, self.world, self.time_s, self.changes = rig, World(), 0, []
         self.mode = Mode()
 
-    def show(self, times, *balls, camera_x=0.0, camera="a", at_s=None, sought=("cup", "can"), pixels=True, gain=1.0):
+    def show(
+        self,
+        times,
+        *balls,
+        camera_x=0.0,
+        camera="a",
+        at_s=None,
+        sought=("cup", "can"),
+        pixels=True,
+        gain=1.0,
+        last=False,
+    ):
         image, depth, found, lens = self.mode.apply(*photograph(balls, camera_x))
         image = cv2.convertScaleAbs(image, alpha=gain)
         posed, lens = self.rig in ("depth", "pose"), None if self.rig == "webcam" else lens
@@ -98,13 +109,13 @@ class Stage:
         picture = Blob.of(image[::8, ::8].tobytes()) if pixels else None
         regions = tuple(Region(shows=ball.shows, box=box_of(ball, camera_x)) for ball in balls if ball.shows)
         movable = [each.box for each in (*found, *regions)]
-        for _ in range(times):
+        for number in range(1, times + 1):
             self.time_s += at_s is None
             time_s, backdrop = self.time_s if at_s is None else at_s, Backdrop(image, movable) if pixels else None
             viewpoint = Viewpoint(camera, time_s, *self.mode.size, lens, placement, picture, backdrop)
             ranged = self.rig in ("depth", "unposed")
             look = Look(viewpoint, image, depth if ranged else None, regions) if pixels else Look(viewpoint)
-            self.take(self.world.see(look, found, sought))
+            self.take(self.world.see(replace(look, last=last and number == times), found, sought))
 
     def take(self, changes):
         self.changes += changes

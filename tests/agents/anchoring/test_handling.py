@@ -45,6 +45,23 @@ def test_a_taught_cover_is_named_and_an_empty_place_under_it_is_a_removal(stage)
     assert (anchor_of(stage).state, anchor_of(stage).doubt, anchor_of(stage).cover) == ("removed", None, None)
 
 
+@pytest.mark.parametrize(("last", "episodes"), [(False, ["appeared"]), (True, ["appeared", "moved"])])
+def test_a_move_waits_for_the_hand_to_let_go_unless_the_footage_ends(stage, last, episodes):
+    stage.show(2, *held(replace(CUP, x=0.2)), last=last)
+    assert (stage.episodes, anchor_of(stage).doubt) == (episodes, None)
+
+
+@pytest.mark.parametrize(
+    ("shown", "doubt"),
+    [((), "missing"), ((Ball(None, CUP.x, WALL_GREY, radius_m=0.06, shows="object"),), "hidden"), ((CUP,), None)],
+)
+def test_what_is_undecided_as_the_footage_ends_is_unsure_until_it_goes_on(stage, shown, doubt):
+    stage.show(1, *shown, last=True)
+    assert (stage.episodes, anchor_of(stage).state, anchor_of(stage).doubt) == (["appeared"], "present", doubt)
+    stage.show(1, CUP)
+    assert (stage.episodes, anchor_of(stage).doubt) == (["appeared"], None)
+
+
 def test_what_it_lay_on_is_no_cover():
     stage, mat = RecordedStage("webcam"), Ball(None, CUP.x, GREEN, z=1.02, radius_m=0.1, shows="object")
     stage.show(4, mat, CUP)

@@ -55,6 +55,7 @@ async def test_a_recording_is_published_with_its_own_times_poses_and_depth(memor
         await asyncio.to_thread(cli, "camera", recording, "--speed", 50, "--start", start.isoformat())
         frames = [(await anext(aiter(events))).read(Frame) for _ in range(6)]
     assert [frame.time for frame in frames] == [start + timedelta(seconds=n / 10) for n in range(6)]
+    assert [frame.last for frame in frames] == [False] * 5 + [True]
     assert [bool(frame.depth) for frame in frames] == [True, False, False] * 2
     assert [frame.placement.world_from_camera[3] for frame in frames] == pytest.approx(range(6))
     (camera,) = await memory.find(Camera)

@@ -1,5 +1,6 @@
 import shutil
 
+import cv2
 import numpy as np
 import pytest
 import yaml
@@ -13,6 +14,7 @@ from activemem_agents.camera.source import Source
 from activemem_agents.vision import desk
 from activemem_agents.vision.calibration import Lens, read_calibration
 from activemem_agents.vision.geometry import rigid
+from activemem_agents.vision.video import Video
 
 
 def play(folder):
@@ -129,3 +131,17 @@ def test_a_pair_gives_the_depth_of_the_desk():
     depth = rig.rectify(Capture(0, seen.image, scene.render_right(items, pose))).depth_mm / 1000
     assert (depth > 0).mean() > 0.8
     assert np.quantile(abs(depth - seen.depth)[depth > 0], 0.9) < 0.02
+
+
+def test_a_video_that_is_cut_short_ends_with_its_last_good_frame(tmp_path):
+    path, captures = tmp_path / "cut.avi", []
+    writer = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"MJPG"), 10, (64, 48))
+    for image in np.random.default_rng(0).integers(0, 256, (40, 48, 64, 3), np.uint8):
+        writer.write(image)
+    writer.release()
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    with Source(path) as source, pytest.raises(InputError):
+        captures.extend(source)
+    with Video(path) as video, pytest.raises(InputError):
+        (frames := []).extend(video)
+    assert [each.last for each in captures] == [False] * (len(frames) - 1) + [True]

@@ -20,6 +20,7 @@ function sentence({ label, state, place, neighbours, camera }, past) {
 
 function doubtAbout({ doubt, state, cover }) {
   if (doubt === "look-alike") return "It was not recognised clearly, and may be something that looks like it.";
+  if (doubt === "missing") return "Its place was empty when the camera stopped. It may have been taken.";
   if (state === "removed") return `It vanished at the ${cover ?? "place of another object"}, and may be in or behind that.`;
   return `Its place is covered${cover ? ` by the ${cover}` : ""}. It may be there still, or gone.`;
 }
