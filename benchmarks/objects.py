@@ -9,6 +9,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 from scipy.spatial.transform import Rotation
+from threadpoolctl import threadpool_limits
 
 from activemem.pictures import encode_image
 from activemem_agents.learning.learner import Picture
@@ -21,6 +22,7 @@ TRACKED = ("Coke", "Tiger1", "Lemming", "Sylvester", "Vase", "book")
 
 def data_folder():
     cv2.setNumThreads(1)
+    threadpool_limits(1)  # as in an agent; idle BLAS threads spin, and would double the CPU time
     folder = Path(next((each for each in sys.argv[1:] if not each.startswith("-")), "../shared/data"))
     if not (folder / "objects").is_dir():
         sys.exit(f"{folder} holds no objects/; name the folder of the public data sets")
