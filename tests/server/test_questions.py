@@ -71,6 +71,20 @@ async def test_where_answers_for_each_moment_of_the_past(memory, history):
     assert (await memory.where("can", at=minute(35))).anchors[0].state == "removed"
 
 
+@pytest.mark.parametrize(("doubt", "earlier_in_the_stay"), [("missing", None), ("look-alike", "look-alike")])
+async def test_the_doubts_of_the_present_stay_out_of_the_past(memory, history, doubt, earlier_in_the_stay):
+    await memory.replace((await memory.get("a1", Anchor)).changed(doubt=doubt))
+    answers = [await memory.where("can", at=minute(count)) for count in (5, 42, 50)]
+    assert [each.anchors[0].doubt for each in answers] == [None, earlier_in_the_stay, doubt]
+
+
+async def test_a_past_stay_keeps_its_own_doubt(memory, history):
+    (move,) = await memory.find(Episode, "@type='moved'")
+    await memory.replace(move.changed(origin=move.origin.changed(doubt="look-alike")))
+    answers = [await memory.where("cup", at=minute(count)) for count in (5, 9, 15)]
+    assert [each.anchors[0].doubt for each in answers] == ["look-alike", "look-alike", None]
+
+
 async def test_a_doubt_is_told_now_and_for_the_stay_that_it_belongs_to(memory, history, cli):
     await memory.replace((await memory.get("a1", Anchor)).changed(doubt="hidden", cover="a2"))
     (removal,) = await memory.find(Episode, "@label='can' and @type='removed'")

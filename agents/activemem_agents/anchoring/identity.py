@@ -38,10 +38,10 @@ def identify(candidate: Thing, anchors: Sequence[Thing], settings: Settings, *, 
     if _may_be_passing(candidate, anchors, settings):
         return undecided
     credible = candidate.evidence * candidate.context >= settings.evidence and len(candidate.scores) > 1
+    sure = candidate.strength >= settings.sure_score and not spot.latest.cut_off
     if not anchors:
-        sure = candidate.strength >= settings.sure_score and not spot.latest.cut_off
         return (Identity.NEW, candidate) if credible or sure else undecided
-    if not credible:
+    if not (credible or (sure and last)):
         return undecided
 
     rest_s = settings.held_rest_s if spot.latest.held else settings.rest_s
@@ -99,9 +99,10 @@ def _gives_way(anchor: Thing, candidate: Thing, settings: Settings) -> bool:
 
 
 def _was_bared(candidate: Thing, anchor: Thing, settings: Settings) -> bool:
-    """Whether it is a doubtful find at a sure anchor's place, and far too small there: a stain, a stand or a part."""
+    """Whether it is a doubtful find at a sure anchor's place, far smaller and of other colours, as a stain is."""
     latest = candidate.spot.latest
-    if not candidate.strength < settings.sure_strength <= anchor.strength:
+    alike = (latest.similarity(anchor.spot.in_image.at_rest) or 0) >= settings.same_colours
+    if alike or not candidate.strength < settings.sure_strength <= anchor.strength:
         return False
     expected, box = anchor.spot.expect(latest.viewpoint), latest.detection.box
     return bool(expected and shared_area(box, expected.box) > area(box) / 3 and area(box) < area(expected.box) / 2.5)

@@ -49,6 +49,7 @@ def site_of(spot: Spot, world: World) -> Site:
         plane=spot.surface(world.surfaces),
         position_in_camera=None if fix else latest.position_in_camera,
         framing=latest.viewpoint.framing,
+        doubt="look-alike" if spot.best_score < world.settings.sure_strength else None,
     )
 
 
@@ -86,7 +87,7 @@ def anchor_of(thing: Thing, world: World, sighting: Sighting) -> Anchor:
     site = as_pictured(site_of(thing.spot, world), sighting)
     mistaken = [other.spot for other in world.things if other.look_alike_of is thing and other.spot.fix]
     return Anchor(
-        **site.model_dump(exclude_unset=True, exclude={"seen"}),
+        **site.model_dump(exclude_unset=True, exclude={"seen", "doubt"}),
         time=moment(thing.since_s),
         derived_from=(sighting.id,) if sighting.id else (),
         label=thing.label,
@@ -94,7 +95,7 @@ def anchor_of(thing: Thing, world: World, sighting: Sighting) -> Anchor:
         reliability=round(thing.reliability, 3),
         strength=round(thing.strength, 3),
         assisted=thing.context > 1 and thing.evidence < world.settings.evidence,
-        doubt=_doubt_about(thing, world.settings),
+        doubt=_doubt_about(thing, world.settings) or site.doubt,
         last_seen=moment(thing.seen_s),
         image=sighting.image,
         look_alikes=[site_of(spot, world) for spot in mistaken[:_MOST_LOOK_ALIKES]],
@@ -106,7 +107,7 @@ def _doubt_about(thing: Thing, settings: Settings) -> Doubt | None:
         return "missing"
     if thing.hidden:
         return "hidden"
-    return "look-alike" if min(thing.strength, thing.best_here) < settings.sure_strength else None
+    return "look-alike" if thing.strength < settings.sure_strength else None
 
 
 def revive(anchor: Anchor, history: EpisodeType | None, look: Look, sources: tuple[str, ...], world: World) -> Thing:
@@ -121,7 +122,7 @@ def revive(anchor: Anchor, history: EpisodeType | None, look: Look, sources: tup
     thing.votes = {anchor.label: 2 * thing.evidence}
     thing.context = world.settings.evidence / max(thing.evidence, 1e-3) if anchor.assisted else 1
     thing.hidden, thing.missing = anchor.doubt == "hidden", anchor.doubt == "missing"
-    thing.best_here = 0 if anchor.doubt == "look-alike" else strength
+    spot.best_score = 0 if anchor.doubt == "look-alike" else strength
     world.things.append(thing)
     for site in anchor.look_alikes:
         blind = Viewpoint(site.camera, seen_s, look.viewpoint.width, look.viewpoint.height)

@@ -42,10 +42,12 @@ class Spot:
         self.world: str | None = None
         self.fix: Fix | None = None
         self.hits = 0
+        self.best_score = 0.0
         self.add(glimpse)
 
     def add(self, glimpse: Glimpse) -> None:
         self.hits += 1
+        self.best_score = max(self.best_score, glimpse.detection.score)
         if glimpse.time_s >= self.latest.time_s and (glimpse.viewpoint.picture or not self.latest.viewpoint.picture):
             lacks_depth = self.latest.position_in_camera and not (glimpse.position_in_camera or glimpse.bearing)
             if lacks_depth and self.in_image.camera_stood(glimpse.viewpoint):

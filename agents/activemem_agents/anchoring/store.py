@@ -178,7 +178,6 @@ class Store:
                         time=kept[-1].time,
                         last_seen=site.seen or kept[-1].time,
                         episode=kept[-1].id,
-                        doubt=None,
                         cover=None,
                         image=last.before,
                         derived_from=last.derived_from[:1],

@@ -42,8 +42,6 @@ class Thing:
     context: float = 1
     """The factor by which its surroundings make its scores more believable. It never enters the evidence."""
     scores: list[float] = field(default_factory=list)
-    best_here: float = 0
-    """Its best score at this spot. Those from before a move do not vouch for the new place."""
     votes: dict[str, float] = field(default_factory=dict)
     distinct_from: dict["Thing", int] = field(default_factory=dict)
     """How often it was seen while, or before, each of these was seen elsewhere."""
@@ -87,7 +85,6 @@ class Thing:
         """Count a detection. A late one adds evidence, but cannot undo what was seen after it."""
         detection = glimpse.detection
         self.scores = sorted([*self.scores, detection.score])[-_BEST_SCORES:]
-        self.best_here = max(self.best_here, detection.score)
         self.evidence = min(max(self.evidence, 0) + detection.score, _MOST_EVIDENCE * self.strength)
         self.votes = {label: vote * _VOTE_MEMORY for label, vote in self.votes.items()}
         self.votes[detection.label] = self.votes.get(detection.label, 0) + detection.score
@@ -107,7 +104,7 @@ class Thing:
         if verdict is Verdict.UNCHANGED:
             self.forget_misses()
         elif verdict is Verdict.HIDDEN:
-            self.hidden_looks, self.empty_s = self.hidden_looks + 1, 0
+            self.hidden_looks, self.empty_s, self.missing = self.hidden_looks + 1, 0, False
             self.hidden_since_s = time_s if self.hidden_since_s is None else self.hidden_since_s
             self.hidden |= time_s - self.hidden_since_s >= settings.hidden_s
         elif not self.empty_times or time_s > self.empty_times[-1]:
@@ -124,7 +121,7 @@ class Thing:
         """It turns out to be `other`."""
         self.former, self.spot, self.since_s = self.spot, other.spot, other.spot.first_s
         self.found_s, self.seen_s, self.track = other.found_s, other.seen_s, other.track or self.track
-        self.evidence, self.best_here = max(self.evidence, other.evidence), other.best_here
+        self.evidence = max(self.evidence, other.evidence)
         self.scores = sorted([*self.scores, *other.scores])[-_BEST_SCORES:]
         self.forget_misses()
 

@@ -127,8 +127,8 @@ def _still(anchor: Anchor, since: datetime, moment: datetime) -> Then:
 
 
 def _uncovered(anchor: Anchor) -> Anchor:
-    """That it is hidden now says nothing about a time before it was last seen."""
-    return anchor.changed(doubt=None, cover=None) if anchor.doubt == "hidden" else anchor
+    """That it is hidden or missing now says nothing about a time before it was last seen."""
+    return anchor.changed(doubt=None, cover=None) if anchor.doubt in ("hidden", "missing") else anchor
 
 
 def _between(anchor: Anchor, last: Episode, following: Episode | None, moment: datetime) -> Then | None:

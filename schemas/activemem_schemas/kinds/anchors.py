@@ -42,6 +42,8 @@ class Site(Element):
     plane: str | None = None
     position_in_camera: Vector3 | None = None
     framing: str | None = None
+    doubt: Literal["look-alike"] | None = None
+    """The object was not recognised clearly there."""
 
 
 class Anchor(Document, layer="episodic"):

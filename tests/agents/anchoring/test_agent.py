@@ -168,6 +168,17 @@ async def test_a_doubtful_picture_gives_way_to_a_surer_one_and_not_back(memory, 
     assert await story(memory) == ["appeared"]
 
 
+async def test_a_place_that_was_empty_when_the_cameras_stopped_makes_the_answer_unsure(
+    memory, agent, show, cli, monkeypatch
+):
+    await show(3, replace(CUP, score=0.95))
+    async with memory.subscribe("/anchor[@doubt='missing']") as events:
+        await show(1)
+        monkeypatch.setattr("activemem_agents.anchoring.agent._IDLE_S", 0)
+        await anext(aiter(events))
+    assert "unsure: its place was empty" in (await asyncio.to_thread(cli, "where", "cup")).stdout
+
+
 async def test_where_follows_an_object_before_its_old_place_is_seen_empty(memory, agent, show):
     await show(3, CUP)
     await show(5, replace(CUP, x=2), camera_x=2)

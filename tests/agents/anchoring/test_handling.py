@@ -62,6 +62,27 @@ def test_what_is_undecided_as_the_footage_ends_is_unsure_until_it_goes_on(stage,
     assert (stage.episodes, anchor_of(stage).doubt) == (["appeared"], None)
 
 
+def test_what_is_clearly_back_in_the_very_last_frame_has_returned(stage):
+    stage.show(6)
+    stage.show(1, CUP, last=True)
+    assert stage.episodes == ["appeared", "removed", "returned"]
+
+
+def test_the_doubt_follows_a_place_that_is_covered_and_bare_in_turn(stage):
+    stage.show(4, replace(BOWL, x=CUP.x))
+    stage.show(1, last=True)
+    assert (anchor_of(stage).doubt, anchor_of(stage).cover) == ("missing", None)
+    stage.show(4, replace(BOWL, x=CUP.x))
+    assert anchor_of(stage).doubt == "hidden"
+
+
+def test_an_object_that_is_pushed_straight_back_has_moved_though_it_is_small_and_doubtful_there():
+    stage = RecordedStage("depth")
+    stage.show(4, replace(CUP, x=0, z=0.5))
+    stage.show(12, replace(CUP, x=0, score=0.8))
+    assert stage.episodes == ["appeared", "moved"]
+
+
 def test_what_it_lay_on_is_no_cover():
     stage, mat = RecordedStage("webcam"), Ball(None, CUP.x, GREEN, z=1.02, radius_m=0.1, shows="object")
     stage.show(4, mat, CUP)
@@ -185,6 +206,8 @@ def test_what_is_never_recognised_clearly_may_be_a_look_alike_until_it_is():
 def test_a_sure_object_that_turns_up_elsewhere_doubtfully_is_unsure_until_it_is_seen_well_there(stage):
     stage.show(8, replace(CUP, x=0.2, score=0.7))
     assert (stage.episodes, anchor_of(stage).doubt) == (["appeared", "moved"], "look-alike")
+    moved = stage.episodes_of(anchor_of(stage))[-1]
+    assert (moved.origin.doubt, moved.destination.doubt) == (None, "look-alike")
     stage.show(2, replace(CUP, x=0.2))
     assert anchor_of(stage).doubt is None
 
