@@ -99,10 +99,9 @@ def _gives_way(anchor: Thing, candidate: Thing, settings: Settings) -> bool:
 
 
 def _was_bared(candidate: Thing, anchor: Thing, settings: Settings) -> bool:
-    """Whether it is a doubtful find at a sure anchor's place, far smaller and of other colours, as a stain is."""
+    """Whether it is a weaker and far smaller find at a sure anchor's place, as a stain or a stand is."""
     latest = candidate.spot.latest
-    alike = (latest.similarity(anchor.spot.in_image.at_rest) or 0) >= settings.same_colours
-    if alike or not candidate.strength < settings.sure_strength <= anchor.strength:
+    if anchor.strength < settings.sure_strength or _as_strong(candidate, anchor, settings):
         return False
     expected, box = anchor.spot.expect(latest.viewpoint), latest.detection.box
     return bool(expected and shared_area(box, expected.box) > area(box) / 3 and area(box) < area(expected.box) / 2.5)
