@@ -95,19 +95,19 @@ def anchor_of(thing: Thing, world: World, sighting: Sighting) -> Anchor:
         reliability=round(thing.reliability, 3),
         strength=round(thing.strength, 3),
         assisted=thing.context > 1 and thing.evidence < world.settings.evidence,
-        doubt=_doubt_about(thing, world.settings) or site.doubt,
+        doubt=_doubt_about(thing, site, world.settings),
         last_seen=moment(thing.seen_s),
         image=sighting.image,
         look_alikes=[site_of(spot, world) for spot in mistaken[:_MOST_LOOK_ALIKES]],
     )
 
 
-def _doubt_about(thing: Thing, settings: Settings) -> Doubt | None:
+def _doubt_about(thing: Thing, site: Site, settings: Settings) -> Doubt | None:
     if thing.missing and thing.present:
         return "missing"
     if thing.hidden:
         return "hidden"
-    return "look-alike" if thing.strength < settings.sure_strength else None
+    return "look-alike" if thing.strength < settings.sure_strength else site.doubt
 
 
 def revive(anchor: Anchor, history: EpisodeType | None, look: Look, sources: tuple[str, ...], world: World) -> Thing:

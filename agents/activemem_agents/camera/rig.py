@@ -1,6 +1,6 @@
 """Rectifies a stereo pair and gives each of its frames depth at once, by semi-global block matching."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -73,7 +73,7 @@ class Rig:
             depth = cv2.remap(capture.depth_mm, *self._maps[0], cv2.INTER_NEAREST) / self._raw_depth_per_depth
         pose = None if capture.world_from_camera is None else capture.world_from_camera @ self._raw_from_rectified
         depth_mm = np.where(depth < 65535, depth + 0.5, 0).astype(np.uint16)
-        return Capture(capture.time_s, left, right, depth_mm, pose, capture.last)
+        return replace(capture, image=left, right=right, depth_mm=depth_mm, world_from_camera=pose)
 
     def _match(self, left: Array, right: Array) -> Array:
         margin = self._disparities  # SGBM leaves a band this wide empty on the left, so it is given a spare one

@@ -48,14 +48,14 @@ class Recognition(Agent):
 
     async def _consider(self, frame: Frame) -> None:
         camera = self._cameras[frame.camera]
-        wanted = frame.last or camera.keyframes.wants(frame.time_s, depth=bool(frame.depth))
+        wanted = camera.keyframes.wants(frame.time_s, depth=bool(frame.depth), last=frame.last)
         if not self._known or camera.is_past(frame) or not wanted:
             return
         shot = await self._shots.load(frame, depth=False)
         if shot is None:
             return
         frame = shot.frame
-        if frame.last or camera.keyframes.wants(frame.time_s, depth=bool(frame.depth), pose=bool(frame.placement)):
+        if camera.keyframes.wants(frame.time_s, depth=bool(frame.depth), pose=bool(frame.placement), last=frame.last):
             camera.keyframes.take(frame.time_s, depth=bool(frame.depth), pose=bool(frame.placement))
             camera.keyframe = frame
             await self._search(camera, shot)

@@ -20,12 +20,12 @@ class Keyframes:
         self._taken_s = -math.inf
         self._had_depth = self._had_pose = False
 
-    def wants(self, time_s: float, *, depth: bool, pose: bool = True) -> bool:
+    def wants(self, time_s: float, *, depth: bool, pose: bool = True, last: bool = False) -> bool:
         """Time may run backwards, as when a recording is played again."""
         poorer = (self._had_depth and not depth) or (self._had_pose and not pose)
         richer = depth and not self._had_depth
         wait_s = self._settings.interval_s + (self._settings.patience_s if poorer else 0)
-        return richer or abs(time_s - self._taken_s) >= wait_s
+        return last or richer or abs(time_s - self._taken_s) >= wait_s
 
     def take(self, time_s: float, *, depth: bool, pose: bool) -> None:
         self._taken_s, self._had_depth, self._had_pose = time_s, depth, pose
