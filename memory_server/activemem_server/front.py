@@ -10,8 +10,12 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from activemem_schemas.wire import PROTOCOL, PROTOCOL_HEADER
 from activemem_server.access import Client
 from activemem_server.problems import Refusal
+from activemem_server.routes.events import stream_events
+from activemem_server.routes.writes import take_writes
 from activemem_server.services import VERSION, Services
-from activemem_server.sockets import SOCKETS, Socket
+from activemem_server.sockets import Socket
+
+SOCKETS = {"/v1/events": stream_events, "/v1/writes": take_writes}
 
 _OPEN_REQUEST_BYTES = 64 * 1024
 """For the paths that need no token."""
