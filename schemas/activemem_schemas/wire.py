@@ -63,7 +63,7 @@ class Health(BaseModel):
     time: datetime
 
 
-class Operation(BaseModel):
+class Operation(BaseModel, extra="forbid"):
     """One change. An insert may choose its `id`, so that others in the transaction can refer to it."""
 
     action: Literal["insert", "replace", "remove"]
@@ -73,14 +73,14 @@ class Operation(BaseModel):
     if_revision: int | None = None
 
 
-class Fence(BaseModel):
+class Fence(BaseModel, extra="forbid"):
     """Makes a transaction fail unless `lease` is still held, and moves the agent's cursor with it."""
 
     lease: str
     cursor: int | None = None
 
 
-class Transaction(BaseModel):
+class Transaction(BaseModel, extra="forbid"):
     """`POST /v1/transactions`, and each message to `/v1/writes`, which answers in order."""
 
     operations: list[Operation]
@@ -115,7 +115,7 @@ class Page(BaseModel):
     next: str | None
 
 
-class Query(BaseModel):
+class Query(BaseModel, extra="forbid"):
     xquery: str
     variables: dict[str, str | bool | int | float] = {}
 
@@ -235,6 +235,8 @@ class Erased(BaseModel):
     label: str
     documents: dict[str, int]
     blobs: int
+    blanked: int = 0
+    """How many pictures that stay have had the object painted out."""
 
 
 class PolicyPreview(BaseModel):
