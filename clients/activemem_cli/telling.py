@@ -23,7 +23,11 @@ def spell_location(location: Location) -> str:
         parts.append(f"{z:.2f} m ahead, {aside}, relative to camera {location.camera!r}")
     else:
         parts.append(f"at pixel ({', '.join(f'{each:.0f}' for each in _centre(location))}) of {location.camera!r}")
-    return " ".join(parts)
+    return " ".join(parts) + _in_world(location)
+
+
+def _in_world(location: Location) -> str:
+    return f" in world {location.world!r}" if location.world else ""
 
 
 def _centre(location: Location) -> tuple[float, float]:
@@ -33,6 +37,10 @@ def _centre(location: Location) -> tuple[float, float]:
 
 def spell_briefly(location: Location) -> str:
     """For a table."""
+    return _spell_place(location) + _in_world(location)
+
+
+def _spell_place(location: Location) -> str:
     if location.position_in_camera and not location.place:
         return f"{math.hypot(*location.position_in_camera):.2f} m from camera {location.camera!r}"
     if location.place or not location.position:
@@ -41,7 +49,11 @@ def spell_briefly(location: Location) -> str:
 
 
 def spell_route(origin: Location | None, destination: Location | None) -> str:
-    route = " -> ".join(dict.fromkeys(spell_briefly(each) for each in (origin, destination) if each))
+    ends = [each for each in (origin, destination) if each]
+    if len({each.world for each in ends}) == 1:
+        route = " -> ".join(dict.fromkeys(map(_spell_place, ends))) + _in_world(ends[0])
+    else:
+        route = " -> ".join(map(spell_briefly, ends))
     if origin and destination and origin.position and destination.position and origin.world == destination.world:
         route += f", {math.dist(origin.position, destination.position) * 100:.0f} cm"
     elif origin and destination and origin.camera == destination.camera and not (origin.world or destination.world):

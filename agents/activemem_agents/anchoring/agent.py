@@ -3,16 +3,21 @@
 import asyncio
 import time
 from collections.abc import Collection
+from datetime import datetime, timedelta
 
 from activemem import Agent, Event, Hypothesis, Observation, Plane, every, on
-from activemem_agents.anchoring.glimpses import Detection
+from activemem_agents.anchoring import corrections
+from activemem_agents.anchoring.backfill import Backfill
+from activemem_agents.anchoring.clocks import SLACK, Clocks
+from activemem_agents.anchoring.glimpses import Detection, Look
 from activemem_agents.anchoring.looking import look_at
 from activemem_agents.anchoring.records import surface_of
 from activemem_agents.anchoring.store import Store
 from activemem_agents.anchoring.surfaces import Surface
 from activemem_agents.anchoring.world import World
 from activemem_agents.vision.shots import Shots
-from activemem_schemas.kinds.objects import Correction, Rename
+from activemem_schemas.kinds.cameras import LONGEST_LEAD
+from activemem_schemas.kinds.objects import Rename
 from activemem_schemas.kinds.scenes import Scene
 
 _TRACKER = "/tracking"
@@ -20,6 +25,8 @@ _GATHER_S = 0.2
 """How long a frame's hypotheses are collected from a detector that sends no observation to close them."""
 _IDLE_S = 10
 """With no search for this long, the cameras have stopped, and every `last_seen` is brought up to date."""
+_LIVE = timedelta(seconds=15)
+"""A frame that is older than this when its search arrives comes from a recording."""
 
 
 class Anchoring(Agent):
@@ -33,8 +40,11 @@ class Anchoring(Agent):
         self._observers: set[str] = set()
         self._searched_at: float | None = None
         self._knows_planes = False
+        self._clocks = Clocks()
+        self._backfills: dict[str, Backfill] = {}
         self._turn = asyncio.Lock()
         await self._store.load()
+        await self._redate(self._labels_after(self.memory.now() + LONGEST_LEAD))
 
     async def stop(self) -> None:
         await self._write(exact=True)
@@ -44,6 +54,8 @@ class Anchoring(Agent):
         if event.action != "insert":
             return
         report: Hypothesis | Observation = event.document
+        if report.time and report.stored:
+            report = report.changed(time=self._clocks.corrected(report.camera, report.time, report.stored))
         key = report.source, report.frame
         if isinstance(report, Observation):
             self._observers.add(report.source)
@@ -74,13 +86,57 @@ class Anchoring(Agent):
             await self._store.ready()
             look = await look_at(self.memory, self._shots, report, [each.box for each in found])
             detections = [Detection(h.label, h.box, h.score, h.track, h.position, h.derived_from) for h in found]
-            changes = self._world.see(look, detections, sought)
+            past = await self._labels_in_the_past(report, {each.label for each in detections})
+            await self._backfill(look, [each for each in detections if each.label in past], past & set(sought))
+            changes = self._world.see(look, [each for each in detections if each.label not in past], set(sought) - past)
             await self._store.commit(self._store.ledger.update(changes, now_s=report.time_s))
             await self._store.announce(report.camera)
 
+    def _labels_after(self, time: datetime, camera: str | None = None) -> set[str]:
+        """Of the objects of which something later is known, from any camera or from that one."""
+        later = (thing for thing in self._world.things if thing.newest_s > time.timestamp())
+        return {thing.label for thing in later if camera in (None, thing.spot.latest.viewpoint.camera)}
+
+    async def _labels_in_the_past(self, report: Observation | Hypothesis, found: set[str]) -> set[str]:
+        """A recording can be older than what is known. A live frame cannot: then what is known has a wrong time."""
+        assert report.time and report.stored
+        if report.stored - report.time > _LIVE:
+            return self._labels_after(report.time + SLACK)
+        limit = max(report.time, self.memory.now()) + SLACK
+        contradicted = (self._labels_after(limit) & found) | self._labels_after(limit, report.camera)
+        await self._redate(contradicted, report.camera)
+        return set()
+
+    async def _redate(self, labels: Collection[str], witness: str | None = None) -> None:
+        for label in labels:
+            await self._store.write(exact=True)
+            self.log.info("times that lie in the future are set back to when they were stored")
+            for camera in {anchor.camera for anchor in self._store.anchors_of(label)} - {witness}:
+                self._clocks.set_back(camera)
+            await self._store.redate(label)
+
+    async def _backfill(self, look: Look, detections: list[Detection], sought: set[str]) -> None:
+        camera = look.viewpoint.camera
+        backfill = self._backfills.pop(camera, None)
+        if backfill and not ((detections or sought) and backfill.leads_to(look.viewpoint.time_s)):
+            await backfill.finish()
+            backfill = None
+        if detections or sought:
+            backfill = backfill or Backfill(self.memory, self._store, self._world)
+            await backfill.see(look, detections, sought)
+            if look.last:
+                await backfill.finish()
+            else:
+                self._backfills[camera] = backfill
+
     async def _write(self, *, exact: bool = False) -> None:
         async with self._turn:
-            await self._store.commit(self._store.ledger.update(exact=exact))
+            await (self._write_all() if exact else self._store.write())
+
+    async def _write_all(self) -> None:
+        while self._backfills:
+            await self._backfills.popitem()[1].finish()
+        await self._store.write(exact=True)
 
     @every(_IDLE_S / 5)
     async def rest(self) -> None:
@@ -117,10 +173,12 @@ class Anchoring(Agent):
 
     @on("/rename | /correction[@anchor]", resume=True)
     async def obey(self, event: Event) -> None:
-        if event.action != "insert":
-            return
         async with self._turn:
+            await self._write_all()
             if event.kind == Rename.KIND:
-                await self._store.rename(event.read(Rename).old, event.read(Rename).label)
-            else:
-                await self._store.disown(event.read(Correction).anchor or "")
+                if event.action == "insert":
+                    await self._store.rename(event.read(Rename).old, event.read(Rename).label)
+            elif event.action == "insert":
+                await corrections.withdraw(self._store, event.id)
+            elif event.action == "remove":
+                await corrections.restore(self._store, event.id, erased=event.xml is None)

@@ -46,14 +46,16 @@ def identify(candidate: Thing, anchors: Sequence[Thing], settings: Settings, *, 
 
     rest_s = settings.held_rest_s if spot.latest.held else settings.rest_s
     rested = spot.hits >= _REPEATED and candidate.found_s - spot.first_s >= rest_s
-    if doubtful := next((anchor for anchor in anchors if _gives_way(anchor, candidate, settings)), None):
+    local = [anchor for anchor in anchors if not anchor.spot.is_foreign(spot.world)]
+    if doubtful := next((anchor for anchor in local if _gives_way(anchor, candidate, settings)), None):
         return (Identity.ORIGINAL, doubtful) if rested else undecided
-    if lifted := next((anchor for anchor in anchors if _was_bared(candidate, anchor, settings)), None):
+    if lifted := next((anchor for anchor in local if _was_bared(candidate, anchor, settings)), None):
         return Identity.LOOK_ALIKE, lifted
     possible = [anchor for anchor in anchors if _may_be(candidate, anchor, settings)]
     possible.sort(key=lambda anchor: _unlikeliness(candidate, anchor))
     if left := next((anchor for anchor in possible if _has_left(candidate, anchor, settings)), None):
         return (Identity.MOVED, left) if rested or last or _carried(candidate, settings) else undecided
+    possible = [anchor for anchor in possible if anchor in local]
     for anchor in (anchor for anchor in possible if anchor.present):
         distance = anchor.spot.distance(spot.latest)
         near = distance is not None and distance < settings.vicinity
@@ -74,8 +76,9 @@ def identify(candidate: Thing, anchors: Sequence[Thing], settings: Settings, *, 
     if not _as_strong(candidate, strongest, settings):
         return Identity.LOOK_ALIKE, strongest
     if possible:
-        return (Identity.MAYBE, possible[0]) if rested and spot.hits >= _ELSEWHERE_HITS else undecided
-    if strongest.history == "appeared" and not _as_strong(strongest, candidate, settings):
+        decision = (Identity.MAYBE, possible[0]) if settings.tentative else (Identity.NEW, candidate)
+        return decision if rested and spot.hits >= _ELSEWHERE_HITS else undecided
+    if strongest in local and strongest.history == "appeared" and not _as_strong(strongest, candidate, settings):
         return Identity.ORIGINAL, strongest
     return (Identity.NEW, candidate) if rested else undecided
 

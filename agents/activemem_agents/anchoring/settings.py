@@ -36,6 +36,8 @@ class Settings:
     """The same share for being that anchor, once its place is empty. Lower lets it jump to a look-alike."""
     same_colours: float = 0.93
     """The similarity of colours, 0 to 1, above which two sightings may show one object. Lower confuses more."""
+    tentative: bool = True
+    """Whether a namesake of an anchor that is out of view waits for a look there, as a `maybe` with no episode."""
 
     # Change
 

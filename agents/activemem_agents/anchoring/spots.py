@@ -87,8 +87,7 @@ class Spot:
         self.add(other.latest)
 
     def _add_bearing(self, bearing: Bearing, glimpse: Glimpse) -> None:
-        if bearing.world != self.world:
-            self.world, self.fix, self._settled, self._standpoints = bearing.world, None, None, {}
+        self.world = bearing.world
         standpoint = self._standpoints.setdefault(_key(bearing), _Standpoint([], glimpse))
         if glimpse.appearance and (standpoint.glimpse.held or not glimpse.held):
             standpoint.glimpse = glimpse
@@ -119,15 +118,21 @@ class Spot:
 
         return min(reversed(self._standpoints.values()), key=remoteness)
 
+    def is_foreign(self, world: str | None) -> bool:
+        """Whether it lies in another world. Then nothing is compared, not even pictures that look alike."""
+        return None not in (self.world, world) and world != self.world
+
     def is_adrift(self, viewpoint: Viewpoint) -> bool:
         """Whether its camera has moved since, with no pose to say how: then a distance is a guess at best."""
-        if viewpoint.camera != self.latest.viewpoint.camera:
+        if viewpoint.camera != self.latest.viewpoint.camera or self.is_foreign(viewpoint.world):
             return False
         posed = viewpoint.world is not None and viewpoint.world == self.world
         return not posed and not self.in_image.camera_stood(viewpoint)
 
     def distance(self, glimpse: Glimpse) -> float | None:
         """The squared Mahalanobis distance, or None if the two have neither a world nor a view in common."""
+        if self.is_foreign(glimpse.viewpoint.world):
+            return None
         if (bearing := glimpse.bearing) and bearing.world == self.world:
             if self.fix:
                 distance = distance_to_fix(self.fix, bearing, self._settings)
@@ -139,6 +144,8 @@ class Spot:
 
     def expect(self, viewpoint: Viewpoint) -> Expectation | None:
         """None if it is behind the camera, or if nothing says where it would show."""
+        if self.is_foreign(viewpoint.world):
+            return None
         if not (self.world and self.world == viewpoint.world and viewpoint.intrinsics):
             return self.in_image.expect(viewpoint)
         origin, lens = viewpoint.world_from_camera[:3, 3], viewpoint.intrinsics

@@ -1,6 +1,6 @@
 """Keeps the world and the memory in step, whichever of them changes."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import TypeVar
 
@@ -19,13 +19,15 @@ from activemem import (
 )
 from activemem.pictures import decode_image
 from activemem_agents.anchoring.backdrop import Backdrop
+from activemem_agents.anchoring.clocks import redated
 from activemem_agents.anchoring.glimpses import UNBOUNDED_PX, Look, Viewpoint
 from activemem_agents.anchoring.ledger import Batch, Entry, Ledger
 from activemem_agents.anchoring.records import revive
 from activemem_agents.anchoring.things import Thing
+from activemem_agents.anchoring.timeline import Timeline
 from activemem_agents.anchoring.world import World
 from activemem_schemas.document import parse_xml
-from activemem_schemas.kinds.anchors import EpisodeType
+from activemem_schemas.kinds.anchors import EpisodeType, Withdrawal
 from activemem_schemas.names import M
 
 D = TypeVar("D", bound=Document)
@@ -40,6 +42,12 @@ class Store:
 
     def revision_of(self, anchor: str) -> int | None:
         return next((each.anchor.revision for each in self.ledger.entries.values() if each.anchor.id == anchor), None)
+
+    def anchors_of(self, label: str) -> list[Anchor]:
+        return [entry.anchor for entry in self.ledger.entries.values() if entry.anchor.label == label]
+
+    async def write(self, *, exact: bool = False) -> None:
+        await self.commit(self.ledger.update(exact=exact))
 
     async def commit(self, batch: Batch) -> None:
         """If it fails, what it touched is read back, so that the belief never runs ahead of the memory."""
@@ -63,7 +71,30 @@ class Store:
             entry = self.ledger.entries[thing]
             entry.anchor = entry.anchor.changed(revision=revisions[entry.anchor.id])
         for anchor in batch.relabelled:
-            await self._relabel((Episode, Sighting), f"@anchor={literal(anchor.id)}", anchor.label)
+            await self._relabel((Episode, Sighting, Withdrawal), f"@anchor={literal(anchor.id)}", anchor.label)
+
+    async def rewrite(
+        self, before: Iterable[Document], after: Iterable[Document], revisions: Mapping[str, int | None] | None = None
+    ) -> None:
+        """Turn stored documents into others, in one transaction. Any change to an anchor's past renews the anchor.
+
+        It fails if an anchor has changed since it was read, or since it had the revision in `revisions`.
+        """
+        old, new = ({each.id: each for each in documents} for documents in (before, after))
+        changed = {id for id in old.keys() | new.keys() if old.get(id) != new.get(id)}
+        changed |= {each.anchor for id in changed if isinstance(each := new.get(id) or old[id], Episode)}
+        async with self._memory.transaction() as transaction:
+            for id, document in ((id, each) for id, each in new.items() if id in changed):
+                document = await self._grounded(document, new.keys() - old.keys())
+                if id in old:
+                    revision = (revisions or {}).get(id, old[id].revision) if isinstance(document, Anchor) else None
+                    transaction.replace(document.changed(revision=revision))
+                else:
+                    transaction.insert(document)
+            for id in old.keys() - new.keys():
+                if await self._is_lasting(id):
+                    transaction.remove(id)
+        await self.load()
 
     async def announce(self, camera: str | None = None) -> None:
         """Publish each `last_seen` that is later than the stored one, without a lasting write."""
@@ -72,9 +103,10 @@ class Store:
                 if camera in (None, presence.camera):
                     transaction.insert(presence)
 
-    async def _grounded(self, sighting: Sighting) -> Sighting:
+    async def _grounded(self, document: D, coming: Collection[str] = ()) -> D:
         """A hypothesis may name its frame as a source, or a model that is gone; a lasting document may not."""
-        return sighting.changed(derived_from=tuple([s for s in sighting.derived_from if await self._is_lasting(s)]))
+        sources = [each for each in document.derived_from if each in coming or await self._is_lasting(each)]
+        return document.changed(derived_from=tuple(sources))
 
     async def _is_lasting(self, id: str) -> bool:
         try:
@@ -88,17 +120,14 @@ class Store:
 
     async def load(self) -> None:
         """Take up the anchors that are new or were changed by someone else, and let go of those that are gone."""
-        stored = {}
-        async for listed in self._memory.find_xml("/anchor", fleeting=False):
-            with suppress(DocumentError):
-                stored[listed.id] = Anchor.from_xml(listed.xml)
+        stored = {anchor.id: anchor for anchor in await self.find(Anchor)}
         for thing, entry in list(self.ledger.entries.items()):
             if entry.anchor.id in stored and stored[entry.anchor.id].revision == entry.anchor.revision:
                 del stored[entry.anchor.id]
             else:
                 self._discard(thing)
         for anchor in stored.values():
-            await self._revive(anchor)
+            await self.revive(anchor)
         things = {entry.anchor.id: thing for thing, entry in self.ledger.entries.items()}
         for thing, entry in self.ledger.entries.items():
             if thing.history is None:
@@ -106,14 +135,20 @@ class Store:
             thing.cover = thing.cover or things.get(entry.anchor.cover or "")
         self._in_doubt = False
 
+    def let_go(self, label: str, *, anchors: bool) -> None:
+        """Of a label's anchors, or else of its candidates. The memory keeps what it has."""
+        for thing in [thing for thing in self._world.things if thing.label == label and thing.told == anchors]:
+            self.ledger.entries.pop(thing, None)
+            self._world.drop(thing)
+
     def _discard(self, thing: Thing) -> None:
         del self.ledger.entries[thing]
         for each in [thing, *(other for other in self._world.things if other.look_alike_of is thing)]:
             self._world.drop(each)
 
-    async def _revive(self, anchor: Anchor) -> None:
-        episode = await self._get(anchor.episode, Episode)
-        sighting = await self._get(next(iter(anchor.derived_from), None), Sighting) or Sighting(
+    async def revive(self, anchor: Anchor) -> None:
+        episode = await self.get(anchor.episode, Episode)
+        sighting = await self.get(next(iter(anchor.derived_from), None), Sighting) or Sighting(
             time=anchor.last_seen, label=anchor.label, camera=anchor.camera, box=anchor.box, score=1
         )
         picture = image = None
@@ -137,55 +172,46 @@ class Store:
         thing = revive(anchor, history, Look(viewpoint, image), sighting.derived_from, self._world)
         self.ledger.entries[thing] = Entry(anchor, sighting, episode)
 
-    async def _get(self, id: str | None, kind: type[D]) -> D | None:
+    async def get(self, id: str | None, kind: type[D]) -> D | None:
         with suppress(NotFound, DocumentError):
             return await self._memory.get(id, kind) if id else None
         return None
 
-    # What users ask for
+    async def find(self, kind: type[D], where: str = "true()") -> list[D]:
+        """One that its XSD lets through but that means nothing is passed over."""
+        found = []
+        async for listed in self._memory.find_xml(f"{kind.xpath()}[{where}]", fleeting=False):
+            with suppress(DocumentError):
+                found.append(kind.from_xml(listed.xml))
+        return found
+
+    async def timeline(self, anchor: Anchor) -> Timeline:
+        its_own = f"@label={literal(anchor.label)} and @anchor={literal(anchor.id)}"
+        return Timeline(anchor, await self.find(Episode, its_own))
+
+    async def redate(self, label: str) -> None:
+        """The anchors come last, so that an attempt that is cut short is made again."""
+        named = f"@label={literal(label)}"
+        stored = [each for kind in (Sighting, Episode, Anchor) for each in await self.find(kind, named)]
+        pairs = zip(stored, redated(stored, self._memory.now()), strict=True)
+        await self._replace([new for old, new in pairs if new != old])
+        self.let_go(label, anchors=False)
+        await self.load()
+        for thing in self._world.things:
+            thing.rested |= thing.label == label  # however short its stay has become
 
     async def rename(self, old: str, label: str) -> None:
-        for thing in [thing for thing in self._world.things if thing.label == old and not thing.told]:
-            self._world.drop(thing)
-        await self._relabel((Sighting, Episode, Anchor), f"@label={literal(old)}", label)
+        self.let_go(old, anchors=False)
+        await self._relabel((Sighting, Episode, Withdrawal, Anchor), f"@label={literal(old)}", label)
         await self.load()
 
     async def _relabel(self, kinds: Sequence[type[Document]], where: str, label: str) -> None:
         for kind in kinds:
-            documents = await self._memory.find(kind, f"{where} and @label!={literal(label)}", fleeting=False)
-            for start in range(0, len(documents), _AT_ONCE):
-                async with self._memory.transaction() as transaction:
-                    for document in documents[start : start + _AT_ONCE]:
-                        transaction.replace(document.changed(label=label))
+            documents = await self.find(kind, f"{where} and @label!={literal(label)}")
+            await self._replace([each.changed(label=label) for each in documents])
 
-    async def disown(self, anchor_id: str) -> None:
-        """The anchor's present stay was a mistake. If it had an earlier one, it goes back to that."""
-        anchor = await self._get(anchor_id, Anchor)
-        if anchor is None:
-            return
-        its_own = f"@label={literal(anchor.label)} and @anchor={literal(anchor_id)}"
-        episodes = sorted(await self._memory.find(Episode, its_own), key=lambda episode: episode.time_s)
-        last = next((each for each in reversed(episodes) if each.type != "removed"), None)
-        kept = [each for each in episodes if last and each.time_s < last.time_s]
-        needed = {source for each in kept for source in each.derived_from}
-        async with self._memory.transaction() as transaction:
-            if kept and last and (site := last.origin):
-                needed.add(last.derived_from[0])
-                transaction.replace(
-                    anchor.changed(
-                        **site.model_dump(exclude={"seen"}),
-                        state="removed" if kept[-1].type == "removed" else "present",
-                        time=kept[-1].time,
-                        last_seen=site.seen or kept[-1].time,
-                        episode=kept[-1].id,
-                        cover=None,
-                        image=last.before,
-                        derived_from=last.derived_from[:1],
-                    )
-                )
-            else:
-                transaction.remove(anchor_id)
-            sightings = [each for each in await self._memory.find(Sighting, its_own) if each.id not in needed]
-            for document in (*episodes[len(kept) :], *sightings):
-                transaction.remove(document.id)
-        await self.load()
+    async def _replace(self, documents: Sequence[Document]) -> None:
+        for start in range(0, len(documents), _AT_ONCE):
+            async with self._memory.transaction() as transaction:
+                for document in documents[start : start + _AT_ONCE]:
+                    transaction.replace(document)

@@ -36,6 +36,8 @@ class Thing:
     look_alike_of: "Thing | None" = None
     former: Spot | None = None
     track: str | None = None
+    rested: bool = False
+    """It is known to have come to rest here, so that its next move is another episode."""
     among_people: bool = False
     """It has been found while somebody was in view."""
     evidence: float = 0
@@ -72,6 +74,11 @@ class Thing:
     def told(self) -> bool:
         """Whether it is an anchor."""
         return self.history is not None or self.maybe is not None
+
+    @property
+    def newest_s(self) -> float:
+        """The time of the latest frame that told anything of it."""
+        return max(self.seen_s, self.since_s)
 
     @property
     def strength(self) -> float:
@@ -121,7 +128,7 @@ class Thing:
         """It turns out to be `other`."""
         self.former, self.spot, self.since_s = self.spot, other.spot, other.spot.first_s
         self.found_s, self.seen_s, self.track = other.found_s, other.seen_s, other.track or self.track
-        self.evidence = max(self.evidence, other.evidence)
+        self.evidence, self.rested = max(self.evidence, other.evidence), False
         self.scores = sorted([*self.scores, *other.scores])[-_BEST_SCORES:]
         self.forget_misses()
 

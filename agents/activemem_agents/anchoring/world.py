@@ -239,7 +239,7 @@ class World:
     def _move(self, anchor: Thing, candidate: Thing) -> Change:
         origin, glimpse, carry_s = anchor.spot, candidate.spot.latest, self.settings.carry_s
         paused = anchor.found_s - anchor.since_s < carry_s and candidate.first_s - anchor.found_s < carry_s
-        continues = paused and anchor.history in ("moved", "returned")
+        continues = paused and not anchor.rested and anchor.history in ("moved", "returned")
         if not continues:
             distance = origin.distance(glimpse)
             back = anchor.history == "removed" and distance is not None and distance < self.settings.vicinity

@@ -1,7 +1,7 @@
 import logging
 import signal
 from contextlib import ExitStack
-from datetime import datetime
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated
 
@@ -10,6 +10,7 @@ import typer
 from activemem import BlockingMemory, InputError
 from activemem_cli.boards import ChessboardOption, SquareOption, board_of
 from activemem_cli.terminal import note, progress
+from activemem_schemas.kinds.cameras import LONGEST_LEAD
 
 app = typer.Typer()
 
@@ -78,6 +79,9 @@ def camera(
 
 def _parse_time(text: str) -> datetime:
     try:
-        return datetime.fromisoformat(text.strip()).astimezone()
+        time = datetime.fromisoformat(text.strip()).astimezone()
     except (ValueError, OverflowError):
         raise InputError(f"--start takes a time such as 2025-03-14T09:30, not {text!r}") from None
+    if time > datetime.now(UTC) + LONGEST_LEAD:
+        raise InputError(f"--start is when the file was filmed, and {text.strip()} lies in the future")
+    return time

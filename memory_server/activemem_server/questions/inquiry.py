@@ -148,7 +148,7 @@ def _net_change(was: answers.Whereabouts | None, now: answers.Whereabouts, ancho
         return "appeared"
     if was.position and now.position and was.world == now.world:
         back = math.dist(was.position, now.position) < (anchor.size_m or 0) / 2 + (now.uncertainty_m or 0)
-    elif was.camera == now.camera:
+    elif was.camera == now.camera and not (was.world and now.world and was.world != now.world):
         back = math.dist(was.box[:2], now.box[:2]) < min(now.box[2:]) / 2
     else:
         back = False

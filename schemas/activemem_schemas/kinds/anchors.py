@@ -128,3 +128,34 @@ class Episode(Document, layer="episodic"):
     before: Blob | None = None
     after: Blob | None = None
     beside: list[Beside] = []
+
+
+class Waypoint(Element):
+    """A moment in one `stay` of an anchor at one place: it came there, was last seen there, or was found gone."""
+
+    role: Literal["arrived", "seen", "gone"]
+    time: Time
+    stay: str
+    follows: str | None = None
+    """For `arrived`, the stay that it was seen to leave."""
+    episode: str
+    """The id of the episode that begins here, if one does."""
+    sighting: str | None = None
+    reliability: Probability
+    empty_box: Box | None = None
+    cover: str | None = None
+    site: Site
+    image: Blob | None = None
+    beside: list[Beside] = []
+
+
+class Withdrawal(Document, layer="episodic"):
+    """The stay that a correction took out of an anchor's past. It is derived from that, and from the sightings."""
+
+    label: Label
+    anchor: str
+    since: Time
+    until: Time
+    strength: Probability | None = None
+    waypoints: list[Waypoint] = []
+    """All that an undo must put back, which includes the ends of two stays that have become one."""

@@ -1,5 +1,6 @@
 """Cameras, their frames, and where they were."""
 
+from datetime import timedelta
 from typing import Literal
 
 from pydantic import PositiveFloat, PositiveInt
@@ -7,6 +8,9 @@ from pydantic import PositiveFloat, PositiveInt
 from activemem_schemas.document import Document
 from activemem_schemas.element import Blob, Element
 from activemem_schemas.fields import Matrix4, Numbers
+
+LONGEST_LEAD = timedelta(days=1)
+"""A file that is played fast runs ahead of the clock. A frame that leaps further than this has a wrong time."""
 
 
 class Intrinsics(Element):

@@ -4,7 +4,7 @@ from typing import Literal
 
 from activemem_schemas.document import Document
 from activemem_schemas.element import Blob, Element
-from activemem_schemas.fields import Box, Label, Vector2
+from activemem_schemas.fields import Box, Label, Time, Vector2
 from activemem_schemas.kinds.cameras import Intrinsics, Placement
 
 
@@ -47,7 +47,9 @@ class Correction(Document, layer="pictorial"):
     label: Label
     box: Box | None = None
     anchor: str | None = None
-    """The anchor that was mistaken, which anchoring then withdraws."""
+    """The anchor that was mistaken. Anchoring withdraws one stay of it, until this document is removed."""
+    at: Time | None = None
+    """A time in that stay. Without one, it is the latest."""
     actual: Label | None = None
     image: Blob
 

@@ -1,58 +1,17 @@
 import asyncio
-import itertools
 from dataclasses import replace
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 
 import numpy as np
 import pytest
 
-from activemem import Anchor, Episode, Hypothesis, Observation, Plane, Sighting, Sought, View, new_id
+from activemem import Anchor, Hypothesis, Plane, Sighting, View, new_id
 from activemem.pictures import encode_image
 from activemem_agents.anchoring.agent import Anchoring
 from activemem_agents.vision.geometry import rigid
-from activemem_schemas.kinds.objects import Correction, Rename
-from tests.agents.anchoring.stage import BLUE, GREEN, LENS, Ball, photograph
-
-START = datetime(2025, 3, 1, 9, tzinfo=UTC)
-CUP, CAN = Ball("cup", -0.3), Ball("can", 0.3, BLUE)
-
-
-@pytest.fixture
-async def agent(run_agent):
-    return await run_agent(Anchoring)
-
-
-@pytest.fixture
-def show(memory):
-    """Acts as camera and recogniser, a frame each second, and waits for the agent."""
-    seconds = itertools.count()
-
-    async def show(times, *balls, posed=True, sources=(), camera_x=0, unposed=()):
-        image, depth, found = photograph(balls, camera_x)
-        pose = {"depth": depth, "intrinsics": LENS, "world_from_camera": rigid(np.eye(3), (camera_x, 0, 0))}
-        given = pose if posed else {name: pose[name] for name in unposed}
-        for _ in range(times):
-            time = START + timedelta(seconds=next(seconds))
-            frame = await memory.publish_frame(image, time=time, **given)
-            common = {"time": time, "camera": frame.camera, "frame": frame.id}
-            async with memory.transaction() as transaction:
-                for each in found:
-                    hypothesis = Hypothesis(label=each.label, box=each.box, score=each.score, **common)
-                    transaction.insert(hypothesis, derived_from=[*sources, frame.id])
-                sought = [Sought(label="cup"), Sought(label="can")]
-                transaction.insert(Observation(width=320, height=240, sought=sought, **common))
-            await memory.settled()
-
-    return show
-
-
-async def story(memory, label=None):
-    return [episode.type for episode in await memory.episodes(label)]
-
-
-async def crash(agent):
-    agent.cancel()
-    await asyncio.gather(agent, return_exceptions=True)
+from activemem_schemas.kinds.objects import Rename
+from tests.agents.anchoring.footage import CAN, CUP, START, crash, story
+from tests.agents.anchoring.stage import GREEN, Ball, photograph
 
 
 async def test_a_move_has_both_places_both_pictures_and_provenance_down_to_the_view(memory, agent, show):
@@ -213,20 +172,6 @@ async def test_a_renamed_object_keeps_its_history(memory, agent, show):
     await show(3, replace(CUP, label="can", x=0.2))
     assert await story(memory, "can") == ["appeared", "moved"]
     assert not await memory.find(Sighting, "@label='cup'")
-
-
-async def test_a_correction_takes_back_the_last_stay(memory, agent, show):
-    await show(3, CUP)
-    await show(3, replace(CUP, x=0.2))
-    (anchor,) = await memory.find(Anchor)
-    correction = Correction(label="cup", anchor=anchor.id, image=anchor.image, box=anchor.box)
-    await memory.insert(correction)
-    await memory.settled()
-    assert await story(memory) == ["appeared"]
-    assert round((await memory.where("cup")).anchors[0].position[0], 1) == -0.3
-    await memory.insert(correction)
-    await memory.settled()
-    assert not [each for kind in (Anchor, Episode, Sighting) for each in await memory.find(kind)]
 
 
 async def test_an_anchor_that_a_user_removes_is_not_written_again(memory, agent, show):

@@ -37,6 +37,7 @@ function facts(anchor, at) {
     [anchor.state === "removed" ? "Found gone" : "There since", clock(anchor.since)],
     ["Reliability", [meter(anchor.reliability, "Reliability"), percent(anchor.reliability)]],
     anchor.position && ["Position", `${anchor.position.map((value) => value.toFixed(2)).join(", ")} m${error}`],
+    anchor.world && ["World", anchor.world],
     anchor.position_in_camera && ["Relative to the camera", relativeToCamera(anchor.position_in_camera)],
     ["Camera", anchor.camera],
   ];

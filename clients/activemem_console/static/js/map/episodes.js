@@ -13,10 +13,12 @@ export const ROW_HEIGHT = 68;
 function detail({ type, origin, destination, place, neighbours }, brief = false) {
   const measured = origin?.position && destination?.position && origin.world === destination.world;
   const distance_m = measured && Math.hypot(...origin.position.map((value, axis) => value - destination.position[axis]));
+  const worlds = [...new Set([origin?.world, destination?.world].filter(Boolean))].map((name) => `“${name}”`);
   const parts = [
     type === "moved" && measured && `${Math.round(distance_m * 100)} cm`,
     place && `${type === "removed" ? "from" : "on"} the ${place}`,
     neighbours.length > 0 && !(brief && place) && `next to the ${neighbours[0].label}`,
+    worlds.length > 1 ? `from world ${worlds.join(" to ")}` : worlds.length > 0 && !(brief && place) && `in world ${worlds[0]}`,
   ];
   return parts.filter(Boolean).join(", ");
 }

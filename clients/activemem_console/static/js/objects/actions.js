@@ -1,9 +1,10 @@
 /** Putting the memory right: correcting, renaming and forgetting. */
 
 import { request, segment } from "../core/api.js";
-import { insert } from "../core/documents.js";
+import { commit, insert, removing } from "../core/documents.js";
 import { labels } from "../core/known.js";
 import { go } from "../core/router.js";
+import { clock } from "../core/time.js";
 import { Doc, normalLabel } from "../core/xml.js";
 import { textInput } from "../ui/controls.js";
 import { openDialog } from "../ui/dialog.js";
@@ -17,17 +18,23 @@ export function labelInput(name, attributes) {
   return [textInput(name, { list: id, maxlength: 200, ...attributes }), h("datalist", { id }, labels().map((value) => h("option", { value })))];
 }
 
-/** `id` is the anchor, if the mistake has one; `keep` stores a picture that is only a passing frame. */
-export async function correct({ id, label, picture: source, keep }) {
+export async function undoCorrection(id) {
+  await commit(removing(id));
+  toast("The correction is undone.");
+}
+
+/** `id` and `since` name the anchor and its stay, if the mistake has one; `keep` stores a picture that is only a passing frame. */
+export async function correct({ id, since, state, label, picture: source, keep }) {
   await keep?.();
   const [actual, known] = labelInput("What is it?", { placeholder: "What is it? (optional)", autofocus: true });
   async function save() {
-    const attributes = { label, box: source.box, anchor: id, actual: normalLabel(actual.value) || null };
-    await insert(Doc.make("correction", attributes, Doc.blob("image", source.sha256)));
-    toast(`Noted: that is not the ${label}.`);
+    const attributes = { label, box: source.box, anchor: id, at: since, actual: normalLabel(actual.value) || null };
+    const correction = await insert(Doc.make("correction", attributes, Doc.blob("image", source.sha256)));
+    toast(`Noted: that is not the ${label}.`, "plain", { name: "Undo", action: () => undoCorrection(correction) });
   }
   const body = [
     picture(source, `What was taken for the ${label}`, { aspect: 16 / 9, margin: 1.8, outline: "#ff8a8f" }),
+    since && h("p.muted", `This stay, which ${state === "removed" ? "ended" : "began"} ${clock(since)}, leaves the history. Other stays are kept, and you can undo this.`),
     h("p.muted", "The memory learns from the mistake. Give the right name to teach that too."),
     actual,
     known,

@@ -1,0 +1,123 @@
+import asyncio
+from dataclasses import replace
+from datetime import timedelta
+
+import pytest
+
+from activemem import Anchor, Blob, Episode, Sighting, View
+from activemem_agents.learning.agent import Learning
+from activemem_schemas.kinds.anchors import Withdrawal
+from activemem_schemas.kinds.objects import Correction, Rename
+from tests.agents.anchoring.footage import CUP, START, places, story, told
+
+
+async def correct(memory, at_s, **fields):
+    """As the console does, for the answer about that second."""
+    (shown,) = (await memory.where("cup", at=START + timedelta(seconds=at_s))).anchors
+    image = Blob(sha256=shown.picture.sha256)
+    written = await memory.insert(Correction(label="cup", anchor=shown.id, at=shown.since, image=image, **fields))
+    await memory.settled()
+    return written.id
+
+
+async def undo(memory, correction):
+    await memory.remove(correction)
+    await memory.settled()
+
+
+async def walk(show, *xs, posed=True):
+    """Five seconds at each x, or with the cup away for None."""
+    for x in xs:
+        await show(5, *([] if x is None else [replace(CUP, x=x)]), posed=posed)
+
+
+async def everything(memory):
+    episodes = [each.model_dump(exclude={"age_s"}) for each in await memory.episodes()]
+    return episodes, [
+        each.model_dump(exclude={"age_s", "reliability", "uncertainty_m"}) for each in await memory.anchors()
+    ]
+
+
+@pytest.mark.parametrize("posed", [True, False])
+@pytest.mark.parametrize(
+    ("xs", "at_s", "left"),
+    [
+        ((-0.3, 0, 0.3), 2, [("appeared", 5, None, 0), ("moved", 10, 0, 0.3)]),
+        ((-0.3, 0, 0.3), 7, [("appeared", 0, None, -0.3), ("moved", 10, -0.3, 0.3)]),
+        ((-0.3, 0, 0.3), 12, [("appeared", 0, None, -0.3), ("moved", 5, -0.3, 0)]),
+        ((-0.3, 0, -0.3), 7, [("appeared", 0, None, -0.3)]),
+        ((-0.3, None, 0.3), 8, [("appeared", 10, None, 0.3)]),
+        ((-0.3, None, 0.3), 12, [("appeared", 0, None, -0.3), ("removed", 5, -0.3, None)]),
+        ((-0.3,), 2, []),
+    ],
+)
+async def test_a_correction_takes_out_the_stay_that_was_shown_and_can_be_undone(
+    memory, agent, show, posed, xs, at_s, left
+):
+    await walk(show, *xs, posed=posed)
+    before = await everything(memory)
+    correction = await correct(memory, at_s)
+    assert await told(memory) == left
+    assert await places(memory) == [each[3] for each in left[-1:] if each[3] is not None]
+    await undo(memory, correction)
+    assert await everything(memory) == before
+    assert not await memory.find(Withdrawal)
+    for episode in await memory.episodes():
+        assert not (await memory.provenance(episode.id)).missing
+
+
+async def test_without_a_time_it_is_the_latest_stay(memory, agent, show):
+    await walk(show, -0.3, 0.2)
+    (anchor,) = await memory.find(Anchor)
+    for left in (["appeared"], []):
+        await memory.insert(Correction(label="cup", anchor=anchor.id, image=anchor.image, box=anchor.box))
+        await memory.settled()
+        assert await story(memory) == left
+    assert not await memory.find(Anchor)
+
+
+async def test_correcting_one_answer_twice_takes_out_one_stay(memory, agent, show):
+    await walk(show, -0.3, 0, -0.3)
+    first = await memory.get(await correct(memory, 7), Correction)
+    await memory.insert(first.changed(id=""))
+    await memory.settled()
+    assert await told(memory) == [("appeared", 0, None, -0.3)]
+
+
+async def test_an_undo_keeps_what_has_happened_since(memory, agent, show):
+    await walk(show, -0.3, 0)
+    correction = await correct(memory, 2)
+    await walk(show, 0.3)
+    await memory.insert(Rename(old="cup", label="can"))
+    await undo(memory, correction)
+    assert await told(memory, "can") == [("appeared", 0, None, -0.3), ("moved", 5, -0.3, 0), ("moved", 10, 0, 0.3)]
+
+
+async def test_forgetting_what_it_really_was_does_not_bring_the_stay_back(memory, agent, show):
+    await walk(show, -0.3, 0)
+    await correct(memory, 2, actual="vase")
+    await memory.request("DELETE", "/v1/objects/vase")
+    await memory.settled()
+    assert await told(memory) == [("appeared", 5, None, 0)]
+    assert min(each.time for each in await memory.find(Sighting)) >= START + timedelta(seconds=5)
+
+
+async def test_a_correction_does_not_bring_back_episodes_that_were_let_go(memory, agent, show):
+    await walk(show, -0.3, 0, 0.3)
+    await memory.remove((await memory.find(Episode))[0].id)
+    await correct(memory, 12)
+    assert await told(memory) == [("moved", 5, -0.3, 0)]
+
+
+async def test_the_command_corrects_a_past_stay_and_undoes_it(memory, agent, run_agent, show, cli):
+    await run_agent(Learning)
+    await walk(show, -0.3, 0.3)
+    (anchor,) = await memory.find(Anchor)
+    await memory.insert(View(label="cup", image=anchor.image, box=anchor.box))
+    await asyncio.to_thread(cli, "correct", "cup", "--at", (START + timedelta(seconds=2)).isoformat())
+    await memory.settled()
+    assert await told(memory) == [("appeared", 5, None, 0.3)]
+    await asyncio.to_thread(cli, "correct", "cup", "--undo")
+    await memory.settled()
+    assert await story(memory) == ["appeared", "moved"]
+    assert "no correction to undo" in (await asyncio.to_thread(cli, "correct", "cup", "--undo", check=False)).stderr
