@@ -28,4 +28,4 @@ def board_of(camera: str, chessboard: str | None, square_mm: float | None, world
         if not (counts := re.fullmatch(r"\s*(\d+)\s*[x\u00d7,]\s*(\d+)\s*", chessboard.lower())):
             raise InputError(f"--chessboard takes the numbers of inner corners, as in 9x6; not {chessboard!r}")
         board = board.changed(chessboard=Chessboard(columns=int(counts[1]), rows=int(counts[2])))
-    return board.changed(world=world or board.world)
+    return board.changed(world=world)

@@ -11,6 +11,7 @@ from activemem_agents.speech.audio import read_wav
 from activemem_schemas.kinds.anchors import Anchor, Episode, Presence, Seen
 from activemem_schemas.kinds.detections import Hypothesis
 from activemem_schemas.kinds.fusion import NextView
+from activemem_schemas.kinds.objects import Correction
 from activemem_schemas.kinds.scenes import SceneLabel
 from activemem_schemas.kinds.speech import Transcript, Utterance
 from activemem_schemas.wire import AgentStatus
@@ -156,6 +157,19 @@ def test_live_draws_boxes_and_hints_and_points_to_what_is_out_of_view(console):
         return [frame, Hypothesis(label="cup", camera="front", frame=frame.id, box=(80, 60, 160, 120), score=0.87)]
 
     keep_showing(console, seen, page.locator(".box.marked[style*='left: 25%']", has_text="87%"))
+
+
+def test_a_correction_names_the_stay_that_was_shown_and_can_be_undone(console):
+    server = console.server
+    store(server, *furniture.desk(), *furniture.moved_object("cup"))
+    console.ask("where was the cup 2 hours ago")
+    expect(console.page.locator(".facts")).to_contain_text("Worldroom")
+    console.button("Wrong?").click()
+    console.button("Correct it").click()
+    (xml,) = until(console, lambda: stored(server, "/correction"))
+    assert Correction.from_xml(xml).at == Episode.from_xml(*stored(server, "/episode[@type='appeared']")).time
+    console.page.locator(".toast").get_by_role("button", name="Undo").click()
+    until(console, lambda: not stored(server, "/correction"))
 
 
 def test_objects_are_corrected_renamed_and_forgotten(console):

@@ -3,13 +3,14 @@
 import asyncio
 import math
 from dataclasses import dataclass
+from functools import partial
 
 from activemem import Agent, Blob, Event, Frame, InputError, NotFound, Placement, Pose, literal, on, stable_id
 from activemem_agents.pose.boards import check_for_poses, describe
+from activemem_agents.pose.desks import Desk
 from activemem_agents.pose.locator import Fix, Locator
 from activemem_schemas.kinds.landmarks import Board, Landmark
 
-_FINE = "has a pose"
 _MOST_CAMERAS = 32
 _SAVE_EVERY_S = 3.0
 _SAVE_SHARE = 0.25
@@ -19,18 +20,23 @@ _SAVE_SHARE = 0.25
 @dataclass
 class _Camera:
     board: Board
+    world: str
     locator: Locator
-    news: str = _FINE
+    desk: Desk | None
+    """None if the user has named the world."""
+    saw_board: bool = False
+    news: str = ""
     saved_s: float = -math.inf
     saved_changes: int = 0
 
     @property
     def landmark_id(self) -> str:
-        return stable_id("landmark", self.board.camera, self.board.world, describe(self.board))
+        return stable_id("landmark", self.board.camera, self.world, describe(self.board))
 
     @property
     def unsaved(self) -> int:
-        return self.locator.landmarks.changes - self.saved_changes
+        """What was learned at a desk that may be another one does not count."""
+        return 0 if self.desk and self.desk.in_doubt else self.locator.landmarks.changes - self.saved_changes
 
 
 class PoseAgent(Agent):
@@ -57,9 +63,9 @@ class PoseAgent(Agent):
         frame = event.read(Frame)
         pose = Pose(camera=frame.camera, frame=frame.id, time=frame.time, state="lost")
         try:
-            camera = await self._camera(frame.camera)
-            if fix := await self._fix(camera, frame):
-                placement = Placement(world=camera.board.world, world_from_camera=tuple(fix.world_from_camera.flat))
+            camera, fix = await self._fix(await self._camera(frame.camera), frame)
+            if fix:
+                placement = Placement(world=camera.world, world_from_camera=tuple(fix.world_from_camera.flat))
                 pose = pose.changed(state="tracked", placement=placement, basis=fix.basis, error_m=fix.error_m)
         finally:
             await self.memory.insert(pose)  # other agents wait for it
@@ -69,15 +75,26 @@ class PoseAgent(Agent):
             camera.saved_s = frame.time_s
             await self._save(camera)
 
-    async def _fix(self, camera: _Camera, frame: Frame) -> Fix | None:
+    async def _fix(self, camera: _Camera, frame: Frame) -> tuple[_Camera, Fix | None]:
+        """If the frame shows another desk, the camera starts again in that world."""
         if not frame.intrinsics or not camera.locator.wants(frame.time_s):
-            return None
+            return camera, None
         try:
             image = await self.memory.read_image(frame.image)
             depth = await self.memory.read_depth(frame.depth) if frame.depth else None
         except NotFound:
-            return None
-        return await asyncio.to_thread(camera.locator.update, image, frame.intrinsics, frame.time_s, depth)
+            return camera, None
+        fix = await asyncio.to_thread(camera.locator.update, image, frame.intrinsics, frame.time_s, depth)
+        unbroken, camera.saw_board = camera.saw_board and camera.locator.followed, bool(fix and fix.basis == "board")
+        if not (fix and (desk := camera.desk)):
+            return camera, fix
+        look = partial(camera.locator.top_view, image, frame.intrinsics, fix)
+        if (camera.saw_board or desk.in_doubt) and not await desk.settle(look, frame.time_s, unbroken=unbroken):
+            return camera, None
+        if desk.world != camera.world:
+            camera = self._cameras[frame.camera] = await self._in_world(camera.board, desk.world, desk)
+            fix = await asyncio.to_thread(camera.locator.update, image, frame.intrinsics, frame.time_s, depth)
+        return camera, fix
 
     async def _camera(self, name: str) -> _Camera:
         self._cameras[name] = self._cameras.pop(name) if name in self._cameras else await self._recall(name)
@@ -86,19 +103,26 @@ class PoseAgent(Agent):
         return self._cameras[name]
 
     async def _recall(self, name: str) -> _Camera:
-        """A camera starts from its own landmarks, or else from those of another in its world."""
         try:
             board = await self.memory.get(Board.id_for(name), Board)
         except NotFound:
             board = Board(camera=name)
         check_for_poses(board)
-        known = await self.memory.find(Landmark, f"@world={literal(board.world)} and @board={literal(describe(board))}")
-        if stored := max(known, key=lambda each: (each.camera == name, each.count, each.camera), default=None):
+        if board.world:
+            return await self._in_world(board, board.world, None)
+        desk = Desk(self.memory, board)
+        await desk.recall()
+        return await self._in_world(board, desk.world, desk)
+
+    async def _in_world(self, board: Board, world: str, desk: Desk | None) -> _Camera:
+        """A camera starts from its own landmarks, or else from those of another in its world."""
+        known = await self.memory.find(Landmark, f"@world={literal(world)} and @board={literal(describe(board))}")
+        if stored := max(known, key=lambda each: (each.camera == board.camera, each.count, each.camera), default=None):
             try:
-                return _Camera(board, Locator(board, await self.memory.read(stored.points)))
+                return _Camera(board, world, Locator(board, await self.memory.read(stored.points)), desk)
             except (InputError, NotFound) as error:
-                self.log.warning("learns the landmarks for %s afresh: %s", name, error)
-        return _Camera(board, Locator(board))
+                self.log.warning("learns the landmarks for %s afresh: %s", board.camera, error)
+        return _Camera(board, world, Locator(board), desk)
 
     async def _save(self, camera: _Camera) -> None:
         landmarks = camera.locator.landmarks
@@ -107,7 +131,7 @@ class PoseAgent(Agent):
                 Landmark(
                     id=camera.landmark_id,
                     camera=camera.board.camera,
-                    world=camera.board.world,
+                    world=camera.world,
                     board=describe(camera.board),
                     count=len(landmarks),
                     points=Blob.of(landmarks.to_bytes()),
@@ -116,12 +140,14 @@ class PoseAgent(Agent):
             camera.saved_changes = landmarks.changes
 
     def _tell(self, camera: _Camera, fix: Fix | None) -> None:
-        if fix is None:
+        if fix is None and camera.desk and camera.desk.in_doubt:
+            news = "has no pose until it can tell which desk this is: show it what lies round the board"
+        elif fix is None:
             news = f"has no pose: show it the {describe(camera.board)}"
         elif camera.locator.board_has_moved:
             news = f"sees that the board was moved, and goes by landmarks; `activemem rm {camera.landmark_id}` resets"
         else:
-            news = _FINE
+            news = f"has a pose in the world {camera.world}"
         if news != camera.news:
             self.log.info("the camera %s %s", camera.board.camera, news)
             camera.news = news

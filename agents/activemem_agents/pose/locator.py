@@ -12,6 +12,7 @@ from activemem_agents.pose.boards import BoardFinder
 from activemem_agents.pose.landmarks import LandmarkMap, View
 from activemem_agents.pose.resection import Matches, Resection
 from activemem_agents.pose.settings import DEFAULTS, PoseSettings
+from activemem_agents.pose.surroundings import TopView
 from activemem_agents.vision.calibration import scale_intrinsics
 from activemem_agents.vision.geometry import Array, angle_deg, invert, rays, transform
 from activemem_schemas.kinds.cameras import Intrinsics
@@ -48,6 +49,8 @@ class Locator:
         self.landmarks = LandmarkMap(settings, stored)
         self.board_has_moved = False
         """Whether the board, when last seen, was not where the landmarks around it say that it lay."""
+        self.followed = False
+        """Whether the last picture went on from the one before."""
         self._keyframe: _Keyframe | None = None
         self._searched_s = self._located_s = -np.inf
 
@@ -57,12 +60,10 @@ class Locator:
         return lately or abs(time_s - self._searched_s) >= self._settings.search_s
 
     def update(self, image: Array, intrinsics: Intrinsics, time_s: float, depth: Array | None = None) -> Fix | None:
-        grey = cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)
-        if (scale := self._settings.widest_px / max(grey.shape)) < 1:
-            grey = cv2.resize(grey, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
-            intrinsics = scale_intrinsics(intrinsics, scale)
+        grey, intrinsics = self._working_picture(image, intrinsics)
         key = self._keyframe
         fix = self._follow(key, grey) if key and key.intrinsics == intrinsics and key.grey.shape == grey.shape else None
+        self.followed = fix is not None and 0 <= time_s - self._located_s < self._settings.rest_s
         at_rest = key is not None and fix is not None and not self._has_moved(key.fix, fix)
         if not (key and at_rest and 0 <= time_s - key.time_s < key.lasts_s):
             lasts_s = min(2 * key.lasts_s, self._settings.rest_s) if key and at_rest else self._settings.keyframe_s
@@ -75,6 +76,17 @@ class Locator:
         else:
             self._keyframe = None
         return fix
+
+    def top_view(self, image: Array, intrinsics: Intrinsics, fix: Fix) -> TopView:
+        grey, intrinsics = self._working_picture(image, intrinsics)
+        return TopView(grey, intrinsics, fix.world_from_camera, self.finder.half_size_m, self._settings)
+
+    def _working_picture(self, image: Array, intrinsics: Intrinsics) -> tuple[Array, Intrinsics]:
+        grey = cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)
+        if (scale := self._settings.widest_px / max(grey.shape)) >= 1:
+            return grey, intrinsics
+        grey = cv2.resize(grey, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
+        return grey, scale_intrinsics(intrinsics, scale)
 
     def _has_moved(self, first: Fix, second: Fix) -> bool:
         before, after = first.world_from_camera, second.world_from_camera

@@ -40,6 +40,15 @@ class PoseSettings:
     most_hops: int = 4
     """Landmarks are measured from poses that other landmarks gave. Longer chains reach further, and drift more."""
 
+    least_detail: float = 0.7
+    """In grey levels, of a cell of the desk round the board. Lower uses a fainter grain, and takes noise for detail."""
+    unlike_bits: float = 0.28
+    """The share of a cell's hash that may differ. Higher bears more blur and parallax, and more chance agreement."""
+    least_cells: int = 8
+    """With fewer cells that have detail, a view says nothing of which desk it shows."""
+    same_desk: float = 0.36
+    """The share of the cells with detail in both views that must agree. Lower takes like desks for one."""
+
     keyframe_m: float = 0.035
     keyframe_deg: float = 4.0
     """A motion that calls for a new search. Between searches, points are followed by optical flow."""

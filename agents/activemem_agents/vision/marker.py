@@ -9,7 +9,7 @@ import numpy as np
 from activemem_agents.vision.geometry import Array
 
 WORLD = "board"
-"""The name of the world frame that the board defines."""
+"""The name of the world frame that the first board defines."""
 COLUMNS, ROWS = 6, 4
 SQUARE_M = 0.04
 CELLS_PER_SQUARE = 8

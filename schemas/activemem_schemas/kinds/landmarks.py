@@ -19,11 +19,12 @@ class Chessboard(Element):
 class Board(Document, layer="feature"):
     """The board that one camera sees, and the name of the world that it defines.
 
-    A camera that has no such document sees the marker board, printed at its true size, in the world `board`.
+    A camera that has no such document sees the marker board, printed at its true size. With no `world`, each desk
+    gets one of its own: `board`, then `board-2` and so on.
     """
 
     camera: str
-    world: str = "board"
+    world: str | None = None
     square_m: PositiveFloat = 0.04
     chessboard: Chessboard | None = None
 
@@ -42,3 +43,13 @@ class Landmark(Document, layer="feature"):
     count: NonNegativeInt
     points: Blob
     """NumPy's `.npy`: a record for each landmark, with its position, covariance and descriptor."""
+
+
+class Surroundings(Document, layer="feature"):
+    """What one camera has seen round the board of a world, by which that desk is told from others."""
+
+    camera: str
+    world: str
+    board: str
+    views: Blob
+    """NumPy's `.npy`: for each view, a hash of each cell of the board's plane."""

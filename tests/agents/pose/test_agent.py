@@ -2,9 +2,11 @@ import asyncio
 
 import numpy as np
 
-from activemem import Pose
+from activemem import Blob, Pose
 from activemem_agents.pose.agent import PoseAgent
-from activemem_agents.vision.desk import INTRINSICS, Desk, looking_at
+from activemem_agents.pose.boards import describe
+from activemem_agents.pose.locator import Locator
+from activemem_agents.vision.desk import INTRINSICS, Desk, Item, looking_at
 from activemem_agents.vision.geometry import matrix_of
 from activemem_schemas.kinds.landmarks import Board, Landmark
 
@@ -57,3 +59,39 @@ async def test_the_agent_poses_cameras_in_one_world_and_remembers_its_landmarks(
         await memory.settled()
         await memory.publish_frame(with_board, camera="last", intrinsics=INTRINSICS)
         assert (await asyncio.wait_for(poses.next(), 180)).read(Pose).camera == "last"
+
+
+async def worlds_of(memory, image, camera, start_s, count=3):
+    poses = [await pose_of(memory, image, camera, start_s + number) for number in range(count)]
+    return [pose.placement and pose.placement.world for pose in poses]
+
+
+async def test_two_desks_with_the_same_board_are_two_worlds(memory, run_agent):
+    agent = await run_agent(PoseAgent)
+    ours, theirs = Desk(0).render([], HOME).image, Desk(1).render([], HOME).image
+    assert await worlds_of(memory, ours, "one", 0, 6) == ["board"] * 6
+    assert await worlds_of(memory, theirs, "two", 10) == [None, None, "board-2"]
+    assert await worlds_of(memory, ours, "one", 20, 1) == ["board"]
+
+    agent.cancel()
+    await asyncio.gather(agent, return_exceptions=True)
+    await run_agent(PoseAgent)
+    from_behind = Desk(1).render([Item("book", -0.2, 0.2)], looking_at(0, 0, turn_deg=170, tilt_deg=55)).image
+    assert await worlds_of(memory, from_behind, "three", 30, 1) == ["board-2"]
+    assert await worlds_of(memory, theirs, "one", 40, 1) == ["board-2"]
+    assert await worlds_of(memory, Desk(2).render([], HOME).image, "one", 50) == [None, None, "board-3"]
+    assert await worlds_of(memory, ours, "one", 60, 1) == ["board"]
+
+    await memory.put(Board(id=Board.id_for("two"), camera="two", world="board"))
+    await memory.settled()
+    assert await worlds_of(memory, theirs, "two", 70, 1) == ["board"]
+
+
+async def test_a_camera_with_landmarks_but_no_surroundings_keeps_its_world(memory, run_agent):
+    """As format 1 left it."""
+    for camera in ("one", "two"):
+        board = describe(Board(camera=camera))
+        points = Blob.of(Locator(Board(camera=camera)).landmarks.to_bytes())
+        await memory.insert(Landmark(camera=camera, world="board", board=board, count=0, points=points))
+    await run_agent(PoseAgent)
+    assert await worlds_of(memory, Desk().render([], HOME).image, "two", 0, 1) == ["board"]

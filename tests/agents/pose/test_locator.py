@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import cv2
 import numpy as np
 import pytest
@@ -5,9 +7,10 @@ import pytest
 from activemem import InputError
 from activemem_agents.pose.boards import BoardFinder, check_for_poses
 from activemem_agents.pose.locator import Locator
+from activemem_agents.pose.surroundings import Verdict
 from activemem_agents.vision import marker
 from activemem_agents.vision.desk import INTRINSICS, Desk, Item, looking_at
-from activemem_agents.vision.geometry import angle_deg, invert, project, transform
+from activemem_agents.vision.geometry import angle_deg, invert, project, rigid, transform
 from activemem_schemas.kinds.landmarks import Board, Chessboard
 from benchmarks import pose as benchmark
 
@@ -119,3 +122,17 @@ def test_real_poses_through_a_distorting_lens_match_the_published_ones(data):
     fixes = [(locator.update(image, intrinsics, time_s), truth) for time_s, image, _, truth in samples]
     assert np.median([error_m(fix, truth) for fix, truth in fixes]) < 0.01
     assert np.median([angle_deg(fix.world_from_camera, truth) for fix, truth in fixes]) < 1
+
+
+def test_a_real_desk_is_known_from_other_places_and_not_with_other_surroundings(data):
+    board, intrinsics, samples = benchmark.chessboard(data / "camera/rpg_chessboard")
+    views = []
+    for _, image, _, _ in list(samples)[::14]:
+        locator = Locator(board)
+        fix = locator.update(image, intrinsics, 0)
+        turned = replace(fix, world_from_camera=rigid((0, 0, np.pi), (0, 0, 0)) @ fix.world_from_camera)
+        views.append([locator.top_view(image, intrinsics, each) for each in (fix, turned)])
+    known = [views[0][0].fingerprint]
+    assert {(same.compared_with(known), other.compared_with(known)) for same, other in views} == {
+        (Verdict.SAME, Verdict.OTHER)
+    }
