@@ -25,12 +25,13 @@ def list_(json: JsonOption = False) -> None:
         elif planes:
             short = short_ids(planes)
             print_table(
-                ("id", "name", "camera", "area", "objects"),
+                ("id", "name", "camera", "world", "area", "objects"),
                 [
                     (
                         short[p.id],
                         p.name or "",
                         p.camera,
+                        p.world or "",
                         f"{p.area_m2:.2f} m2" if p.area_m2 else "",
                         ", ".join(objects[p.id]),
                     )
