@@ -51,12 +51,15 @@ def is_foreign(first: Site, second: Site) -> bool:
 
 
 def stays_of(waypoints: Iterable[Waypoint], *, merging: bool = False) -> list[Stay]:
-    """`merging` is for two accounts that may overlap. As before a camera, no move is told that was not seen."""
+    """`merging` is for two accounts that may overlap. Where they do, they agree unless their places show otherwise."""
     stays: list[Stay] = []
-    for point in sorted(waypoints, key=lambda each: each.time):
+    points = sorted(waypoints, key=lambda each: each.time)
+    until = {point.stay: point.time for point in points}
+    for point in points:
         if merging and point.role == "seen" and _has_just_ended(stays, point):
             continue
-        if not (stays and _goes_on(stays[-1], point, merging)):
+        overlaps = bool(stays) and any(point.time <= until[name] + _JITTER for name in stays[-1].names)
+        if not (stays and _goes_on(stays[-1], point, merging and (overlaps or point.role != "arrived"))):
             if point.role == "gone":
                 continue
             stays.append(Stay([]))
@@ -68,11 +71,11 @@ def stays_of(waypoints: Iterable[Waypoint], *, merging: bool = False) -> list[St
     return stays
 
 
-def _goes_on(stay: Stay, point: Waypoint, merging: bool) -> bool:
+def _goes_on(stay: Stay, point: Waypoint, if_unknown: bool) -> bool:
     if stay.gone or point.follows in stay.names:
         return False
     same = point.stay in stay.names or same_place(stay.seen[-1].site, point.site)
-    return merging if same is None else same
+    return if_unknown if same is None else same
 
 
 def _has_just_ended(stays: Sequence[Stay], point: Waypoint) -> bool:
@@ -114,7 +117,7 @@ class Timeline:
             if origin and not (points and points[-1].role == "gone"):
                 before = sources[0] if len(sources) > 1 else None
                 add("seen", min(origin.seen or time, time), origin, image=episode.before, sighting=before)
-            told = {name: getattr(episode, name) for name in ("reliability", "empty_box", "cover", "beside")}
+            told = {name: getattr(episode, name) for name in ("type", "reliability", "empty_box", "cover", "beside")}
             told |= {"episode": episode.id, "image": episode.after, "sighting": sources[-1] if sources else None}
             if episode.destination:
                 follows, stay = stay, episode.id
@@ -204,14 +207,26 @@ def _episodes_of(anchor: Anchor, stays: Iterable[Stay], stored: Collection[str])
 
     before: Stay | None = None
     for stay in stays:
-        arrival, left = stay.seen[0], before.seen[-1] if before else None
-        back = before and before.gone and same_place(before.seen[-1].site, arrival.site)
+        arrival = stay.seen[0]
+        type = _arrival_type(before, arrival) if before else "appeared"
         id = next((each.episode for each in stay.seen if each.episode in stored), arrival.episode)
-        add(id, "returned" if back else "moved" if before else "appeared", arrival, left)
+        add(id, type, arrival, before.seen[-1] if before and type != "appeared" else None)
         if stay.gone:
             add(stay.gone.episode, "removed", stay.gone, stay.seen[-1])
         before = stay
     return episodes
+
+
+def _arrival_type(before: Stay, arrival: Waypoint) -> EpisodeType:
+    """What a camera told stands, unless another stay has come before it and their places say more."""
+    same = same_place(before.seen[-1].site, arrival.site)
+    if (
+        (same is None or arrival.follows in before.names)
+        and arrival.type
+        and (before.gone or arrival.type != "returned")
+    ):
+        return arrival.type
+    return "returned" if same and before.gone else "moved"
 
 
 def _sightings(*points: Waypoint | None) -> tuple[str, ...]:

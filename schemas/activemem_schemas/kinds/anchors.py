@@ -140,6 +140,7 @@ class Waypoint(Element):
     """For `arrived`, the stay that it was seen to leave."""
     episode: str
     """The id of the episode that begins here, if one does."""
+    type: EpisodeType | None = None
     sighting: str | None = None
     reliability: Probability
     empty_box: Box | None = None
@@ -158,4 +159,4 @@ class Withdrawal(Document, layer="episodic"):
     until: Time
     strength: Probability | None = None
     waypoints: list[Waypoint] = []
-    """All that an undo must put back, which includes the ends of two stays that have become one."""
+    """All that an undo must put back, which includes the near ends of the stays on either side."""

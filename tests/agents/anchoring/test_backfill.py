@@ -58,6 +58,21 @@ async def test_playing_a_file_again_adds_nothing(memory, agent, posed):
     assert len(await memory.find(Anchor)) == 2
 
 
+async def test_no_move_is_told_or_hidden_between_views_that_cannot_be_related(memory, agent):
+    await play(memory, 100, 2, 2.2, posed=False, camera_x=2)
+    later = await memory.episodes()
+    await play(memory, 0, -0.3, posed=False)
+    assert [each[:2] for each in await told(memory)] == [("appeared", 0), ("appeared", 100), ("moved", 105)]
+    assert [each.destination for each in (await memory.episodes())[1:]] == [each.destination for each in later]
+    assert [await places(memory, at_s) for at_s in (2, 102, None)] == [[-0.3], [0], [0.2]]
+
+
+async def test_a_return_to_nearly_the_same_place_stays_a_return(memory, agent):
+    await play(memory, 100, -0.3, posed=False)
+    await play(memory, 0, -0.3, None, -0.24, posed=False)
+    assert [each[0] for each in await told(memory)][:3] == ["appeared", "removed", "returned"]
+
+
 async def test_earlier_footage_tells_twins_apart(memory, agent):
     twin = [replace(CUP, x=0.3)]
     await play(memory, 100, -0.3, beside=twin)

@@ -84,6 +84,17 @@ async def test_correcting_one_answer_twice_takes_out_one_stay(memory, agent, sho
     assert await told(memory) == [("appeared", 0, None, -0.3)]
 
 
+@pytest.mark.parametrize("order", [(0, 1), (1, 0)])
+async def test_two_corrections_are_undone_in_either_order(memory, agent, show, order):
+    await walk(show, -0.3, 0, 0.3)
+    before = await told(memory)
+    corrections = [await correct(memory, at_s) for at_s in (2, 7)]
+    await undo(memory, corrections[order[0]])
+    assert [each[3] for each in await told(memory)] == [(-0.3, 0)[order[0]], 0.3]
+    await undo(memory, corrections[order[1]])
+    assert await told(memory) == before
+
+
 async def test_an_undo_keeps_what_has_happened_since(memory, agent, show):
     await walk(show, -0.3, 0)
     correction = await correct(memory, 2)
