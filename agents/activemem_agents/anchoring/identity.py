@@ -46,7 +46,7 @@ def identify(candidate: Thing, anchors: Sequence[Thing], settings: Settings, *, 
 
     rest_s = settings.held_rest_s if spot.latest.held else settings.rest_s
     rested = spot.hits >= _REPEATED and candidate.found_s - spot.first_s >= rest_s
-    local = [anchor for anchor in anchors if not anchor.spot.is_foreign(spot.world)]
+    local = [anchor for anchor in anchors if _is_within_reach(anchor, candidate)]
     if doubtful := next((anchor for anchor in local if _gives_way(anchor, candidate, settings)), None):
         return (Identity.ORIGINAL, doubtful) if rested else undecided
     if lifted := next((anchor for anchor in local if _was_bared(candidate, anchor, settings)), None):
@@ -81,6 +81,14 @@ def identify(candidate: Thing, anchors: Sequence[Thing], settings: Settings, *, 
     if strongest in local and strongest.history == "appeared" and not _as_strong(strongest, candidate, settings):
         return Identity.ORIGINAL, strongest
     return (Identity.NEW, candidate) if rested else undecided
+
+
+def _is_within_reach(anchor: Thing, candidate: Thing) -> bool:
+    """Whether a look at the anchor's place can be hoped for. If not, the two keep an anchor and a past each."""
+    mine, theirs = anchor.spot, candidate.spot
+    if mine.world and theirs.world:
+        return mine.world == theirs.world
+    return anchor.watched or mine.latest.viewpoint.camera == theirs.latest.viewpoint.camera
 
 
 def _may_be_passing(candidate: Thing, anchors: Sequence[Thing], settings: Settings) -> bool:

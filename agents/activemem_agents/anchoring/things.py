@@ -36,6 +36,8 @@ class Thing:
     look_alike_of: "Thing | None" = None
     former: Spot | None = None
     track: str | None = None
+    watched: bool = False
+    """The camera that last saw it has not stopped since."""
     rested: bool = False
     """It is known to have come to rest here, so that its next move is another episode."""
     among_people: bool = False
@@ -97,7 +99,7 @@ class Thing:
         self.votes[detection.label] = self.votes.get(detection.label, 0) + detection.score
         if glimpse.time_s >= self.found_s:
             self.found_s, self.seen_s = glimpse.time_s, max(self.seen_s, glimpse.time_s)
-            self.track = detection.track or self.track
+            self.track, self.watched = detection.track or self.track, True
         if not self.empty_times or glimpse.time_s >= self.empty_times[0]:
             self.forget_misses()
 
@@ -106,6 +108,7 @@ class Thing:
         self.hidden_since_s, self.hidden, self.missing, self.cover = None, False, False, None
 
     def miss(self, verdict: Verdict, time_s: float, settings: Settings) -> None:
+        self.watched = True
         if verdict is Verdict.UNSEEN:
             return
         if verdict is Verdict.UNCHANGED:
@@ -128,7 +131,7 @@ class Thing:
         """It turns out to be `other`."""
         self.former, self.spot, self.since_s = self.spot, other.spot, other.spot.first_s
         self.found_s, self.seen_s, self.track = other.found_s, other.seen_s, other.track or self.track
-        self.evidence, self.rested = max(self.evidence, other.evidence), False
+        self.evidence, self.rested, self.watched = max(self.evidence, other.evidence), False, True
         self.scores = sorted([*self.scores, *other.scores])[-_BEST_SCORES:]
         self.forget_misses()
 

@@ -47,7 +47,8 @@ def same_place(first: Site, second: Site) -> bool | None:
 
 
 def is_foreign(first: Site, second: Site) -> bool:
-    return bool(first.world and second.world and first.world != second.world)
+    """Whether they have neither a world nor, where one has no world, a camera in common."""
+    return first.world != second.world if first.world and second.world else first.camera != second.camera
 
 
 def stays_of(waypoints: Iterable[Waypoint], *, merging: bool = False) -> list[Stay]:

@@ -78,6 +78,7 @@ class World:
         """That camera has stopped, or all have. What its next frames would have decided is now in doubt."""
         for thing in self.things:
             if thing.present and camera in (None, thing.spot.latest.viewpoint.camera):
+                thing.watched = False
                 thing.missing |= thing.verdict is Verdict.EMPTY
                 thing.hidden = not thing.missing and (thing.hidden or thing.verdict is Verdict.HIDDEN)
 

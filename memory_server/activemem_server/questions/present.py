@@ -145,20 +145,24 @@ def _parsed(kind: type[Document], xml: str) -> Document | None:
 def _ranked(anchors: list[Anchor]) -> list[Anchor]:
     """What may be an anchor at a new place comes before that anchor, unless the anchor has been seen since.
 
-    Scores in different worlds come from different rooms, so there the more recent sighting counts first.
+    Between worlds, and between cameras that have none, the more recent sighting counts first.
     """
     by_time = sorted(anchors, key=lambda each: each.last_seen)
-    newest = {(each.label, each.world): each.last_seen.timestamp() for each in by_time if each.state == "present"}
+    newest = {_scene_of(each): each.last_seen.timestamp() for each in by_time if each.state == "present"}
     seen = {anchor.id: anchor.last_seen for anchor in anchors}
     outdated = {each.maybe for each in anchors if each.maybe in seen and each.last_seen > seen[each.maybe]}
 
     def rank(anchor: Anchor) -> tuple[str, bool, bool, float, float, float]:
         doubted = anchor.id in outdated or (anchor.maybe is not None and anchor.maybe not in outdated)
         gone = anchor.state == "removed"
-        world_s, surety = (0.0, 0.0) if gone else (newest[anchor.label, anchor.world], round(anchor.reliability, 1))
+        world_s, surety = (0.0, 0.0) if gone else (newest[_scene_of(anchor)], round(anchor.reliability, 1))
         return anchor.label, gone, doubted, -world_s, -surety, -anchor.last_seen.timestamp()
 
     return sorted(anchors, key=rank)
+
+
+def _scene_of(anchor: Anchor) -> tuple[str, str | None, str | None]:
+    return anchor.label, anchor.world, None if anchor.world else anchor.camera
 
 
 def _near(text: str, known: Iterable[str]) -> list[str]:

@@ -121,3 +121,16 @@ async def test_an_object_that_left_one_world_moves_to_another(memory, agent):
     *before, moved = await memory.find(Episode)
     assert before == kitchen
     assert (moved.type, moved.origin.world, moved.destination.world) == ("moved", "kitchen", "office")
+
+
+@pytest.mark.parametrize("order", [(0, 1), (1, 0)])
+async def test_files_from_two_cameras_without_poses_keep_a_past_each(memory, agent, order):
+    for number in order:
+        await play(memory, 100 * number, -0.3, 0.2, posed=False, camera=("monday", "tuesday")[number])
+    assert [each[:2] for each in await told(memory)] == [
+        ("appeared", 0),
+        ("moved", 5),
+        ("appeared", 100),
+        ("moved", 105),
+    ]
+    assert [each.camera for each in (await memory.where("cup")).anchors] == ["tuesday", "monday"]
