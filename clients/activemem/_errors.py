@@ -30,7 +30,7 @@ class Refused(ActiveMemError):
 
 
 class Unauthorized(Refused):
-    """The token is unknown or revoked, or may only read."""
+    """The token is unknown or revoked, or lacks the right."""
 
 
 class NotFound(Refused):

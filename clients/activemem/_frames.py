@@ -9,6 +9,7 @@ from activemem._transaction import new_id
 from activemem.pictures import Array, encode_depth, encode_image
 from activemem_schemas.errors import InputError
 from activemem_schemas.kinds.cameras import Frame, Intrinsics, Placement
+from activemem_schemas.pictures import MAX_FRAME_PIXELS, check_size
 
 
 def make_frame(
@@ -24,6 +25,8 @@ def make_frame(
     world: str,
     last: bool,
 ) -> Frame:
+    if isinstance(image, np.ndarray) and image.ndim >= 2:
+        check_size(image.shape[1], image.shape[0], MAX_FRAME_PIXELS)
     blob = encode_image(image)
     height, width = image.shape[:2]
     for name, other in (("depth", depth), ("right image", right)):

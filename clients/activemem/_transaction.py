@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Awaitable, Callable, Iterable
+from contextlib import suppress
 from datetime import datetime
 from time import time_ns
 from types import TracebackType
@@ -10,7 +11,7 @@ from typing import Any, Self
 from lxml import etree
 
 from activemem._subscription import Event
-from activemem_schemas.document import Document, parse_xml
+from activemem_schemas.document import Document, DocumentError, parse_xml
 from activemem_schemas.element import Blob
 from activemem_schemas.errors import InputError
 from activemem_schemas.names import Layer, M, format_time
@@ -21,6 +22,13 @@ def new_id() -> str:
     """An id to give a document before it is stored, so that others can name it."""
     # Later ids sort later, which keeps the server's indexes from touching a new page for each.
     return f"{time_ns():016x}{os.urandom(8).hex()}"
+
+
+def _id_in(xml: str) -> str:
+    """What is not well-formed is left for the server to refuse."""
+    with suppress(DocumentError):
+        return parse_xml(xml).get(M + "id", "") if ":id" in xml else ""
+    return ""
 
 
 class Transaction:
@@ -62,7 +70,7 @@ class Transaction:
             root = parse_xml(xml)
             root.attrib.update({M + name: value for name, value in metadata.items() if value})
             xml = etree.tostring(root.getroottree(), encoding="unicode")
-        id = (document.id if isinstance(document, Document) else "") or new_id()
+        id = (document.id if isinstance(document, Document) else _id_in(xml)) or new_id()
         self.operations.append({"action": "insert", "id": id, "xml": xml, "layer": layer})
         return id
 

@@ -1,14 +1,16 @@
 """Reads plain files into a memory, through its API. Running it again adds only what is still missing."""
 
 import hashlib
+import math
 from collections.abc import AsyncIterator, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+import orjson
 from lxml import etree
 
-from activemem import InputError, Memory, Refused
+from activemem import InputError, Memory, Refused, Unauthorized, new_id
 from activemem_cli.exporting import BLOBS, DOCUMENTS, SCHEMAS
 from activemem_cli.terminal import progress
 from activemem_schemas.errors import ActiveMemError
@@ -20,7 +22,7 @@ from activemem_server.drafts import Draft
 from activemem_server.parsing import parse, parse_stored
 from activemem_server.settings import Limits
 
-_NOT_CONTENT = [M + name for name in ("id", "revision", "stored", "source", "from", "time")]
+_NOT_CONTENT = [M + name for name in ("id", "revision", "stored", "source", "creator", "from", "time")]
 _BATCH_DOCUMENTS, _BATCH_CHARACTERS = 500, 1 << 20
 _CHOOSE = "nothing was imported. Choose with --conflicts keep or --conflicts replace"
 
@@ -51,12 +53,15 @@ class _File(NamedTuple):
     kind: str
     summary: _Summary
     blobs: tuple[str, ...]
+    expires_s: float
 
 
 @dataclass(frozen=True)
 class Imported:
     written: int
     present: int
+    expired: int
+    """Their time to live has run out since the export."""
     dropped_sources: int
     """References in `m:from` to documents that are in neither the files nor the memory."""
     skipped_policies: list[Path]
@@ -64,7 +69,9 @@ class Imported:
 
 
 async def import_files(memory: Memory, folder: Path, conflicts: Conflicts) -> Imported:
-    files = _read_files(folder)
+    await _send(memory, [])  # without the right, it ends here
+    found, now_s = _read_files(folder), memory.now().timestamp()
+    files = {id: file for id, file in found.items() if file.expires_s > now_s}
     stored = {each.id: _Summary.of(parse_stored(each.xml)) async for each in memory.find_xml(fleeting=False)}
     differing = {id for id, file in files.items() if id in stored and not _same(file.summary, stored[id])}
     if differing and conflicts == "refuse":
@@ -95,14 +102,18 @@ async def import_files(memory: Memory, folder: Path, conflicts: Conflicts) -> Im
         except Refused as error:
             raise InputError(f"{path}: {error}") from None
 
-    # A document can name only sources that are there, so one that names a later one is written twice. Policies come
-    # last: they would forget documents whose dependants are yet to come.
-    writer = _Writer(memory, folder, set(stored))
-    early = await writer.write(progress(documents, "Importing"), known)
-    await writer.write(early, known)
-    await writer.write(await writer.write(policies, known), known)
+    # Policies come last: they would forget documents whose dependants are yet to come.
+    writer = _Writer(memory, folder, set(stored), known)
+    await writer.write(progress(documents, "Importing"))
+    await writer.write(policies)
     dropped = sum(source not in known for file in needed for source in file.summary.sources)
-    return Imported(len(documents) + len(policies), present, dropped, [file.path for file in skipped])
+    written, expired = len(documents) + len(policies), len(found) - len(files)
+    return Imported(written, present, expired, dropped, [file.path for file in skipped])
+
+
+async def _send(memory: Memory, operations: list[dict[str, Any]]) -> None:
+    body, headers = orjson.dumps({"operations": operations, "key": new_id()}), {"Content-Type": "application/json"}
+    await memory.request("POST", "/v1/transactions", params={"imported": True}, content=body, headers=headers)
 
 
 async def _needed_schemas(memory: Memory, folder: Path, conflicts: Conflicts) -> list[Path]:
@@ -142,7 +153,7 @@ def _visible(paths: Iterable[Path]) -> list[Path]:
 
 def _draft(path: Path) -> Draft:
     try:
-        return Draft(path.read_bytes(), None, {}, Limits().document_bytes)
+        return Draft(path.read_bytes(), None, {}, Limits().request_bytes, imported=True)
     except ActiveMemError as error:
         raise InputError(f"{path}: {error}") from None
 
@@ -160,7 +171,8 @@ def _read_files(folder: Path) -> dict[str, _File]:
         if draft.id in files:
             raise InputError(f"{path} and {files[draft.id].path} have the same m:id; nothing was imported")
         summary = _Summary.of(draft.root)._replace(time=draft.time)
-        files[draft.id] = _File(path, draft.id, draft.kind, summary, tuple(draft.blobs))
+        expires_s = draft.origin.stored_s + draft.ttl_s if draft.origin and draft.ttl_s else math.inf
+        files[draft.id] = _File(path, draft.id, draft.kind, summary, tuple(draft.blobs), expires_s)
     return files
 
 
@@ -177,24 +189,19 @@ class _Upload:
 
 
 class _Writer:
-    def __init__(self, memory: Memory, folder: Path, present: set[str]) -> None:
-        self._memory, self._folder, self._present = memory, folder, present
+    def __init__(self, memory: Memory, folder: Path, present: set[str], known: set[str]) -> None:
+        self._memory, self._folder, self._present, self._known = memory, folder, present, known
         self._uploaded: set[str] = set()
 
-    async def write(self, files: Iterable[_File], known: set[str]) -> list[_File]:
-        """Returns those that had to be written without some of their sources."""
-        early, batch, size = [], list[tuple[_File, dict[str, Any]]](), 0
+    async def write(self, files: Iterable[_File]) -> None:
+        batch, size = list[tuple[_File, dict[str, Any]]](), 0
         for file in files:
             for sha256 in set(file.blobs) - self._uploaded:
                 await self._memory.request("POST", "/v1/blobs", content=_Upload(self._folder / BLOBS / sha256))
                 self._uploaded.add(sha256)
             action = "replace" if file.id in self._present else "insert"
-            self._present.add(file.id)
             root = _draft(file.path).root
-            sources = [source for source in file.summary.sources if source in self._present]
-            if len(sources) < sum(source in known for source in file.summary.sources):
-                early.append(file)
-            if sources:
+            if sources := [source for source in file.summary.sources if source in self._known]:
                 root.set(M + "from", " ".join(sources))
             else:
                 root.attrib.pop(M + "from", "")
@@ -204,13 +211,13 @@ class _Writer:
                 await self._commit(batch)
                 batch, size = [], 0
         await self._commit(batch)
-        return early
 
     async def _commit(self, batch: list[tuple[_File, dict[str, Any]]]) -> None:
-        transaction = self._memory.transaction()
-        transaction.operations += [operation for _, operation in batch]
         try:
-            await transaction.commit()
+            if batch:
+                await _send(self._memory, [operation for _, operation in batch])
+        except Unauthorized:
+            raise
         except Refused as error:
             if len(batch) == 1:
                 raise InputError(f"{batch[0][0].path}: {error}. Mend that, and import again to go on") from None

@@ -2,25 +2,44 @@
 
 import asyncio
 import hashlib
+import shlex
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
 from starlette.requests import HTTPConnection
 
+from activemem_schemas.invitation import Rights
 from activemem_server.problems import Refusal
 
 READING_POSTS = {"/v1/sign-in-links", "/v1/query", "/v1/policies/preview"}
 """Paths that take a POST, but change nothing."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class Client:
+    """Its rights change in place, so that they hold at once on its open websockets."""
+
     name: str
     read_only: bool = False
+    manage: bool = False
+    sign_in: str | None = None
+    """For a browser: which of the client's sign-ins it is."""
+
+    def must_write(self) -> None:
+        if self.read_only:
+            raise Refusal("forbidden", f"{self.name} may only read this memory; ask its owner for more")
+
+    def must_manage(self, deed: str) -> None:
+        if not self.manage:
+            raise Refusal(
+                "forbidden",
+                f"{self.name} may not {deed}: that needs the right to manage the memory, which its owner gives with "
+                f"`activemem grant {shlex.quote(self.name)} manage`",
+            )
 
 
-OWNER = Client("owner")
+OWNER = Client("owner", manage=True)
 
 
 def digest(token: str) -> str:
@@ -49,8 +68,8 @@ class Access:
                 "unauthorized",
                 "this memory needs a valid token: send `Authorization: Bearer TOKEN`, or set ACTIVEMEM_TOKEN",
             )
-        if client.read_only and _writes(connection):
-            raise Refusal("forbidden", f"{client.name} may only read this memory; ask its owner for more")
+        if _writes(connection):
+            client.must_write()
         return client
 
     @contextmanager
@@ -63,11 +82,17 @@ class Access:
         finally:
             del self._sockets[dismissal]
 
-    def disconnect(self, name: str) -> None:
-        """Closes the open websockets of one client."""
+    def set_rights(self, name: str, rights: Rights) -> None:
+        for client in (*self.clients.values(), *self._sockets.values()):
+            if client.name == name:
+                client.read_only, client.manage = rights.read_only, rights.manage
+
+    def disconnect(self, name: str, sign_in: str | None = None) -> None:
+        """Closes the open websockets of one client, or only those of one of its sign-ins."""
+        reason = "this browser has been signed out" if sign_in else f"the access of {name} has been revoked"
         for dismissal, client in self._sockets.items():
-            if client.name == name and not dismissal.done():
-                dismissal.set_result(Refusal("unauthorized", f"the access of {name} has been revoked"))
+            if client.name == name and sign_in in (None, client.sign_in) and not dismissal.done():
+                dismissal.set_result(Refusal("unauthorized", reason))
 
 
 def token_in(connection: HTTPConnection) -> str | None:

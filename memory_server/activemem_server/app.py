@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from fastapi import FastAPI, Request, Response
+from fastapi import Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp
@@ -18,6 +19,7 @@ from activemem_server.problems import MEDIA_TYPE, Refusal, bad_request, internal
 from activemem_server.questions import routes as questions
 from activemem_server.routes import blobs, documents, forgetting, query, schemas, status
 from activemem_server.services import VERSION, Services
+from activemem_server.unignored import refuse_the_unused
 
 ROUTERS = [
     blobs.router,
@@ -46,10 +48,17 @@ OpenAPI cannot describe the websockets `/v1/events` and `/v1/writes`: see `docs/
 
 def build(services: Services) -> ASGIApp:
     # No pages of documentation: FastAPI's load their scripts from the internet.
-    app = _Application(title="activemem", version=VERSION, description=_DESCRIPTION, docs_url=None, redoc_url=None)
+    app = _Application(
+        title="activemem",
+        version=VERSION,
+        description=_DESCRIPTION,
+        openapi_url=None,
+        dependencies=[Depends(refuse_the_unused)],
+    )
+    app.add_api_route("/openapi.json", app.describe, include_in_schema=False)
     app.router.redirect_slashes = False
     app.state.services = services
-    app.state.sessions = browser.Sessions(services.access)
+    app.state.sessions = browser.Sessions(services.access, services.settings.data, services.journal.memory)
     for router in ROUTERS:
         app.include_router(router, generate_unique_id_function=lambda route: route.name)
 
@@ -83,6 +92,9 @@ def _as_refusal(request: Request, error: Exception) -> Refusal:
 
 
 class _Application(FastAPI):
+    async def describe(self) -> Response:
+        return JSONResponse(self.openapi())
+
     def openapi(self) -> dict[str, Any]:
         """FastAPI's document, with the errors and the token that this server really has."""
         document = super().openapi()

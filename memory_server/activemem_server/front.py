@@ -9,13 +9,16 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from activemem_schemas.wire import PROTOCOL, PROTOCOL_HEADER
 from activemem_server.access import Client
+from activemem_server.parsing import check_json_size
 from activemem_server.problems import Refusal
-from activemem_server.routes.events import stream_events
+from activemem_server.routes.events import _Wish, stream_events
 from activemem_server.routes.writes import take_writes
 from activemem_server.services import VERSION, Services
 from activemem_server.sockets import Socket
+from activemem_server.unignored import check_parameters
 
-SOCKETS = {"/v1/events": stream_events, "/v1/writes": take_writes}
+SOCKETS = {"/v1/events": (stream_events, tuple(_Wish.model_fields)), "/v1/writes": (take_writes, ())}
+"""What serves each, and its parameters."""
 
 _OPEN_REQUEST_BYTES = 64 * 1024
 """For the paths that need no token."""
@@ -46,8 +49,11 @@ class Front:
             self._services.metrics.refusals[refusal.code] += 1
             await refusal.response()(scope, receive, send)
             return
+        receive = _limited(receive, limit)
+        if scope["path"] != "/v1/blobs" and "json" in connection.headers.get("content-type", "").lower():
+            receive = _limited_json(receive, self._services.settings.limits.operations)
         try:
-            await self._routes(scope, _limited(receive, limit), send)
+            await self._routes(scope, receive, send)
         except asyncio.CancelledError:  # only a stopping server cancels a request, such as a long wait for `settled`
             with suppress(RuntimeError):  # its answer had begun
                 await Refusal("unavailable", "the server is stopping; try again soon").response()(scope, receive, send)
@@ -69,7 +75,9 @@ class Front:
             client = self._admit(connection)
             if path not in SOCKETS:
                 raise Refusal("not-found", f"there is no websocket at {path}; there are {' and '.join(SOCKETS)}")
-            await SOCKETS[path](self._services, client, socket)
+            serve, parameters = SOCKETS[path]
+            check_parameters(connection, parameters, f"the websocket {path}")
+            await serve(self._services, client, socket)
         except Refusal as refusal:
             self._services.metrics.refusals[refusal.code] += 1
             await socket.refuse(refusal)
@@ -92,3 +100,20 @@ def _limited(receive: Receive, limit: int) -> Receive:
         return message
 
     return counted
+
+
+def _limited_json(receive: Receive, operations: int) -> Receive:
+    chunks: list[bytes] = []
+
+    async def weighed() -> Message:
+        message = await receive()
+        chunks.append(message.get("body", b""))
+        if not message.get("more_body"):
+            try:
+                check_json_size(b"".join(chunks), operations)
+            except Refusal as refusal:
+                raise HTTPException(413, str(refusal)) from None
+            chunks.clear()
+        return message
+
+    return weighed

@@ -1,4 +1,4 @@
-"""Bytes to XML trees, with nothing external ever loaded."""
+"""Bytes to XML trees, with nothing external ever loaded, and the bounds on what is parsed."""
 
 import threading
 from typing import Any
@@ -11,6 +11,10 @@ from activemem_server.problems import Refusal
 etree.register_namespace("m", NAMESPACE)
 
 _MAX_DEPTH = 256  # libxml2's own limit
+_SMALL_JSON_BYTES = 256 * 1024
+_FIELDS_PER_OPERATION = 6
+_ENVELOPES = 256
+"""JSON objects and arrays around the operations of one message."""
 
 
 class _NothingExternal(etree.Resolver):
@@ -37,13 +41,14 @@ def parse_stored(xml: str) -> etree._Element:
     return etree.fromstring(xml.encode(), _parsers.utf8)
 
 
-def parse(xml: str | bytes, max_bytes: int) -> etree._Element:
+def parse(xml: str | bytes, max_bytes: int, *, allowance: int = 0) -> etree._Element:
     """A client's document. What its DOCTYPE says is written into the tree, which then has no DOCTYPE.
 
-    A string has been decoded already, so the encoding that it declares is ignored.
+    A string has been decoded already, so the encoding that it declares is ignored. It may pass `max_bytes` by
+    `allowance`, which is for metadata that the caller will not count.
     """
     data, parser = (xml.encode(), _parsers.utf8) if isinstance(xml, str) else (xml, _parsers.declared)
-    _check_size(data, max_bytes)
+    check_size(len(data), max_bytes, allowance)
     try:
         root = etree.fromstring(data, parser)
         if root.getroottree().docinfo.internalDTD is None:
@@ -52,7 +57,7 @@ def parse(xml: str | bytes, max_bytes: int) -> etree._Element:
         root = etree.fromstring(data, with_defaults)
         nodes = [*reversed(list(root.itersiblings(preceding=True))), root, *root.itersiblings()]
         data = b"".join(etree.tostring(node, encoding="utf-8") for node in nodes)
-        _check_size(data, max_bytes)
+        check_size(len(data), max_bytes, allowance)
         return etree.fromstring(data, _parsers.utf8)
     except etree.XMLSyntaxError as error:
         if "Excessive depth" in error.msg:
@@ -60,9 +65,26 @@ def parse(xml: str | bytes, max_bytes: int) -> etree._Element:
         raise Refusal("malformed", f"not well-formed XML: {error.msg}") from None
 
 
-def _check_size(data: bytes, max_bytes: int) -> None:
-    if len(data) > max_bytes:
+def check_size(size: int, max_bytes: int, allowance: int = 0) -> None:
+    if size > max_bytes + allowance:
         raise Refusal(
             "too-large",
-            f"a document has at most {max_bytes:,} bytes, and this one has {len(data):,}; store the bulk as a blob",
+            f"a document has at most {max_bytes:,} bytes, and this one has {size:,}; store the bulk as a blob",
         )
+
+
+def check_json_size(message: str | bytes, operations: int) -> None:
+    """Refuses more values than the largest transaction has, by counting: parsed, they would take hundreds of MB."""
+    if len(message) <= _SMALL_JSON_BYTES:
+        return
+    data = message.encode() if isinstance(message, str) else message
+    if data.startswith(b"<"):  # a document, under the wrong media type
+        return
+    containers = operations + _ENVELOPES
+    fields = _FIELDS_PER_OPERATION * containers
+    unescaped = data.replace(b"\\\\", b"").replace(b'\\"', b"")
+    if unescaped.count(b'"') <= 4 * fields:
+        syntax = b"".join(unescaped.split(b'"')[::2])
+        if syntax.count(b"{") + syntax.count(b"[") <= containers and syntax.count(b",") <= fields:
+            return
+    raise Refusal("too-large", f"a request has at most {operations:,} operations, or as many other items; split it")

@@ -53,8 +53,12 @@ class Refusal(ActiveMemError):
 
 def bad_request(errors: Iterable[Mapping[str, Any]]) -> Refusal:
     """From pydantic's list of validation errors."""
-    causes = [f"{'.'.join(map(str, error['loc'])) or 'message'}: {error['msg']}" for error in errors]
-    return Refusal("bad-request", "; ".join(causes[:3]))
+    causes = []
+    for error in sorted(errors, key=lambda error: error["type"] != "extra_forbidden")[:3]:  # a misspelling comes first
+        unknown = error["type"] == "extra_forbidden"
+        cause = "there is no such field; /openapi.json lists them" if unknown else error["msg"]
+        causes.append(f"{'.'.join(map(str, error['loc'])) or 'message'}: {cause}")
+    return Refusal("bad-request", "; ".join(causes))
 
 
 def storage_failure(error: Exception) -> Refusal:

@@ -11,6 +11,7 @@ from activemem_server.catalogue import Schema
 from activemem_server.drafts import Draft, is_id
 from activemem_server.policies import check_policy
 from activemem_server.problems import Refusal
+from activemem_server.rights import check_kind
 from activemem_server.settings import Limits
 
 
@@ -49,7 +50,7 @@ class Step(NamedTuple):
 
 
 class Request:
-    __slots__ = ("author", "checksum", "fence", "key", "lasting", "steps")
+    __slots__ = ("author", "checksum", "fence", "imported", "key", "lasting", "steps")
 
     def __init__(
         self,
@@ -59,17 +60,23 @@ class Request:
         limits: Limits,
         key: str | None = None,
         fence: Fence | None = None,
+        imported: bool = False,
     ) -> None:
+        author.client.must_write()
+        if imported:
+            author.client.must_manage("import documents with their sources and times")
         if len(operations) > limits.operations:
             raise Refusal("too-large", f"a transaction has at most {limits.operations:,} operations; split this one")
-        self.author, self.fence = author, fence
+        self.author, self.fence, self.imported = author, fence, imported
         self.key = f"{author.client.name}:{key}" if key else None
         self.checksum = _checksum(operations) if key else 0
         self.steps: list[Step] = []
         self.lasting = fence is not None and fence.cursor is not None
         for number, asked in enumerate(operations, 1):
             try:
-                step = _step(asked, catalogue, limits)
+                step = _step(asked, catalogue, limits, imported)
+                if step.draft:
+                    check_kind(author.client, step.draft)
             except Refusal as refusal:
                 if len(operations) == 1:
                     raise
@@ -78,9 +85,11 @@ class Request:
             self.lasting |= step.draft is None or not step.draft.fleeting
 
     @classmethod
-    def of(cls, author: Author, sent: Transaction, catalogue: Mapping[str, Schema], limits: Limits) -> "Request":
+    def of(
+        cls, author: Author, sent: Transaction, catalogue: Mapping[str, Schema], limits: Limits, imported: bool = False
+    ) -> "Request":
         operations = [Asked(each.action, each.id, each.xml, each.layer, each.if_revision) for each in sent.operations]
-        return cls(author, operations, catalogue, limits, sent.key, sent.fence)
+        return cls(author, operations, catalogue, limits, sent.key, sent.fence, imported)
 
 
 def _checksum(operations: Sequence[Asked]) -> int:
@@ -92,15 +101,22 @@ def _checksum(operations: Sequence[Asked]) -> int:
     return checksum
 
 
-def _step(asked: Asked, catalogue: Mapping[str, Schema], limits: Limits) -> Step:
+def _step(asked: Asked, catalogue: Mapping[str, Schema], limits: Limits, imported: bool) -> Step:
     action, id, xml, layer, if_revision = asked
     if action != "insert" and id is None:
         raise Refusal("invalid", f"a {action} needs the id of a document")
+    if action == "insert" and if_revision is not None:
+        raise Refusal("invalid", "an insert has no use for if_revision; did you mean a replace?")
     if action == "remove":
+        if xml is not None or layer is not None:
+            raise Refusal("invalid", "a remove takes neither xml nor a layer; did you mean a replace?")
         return Step(action, id, None, if_revision)
     if xml is None:
         raise Refusal("invalid", f"to {action} a document, send its xml")
-    draft = Draft(xml, layer, catalogue, limits.document_bytes)
+    # Another memory may hold documents that are past the limit as they are stored, and they too must come in.
+    draft = Draft(xml, layer, catalogue, limits.request_bytes if imported else limits.document_bytes, imported=imported)
+    if id and draft.id and id != draft.id:
+        raise Refusal("invalid", f"this {action} is for {id}, but the document's m:id is {draft.id}; leave m:id out")
     if action == "replace" and draft.fleeting:
         raise Refusal("invalid", "a fleeting document cannot replace another; insert it")
     if draft.kind == "policy":

@@ -1,27 +1,32 @@
 """Applies transactions: every check first, then every change."""
 
 import asyncio
+import io
 import itertools
 import secrets
 import time
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 import orjson
+from lxml import etree
 
 from activemem_schemas.names import LAYERS, M
+from activemem_server.access import Client
 from activemem_server.agents import Agents
 from activemem_server.blobs import BlobStore
 from activemem_server.catalogue import Schema
 from activemem_server.committer import Committer, Group
-from activemem_server.drafts import Draft
+from activemem_server.drafts import Draft, Origin, typed
 from activemem_server.events.event import Event
 from activemem_server.fleeting import FleetingBuffer
 from activemem_server.journal import Current, Editor, Journal, Version
 from activemem_server.journal.editor import veiled
 from activemem_server.parsing import parse_stored
+from activemem_server.pictures import check_pictures
 from activemem_server.problems import Refusal
+from activemem_server.rights import Guard, creator_of
 from activemem_server.transactions import Request, Step
 
 
@@ -39,8 +44,11 @@ class _Planned(NamedTuple):
 class _Outlook:
     """The documents as they will be once the steps that have been checked so far are applied."""
 
-    def __init__(self, editor: Editor) -> None:
-        self.editor = editor
+    def __init__(self, editor: Editor, client: Client, agent: str | None) -> None:
+        """`agent` is the one whose lease the transaction holds."""
+        self.editor, self.guard = editor, Guard(client, agent, editor)
+        self.creator = f"{client.name}/{agent}" if agent else client.name
+        self.drafts: dict[str, Draft] = {}
         self.revision = editor.revision
         self.changed: dict[str, Current | None] = {}
         self.fleeting: set[str] = set()
@@ -48,6 +56,10 @@ class _Outlook:
 
     def current(self, id: str) -> Current | None:
         return self.changed[id] if id in self.changed else self.editor.current(id)
+
+    def root(self, current: Current) -> etree._Element:
+        draft = self.drafts.get(current.id)
+        return draft.root if draft else parse_stored(self.editor.xml(current.revision))
 
 
 class Writer:
@@ -100,9 +112,10 @@ class Writer:
         holder = self._agents.holder(fence.lease) if fence else None
         if fence and fence.cursor is not None and not 0 <= fence.cursor <= editor.revision:
             raise Refusal("cursor-lost", f"the cursor {fence.cursor} is not a revision of this memory")
-        outlook = _Outlook(editor)
+        outlook = _Outlook(editor, request.author.client, holder.beat.name if holder else None)
         plan = [self._plan(step, request, outlook, group) for step in request.steps]
-        self._check_sources(plan, outlook)
+        if not request.imported:  # its sources may come in a later transaction
+            self._check_sources(plan, outlook)
 
         lasting = outlook.revision > editor.revision
         for planned in plan:
@@ -133,10 +146,13 @@ class Writer:
         id = id or next(self._ids)
         if action != "insert":
             self._check_target(id, old, if_revision)
+        if old:
+            outlook.guard.check_change(old, partial(outlook.root, old), draft)
         outlook.revision = revision = outlook.revision + 1
         if draft is None:
             outlook.changed[id] = None
             return _Planned(id, revision, old)
+        outlook.guard.check_content(draft, revision)
         schema = self._catalogue.get(draft.kind)
         if schema and schema is not draft.schema:  # registered while this waited its turn
             schema.check(draft.root)
@@ -145,9 +161,12 @@ class Writer:
             raise _no_layer()
         if self.erased_labels and draft.label is not None:
             self._check_label(draft, draft.label, request, outlook)
-        version = draft.stamp(id, revision, layer, request.author.source, group.now, group.stored)
+        earlier = outlook.root(old) if old else None
+        creator = outlook.creator if earlier is None else creator_of(earlier)
+        version = draft.stamp(id, revision, layer, Origin(request.author.source, creator, group.stored, group.now))
+        outlook.drafts[id] = draft
         outlook.changed[id] = Current(id, old.born if old else revision, revision, layer, draft.kind)
-        return _Planned(id, revision, old, draft, version, self._find_blobs(draft))
+        return _Planned(id, revision, old, draft, version, self._check_blobs(draft, earlier))
 
     def _plan_fleeting(self, step: Step, request: Request, taken: set[str], now: float, stored: str) -> _Planned:
         id, draft = step.id or next(self._ids), step.draft
@@ -165,8 +184,8 @@ class Writer:
             and veiled(draft.label) in self.erased_labels
         ):
             return _Planned(id, None, None)  # dropped, not refused: the rest of the frame's results still count
-        version = draft.stamp(id, None, draft.layer, author.source, now, stored)
-        return _Planned(id, None, None, draft, version, self._find_blobs(draft))
+        version = draft.stamp(id, None, draft.layer, Origin(author.source, author.source, stored, now))
+        return _Planned(id, None, None, draft, version, self._check_blobs(draft, None))
 
     def _check_target(self, id: str, old: Current | None, if_revision: int | None) -> None:
         if old is None:
@@ -205,16 +224,24 @@ class Writer:
                     )
                     raise Refusal("missing-source", f"m:from names only lasting documents, and {source} is {state}")
 
-    def _find_blobs(self, draft: Draft) -> dict[str, bytes]:
+    def _check_blobs(self, draft: Draft, earlier: etree._Element | None) -> dict[str, bytes]:
+        """Returns those that are only in RAM."""
         in_ram = {}
         for sha256 in draft.blobs:
             data = self._fleeting.blob(sha256)
             if data is not None:
                 in_ram[sha256] = data
             elif self._blobs.size(sha256) is None:
-                raise Refusal(
-                    "missing-blob", f"the blob {sha256} has expired or was never stored; upload it, and retry"
-                )
+                raise _no_blob(sha256)
+
+        def open_blob(sha256: str) -> BinaryIO:
+            try:
+                return io.BytesIO(in_ram[sha256]) if sha256 in in_ram else self._blobs.path(sha256).open("rb")
+            except OSError:
+                raise _no_blob(sha256) from None
+
+        if draft.document and draft.blobs:
+            check_pictures(draft.document, None if earlier is None else typed(earlier), open_blob)
         return in_ram
 
     def _carry_out(self, planned: _Planned, group: Group) -> None:
@@ -265,6 +292,10 @@ def _same_answer(request: Request, receipt: tuple[int | None, str] | None) -> st
 
 def _taken(id: str) -> Refusal:
     return Refusal("exists", f"there is a document {id} already; replace it, or leave out the id to get a new one")
+
+
+def _no_blob(sha256: str) -> Refusal:
+    return Refusal("missing-blob", f"the blob {sha256} has expired or was never stored; upload it, and retry")
 
 
 def _no_layer() -> Refusal:

@@ -9,7 +9,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Self
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, model_validator
 
 from activemem_schemas.errors import InputError
 
@@ -67,11 +67,32 @@ class Invitation:
         return cls(tuple(found[1].split(",")), int(found[2]), found[3], found[4])
 
 
-class InvitationRequest(BaseModel):
+class Rights(BaseModel):
+    """With neither, a client reads, publishes, teaches and runs agents."""
+
+    read_only: bool = False
+    manage: bool = False
+    """It may also erase, set policies and schemas, import, and change what others have stored."""
+
+    @property
+    def spelled(self) -> str:
+        return "read" if self.read_only else "read, write, manage" if self.manage else "read, write"
+
+
+class RightsRequest(Rights, extra="forbid"):
+    """`PUT /v1/clients/{name}/rights`."""
+
+    @model_validator(mode="after")
+    def _agree(self) -> Self:
+        if self.read_only and self.manage:
+            raise ValueError("a client that may only read cannot manage; choose one")
+        return self
+
+
+class InvitationRequest(RightsRequest):
     """`POST /v1/invitations`."""
 
     name: str = Field(pattern=CLIENT_NAME_PATTERN)
-    read_only: bool = False
 
 
 class IssuedInvitation(BaseModel):
@@ -82,22 +103,20 @@ class IssuedInvitation(BaseModel):
     expires: datetime
 
 
-class JoinRequest(BaseModel):
+class JoinRequest(BaseModel, extra="forbid"):
     """`POST /v1/join`, which needs no token."""
 
     code: str = Field(max_length=200)
 
 
-class Joined(BaseModel):
+class Joined(Rights):
     token: str
     name: str
-    read_only: bool
 
 
-class Member(BaseModel):
+class Member(Rights):
     """`GET /v1/clients`. `since` is when it was invited, or joined."""
 
     name: str
-    read_only: bool
     joined: bool
     since: datetime

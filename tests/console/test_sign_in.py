@@ -4,12 +4,13 @@ import json
 
 import httpx
 import pytest
+from cryptography.fernet import Fernet
 from starlette.requests import HTTPConnection
 from starlette.responses import Response
 from websockets.sync.client import connect
 
 from activemem_server.access import Access
-from activemem_server.browser import sessions
+from activemem_server.browser import sessions, sign_outs
 from activemem_server.problems import Refusal
 
 NOTE = {"content": "<note/>", "params": {"layer": "episodic"}}
@@ -29,6 +30,10 @@ def sign_in(server, code, **headers):
 
 @pytest.fixture
 def page(server):
+    return new_page(server)
+
+
+def new_page(server):
     """The headers that the console's own requests carry."""
     reply = sign_in(server, new_code(server))
     cookie = reply.headers["set-cookie"].partition(";")[0]
@@ -54,7 +59,7 @@ def test_a_link_needs_a_token_and_works_once(server):
 
 
 def test_the_console_reads_and_writes_but_cannot_hand_out_links(server, page):
-    assert call(server, "GET", "/v1/session", page).json() == {"name": "owner", "read_only": False}
+    assert call(server, "GET", "/v1/session", page).json() == {"name": "owner", "read_only": False, "manage": True}
     assert call(server, "POST", "/v1/documents", page, **NOTE).status_code == 201
     assert call(server, "POST", "/v1/sign-in-links", page).status_code == 403
 
@@ -100,17 +105,53 @@ def test_websockets_are_checked_too(server, page):
     assert first_message(server.url, "A" * 43)["status"] == 401
 
 
+def test_signing_out_ends_that_sign_in_and_its_sockets_and_no_other(server, page):
+    def listen(page):
+        options = {"origin": server.url, "additional_headers": {"Cookie": page["Cookie"]}, "open_timeout": 120}
+        offers = ["activemem", f"page.{page['Activemem-Page-Key']}"]
+        return connect(f"ws://127.0.0.1:{server.port}/v1/events", subprotocols=offers, proxy=None, **options)
+
+    other = new_page(server)
+    with listen(page) as ended, listen(other) as kept:
+        assert [json.loads(socket.recv(120))["action"] for socket in (ended, kept)] == ["ready", "ready"]
+        assert call(server, "POST", "/sign-out", page).status_code == 204
+        assert json.loads(ended.recv(120))["status"] == 401
+        server.http.post("/v1/documents", **NOTE).raise_for_status()
+        assert json.loads(kept.recv(120))["action"] == "insert"
+    assert call(server, "GET", "/v1/session", page).status_code == 401
+    respelt = page | {"Activemem-Page-Key": page["Activemem-Page-Key"] + "="}
+    assert call(server, "GET", "/v1/session", respelt).status_code == 401
+    server.kill()
+    server.start()
+    assert [call(server, "GET", "/v1/session", each).status_code for each in (page, other)] == [401, 200]
+
+
 class Visit:
     """Sessions under TLS, with a clock that the test moves."""
 
-    def __init__(self):
-        self.now = 1e9
-        self.access = Access("token")
-        self.sessions = sessions.Sessions(self.access, lambda: self.now)
+    def __init__(self, data):
+        self.data, self.now = data, 1e9
+        self.restart()
         self.headers = {"host": "laptop.local:8443", "origin": "https://laptop.local:8443"}
 
-    def request(self):
-        headers = [(name.encode(), value.encode()) for name, value in self.headers.items()]
+    def restart(self, memory="first"):
+        self.access = Access("token")
+        self.sessions = sessions.Sessions(self.access, self.data, memory, lambda: self.now)
+
+    def new_browser(self):
+        self.now += 2
+        self.headers.pop("cookie", None)
+        self.sign_in(self.sessions.new_code("token"))
+        return dict(self.headers)
+
+    def is_signed_in(self, headers):
+        return self.access.methods[0](self.request(headers)) is not None
+
+    def sign_out(self, headers):
+        self.sessions.end(self.request(headers), Response())
+
+    def request(self, headers=None):
+        headers = [(name.encode(), value.encode()) for name, value in (headers or self.headers).items()]
         return HTTPConnection({"type": "http", "scheme": "https", "method": "GET", "path": "/v1", "headers": headers})
 
     def sign_in(self, code):
@@ -120,8 +161,8 @@ class Visit:
         return response.headers["set-cookie"]
 
 
-def test_codes_lapse_and_are_bounded_in_number():
-    visit = Visit()
+def test_codes_lapse_and_are_bounded_in_number(tmp_path):
+    visit = Visit(tmp_path)
     first, *_, last = (visit.sessions.new_code("token") for _ in range(sessions.CODES_PER_CLIENT + 1))
     with pytest.raises(Refusal, match="expired"):
         visit.sign_in(first)
@@ -131,8 +172,8 @@ def test_codes_lapse_and_are_bounded_in_number():
 
 
 @pytest.mark.parametrize("cause", ["time", "token"])
-def test_a_session_ends_with_its_time_or_its_token(cause):
-    visit = Visit()
+def test_a_session_ends_with_its_time_or_its_token(cause, tmp_path):
+    visit = Visit(tmp_path)
     assert "Secure" in visit.sign_in(visit.sessions.new_code("token"))
     assert visit.access.admit(visit.request()).name == "owner"
     if cause == "time":
@@ -141,3 +182,44 @@ def test_a_session_ends_with_its_time_or_its_token(cause):
         visit.access.clients.clear()
     with pytest.raises(Refusal, match="valid token"):
         visit.access.admit(visit.request())
+
+
+def test_signing_out_also_ends_the_cookies_that_the_browser_had_before(tmp_path):
+    visit = Visit(tmp_path)
+    earlier = visit.new_browser()
+    visit.now += 1000
+    visit.sign_in(visit.sessions.new_code("token"))
+    assert visit.is_signed_in(earlier) and visit.headers["cookie"] != earlier["cookie"]
+    visit.sign_out(visit.headers)
+    assert not visit.is_signed_in(earlier)
+
+
+def test_the_record_of_sign_outs_is_bounded_and_lets_none_back_in(tmp_path, monkeypatch):
+    monkeypatch.setattr(sign_outs, "PER_CLIENT", 3)
+    visit, ended, sizes = Visit(tmp_path), [], []
+    for _ in range(8):
+        ended.append(visit.new_browser())
+        visit.sign_out(ended[-1])
+        sizes.append((tmp_path / "sign-outs.json").stat().st_size)
+    kept = visit.new_browser()
+    visit.restart()
+    assert sizes[-1] == sizes[3] and visit.is_signed_in(kept) and not any(map(visit.is_signed_in, ended))
+
+
+@pytest.mark.parametrize("loss", ["damage", "restore"])
+def test_losing_the_record_of_sign_outs_lets_none_back_in(tmp_path, loss):
+    visit = Visit(tmp_path)
+    visit.sign_out(ended := visit.new_browser())
+    visit.now += 10
+    (tmp_path / "sign-outs.json").write_text("{" if loss == "damage" else "{}")
+    visit.restart("first" if loss == "damage" else "restored")
+    assert not visit.is_signed_in(ended) and visit.is_signed_in(visit.new_browser())
+
+
+def test_a_cookie_that_holds_only_a_token_works_until_it_is_signed_out(tmp_path):
+    visit, key = Visit(tmp_path), Fernet.generate_key()
+    sealed = Fernet(key).encrypt_at_time(b"token", int(visit.now)).decode().rstrip("=")
+    visit.headers |= {"cookie": f"__Host-activemem-8443={sealed}", "activemem-page-key": key.decode().rstrip("=")}
+    assert visit.is_signed_in(visit.headers)
+    visit.sign_out(visit.headers)
+    assert not visit.is_signed_in(visit.headers)

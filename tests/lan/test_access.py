@@ -10,8 +10,8 @@ import pytest
 
 import activemem
 from activemem import Memory, Profile, Unauthorized, Unreachable
-from activemem_schemas.invitation import Invitation, read_certificate
-from activemem_server.access import Access
+from activemem_schemas.invitation import Invitation, Rights, read_certificate
+from activemem_server.access import Access, Client, digest
 from activemem_server.lan import members
 from activemem_server.lan.identity import own_certificate
 from activemem_server.problems import Refusal
@@ -71,9 +71,42 @@ async def test_a_reader_cannot_write_and_no_guest_can_invite(server):
         with pytest.raises(Unauthorized, match="only read"):
             await memory.insert("<note/>", layer="episodic")
     async with Memory.connect(profile=writer) as memory:
-        for method, path in (("POST", "/v1/invitations"), ("GET", "/v1/clients"), ("DELETE", "/v1/clients/reader")):
+        for method, path, body in (
+            ("POST", "/v1/invitations", {"name": "friend"}),
+            ("GET", "/v1/clients", None),
+            ("PUT", "/v1/clients/writer/rights", {"manage": True}),
+            ("DELETE", "/v1/clients/reader", None),
+        ):
             with pytest.raises(Unauthorized, match="only the owner"):
-                await memory.request(method, path, json={"name": "friend"})
+                await memory.request(method, path, json=body)
+
+
+async def test_the_owner_grants_and_withdraws_the_right_to_manage(server):
+    helper, joined = await activemem.join(server.cli("invite", "lab helper", "--manage").stdout)
+    assert joined.manage and "read, write, manage" in server.cli("clients").stdout
+    async with server.connect() as owner, Memory.connect(profile=helper) as memory:
+        first, second = [(await owner.insert("<note/>", layer="episodic")).id for _ in range(2)]
+        await memory.remove(first)
+        assert "may read, write." in server.cli("grant", "Lab Helper", "write").stdout
+        with pytest.raises(Unauthorized, match="activemem grant 'lab helper' manage"):
+            await memory.remove(second)  # on the websocket that is open since the first
+        server.http.put("/v1/clients/lab helper/rights", json={"read_only": True}).raise_for_status()
+        with pytest.raises(Unauthorized, match="only read"):
+            await memory.insert("<note/>", layer="episodic")
+        server.http.put("/v1/clients/lab helper/rights", json={"manage": True}).raise_for_status()
+        await memory.remove(second)
+    both = {"manage": True, "read_only": True}
+    assert "choose one" in server.http.put("/v1/clients/lab helper/rights", json=both).json()["detail"]
+
+
+def test_rights_outlast_a_restart_and_a_client_from_before_them_does_not_manage(tmp_path):
+    entry = {"name": "old", "read_only": False, "joined": True, "since": "2026-01-01T00:00:00Z", "digest": digest("t")}
+    (path := tmp_path / "clients.json").write_text(json.dumps([entry]))
+    invited = members.Members(path, access := Access("token"))
+    assert access.client_of("t") == Client("old", read_only=False, manage=False)
+    invited.grant("old", Rights(manage=True))
+    members.Members(path, access := Access("token"))
+    assert access.client_of("t").manage
 
 
 async def test_a_server_with_another_certificate_gets_neither_code_nor_token(server, tmp_path):
@@ -99,9 +132,9 @@ def test_there_is_no_way_in_without_tls(server):
 
 def test_an_invitation_expires_and_nobody_else_can_be_the_owner(tmp_path, monkeypatch):
     invited = members.Members(tmp_path / "clients.json", Access("token"))
-    code = invited.invite("late", read_only=False)
+    code = invited.invite("late", Rights())
     with pytest.raises(Refusal, match="has access already"):
-        invited.invite("Owner", read_only=False)
+        invited.invite("Owner", Rights())
     monkeypatch.setattr(members, "INVITATION_LIFE", timedelta(days=-1))
     with pytest.raises(Refusal, match="expired"):
         invited.admit(code)

@@ -8,7 +8,7 @@ app = typer.Typer()
 
 @app.command()
 def clients(json: JsonOption = False) -> None:
-    """List who has been invited, and who has joined."""
+    """List who has been invited, who has joined, and what each may do."""
     listed = with_memory(lambda memory: memory.request("GET", "/v1/clients")).json()
     if json:
         print_json({"clients": listed})
@@ -16,12 +16,7 @@ def clients(json: JsonOption = False) -> None:
         say("Only the owner has access. Let a device in with `activemem invite NAME`.")
     else:
         rows = [
-            (
-                m.name,
-                "read" if m.read_only else "read, write",
-                "joined" if m.joined else "invited",
-                f"{m.since.astimezone():%F %R}",
-            )
+            (m.name, m.spelled, "joined" if m.joined else "invited", f"{m.since.astimezone():%F %R}")
             for m in map(Member.model_validate, listed)
         ]
         print_table(("NAME", "MAY", "STATE", "SINCE"), rows)

@@ -16,11 +16,13 @@ def import_(
         typer.Option(help="If the memory has another version of a document or schema."),
     ] = "refuse",
 ) -> None:
-    """Add exported documents to the memory, with their ids, times and blobs. It is safe to run again."""
+    """Add exported documents to the memory, with their ids, sources, times and blobs. It is safe to run again."""
     from activemem_cli.importing import import_files
 
     done = with_memory(lambda memory: import_files(memory, folder, conflicts))
     say(f"Imported {done.written} documents" + (f"; {done.present} were there already." if done.present else "."))
+    if done.expired:
+        note(f"{done.expired} documents were left out, as their time to live has run out.")
     if done.dropped_sources:
         note(f"{done.dropped_sources} references in m:from were left out, as what they name is not here.")
     for path in done.skipped_policies:

@@ -15,14 +15,20 @@ app = typer.Typer()
 def invite(
     name: Annotated[str, typer.Argument(help="What the device is to be called, in `m:source` too.")],
     read_only: Annotated[bool, typer.Option("--read-only", help="It may look and ask, but change nothing.")] = False,
+    manage: Annotated[
+        bool,
+        typer.Option("--manage", help="It may also erase, set policies and schemas, and change others' documents."),
+    ] = False,
     address: Annotated[
         str | None, typer.Option(metavar="HOST[:PORT]", help="Where others reach the server, if it cannot know.")
     ] = None,
     json: JsonOption = False,
 ) -> None:
     """Print an invitation for another laptop or a phone. It works once, within a day."""
+    if read_only and manage:
+        raise InputError("give --read-only or --manage, not both")
     try:
-        request = InvitationRequest(name=name.strip(), read_only=read_only).model_dump()
+        request = InvitationRequest(name=name.strip(), read_only=read_only, manage=manage).model_dump()
     except ValueError:
         raise InputError(f"a name has up to 64 letters, digits, spaces and . _ -; {name!r} does not") from None
     named = re.fullmatch(r"(?:\w+://)?([A-Za-z0-9_.-]+)(?::([1-9]\d{0,4}))?/?", address.strip()) if address else None

@@ -17,4 +17,4 @@ def join(invitation: Annotated[str, typer.Argument(help="What `invite` printed, 
     activemem.Profile.saved()  # a damaged one must come to light before the invitation is spent
     profile, joined = asyncio.run(activemem.join(sys.stdin.read() if invitation == "-" else invitation))
     hosting.save_profile(profile)
-    say(f"Joined the memory at {profile.url} as {joined.name}{', read-only' if joined.read_only else ''}.")
+    say(f"Joined the memory at {profile.url} as {joined.name}, which may {joined.spelled}.")

@@ -5,6 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Request, Response
 from pydantic import BaseModel, Field
 
+from activemem_schemas.invitation import Rights
 from activemem_server.access import token_in
 from activemem_server.browser.sessions import Sessions
 from activemem_server.problems import Refusal
@@ -13,7 +14,7 @@ from activemem_server.services import Caller
 router = APIRouter(tags=["console"])
 
 
-class SignInCode(BaseModel):
+class SignInCode(BaseModel, extra="forbid"):
     code: str = Field(max_length=200)
 
 
@@ -23,9 +24,8 @@ class PageKey(BaseModel):
     page_key: str
 
 
-class Session(BaseModel):
+class Session(Rights):
     name: str
-    read_only: bool
 
 
 async def _sessions(request: Request, response: Response) -> Sessions:
@@ -53,10 +53,11 @@ async def sign_in(sessions: Kept, link: SignInCode, request: Request, response: 
 
 @router.post("/sign-out", status_code=204)
 async def sign_out(sessions: Kept, request: Request, response: Response) -> None:
+    """Ends the sign-in for good, and closes its websockets."""
     sessions.end(request, response)
 
 
 @router.get("/v1/session")
 async def get_session(client: Caller) -> Session:
-    """Who the caller is."""
-    return Session(name=client.name, read_only=client.read_only)
+    """Who the caller is, and what it may do."""
+    return Session(name=client.name, read_only=client.read_only, manage=client.manage)

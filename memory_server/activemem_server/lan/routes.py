@@ -1,4 +1,4 @@
-"""Inviting, joining, listing and revoking."""
+"""Inviting, joining, listing, granting and revoking."""
 
 from datetime import UTC, datetime
 
@@ -10,6 +10,7 @@ from activemem_schemas.invitation import (
     Joined,
     JoinRequest,
     Member,
+    RightsRequest,
     fingerprint,
     read_certificate,
 )
@@ -23,7 +24,7 @@ router = APIRouter(prefix="/v1", tags=["access"])
 
 
 async def _only_the_owner(caller: Caller) -> None:
-    if caller != OWNER:
+    if caller.name != OWNER.name:
         raise Refusal("forbidden", "only the owner manages access: run this on the server's machine")
 
 
@@ -36,7 +37,7 @@ async def invite(request: InvitationRequest, services: Use) -> IssuedInvitation:
         addresses=addresses(settings.host),
         port=settings.port,
         fingerprint=fingerprint(read_certificate(settings.tls[0])),
-        code=services.members.invite(request.name, read_only=request.read_only),
+        code=services.members.invite(request.name, request),
         expires=datetime.now(UTC) + INVITATION_LIFE,
     )
 
@@ -49,6 +50,12 @@ async def join(request: JoinRequest, services: Use) -> Joined:
 @router.get("/clients", dependencies=[Depends(_only_the_owner)])
 async def list_clients(services: Use) -> list[Member]:
     return list(services.members.listed())
+
+
+@router.put("/clients/{name}/rights", dependencies=[Depends(_only_the_owner)])
+async def grant(name: str, rights: RightsRequest, services: Use) -> Member:
+    """They hold at once, on open websockets too."""
+    return services.members.grant(name, rights)
 
 
 @router.delete("/clients/{name}", status_code=204, dependencies=[Depends(_only_the_owner)])

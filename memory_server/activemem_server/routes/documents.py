@@ -123,11 +123,19 @@ async def remove_document(
 
 
 @router.post("/transactions", response_model=wire.Receipt)
-async def commit_transaction(services: Use, author: _Author, sent: wire.Transaction, key: _Key = None) -> Response:
+async def commit_transaction(
+    services: Use,
+    author: _Author,
+    sent: wire.Transaction,
+    imported: Annotated[bool, Query(description="Keep each document's source, creator and stored time.")] = False,
+    key: _Key = None,
+) -> Response:
     """All of the operations, in order, or none of them."""
+    if key and sent.key and key != sent.key:
+        raise Refusal("bad-request", "the header Idempotency-Key and the field `key` differ; give one of them")
     sent.key = sent.key or key
     try:
-        request = transactions.Request.of(author, sent, services.catalogue, services.settings.limits)
+        request = transactions.Request.of(author, sent, services.catalogue, services.settings.limits, imported)
     except UnicodeEncodeError:
         raise Refusal("malformed", "a string holds half of a surrogate pair, which is no character") from None
     return Response(await services.write(request), media_type="application/json")

@@ -5,22 +5,37 @@ import time
 from collections import Counter
 
 from fastapi import APIRouter, Request
+from pydantic import BaseModel, Field
 
-from activemem_schemas.names import normal_label
 from activemem_schemas.wire import Erased, PolicyPreview
 from activemem_server.erasing import erase
 from activemem_server.parsing import parse
 from activemem_server.policies import check_policy, condemned
+from activemem_server.problems import Refusal
+from activemem_server.records import label_key
 from activemem_server.routes import takes
-from activemem_server.services import Use
+from activemem_server.services import Caller, Use
 
 router = APIRouter(prefix="/v1", tags=["forgetting"])
 
 
+class Erasure(BaseModel, extra="forbid"):
+    label: str = Field(min_length=0)  # with a constraint, pydantic refuses half of a surrogate pair
+
+
 @router.delete("/objects/{label:path}")
-async def erase_object(services: Use, label: str) -> Erased:
+async def erase_object(services: Use, client: Caller, label: str) -> Erased:
     """Erases the documents with this `@label`, and what is derived from them, from history and disk too."""
-    return await erase(services, normal_label(label))
+    if not label.strip():
+        raise Refusal("bad-request", "name the object to erase; for documents with an empty label, POST /v1/erasures")
+    return await erase_label(services, client, Erasure(label=label))
+
+
+@router.post("/erasures")
+async def erase_label(services: Use, client: Caller, erasure: Erasure) -> Erased:
+    """The same, for any text that a document may hold as its `@label`, also one that does not fit in an address."""
+    client.must_manage("erase an object")
+    return await erase(services, label_key(erasure.label))
 
 
 @router.post("/policies/preview", openapi_extra=takes("application/xml"))

@@ -6,7 +6,7 @@ from functools import partial
 
 from fastapi import APIRouter, Request
 
-from activemem_schemas.names import Layer
+from activemem_schemas.names import Layer, M
 from activemem_schemas.wire import SchemaEntry, Schemas
 from activemem_server.catalogue import Schema
 from activemem_server.committer import Group
@@ -14,7 +14,7 @@ from activemem_server.parsing import parse, parse_stored
 from activemem_server.problems import Refusal
 from activemem_server.records import Selection, Stored
 from activemem_server.routes import takes
-from activemem_server.services import Services, Use
+from activemem_server.services import Caller, Services, Use
 
 router = APIRouter(prefix="/v1", tags=["schemas"])
 
@@ -52,17 +52,21 @@ async def list_schemas(services: Use) -> Schemas:
 
 
 @router.put("/schemas", openapi_extra=takes("application/xml"))
-async def register_schema(services: Use, request: Request, layer: Layer | None = None) -> Schemas:
+async def register_schema(services: Use, client: Caller, request: Request, layer: Layer | None = None) -> Schemas:
     """Registers an XSD, or a new version of one. It is refused if a stored document would not be valid under it."""
     journal, catalogue, limits = services.journal, services.catalogue, services.settings.limits
-    schema = await asyncio.to_thread(Schema.compile, parse(await request.body(), limits.document_bytes), layer)
+    root = parse(await request.body(), limits.document_bytes)
+    if layer and (written := root.get(M + "layer", layer)) != layer:
+        raise Refusal("invalid", f"m:layer says {written}, but layer= says {layer}; leave out the wrong one")
+    schema = await asyncio.to_thread(Schema.compile, root, layer)
     entries = dict.fromkeys(schema.kinds, schema)
     for kind in entries:
         _refuse_built_in(services, kind)
     if len(catalogue | entries) > limits.schemas:
         raise Refusal("limit", f"the server has its limit of {limits.schemas:,} kinds with a schema; remove some")
     if all((old := catalogue.get(kind)) and (old.xsd, old.layer) == (schema.xsd, schema.layer) for kind in entries):
-        return _described(entries.items())
+        return _described(entries.items())  # so any agent may register its kind at each start, once it is there
+    client.must_manage("register or change a schema")
 
     # Most documents are checked while writes go on; only those written meanwhile are checked while writes wait.
     selection, checked = Selection(frozenset(entries)), journal.revision
@@ -78,8 +82,9 @@ async def register_schema(services: Use, request: Request, layer: Layer | None =
 
 
 @router.delete("/schemas")
-async def remove_schema(services: Use, kind: str) -> Schemas:
+async def remove_schema(services: Use, client: Caller, kind: str) -> Schemas:
     """Documents of this kind stay, and are no longer validated."""
+    client.must_manage("remove a schema")
     _refuse_built_in(services, kind)
     if (schema := services.catalogue.get(kind)) is None:
         raise Refusal("not-found", f"the kind {kind} has no schema; one with a namespace is written {{URI}}name")

@@ -9,6 +9,7 @@ from pydantic import ValidationError
 
 from activemem_schemas.wire import AGENT_HEADER, BATCH_TRANSACTIONS, Transaction
 from activemem_server.access import Client
+from activemem_server.parsing import check_json_size
 from activemem_server.problems import Refusal, bad_request
 from activemem_server.services import Services
 from activemem_server.sockets import Socket, until_first_ends
@@ -42,7 +43,7 @@ class _Pipeline:
     async def read(self) -> None:
         async for message in self._socket.messages():
             try:
-                sent = _decoded(message)
+                sent = _decoded(message, self._services.settings.limits.operations)
             except Refusal as refusal:
                 sent, answers = None, list[_Answer]([self._problem(refusal)])
             else:
@@ -100,7 +101,8 @@ class _Pipeline:
                 answer.exception()
 
 
-def _decoded(message: str | bytes) -> object:
+def _decoded(message: str | bytes, operations: int) -> object:
+    check_json_size(message, operations)
     try:
         sent = orjson.loads(message)
     except orjson.JSONDecodeError as error:

@@ -2,7 +2,7 @@
 
 import json
 import socket
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from urllib.parse import urlencode
 
 import httpx
@@ -10,6 +10,8 @@ import pytest
 import uvicorn
 from websockets.asyncio.client import connect
 
+from activemem_schemas.document import DocumentError, parse_xml
+from activemem_schemas.names import M
 from activemem_server.run import configure
 from activemem_server.services import Services
 from activemem_server.settings import Settings
@@ -61,7 +63,15 @@ class Site:
 
     async def post(self, xml, **headers):
         xml = xml.replace("@M", 'xmlns:m="urn:activemem"') if isinstance(xml, str) else xml
-        return await self.http.post("/v1/documents?layer=episodic", content=xml, headers=headers)
+        return await self.http.post("/v1/documents", params=self.layer_for(xml), content=xml, headers=headers)
+
+    def layer_for(self, xml):
+        """Episodic, unless the document or its schema names a layer."""
+        with suppress(DocumentError):
+            root = parse_xml(xml)
+            if root.tag in self.services.catalogue or root.get(M + "layer"):
+                return {}
+        return {"layer": "episodic"}
 
     async def insert(self, xml, **headers):
         reply = await self.post(xml, **headers)
@@ -73,7 +83,8 @@ class Site:
         operations = [{"action": "insert", "xml": each} if isinstance(each, str) else each for each in operations]
         for operation in operations:
             if "xml" in operation:
-                operation |= {"layer": "episodic", "xml": operation["xml"].replace("@M", 'xmlns:m="urn:activemem"')}
+                xml = operation["xml"].replace("@M", 'xmlns:m="urn:activemem"')
+                operation |= self.layer_for(xml) | {"xml": xml}
         return await self.http.post("/v1/transactions", json={"operations": operations, **fields})
 
     async def upload(self, data, **parameters):

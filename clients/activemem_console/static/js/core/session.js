@@ -1,6 +1,6 @@
 /** Signing in, and knowing whether the server is there. */
 
-import { get, link, pageKey, request, tolerate } from "./api.js";
+import { get, link, pageKey, request } from "./api.js";
 import { pause } from "./pace.js";
 import { followClock } from "./time.js";
 import { Value } from "./value.js";
@@ -8,7 +8,16 @@ import { Value } from "./value.js";
 const PULSE_MS = 2000;
 const PATIENCE_MS = 10_000;
 
-export const session = { name: "", readOnly: true };
+export const session = { name: "", readOnly: true, manage: false };
+
+/** "read", "write" or "manage". The owner may change it while the page is open. */
+export const right = new Value("read");
+
+async function askWho(signal) {
+  const client = await get("/v1/session", {}, signal);
+  Object.assign(session, { name: client.name, readOnly: client.read_only, manage: client.manage });
+  right.set(client.read_only ? "read" : client.manage ? "manage" : "write");
+}
 
 /** The answer of `/v1/status`, renewed every few seconds; null until the first. */
 export const status = new Value(null);
@@ -35,8 +44,7 @@ export async function signIn() {
   }
   if (!pageKey.get()) return refusal;
   try {
-    const client = await get("/v1/session");
-    Object.assign(session, { name: client.name, readOnly: client.read_only });
+    await askWho();
   } catch (error) {
     return refusal || (error.status === 401 ? "" : error.message);
   }
@@ -46,8 +54,9 @@ export async function signIn() {
   return null;
 }
 
+/** Fails if the server cannot be told, as the cookie would then still work. */
 export async function signOut() {
-  await request("POST", "/sign-out").catch(tolerate);
+  await request("POST", "/sign-out");
   pageKey.clear();
   link.set("signed-out");
 }
@@ -58,6 +67,7 @@ async function beat() {
     const askedMs = Date.now();
     followClock((await get("/health", {}, signal)).time, askedMs, Date.now());
     status.set(await get("/v1/status", {}, signal));
+    await askWho(signal);
     if (link.now === "offline") link.set("online");
   } catch {
     if (link.now === "online") link.set("offline");

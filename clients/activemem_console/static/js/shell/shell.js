@@ -5,7 +5,7 @@ import { askView } from "../ask/view.js";
 import { link } from "../core/api.js";
 import { repeat, succession } from "../core/pace.js";
 import { go, href, route } from "../core/router.js";
-import { session } from "../core/session.js";
+import { right } from "../core/session.js";
 import { liveView } from "../live/view.js";
 import { webcam } from "../live/webcam.js";
 import { mapView } from "../map/view.js";
@@ -71,6 +71,13 @@ export function shell(signal) {
   }
 
   route.watch(open, signal);
+  const readOnly = badge("Read-only");
+  let shown = right.now;
+  right.watch((now) => {
+    readOnly.hidden = now !== "read";
+    if (now !== shown) open(route.now);
+    shown = now;
+  }, signal);
   addEventListener("keydown", onKey, { signal });
   repeat(refreshAges, 1000, signal);
   signal.addEventListener("abort", () => webcam.stop());
@@ -85,7 +92,7 @@ export function shell(signal) {
       form(() => go("ask", { q: question.value.trim() }), icon("search"), question, h("kbd", { "aria-hidden": "true" }, "/")),
       talkButton(commands, signal),
       state,
-      session.readOnly && badge("Read-only"),
+      readOnly,
       button("Switch between light and dark", { symbol: "theme", look: "quiet", bare: true, onclick: toggleTheme }),
     ),
     banner,

@@ -8,6 +8,15 @@ import { icon } from "./icons.js";
 import { toast } from "./toast.js";
 
 export const READ_ONLY = "This browser was invited to look, not to change the memory";
+const NOT_GRANTED = "needs the right to manage the memory, which its owner gives with “activemem grant”";
+
+function whyBarred({ writes, manages, changes }) {
+  if (session.readOnly) return (writes || manages || changes) && READ_ONLY;
+  if (session.manage) return null;
+  const [creator] = (changes?.meta("creator") ?? changes?.meta("source") ?? session.name).split("/");
+  if (creator !== session.name) return `This was stored by ${creator}. Changing it ${NOT_GRANTED}`;
+  return manages && `This ${NOT_GRANTED}`;
+}
 
 /** Runs what the user asked for, and tells them if it fails. */
 export async function attempt(work) {
@@ -21,13 +30,15 @@ export async function attempt(work) {
   }
 }
 
-/** `look` is "primary", "danger" or "quiet". One that `writes` is disabled for a read-only client; a `bare` one shows only its icon. */
-export function button(text, { symbol, look, writes, bare, disabled, onclick, type = "button", ...attributes } = {}) {
-  const barred = writes && session.readOnly;
-  const title = barred ? READ_ONLY : bare && text;
+/**
+ * `look` is "primary", "danger" or "quiet"; a `bare` one shows only its icon. It is disabled, with the reason, if it
+ * `writes`, `manages` the memory, or `changes` a given document, and this client may not.
+ */
+export function button(text, { symbol, look, writes, manages, changes, bare, disabled, onclick, type = "button", ...attributes } = {}) {
+  const barred = whyBarred({ writes, manages, changes });
   const element = h(
     ["button.button", look, bare && "bare"].filter(Boolean).join("."),
-    { type, title, disabled: barred || disabled, "aria-label": bare && text, ...attributes },
+    { type, title: bare && text, disabled, "aria-label": bare && text, ...attributes, ...(barred && { disabled: true, title: barred }) },
     symbol && icon(symbol),
     !bare && h("span", text),
   );
