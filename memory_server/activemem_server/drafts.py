@@ -25,13 +25,13 @@ _CREATOR = M + "creator"
 _SERVERS_OWN = (_REVISION, _STORED, _SOURCE, _CREATOR)
 _STAMPED = (*_SERVERS_OWN, _ID, _LAYER, _TIME, _FLEETING)
 _METADATA = {*_STAMPED, _FROM, _TTL, M + "blob"}
-_STAMP_BYTES = 2048
+_STAMP_BYTES = 4096
 """Room for what is stamped on a document, which does not count toward its size: what `GET` gives can be put back."""
 _LAYERS = {str(layer): layer for layer in LAYERS}
 _BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
 _MAX_SOURCES = 10_000
 
-_is_source = re.compile("[^/]{1,64}(/[^/]{1,128})?").fullmatch
+_is_source = re.compile("[^/]{1,64}(/.{1,256})?").fullmatch
 is_id = re.compile(ID_PATTERN).fullmatch
 _is_hash = re.compile("[0-9a-f]{64}").fullmatch
 _blob_attributes = etree.XPath("descendant::*/@m:blob | @m:blob", namespaces={"m": NAMESPACE}, smart_strings=False)

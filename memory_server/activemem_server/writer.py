@@ -112,7 +112,7 @@ class Writer:
         holder = self._agents.holder(fence.lease) if fence else None
         if fence and fence.cursor is not None and not 0 <= fence.cursor <= editor.revision:
             raise Refusal("cursor-lost", f"the cursor {fence.cursor} is not a revision of this memory")
-        outlook = _Outlook(editor, request.author.client, holder.beat.name if holder else None)
+        outlook = _Outlook(editor, request.author.client, holder.post[0] if holder else None)
         plan = [self._plan(step, request, outlook, group) for step in request.steps]
         if not request.imported:  # its sources may come in a later transaction
             self._check_sources(plan, outlook)
