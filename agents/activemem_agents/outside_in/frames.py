@@ -2,10 +2,10 @@
 
 import asyncio
 
-import cv2
 import numpy as np
 
-from activemem import Frame, InputError, Memory
+from activemem import Frame, Memory
+from activemem.pictures import decode_grey
 from activemem_agents.outside_in.blobs import Pair
 from activemem_agents.vision.geometry import Array
 from activemem_schemas.kinds.devices import Device
@@ -27,11 +27,4 @@ async def read_pair(memory: Memory, frame: Frame) -> tuple[Array, Array]:
     """Both images, in grey. Raises `NotFound` if they have expired."""
     assert frame.right
     left, right = await asyncio.gather(memory.read(frame.image), memory.read(frame.right))
-    return await asyncio.to_thread(lambda: (_grey(left), _grey(right)))
-
-
-def _grey(data: bytes) -> Array:
-    image = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_GRAYSCALE) if data else None
-    if image is None:
-        raise InputError("this frame's blob is not a picture")
-    return image
+    return await asyncio.to_thread(lambda: (decode_grey(left), decode_grey(right)))
