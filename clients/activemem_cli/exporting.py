@@ -5,7 +5,7 @@ from pathlib import Path
 
 from lxml import etree
 
-from activemem import Memory, NotFound
+from activemem import InputError, Memory, NotFound
 from activemem_cli.terminal import progress
 from activemem_schemas.document import parse_xml
 from activemem_schemas.names import M
@@ -26,6 +26,8 @@ class Exported:
 
 async def export_memory(memory: Memory, folder: Path, xpath: str | None = None) -> Exported:
     """The lasting documents as they were at one revision. File names keep their order of insertion."""
+    if xpath is not None and not xpath.strip():
+        raise InputError("the XPath is empty; leave it out to export everything")
     with filling(folder, last=DOCUMENTS) as scratch:
         for name in (DOCUMENTS, BLOBS, SCHEMAS):
             (scratch / name).mkdir()

@@ -64,8 +64,12 @@ class Guard:
             self._client.must_manage(f"{'replace' if draft else 'remove'} the {old.kind} {old.id} of {creator}")
 
     def check_content(self, draft: Draft, revision: int) -> None:
-        """Of a lasting insert or a replace: a rename acts on what others have stored."""
-        if self._client.manage or not isinstance(rename := draft.document, Rename):
+        """Of a lasting insert or a replace that would make an agent act on what others have stored."""
+        if self._client.manage:
+            return
+        if _recorder_of(draft) not in (None, self._agent):
+            self._client.must_manage(f"write a {draft.kind} without the lease of the agent that it is for")
+        if not isinstance(rename := draft.document, Rename):
             return
         if self._is_taken(rename.label, rename.old):
             self._client.must_manage(f"give {rename.old!r} the name {rename.label!r}, which another object has or had")
@@ -124,8 +128,17 @@ def check_kind(client: Client, draft: Draft) -> None:
     """What can be judged without the journal, so for fleeting documents too."""
     if draft.kind == Policy.KIND:
         client.must_manage("store a policy")
-    elif draft.kind == Rename.KIND and (draft.fleeting or draft.ttl_s):
-        client.must_manage("store a rename that does not last")
+    elif draft.kind == Rename.KIND and draft.ttl_s:
+        client.must_manage("store a rename that expires")
+    elif draft.fleeting and (draft.kind in (Rename.KIND, Correction.KIND) or _recorder_of(draft) is not None):
+        client.must_manage(f"store a fleeting {draft.kind}, which would act but leave no record")
+
+
+def _recorder_of(draft: Draft) -> str | None:
+    """The agent that keeps such a record for itself, and later does what it says."""
+    if draft.kind == "dead-letter":
+        return "/".join(filter(None, (draft.root.get("agent"), draft.root.get("variant"))))
+    return "anchoring" if draft.kind == "withdrawal" else None
 
 
 def creator_of(stored: etree._Element) -> str:

@@ -32,7 +32,7 @@ def invite(
     except ValueError:
         raise InputError(f"a name has up to 64 letters, digits, spaces and . _ -; {name!r} does not") from None
     named = re.fullmatch(r"(?:\w+://)?([A-Za-z0-9_.-]+)(?::([1-9]\d{0,4}))?/?", address.strip()) if address else None
-    if address and not (named and int(named[2] or 0) < 65536):
+    if address is not None and not (named and int(named[2] or 0) < 65536):
         raise InputError(f"--address takes a host's name or IPv4 address, and perhaps :PORT; not {address!r}")
     reply = with_memory(lambda memory: memory.request("POST", "/v1/invitations", json=request))
     issued = IssuedInvitation.model_validate_json(reply.content)

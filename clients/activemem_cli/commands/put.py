@@ -25,7 +25,7 @@ def put(
     bodies = [sys.stdin.buffer.read() if str(file) == "-" else file.read_bytes() for file in files]
 
     async def store(memory: Memory) -> None:
-        method, path = ("PUT", document_path(replace)) if replace else ("POST", "/v1/documents")
+        method, path = ("POST", "/v1/documents") if replace is None else ("PUT", document_path(replace))
         for file, body in zip(files, bodies, strict=True):
             headers = {"Content-Type": "application/xml", "Idempotency-Key": new_id()}
             try:

@@ -51,6 +51,11 @@ async def test_an_imported_document_expires_when_it_would_have(server, memory, t
     assert [each[M + "id"] for each in await metadata(memory)] == ["young"]
 
 
+async def test_an_empty_xpath_does_not_export_everything(memory, tmp_path):
+    with pytest.raises(InputError, match="is empty"):
+        await export_memory(memory, tmp_path, "")
+
+
 async def test_half_an_origin_is_refused(memory, tmp_path):
     write(tmp_path, "half", source="phone")
     with pytest.raises(InputError, match=r"half\.xml.*m:stored"):

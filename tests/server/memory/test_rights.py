@@ -187,7 +187,20 @@ async def test_an_agent_changes_others_views_only_as_a_rename_says(owner, guest,
 async def test_a_correction_is_undone_by_whoever_made_it(guest, teach):
     await teach("theirs", "label='cup'", "correction")
     await teach("mine", "label='cup'", "correction", by=guest)
+    fleeting = (await guest.call("GET", "/v1/documents/mine")).text.replace('"mine"', '"brief" m:fleeting="true"')
+    assert await guest.do("insert", "brief", fleeting) == 403  # nobody could undo that one
     assert [await guest.do("remove", id) for id in ("theirs", "mine")] == [403, 200]
+
+
+async def test_only_an_agent_writes_the_records_that_it_will_act_on(guest):
+    times = "since='2030-01-01T00:00:00Z' until='2030-01-01T00:00:00Z'"
+    records = {
+        "learning": "<dead-letter agent='learning' error='made up'/>",
+        "anchoring": f"<withdrawal label='cup' anchor='a' {times}/>",
+    }
+    for agent, xml in records.items():
+        assert await guest.do("insert", agent, xml) == 403
+        assert await (await guest.run(agent)).do("insert", agent, xml) == 200
 
 
 async def test_a_copy_of_an_agent_answers_only_to_its_own_client(site):
