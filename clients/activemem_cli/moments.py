@@ -2,6 +2,7 @@
 
 import re
 from datetime import UTC, date, datetime, time, timedelta
+from functools import lru_cache
 from typing import NamedTuple
 
 from activemem import InputError
@@ -14,6 +15,13 @@ _AMOUNT = re.compile(r"(\d+(?:\.\d+)?|an? |half an? )\s*([a-z]+)(?:,? and |[, ]*
 _DAYS_BACK = {"today": 0, "this": 0, "yesterday": 1, "last": 1}
 _HOURS = {"morning": (5, 12), "afternoon": (12, 18), "evening": (18, 24), "night": (18, 30)}
 _NUMERIC_DATE = re.compile(r"(?<![\d:/.-])(\d\d?)[/.-](\d\d?)(?![\d:])")
+_CLOCK = re.compile(
+    r"(?:\bat )?\b((?:noon|midnight|\d\d?(?::\d\d){0,2} ?[ap]\.?m\b\.?|\d\d?(?::\d\d){1,2}(?:\.\d+)?)"
+    r"(?: ?(?:(?:utc|gmt)?[+-]\d\d?(?::?\d\d)?|z|utc|(?!sat|oct|sept|last)[a-z]{2,3}t)\b)?)"
+)
+"""A time of day, and perhaps its zone."""
+_WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+_SOME_NOON = datetime(2000, 1, 15, 12)
 _TICK = timedelta(microseconds=1)
 
 
@@ -59,8 +67,9 @@ def _seconds_in(phrase: str) -> float | None:
 
 def _part_of(day: date, from_hour: int = 0, to_hour: int = 24) -> Span:
     midnight = datetime.combine(day, time())
-    start, end = ((midnight + timedelta(hours=hour)).astimezone() for hour in (from_hour, to_hour))
-    return Span(start, end - _TICK)
+    # Through the time stamp: before Python 3.12, `astimezone` is an hour early at a midnight that the clocks skipped.
+    start_s, end_s = ((midnight + timedelta(hours=hour)).timestamp() for hour in (from_hour, to_hour))
+    return Span(datetime.fromtimestamp(start_s, UTC), datetime.fromtimestamp(end_s, UTC) - _TICK)
 
 
 def _instant(moment: datetime, phrase: str) -> Span:
@@ -78,21 +87,51 @@ def _iso(phrase: str) -> Span:
 
 
 def _in_words(phrase: str, now: datetime) -> Span:
-    from dateparser.date import DateDataParser
-
+    """The day and the clock are read apart, as dateparser keeps the month when it steps back a day."""
     if (numbers := _NUMERIC_DATE.search(phrase)) and max(map(int, numbers.groups())) <= 12:
         raise InputError(f"{phrase!r} could be day/month or month/day: write it as 2025-03-01, or name the month")
-    settings = {
-        "RELATIVE_BASE": now.astimezone().replace(tzinfo=None),
-        "TIMEZONE": "UTC",  # so that it leaves wall-clock times alone, and `_instant` gives them their zone
-        "PREFER_DATES_FROM": "past",
-        "RETURN_TIME_AS_PERIOD": True,
-    }
-    words = re.sub(r"^last (?=\w+day\b)", "", phrase)
+    unknown = InputError(f"{phrase!r} does not name a moment or a day. {TIME_HELP}")
+    clock, words = _CLOCK.search(phrase), _CLOCK.sub(" ", phrase, 1).strip(" ,").removeprefix("on ")
+    if not clock:
+        if words.endswith(" ago") and (earlier := _parsed(words, _SOME_NOON, "time")):
+            return Span(*[now.astimezone(UTC) - (_SOME_NOON - earlier)] * 2)
+        if not (words and (day := _day(words, now.astimezone().date()))):
+            raise unknown
+        return _part_of(day)
+    if not (reading := _parsed(f"{_SOME_NOON.date()} {clock[1]}", _SOME_NOON, "time")):
+        raise unknown
+    today = now.astimezone(reading.tzinfo).date()
+    day = _day(words, today)
+    if day == today and words != "today" and datetime.combine(today, reading.timetz()).timestamp() > now.timestamp():
+        day = _day(words, today - timedelta(1))
+    if not day:
+        raise unknown
+    return _instant(datetime.combine(day, reading.timetz()), phrase)
+
+
+def _day(words: str, today: date) -> date | None:
+    """The latest day, up to today, that the words fit. Any day fits no words."""
+    if words in ("", "today", "yesterday"):
+        return today - timedelta(words == "yesterday")
+    name = words.removeprefix("last ")
+    ordinal = re.fullmatch(r"(?:the )?(\d\d?)(?:st|nd|rd|th)", name)
+    days = (today - timedelta(back) for back in range(name != words, 63))
+    if ordinal:
+        return next((day for day in days if day.day == int(ordinal[1])), None)
+    if len(name) >= 3 and any(weekday.startswith(name) for weekday in _WEEKDAYS):
+        return next(day for day in days if _WEEKDAYS[day.weekday()].startswith(name))
+    found = None if re.fullmatch(r"(at )?-?\d+", words) else _parsed(words, datetime.combine(today, time(12)), "day")
+    return found.date() if found else None
+
+
+@lru_cache(1024)
+def _parsed(words: str, base: datetime, period: str) -> datetime | None:
+    """By dateparser, if they name that period. The result has a zone only if the words do."""
+    from dateparser.date import DateDataParser
+
+    settings = {"RELATIVE_BASE": base, "PREFER_DATES_FROM": "past", "RETURN_TIME_AS_PERIOD": True}
     found = DateDataParser(languages=["en"], settings=settings).get_date_data(words)
-    if found.date_obj is None or found.period not in ("time", "day") or re.fullmatch(r"(at )?-?\d+", phrase):
-        raise InputError(f"{phrase!r} does not name a moment or a day. {TIME_HELP}")
-    return _instant(found.date_obj, phrase) if found.period == "time" else _part_of(found.date_obj.date())
+    return found.date_obj if found.period == period else None
 
 
 def spell_time(moment: datetime) -> str:

@@ -2,6 +2,7 @@
 
 const UNIT_S = { s: 1, sec: 1, second: 1, m: 60, min: 60, minute: 60, h: 3600, hr: 3600, hour: 3600, d: 86400, day: 86400, w: 604800, week: 604800 };
 const COUNTS = { a: 1, an: 1, one: 1, two: 2, three: 3, four: 4, five: 5, six: 6, ten: 10, twenty: 20, thirty: 30, "half an": 0.5 };
+const DAY_MS = 86_400_000;
 const WEEKDAYS = ["sunday", "monday", "tuesday", "wednesday", "thursday", "friday", "saturday"];
 /** First and last hour. "This morning" begins at midnight, so that an early riser misses nothing. */
 const PARTS = { morning: [0, 12], afternoon: [12, 18], evening: [18, 24], night: [18, 30] };
@@ -32,10 +33,20 @@ function onTheClock(text, now) {
   const day = dayNamed(name, now);
   if (!day || hour > (half ? 12 : 23) || minute > 59 || second > 59) return null;
   const hours = word ? (word === "noon" ? 12 : 0) : half ? (hour % 12) + (half === "pm" ? 12 : 0) : Number(hour);
-  if (name) return at(day, hours, minute, second);
   // With no day, the latest such time that has passed; "3" may be either half of the day, but "03:00" may not.
-  const shifts = !half && /^([1-9]|1[01])$/.test(hour) ? [12, 0, -12] : [0, -24];
-  return shifts.map((shift) => at(day, hours + shift, minute, second)).find((time) => time <= now);
+  const recurring = !half && /^([1-9]|1[01])$/.test(hour) ? [12, 0, -12] : [0, -24];
+  const shifts = !name ? recurring : WEEKDAYS.includes(name) ? [0, -7 * 24] : [0];
+  const shift = shifts.find((each) => at(day, hours + each, minute, second) <= now) ?? 0;
+  const moment = at(day, hours + shift, minute, second);
+  return isUnique(moment, hours + shift, Number(minute)) ? moment : null;
+}
+
+/** False where the clocks skipped that time or showed it twice: `Date` then takes a later one, or the first. */
+function isUnique(moment, hours, minutes) {
+  const later = (ms) => new Date(+moment + ms);
+  const putBackMs = (later(DAY_MS).getTimezoneOffset() - moment.getTimezoneOffset()) * 60_000;
+  const shows = (time) => (time.getHours() - hours) % 24 === 0 && time.getMinutes() === minutes;
+  return shows(moment) && !(putBackMs > 0 && shows(later(putBackMs)));
 }
 
 /** `{start, end}`, the same for a moment; or null if the words are not understood. */
