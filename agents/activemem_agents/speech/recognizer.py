@@ -12,6 +12,7 @@ from scipy.special import logsumexp
 from activemem_agents.speech.audio import FRAMES_PER_S, RATE_HZ, Floats, log_mel
 from activemem_agents.speech.lexicon import Entry
 from activemem_agents.speech.whisper import Decoding, Whisper
+from activemem_agents.vision.hub import NetworkError, fetch
 from activemem_schemas.errors import ActiveMemError
 
 HUB_MODEL = "openai/whisper-tiny"
@@ -85,16 +86,10 @@ class Recognizer:
         name = os.environ.get(MODEL_VARIABLE) or HUB_MODEL
         if Path(name).expanduser().is_dir():
             return cls(Path(name).expanduser(), settings)
-        from huggingface_hub import hf_hub_download
-
         try:
-            paths = [Path(hf_hub_download(name, file)) for file in _FILES]
-        except Exception as error:  # the hub's client lets the errors of its HTTP library through
-            raise SpeechError(
-                f"cannot download {name} from the model hub ({type(error).__name__}); connect to the network once, "
-                f"or set {MODEL_VARIABLE} to a folder that holds its {' and '.join(_FILES)}"
-            ) from error
-        return cls(paths[0].parent, settings)
+            return cls(fetch(name, _FILES, variable=MODEL_VARIABLE), settings)
+        except NetworkError as error:
+            raise SpeechError(str(error)) from error
 
     def recognize(self, samples: Floats, lexicon: Sequence[Entry]) -> Heard:
         if len(samples) < RATE_HZ / 10 or np.abs(samples).max() < self._settings.quietest_peak:

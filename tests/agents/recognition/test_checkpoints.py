@@ -10,6 +10,7 @@ BOTH = pytest.mark.parametrize("checkpoint", [embedding.CHECKPOINT, proposals.CH
 @pytest.fixture
 def empty_cache(monkeypatch, tmp_path):
     monkeypatch.setattr(checkpoints, "user_cache_path", lambda _: tmp_path / "cache")
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "hub"))
 
 
 @pytest.fixture

@@ -1,7 +1,6 @@
 """Published weights: fetched at a pinned revision or read from the user's folder, and converted once."""
 
 import hashlib
-import logging
 import os
 import zipfile
 from collections.abc import Callable, Iterator, Mapping
@@ -15,7 +14,7 @@ from numpy.typing import NDArray
 from platformdirs import user_cache_path
 from safetensors import SafetensorError, safe_open
 
-from activemem_schemas.errors import ActiveMemError
+from activemem_agents.vision.hub import NetworkError, fetch
 
 Arrays = dict[str, NDArray[Any]]
 Weights = Mapping[str, NDArray[np.float32]]
@@ -23,12 +22,6 @@ Weights = Mapping[str, NDArray[np.float32]]
 WEIGHTS_FILE = "model.safetensors"
 _CONVERSION = 2
 """Raise it when a graph changes, so that cached conversions are not used."""
-
-log = logging.getLogger(__name__)
-
-
-class NetworkError(ActiveMemError):
-    """A network's weights cannot be fetched or read."""
 
 
 class _Tensors(Weights):
@@ -87,18 +80,7 @@ class Checkpoint:
         return folder
 
     def _download(self) -> Path:
-        from huggingface_hub import hf_hub_download
-
-        logging.getLogger("huggingface_hub").setLevel(logging.ERROR)  # it would report each of its retries
-        log.warning("fetching %s (%d MB, once)", self.repository, self.size_mb)
-        try:
-            paths = [hf_hub_download(self.repository, file, revision=self.revision) for file in self.files]
-        except Exception as error:  # the hub's client lets the errors of its HTTP library through
-            raise NetworkError(
-                f"cannot download {self.repository} from the model hub ({type(error).__name__}); connect to the "
-                f"network once, or set {self.variable} to a folder that holds its {' and '.join(self.files)}"
-            ) from error
-        return Path(paths[0]).parent
+        return fetch(self.repository, self.files, variable=self.variable, revision=self.revision, size_mb=self.size_mb)
 
     def _convert(self, folder: Path, converted: Path) -> None:
         weights = folder / WEIGHTS_FILE

@@ -1,6 +1,5 @@
 """Builds int8 ONNX graphs of vision transformers from published weights, without torch, and runs them."""
 
-import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -81,9 +80,9 @@ class Transformer:
     """Runs on one thread and one image at a time: int8 results would depend on the rest of a batch."""
 
     def __init__(self, graph: NDArray[np.uint8], positions: Vectors, patch_px: int) -> None:
-        os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read as it is imported; else it keeps a device id and reports home
         import onnxruntime
 
+        onnxruntime.disable_telemetry_events()  # a program that imported it before our package has them on
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         self._session = onnxruntime.InferenceSession(graph.tobytes(), options, providers=["CPUExecutionProvider"])
