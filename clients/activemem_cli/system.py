@@ -7,8 +7,8 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
@@ -31,6 +31,7 @@ class _Child:
     arguments: list[str]
     process: subprocess.Popen[bytes]
     restarts: bool
+    secrets: Mapping[str, str] = field(repr=False)
     started_at: float
     pause_s: float = 0.5
     due_at: float | None = None
@@ -78,17 +79,23 @@ class System:
         pinned = read_certificate(Path(certificate)) if certificate else None
         self.profile = Profile(url=url, token=self.profile.token, certificate=pinned)
 
-    def start(self, name: str, arguments: Sequence[str], *, restarts: bool = True) -> subprocess.Popen[bytes]:
-        """Run `activemem ARGUMENTS` on this memory, for as long as the system runs."""
-        child = _Child(name, list(arguments), self._spawn(arguments), restarts, time.monotonic())
+    def start(
+        self, name: str, arguments: Sequence[str], *, restarts: bool = True, secrets: Mapping[str, str] | None = None
+    ) -> subprocess.Popen[bytes]:
+        """Run `activemem ARGUMENTS` on this memory, for as long as the system runs.
+
+        Any user can read a process's arguments, so `secrets` go into its environment.
+        """
+        secrets = secrets or {}
+        child = _Child(name, list(arguments), self._spawn(arguments, secrets), restarts, secrets, time.monotonic())
         self._children.append(child)
         return child.process
 
-    def _spawn(self, arguments: Sequence[str]) -> subprocess.Popen[bytes]:
+    def _spawn(self, arguments: Sequence[str], secrets: Mapping[str, str]) -> subprocess.Popen[bytes]:
         # In a session of its own, so that Ctrl-C reaches this process alone, which ends them in order.
         return subprocess.Popen(
             [sys.executable, "-P", "-m", "activemem_cli", *arguments],
-            env=self.environment | {lifeline.VARIABLE: "1"},
+            env={**self.environment, **secrets, lifeline.VARIABLE: "1"},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE if arguments[0] == "serve" else None,
             start_new_session=True,
@@ -109,7 +116,7 @@ class System:
             note(f"{child.name} ended with status {child.process.returncode}; starting it again in {child.pause_s:g} s")
         elif now >= child.due_at:
             _reap(child.process)
-            child.process, child.started_at, child.due_at = self._spawn(child.arguments), now, None
+            child.process, child.started_at, child.due_at = self._spawn(child.arguments, child.secrets), now, None
 
     def __exit__(self, *_: object) -> None:
         self._ending.set()

@@ -1,50 +1,28 @@
 """Webcams and network streams, which do not wait for their reader."""
 
-import hashlib
 import logging
+import os
 import re
-import socket
 import threading
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 
 import cv2
 
+from activemem_agents.camera.address import EXPOSED, Address
 from activemem_agents.vision.video import USUAL_FPS, VideoFrame, silence_decoders
 from activemem_schemas.errors import InputError
 
 _log = logging.getLogger("activemem.camera")
 _TIMEOUT_MS = 10_000
 _LONGEST_PAUSE_S = 8.0
-_URL = re.compile(r"[a-z][a-z0-9+.-]+://", re.IGNORECASE)
-_HOST = re.compile(r"[^/]+//(?:[^/?#]*@)?([\w.-]+|\[[0-9a-fA-F:.]+\])(:\d+)?([/?#][^@]*)?")
-"""Does not match where an `@` follows the host, as the supposed host may then be part of a password."""
+_NOT_A_VIDEO = re.compile(r"[^?#]*//[^?#]*/[^?#]*\.(mcap|bag|db3|tar|zip|pdf)($|[?#])", re.IGNORECASE)
+"""A URL's contents cannot be looked at first, as a camera may serve one viewer only."""
 
 
-@dataclass(frozen=True)
-class Address:
-    """Passwords turn up in a URL's user part, path and query, so `name` and `shown` hold no more than its host."""
-
-    target: int | str = field(repr=False)
-    name: str
-    shown: str
-    is_url: bool = False
-
-    @classmethod
-    def parse(cls, text: str) -> "Address | None":
-        """None for what can only be a file or a folder."""
-        text = text.strip()
-        if re.fullmatch(r"[0-9]{1,3}|/dev/video\d+|/dev/v4l/.+", text):
-            # Several laptops each have a webcam 0.
-            name = f"{socket.gethostname().partition('.')[0]}-{text.rpartition('/')[2].removeprefix('video')}"
-            return cls(int(text) if text.isdigit() else text, name, f"webcam {text}")
-        if not _URL.match(text):
-            return None
-        parts = _HOST.fullmatch(text)
-        host, port, rest = parts.groups("") if parts else ("", "", text.rpartition("@")[2])
-        tag = hashlib.sha256((port + rest).encode(errors="replace")).hexdigest()[:4]
-        return cls(text, f"{host or 'stream'}-{tag}", f"the stream at {host}{port}" if host else "the stream", True)
+def _bypass_proxy(host: str) -> None:
+    """FFmpeg would hand the pictures and the password to the proxy that the environment names for the internet."""
+    os.environ["no_proxy"] = ",".join(filter(None, [os.environ.get("no_proxy"), host.strip("[]") or "*"]))
 
 
 class LiveFeed:
@@ -53,13 +31,19 @@ class LiveFeed:
     def __init__(self, address: Address, size: tuple[int, int] | None = None) -> None:
         """A webcam is asked for `size`, which it may not have."""
         self._address, self._size = address, size
-        silence_decoders()
+        if ending := _NOT_A_VIDEO.match(str(address.target)):
+            raise InputError(f"{address.shown} is a .{ending[1]} file, not a video")
+        silence_decoders(always=address.is_url)
+        if address.is_url:
+            _bypass_proxy(address.host)
         self._capture = self._connect()
         found, image = self._capture.read()
         if not found:
             self._capture.release()
             advice = "the address and password" if address.is_url else "that it is connected, allowed and not in use"
             raise InputError(f"{address.shown} gives no picture: check {advice}")
+        if address.exposed:
+            _log.warning(EXPOSED)
         self.height, self.width = (int(side) for side in image.shape[:2])
         self._size = (self.width, self.height)
         fps = self._capture.get(cv2.CAP_PROP_FPS)

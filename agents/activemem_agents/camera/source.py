@@ -6,11 +6,14 @@ from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
 from typing import Self
+from urllib.request import url2pathname
 
 from activemem_agents.camera import recording
+from activemem_agents.camera.address import Address
 from activemem_agents.camera.capture import Capture
-from activemem_agents.camera.live import Address, LiveFeed
+from activemem_agents.camera.live import LiveFeed
 from activemem_agents.vision.calibration import read_calibration
+from activemem_agents.vision.paths import check_exists
 from activemem_agents.vision.video import Video
 from activemem_schemas.errors import InputError
 
@@ -31,24 +34,29 @@ class Source:
         calibration: Path | None = None,
         pictures_only: bool = False,
     ) -> None:
-        path, address = Path(source), Address.parse(str(source))
-        folder = path if not (address and address.is_url) and path.is_dir() else None
+        left = locate(str(source))
+        folder = left if isinstance(left, Path) and left.is_dir() else None
         if folder:
-            source, address = recording.readable(folder / recording.COLOUR), None
-            if not source.exists():
-                raise InputError(f"{folder} is not a recording: it has no {recording.COLOUR}")
+            left = recording.readable(folder / recording.COLOUR)
+            if not left.exists():
+                bag = any(file.suffix in (".mcap", ".db3", ".bag") for file in folder.iterdir())
+                cause = "it holds a ROS bag, which cannot be read yet" if bag else f"it has no {recording.COLOUR}"
+                raise InputError(f"{folder} is not a recording: {cause}")
             right = right or (str(own) if (own := recording.readable(folder / recording.RIGHT)).exists() else None)
             if not calibration and not pictures_only and (folder / recording.CALIBRATION).exists():
                 calibration = folder / recording.CALIBRATION
-        self.name = address.name if address else _name_of(Path(source))
+        self.shown = left.shown if isinstance(left, Address) else str(folder or left)
+        """For messages: it holds no password."""
+        second = locate(right) if right else None
         self.calibration = read_calibration(calibration) if calibration else None
         self.world: str | None = None
         """The name for the world of its own poses, if it has any."""
         self._trajectory: recording.Trajectory | None = None
         self._depth: recording.DepthImages | None = None
         with ExitStack() as stack:
-            self._left = stack.enter_context(closing(self._open(str(source))))
-            self._right = stack.enter_context(closing(self._open(right))) if right else None
+            self._left = stack.enter_context(closing(self._open(left)))
+            self._right = stack.enter_context(closing(self._open(second))) if second else None
+            self.name = left.name if isinstance(left, Address) else _name_of(left)
             self.size, self.fps = (self._left.width, self._left.height), self._left.fps
             self.frame_count, self.is_live = self._left.frame_count, _is_live(self._left)
             self.calibration = self.calibration and self.calibration.for_size(self.size)
@@ -62,9 +70,9 @@ class Source:
     def is_pair(self) -> bool:
         return self._right is not None
 
-    def _open(self, source: str) -> Video | LiveFeed:
-        address = Address.parse(source)
-        return LiveFeed(address, self.calibration.size if self.calibration else None) if address else Video(source)
+    def _open(self, source: Address | Path) -> Video | LiveFeed:
+        size = self.calibration.size if self.calibration else None
+        return LiveFeed(source, size) if isinstance(source, Address) else Video(source)
 
     def _check_pair(self, right: Video | LiveFeed) -> None:
         if (right.width, right.height) != self.size:
@@ -109,6 +117,17 @@ class Source:
 
     def __exit__(self, *_: object) -> None:
         self._stack.close()
+
+
+def locate(source: str) -> Address | Path:
+    """A folder that is called `0` comes before the webcam."""
+    if source.lower().startswith("file://"):
+        return Path(url2pathname(source[len("file://") :]))
+    address = Address.parse(source)
+    if address and (address.is_url or not Path(source).is_dir()):
+        return address
+    check_exists(Path(source))
+    return Path(source)
 
 
 def _with_last_marked(captures: Iterator[Capture]) -> Iterator[Capture]:

@@ -7,16 +7,16 @@ import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from activemem_agents.vision.geometry import Array
+from activemem_agents.vision.paths import check_exists
 from activemem_schemas.errors import InputError
 
 
 def read_image(path: str | Path) -> Array:
     """8-bit BGR, as a picture viewer shows it: turned upright, with white behind what is transparent."""
+    check_exists(Path(path))
     try:
         with Image.open(path) as stored:
             picture = ImageOps.exif_transpose(stored)
-    except FileNotFoundError:
-        raise InputError(f"{path} does not exist") from None
     except IsADirectoryError:
         raise InputError(f"{path} is a folder; name the pictures in it") from None
     except UnidentifiedImageError:

@@ -9,7 +9,9 @@ from typing import NamedTuple, Self
 
 import cv2
 
+from activemem_agents.vision.containers import check_one_video
 from activemem_agents.vision.geometry import Array
+from activemem_agents.vision.paths import check_exists
 from activemem_schemas.errors import InputError
 
 USUAL_FPS = 30.0
@@ -17,10 +19,11 @@ _COMPLETE_SHARE = 0.9
 """Containers only estimate their length, so a video counts as damaged when it ends well before that."""
 
 
-def silence_decoders() -> None:
-    """Keep FFmpeg's and OpenCV's own messages, which can quote a stream's password, off the terminal."""
-    os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
-    if "OPENCV_LOG_LEVEL" not in os.environ:
+def silence_decoders(*, always: bool = False) -> None:
+    """Turn FFmpeg's and OpenCV's own messages off: unless the user asked for them, or `always`, as they quote a URL."""
+    if always or "OPENCV_FFMPEG_LOGLEVEL" not in os.environ:
+        os.environ["OPENCV_FFMPEG_LOGLEVEL"] = "-8"
+    if always or "OPENCV_LOG_LEVEL" not in os.environ:
         cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
 
 
@@ -41,17 +44,17 @@ class Video:
 
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path)
-        if not self.path.exists():
-            raise InputError(f"{self.path} does not exist")
+        check_exists(self.path)
         if self.path.is_dir():
             raise InputError(f"{self.path} is a folder; name a video file")
         if not os.access(self.path, os.R_OK):
             raise InputError(f"{self.path} cannot be read: permission denied")
+        check_one_video(self.path)
         silence_decoders()
         # FFmpeg would take the start of a relative name such as 12:30.mp4 for a protocol.
         self._capture = cv2.VideoCapture(str(self.path.absolute()), cv2.CAP_FFMPEG)
         found, self._first = self._capture.read()
-        # FFmpeg would also play a text file, as terminal art.
+        # FFmpeg would also play a text file, as terminal art, and text can begin as a picture does.
         if not found or self._capture.get(cv2.CAP_PROP_FOURCC) == cv2.VideoWriter.fourcc(*"ansi"):
             self.close()
             raise InputError(f"{self.path} is not a video that can be read: it is damaged, or another kind of file")

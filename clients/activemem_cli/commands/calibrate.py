@@ -14,8 +14,8 @@ _MOST_SEARCHED = 150
 
 @app.command()
 def calibrate(
-    video: Annotated[Path, typer.Argument(help="A video or recording of the board, moved about and tilted.")],
-    right: Annotated[Path | None, typer.Option(help="The right camera's video, for a stereo pair.")] = None,
+    video: Annotated[str, typer.Argument(help="A video or recording of the board, moved about and tilted.")],
+    right: Annotated[str | None, typer.Option(help="The right camera's video, for a stereo pair.")] = None,
     out: Annotated[Path, typer.Option(help="The file to write, in ROS's format.")] = Path("camera.yaml"),
     chessboard: ChessboardOption = None,
     square: SquareOption = None,
@@ -34,9 +34,11 @@ def calibrate(
         raise InputError(f"{out} is already there; name another with --out, or replace it with --force")
     board = board_of("", chessboard, square)
     finder, views = BoardFinder(board), []
-    with Source(video, right=str(right) if right else None, pictures_only=True) as source:
+    with Source(video, right=right, pictures_only=True) as source:
         if source.is_live:
-            raise InputError(f"record the board first: activemem camera {video} --record board --no-publish")
+            raise InputError(
+                f"{source.shown} is live; record the board first: activemem camera SOURCE --record board --no-publish"
+            )
         if source.is_pair and chessboard and square is None:
             raise InputError("a pair's baseline needs --square, the side of the chessboard's squares in millimetres")
         step = source.frame_count // _MOST_SEARCHED + 1
@@ -49,7 +51,7 @@ def calibrate(
                 views.append((first, second))
     if not any(first for first, _ in views):
         advice = "count its inner corners" if chessboard else "for a plain chessboard, give --chessboard, as in 9x6"
-        raise InputError(f"{video} does not show a {describe(board).partition(' with')[0]}: {advice}")
+        raise InputError(f"{source.shown} does not show a {describe(board).partition(' with')[0]}: {advice}")
     if source.is_pair:
         result = calibrating.calibrate_pair(views, source.size)
     else:

@@ -6,8 +6,8 @@ import pytest
 import yaml
 
 from activemem import InputError
+from activemem_agents.camera.address import Address
 from activemem_agents.camera.capture import Capture
-from activemem_agents.camera.live import Address
 from activemem_agents.camera.recorder import Recorder
 from activemem_agents.camera.rig import Rig
 from activemem_agents.camera.source import Source
