@@ -1,13 +1,16 @@
 """What the commands that teach and recognise share: finding pictures, preparing them, and waiting for learning."""
 
 import asyncio
+import math
 import re
-from collections.abc import Awaitable, Callable, Iterable
+import time
+from collections.abc import Callable, Iterable
 from difflib import get_close_matches
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from activemem import ActiveMemError, Blob, InputError, Memory, ObjectModel, View, literal
+from activemem_cli.terminal import note
 
 if TYPE_CHECKING:
     from activemem_agents.vision.geometry import Array, Box
@@ -16,6 +19,11 @@ PICTURE_ENDINGS = {".avif", ".bmp", ".gif", ".heic", ".jpeg", ".jpg", ".pgm", ".
 _LONGEST_SIDE_PX = 1280
 _OBJECT_PX = 160
 _POLL_S = 0.05
+_QUIET_S = 2
+_HEARTBEAT_S = 1
+"""An agent that has nothing left to do may still have its error on the way."""
+_RESTART_S = 60
+"""An agent that `up` expects is missing while it starts or restarts."""
 
 
 def pictures_in(paths: Iterable[str]) -> list[str]:
@@ -74,39 +82,26 @@ async def views_of(memory: Memory, label: str) -> list[View]:
 
 
 async def learned(memory: Memory, label: str, holds: Callable[[ObjectModel | None], bool]) -> None:
-    """Wait until the label's model is as `holds` wants it."""
-
-    async def done() -> bool:
-        return holds(next(iter(await memory.find(ObjectModel, f"@label={literal(label)}")), None))
-
-    await wait_for_learning(memory, done)
-
-
-async def wait_for_learning(memory: Memory, done: Callable[[], Awaitable[bool]]) -> None:
-    """For as long as the learning agent has work to do; if it then has not done this, say why."""
+    """Wait, and say so if it takes long, until the label's model is as `holds` wants it. If it never will, say why."""
+    began = seen = time.monotonic()
+    idle_since, told = math.inf, False
     while True:
         agents = [agent for agent in (await memory.status()).agents if agent.name == "learning"]
-        if await done():
+        if holds(next(iter(await memory.find(ObjectModel, f"@label={literal(label)}")), None)):
             return
         if not agents:
             raise ActiveMemError(
                 "that is stored, but takes effect only once the learning agent runs: `activemem agent learning`"
             )
-        if idle := [agent for agent in agents if agent.caught_up]:
-            await asyncio.sleep(1)  # its heartbeat may still be on the way with the error
-            latest = next((a for a in (await memory.status()).agents if a.instance == idle[0].instance), idle[0])
-            if latest.caught_up and not await done():
-                reason = (latest.last_error or "see its log").split(": ", 1)[-1]
-                raise ActiveMemError(f"that is stored, but the learning agent could not use it yet: {reason}")
-        elif all(agent.state == "missing" for agent in agents) and not await _comes_back(memory):
+        now, idle = time.monotonic(), next((agent for agent in agents if agent.caught_up), None)
+        present = any(agent.state != "missing" for agent in agents)
+        seen, idle_since = now if present else seen, min(idle_since, now) if idle else math.inf
+        if idle and now - idle_since > _HEARTBEAT_S:
+            reason = (idle.last_error or "see its log").split(": ", 1)[-1]
+            raise ActiveMemError(f"that is stored, but the learning agent could not use it yet: {reason}")
+        if now - seen > _RESTART_S:
             raise ActiveMemError("that is stored, but the learning agent has stopped; `activemem status` says more")
+        if not (told or idle) and now - began > _QUIET_S:
+            note(f"Waiting for the learning agent to {'learn ' + label if present else 'start'}. Ctrl-C loses nothing.")
+            told = True
         await asyncio.sleep(_POLL_S)
-
-
-async def _comes_back(memory: Memory) -> bool:
-    """An agent that `up` expects is missing while it starts or restarts."""
-    for _ in range(60):
-        await asyncio.sleep(1)
-        if any(agent.name == "learning" and agent.state != "missing" for agent in (await memory.status()).agents):
-            return True
-    return False

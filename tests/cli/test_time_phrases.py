@@ -115,7 +115,9 @@ def test_the_leap_day_is_the_latest_one(zone, today):
 
 @pytest.mark.skipif(not shutil.which("node"), reason="node is not installed")
 def test_the_console_reads_each_phrase_on_each_day(zone):
-    cases = [(phrase, each[1].timestamp(), meant) for each in moments(zone) for phrase, meant in shared_phrases(zone, *each)]
+    cases = [
+        (phrase, each[1].timestamp(), meant) for each in moments(zone) for phrase, meant in shared_phrases(zone, *each)
+    ]
     script = (Path(activemem_console.__file__).parent / "static/js/ask/when.js").read_text("utf-8")
     script += """
         const cases = JSON.parse((await import("node:fs")).readFileSync(0, "utf8"));

@@ -17,20 +17,18 @@ from activemem import (
     every,
     literal,
     on,
-    stable_id,
 )
 from activemem.pictures import decode_image
-from activemem_agents.learning import teacher
+from activemem_agents.learning import corrections, teacher
 from activemem_agents.learning.shelf import Material, Shelf
-from activemem_agents.vision.appearance import Appearance, describe
+from activemem_agents.vision.appearance import describe
 from activemem_agents.vision.colours import brightened
 from activemem_agents.vision.geometry import matrix_of
 from activemem_agents.vision.shots import Shots
 from activemem_schemas.kinds.objects import Correction, Rename
+from activemem_schemas.kinds.withheld import WithheldView
 
 _DEPTH_FRAMES = 64
-_SAME_THING = 0.9
-"""An added view this similar to a correction showed the mistaken thing."""
 
 
 class Learning(Agent):
@@ -77,12 +75,15 @@ class Learning(Agent):
         if event.action == "insert" and event.kind == Rename.KIND:
             await self._rename(event.read(Rename), event)
         elif event.action == "insert":
-            await self._correct(event.read(Correction))
+            await corrections.apply(self.memory, self._shelf, event.read(Correction))
+        elif event.action == "remove" and event.kind == Correction.KIND and event.xml:  # erasing leaves no XML
+            await corrections.undo(self.memory, self._shelf, event.read(Correction))
 
     async def _rename(self, rename: Rename, event: Event) -> None:
         named = f"@label={literal(rename.old)} or @actual={literal(rename.old)}"
         while True:
             found: list[Material] = [*await self.memory.find(View, named), *await self.memory.find(Correction, named)]
+            found += await self.memory.find(WithheldView, named)
             # What was taught under the old name after the request is a new object.
             older = [
                 each for each in found if (each.revision or 0) < (rename.revision or 0) or each.id in self._renamed
@@ -91,36 +92,15 @@ class Learning(Agent):
                 async with self.memory.transaction(completes=event) as transaction:
                     for each in older:
                         renamed = each.changed(**{"label" if each.label == rename.old else "actual": rename.label})
+                        transaction.replace(renamed)
                         if isinstance(renamed, Correction) and renamed.actual == renamed.label:
-                            transaction.remove(each.id)
-                        else:
-                            transaction.replace(renamed)
+                            transaction.remove(each.id)  # as renamed, which tells this from an undoing
             except (Conflict, NotFound) as refused:
                 if refused.problem.code not in ("stale", "not-found"):
                     raise
             else:
                 self._renamed.update(each.id for each in older)
                 return
-
-    async def _correct(self, correction: Correction) -> None:
-        if correction.actual:
-            view = View(label=correction.actual, image=correction.image, box=correction.box)
-            with suppress(Conflict):
-                await self.memory.insert(view.changed(id=stable_id("view", correction.id)))
-        views = await self.memory.find(View, f"@label={literal(correction.label)}")
-        if all(view.origin == "user" for view in views):
-            return
-        wrong = await self._appearance(correction)
-        likeness = {view.id: (await self._appearance(view)).descriptor @ wrong.descriptor for view in views}
-        taught = max((likeness[view.id] for view in views if view.origin == "user"), default=0)
-        for view in views:
-            if view.origin == "track" and likeness[view.id] > min(taught, _SAME_THING):
-                with suppress(NotFound):
-                    await self.memory.remove(view.id)
-
-    async def _appearance(self, material: Material) -> Appearance:
-        learner = await self._shelf.learner()
-        return (await asyncio.to_thread(learner.example, await self._shelf.picture(material))).appearance
 
     @on("/frame[depth and intrinsics] | /hypothesis[@track and @state='visible' and @score >= 0.5 and intrinsics]")
     async def tracked(self, event: Event) -> None:
@@ -149,8 +129,10 @@ class Learning(Agent):
         picture, learner = await self.memory.read(frame.image), await self._shelf.learner()
         image = brightened(decode_image(picture))
         appearance = await asyncio.to_thread(describe, learner.networks.embedding, image, seen.box)
-        prior = [(await self._appearance(view)).descriptor for view in taught[:24]]
-        gallery = self._shelf.gallery()
-        if await asyncio.to_thread(self._teacher.is_worth_learning, seen.label, appearance, gallery, prior):
+        prior = {view.id: (await self._shelf.appearance(view)).descriptor for view in taught[:24]}
+        vouchers, gallery = self._teacher.vouchers(appearance, prior), self._shelf.gallery()
+        if not vouchers:
+            return
+        if await asyncio.to_thread(self._teacher.is_worth_learning, seen.label, appearance, gallery):
             view = View(label=seen.label, origin="track", box=seen.box, image=Blob.of(picture), time=frame.time)
-            await self.memory.insert(view, derived_from=[each.id for each in taught])
+            await self.memory.insert(view, derived_from=vouchers)

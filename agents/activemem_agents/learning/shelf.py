@@ -11,12 +11,14 @@ from contextlib import suppress
 from typing import Literal
 
 from activemem import Blob, Conflict, InputError, Memory, NotFound, ObjectModel, View, stable_id
+from activemem_agents.learning.dependence import is_unvouched
 from activemem_agents.learning.learner import Learner, Picture, extended
 from activemem_agents.vision import finds
+from activemem_agents.vision.appearance import Appearance
 from activemem_agents.vision.gallery import Gallery
+from activemem_agents.vision.hub import NetworkError
 from activemem_agents.vision.models import Model
 from activemem_agents.vision.networks import load_networks
-from activemem_agents.vision.networks.checkpoints import NetworkError
 from activemem_schemas.kinds.objects import Correction, Learned
 
 Material = View | Correction
@@ -52,7 +54,10 @@ class Shelf:
 
     @property
     def behind(self) -> bool:
-        return bool(self._stale) or any(document.stage == "quick" for document, _ in self._models.values())
+        return bool(self._stale or self._quick_models())
+
+    def _quick_models(self) -> list[ObjectModel]:
+        return [document for document, _ in self._models.values() if document.stage == "quick"]
 
     def material(self, label: str) -> list[Material]:
         """In an order that does not depend on ids or on the order of arrival."""
@@ -64,9 +69,13 @@ class Shelf:
 
     def add(self, material: Material) -> None:
         if earlier := self._material.get(material.id):
-            self._stale[earlier.label] = None
+            self._touch(earlier.label)
         self._material[material.id] = material
-        self._stale[material.label] = None
+        self._touch(material.label)
+
+    def _touch(self, label: str) -> None:
+        self._stale.pop(label, None)
+        self._stale[label] = None
 
     async def adopt(self, document: ObjectModel) -> None:
         """Take over a model that was stored before this start."""
@@ -76,7 +85,7 @@ class Shelf:
 
     def drop(self, id: str, revision: int | None) -> None:
         if material := self._material.pop(id, None):
-            self._stale[material.label] = None
+            self._touch(material.label)
             self._learner = None  # its caches hold the picture
         for label, (document, _) in list(self._models.items()):
             if document.id == id and (document.revision or 0) < (revision or 0):
@@ -102,13 +111,19 @@ class Shelf:
         by_user = not isinstance(material, View) or material.origin == "user"
         return Picture(await self._memory.read(material.image), material.box, by_user)
 
+    async def appearance(self, material: Material) -> Appearance:
+        learner = await self.learner()
+        return (await asyncio.to_thread(learner.example, await self.picture(material))).appearance
+
     async def catch_up(self) -> None:
-        """Quick models first. They have a lane of their own, so a new view never waits for a consolidation."""
+        """Quick models have a lane of their own, so a new view never waits for a consolidation.
+
+        Each lane takes the latest change first: whoever made it may be waiting, and a backlog is no concern of theirs.
+        """
         async with self._quick:
             while self._stale:
                 learner = await self.learner()
-                label = next(iter(self._stale))
-                del self._stale[label]
+                label, _ = self._stale.popitem()
                 try:
                     await self._learn_quickly(learner, label)
                 except (Conflict, NotFound):  # something was removed meanwhile, and that event follows
@@ -117,18 +132,16 @@ class Shelf:
                     self._stale[label] = None
                     raise
         async with self._slow:
-            for label in list(self._models):
+            tried: set[int | None] = set()
+            while quick := [each for each in self._quick_models() if each.revision not in tried]:
+                latest = max(quick, key=lambda document: document.revision or 0)
+                tried.add(latest.revision)
                 with suppress(Conflict, NotFound):
-                    await self._consolidate(label)
+                    await self._consolidate(latest.label)
 
     async def _learn_quickly(self, learner: Learner, label: str) -> None:
         for each in self.material(label):
-            # An added view is only as good as the views that vouched for it.
-            if (
-                isinstance(each, View)
-                and each.origin == "track"
-                and not self._material.keys() >= set(each.derived_from)
-            ):
+            if isinstance(each, View) and is_unvouched(each, self._material):
                 with suppress(NotFound):
                     await self._memory.remove(each.id)
                 self._material.pop(each.id, None)

@@ -85,10 +85,14 @@ class Teacher:
         positions.clear()
         return True
 
-    def is_worth_learning(self, label: str, thing: Appearance, gallery: Gallery, taught: list[Vectors]) -> bool:
+    def vouchers(self, thing: Appearance, taught: dict[str, Vectors]) -> list[str]:
+        """The ids of those of the user's views that it resembles."""
+        return [id for id, each in taught.items() if each @ thing.descriptor >= self._settings.least_like_taught]
+
+    def is_worth_learning(self, label: str, thing: Appearance, gallery: Gallery) -> bool:
         """Whether a confirmed view is surely of this object, and yet shows something new."""
         settings = self._settings
-        return any(each @ thing.descriptor >= settings.least_like_taught for each in taught) and any(
+        return any(
             best.label == label
             and best.score >= settings.least_score
             and best.comparison.similarity <= settings.most_like_known

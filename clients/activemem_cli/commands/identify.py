@@ -3,7 +3,8 @@ from typing import Annotated
 
 import typer
 
-from activemem import ActiveMemError, Camera, InputError, Memory, NotFound, ObjectModel, literal, new_id
+from activemem import ActiveMemError, Camera, InputError, Memory, NotFound, literal, new_id
+from activemem_cli.readiness import models_at_hand
 from activemem_cli.terminal import JsonOption, parse_box, print_json, say, with_memory
 from activemem_schemas.kinds.fusion import Inspection, NextView
 
@@ -28,8 +29,7 @@ def identify(
     async def work(memory: Memory) -> NextView:
         if not any(agent.name == "fusion" and agent.state != "missing" for agent in (await memory.status()).agents):
             raise InputError("the fusion agent is not running: start it with `activemem agent fusion`")
-        if not await memory.find(ObjectModel, limit=1):
-            raise InputError("nothing has been taught yet: start with `activemem teach LABEL IMAGE`")
+        await models_at_hand(memory)
         names = sorted(each.name for each in await memory.find(Camera))
         if camera not in names and (camera or len(names) != 1):
             raise InputError(

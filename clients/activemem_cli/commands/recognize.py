@@ -1,10 +1,10 @@
-from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from activemem import ActiveMemError, InputError, Memory, ObjectModel
-from activemem_cli.pictures import pictures_in, wait_for_learning
+from activemem import InputError, Memory
+from activemem_cli.pictures import pictures_in
+from activemem_cli.readiness import models_at_hand
 from activemem_cli.terminal import JsonOption, note, print_json, say, with_memory
 
 if TYPE_CHECKING:
@@ -49,16 +49,9 @@ def recognize(
 async def _taught(memory: Memory) -> "tuple[Networks, Gallery]":
     from activemem_agents.vision.known import KnownObjects
 
-    async def consolidated() -> bool:
-        return not await memory.find(ObjectModel, "@stage='quick'", limit=1)
-
-    with suppress(ActiveMemError):  # quick models will do, but the answer should not depend on the moment
-        await wait_for_learning(memory, consolidated)
     known = KnownObjects(memory)
-    for document in await memory.find(ObjectModel):
+    for document in await models_at_hand(memory):
         await known.add(document)
-    if not known:
-        raise InputError("nothing has been taught yet: start with `activemem teach LABEL IMAGE`")
     networks, gallery = await known.ready()
     if not gallery.models:
         raise InputError(

@@ -10,7 +10,7 @@ from safetensors.numpy import save
 
 from activemem import Blob, Hypothesis, ObjectModel, Observation, View
 from activemem.pictures import encode_image
-from activemem_agents.learning import learner, shelf
+from activemem_agents.learning import shelf
 from activemem_agents.learning.agent import Learning
 from activemem_agents.learning.teacher import Teacher
 from activemem_agents.recognition.agent import Recognition
@@ -25,20 +25,10 @@ POSE = looking_at(0.3, 0.1, distance_m=0.9)
 START_S = 1_700_000_000
 
 
-@pytest.fixture(autouse=True)
-def _few_variations(monkeypatch):
-    monkeypatch.setattr(learner, "SETTINGS", learner.LearningSettings(variations=4, searched_views=0))
-
-
 @pytest.fixture(scope="module")
 def scene():
     items = [Item("mug", 0.1, 0.1), Item("mug", 0.5, 0.15, name="twin"), Item("can", 0.3, 0.0)]
     return DESK.render(items, POSE)
-
-
-@pytest.fixture(scope="module")
-def mug():
-    return DESK.teaching_views("mug", 1)[0]
 
 
 def view_of(label, image, box):
@@ -155,6 +145,7 @@ async def test_a_track_adds_a_view_only_where_it_stays_put_and_a_correction_take
 ):
     # What the recogniser thinks of the view is tested without the memory; here geometry decides.
     monkeypatch.setattr(Teacher, "is_worth_learning", lambda *_: True)
+    monkeypatch.setattr(Teacher, "vouchers", lambda _, thing, taught: list(taught))
     await run_agent(Learning)
     await memory.insert(view_of("mug", *mug))
     await memory.settled()
@@ -231,6 +222,7 @@ async def test_teach_says_why_the_model_cannot_be_fetched_and_keeps_the_view(
         raise ConnectionError
 
     monkeypatch.setattr("huggingface_hub.hf_hub_download", offline)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "hub"))
     monkeypatch.setattr(checkpoints, "user_cache_path", lambda _: tmp_path)
     monkeypatch.setattr(shelf, "load_networks", embedding.CHECKPOINT.load)
     monkeypatch.setattr(shelf.Shelf, "forget_failure", lambda _: None)  # the clock would add attempts
@@ -243,5 +235,5 @@ async def test_teach_says_why_the_model_cannot_be_fetched_and_keeps_the_view(
     await until(complained)
     done = await asyncio.to_thread(cli, "teach", "mug", tmp_path / "mug.png", check=False)
 
-    assert done.returncode and "ACTIVEMEM_MODEL" in done.stderr and len(done.stderr.splitlines()) == 1
+    assert done.returncode and "ACTIVEMEM_MODEL" in done.stderr.splitlines()[-1]
     assert len(await memory.find(View)) == len(attempts) == 1

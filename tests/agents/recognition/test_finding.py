@@ -213,7 +213,8 @@ def test_the_teacher_takes_neither_a_known_view_nor_another_thing(networks, gall
 
     known = describe(networks.embedding, *DESK.teaching_views("book", 1)[0])
     offered = known, appearance("can", 0), *(appearance("book", side) for side in (1, 2, 3))
-    taken = [Teacher().is_worth_learning("book", each, gallery, [known.descriptor]) for each in offered]
+    teacher, taught = Teacher(), {"known": known.descriptor}
+    taken = [bool(teacher.vouchers(e, taught)) and teacher.is_worth_learning("book", e, gallery) for e in offered]
     assert taken[:2] == [False, False] and any(taken[2:])
 
 

@@ -1,6 +1,6 @@
 /** The taught objects, and one object with its views. */
 
-import { commit, removing } from "../core/documents.js";
+import { commit, find, removing } from "../core/documents.js";
 import { mirror } from "../core/events.js";
 import { objects } from "../core/known.js";
 import { href } from "../core/router.js";
@@ -10,6 +10,7 @@ import { openDialog } from "../ui/dialog.js";
 import { h, show, showEach } from "../ui/dom.js";
 import { picture, thumbnail } from "../ui/picture.js";
 import { forget, rename } from "./actions.js";
+import { goingWith } from "./dependence.js";
 import { appearance, portrait, summary } from "./summary.js";
 
 const teachLink = (text, label) => linkButton(text, href("live", { teach: 1, label }), { symbol: "plus", look: "primary" });
@@ -34,19 +35,34 @@ function gallery(signal) {
   return h(".page", heading("Objects", "What the memory has been taught.", teachLink("Teach an object")), note, tiles);
 }
 
+const sourceOf = (view) => ({ sha256: view.blob("image"), box: view.numbers("box") });
+
+/** What is shown is what is removed, in one step. */
+async function drop(view) {
+  const views = await find(`/view[@label=${literal(view.text("label"))}]`);
+  const more = goingWith(view, views);
+  const last = views.length === more.length + 1;
+  const body = [
+    picture(sourceOf(view), "The view", { aspect: 16 / 9 }),
+    more.length > 0 && [
+      h("p", `${count(more.length, "self-taught view")} will go too, as no other view vouches for ${more.length > 1 ? "them" : "it"}:`),
+      h(".views", more.map((each) => h("figure.view", thumbnail(sourceOf(each), "A view that goes too")))),
+    ],
+    h("p.muted", last ? "With no view left, the object will not be recognised." : `The object is learned again without ${more.length ? "them" : "it"}.`),
+  ];
+  openDialog(more.length ? `Drop ${more.length + 1} views?` : "Drop this view?", body, {
+    confirm: more.length ? "Drop them" : "Drop it",
+    look: "danger",
+    action: () => commit(...[view, ...more].map((each) => removing(each.id))),
+  });
+}
+
 function taughtView(view) {
-  const source = { sha256: view.blob("image"), box: view.numbers("box") };
-  const drop = () =>
-    openDialog("Drop this view?", [picture(source, "The view", { aspect: 16 / 9 }), h("p.muted", "The object is learned again without it.")], {
-      confirm: "Drop it",
-      look: "danger",
-      action: () => commit(removing(view.id)),
-    });
   return h(
     "figure.view",
-    thumbnail(source, `A view of the ${view.text("label")}`),
+    thumbnail(sourceOf(view), `A view of the ${view.text("label")}`),
     view.text("origin") === "track" && h("figcaption", "Self-taught"),
-    button("Drop this view", { symbol: "trash", bare: true, writes: true, onclick: drop }),
+    button("Drop this view", { symbol: "trash", bare: true, writes: true, onclick: () => drop(view) }),
   );
 }
 

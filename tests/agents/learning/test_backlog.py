@@ -1,0 +1,97 @@
+"""Commands while the learning agent has other objects to learn. Its work is held up by gates, not by its amount."""
+
+import asyncio
+import json
+import threading
+
+import cv2
+import pytest
+
+from activemem import ObjectModel, View
+from activemem.pictures import encode_image
+from activemem_agents.learning.agent import Learning
+from activemem_agents.learning.learner import Learner
+from activemem_agents.learning.shelf import Shelf
+from activemem_agents.vision.desk import Desk
+from tests.harness import COMMAND, PATIENCE_S, until
+
+
+@pytest.fixture
+def gate(monkeypatch):
+    """No model is consolidated until it is set."""
+    opened, consolidated = threading.Event(), Learner.consolidated
+    monkeypatch.setattr(Learner, "consolidated", lambda *given: opened.wait() and consolidated(*given))
+    yield opened
+    opened.set()
+
+
+@pytest.fixture
+def photo(mug, tmp_path):
+    cv2.imwrite(str(tmp_path / "mug.png"), mug[0])
+    return str(tmp_path / "mug.png")
+
+
+async def teach(memory, picture, *labels):
+    async with memory.transaction() as transaction:
+        for label in labels:
+            transaction.insert(View(label=label, image=encode_image(picture[0]), box=picture[1]))
+
+
+async def started(server, *arguments):
+    pipe = asyncio.subprocess.PIPE
+    return await asyncio.create_subprocess_exec(*COMMAND, *arguments, env=server.env, stdout=pipe, stderr=pipe)
+
+
+async def test_recognize_answers_from_the_models_that_exist(memory, run_agent, cli, gate, mug, photo):
+    agent = await run_agent(Learning)
+    await teach(memory, Desk(0).teaching_views("can", 1)[0], *(f"can {number}" for number in range(11)))
+    await teach(memory, mug, "mug")
+
+    async def all_have_a_model():
+        return len(await memory.find(ObjectModel)) == 12
+
+    await until(all_have_a_model)
+    done = await asyncio.to_thread(cli, "recognize", photo, "--whole", "--json")
+    assert json.loads(done.stdout)["objects"][0]["label"] == "mug"
+    assert "and 7 more" in done.stderr and "Waiting" not in done.stderr
+
+    agent.cancel()
+    await asyncio.gather(agent, return_exceptions=True)
+    await teach(memory, mug, "newcomer")
+    assert "no model yet: newcomer" in cli("recognize", photo, "--whole").stderr
+
+
+async def test_recognize_says_that_it_waits_for_a_model_that_is_nearly_done(
+    server, memory, run_agent, gate, mug, photo
+):
+    await run_agent(Learning)
+    await teach(memory, mug, "mug")
+    await until(lambda: memory.find(ObjectModel))
+    command = await started(server, "recognize", photo, "--whole")
+    assert b"to finish mug" in await command.stderr.readline()
+    gate.set()
+    assert b"mug" in (await command.communicate())[0]
+
+
+async def test_teach_says_that_it_waits_and_goes_before_a_backlog(server, memory, run_agent, monkeypatch, mug, photo):
+    order, go_on, learn = [], asyncio.Event(), Shelf._learn_quickly
+
+    async def only_the_mug(shelf, learner, label):
+        order.append(label)
+        await go_on.wait()
+        if label == "mug":
+            await learn(shelf, learner, label)
+
+    monkeypatch.setattr(Shelf, "_learn_quickly", only_the_mug)
+    await run_agent(Learning)
+    await teach(memory, mug, *(f"other {number}" for number in range(20)))
+    await until(lambda: order)
+    arrived, add = asyncio.Event(), Shelf.add
+    monkeypatch.setattr(Shelf, "add", lambda shelf, view: add(shelf, view) or (view.label == "mug" and arrived.set()))
+    command = await started(server, "teach", "mug", photo)
+    async with asyncio.timeout(PATIENCE_S):
+        assert b"to learn mug" in await command.stderr.readline()
+        await arrived.wait()
+        go_on.set()
+        assert b"Learned mug" in (await command.communicate())[0]
+    assert order[1] == "mug"
