@@ -33,9 +33,13 @@ def pictures_in(paths: Iterable[str]) -> list[str]:
         if not Path(given).is_dir():
             found.append(given)
             continue
-        inside = [p for p in Path(given).iterdir() if p.suffix.lower() in PICTURE_ENDINGS and p.name[0] != "."]
+        visible = {path for path in Path(given).iterdir() if path.name[0] != "."}
+        inside = {path for path in visible if path.suffix.lower() in PICTURE_ENDINGS}
         if not inside:
             raise InputError(f"the folder {given} holds no pictures")
+        if others := sorted(path.name for path in visible - inside):
+            more = f" and {len(others) - 1} more" if others[1:] else ""
+            note(f"Left out of {given}, as only its pictures are read: {others[0]}{more}.")
         found += sorted(map(str, inside), key=_counting)
     return found
 

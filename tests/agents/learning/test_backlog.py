@@ -3,6 +3,7 @@
 import asyncio
 import json
 import threading
+from pathlib import Path
 
 import cv2
 import pytest
@@ -58,7 +59,9 @@ async def test_recognize_answers_from_the_models_that_exist(memory, run_agent, c
     agent.cancel()
     await asyncio.gather(agent, return_exceptions=True)
     await teach(memory, mug, "newcomer")
-    assert "no model yet: newcomer" in cli("recognize", photo, "--whole").stderr
+    (folder := Path(photo).parent).joinpath("clip.mp4").touch()
+    said = cli("recognize", folder, "--whole").stderr
+    assert "no model yet: newcomer" in said and "are read: clip.mp4" in said
 
 
 async def test_recognize_says_that_it_waits_for_a_model_that_is_nearly_done(
