@@ -89,7 +89,8 @@ def test_a_whole_run_tries_no_connection_and_no_look_up(host):
     extra = ",".join([name for name in catalogue.OPTIONAL if name != "speech"] + speech)
 
     up = host.start("up", "--with", extra, program=["sh", "-c", 'exec "$@" 2>&1', "sh", *COMMAND])
-    assert any("The console" in line for line in up.stdout)
+    assert any("Ctrl-C ends it" in line for line in up.stdout)
+    host.cli("status", "--wait", 300)
     host.cli("teach", "mug", photo, "--box", ",".join(map(str, seen.boxes["mug"])))
     host.cli("camera", host.folder / "take", "--lockstep")
     assert json.loads(host.cli("where", "mug", "--json"))["anchors"]
