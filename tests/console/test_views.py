@@ -171,6 +171,13 @@ def test_a_correction_names_the_stay_that_was_shown_and_can_be_undone(console):
     console.page.locator(".toast").get_by_role("button", name="Undo").click()
     until(console, lambda: not stored(server, "/correction"))
 
+    store(server, Correction(label="cup", actual="vase", box=furniture.BOX, image=furniture.PICTURE))
+    console.open("objects?label=cup")
+    console.button("Undo this correction").click()
+    expect(console.page.get_by_role("dialog")).to_contain_text("The view of the vase that this taught goes")
+    console.button("Undo it").click()
+    until(console, lambda: not stored(server, "/correction"))
+
 
 def test_objects_are_corrected_renamed_and_forgotten(console):
     server, page = console.server, console.page

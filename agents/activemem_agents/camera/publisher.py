@@ -1,6 +1,7 @@
 """Sends a source's captures to the memory as frames."""
 
 import logging
+import math
 import time
 from contextlib import suppress
 from datetime import datetime, timedelta
@@ -15,7 +16,7 @@ _log = logging.getLogger("activemem.camera")
 
 
 class Publisher:
-    """Paces a file by `speed`, or by the agents in `lockstep`. Its frames' times are `start` plus the video's time."""
+    """Paces a file by `speed`, and by the agents in `lockstep`. Its frames' times are `start` plus the video's time."""
 
     def __init__(
         self,
@@ -24,11 +25,12 @@ class Publisher:
         *,
         name: str | None = None,
         world: str | None = None,
-        speed: float = 1,
+        speed: float | None = None,
         lockstep: bool = False,
         start: datetime | None = None,
     ) -> None:
-        self._memory, self._source, self._speed, self._lockstep, self._start = memory, source, speed, lockstep, start
+        self._memory, self._source, self._lockstep, self._start = memory, source, lockstep, start
+        self._speed = speed or (math.inf if lockstep else 1)
         self.name = name or source.name
         self._world = world or source.world
         self._began_s: float | None = None
@@ -95,6 +97,5 @@ class Publisher:
         if self._began_s is None:
             self._began_s = time.monotonic()
         self._start = self._start or now
-        if not self._lockstep:
-            time.sleep(max(self._began_s + capture.time_s / self._speed - time.monotonic(), 0))
+        time.sleep(max(self._began_s + capture.time_s / self._speed - time.monotonic(), 0))
         return self._start + timedelta(seconds=capture.time_s)

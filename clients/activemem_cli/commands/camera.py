@@ -9,6 +9,7 @@ import typer
 
 from activemem import BlockingMemory, InputError
 from activemem_cli.boards import ChessboardOption, SquareOption, board_of
+from activemem_cli.sources import SOURCE_HELP
 from activemem_cli.terminal import note, progress
 from activemem_schemas.kinds.cameras import LONGEST_LEAD
 
@@ -17,8 +18,8 @@ app = typer.Typer()
 
 @app.command()
 def camera(
-    source: Annotated[str, typer.Argument(help="A webcam's number, a stream's URL, a video or a recording's folder.")],
-    speed: Annotated[float, typer.Option(help="Play a file this many times as fast as it was filmed.")] = 1,
+    source: Annotated[str, typer.Argument(help=SOURCE_HELP)],
+    speed: Annotated[float | None, typer.Option(help="Play a file this many times as fast as it was filmed.")] = None,
     lockstep: Annotated[bool, typer.Option("--lockstep", help="Wait for the agents at each frame.")] = False,
     name: Annotated[str | None, typer.Option(help="The camera's name. By default it comes from the source.")] = None,
     world: Annotated[str | None, typer.Option(help="Cameras share positions only within one named world.")] = None,
@@ -36,10 +37,14 @@ def camera(
     from activemem_agents.camera.source import Source
     from activemem_agents.pose.boards import check_for_poses
 
-    if not speed > 0:
+    if speed is not None and not speed > 0:
         raise InputError(f"--speed must be above 0, not {speed:g}")
     if not (publish or record):
         raise InputError("--no-publish leaves nothing to do without --record DIR")
+    about_board = {"--world": world, "--chessboard": chessboard, "--square": square}
+    about_frames = {"--name": name, "--speed": speed, "--lockstep": lockstep, "--start": start, **about_board}
+    if not publish and (option := _first_given(about_frames)):
+        raise InputError(f"{option} is about what is published, so it does not go with --no-publish")
     if chessboard and square is None:
         raise InputError("--chessboard needs --square, the side of its squares in millimetres")
     started = _parse_time(start) if start else None
@@ -48,8 +53,12 @@ def camera(
     count, recorder, publisher = 0, None, None
     with ExitStack() as stack:
         opened = stack.enter_context(Source(source, right=right, calibration=calibration))
-        if opened.is_live and (speed != 1 or start):
+        if opened.is_live and (speed not in (None, 1) or start):
             raise InputError("--speed and --start are for files; this source is live")
+        if not opened.calibration and (option := _first_given(about_board)):
+            raise InputError(
+                f"{option} is about poses, which need the camera's --calibration: see `activemem calibrate`"
+            )
         name = (name or "").strip() or opened.name
         board = board_of(name, chessboard, square, None if opened.world else world)
         check_for_poses(board)
@@ -57,6 +66,8 @@ def camera(
             recorder = stack.enter_context(Recorder(record, opened.size, opened.fps, opened.calibration))
         if publish:
             memory = stack.enter_context(BlockingMemory.connect(patience_s=5 if opened.is_live else 60))
+            if lockstep and not memory.status(wait_s=2).settled:
+                note("Waiting for the agents to catch up; `activemem status` shows which.")
             publisher = Publisher(memory, opened, name=name, world=world, speed=speed, lockstep=lockstep, start=started)
             publisher.declare(None if board == board_of(name, None, None) else board)
         if opened.is_live:
@@ -75,6 +86,10 @@ def camera(
         note(f"Published {count} frames as the camera {name}.")
     if recorder:
         note(f"Recorded {recorder.frame_count} frames in {record}.")
+
+
+def _first_given(options: dict[str, object]) -> str | None:
+    return next((name for name, value in options.items() if value), None)
 
 
 def _parse_time(text: str) -> datetime:

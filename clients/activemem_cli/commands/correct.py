@@ -2,7 +2,7 @@ from typing import Annotated
 
 import typer
 
-from activemem import Blob, InputError, Memory, literal, stable_id
+from activemem import Blob, InputError, Memory, literal
 from activemem_cli.moments import TIME_HELP, parse_moment, spell_time
 from activemem_cli.pictures import learned, stored, views_of
 from activemem_cli.telling import spell_location
@@ -25,6 +25,8 @@ def correct(
     undo: Annotated[bool, typer.Option("--undo", help="Take back this object's latest correction.")] = False,
 ) -> None:
     """Say "that is not my cup", so that the mistake stops."""
+    from activemem_agents.learning.dependence import taught_by
+
     label, actual = normal_label(label), None if actual is None else normal_label(actual)
     if actual == label:
         raise InputError(f"it cannot both be and not be {label!r}; to add a view, use `activemem teach`")
@@ -45,7 +47,7 @@ def correct(
         written = await memory.insert(correction.changed(actual=actual))
         await learned(memory, label, lambda model: bool(model and written.id in model.derived_from))
         if actual:
-            view = stable_id("view", written.id)
+            view = taught_by(written.id)
             await learned(memory, actual, lambda model: bool(model and view in model.derived_from))
         say(f"Noted: that is not {label}" + (f", but {actual}." if actual else "."))
 
@@ -59,7 +61,8 @@ async def _undo(memory: Memory, label: str) -> None:
     (correction,) = latest
     await memory.remove(correction.id)
     await learned(memory, label, lambda model: not (model and correction.id in model.derived_from))
-    say(f"Took back the correction of {spell_time(correction.time or memory.now())}.")
+    taught = f", and the view of {correction.actual} that it taught" if correction.actual else ""
+    say(f"Took back the correction of {spell_time(correction.time or memory.now())}{taught}.")
 
 
 async def _stay(memory: Memory, label: str, id: str | None, at: str | None) -> Whereabouts:

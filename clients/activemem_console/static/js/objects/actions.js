@@ -66,6 +66,6 @@ export function forget(label) {
     toast(`The ${label} is forgotten.`);
     go("objects");
   }
-  const warning = "Its views, places, episodes and pictures are erased, also from the history and the disk. This cannot be undone. Mosaics and other objects’ pictures may still show it.";
+  const warning = "Its views, places, episodes and pictures are erased, also from the history and the disk. This cannot be undone. It is painted out of mosaics and other objects’ pictures, wherever the memory knows that it was.";
   openDialog(`Forget the ${label}?`, h("p.muted", warning), { confirm: "Forget it", look: "danger", action: erase });
 }

@@ -9,7 +9,7 @@ import { badge, button, card, count, empty, heading, linkButton, waiting } from 
 import { openDialog } from "../ui/dialog.js";
 import { h, show, showEach } from "../ui/dom.js";
 import { picture, thumbnail } from "../ui/picture.js";
-import { forget, rename } from "./actions.js";
+import { forget, rename, undoCorrection } from "./actions.js";
 import { goingWith } from "./dependence.js";
 import { appearance, portrait, summary } from "./summary.js";
 
@@ -66,6 +66,21 @@ function taughtView(view) {
   );
 }
 
+function correction(made) {
+  const actual = made.text("actual");
+  const undo = () =>
+    openDialog("Undo this correction?", [picture(sourceOf(made), "What was corrected", { aspect: 16 / 9 }), h("p.muted", `It may be taken for the ${made.text("label")} again.`, made.text("anchor") && " Its stay returns to the history.", actual && ` The view of the ${actual} that this taught goes.`)], {
+      confirm: "Undo it",
+      action: () => undoCorrection(made.id),
+    });
+  return h(
+    "figure.view",
+    thumbnail(sourceOf(made), `Not the ${made.text("label")}`),
+    actual && h("figcaption", actual),
+    button("Undo this correction", { symbol: "back", bare: true, changes: made, onclick: undo }),
+  );
+}
+
 function one(label, signal) {
   const state = h(".row");
   const views = h(".views.padded");
@@ -77,6 +92,10 @@ function one(label, signal) {
   mirror(`/view[@label=${literal(label)}]`, signal).watch((all) => {
     const items = all?.length === 0 ? [null] : (all ?? []);
     showEach(views, items, (view) => view?.id ?? "", (view) => (view ? taughtView(view) : empty("picture", "No views", "Add some, and the memory will recognise it.")));
+  }, signal);
+  const corrections = h("div");
+  mirror(`/correction[@label=${literal(label)}]`, signal).watch((all) => {
+    show(corrections, all?.map((each) => each.id).join(), () => all?.length > 0 && card("Mistaken for it", null, h(".views.padded", all.map(correction))));
   }, signal);
   return h(
     ".page",
@@ -91,6 +110,7 @@ function one(label, signal) {
     ),
     state,
     card("Taught views", teachLink("Add views", label), views),
+    corrections,
   );
 }
 
