@@ -42,7 +42,7 @@ def camera(
     if not (publish or record):
         raise InputError("--no-publish leaves nothing to do without --record DIR")
     about_board = {"--world": world, "--chessboard": chessboard, "--square": square}
-    about_frames = {"--name": name, "--speed": speed, "--lockstep": lockstep, "--start": start, **about_board}
+    about_frames = {"--lockstep": lockstep, "--start": start, **about_board}
     if not publish and (option := _first_given(about_frames)):
         raise InputError(f"{option} is about what is published, so it does not go with --no-publish")
     if chessboard and square is None:

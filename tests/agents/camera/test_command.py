@@ -100,3 +100,15 @@ def test_bad_sources_get_one_line(server, stream, tmp_path):
         done = harness.run("camera", source, env=server.env | {"no_proxy": "*"}, check=False)
         (line,) = done.stderr.splitlines()
         assert done.returncode == 1 and cause in line and "secret" not in line
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (("--world", "lab"), "--world is about poses"),
+        (("--record", "take", "--no-publish", "--lockstep"), "--lockstep is about what is published"),
+        (("--start", "2999-01-01"), "lies in the future"),
+    ],
+)
+def test_an_option_that_would_do_nothing_is_refused(cli, recording, tmp_path, options, cause):
+    assert cause in cli("camera", recording / "color.mp4", *options, check=False, cwd=tmp_path).stderr
