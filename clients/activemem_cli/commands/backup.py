@@ -20,8 +20,10 @@ def backup(
 
     made = back_up(data, folder, progress)
     say(f"Backed up {data} at revision {made.revision} in {folder}: {made.documents} documents, {made.blobs} blobs.")
-    if made.faulty_blobs:
+    for fault in made.faulty_documents:
+        say(fault)
+    if faults := len(made.faulty_blobs) + len(made.faulty_documents):
         raise ActiveMemError(
-            f"{len(made.faulty_blobs)} blobs are missing or damaged in {data}, and so in the backup too; "
-            "`activemem check` lists them"
+            f"{faults} documents or blobs are missing or damaged in {data}, and so in this backup too; "
+            "keep your earlier backups, and run `activemem check`"
         )

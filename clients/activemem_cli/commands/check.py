@@ -22,7 +22,14 @@ def check(data: hosting.DataOption = hosting.DEFAULT_DATA, json: JsonOption = Fa
             say(fault)
         if report.lost_sources:
             say(f"{len(report.lost_sources)} references in m:from name removed documents; --json lists them.")
+        if report.unsummed:
+            say(
+                f"Changes up to revision {report.unsummed} were stored without checksums, and get them when the "
+                "journal is upgraded. Damage from before that shows only if it broke their XML."
+            )
         verdict = "" if report.faults else " No faults."
         say(f"Checked {report.documents} documents and {report.blobs} blobs in {data}.{verdict}")
     if report.faults:
-        raise ActiveMemError(f"{len(report.faults)} faults: copy a bad blob back from a backup, or restore the backup")
+        raise ActiveMemError(
+            f"{len(report.faults)} faults: put good copies back from a backup or an export, or restore the backup"
+        )

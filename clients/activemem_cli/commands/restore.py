@@ -21,8 +21,8 @@ def restore(
     backup, faulty = backups.restore(folder, data, progress)
     made = f"{backup.made.astimezone():%Y-%m-%d at %H:%M}"
     say(f"Restored {backup.documents} documents in {data}, as they were on {made}.")
-    if faulty:
+    if faults := len(faulty) + len(backup.faulty_documents):
         raise ActiveMemError(
-            f"{len(faulty)} blobs are missing or damaged in the backup; the rest can be used, "
+            f"{faults} documents or blobs are missing or damaged in the backup; the rest can be used, "
             "and `activemem check` lists them"
         )

@@ -24,6 +24,8 @@ class Backup(BaseModel):
     snapshot_sha256: str
     faulty_blobs: list[str]
     """Missing or damaged in the data folder already."""
+    faulty_documents: list[str] = []
+    """What was damaged in the journal already. The rest is worth having, so this stops no backup."""
 
 
 def back_up(data: Path, target: Path, progress: Progress = quietly) -> Backup:
@@ -39,6 +41,7 @@ def back_up(data: Path, target: Path, progress: Progress = quietly) -> Backup:
                 original.copy_to(snapshot)
             with inspect(snapshot, live=False) as copy:
                 revision, documents, blobs, faults = copy.revision, copy.documents, copy.blobs(), copy.faults()
+                damage = [] if faults else [each.fault for each in copy.damage()]
             if faults:
                 raise InputError(f"the journal in {data} is damaged ({faults[0]}); run `activemem check`")
             for sha256 in progress(blobs.keys() - copied, "Copying blobs"):
@@ -61,6 +64,7 @@ def back_up(data: Path, target: Path, progress: Progress = quietly) -> Backup:
             blobs=len(blobs),
             snapshot_sha256=hash_of(snapshot),
             faulty_blobs=sorted(faulty),
+            faulty_documents=damage,
         )
         (scratch / RECEIPT).write_text(backup.model_dump_json(indent=2), "utf-8")
         sync_file(scratch / RECEIPT)

@@ -23,6 +23,8 @@ class Report:
     faults: list[str]
     lost_sources: list[tuple[str, str]]
     """Documents, and a source of each that has since been removed. A removal may do that, so these are no faults."""
+    unsummed: int
+    """The versions up to this revision were stored without checksums, so damage from before the upgrade may hide."""
 
 
 def check(data: Path, progress: Progress = quietly) -> Report:
@@ -31,7 +33,9 @@ def check(data: Path, progress: Progress = quietly) -> Report:
     if not live and (fault := fault_of(journal, read_receipt(data).snapshot_sha256)):
         faults.append(f"{SNAPSHOT} is {fault}")
     with inspect(journal, live=live) as view:
-        faults += [*view.faults(), *_document_faults(view)]
+        damage, unsummed = list(view.damage()), view.unsummed
+        faults += [*(f"{fault}: restore a backup" for fault in view.faults()), *(each.fault for each in damage)]
+        faults += _document_faults(view, {each.revision for each in damage})
         revision, documents, blobs, lost_sources = view.revision, view.documents, view.blobs(), view.lost_sources()
     faulty = {
         sha256: fault
@@ -42,11 +46,13 @@ def check(data: Path, progress: Progress = quietly) -> Report:
         with inspect(journal, live=live) as view:  # a running server may have erased them meanwhile
             users = view.blobs()
         faults += [f"the blob {sha256} of {users[sha256]} is {faulty[sha256]}" for sha256 in faulty if sha256 in users]
-    return Report(revision, documents, len(blobs), faults, lost_sources)
+    return Report(revision, documents, len(blobs), faults, lost_sources, unsummed)
 
 
-def _document_faults(view: Inspection) -> Iterator[str]:
+def _document_faults(view: Inspection, reported: set[int | None]) -> Iterator[str]:
     for id, revision, xml, blobs in view.versions():
+        if revision in reported:
+            continue
         try:
             root = parse_stored(xml or "")
         except etree.XMLSyntaxError:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import orjson
 
 from activemem_schemas.names import Layer
-from activemem_server.journal.format import connect, head
+from activemem_server.journal.format import checksum, connect, head
 
 
 class Current(NamedTuple):
@@ -103,8 +103,8 @@ class Editor:
         if old:
             self._drop(old)
         self._run(
-            "INSERT INTO changes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            (revision, action, id, born, previous, now, layer, kind, label, xml),
+            "INSERT INTO changes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            (revision, action, id, born, previous, now, layer, kind, label, xml, checksum(id, kind, label, xml)),
         )
         self._run(
             "INSERT INTO documents VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
@@ -120,7 +120,7 @@ class Editor:
         self.begin()
         self.revision += 1
         self._run(
-            "INSERT INTO changes VALUES (?, 'remove', ?, ?, ?, ?, ?, ?, NULL, NULL)",
+            "INSERT INTO changes VALUES (?, 'remove', ?, ?, ?, ?, ?, ?, NULL, NULL, NULL)",
             (self.revision, old.id, old.born, old.revision, now, old.layer, old.kind),
         )
         self._drop(old)
@@ -156,7 +156,8 @@ class Editor:
     def put_schema(self, kinds: Iterable[str], layer: Layer, xsd: str) -> None:
         self.begin()
         for kind in kinds:
-            self._run("INSERT OR REPLACE INTO schemas VALUES (?, ?, ?)", (kind, layer, xsd))
+            row = kind, layer, xsd
+            self._run("INSERT OR REPLACE INTO schemas VALUES (?, ?, ?, ?)", (*row, checksum(*row)))
 
     def drop_schema(self, kind: str) -> None:
         self.begin()

@@ -32,7 +32,10 @@ def erase(
         (xml,) = run("SELECT xml FROM changes WHERE revision = ?", (revision,)).fetchone()
         for sha256 in blobs_in(xml) if xml else ():
             run("INSERT OR IGNORE INTO erased_blobs VALUES (?)", (sha256,))
-        run("UPDATE changes SET action = 'erase', label = NULL, xml = NULL WHERE revision = ?", (revision,))
+        run(
+            "UPDATE changes SET action = 'erase', label = NULL, xml = NULL, checksum = NULL WHERE revision = ?",
+            (revision,),
+        )
         run("DELETE FROM sources WHERE revision = ?", (revision,))
         _veil_receipt(editor.database, revision)
     run("INSERT OR REPLACE INTO erased_labels VALUES (?, ?)", (veiled(label), editor.revision))

@@ -4,10 +4,15 @@ import sqlite3
 from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
+from zlib import crc32
 
 from activemem_schemas.errors import InputError
 
 _APPLICATION_ID = 0x414D454D  # "AMEM"
+
+# As bytes, because damage may have left text that is not UTF-8.
+VERSION_SUM = "checksum(CAST(id AS BLOB), CAST(kind AS BLOB), CAST(label AS BLOB), CAST(xml AS BLOB))"
+SCHEMA_SUM = "checksum(CAST(kind AS BLOB), CAST(layer AS BLOB), CAST(xsd AS BLOB))"
 
 MIGRATIONS: tuple[str, ...] = (
     f"""
@@ -56,10 +61,34 @@ MIGRATIONS: tuple[str, ...] = (
     CREATE TABLE erased_labels (digest TEXT PRIMARY KEY, revision INTEGER NOT NULL) WITHOUT ROWID;
     CREATE TABLE erased_blobs (sha256 TEXT PRIMARY KEY) WITHOUT ROWID;
     """,
+    f"""
+    -- summed: the versions up to this revision got their checksums in this step, not when they were written.
+    INSERT INTO meta SELECT 'summed', ifnull(max(revision), 0) FROM changes;
+    ALTER TABLE changes ADD COLUMN checksum INTEGER;
+    UPDATE changes SET checksum = {VERSION_SUM} WHERE xml IS NOT NULL;
+    ALTER TABLE schemas ADD COLUMN checksum INTEGER;
+    UPDATE schemas SET checksum = {SCHEMA_SUM};
+
+    -- The erasures that are under way, and the revision at which each began.
+    CREATE TABLE erasures (label TEXT PRIMARY KEY, revision INTEGER NOT NULL) WITHOUT ROWID;
+
+    -- The blob that stands for each in which an object was blanked, while that object's label stays erased.
+    CREATE TABLE blanked (original TEXT PRIMARY KEY, sha256 TEXT NOT NULL, digest TEXT NOT NULL) WITHOUT ROWID;
+    CREATE INDEX by_blanked_blob ON blanked (sha256);
+    CREATE INDEX by_blanked_label ON blanked (digest);
+    """,
 )
 """Step N takes a journal from format N to format N + 1. Add steps; never edit one that has been released."""
 
 FORMAT = len(MIGRATIONS)
+
+
+def checksum(*fields: str | bytes | None) -> int:
+    """A CRC-32, which no change within four bytes escapes, and one in four billion of the others."""
+    total = 0
+    for each in fields:
+        total = crc32(each.encode() if isinstance(each, str) else each or b"", total)
+    return total
 
 
 def connect(path: Path) -> sqlite3.Connection:
@@ -97,6 +126,7 @@ def migrate(path: Path, migrations: Sequence[str] = MIGRATIONS) -> None:
     try:
         with closing(connect(path)) as database:
             database.execute("PRAGMA journal_mode = WAL")
+            database.create_function("checksum", -1, checksum)
             for number, step in enumerate(migrations[found:], found + 1):
                 database.executescript(f"BEGIN; {step}; PRAGMA user_version = {number}; COMMIT;")
     except sqlite3.Error as error:

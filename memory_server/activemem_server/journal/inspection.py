@@ -4,9 +4,15 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 from activemem_schemas.errors import InputError
-from activemem_server.journal.format import connect, format_of, head, meta_number
+from activemem_server.journal.format import SCHEMA_SUM, VERSION_SUM, checksum, connect, format_of, head, meta_number
+
+
+class Damage(NamedTuple):
+    revision: int | None
+    fault: str
 
 
 class Inspection:
@@ -16,6 +22,9 @@ class Inspection:
         self._database, self._run = database, database.execute
         self.revision = head(database)
         self.documents: int = self._run("SELECT count(*) FROM documents").fetchone()[0]
+        self._has_sums = self._run("PRAGMA user_version").fetchone()[0] > 1
+        self.unsummed = meta_number(database, "summed") if self._has_sums else self.revision
+        """The versions up to this revision were written without a checksum."""
 
     def copy_to(self, path: Path) -> None:
         with closing(connect(path)) as copy:
@@ -34,6 +43,24 @@ class Inspection:
         )
         for id, revision, xml, blobs in self._run(query):
             yield id, revision, xml, set((blobs or "").split())
+
+    def damage(self) -> Iterator[Damage]:
+        """The versions and schemas that no longer have their checksums."""
+        if not self._has_sums:
+            return
+        query = (
+            "SELECT revision, (SELECT id FROM documents WHERE revision = c.revision), id, kind FROM changes c "
+            f"WHERE checksum IS NOT iif(xml IS NULL, NULL, {VERSION_SUM})"
+        )
+        for revision, current, id, kind in self._run(query):
+            if current:
+                what, remedy = f"the document {current} ({kind})", "replace it with a good copy, or remove it"
+            else:
+                what = f"the old version of {id} ({kind}) at revision {revision}"
+                remedy = "only replays read it, and it goes when the history is trimmed; or restore a backup"
+            yield Damage(revision, f"{what} is damaged: {remedy}")
+        for (kind,) in self._run(f"SELECT kind FROM schemas WHERE checksum IS NOT {SCHEMA_SUM}"):
+            yield Damage(None, f"the schema of {kind} is damaged: register it again with `activemem schema add`")
 
     def lost_sources(self) -> list[tuple[str, str]]:
         """Documents, and what they name in `m:from` that is no longer there."""
@@ -59,6 +86,8 @@ def inspect(path: Path, *, live: bool = True) -> Iterator[Inspection]:
     address = f"{path.resolve().as_uri()}?{'mode=ro' if live else 'immutable=1'}"
     try:
         with closing(sqlite3.connect(address, uri=True, isolation_level=None, timeout=30)) as database:
+            database.create_function("checksum", -1, checksum)
+            database.text_factory = lambda data: data.decode(errors="replace")
             database.execute("BEGIN")
             yield Inspection(database)
     except sqlite3.Error as error:

@@ -136,7 +136,7 @@ def test_check_finds_damage(server, picture, tmp_path):
         database.execute("DELETE FROM changes WHERE revision = ?", (report.revision - 2,))
     done = harness.run("check", "--data", data, check=False)
     assert done.returncode == 1
-    assert all(words in done.stdout for words in ("is missing", "XML of a is damaged", "history lacks 1"))
+    assert all(words in done.stdout for words in ("is missing", "document a (note) is damaged", "history lacks 1"))
 
 
 async def test_an_export_imports_as_the_same_documents_and_only_once(server, memory, picture, cli, tmp_path):
