@@ -77,6 +77,10 @@ class Databases:
         await session.query(_DELETE.format(segment.name), {"paths": " ".join(map(str, revisions))})
         segment.documents = int((await session.query(f'count(collection("{segment.name}"))'))[0])
 
+    async def compact(self, segment: Segment) -> None:
+        """BaseX copies the documents into new files, which takes it less than half as long as parsing them."""
+        await (await self._writer(segment)).command("OPTIMIZE ALL")
+
     async def append(self, segments: list[Segment], entries: Sequence[Entry]) -> None:
         """Adds to the last of `segments`, and to new ones after it as each fills."""
         while entries:
@@ -98,7 +102,7 @@ class Databases:
 
     async def _add(self, segments: list[Segment], entries: Sequence[Entry]) -> None:
         segment = segments[-1]
-        names, namespaces = await asyncio.to_thread(_vocabulary, segment, entries)
+        names, namespaces = await asyncio.to_thread(segment.vocabulary_with, entries)
         fits = len(names) <= vocabulary.MAX_NAMES and len(namespaces) <= vocabulary.MAX_NAMESPACES
         if fits and await self._parsed(segment, entries):
             segment.names, segment.namespaces = names, namespaces
@@ -130,8 +134,3 @@ class Databases:
             raise OSError(f"the files of {segment.name} were changed by something else")
         segment.checksum = None
         return self._sessions[segment.name]
-
-
-def _vocabulary(segment: Segment, entries: Sequence[Entry]) -> tuple[set[str], set[str]]:
-    batch = "".join([entry.xml for entry in entries])
-    return segment.names | vocabulary.names_in(batch), segment.namespaces | vocabulary.namespaces_in(batch)

@@ -3,7 +3,8 @@
 import asyncio
 import time
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Awaitable, Iterable, Sequence
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
@@ -14,10 +15,11 @@ from activemem_server.index.jvm import Jvm
 from activemem_server.index.manifest import FORMAT, Manifest, Segment
 from activemem_server.index.session import BaseXError
 from activemem_server.index.settings import IndexSettings
-from activemem_server.index.source import Batch, Source
+from activemem_server.index.source import Batch, Entry, Source
 
 _ADDS_PER_DELETE = 10  # deleting a document takes BaseX about as long as adding this many
 _CHEAP_DELETES = 50
+_AT_ONCE = 3  # segments that BaseX works on; more keep queries waiting longer, and take more of its heap
 _TOLERATED_REMOVALS = 2000  # BaseX keeps the space of deleted documents, and its id map grows with them
 
 
@@ -59,8 +61,14 @@ class Feeder:
             await self.checkpoint()
 
     async def tidy(self) -> bool:
-        """Rebuilds one segment that is tainted or worn, or joins two small ones. False if none needs it."""
-        if self._gate.revision is not None and not any(segment.tainted for segment in self.manifest.segments):
+        """Purges a few tainted segments, rebuilds a worn one, or joins two small ones. False if none needs it."""
+        if tainted := [segment for segment in self.manifest.segments if segment.tainted]:
+            await self.checkpoint()  # or a kill would cost a rebuild of all of them
+            await self._purge(tainted[:_AT_ONCE])
+            return True
+        if self._gate.revision is not None and self.purged != self.manifest.erased:
+            if self.unsaved and self.manifest.erased:
+                await self.checkpoint()  # the saved manifest holds the erased documents' element names
             self.purged = self.manifest.erased
             self._gate.announce()
         if untidy := self._untidy():
@@ -100,20 +108,56 @@ class Feeder:
             self._gate.revision = batch.head
 
     async def _retire(self, revisions: Sequence[int]) -> None:
+        deletions = []
         for segment in self.manifest.segments:
             own = revisions[bisect_right(revisions, segment.after) : bisect_right(revisions, segment.upto)]
             if len(own) > max(_CHEAP_DELETES, segment.documents // _ADDS_PER_DELETE):
                 segment.stale = True
             elif own:
-                await self.databases.delete(segment, own)
+                deletions.append(partial(self.databases.delete, segment, own))
+        for start in range(0, len(deletions), _AT_ONCE):
+            await _together(delete() for delete in deletions[start : start + _AT_ONCE])
+
+    async def _purge(self, segments: list[Segment]) -> None:
+        async def purge(segment: Segment) -> None:
+            _, fresh = await asyncio.gather(self.databases.compact(segment), self._described(segment))
+            if fresh.documents and fresh.documents == segment.documents:
+                self.manifest.segments[self._position(segment)] = fresh
+            else:  # the journal has moved on, so that is not what the files hold
+                left.append(segment)
+
+        left: list[Segment] = []
+        async with self._gate.writing():
+            self.unsaved = True
+            await _together(map(purge, segments))
+        for segment in left:
+            await self._rebuild([segment])
+
+    async def _described(self, old: Segment) -> Segment:
+        """As if it had only ever held the documents that it has now."""
+        fresh = Segment(name=old.name, after=old.after, upto=old.after)
+        async for entries in self._entries(old.after, old.upto):
+            if (fresh.names, fresh.namespaces) != (old.names, old.namespaces):  # most are in the first batch
+                fresh.names, fresh.namespaces = await asyncio.to_thread(fresh.vocabulary_with, entries)
+            fresh.note(entries)
+        return fresh
+
+    async def _entries(self, after: int, upto: int) -> AsyncIterator[Sequence[Entry]]:
+        limits = self._settings
+        while entries := await self._source.entries(after, upto, limits.batch_documents, limits.batch_bytes):
+            yield entries
+            after = entries[-1].revision
+
+    def _position(self, segment: Segment) -> int:
+        return [each.name for each in self.manifest.segments].index(segment.name)
 
     def _untidy(self) -> list[Segment]:
         segments, limits = self.manifest.segments, self._settings
-        for segment in sorted(segments, key=lambda segment: not segment.tainted):
+        for segment in segments:
             emptied = not segment.documents and segment is not segments[-1]
             worn = segment.removed > max(_TOLERATED_REMOVALS, segment.documents)
             bloated = segment.added_bytes - segment.live_bytes > limits.segment_bytes
-            if segment.tainted or emptied or worn or bloated:
+            if emptied or worn or bloated:
                 return [segment]
         for first, second in pairwise(segments[:-1]):
             if (
@@ -128,15 +172,18 @@ class Feeder:
     async def _rebuild(self, old: list[Segment]) -> None:
         """Queries go on with the old segments meanwhile. The new ones are ahead of the rest until the next batch."""
         new: list[Segment] = []
-        after, limits = old[0].after, self._settings
-        while entries := await self._source.entries(after, old[-1].upto, limits.batch_documents, limits.batch_bytes):
+        async for entries in self._entries(old[0].after, old[-1].upto):
             await self.databases.append(new, entries)
-            after = entries[-1].revision
         async with self._gate.writing():
-            start = [segment.name for segment in self.manifest.segments].index(old[0].name)
+            start = self._position(old[0])
             self.manifest.segments[start : start + len(old)] = new
             self.unsaved = True
             for segment in old:
                 await self.databases.drop(segment)
-        if any(segment.tainted for segment in old):
-            await self.checkpoint()  # the manifest holds the erased documents' element names
+
+
+async def _together(work: Iterable[Awaitable[None]]) -> None:
+    """All of it has ended by the time that a failure is raised."""
+    for outcome in await asyncio.gather(*work, return_exceptions=True):
+        if outcome:
+            raise outcome

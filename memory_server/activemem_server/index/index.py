@@ -53,7 +53,7 @@ class Index:
 
     async def close(self) -> None:
         self._closing = True
-        self._hurry()
+        self.hurry()
         if self._supervisor:
             if self._state == "ready":
                 await asyncio.wait([self._supervisor], timeout=_CLOSE_TIMEOUT_S)
@@ -80,10 +80,14 @@ class Index:
                 async with asyncio.timeout(_LONGEST_THROTTLE_S):
                     await self._gate.until(lambda: not self._lags())
 
+    async def make_room(self) -> None:
+        """Call before each step of a bulk change, which then never brings the index to slow other writers."""
+        await self._gate.until(lambda: not self._lags(share=0.5))
+
     async def purge(self) -> None:
         """Returns when no file of the index holds text that was erased before this call."""
         erased = self._source.erased
-        self._hurry()
+        self.hurry()
         await self._gate.until(lambda: self._state == "down" or (self._feeder and self._feeder.purged >= erased))
         if self._state == "down":
             raise self._unavailable()
@@ -122,7 +126,7 @@ class Index:
         limits = self._settings
         patience_s = limits.wait_s + (limits.query_timeout_s + limits.grace_s if self._state == "ready" else 0)
         if not self._gate.admits(needed):
-            self._hurry()
+            self.hurry()
         try:
             async with asyncio.timeout(patience_s):
                 await self._slots.acquire()
@@ -153,15 +157,16 @@ class Index:
             raise
         return items
 
-    def _hurry(self) -> None:
+    def hurry(self) -> None:
+        """Cuts short the wait for more writes."""
         self._written.set()
         self._awaited.set()
         self._gate.announce()
 
-    def _lags(self) -> bool:
+    def _lags(self, share: float = 1) -> bool:
         if self._state != "ready" or not self._feeder:
             return False
-        return self._source.revision - self._feeder.manifest.revision > self._settings.max_lag
+        return self._source.revision - self._feeder.manifest.revision > share * self._settings.max_lag
 
     def _unavailable(self) -> IndexUnavailableError:
         status = self.status()
@@ -212,7 +217,7 @@ class Index:
     def _basex_ended(self, jvm: Jvm) -> None:
         if jvm is self._jvm:
             self._gate.revision = None
-            self._hurry()
+            self.hurry()
 
     async def _feed(self, feeder: Feeder, jvm: Jvm) -> None:
         while not self._closing:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
+from activemem_server.index import vocabulary
 from activemem_server.index.source import Entry
 
 FORMAT = 1
@@ -43,6 +44,11 @@ class Segment(BaseModel):
     @property
     def live_bytes(self) -> int:
         return self.added_bytes * self.documents // max(self.added, 1)
+
+    def vocabulary_with(self, entries: Sequence[Entry]) -> tuple[set[str], set[str]]:
+        """Its names and namespaces, if it took these."""
+        batch = "".join([entry.xml for entry in entries])
+        return self.names | vocabulary.names_in(batch), self.namespaces | vocabulary.namespaces_in(batch)
 
     def note(self, entries: Sequence[Entry]) -> None:
         for position, (_, kind, time, xml) in enumerate(entries, self.added):
