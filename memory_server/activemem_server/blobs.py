@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 import os
+import re
 import secrets
 import shutil
 import threading
@@ -15,6 +16,7 @@ from activemem_server.folder import sync_folder
 from activemem_server.problems import Refusal
 
 SHARDS = tuple(f"{number:02x}" for number in range(256))
+_PICTURE = re.compile(rb"\xff\xd8\xff|\x89PNG|GIF8|BM|II\*\0|MM\0\*|RIFF....WEBP", re.DOTALL)
 
 
 class BlobStore:
@@ -89,6 +91,14 @@ class BlobStore:
         with suppress(FileNotFoundError):
             os.utime(self.path(sha256))
 
+    def shards(self) -> list[str]:
+        return [path.name for path in self._folder.glob("??")]
+
+    def is_picture(self, sha256: str) -> bool:
+        with suppress(OSError), self.path(sha256).open("rb") as file:
+            return _PICTURE.match(file.read(12)) is not None
+        return False
+
     def older_than(self, shard: str, before_s: float) -> list[str]:
         found = []
         for path in (self._folder / shard).glob("?" * 64):
@@ -97,7 +107,7 @@ class BlobStore:
                     found.append(path.name)
         return found
 
-    def delete(self, sha256: str, *, if_before_s: float = float("inf")) -> bool:
+    def _delete(self, sha256: str, if_before_s: float) -> bool:
         path = self.path(sha256)
         with self._naming, suppress(FileNotFoundError):
             if path.stat().st_mtime < if_before_s:
@@ -105,9 +115,9 @@ class BlobStore:
                 return True
         return False
 
-    def destroy(self, hashes: list[str]) -> int:
+    def destroy(self, hashes: list[str], if_before_s: float = float("inf")) -> int:
         """Deletes blobs so that a power cut does not bring them back, and counts them."""
-        deleted = [sha256 for sha256 in hashes if self.delete(sha256)]
+        deleted = [sha256 for sha256 in hashes if self._delete(sha256, if_before_s)]
         for shard in {sha256[:2] for sha256 in deleted}:
             sync_folder(self._folder / shard)
         return len(deleted)

@@ -2,7 +2,7 @@
 
 import itertools
 from collections import Counter, OrderedDict, deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from time import monotonic
 from typing import NamedTuple
@@ -130,11 +130,15 @@ class FleetingBuffer:
             if version.label == label or (
                 version.label is None and version.sources and ids.issuperset(version.sources)
             ):
-                lane = self._lanes[version.kind, version.camera]
-                lane.held.remove(held)
-                self._drop(lane, held)
+                self.discard([version.id])
                 ids.add(version.id)
                 yield version.id
+
+    def discard(self, ids: Iterable[str]) -> None:
+        for held in filter(None, map(self._documents.get, ids)):
+            lane = self._lanes[held.version.kind, held.version.camera]
+            lane.held.remove(held)
+            self._drop(lane, held)
 
     def _make_room(self) -> None:
         # The heaviest lane pays, so that one fast camera cannot push out the others' frames.

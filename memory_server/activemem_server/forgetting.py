@@ -5,8 +5,9 @@ import itertools
 import logging
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
+from typing import TYPE_CHECKING
 
 from activemem_schemas.kinds.policies import Policy
 from activemem_server.blobs import SHARDS, BlobStore
@@ -17,6 +18,9 @@ from activemem_server.journal.trimming import trim_history, trim_receipts
 from activemem_server.policies import condemned
 from activemem_server.records import Selection, Stored
 from activemem_server.settings import Retention
+
+if TYPE_CHECKING:
+    from activemem_server.erasing.eraser import Eraser
 
 log = logging.getLogger(__name__)
 
@@ -33,6 +37,7 @@ class Forgetter:
         self._shards = itertools.cycle(SHARDS)
         self.forgotten: Counter[str] = Counter()
         """Documents and blobs, by cause."""
+        self.eraser: Eraser | None = None
 
     async def expire(self) -> None:
         def remove_due(group: Group) -> int:
@@ -68,18 +73,27 @@ class Forgetter:
             pass
 
     async def collect_blobs(self) -> None:
-        before_s = time.time() - self._retention.loose_blob_s
+        shards = itertools.islice(self._shards, _SHARDS_PER_SWEEP)
+        await self._collect(shards, time.time() - self._retention.loose_blob_s, lambda _: True)
 
+    async def collect_pictures(self, before_s: float) -> int:
+        """All those that no current document names, without their time of grace. Counts them."""
+        return await self._collect(self._blobs.shards(), before_s, self._blobs.is_picture)
+
+    async def _collect(self, shards: Iterable[str], before_s: float, chosen: Callable[[str], bool]) -> int:
         def find(shard: str) -> list[str]:
-            return self._journal.unused_blobs(self._blobs.older_than(shard, before_s))
+            return list(filter(chosen, self._journal.unused_blobs(self._blobs.older_than(shard, before_s))))
 
         def delete(hashes: list[str], group: Group) -> int:
-            unused = [sha256 for sha256 in hashes if not group.editor.uses_blob(sha256)]
-            return sum(self._blobs.delete(sha256, if_before_s=before_s) for sha256 in unused)
+            return self._blobs.destroy([each for each in hashes if not group.editor.uses_blob(each)], before_s)
 
-        for shard in itertools.islice(self._shards, _SHARDS_PER_SWEEP):
-            if hashes := await asyncio.to_thread(find, shard):
-                self.forgotten["blob"] += await self._committer.submit(partial(delete, hashes), slow=True)
+        total = 0
+        for shard in shards:
+            hashes = await asyncio.to_thread(find, shard)
+            for start in range(0, len(hashes), _STEP):
+                total += await self._committer.submit(partial(delete, hashes[start : start + _STEP]), slow=True)
+        self.forgotten["blob"] += total
+        return total
 
 
 def _next_step(victims: Iterator[Stored]) -> list[Stored]:

@@ -24,8 +24,8 @@ def check(data: hosting.DataOption = hosting.DEFAULT_DATA, json: JsonOption = Fa
             say(f"{len(report.lost_sources)} references in m:from name removed documents; --json lists them.")
         if report.unsummed:
             say(
-                f"Changes up to revision {report.unsummed} were stored without checksums, and get them when the "
-                "journal is upgraded. Damage from before that shows only if it broke their XML."
+                f"Changes up to revision {report.unsummed} were stored without checksums, and are summed at the "
+                "upgrade: damage from before it shows only if it broke their XML."
             )
         verdict = "" if report.faults else " No faults."
         say(f"Checked {report.documents} documents and {report.blobs} blobs in {data}.{verdict}")

@@ -18,7 +18,7 @@ def forget(
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first, as it does at a terminal.")] = False,
     json: JsonOption = False,
 ) -> None:
-    """Erase an object, with its views, anchors, episodes and pictures, also from the history and the disk."""
+    """Erase an object, also from the history and the disk, and blank it in mosaics and other pictures."""
     label = normal_label(label)
     if not yes and sys.stdin.isatty() and sys.stderr.isatty():
         typer.confirm(plain(f"Erase everything about {label!r}? This cannot be undone."), abort=True, err=True)
@@ -36,4 +36,6 @@ def forget(
         say(f"Erased {label!r} and its history: {kinds}; pictures and other data {erased.blobs:,}.")
     else:
         say(f"Nothing of {label!r} is left, in the memory or in its history.")
-    note("Mosaics and other objects' pictures may still show it, and backups made earlier still hold it.")
+    if erased.blanked and not json:
+        say(f"Other pictures and mosaics in which it was blanked: {erased.blanked:,}.")
+    note("Backups and exports made earlier still hold it.")

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable
+from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
@@ -43,12 +44,21 @@ class Editor:
     """The first change opens a transaction; its own reads see what it has written."""
 
     def __init__(self, path: Path) -> None:
-        self.database = connect(path)
-        self.database.execute("PRAGMA cache_size = -32768")
-        self._run = self.database.execute
+        self._path = path
+        self._connect()
         self.revision = head(self.database)
         self.documents: int = self._run("SELECT count(*) FROM documents").fetchone()[0]
         self._committed = self.revision, self.documents
+
+    def _connect(self) -> None:
+        self.database = connect(self._path)
+        self._run = self.database.execute
+        self._run("PRAGMA cache_size = -32768")
+
+    def reconnect(self) -> None:
+        """Drops the pages that SQLite has cached, and whatever has been set or begun."""
+        with closing(self.database):
+            self._connect()
 
     @property
     def changed(self) -> bool:
@@ -166,3 +176,4 @@ class Editor:
     def readmit_label(self, label: str) -> None:
         self.begin()
         self._run("DELETE FROM erased_labels WHERE digest = ?", (veiled(label),))
+        self._run("DELETE FROM blanked WHERE digest = ?", (veiled(label),))

@@ -1,12 +1,20 @@
-"""Erases a label from the journal: first from its rows, then from its files."""
+"""Erases an object from the journal's rows, in steps between which other writes take their turn."""
 
+import re
 import sqlite3
-from collections.abc import Callable, Iterable
+import time
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from activemem_server.journal.editor import Current, Editor, veiled
 from activemem_server.journal.format import meta_number
-from activemem_server.journal.traces import Traces
+from activemem_server.journal.reader import Journal
+
+STEP = 500
+STEP_S = 0.05
+_STEP_BYTES = 2**20
+
+_hashes_in = re.compile("""blob=["']([0-9a-f]{64})""").findall  # not by parsing, which damage could stop
 
 
 class Removal(NamedTuple):
@@ -15,57 +23,81 @@ class Removal(NamedTuple):
     xml: str
 
 
-def erase(
-    editor: Editor, label: str, traces: Traces, now: float, blobs_in: Callable[[str], Iterable[str]]
-) -> list[Removal]:
-    """Removes the documents, and turns all their versions into tombstones."""
-    run, removals, versions = editor.database.execute, [], set(traces.versions)
+def begin(editor: Editor, label: str) -> None:
+    """Once this is committed, the erasure will be finished whatever happens."""
     editor.begin()
-    for current in sorted(filter(None, map(editor.current, traces.ids)), key=lambda current: -current.born):
-        editor.remove(current, now)
-        removals.append(Removal(editor.revision, current, editor.xml(current.revision)))
-        revision = editor.revision
-        while row := run("SELECT previous FROM changes WHERE revision = ?", (revision,)).fetchone():
-            versions.add(revision)
-            revision = row[0]
+    editor.database.execute("INSERT OR REPLACE INTO erasures VALUES (?, ?)", (label, editor.revision))
+    editor.database.execute("INSERT OR REPLACE INTO erased_labels VALUES (?, ?)", (veiled(label), editor.revision))
+
+
+def under_way(journal: Journal) -> dict[str, int]:
+    """The revision at which each began, by its label."""
+    with journal.reading() as database:
+        return dict(database.execute("SELECT label, revision FROM erasures"))
+
+
+def erase(editor: Editor, versions: Sequence[int], now: float) -> tuple[int, set[str], list[Removal]]:
+    """Turns the first few versions into tombstones. Returns how many, their ids, and the documents that went."""
+    run, ids, removals = editor.database.execute, set[str](), []
+    count, room, deadline = 0, _STEP_BYTES, time.perf_counter() + STEP_S
+    editor.begin()
     for revision in versions:
-        (xml,) = run("SELECT xml FROM changes WHERE revision = ?", (revision,)).fetchone()
-        for sha256 in blobs_in(xml) if xml else ():
-            run("INSERT OR IGNORE INTO erased_blobs VALUES (?)", (sha256,))
-        run(
-            "UPDATE changes SET action = 'erase', label = NULL, xml = NULL, checksum = NULL WHERE revision = ?",
-            (revision,),
-        )
-        run("DELETE FROM sources WHERE revision = ?", (revision,))
-        _veil_receipt(editor.database, revision)
-    run("INSERT OR REPLACE INTO erased_labels VALUES (?, ?)", (veiled(label), editor.revision))
-    run("UPDATE meta SET value = ? WHERE name = 'erased'", (editor.revision,))
-    run("UPDATE meta SET value = -1 WHERE name = 'scrubbed'")
-    return removals
+        count += 1
+        id, xml = run("SELECT id, xml FROM changes WHERE revision = ?", (revision,)).fetchone() or ("", None)
+        if xml is None:  # trimmed meanwhile
+            continue
+        ids.add(id)
+        if (current := editor.current(id)) and current.revision == revision:
+            editor.remove(current, now)
+            removals.append(Removal(editor.revision, current, xml))
+            _entomb(editor.database, editor.revision)
+        _entomb(editor.database, revision)
+        condemn_blobs(editor, _hashes_in(xml))
+        if (room := room - len(xml)) < 0 or time.perf_counter() > deadline:
+            break
+    return count, ids, removals
 
 
-def _veil_receipt(database: sqlite3.Connection, revision: int) -> None:
-    """A key may spell out the label, yet a retry of that write must still not be applied again."""
+def _entomb(database: sqlite3.Connection, revision: int) -> None:
+    query = "UPDATE changes SET action = 'erase', label = NULL, xml = NULL, checksum = NULL WHERE revision = ?"
+    database.execute(query, (revision,))
+    database.execute("DELETE FROM sources WHERE revision = ?", (revision,))
+    # A key may spell out the label, yet a retry of that write must still not be applied again.
     query = "SELECT revision, key, checksum FROM receipts WHERE revision >= ? ORDER BY revision LIMIT 1"
     if (row := database.execute(query, (revision,)).fetchone()) and row[2] is not None:
         database.execute("UPDATE receipts SET key = ?, checksum = NULL WHERE revision = ?", (veiled(row[1]), row[0]))
 
 
-def needs_scrubbing(database: sqlite3.Connection) -> bool:
-    return meta_number(database, "scrubbed") != meta_number(database, "erased")
+def end(editor: Editor, label: str) -> None:
+    """No row holds the object any more, but the files still may."""
+    editor.begin()
+    editor.database.execute("DELETE FROM erasures WHERE label = ?", (label,))
+    editor.database.execute("UPDATE meta SET value = ? WHERE name = 'erased'", (editor.revision,))
+    editor.database.execute("UPDATE meta SET value = -1 WHERE name = 'scrubbed'")
 
 
-def scrub(editor: Editor, delete_blobs: Callable[[list[str]], int]) -> int:
-    """Takes what has been erased off the disk, and counts the blobs. If it is interrupted, it is still needed."""
-    run = editor.database.execute
-    if not needs_scrubbing(editor.database):
-        return 0
-    rows = run("SELECT sha256 FROM erased_blobs WHERE sha256 NOT IN (SELECT sha256 FROM blob_uses)").fetchall()
-    deleted = delete_blobs([row[0] for row in rows])
-    run("DELETE FROM erased_blobs")
-    # secure_delete zeroes a deleted row, but not the copies that moving rows between pages left behind.
-    run("VACUUM")
-    if run("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
-        raise sqlite3.OperationalError("another process, such as a backup, is reading the journal")
-    run("UPDATE meta SET value = (SELECT value FROM meta WHERE name = 'erased') WHERE name = 'scrubbed'")
-    return deleted
+def condemn_blobs(editor: Editor, hashes: Iterable[str]) -> None:
+    editor.database.executemany("INSERT OR IGNORE INTO erased_blobs VALUES (?)", [(each,) for each in hashes])
+
+
+def destroy_blobs(editor: Editor, destroy: Callable[[list[str]], int]) -> int | None:
+    """Deletes a few of the condemned that nothing uses, and counts them. None if there were none left."""
+    rows = editor.database.execute("SELECT sha256 FROM erased_blobs ORDER BY sha256 LIMIT 32").fetchall()
+    if not rows:
+        return None
+    destroyed = destroy([sha256 for (sha256,) in rows if not editor.uses_blob(sha256)])
+    editor.begin()
+    editor.database.executemany("DELETE FROM erased_blobs WHERE sha256 = ?", rows)
+    return destroyed
+
+
+def needs_scrubbing(journal: Journal) -> bool:
+    with journal.reading() as database:
+        return meta_number(database, "scrubbed") != meta_number(database, "erased")
+
+
+def mark_scrubbed(editor: Editor) -> None:
+    editor.begin()
+    editor.database.execute(
+        "UPDATE meta SET value = ? WHERE name = 'scrubbed'", (meta_number(editor.database, "erased"),)
+    )

@@ -33,6 +33,8 @@ class Journal:
     def __init__(self, path: Path) -> None:
         migrate(path)
         self.path = path
+        self.file = path.open("r+b", buffering=0)
+        """For wiping. It outlasts every connection: closing any handle on the file drops this process's locks on it."""
         self._idle: list[sqlite3.Connection] = []
         with self.reading() as database:
             self.memory: str = database.execute("SELECT value FROM meta WHERE name = 'memory'").fetchone()[0]
@@ -42,6 +44,7 @@ class Journal:
     def close(self) -> None:
         while self._idle:
             self._idle.pop().close()
+        self.file.close()
 
     @contextmanager
     def reading(self) -> Iterator[sqlite3.Connection]:

@@ -1,6 +1,7 @@
-"""Finds the versions in the journal that belong to one object."""
+"""Finds the versions in the journal that belong to one object. It only reads, so writes go on meanwhile."""
 
 import math
+import sqlite3
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -8,7 +9,7 @@ from typing import NamedTuple
 from lxml import etree
 
 from activemem_schemas.kinds.objects import Correction, Rename
-from activemem_server.journal.editor import Editor
+from activemem_server.journal.reader import Journal
 from activemem_server.parsing import parse_stored
 from activemem_server.records import label_key
 
@@ -20,10 +21,20 @@ _possible_names = etree.XPath("//@label | //text()", smart_strings=False)
 
 @dataclass
 class Traces:
-    """`ids` are the documents that go altogether, with those that had been removed before."""
-
     ids: set[str] = field(default_factory=set)
-    versions: set[int] = field(default_factory=set)
+    """The documents that go altogether, with those that had been removed before."""
+    own: list[int] = field(default_factory=list)
+    """The versions that carry one of its names."""
+    versions: list[int] = field(default_factory=list)
+    """Each comes before those by which it was found, so what an interrupted erasure leaves can be found again."""
+    resumed: int = 0
+    """The revision at which an interrupted erasure began to remove documents, if it got that far."""
+
+
+class _Found(NamedTuple):
+    revision: int
+    id: str
+    kind: str
 
 
 class _Renaming(NamedTuple):
@@ -32,58 +43,123 @@ class _Renaming(NamedTuple):
     new: str
 
 
-def find(editor: Editor, label: str) -> Traces:
-    """What carries the label or a former name of it, what is derived only from that, and what is derived partly
-    from it and names it, such as a scene."""
-    traces = Traces()
-    found = {*_about(editor, label), *_under_former_names(editor, _renamings(editor), label, math.inf)}
-    while found:
-        for revision, id in found:
-            traces.versions.add(revision)
-            current = editor.current(id)
-            if current is None or current.revision == revision:  # otherwise it has since become something else
-                traces.ids.add(id)
-        query = "SELECT revision, id, label FROM sources JOIN changes USING (revision) WHERE source = ?"
-        rows = {row for id in {id for _, id in found} for row in editor.database.execute(query, (id,))}
-        found = {
-            (revision, id)
-            for revision, id, its_label in rows
-            if revision not in traces.versions
-            and ((its_label is None and editor.sources(revision) <= traces.ids) or _names(editor.xml(revision), label))
-        }
+def exists(journal: Journal, label: str) -> bool:
+    with journal.reading() as database:
+        current = database.execute("SELECT 1 FROM documents WHERE label = ?", (label,)).fetchone()
+        return bool(current or _about(database, label, math.inf))
+
+
+def find(journal: Journal, label: str, began: int) -> Traces:
+    """What carried the label or a former name of it at the revision `began`, and what is derived from that."""
+    with journal.reading() as database:
+        own = {*_about(database, label, began), *_under_former_names(database, _renamings(database), label, began + 1)}
+        query = "SELECT revision, id FROM changes WHERE revision > ? AND action = 'erase'"
+        erased = dict(database.execute(query, (began,)))
+        traces = _follow(database, label, own, set(erased.values()))
+    traces.resumed = min(erased, default=0)
+    traces.own = sorted(each.revision for each in own)
     return traces
 
 
-def _about(editor: Editor, label: str) -> Iterator[tuple[int, str]]:
+def find_more(journal: Journal, label: str, earlier: Traces) -> Traces:
+    """What has been derived from these since they were found."""
+    with journal.reading() as database:
+        return _follow(database, label, set(), earlier.ids)
+
+
+def parsed(xml: str | None) -> etree._Element | None:
+    """A damaged document must not stop an erasure."""
+    try:
+        return parse_stored(xml) if xml else None
+    except etree.XMLSyntaxError:
+        return None
+
+
+def _follow(database: sqlite3.Connection, label: str, found: set[_Found], gone: set[str]) -> Traces:
+    """Adds what is derived only from the object, and what is derived partly from it and names it, such as a scene."""
+    ids = {id for id in gone if _current(database, id) is None}
+    versions, sources = dict[int, None](), set(ids)
+    while found or sources:
+        current = []
+        for revision, id, _ in sorted(found, key=_in_order):
+            versions[revision] = None
+            now = _current(database, id)
+            if now in (None, revision):  # otherwise it has since become something else
+                ids.add(id)
+            if now == revision:
+                current.append(revision)
+        for revision in current:
+            versions |= dict.fromkeys(_earlier(database, revision))
+        query = "SELECT revision, id, kind, label FROM sources JOIN changes USING (revision) WHERE source = ?"
+        rows = {row for id in sources | {each.id for each in found} for row in database.execute(query, (id,))}
+        sources = set()
+        found = {
+            _Found(revision, id, kind)
+            for revision, id, kind, its_label in rows
+            if revision not in versions
+            and ((its_label is None and _sources(database, revision) <= ids) or _names(database, revision, label))
+        }
+    return Traces(ids, versions=list(reversed(versions)))
+
+
+def _in_order(found: _Found) -> tuple[bool, int]:
+    """Renames lead to former names, and the newest to the others."""
+    return (False, -found.revision) if found.kind == Rename.KIND else (True, found.revision)
+
+
+def _current(database: sqlite3.Connection, id: str) -> int | None:
+    row = database.execute("SELECT revision FROM documents WHERE id = ?", (id,)).fetchone()
+    return row[0] if row else None
+
+
+def _earlier(database: sqlite3.Connection, revision: int) -> Iterator[int]:
+    while row := database.execute("SELECT previous FROM changes WHERE revision = ?", (revision,)).fetchone():
+        yield revision
+        revision = row[0]
+
+
+def _sources(database: sqlite3.Connection, revision: int) -> set[str]:
+    return {row[0] for row in database.execute("SELECT source FROM sources WHERE revision = ?", (revision,))}
+
+
+def _root(database: sqlite3.Connection, revision: int) -> etree._Element | None:
+    return parsed(database.execute("SELECT xml FROM changes WHERE revision = ?", (revision,)).fetchone()[0])
+
+
+def _about(database: sqlite3.Connection, label: str, until: float) -> list[_Found]:
     query = "SELECT revision, id, kind, label FROM changes WHERE label = ? OR (kind IN (?, ?) AND label IS NOT NULL)"
-    for revision, id, kind, first in editor.database.execute(query, (label, *_SECOND_LABEL)).fetchall():
-        if first == label or _second_label(editor, revision, kind) == label:
-            yield revision, id
+    return [
+        _Found(revision, id, kind)
+        for revision, id, kind, first in database.execute(query, (label, *_SECOND_LABEL))
+        if revision <= until and (first == label or _second_label(database, revision, kind) == label)
+    ]
 
 
-def _second_label(editor: Editor, revision: int, kind: str) -> str:
-    return label_key(parse_stored(editor.xml(revision)).get(_SECOND_LABEL[kind], ""))
+def _second_label(database: sqlite3.Connection, revision: int, kind: str) -> str:
+    root = _root(database, revision)
+    return "" if root is None else label_key(root.get(_SECOND_LABEL[kind], ""))
 
 
-def _renamings(editor: Editor) -> list[_Renaming]:
-    rows = editor.database.execute("SELECT revision, label FROM documents WHERE kind = ?", (Rename.KIND,))
-    return [_Renaming(revision, _second_label(editor, revision, Rename.KIND), new) for revision, new in rows.fetchall()]
+def _renamings(database: sqlite3.Connection) -> list[_Renaming]:
+    rows = database.execute("SELECT revision, label FROM documents WHERE kind = ?", (Rename.KIND,))
+    return [_Renaming(revision, _second_label(database, revision, Rename.KIND), new) for revision, new in rows]
 
 
 def _under_former_names(
-    editor: Editor, renamings: list[_Renaming], label: str, until: float
-) -> Iterator[tuple[int, str]]:
+    database: sqlite3.Connection, renamings: list[_Renaming], label: str, until: int
+) -> Iterator[_Found]:
     """Of the object that had this label just before the revision `until`. A name may have passed through others."""
 
-    def vacated(name: str, before: float) -> int:
+    def vacated(name: str, before: int) -> int:
         return max((each.revision for each in renamings if each.old == name and each.revision < before), default=0)
 
     for revision, old, new in renamings:
         if new == label and vacated(label, until) < revision < until:
-            query = "SELECT revision, id FROM changes WHERE label = ? AND revision > ? AND revision < ?"
-            yield from editor.database.execute(query, (old, vacated(old, revision), revision)).fetchall()
-            yield from _under_former_names(editor, renamings, old, revision)
+            query = "SELECT revision, id, kind FROM changes WHERE label = ? AND revision > ? AND revision < ?"
+            yield from map(_Found._make, database.execute(query, (old, vacated(old, revision), revision)).fetchall())
+            yield from _under_former_names(database, renamings, old, revision)
 
 
-def _names(xml: str, label: str) -> bool:
-    return label in map(label_key, _possible_names(parse_stored(xml)))  # type: ignore[arg-type]
+def _names(database: sqlite3.Connection, revision: int, label: str) -> bool:
+    root = _root(database, revision)
+    return root is not None and label in map(label_key, _possible_names(root))  # type: ignore[arg-type]

@@ -60,8 +60,9 @@ async def test_forget_leaves_no_trace_of_an_object(server, memory, cli):
         done = cli("forget", "Zanzibar Cup", "--json")
         event = await live.next()
     assert (event.action, event.id, event.xml) == ("remove", view.id, None)
-    assert json.loads(done.stdout) == {"label": "zanzibar cup", "documents": {"view": 1, "note": 2}, "blobs": 1}
-    assert "Mosaics" in done.stderr
+    erased = {"label": "zanzibar cup", "documents": {"view": 1, "note": 2}, "blobs": 1, "blanked": 0}
+    assert json.loads(done.stdout) == erased
+    assert "Backups" in done.stderr
     assert files_with(server, "zanzibar") == files_with(server, "Zanzibar") == files_with(server, server.token) == []
     assert [each.id async for each in memory.find_xml()] == [pen.id, "mixed", "renamed"]
     assert await memory.query("count($memory/*)") == ["3"]
