@@ -5,7 +5,7 @@ import math
 from collections import defaultdict
 from dataclasses import dataclass
 
-from activemem import Agent, Event, Frame, Plane, on
+from activemem import Agent, Anchor, Event, Frame, Mosaic, Plane, on
 from activemem_agents.mosaicing.archive import Archive
 from activemem_agents.mosaicing.survey import Keyframe, Survey
 from activemem_agents.vision.marker import WORLD
@@ -49,6 +49,16 @@ class Mosaicing(Agent):
                 await self._archive.forget(event.id)
             elif event.action != "synced":
                 await self._archive.note(event.read(Plane))
+
+    @on("/mosaic | /anchor")
+    async def follow_erasures(self, event: Event) -> None:
+        """An erased object may be in what has not been stored yet, even if no stored mosaic had to be blanked."""
+        if event.action == "remove" and event.xml is None and event.kind == Anchor.KIND:
+            async with self._busy:
+                await self._archive.reload()
+        elif event.kind == Mosaic.KIND and not event.gone:
+            async with self._busy:
+                await self._archive.adopt(event.read(Mosaic))
 
     # Depth may come with only some frames, and these must not be skipped for newer ones without it.
     @on("/frame[depth]", latest=True)

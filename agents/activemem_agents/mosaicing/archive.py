@@ -25,6 +25,8 @@ class Archive:
         self._memory, self._survey = memory, survey
         self._told: dict[str, Extent | None] = {}
         """For each stored plane, its extent as the memory has it."""
+        self._revisions: dict[str, int | None] = {}
+        """For each stored plane, the revision of the mosaic that its picture began as."""
 
     def _surface(self, id: str) -> Surface | None:
         return next((surface for surface in self._survey.surfaces if surface.id == id), None)
@@ -39,25 +41,42 @@ class Archive:
             if plane.world and extent is None:
                 return
             blank = Canvas(np.diag([_BLANK_PX_PER_M, -_BLANK_PX_PER_M, 1]) if extent else np.eye(3), settings)
-            picture = await self._picture_of(plane) or blank
+            picture = await self._picture_of(plane.id) or blank
             surface = Surface(plane.camera, plane.world, extent, picture, plane.id, sightings=settings.sightings)
             self._survey.surfaces.append(surface)
             self._told[plane.id] = _extent_of(plane)
         surface.named = plane.name is not None
 
-    async def _picture_of(self, plane: Plane) -> Packed | None:
+    async def _picture_of(self, plane: str) -> Packed | None:
         with suppress(NotFound):
-            mosaic = await self._memory.get(stable_id("mosaic", plane.id), Mosaic)
+            mosaic = await self._memory.get(stable_id("mosaic", plane), Mosaic)
+            self._revisions[plane] = mosaic.revision
             if mosaic.weights:
                 image, weights = await self._memory.read(mosaic.image), await self._memory.read(mosaic.weights)
                 return Packed(image, weights, np.reshape(mosaic.pixel_from_plane, (3, 3)), mosaic.width, mosaic.height)
         return None
+
+    async def reload(self) -> None:
+        """Drops all that is only in RAM, which may show an object that has been erased."""
+        planes = await self._memory.find(Plane)
+        self._survey.clear()
+        self._told.clear()
+        self._revisions.clear()
+        for plane in planes:
+            await self.note(plane)
+
+    async def adopt(self, mosaic: Mosaic) -> None:
+        """If somebody else has changed it, their picture replaces the one in RAM."""
+        surface, known = self._surface(mosaic.plane), self._revisions.get(mosaic.plane) or 0
+        if surface and (mosaic.revision or 0) > known and (picture := await self._picture_of(surface.id)):
+            surface.picture, surface.features, surface.unsaved = picture, None, False
 
     async def forget(self, id: str) -> None:
         """The plane was removed, so its mosaic goes too."""
         if surface := self._surface(id):
             self._survey.drop(surface)
         self._told.pop(id, None)
+        self._revisions.pop(id, None)
         with suppress(NotFound):
             await self._memory.remove(stable_id("mosaic", id))
 
@@ -75,7 +94,7 @@ class Archive:
 
     async def save(self, surfaces: list[Surface]) -> None:
         for surface in surfaces:
-            # A user has just renamed or removed the plane. It stays unsaved, and is tried again or dropped.
+            # The plane or its mosaic has just been changed or removed. The event of that follows.
             with suppress(Conflict, NotFound):
                 await self._save(surface)
         while self._survey.absorbed:
@@ -95,28 +114,31 @@ class Archive:
                 outline=surface.extent.outline.astype(float).round(3),
                 area_m2=round(self._survey.area(surface), 3),
             )
-        async with self._memory.transaction() as transaction:
-            if stored is None:
-                transaction.insert(plane)
-            elif plane != stored:
-                transaction.replace(plane)
-            if stored is None or surface.has_news(self._survey.settings):
-                packed = await asyncio.to_thread(surface.packed)
-                mosaic = Mosaic(
-                    id=stable_id("mosaic", plane.id),
-                    time=time,
-                    derived_from=(plane.id,),
-                    plane=plane.id,
-                    width=packed.width,
-                    height=packed.height,
-                    pixel_from_plane=tuple(packed.pixel_from_plane.flat),
-                    image=Blob.of(packed.image),
-                    weights=Blob.of(packed.weights),
-                )
-                try:
-                    await self._memory.get_xml(mosaic.id)
-                    transaction.replace(mosaic)
-                except NotFound:
-                    transaction.insert(mosaic)
+        transaction, mosaic_id = self._memory.transaction(), stable_id("mosaic", plane.id)
+        if stored is None:
+            transaction.insert(plane)
+        elif plane != stored:
+            transaction.replace(plane)
+        if stored is None or surface.has_news(self._survey.settings):
+            packed = await asyncio.to_thread(surface.packed)
+            mosaic = Mosaic(
+                id=mosaic_id,
+                time=time,
+                derived_from=(plane.id,),
+                plane=plane.id,
+                width=packed.width,
+                height=packed.height,
+                pixel_from_plane=tuple(packed.pixel_from_plane.flat),
+                image=Blob.of(packed.image),
+                weights=Blob.of(packed.weights),
+            )
+            try:
+                await self._memory.get_xml(mosaic.id)
+                transaction.replace(mosaic, if_revision=self._revisions.get(plane.id))
+            except NotFound:
+                transaction.insert(mosaic)
+        for written in await transaction.commit():
+            if written.id == mosaic_id:
+                self._revisions[plane.id] = written.revision
         surface.id, self._told[plane.id] = plane.id, _extent_of(plane)
         surface.mark_saved()

@@ -76,6 +76,9 @@ class Survey:
         self.surfaces.remove(surface)
         self._watches.clear()
 
+    def clear(self) -> None:
+        self.surfaces, self.absorbed, self._watches = [], [], {}
+
     def see(self, frame: Keyframe) -> None:
         watch = self._watches.pop(frame.camera, _Watch(Parallax(self.settings)))
         self._watches[frame.camera] = watch
@@ -202,9 +205,7 @@ class Survey:
         clues = [watch.unposed] if watch.unposed and watch.unposed[0] in own else []
         found = self._find(view, features, clues) or self._find(view, features, [(s, self._marks(s)) for s in own])
         if found is None:
-            if len(features.points) < 50 or len(own) >= self.settings.most_unposed_planes:
-                return []
-            if (started := self._start(frame, None, np.diag([self.settings.oversampling] * 2 + [1]))) is None:
+            if len(features.points) < 50 or (started := self._start_unposed(frame, own)) is None:
                 return []
             found = started, view
         surface, view = found
@@ -212,6 +213,15 @@ class Survey:
         surface.features = None
         watch.unposed = surface, replace(features, points=mapped(np.linalg.inv(view.image_from_plane), features.points))
         return [surface]
+
+    def _start_unposed(self, frame: Keyframe, own: list[Surface]) -> Surface | None:
+        """A stored plane whose mosaic was blanked altogether could never be found again, so it starts afresh."""
+        pixel_from_plane = np.diag([self.settings.oversampling] * 2 + [1])
+        for surface in own:
+            if surface.id and not surface.canvas(self.settings).quality.any():
+                surface.picture = Canvas(pixel_from_plane, self.settings)
+                return surface
+        return self._start(frame, None, pixel_from_plane) if len(own) < self.settings.most_unposed_planes else None
 
     def _marks(self, surface: Surface) -> Features:
         if surface.features is None:

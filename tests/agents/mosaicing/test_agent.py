@@ -1,9 +1,12 @@
 import asyncio
+import itertools
 import json
+import time
 
 import cv2
+import numpy as np
 
-from activemem import Mosaic, Plane
+from activemem import Anchor, Mosaic, Plane
 from activemem_agents.mosaicing.agent import Mosaicing
 from activemem_agents.vision.desk import INTRINSICS, Desk, looking_at
 from tests.harness import until
@@ -57,3 +60,39 @@ async def test_a_named_plane_outlasts_updates_and_a_restart(memory, run_agent, c
         return not await memory.find(Mosaic, f"@plane='{table.id}'")
 
     await until(is_gone)
+
+
+async def test_a_forgotten_object_is_not_written_back_and_its_place_is_filled_in_again(memory, run_agent):
+    desk, times, pose = Desk(1), iter(range(START_S, START_S + 10_000, 20)), looking_at(-0.2, 0.1, tilt_deg=60)
+
+    async def show(pose):
+        seen = desk.render([], pose)
+        await memory.publish_frame(
+            seen.image, depth=seen.depth, intrinsics=INTRINSICS, world_from_camera=pose, time=next(times)
+        )
+        await memory.settled()
+
+    async def weight_at(position):
+        mosaic = await memory.get(stored.id, Mosaic)
+        x, y, _, _ = np.linalg.inv(np.reshape((await memory.get(table.id)).world_from_plane, (4, 4))) @ [*position, 1]
+        column, row, _ = np.reshape(mosaic.pixel_from_plane, (3, 3)) @ [x, y, 1]
+        return (await memory.read_image(mosaic.weights))[int(row / 4), int(column / 4), 0]
+
+    await run_agent(Mosaicing)
+    while not await tables(memory):
+        await show(pose)
+    (table,) = await tables(memory)
+    (stored,) = await memory.find(Mosaic, f"@plane='{table.id}'")
+    position = (-0.35, 0.1, 0)
+    assert await weight_at(position)
+    place = {"camera": table.camera, "box": (1, 1, 1, 1), "world": table.world, "position": position, "size_m": 0.05}
+    await memory.insert(Anchor(label="letter", state="present", reliability=1, last_seen=table.time, **place))
+    await memory.request("DELETE", "/v1/objects/letter")
+    # The server blanks only those mosaics again whose time is before the erasure, so these leave it to the agent.
+    times = itertools.count(int(time.time()) + 1, 20)
+    blanked = await memory.get(stored.id)
+    while await memory.get(stored.id) == blanked:
+        await show(looking_at(0.5, 0.1, tilt_deg=60))
+    assert not await weight_at(position)
+    while not await weight_at(position):
+        await show(pose)
