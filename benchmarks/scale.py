@@ -13,12 +13,16 @@ import time
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+import cv2
+import numpy as np
+
 from activemem import Anchor, Episode, Memory, Refused, Sighting
+from activemem.pictures import encode_image
 from activemem_schemas.kinds.anchors import Site
 from activemem_schemas.names import format_time
 from benchmarks.hosted import memory_server
 
-OBJECTS, REPEATS, BATCH = 200, 60, 600
+OBJECTS, REPEATS, BATCH, PICTURES = 200, 60, 600, 1000
 START, STEP = datetime(2024, 1, 1, tzinfo=UTC), timedelta(seconds=10)
 BOX = (10, 10, 50, 50)
 SITE = Site(camera="desk", box=BOX, seen=START, world="room", position=(0.123, 0.456, 0.789))
@@ -61,16 +65,37 @@ async def median_ms(call, repeats=REPEATS):
     return statistics.median(taken[repeats:])
 
 
-async def forget(memory, label):
+async def forget(memory, label, what):
     started_s, waits_s = time.perf_counter(), []
     erasing = asyncio.create_task(memory.request("DELETE", f"/v1/objects/{label}", timeout=None))
     while not erasing.done():
         asked_s = time.perf_counter()
         await memory.insert("<note/>", layer="episodic")
         waits_s.append(time.perf_counter() - asked_s)
-        await asyncio.sleep(0.1)
+        await asyncio.sleep(0.01)
     await erasing
-    return {"forgetting one object, s": time.perf_counter() - started_s, "  longest wait of a write, s": max(waits_s)}
+    return {f"forgetting {what}, s": time.perf_counter() - started_s, f"  longest write ({what}), s": max(waits_s)}
+
+
+async def forget_crowd(memory, count):
+    """One more object, which alone has this many documents."""
+    for start in range(0, count, BATCH):
+        async with memory.transaction() as transaction:
+            for _ in range(min(BATCH, count - start)):
+                transaction.insert(TEMPLATES[0].replace("@label", "crowd"))
+    await memory.query("1")
+    return await forget(memory, "crowd", "a tenth more")
+
+
+async def forget_pictured(memory):
+    """One more object, which a fixed camera shows in the pictures of another."""
+    scene = cv2.resize(np.random.default_rng(0).integers(0, 255, (48, 64, 3), np.uint8), (640, 480))
+    seen = {"camera": "shelf", "framing": "fixed", "score": 1}
+    await memory.insert(Sighting(label="pictured", box=(200, 200, 80, 80), **seen))
+    for number in range(PICTURES):
+        picture = cv2.putText(scene.copy(), str(number), (400, 400), 0, 1, (0, 0, 0))
+        await memory.insert(Sighting(label="bystander", box=BOX, image=encode_image(picture), **seen))
+    return await forget(memory, "pictured", f"{PICTURES:,} pictures")
 
 
 async def grow(profile, server, first, last):
@@ -103,7 +128,9 @@ async def grow(profile, server, first, last):
         figures["one insert, ms"] = await median_ms(lambda: memory.insert(document(last)), 300)
         family = [server, *server.children(recursive=True)]
         figures["RAM of server and BaseX, MB"] = sum(each.memory_info().rss for each in family) / 1e6
-        figures |= await forget(memory, label())
+        figures |= await forget(memory, label(), "one object")
+        figures |= await forget_crowd(memory, last // 10)
+        figures |= await forget_pictured(memory)
     return figures
 
 
@@ -131,9 +158,9 @@ def main():
                 figures |= asyncio.run(recover(profile, started_s))
             on_disk = sum(path.stat().st_size for path in Path(folder).rglob("*") if path.is_file())
             columns.append(figures | {"on disk, MB": on_disk / 1e6})
-    print(f"{'documents':36}" + "".join(f"{size:12,}" for size in sizes))
+    print(f"{'documents':40}" + "".join(f"{size:12,}" for size in sizes))
     for name in columns[0]:
-        print(f"{name:36}" + "".join(f"{each[name]:12,.{2 if each[name] < 10 else 0}f}" for each in columns))
+        print(f"{name:40}" + "".join(f"{each[name]:12,.{2 if each[name] < 10 else 0}f}" for each in columns))
 
 
 if __name__ == "__main__":
