@@ -3,9 +3,10 @@
 import asyncio
 import logging
 import secrets
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from itertools import islice
 from time import monotonic
 
 from activemem_schemas.wire import AgentStatus, Grant, Heartbeat
@@ -20,9 +21,18 @@ log = logging.getLogger(__name__)
 _HUNG_UP_S = 2.5
 """Silence that is enough for a takeover once all of the holder's subscriptions have closed, as after a crash."""
 _SHOWN_MISSING_S = 600.0
+_REPLAYS_PER_BEAT = 100
 
 Post = tuple[str, tuple[str, ...]]
-"""An agent's name and cameras: what a lease and a cursor belong to."""
+"""An agent's `NAME` or `NAME/VARIANT`, and its cameras: what a lease and a cursor belong to."""
+
+
+def post_of(name: str, variant: str | None, cameras: Iterable[str]) -> Post:
+    return f"{name}/{variant}" if variant else name, tuple(sorted(set(cameras)))
+
+
+def _compete(one: Post, other: Post) -> bool:
+    return one[0] == other[0] and (not one[1] or not other[1] or not set(one[1]).isdisjoint(other[1]))
 
 
 @dataclass
@@ -35,23 +45,21 @@ class Copy:
     rate_hz: float = 0.0
     subscriptions: set[Subscription] = field(default_factory=set)
     most_subscriptions: int = 0
+    replays: dict[str, int] = field(default_factory=dict)
+    """The dead letters that it has been asked to handle again, with their revisions."""
 
     @property
     def post(self) -> Post:
-        return self.beat.name, tuple(sorted(set(self.beat.cameras)))
+        return post_of(self.beat.name, self.beat.variant, self.beat.cameras)
 
     @property
     def lag(self) -> int:
-        return sum(subscription.lag for subscription in self.subscriptions)
+        return sum(subscription.lag for subscription in self.subscriptions) + len(self.replays)
 
     @property
     def caught_up(self) -> bool:
         wanted = self.most_subscriptions if self.beat.subscriptions is None else self.beat.subscriptions
         return self.beat.state == "running" and len(self.subscriptions) >= wanted and not self.lag
-
-    def competes_with(self, other: "Copy") -> bool:
-        mine, theirs = set(self.beat.cameras), set(other.beat.cameras)
-        return self.beat.name == other.beat.name and (not mine or not theirs or bool(mine & theirs))
 
 
 class Agents:
@@ -70,11 +78,14 @@ class Agents:
             if cursor is not None:
                 self._cursors[name, cameras] = cursor
             if instance and lease:
-                beat = Heartbeat(name=name, instance=instance, cameras=list(cameras))
+                agent, _, variant = name.partition("/")
+                beat = Heartbeat(name=agent, variant=variant, instance=instance, cameras=list(cameras))
                 self._copies[instance] = self._holders[lease] = Copy(beat, clock(), lease)
 
     async def hear(self, beat: Heartbeat) -> Grant:
         copy = self._note(beat)
+        for id, _ in beat.replayed.items() & copy.replays.items():
+            del copy.replays[id]
         if copy.lease is None:
             async with self._granting:
                 await self._grant_if_free(copy)
@@ -85,19 +96,20 @@ class Agents:
                 with suppress(Refusal, TimeoutError):
                     async with asyncio.timeout(self._settings.lease_s / 2):
                         await self._committer.submit(lambda group: self.advance(group, self.holder(lease), cursor))
+        replay = dict(islice(copy.replays.items(), _REPLAYS_PER_BEAT))
         self._stir()
-        return Grant(lease=copy.lease, cursor=self._cursors.get(copy.post))
+        return Grant(lease=copy.lease, cursor=self._cursors.get(copy.post), replay=replay)
 
     def _note(self, beat: Heartbeat) -> Copy:
         now = self._clock()
         copy = self._copies.get(beat.instance)
         if copy is None:
-            self._copies = {id: each for id, each in self._copies.items() if each.lease or self._alive(each)}
+            self._copies = {id: each for id, each in self._copies.items() if each.lease or self.alive(each)}
             if len(self._copies) >= self._settings.limits.agents:
                 raise Refusal("limit", f"the server has its limit of {len(self._copies):,} agents", status=429)
             copy = self._copies[beat.instance] = Copy(beat, now)
         elif Copy(beat, now).post != copy.post:
-            raise Refusal("exists", f"the instance {beat.instance} has another name or other cameras; choose a new one")
+            raise Refusal("exists", f"the instance {beat.instance} has another name, variant or cameras; choose anew")
         elif (elapsed_s := now - copy.heard_s) > 0:
             weight = min(1.0, elapsed_s / 3)
             copy.rate_hz += weight * (max(0, beat.handled - copy.beat.handled) / elapsed_s - copy.rate_hz)
@@ -105,7 +117,7 @@ class Agents:
         return copy
 
     async def _grant_if_free(self, copy: Copy) -> None:
-        rivals = [holder for holder in self._holders.values() if holder.competes_with(copy)]
+        rivals = self.holders_of(copy.post)
         if copy.lease or not all(map(self._deposable, rivals)):
             return
         for rival in rivals:
@@ -122,6 +134,9 @@ class Agents:
         await self._committer.submit(save)
         copy.lease, self._holders[lease] = lease, copy
 
+    def holders_of(self, post: Post) -> list[Copy]:
+        return [holder for holder in self._holders.values() if _compete(holder.post, post)]
+
     def _deposable(self, holder: Copy) -> bool:
         hung_up = holder.most_subscriptions and not holder.subscriptions
         return self._clock() - holder.heard_s > (_HUNG_UP_S if hung_up else self._settings.lease_s)
@@ -129,7 +144,7 @@ class Agents:
     def _depose(self, copy: Copy) -> None:
         if copy.lease:
             del self._holders[copy.lease]
-        copy.lease, copy.most_subscriptions = None, 0
+        copy.lease, copy.most_subscriptions, copy.replays = None, 0, {}
         for subscription in copy.subscriptions:
             subscription.fail(_lease_lost())
 
@@ -164,7 +179,7 @@ class Agents:
             copy.subscriptions.remove(subscription)
             self._stir()
 
-    def _alive(self, copy: Copy) -> bool:
+    def alive(self, copy: Copy) -> bool:
         # One that is too busy to send heartbeats still has its connections.
         return bool(copy.subscriptions) or self._clock() - copy.heard_s <= self._settings.lease_s
 
@@ -174,10 +189,11 @@ class Agents:
 
     @property
     def settled(self) -> bool:
-        alive = [copy for copy in self._copies.values() if self._alive(copy)]
+        alive = [copy for copy in self._copies.values() if self.alive(copy)]
         holders = [copy for copy in alive if copy.lease]
-        wanted = {*self._settings.expected_agents, *(copy.beat.name for copy in alive)}
-        return wanted <= {holder.beat.name for holder in holders} and all(holder.caught_up for holder in holders)
+        wanted = {*self._settings.expected_agents, *(copy.post[0] for copy in alive)}
+        held = {name for holder in holders for name in (holder.beat.name, holder.post[0])}
+        return wanted <= held and all(holder.caught_up for holder in holders)
 
     async def wait_until_settled(self, timeout_s: float) -> None:
         stirred, deadline = asyncio.Event(), self._clock() + timeout_s
@@ -199,16 +215,16 @@ class Agents:
         found = [
             self._status(copy)
             for copy in self._copies.values()
-            if self._alive(copy) or (copy.lease and self._clock() - copy.heard_s < _SHOWN_MISSING_S)
+            if self.alive(copy) or (copy.lease and self._clock() - copy.heard_s < _SHOWN_MISSING_S)
         ]
         absent = set(self._settings.expected_agents) - {status.name for status in found}
         found += [AgentStatus(name=name, state="missing") for name in absent]
-        return sorted(found, key=lambda status: (status.name, status.state, status.instance or ""))
+        return sorted(found, key=lambda status: (status.name, status.variant, status.state, status.instance or ""))
 
     def _status(self, copy: Copy) -> AgentStatus:
-        beat, alive = copy.beat, self._alive(copy)
+        beat, alive = copy.beat, self.alive(copy)
         return AgentStatus(
-            **beat.model_dump(include={"name", "instance", "host", "cameras", "last_error"}),
+            **beat.model_dump(include={"name", "variant", "instance", "host", "cameras", "last_error", "gaps"}),
             state="missing" if not alive else beat.state if copy.lease else "standby",
             caught_up=alive and copy.lease is not None and copy.caught_up,
             lag=copy.lag,

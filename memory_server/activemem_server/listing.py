@@ -3,18 +3,30 @@
 import re
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import islice
 
 from activemem_schemas.wire import Listed, Page
-from activemem_server.filters import Filter
+from activemem_server.filters import Candidate, Filter, Matcher
 from activemem_server.journal import Journal
 from activemem_server.problems import Refusal
 from activemem_server.records import Selection, Stored
 
 CURSOR_PATTERN = "^[lf][0-9]{1,18}$"
 _PAGE_BYTES = 8 * 2**20
+_CHUNK = 1000
 _SEARCH_S = 2.0
 """A page ends after this long even if it is short, so that no request runs for minutes."""
+
+
+@dataclass
+class _Progress:
+    limit: int
+    cursor: str | None
+    deadline: float
+    found: list[Listed] = field(default_factory=list)
+    size: int = 0
+    looked: bool = False
 
 
 @dataclass(frozen=True)
@@ -27,34 +39,47 @@ class Listing:
     selection: Selection
     filter: Filter
 
-    def page(self, limit: int, cursor: str | None) -> Page:
+    async def page(self, matcher: Matcher, limit: int, cursor: str | None) -> Page:
         if cursor and not re.fullmatch(CURSOR_PATTERN, cursor):
             raise Refusal("bad-request", "the cursor must be the `next` of the page before")
-        revision, deadline = self.journal.revision, time.monotonic() + _SEARCH_S
-        found: list[Listed] = []
-        size, looked = 0, False
-        for stored in self._candidates(cursor, limit + 1):
-            matches = self.filter.matches(stored.xml, stored.kind)
-            if (matches and (len(found) == limit or size > _PAGE_BYTES)) or (looked and time.monotonic() > deadline):
-                return Page(revision=revision, documents=found, next=cursor)
-            if matches:
-                id, changed, layer, kind, xml, _, _ = stored
-                found.append(Listed(id=id, revision=changed, layer=layer, kind=kind, xml=xml))
-                size += len(xml)
-            cursor, looked = f"{'f' if stored.revision is None else 'l'}{stored.born}", True
-        return Page(revision=revision, documents=found, next=None)
+        revision, chunks = self.journal.revision, self._chunks(cursor, limit + 1)
+        progress = _Progress(limit, cursor, time.monotonic() + _SEARCH_S)
+        while True:
+            async with matcher.searching:
+                if (chunk := await matcher.read(lambda: next(chunks, None))) is None:
+                    return Page(revision=revision, documents=progress.found, next=None)
+                if await self._fill(progress, chunk, matcher):
+                    return Page(revision=revision, documents=progress.found, next=progress.cursor)
 
-    def _candidates(self, cursor: str | None, wanted: int) -> Iterator[Stored]:
+    async def _fill(self, progress: _Progress, chunk: list[Stored], matcher: Matcher) -> bool:
+        """Says whether the page ends before the chunk does."""
+        for id, revision, layer, kind, xml, born, _ in chunk:
+            if progress.looked and time.monotonic() > progress.deadline:
+                return True
+            if await matcher.matches(self.filter, Candidate(xml, kind), search=True):
+                if len(progress.found) == progress.limit or progress.size > _PAGE_BYTES:
+                    return True
+                progress.found.append(Listed(id=id, revision=revision, layer=layer, kind=kind, xml=xml))
+                progress.size += len(xml)
+            progress.cursor, progress.looked = f"{'f' if revision is None else 'l'}{born}", True
+        return False
+
+    def _chunks(self, cursor: str | None, wanted: int) -> Iterator[list[Stored]]:
         parts = "fl" if self.selection.newest else "lf"
         after = int(cursor[1:]) if cursor else None
         for part in parts[parts.index(cursor[0]) :] if cursor else parts:
-            yield from self._lasting(after, wanted) if part == "l" else self._fleeting(after)
+            if part == "l":
+                yield from self._lasting(after, wanted)
+            else:
+                fleeting = self._fleeting(after)
+                while chunk := list(islice(fleeting, _CHUNK)):
+                    yield chunk
             after = None
 
-    def _lasting(self, after: int | None, wanted: int) -> Iterator[Stored]:
+    def _lasting(self, after: int | None, wanted: int) -> Iterator[list[Stored]]:
         while self.lasting and (chunk := self.journal.chunk(self.selection, after, wanted)):
-            yield from chunk
-            after, wanted = chunk[-1].born, 1000
+            after, wanted = chunk[-1].born, _CHUNK
+            yield chunk
 
     def _fleeting(self, after: int | None) -> Iterator[Stored]:
         wanted = self.selection

@@ -38,6 +38,7 @@ class Metrics(Collector):
             ("fleeting_documents", "Documents in the fleeting buffer", len(services.fleeting)),
             ("fleeting_bytes", "Size of the fleeting buffer", services.fleeting.size),
             ("subscriptions", "Open subscriptions", len(services.hub.subscriptions)),
+            ("dead_letters", "Events that agents could not deal with", status.dead_letter_count),
             ("index_ready", "1 while XQuery can be answered", status.index.state == "ready"),
             ("index_lag", "Changes that the XQuery index has yet to take in", status.index.lag),
             ("settled", "1 while all agents run and are caught up", status.settled),

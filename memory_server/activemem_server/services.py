@@ -13,7 +13,9 @@ from activemem_server.access import Access, Client
 from activemem_server.agents import Agents
 from activemem_server.blobs import BlobStore
 from activemem_server.committer import Committer, Group
+from activemem_server.dead_letters import DeadLetters
 from activemem_server.events.hub import Hub
+from activemem_server.filters import Matcher
 from activemem_server.fleeting import FleetingBuffer
 from activemem_server.forgetting import Forgetter
 from activemem_server.index import Index
@@ -21,6 +23,7 @@ from activemem_server.journal import Editor, Journal
 from activemem_server.journal.feed import IndexFeed
 from activemem_server.lan.members import Members
 from activemem_server.metrics import Metrics
+from activemem_server.policies import Policies
 from activemem_server.settings import Settings
 from activemem_server.transactions import Request
 from activemem_server.writer import Writer
@@ -41,22 +44,26 @@ class Services:
         self.members = Members(data / folder.CLIENTS, self.access)
         self.catalogue = catalogue.load(self.journal.schemas())
         self.fleeting = FleetingBuffer(settings.limits, settings.retention)
-        self.hub = Hub(settings.limits.subscriptions)
+        self.matcher = Matcher()
+        self.hub = Hub(settings.limits, self.journal, self.matcher)
         self.index = Index(data / folder.INDEX, IndexFeed(self.journal), settings.index)
         editor = Editor(self.journal.path)
         self._documents = editor.documents
         self.committer = Committer(editor, self.blobs, self._publish)
         self.agents = Agents(settings, self.journal, self.committer)
+        self.dead_letters = DeadLetters(self.journal, self.agents)
         self.writer = Writer(
             self.journal, self.committer, self.blobs, self.fleeting, self.agents, self.catalogue, self.hub.publish
         )
-        self.forgetter = Forgetter(self.journal, self.committer, self.blobs, settings.retention)
+        self.policies = Policies(self.journal, self.blobs, self.matcher)
+        self.forgetter = Forgetter(self.journal, self.committer, self.blobs, settings.retention, self.policies)
         self.policy_stored = asyncio.Event()
         self.metrics = Metrics(self)
 
     async def close(self) -> None:
         await self.committer.close()
         await self.index.close()
+        await self.matcher.close()
         self.journal.close()
 
     def _publish(self, group: Group, commit_s: float) -> None:
@@ -82,6 +89,7 @@ class Services:
         return receipt if isinstance(receipt, str) else await receipt
 
     def status(self) -> Status:
+        dead_letter_count, dead_letters = self.dead_letters.summary()
         return Status(
             version=VERSION,
             memory=self.journal.memory,
@@ -90,6 +98,9 @@ class Services:
             index=self.index.status(),
             agents=self.agents.statuses(),
             settled=self.agents.settled,
+            dead_letters=dead_letters,
+            dead_letter_count=dead_letter_count,
+            warnings=self.policies.warnings(),
         )
 
 

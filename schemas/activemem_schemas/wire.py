@@ -23,6 +23,8 @@ SUBPROTOCOL = "activemem"
 BATCH_TRANSACTIONS = 64
 """The most that one message to `/v1/writes` may hold as an array."""
 
+VARIANT_PATTERN = r"^[^\x00-\x1f]{0,100}$"
+
 ProblemCode = Literal[
     "bad-request",
     "malformed",
@@ -135,11 +137,34 @@ class StoredBlob(BaseModel):
 Action = Literal["insert", "replace", "remove", "leave"]
 
 
+class Gap(BaseModel):
+    """What a subscriber has missed: fleeting documents, as it fell `behind` or was `away`, or the lasting changes
+    from `after` up to `until`, whose history was `trimmed`."""
+
+    reason: Literal["behind", "away", "trimmed"]
+    detail: str
+    after: int | None = None
+    until: int | None = None
+
+    @classmethod
+    def away(cls) -> "Gap":
+        return cls(reason="away", detail="fleeting documents may have been missed while the connection was down")
+
+    @classmethod
+    def trimmed(cls, after: int, until: int) -> "Gap":
+        detail = (
+            f"the history of revisions {after + 1} to {until} has been trimmed: of the changes in it, removals and "
+            "the versions that were replaced or removed are not known"
+        )
+        return cls(reason="trimmed", detail=detail, after=after, until=until)
+
+
 class EventMessage(BaseModel):
     """A message from `/v1/events`. `remove` carries the last XML, unless the document was erased.
 
     The client answers in plain text: `next` asks for one more match in `latest` mode (the first comes unasked), and
-    on a subscription opened with `lease=`, `done` says that one document event, or `synced`, has been dealt with.
+    on a subscription opened with `lease=`, `done` says that one document event, `synced` or `trimmed` gap has been
+    dealt with.
     """
 
     action: Action | Literal["ready", "synced", "progress"]
@@ -149,27 +174,42 @@ class EventMessage(BaseModel):
     layer: Layer | None = None
     kind: str | None = None
     xml: str | None = None
+    gap: Gap | None = None
+    """Only with `ready` and `progress`."""
+
+
+def agent_title(name: str, variant: str | None) -> str:
+    return f"{name}[{variant}]" if variant else name
 
 
 class Heartbeat(BaseModel):
     """`POST /v1/agents`, each second, from every copy of an agent. `DELETE /v1/agents/{instance}` ends one.
 
-    Two copies with one name compete for a lease if their cameras overlap; no cameras means all of them.
+    Two copies with one name and variant compete for a lease if their cameras overlap; no cameras means all of them.
     """
 
     model_config = ConfigDict(str_max_length=2000)
 
     name: str = Field(pattern=ID_PATTERN)
+    variant: str = Field("", pattern=VARIANT_PATTERN)
+    """Tells apart copies that were made with different arguments."""
     instance: str = Field(pattern=ID_PATTERN)
     host: str = ""
     cameras: list[str] = Field([], max_length=100)
     state: Literal["starting", "running"] = "starting"
     handled: int = Field(0, ge=0, lt=2**53)
     last_error: str | None = None
+    gaps: int = Field(0, ge=0, lt=2**53)
+    replayed: dict[str, int] = Field({}, max_length=1000)
+    """Those of the last grant's dead letters that it has handled again, with or without success."""
     lease: str | None = None
     cursor: int | None = None
     subscriptions: int | None = None
     """How many it should have open with its lease. With fewer, it is reconnecting and not caught up."""
+
+    @property
+    def title(self) -> str:
+        return agent_title(self.name, self.variant)
 
 
 class Grant(BaseModel):
@@ -177,12 +217,15 @@ class Grant(BaseModel):
 
     lease: str | None
     cursor: int | None
+    replay: dict[str, int] = {}
+    """The dead letters that it is asked to handle again, with their revisions."""
 
 
 class AgentStatus(BaseModel):
     """`lag` counts the inputs that are queued or in progress for it."""
 
     name: str
+    variant: str = ""
     instance: str | None = None
     host: str = ""
     cameras: list[str] = []
@@ -192,6 +235,23 @@ class AgentStatus(BaseModel):
     rate_hz: float = 0
     cursor: int | None = None
     last_error: str | None = None
+    gaps: int = 0
+    """How often this copy has been told that it missed events."""
+
+
+class DeadLetterStatus(BaseModel):
+    """One that names no `document` stands for changes that cannot be known, and can only be discarded."""
+
+    id: str
+    agent: str
+    variant: str = ""
+    time: datetime
+    error: str
+    attempts: int = 0
+    action: Action | None = None
+    kind: str | None = None
+    document: str | None = None
+    replaying: bool = False
 
 
 class IndexStatus(BaseModel):
@@ -211,6 +271,10 @@ class Status(BaseModel):
     index: IndexStatus
     agents: list[AgentStatus]
     settled: bool
+    dead_letters: list[DeadLetterStatus] = []
+    """The newest few. All are documents of the kind `dead-letter`."""
+    dead_letter_count: int = 0
+    warnings: list[str] = []
 
 
 class SchemaEntry(BaseModel):

@@ -8,31 +8,21 @@ from lxml import etree
 
 from activemem_schemas.names import Layer, M
 from activemem_schemas.wire import Action
-from activemem_server.filters import Filter
+from activemem_server.filters import Candidate, Filter, Matcher
+from activemem_server.filters.candidate import start_tag
+from activemem_server.filters.filter import LEAST_COST_S
 from activemem_server.parsing import parse_stored
 from activemem_server.records import Change
 
 
 class Event:
-    """It is parsed and serialised at most once, however many subscribe.
+    """It is serialised at most once, however many subscribe.
 
     `xml` is the new version and `before` the old. An erased version is never sent, and one that is not known
     any more is taken to match every filter.
     """
 
-    __slots__ = (
-        "_before_root",
-        "_messages",
-        "action",
-        "before",
-        "erased",
-        "id",
-        "kind",
-        "layer",
-        "revision",
-        "root",
-        "xml",
-    )
+    __slots__ = ("_lane", "_messages", "_old", "action", "before", "erased", "id", "kind", "layer", "new", "revision")
 
     def __init__(
         self,
@@ -47,27 +37,54 @@ class Event:
         erased: bool = False,
     ) -> None:
         self.action, self.revision, self.id, self.layer, self.kind = action, revision, id, layer, kind
-        self.xml, self.root, self.erased = xml, root, erased
-        self.before = before
-        self._before_root: etree._Element | None = None
+        self.before, self.erased = before, erased
+        self.new = None if xml is None else Candidate(xml, kind, layer, root)
+        self._old: Candidate | None = None
+        self._lane: tuple[str, str | None] | None = None
         self._messages: dict[Action, str] = {}
 
     @classmethod
     def replayed(cls, change: Change) -> "Event":
+        """For a thread: it does the parsing that `old` needs, and keeps no tree."""
         revision, action, id, layer, kind, _, xml, before = change
         if action == "erase":
             return cls("remove", revision, id, layer, kind)
-        return cls(action, revision, id, layer, kind, xml, None, before)
+        event = cls(action, revision, id, layer, kind, xml, None, before)
+        event._old = event.old
+        return event
 
     @property
-    def before_root(self) -> etree._Element | None:
-        if self._before_root is None and self.before is not None:
-            self._before_root = parse_stored(self.before)
-        return self._before_root
+    def old(self) -> Candidate | None:
+        if self._old is None and self.before is not None:
+            self._old = Candidate(self.before, self.kind, self.layer)
+            if self.action == "replace":  # which may have changed both
+                root = parse_stored(start_tag(self.before))
+                self._old.kind, self._old.layer = root.tag, root.get(M + "layer")
+        return self._old
+
+    @property
+    def lane(self) -> tuple[str, str | None]:
+        """Its kind and camera."""
+        if self._lane is None:
+            camera = None
+            if version := self.new or self.old:
+                root = parse_stored(start_tag(version.xml)) if version.root is None else version.root
+                camera = root.get("camera")
+            self._lane = self.kind, camera
+        return self._lane
+
+    @property
+    def size(self) -> int:
+        return (len(self.new.xml) if self.new else 0) + len(self.before or "")
+
+    def drop_trees(self) -> None:
+        for version in (self.new, self._old):
+            if version:
+                version.drop_trees()
 
     def message(self, action: Action) -> str:
         if action not in self._messages:
-            xml = None if self.erased else self.xml or self.before
+            xml = None if self.erased else self.new.xml if self.new else self.before
             fields = {"revision": self.revision, "id": self.id, "layer": self.layer, "kind": self.kind, "xml": xml}
             self._messages[action] = orjson.dumps({"action": action, **fields}).decode()
         return self._messages[action]
@@ -79,22 +96,37 @@ class Interest:
     layer: Layer | None = None
     actions: frozenset[Action] = frozenset(get_args(Action))
 
-    def action_for(self, event: Event) -> Action | None:
+    def cost_s(self, event: Event) -> float:
+        return sum(map(self.filter.cost_s, self._versions(event))) or LEAST_COST_S
+
+    def action_now(self, event: Event) -> Action | None:
+        """For a caller that has seen `cost_s`."""
+        return self._action(event, next(filter(self.filter.matches, self._versions(event)), None))
+
+    async def action_for(self, event: Event, matcher: Matcher) -> Action | None:
+        if not (versions := self._versions(event)):
+            await matcher.take_turn()
+        for version in versions:
+            if await matcher.matches(self.filter, version):
+                return self._action(event, version)
+        return self._action(event, None)
+
+    def _versions(self, event: Event) -> list[Candidate]:
+        """The new one first."""
+        return [each for each in (event.new, event.old) if each and self.layer in (None, each.layer)]
+
+    def _action(self, event: Event, matching: Candidate | None) -> Action | None:
         action = event.action
-        if event.xml is None or not (
-            self._covers(event.layer) and self.filter.matches(event.xml, event.kind, event.root)
-        ):
-            if action == "insert" or not self._matched_before(event):
+        if matching is None or matching is not event.new:
+            if action == "insert" or not (matching or self._may_have_matched(event)):
                 return None
             action = "leave" if action == "replace" else "remove"
         return action if action in self.actions else None
 
-    def _matched_before(self, event: Event) -> bool:
-        root = event.before_root
-        if event.before is None or root is None:
-            kinds = self.filter.kinds
-            return self._covers(event.layer) and (event.action == "remove" or kinds is None or event.kind in kinds)
-        return self._covers(root.get(M + "layer")) and self.filter.matches(event.before, root.tag, root)
-
-    def _covers(self, layer: str | None) -> bool:
-        return self.layer is None or self.layer == layer
+    def _may_have_matched(self, event: Event) -> bool:
+        kinds = self.filter.kinds
+        return (
+            event.before is None
+            and self.layer in (None, event.layer)
+            and (event.action == "remove" or kinds is None or event.kind in kinds)
+        )

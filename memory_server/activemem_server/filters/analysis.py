@@ -1,7 +1,7 @@
 """Reads an XPath 1.0 expression for what it costs, and for what every document that matches it must have.
 
 libxml2 evaluates the expression and has checked its syntax, but cannot be interrupted and shows no syntax tree.
-Cost is a degree: a filter of degree d visits up to n ** d nodes of a document that has n.
+A filter of degree d visits up to n ** d nodes of a document that has n.
 """
 
 import re
@@ -20,6 +20,11 @@ _FUNCTIONS = frozenset(
     substring-after substring string-length normalize-space translate boolean not true false lang number sum floor
     ceiling round""".split()  # noqa: SIM905
 )
+_BLIND_TO_TEXT = ("not", "boolean", "count", "name", "local-name")
+_READ_THE_CONTEXT = ("string", "string-length", "normalize-space", "number", "lang", "namespace-uri")
+_SEARCHES = ("contains", "substring-before", "substring-after", "translate")
+_TRANSLATE_PASSES = 20
+"""libxml2's `translate` takes about this many times as long for each character as its other functions."""
 _NODE_TYPES = ("node", "text", "comment", "processing-instruction")
 _PRECEDENCE = (("or",), ("and",), ("=", "!=", "<", "<=", ">", ">="), ("+", "-", "*", "div", "mod"), ("|",))
 _MAX_NESTING = 16
@@ -32,6 +37,9 @@ class _Value:
 
     degree: int
     many: bool = False
+    elements: bool = False
+    """Whether it may be nodes other than attributes, whose value is all the text below them."""
+    literal: bool = False
     constant: str | None = None
     subject: str | None = None
     needs: dict[str, str] = field(default_factory=dict)
@@ -40,10 +48,17 @@ class _Value:
 
 @dataclass(frozen=True)
 class Facts:
-    degree: int
-    kinds: frozenset[str] | None
-    attributes: dict[str, str]
+    degree: int = 0
+    kinds: frozenset[str] | None = None
+    attributes: dict[str, str] = field(default_factory=dict)
     """The values that attributes of the root must have."""
+    tokens: int = 0
+    reads_text: bool = False
+    """Whether it takes the value of elements, so that text is read again for each element around it."""
+    pairs_text: bool = False
+    """Whether it looks for one of the document's strings in another."""
+    passes: int = 1
+    """How many times longer `concat` and `translate` can make the work on a string."""
 
 
 def analyse(xpath: str) -> Facts:
@@ -51,7 +66,8 @@ def analyse(xpath: str) -> Facts:
     value = reader.expression(0)
     reader.expect("")
     attributes = {name[2:]: text for name, text in value.needs.items() if name.startswith("/@")}
-    return Facts(reader.degree, value.kinds, attributes)
+    tokens = len(_TOKEN.findall(xpath))
+    return Facts(reader.degree, value.kinds, attributes, tokens, reader.reads_text, reader.pairs_text, reader.passes)
 
 
 class _Reader:
@@ -60,7 +76,9 @@ class _Reader:
     def __init__(self, xpath: str) -> None:
         self._tokens = ["", "", *reversed(_TOKEN.findall(xpath))]
         self._nesting = 0
-        self.degree = 0
+        self._at_attributes = False
+        self.degree, self.passes = 0, 1
+        self.reads_text = self.pairs_text = False
 
     def _peek(self, ahead: int = 0) -> str:
         return self._tokens[-1 - ahead]
@@ -99,8 +117,13 @@ class _Reader:
         value = _Value(max(left.degree, right.degree))
         if left.many and right.many and operator in ("|", *_PRECEDENCE[2]):
             self._spend(value.degree + 1)  # each node of one side meets each of the other
+        elif operator in _PRECEDENCE[2] and (left.many or right.many) and not (left.literal or right.literal):
+            self.pairs_text = True
+        if operator not in ("or", "and", "|"):
+            self.reads_text |= left.elements or right.elements
         if operator in ("or", "|"):
             value.many = operator == "|" and (left.many or right.many)
+            value.elements = operator == "|" and (left.elements or right.elements)
             value.needs = dict(left.needs.items() & right.needs.items())
             if left.kinds is not None and right.kinds is not None:
                 value.kinds = left.kinds | right.kinds
@@ -116,13 +139,15 @@ class _Reader:
         if self._peek() == "-":
             while self._accept("-"):
                 pass
-            return _Value(self._binary(context, len(_PRECEDENCE) - 1).degree)
+            negated = self._binary(context, len(_PRECEDENCE) - 1)
+            self.reads_text |= negated.elements
+            return _Value(negated.degree, literal=negated.literal)
         token = self._peek()
         if token == "$":
             raise Refusal("bad-request", "a filter has no variables: write the value in quotes")
         if _is_constant(token):
             self._take()
-            return _Value(context, constant=token[1:-1] if token[0] in "'\"" else None)
+            return _Value(context, literal=True, constant=token[1:-1] if token[0] in "'\"" else None)
         if self._accept("("):
             value = self.expression(context)
             self.expect(")")
@@ -133,7 +158,7 @@ class _Reader:
         if self._peek() not in ("[", "/", "//"):
             return value
         self._predicates(value.degree)
-        return _Value(self._steps(value.degree), many=True)
+        return _Value(self._steps(value.degree), many=True, elements=True)
 
     def _call(self, context: int) -> _Value:
         name = self._take()
@@ -141,34 +166,49 @@ class _Reader:
             raise Refusal("bad-request", f"a filter has XPath 1.0's functions, and no {name}(); use XQuery for that")
         self.expect("(")
         if self._accept(")"):
+            # The root's namespace is in its start tag; any other element's may be declared far above it.
+            self.reads_text |= name in _READ_THE_CONTEXT and (name != "namespace-uri" or context > 0)
             return _Value(context, subject=f"{name}()")
-        self.expression(context)
+        arguments = [self.expression(context)]
         while self._accept(","):
-            self.expression(context)
+            arguments.append(self.expression(context))
         self.expect(")")
-        return _Value(context)
+        self.reads_text |= name == "lang" or (name not in _BLIND_TO_TEXT and any(each.elements for each in arguments))
+        self.pairs_text |= name in _SEARCHES and not all(each.literal for each in arguments[1:])
+        if name == "concat":
+            self.passes += sum(not each.literal for each in arguments)
+        elif name == "translate":
+            self.passes += _TRANSLATE_PASSES
+        return _Value(context, literal=all(each.literal for each in arguments))
+
+    def _nodes(self, degree: int) -> _Value:
+        """The rest of a path."""
+        degree = self._steps(degree)
+        return _Value(degree, many=True, elements=not self._at_attributes)
 
     def _path(self, context: int) -> _Value:
         if self._peek() == "//":
-            return _Value(self._steps(context), many=True)
+            return self._nodes(context)
         if not self._accept("/"):
             attribute = self._peek(1) if self._peek() == "@" else None
             degree = self._step(context)
             if attribute not in (None, "*", "m:*") and self._peek() not in ("/", "//"):
                 return _Value(degree, subject=f"@{attribute}")
-            return _Value(self._steps(degree), many=True)
+            return self._nodes(degree)
         if context:
             self._spend(context + 1)  # the whole document is within reach again
         root = self._peek()
         if not (root in ("*", "@", ".", "..") or _is_name(root)):
-            return _Value(context)
+            return _Value(context, elements=True)
         if root in ("@", ".", "..") or self._peek(1) in ("::", "("):
-            return _Value(self._steps(self._step(context + 1)), many=True)
+            return self._nodes(self._step(context + 1))
         self._node_test()
         needs = self._predicates(context + 1 if context else 0)
         many = self._peek() in ("/", "//")
         degree = self._steps(context + 1 if context else 0)
-        return _Value(degree, many, needs={f"/{name}": text for name, text in needs.items()}, kinds=_kinds(root, needs))
+        elements = not (many and self._at_attributes)
+        of_the_root = {f"/{name}": text for name, text in needs.items()}
+        return _Value(degree, many, elements, needs=of_the_root, kinds=_kinds(root, needs))
 
     def _steps(self, degree: int) -> int:
         while separator := self._accept("/", "//"):
@@ -187,7 +227,9 @@ class _Reader:
             degree = max(degree, 1)
         elif axis not in ("self", "attribute"):
             degree += 1
+        self.pairs_text |= axis == "namespace"  # each element gets a copy of every declaration above it
         self._predicates(self._spend(degree))
+        self._at_attributes = axis == "attribute"
         return degree
 
     def _node_test(self) -> None:

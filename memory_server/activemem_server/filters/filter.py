@@ -1,4 +1,4 @@
-"""A compiled filter."""
+"""A compiled filter, and what it may cost on a document."""
 
 import re
 from dataclasses import replace
@@ -7,13 +7,20 @@ from lxml import etree
 
 from activemem_schemas.names import NAMESPACE
 from activemem_server.filters.analysis import Facts, analyse
-from activemem_server.parsing import parse_stored
+from activemem_server.filters.candidate import Candidate
 from activemem_server.problems import Refusal
 from activemem_server.records import Selection
 
 MAX_LENGTH = 2000
-MAX_QUADRATIC_NODES = 2000
-"""A filter that compares nodes with each other takes tens of milliseconds on a document of this size."""
+
+LEAST_COST_S = 5e-6
+_NODE_S = 50e-9
+"""For one token of a filter on one node."""
+_TEXT_S = 0.5e-9
+"""For one character of a filter on one character of text."""
+_PARSE_S = 20e-9
+_MAX_DEPTH = 256
+_SMALL_CHARACTERS = 4096
 
 _is_only_a_kind = re.compile(r"/[A-Za-z_][\w.-]*", re.ASCII).fullmatch
 
@@ -23,55 +30,80 @@ class Filter:
 
     def __init__(self, xpath: str | None = None) -> None:
         self._test: etree.XPath | None = None
-        facts = Facts(0, None, {})
-        if xpath and (xpath := xpath.strip()):
-            facts, test = _compile(xpath)
-            self._test = None if _is_only_a_kind(xpath) else test
+        self._facts = facts = Facts()
+        xpath = (xpath or "").strip()
+        # lxml would start a relative path at the root element; XPath starts it at the document.
+        self.expression = f"boolean(/self::node()[boolean({xpath})])"
+        if xpath:
+            facts, test = _compile(xpath, self.expression)
+            self._facts, self._test = facts, None if _is_only_a_kind(xpath) else test
         self.kinds = facts.kinds
-        self._attributes = facts.attributes
+        self._length = len(xpath)
         self._plain = [(name, value) for name, value in facts.attributes.items() if ":" not in name]
-        self._quadratic = facts.degree > 1
+        self._root_only = facts.degree == 0 and not facts.reads_text
 
     def narrow(self, selection: Selection) -> Selection:
         """Adds what the journal's indexes can check of this filter."""
         kinds = selection.kinds
         if self.kinds is not None:
             kinds = self.kinds if kinds is None else kinds & self.kinds
-        get = self._attributes.get
+        get = self._facts.attributes.get
         return replace(selection, kinds=kinds, id=get("m:id"), label=get("label"), camera=get("camera"))
 
-    def matches(self, xml: str, kind: str, root: etree._Element | None = None) -> bool:
-        """`root` saves parsing `xml`. Raises a refusal rather than spend long on one document."""
-        if self.kinds is not None and kind not in self.kinds:
+    def part_of(self, candidate: Candidate) -> Candidate:
+        """As much of a document as this filter can look at."""
+        at_hand = candidate.root is not None and len(candidate.xml) <= _SMALL_CHARACTERS
+        return candidate.head if self._root_only and not at_hand else candidate
+
+    def cost_s(self, candidate: Candidate) -> float:
+        """A guess at the worst that `matches` can take. It only decides where and when the filter runs."""
+        if self._at_a_glance(candidate) is not None:
+            return LEAST_COST_S
+        facts, part = self._facts, self.part_of(candidate)
+        nodes, size = part.nodes, len(part.xml)
+        text = size * facts.passes
+        if facts.pairs_text:
+            text *= text
+        if facts.reads_text and facts.degree:
+            text *= min(nodes, _MAX_DEPTH)
+        search_s = _NODE_S * facts.tokens * nodes + _TEXT_S * self._length * text
+        if facts.degree > 1:
+            search_s *= nodes
+        return LEAST_COST_S + search_s + (_PARSE_S * size if part.root is None else 0)
+
+    def matches(self, candidate: Candidate) -> bool:
+        """This cannot be interrupted: see `cost_s` first, or ask the `Matcher`."""
+        if (verdict := self._at_a_glance(candidate)) is not None:
+            return verdict
+        assert self._test is not None
+        try:
+            return bool(self._test(self.part_of(candidate).parsed()))
+        except etree.XPathEvalError as error:
+            raise not_evaluable(candidate, str(error)) from None
+
+    def _at_a_glance(self, candidate: Candidate) -> bool | None:
+        if self.kinds is not None and candidate.kind not in self.kinds:
             return False
         if self._test is None:
             return True
-        if root is None:
-            root = parse_stored(xml)
-        for name, value in self._plain:
-            if root.get(name) != value:
-                return False
-        if self._quadratic and xml.count("<") + xml.count("=") > MAX_QUADRATIC_NODES:
-            raise Refusal(
-                "limit",
-                f"this filter compares a document's nodes with each other, which is allowed up to "
-                f"{MAX_QUADRATIC_NODES:,} tags and attributes, and it met a larger {kind}; "
-                "start it with the kind that you want, simplify it, or use XQuery",
-            )
-        try:
-            return bool(self._test(root))
-        except etree.XPathEvalError as error:
-            raise Refusal("bad-request", f"the XPath cannot be evaluated on a {kind}: {error}") from None
+        if (root := candidate.root) is not None and len(candidate.xml) <= _SMALL_CHARACTERS:
+            for name, value in self._plain:
+                if root.get(name) != value:
+                    return False
+        return None
 
 
-def _compile(xpath: str) -> tuple[Facts, etree.XPath]:
+def not_evaluable(candidate: Candidate, cause: str) -> Refusal:
+    return Refusal("bad-request", f"the XPath cannot be evaluated on a {candidate.kind}: {cause}")
+
+
+def _compile(xpath: str, expression: str) -> tuple[Facts, etree.XPath]:
     if len(xpath) > MAX_LENGTH:
         raise Refusal("limit", f"a filter has at most {MAX_LENGTH:,} characters; this one has {len(xpath):,}")
     try:
         etree.XPath(xpath)
         facts = analyse(xpath)
-        # lxml would start a relative path at the root element; XPath starts it at the document.
-        test = etree.XPath(f"boolean(/self::node()[boolean({xpath})])", namespaces={"m": NAMESPACE}, regexp=False)
+        test = etree.XPath(expression, namespaces={"m": NAMESPACE}, regexp=False)
         if facts.degree > 2:
             raise Refusal(
                 "limit", "this filter searches the whole document inside a search; simplify it, or use XQuery"

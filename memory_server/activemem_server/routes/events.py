@@ -6,10 +6,11 @@ from typing import Literal, get_args
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from activemem_schemas.names import Layer
-from activemem_schemas.wire import Action
+from activemem_schemas.wire import Action, Gap
 from activemem_server.access import Client
 from activemem_server.events.event import Interest
-from activemem_server.events.subscription import LatestSubscription, Subscription
+from activemem_server.events.latest import LatestSubscription
+from activemem_server.events.subscription import Sources, Start, Subscription
 from activemem_server.filters import Filter
 from activemem_server.journal.reader import check_cursor
 from activemem_server.problems import Refusal, bad_request
@@ -27,6 +28,7 @@ class _Wish(BaseModel):
     actions: frozenset[Action] = frozenset(get_args(Action))
     after: int | None = Field(None, ge=0)
     memory: str | None = None
+    catch_up: bool = False
     snapshot: bool = False
     mode: Literal["all", "latest"] = "all"
     lease: str | None = None
@@ -38,21 +40,34 @@ class _Wish(BaseModel):
 
 
 def _subscription(services: Services, wish: _Wish) -> Subscription:
-    journal = services.journal
-    if wish.after is not None:
-        if wish.snapshot or wish.mode == "latest":
-            raise Refusal(
-                "bad-request", "after= replays every change, so it goes with neither snapshot nor mode=latest"
-            )
-        if wish.memory not in (None, journal.memory) or wish.after > journal.head():
-            raise Refusal(
-                "cursor-lost",
-                "this cursor is from another memory, or from before a restore; subscribe again with snapshot=true",
-            )
-        check_cursor(wish.after, journal.floor())
-    kind = LatestSubscription if wish.mode == "latest" else Subscription
+    journal, after = services.journal, wish.after
+    if after is not None and (wish.snapshot or wish.mode == "latest"):
+        raise Refusal("bad-request", "after= replays every change, so it goes with neither snapshot nor mode=latest")
+    if wish.catch_up and wish.mode == "latest":
+        raise Refusal("bad-request", "catch_up= is for replaying changes, which mode=latest never does")
+    if wish.memory not in (None, journal.memory) or (after is not None and after > journal.head()):
+        raise Refusal(
+            "cursor-lost",
+            "this cursor is from another memory, or from before a restore; subscribe again with snapshot=true",
+        )
+    if after is not None and not wish.catch_up:
+        check_cursor(after, journal.floor())
     interest = Interest(Filter(wish.xpath), wish.layer, wish.actions)
-    return kind(interest, journal, services.settings.limits.queue_bytes, wish.after, wish.snapshot)
+    gap = Gap.away() if after is not None and _may_have_missed_fleeting(services, interest, after) else None
+    kind = LatestSubscription if wish.mode == "latest" else Subscription
+    sources = Sources(journal, services.hub.log, services.matcher, services.settings.limits.queue_bytes)
+    return kind(interest, sources, Start(after, wish.snapshot, wish.catch_up, gap))
+
+
+def _may_have_missed_fleeting(services: Services, interest: Interest, after: int) -> bool:
+    kinds = interest.filter.kinds
+    if "insert" not in interest.actions:
+        return False
+    if services.hub.had_fleeting(kinds, after):
+        return True
+    # Of the server's earlier runs, only the schemas say anything.
+    lasting = {kind for kind in kinds or () if (schema := services.catalogue.get(kind)) and not schema.fleeting}
+    return after <= services.hub.first_revision and kinds != lasting
 
 
 async def stream_events(services: Services, client: Client, socket: Socket) -> None:

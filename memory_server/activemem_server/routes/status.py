@@ -32,7 +32,7 @@ async def list_agents(services: Use) -> AgentList:
     return AgentList(agents=services.agents.statuses())
 
 
-@router.post("/v1/agents")
+@router.post("/v1/agents", response_model_exclude_defaults=True)
 async def heartbeat(services: Use, beat: Heartbeat) -> Grant:
     """Each copy of an agent calls this every second, and works while the answer holds a lease."""
     return await services.agents.hear(beat)
@@ -42,6 +42,12 @@ async def heartbeat(services: Use, beat: Heartbeat) -> Grant:
 async def dismiss_agent(services: Use, instance: str) -> None:
     """Gives up the lease, so that a standby can take over at once."""
     await services.agents.dismiss(instance)
+
+
+@router.post("/v1/dead-letters/{id}/replay", status_code=202, response_class=Response)
+async def replay_dead_letter(services: Use, id: str) -> None:
+    """Asks its agent to handle the event again. It then removes the dead letter, or replaces it with the new error."""
+    services.dead_letters.replay(id)
 
 
 @router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})

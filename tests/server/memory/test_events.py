@@ -104,13 +104,52 @@ async def test_bad_subscriptions_are_refused(new_site):
     assert await site.refusal_of() == "limit"
 
 
-async def test_a_filter_too_costly_for_a_document_ends_its_stream_and_no_other(site):
-    costly, cheap = await site.subscribe(xpath="//b[../c]"), await site.subscribe(xpath="//b")
-    await site.insert("<a><b/><c/></a>")
-    await site.insert(f"<a>{'<b/>' * 5000}</a>")
-    first, last = await costly.take(2)
-    assert (first["revision"], last["code"]) == (1, "limit")
-    assert [event["revision"] for event in await cheap.take(2)] == [1, 2]
+async def test_a_subscriber_whose_queue_overflows_is_told_before_it_gets_anything_newer(new_site):
+    site = await new_site.start(limits=Limits(queue_bytes=2000))
+    stream = await site.subscribe(xpath="/shot")
+    await site.transact(*(frame("left", n) for n in range(20)), "<shot/>")
+    gap = await stream.next()
+    assert (gap["action"], gap["revision"], gap["gap"]["reason"]) == ("progress", 0, "behind")
+    assert (await stream.next())["id"] != "left0"
+
+
+async def test_a_subscriber_that_comes_back_is_told_only_if_fleeting_documents_may_have_come(site):
+    async def gap(xpath, after):
+        return (await site.subscribe(xpath=xpath, after=after)).ready.get("gap", {}).get("reason")
+
+    await site.transact("<a/>", frame("left", 0))
+    await site.insert("<a/>")
+    assert [await gap("/shot", 1), await gap("/*", 1), await gap("/a", 1), await gap("/shot", 2)] == [
+        *("away", "away", None, None)
+    ]
+    await site.start()
+    assert [await gap("/shot", 2), await gap("/frame", 2), await gap("/episode", 2)] == ["away", "away", None]
+
+
+async def test_latest_mode_tells_when_it_drops_a_cameras_only_match(site):
+    stream = await site.subscribe(xpath="/shot", mode="latest")
+    await site.insert(frame("first", 0))
+    await stream.next()
+    await site.transact(*(frame(f"c{n}-", 0) for n in range(300)))
+    assert (await stream.next())["gap"]["reason"] == "behind"
+
+
+async def test_catching_up_gives_what_trimming_has_left_and_names_the_rest(new_site):
+    site = await new_site.start(retention=Retention(history_changes=2))
+    await site.transact("<a @M m:id='seen'/>", "<a @M m:id='unchanged'/>")
+    await site.transact(
+        "<a @M m:id='new'/>",
+        "<a @M m:id='brief'/>",
+        replace("seen", "<a n='2'/>"),
+        replace("new", "<a n='2'/>"),
+        {"action": "remove", "id": "brief"},
+        "<a @M m:id='late'/>",
+        {"action": "remove", "id": "late"},
+    )
+    await site.services.forgetter.trim()
+    gap, *events = await (await site.subscribe(xpath="/a", after=2, catch_up="true")).take(5)
+    assert (gap["revision"], gap["gap"]["reason"], gap["gap"]["after"], gap["gap"]["until"]) == (2, "trimmed", 2, 7)
+    assert brief(events) == [("replace", "seen", 5), ("insert", "new", 6), ("insert", "late", 8), ("remove", "late", 9)]
 
 
 async def test_pipelined_writes_are_applied_and_answered_in_order(site):

@@ -3,7 +3,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from lxml import etree
 
-from activemem_server.filters import Filter
+from activemem_server.filters import Candidate, Filter
+from activemem_server.filters.matcher import ON_THE_LOOP_S
 from activemem_server.problems import Refusal
 from activemem_server.records import Selection
 
@@ -11,7 +12,7 @@ DOCUMENTS = [
     f"<{kind} {attributes}>{child}</{kind}>"
     for kind in "ab"
     for attributes in ("", "label='x'", "label='y' camera='x'")
-    for child in ("", "<a label='x'/>")
+    for child in ("", "<a label='x'/>", "x")
 ]
 
 
@@ -21,7 +22,24 @@ def joined(parts, operators):
 
 tests = st.recursive(
     st.sampled_from(
-        ["@label='x'", "'y'=@label", "@label!='x'", "@camera='x'", "a/@label='x'", "a[@label='x']", "a", "1"]
+        [
+            "@label='x'",
+            "'y'=@label",
+            "@label!='x'",
+            "@camera='x'",
+            "a/@label='x'",
+            "a[@label='x']",
+            "a",
+            "1",
+            ".='x'",
+            "string()",
+            "string-length(.)",
+            "-.",
+            "text()",
+            "contains(/, 'x')",
+            "(.)[1]=@label",
+            "(@camera|.)='x'",
+        ]
     ),
     lambda inner: joined(inner, ["and", "or", "="]) | inner.map("not({})".format) | inner.map("({})".format),
     max_leaves=4,
@@ -45,8 +63,9 @@ def test_what_is_inferred_from_a_filter_never_loses_a_match(xpath):
     wanted = matching.narrow(Selection())
     for xml in DOCUMENTS:
         root = etree.fromstring(xml)
-        assert matching.matches(xml, root.tag) == root.xpath(f"boolean({xpath})")
-        if matching.matches(xml, root.tag):
+        verdict = matching.matches(Candidate(xml, root.tag))
+        assert verdict == matching.matches(Candidate(xml, root.tag, root=root)) == root.xpath(f"boolean({xpath})")
+        if verdict:
             assert wanted.kinds is None or root.tag in wanted.kinds
             assert wanted.label in (None, root.get("label")) and wanted.camera in (None, root.get("camera"))
 
@@ -54,9 +73,37 @@ def test_what_is_inferred_from_a_filter_never_loses_a_match(xpath):
 @given(st.lists(st.sampled_from([*"/*[]()@.,|='$-1a ", "//", "::", "or", "text", "count", "m:", "\0"]), max_size=12))
 def test_any_text_is_a_filter_or_is_refused(pieces):
     try:
-        assert Filter("".join(pieces)).matches("<a>1</a>", "a") in (True, False)
+        assert Filter("".join(pieces)).matches(Candidate("<a>1</a>", "a")) in (True, False)
     except Refusal as refusal:
         assert refusal.code in ("bad-request", "limit")
+
+
+@pytest.mark.parametrize(
+    "xml", ["<a n='>'><b/></a>", "<!-- <b> --><?pi <c>?>\n<a n='>'/>", f"<a long='{'x' * 20_000}' n='>'><b/></a>"]
+)
+def test_the_start_tag_is_found_whatever_comes_before_it_or_is_in_it(xml):
+    assert Filter("/a[@n='>']").matches(Candidate(xml, "a"))
+
+
+@pytest.mark.parametrize(
+    ("xpath", "xml"),
+    [
+        ("//a[contains(., 'q')]", "<a>" * 250 + "x" * 20_000 + "</a>" * 250),
+        ("/a[contains(@x, @y)]", f"<a x='{'x' * 6000}' y='{'x' * 3000}y'/>"),
+        ("/a[b/@x > string(@y)]", f"<a y='{'1' * 9000}'>" + "<b x='1'/>" * 300 + "</a>"),
+        (f"/a[translate(concat({'.,' * 200}.), '{'q' * 500}', '')]", f"<a>{'x' * 1000}</a>"),
+        ("//b[../c]", f"<a>{'<b/>' * 1000}</a>"),
+    ],
+    ids=["nested text", "two strings", "a number for each node", "copies", "pairs of nodes"],
+)
+def test_a_small_document_can_be_too_costly_for_the_event_loop(xpath, xml):
+    assert Filter(xpath).cost_s(Candidate(xml, "a")) > ON_THE_LOOP_S
+
+
+def test_usual_filters_run_on_the_event_loop_and_those_on_the_root_whatever_the_size():
+    small, large = (Candidate("<a n='1'>" + "<p x='1'/>" * count + "</a>", "a") for count in (50, 300_000))
+    assert Filter("/a[not(@track)][not(@state) or @state='visible']/p[@x > 0]").cost_s(small) < ON_THE_LOOP_S
+    assert Filter("/*[local-name()='a' and namespace-uri()=''][@n >= 0.5]").cost_s(large) < ON_THE_LOOP_S
 
 
 def test_usual_filters_tell_the_indexes_what_to_fetch():
@@ -65,7 +112,7 @@ def test_usual_filters_tell_the_indexes_what_to_fetch():
 
 
 def test_a_relative_path_starts_at_the_document():
-    assert Filter("a[@n=1]").matches("<a n='1'/>", "a")
+    assert Filter("a[@n=1]").matches(Candidate("<a n='1'/>", "a"))
 
 
 @pytest.mark.parametrize(

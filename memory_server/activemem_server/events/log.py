@@ -1,0 +1,41 @@
+"""The events that some subscribers' filters have yet to look at."""
+
+from activemem_server.events.event import Event
+
+_OVERHEAD_BYTES = 600
+
+
+class Log:
+    """One for all subscribers, so that it does not grow with their number. Places run from `start` up to `end`."""
+
+    def __init__(self) -> None:
+        self._events: dict[int, Event] = {}
+        self._last_fleeting: dict[str, int] = {}
+        self.start = self.end = self.size = 0
+        self.revision = 0
+        """Of the last lasting event."""
+
+    def __getitem__(self, place: int) -> Event:
+        return self._events[place]
+
+    def append(self, event: Event) -> None:
+        event.drop_trees()
+        self._events[self.end] = event
+        if event.revision is None:
+            self._last_fleeting[event.kind] = self.end
+        else:
+            self.revision = event.revision
+        self.end += 1
+        self.size += event.size + _OVERHEAD_BYTES
+
+    def shrink_to(self, size: int) -> None:
+        while self.size > size:
+            self.size -= self._events.pop(self.start).size + _OVERHEAD_BYTES
+            self.start += 1
+
+    def has_fleeting(self, kinds: frozenset[str] | None, place: int) -> bool:
+        """Whether one of those kinds has come at `place` or since, even if it has just been dropped."""
+        return any(self._last_fleeting.get(kind, -1) >= place for kind in kinds or self._last_fleeting)
+
+    def forget_dropped(self) -> None:
+        self._last_fleeting = {kind: place for kind, place in self._last_fleeting.items() if place >= self.start}
