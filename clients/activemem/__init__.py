@@ -14,11 +14,12 @@ from activemem_schemas.element import Blob, Element
 from activemem_schemas.errors import ActiveMemError, InputError
 from activemem_schemas.kinds.anchors import Anchor, Episode, Sighting
 from activemem_schemas.kinds.cameras import Camera, Frame, Intrinsics, Placement, Pose
+from activemem_schemas.kinds.dead_letters import DeadLetter
 from activemem_schemas.kinds.detections import Hypothesis, Observation, Sought
 from activemem_schemas.kinds.objects import ObjectModel, View
 from activemem_schemas.kinds.planes import Mosaic, Plane
 from activemem_schemas.names import literal, stable_id
-from activemem_schemas.wire import Written
+from activemem_schemas.wire import Gap, Written
 
 __all__ = [
     "DEFAULT_PORT",
@@ -30,12 +31,14 @@ __all__ = [
     "Camera",
     "Conflict",
     "CursorLost",
+    "DeadLetter",
     "Document",
     "DocumentError",
     "Element",
     "Episode",
     "Event",
     "Frame",
+    "Gap",
     "Hypothesis",
     "InputError",
     "Intrinsics",

@@ -5,11 +5,13 @@ import inspect
 import logging
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+from functools import partial
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self, TypeVar
 
+from activemem._arguments import Arguments
 from activemem._memory import Memory
 from activemem_schemas.errors import ActiveMemError
-from activemem_schemas.wire import Action
+from activemem_schemas.wire import Action, Gap
 
 if TYPE_CHECKING:
     from activemem._shift import Shift
@@ -34,7 +36,8 @@ def on(
     actions: only these changes, as in `["insert"]`; otherwise replacements and removals too.
     latest: only each camera's newest match, when the agent is ready for it. For frames.
     snapshot: first the current matches, as inserts, then one `synced` event. No other handler runs before that.
-    resume: also what changed while the agent was down. One handler of an agent may ask for this.
+    resume: also what changed while the agent was down. If it raises it is tried again, and then the event is kept
+        as a dead letter. One handler of an agent may ask for this.
 
     Events keep their order within one handler, so join XPaths with `|` where the order across kinds matters.
     """
@@ -48,6 +51,8 @@ def on(
 
 def every(interval_s: float) -> Callable[[F], F]:
     """Call this method, with no argument, at that interval."""
+    if not isinstance(interval_s, int | float) or not interval_s >= 0:
+        raise TypeError("`every` takes a number of seconds, as in `@every(5)`")
     return _marker("interval_s", interval_s)
 
 
@@ -64,21 +69,53 @@ def _marker(name: str, value: object) -> Callable[[F], F]:
     return mark
 
 
-class Agent:
-    """Subclass it, mark methods with `@on`, and call `run()`.
+class _Run(Protocol):
+    def __call__(self, *, cameras: Sequence[str] = ()) -> None: ...
 
-    Its handlers run one at a time, and one that raises is logged and skipped. Hand long computations to
-    `asyncio.to_thread`, so that heartbeats go on. Each time that it gains the lease, a new instance is made.
+
+class _OnClassOrInstance:
+    def __get__(self, instance: "Agent | None", kind: "type[Agent]") -> _Run:
+        return partial(_run, kind if instance is None else instance)
+
+
+def _run(agent: "Agent | type[Agent]", *, cameras: Sequence[str] = ()) -> None:
+    from activemem._runner import run_until_signalled
+
+    try:
+        run_until_signalled([agent], cameras)
+    except ActiveMemError as error:
+        raise SystemExit(f"{agent.name}: {error}") from None
+
+
+class Agent:
+    """Subclass it, mark methods with `@on`, and call `run()` on the class or on an instance.
+
+    Its handlers run one at a time. Hand long computations to `asyncio.to_thread`, so that heartbeats go on.
+    Each time that it gains the lease, `start` is called: on a new instance of a class, or on the same instance.
     """
 
     name: ClassVar[str]
     """The class's name in lower case, unless given."""
+    variant: str = ""
+    """Copies with different variants each have their own lease and cursor. Unless it is given, it is a digest of the
+    constructor's arguments. `status` shows it."""
 
     memory: Memory
     cameras: tuple[str, ...]
     """The cameras that this copy serves; none means all. Other cameras' fleeting documents do not reach it."""
     log: logging.Logger
     _shift: "Shift"
+    _constructed_with: Arguments
+
+    run = _OnClassOrInstance()
+    """Serve until Ctrl-C or SIGTERM, finding the memory as `Memory.connect` does."""
+
+    def __new__(cls, /, *positional: Any, **named: Any) -> Self:
+        if (positional or named) and cls.__init__ is object.__init__:
+            raise TypeError(f"{cls.__name__} takes no arguments, as it has no `__init__`")
+        agent = super().__new__(cls)
+        agent._constructed_with = Arguments(cls.__init__, positional, named)
+        return agent
 
     def __init_subclass__(cls) -> None:
         if "name" not in cls.__dict__:
@@ -90,19 +127,12 @@ class Agent:
     async def stop(self) -> None:
         """Runs when the agent is asked to end, while it can still write."""
 
+    async def on_gap(self, gap: Gap) -> None:
+        """Runs when a handler has missed events, before its next one."""
+
     def serves(self, camera: str) -> bool:
         return not self.cameras or camera in self.cameras
 
     def background(self, work: Coroutine[Any, Any, None], *, counts_as_lag: bool = True) -> asyncio.Task[None]:
         """Go on with `work` beside the handlers. Until it ends, the event being handled counts as in progress."""
         return self._shift.spawn(work, counts_as_lag)
-
-    @classmethod
-    def run(cls, *, cameras: Sequence[str] = ()) -> None:
-        """Serve until Ctrl-C or SIGTERM, finding the memory as `Memory.connect` does."""
-        from activemem._runner import run_until_signalled
-
-        try:
-            run_until_signalled([cls], cameras)
-        except ActiveMemError as error:
-            raise SystemExit(f"{cls.name}: {error}") from None

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, overload
 import httpx
 
 from activemem._blobs import Blobs
-from activemem._errors import Conflict, NotSettled, Refused
+from activemem._errors import Conflict, NotFound, NotSettled, Refused
 from activemem._link import Link, log
 from activemem._profile import Profile
 from activemem._questions import Questions
@@ -19,8 +19,9 @@ from activemem._transaction import Transaction, new_id
 from activemem._writer import Writer
 from activemem_schemas.document import Document, parse
 from activemem_schemas.element import Blob
-from activemem_schemas.errors import ActiveMemError
+from activemem_schemas.errors import ActiveMemError, InputError
 from activemem_schemas.kinds.cameras import Camera, Frame, Intrinsics
+from activemem_schemas.kinds.dead_letters import DeadLetter
 from activemem_schemas.names import Layer, document_path, format_time, stable_id
 from activemem_schemas.wire import Action, Listed, Page, QueryResult, Status, Written
 
@@ -33,6 +34,7 @@ D = TypeVar("D", bound=Document)
 _PAGE = 500
 _CLOCK_EVERY_S = 30
 _LONGEST_POLL_S = 20
+_REPLAY_POLL_S = 0.1
 
 
 class Memory(Questions):
@@ -59,6 +61,8 @@ class Memory(Questions):
         wait_s: float = 0,
     ) -> AsyncIterator[Self]:
         """Waits `wait_s` for the server to be there. Later, calls ride out a break of up to `patience_s`."""
+        if profile and (url or token):
+            raise InputError("a profile holds the address and the token: give either it, or `url` and `token`")
         link = await Link.open(
             lambda: profile or Profile.find(url, token), agent=agent, patience_s=patience_s, wait_s=wait_s
         )
@@ -131,7 +135,15 @@ class Memory(Questions):
         return (await transaction.commit())[0]
 
     async def _commit(self, transaction: Transaction) -> list[Written]:
-        message: dict[str, Any] = {"operations": transaction.operations, "key": new_id()}
+        event, operations = transaction._completes, transaction.operations
+        if event and event._letter and not event._completed:
+            operations = [*operations, {"action": "remove", "id": event._letter}]
+        results = await self._commit_patiently(transaction, {"operations": operations, "key": new_id()})
+        if event:
+            event._completed = True
+        return results[: len(transaction.operations)]
+
+    async def _commit_patiently(self, transaction: Transaction, message: dict[str, Any]) -> list[Written]:
         if self.lease:
             message["fence"] = {"lease": self.lease, "cursor": transaction.cursor}
         warned = False
@@ -291,10 +303,14 @@ class Memory(Questions):
         memory_id: str | None = None,
         snapshot: bool = False,
         latest: bool = False,
+        catch_up: bool = False,
+        gaps: bool = False,
     ) -> Subscription:
         """Changes from now on, from the revision `after`, or following a `snapshot` of the current matches.
 
         `latest` is for frames: it gives only each camera's newest match, when you are ready for it.
+        `catch_up` goes on with what is left where history has been trimmed, instead of raising `CursorLost`.
+        `gaps` gives a `gap` event for what has been missed, instead of logging a warning.
         """
         return Subscription(
             self._link,
@@ -305,7 +321,22 @@ class Memory(Questions):
             memory_id=memory_id,
             snapshot=snapshot,
             latest=latest,
+            catch_up=catch_up,
+            gaps=gaps,
         )
+
+    async def replay(self, id: str, *, timeout_s: float = 300) -> DeadLetter | None:
+        """Have its agent handle a dead letter's event again. Gives the letter, with the new error, if that fails."""
+        before = await self.get(id, DeadLetter)
+        with suppress(NotFound):
+            await self.request("POST", f"/v1/dead-letters/{before.id}/replay")
+            deadline = clock.monotonic() + timeout_s
+            while (letter := await self.get(id, DeadLetter)).revision == before.revision:
+                if clock.monotonic() > deadline:
+                    raise ActiveMemError(f"{letter.agent} has not replayed {id} after {timeout_s:g} s; see its status")
+                await asyncio.sleep(_REPLAY_POLL_S)
+            return letter
+        return None
 
     async def status(self, *, wait_s: float = 0) -> Status:
         """Waits up to `wait_s` for all agents to be running and caught up."""

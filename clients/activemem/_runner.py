@@ -5,16 +5,20 @@ import logging
 import math
 import signal
 import socket
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 
+from pydantic import ValidationError
+
 from activemem._agent import Agent
+from activemem._cursor import Cursor
 from activemem._errors import CursorLost, LeaseLost
 from activemem._memory import Memory
 from activemem._profile import Profile
 from activemem._shift import Shift, runner_log
 from activemem._transaction import new_id
-from activemem_schemas.errors import ActiveMemError
+from activemem_schemas.document import describe
+from activemem_schemas.errors import ActiveMemError, InputError
 from activemem_schemas.wire import Grant, Heartbeat
 
 _BEAT_S = 1.0
@@ -22,17 +26,31 @@ _GRACE_S = 5.0
 
 
 async def run_agent(
-    kind: type[Agent], *, cameras: Sequence[str] = (), profile: Profile | None = None, wait_s: float = 0
+    agent: Agent | type[Agent], *, cameras: Sequence[str] = (), profile: Profile | None = None, wait_s: float = 0
 ) -> None:
     """Serve until cancelled. The handler in progress then gets a few seconds to finish."""
-    async with Memory.connect(profile=profile, agent=kind.name, patience_s=math.inf, wait_s=wait_s) as memory:
-        await _Runner(kind, memory, cameras).run()
+    report = _first_heartbeat(agent, cameras)
+    async with Memory.connect(profile=profile, agent=agent.name, patience_s=math.inf, wait_s=wait_s) as memory:
+        await _Runner(agent, memory, report).run()
+
+
+def _first_heartbeat(agent: Agent | type[Agent], cameras: Sequence[str]) -> Heartbeat:
+    cameras = cameras or getattr(agent, "cameras", ())
+    variant = str(agent.variant)
+    if isinstance(agent, Agent):
+        variant = variant or agent._constructed_with.variant(agent.name)
+    try:
+        served = [cameras] if isinstance(cameras, str) else sorted(cameras)
+        return Heartbeat(name=agent.name, variant=variant, instance=new_id(), host=socket.gethostname(), cameras=served)
+    except ValidationError as error:
+        raise InputError(f"this agent cannot run: {describe(error)}") from None
 
 
 class _Runner:
-    def __init__(self, kind: type[Agent], memory: Memory, cameras: Sequence[str]) -> None:
-        self._kind, self._memory = kind, memory
-        self._report = Heartbeat(name=kind.name, instance=new_id(), host=socket.gethostname(), cameras=sorted(cameras))
+    def __init__(self, agent: Agent | type[Agent], memory: Memory, report: Heartbeat) -> None:
+        self._agent, self._memory, self._report = agent, memory, report
+        self._cursor = Cursor(memory, report)
+        self._replay: Callable[[dict[str, int]], None] = lambda _: None
         self._changed, self._stopping = asyncio.Event(), asyncio.Event()
         self._shift: asyncio.Task[None] | None = None
 
@@ -47,14 +65,26 @@ class _Runner:
                     continue
                 if grant.lease and not self._shift:
                     self._begin_shift(grant)
-                if not grant.lease and not standing_by:
-                    runner_log.info("another copy of %s is running; standing by to take over", self._kind.name)
+                if grant.lease:
+                    self._replay(grant.replay)
+                elif not standing_by:
+                    self._say_why_it_stands_by()
                 standing_by = not grant.lease
                 with suppress(TimeoutError):
                     async with asyncio.timeout(_BEAT_S):
                         await self._changed.wait()
         finally:
             await self._leave()
+
+    def _say_why_it_stands_by(self) -> None:
+        agent = self._agent
+        runner_log.info("another copy of %s is running; standing by to take over", self._report.title)
+        if isinstance(agent, Agent) and not agent.variant and (opaque := agent._constructed_with.opaque):
+            self._report.last_error = (
+                f"only the type of {', '.join(opaque)} could be compared with the other copy's; "
+                "if both are meant to work, give each its own `variant`"
+            )
+            runner_log.warning("%s", self._report.last_error)
 
     async def _beat(self, patience_s: float) -> Grant:
         report = self._report.model_dump(mode="json")
@@ -64,9 +94,9 @@ class _Runner:
     def _begin_shift(self, grant: Grant) -> None:
         self._memory.lease = self._report.lease = grant.lease
         self._report.cursor = grant.cursor
-        self._shift = asyncio.create_task(
-            Shift(self._kind, self._memory, self._report, self._changed).run(self._stopping)
-        )
+        agent = self._agent if isinstance(self._agent, Agent) else self._agent()
+        shift = Shift(agent, self._memory, self._report, self._cursor, self._changed)
+        self._shift, self._replay = asyncio.create_task(shift.run(self._stopping)), shift.replay
         self._shift.add_done_callback(lambda _: self._changed.set())
 
     async def _end_shift(self) -> None:
@@ -80,7 +110,8 @@ class _Runner:
         if error and not isinstance(error, LeaseLost | CursorLost):
             self._report.last_error = str(error)[:500]
             raise error
-        runner_log.warning("%s starts afresh: %s", self._kind.name, error or "its lease has passed on")
+        self._report.gaps += isinstance(error, CursorLost)
+        runner_log.warning("%s starts afresh: %s", self._report.title, error or "its lease has passed on")
 
     async def _leave(self) -> None:
         self._stopping.set()
@@ -94,7 +125,7 @@ class _Runner:
                 await self._memory.request("DELETE", f"/v1/agents/{self._report.instance}", patience_s=0)
 
 
-def run_until_signalled(kinds: Sequence[type[Agent]], cameras: Sequence[str] = (), wait_s: float = 0) -> None:
+def run_until_signalled(agents: Sequence[Agent | type[Agent]], cameras: Sequence[str] = (), wait_s: float = 0) -> None:
     logging.basicConfig(format="%(asctime)s %(name)s: %(message)s", datefmt="%H:%M:%S")
     logging.getLogger("activemem").setLevel(logging.INFO)
 
@@ -106,8 +137,8 @@ def run_until_signalled(kinds: Sequence[type[Agent]], cameras: Sequence[str] = (
         try:
             # A group cancels its tasks once, so a second signal does not cut their leave-taking short.
             async with asyncio.TaskGroup() as group:
-                for kind in kinds:
-                    group.create_task(run_agent(kind, cameras=cameras, wait_s=wait_s))
+                for agent in agents:
+                    group.create_task(run_agent(agent, cameras=cameras, wait_s=wait_s))
         except ExceptionGroup as errors:
             raise errors.exceptions[0] from errors.exceptions[0].__cause__
 

@@ -13,10 +13,11 @@ import orjson
 from websockets.asyncio.client import ClientConnection
 
 from activemem._errors import refusal
-from activemem._link import NETWORK_ERRORS, Link
+from activemem._link import NETWORK_ERRORS, Link, log
 from activemem_schemas.document import Document, DocumentError, parse
+from activemem_schemas.errors import InputError
 from activemem_schemas.names import Layer
-from activemem_schemas.wire import Action, Problem
+from activemem_schemas.wire import Action, Gap, Problem
 
 D = TypeVar("D", bound=Document)
 _RECONNECT_PAUSE_S = 0.05
@@ -25,17 +26,24 @@ _RECONNECT_PAUSE_S = 0.05
 
 @dataclass
 class Event:
-    """A change. `synced` has no document: it ends a snapshot. An erased document's `remove` has no XML."""
+    """A change. `synced` has no document: it ends a snapshot. An erased document's `remove` has no XML.
 
-    action: Action | Literal["synced"]
+    A `gap` says what has been missed, and comes only to a subscription that has asked for `gaps`.
+    """
+
+    action: Action | Literal["synced", "gap"]
     revision: int | None = None
     id: str = ""
     layer: Layer | None = None
     kind: str | None = None
     xml: str | None = None
+    gap: Gap | None = None
     _socket: ClientConnection | None = field(default=None, repr=False, compare=False)
     _cursor: Callable[[], int | None] | None = field(default=None, repr=False, compare=False)
     """In a resuming handler: where the agent's cursor may stand once this event is complete."""
+    _letter: str | None = field(default=None, repr=False, compare=False)
+    """In a replay: the dead letter that goes once this event is complete."""
+    _completed: bool = field(default=False, repr=False, compare=False)
 
     @property
     def gone(self) -> bool:
@@ -70,15 +78,22 @@ class Subscription:
         memory_id: str | None = None,
         snapshot: bool = False,
         latest: bool = False,
+        catch_up: bool = False,
+        gaps: bool = False,
         lease: str | None = None,
     ) -> None:
+        if after is not None and (snapshot or latest):
+            raise InputError("`after` replays every change, so it goes with neither `snapshot` nor `latest`")
+        if memory_id and after is None:
+            raise InputError("`memory_id` says which memory the revision `after` is from: give both, or neither")
         self._link = link
-        self._latest = latest
+        self._latest, self._gaps = latest, gaps
         self._fixed = {
             "xpath": xpath,
             "layer": layer,
             "actions": actions if isinstance(actions, str) else ",".join(actions),
             "mode": "latest" if latest else None,
+            "catch_up": "true" if catch_up else None,
             "lease": lease,
         }
         self.cursor = after
@@ -113,7 +128,9 @@ class Subscription:
     async def next(self) -> Event:
         """The next event. Cancelling the wait loses none."""
         while not self._waiting:
-            socket = self._socket or await self._link.persist(self._open, math.inf)
+            if (socket := self._socket) is None:
+                await self._link.persist(self._open, math.inf)
+                continue
             try:
                 if self._must_ask:
                     self._must_ask = False
@@ -151,6 +168,10 @@ class Subscription:
         except BaseException:
             await socket.close()
             raise
+        if "gap" in ready:
+            self._tell_of(Gap.model_validate(ready["gap"]))
+        elif self.memory_id and "after" not in parameters:  # with no cursor, the server cannot tell a reconnection
+            self._tell_of(Gap.away())
         self.memory_id = ready["memory"]
         self.cursor = None if self._in_snapshot else ready["revision"]
         self._unconfirmed = set(self._handed_out)
@@ -168,9 +189,12 @@ class Subscription:
         if action == "progress":
             if not self._in_snapshot:
                 self.cursor = message["revision"]
+            if "gap" in message:
+                gap = Gap.model_validate(message["gap"])
+                self._tell_of(gap, socket if gap.reason == "trimmed" else None)
             return
         get = message.get
-        event = Event(action, get("revision"), get("id") or "", get("layer"), get("kind"), get("xml"), socket)
+        event = Event(action, get("revision"), get("id") or "", get("layer"), get("kind"), get("xml"), None, socket)
         if action == "synced":
             self._waiting.extend(Event("remove", id=id) for id in sorted(self._unconfirmed))
         else:
@@ -182,6 +206,12 @@ class Subscription:
                     return
                 self._handed_out[event.id] = event.revision
         self._waiting.append(event)
+
+    def _tell_of(self, gap: Gap, awaiting_done: ClientConnection | None = None) -> None:
+        if self._gaps:
+            self._waiting.append(Event("gap", gap=gap, _socket=awaiting_done))
+        else:
+            log.warning("the subscription to %s has a gap: %s", self._fixed["xpath"] or "everything", gap.detail)
 
     async def _hang_up(self) -> None:
         socket, self._socket = self._socket, None

@@ -15,7 +15,7 @@ from activemem_cli import commands, lifeline
 from activemem_schemas.errors import ActiveMemError
 
 _PANELS = {
-    "Run": ["demo", "up", "serve", "agent", "camera", "console", "status"],
+    "Run": ["demo", "up", "serve", "agent", "camera", "console", "status", "dead-letters"],
     "Teach and ask": [
         "teach",
         "where",

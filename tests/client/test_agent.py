@@ -53,9 +53,11 @@ async def test_an_agent_catches_up_on_what_it_missed_and_repeats_nothing(memory,
     assert {pong.source for pong in await memory.find(Pong)} == {"owner/resuming"}
 
 
-async def test_a_bad_document_is_skipped_and_reported(memory, run_agent):
-    class Skipping(Echo):
-        pass
+async def test_a_handler_that_does_not_resume_skips_a_bad_document_and_reports_it(memory, run_agent):
+    class Skipping(Agent):
+        @on("/ping", actions=["insert"])
+        async def answer(self, event):
+            await self.memory.insert(Pong(n=event.document.n))
 
     await run_agent(Skipping)
     bad = await memory.insert("<ping n='many'/>", layer="episodic")

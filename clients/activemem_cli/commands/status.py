@@ -7,7 +7,7 @@ import typer
 
 from activemem import ActiveMemError, Memory, NotSettled
 from activemem_cli.terminal import JsonOption, print_json, print_table, say
-from activemem_schemas.wire import Status
+from activemem_schemas.wire import AgentStatus, DeadLetterStatus, Status, agent_title
 
 app = typer.Typer()
 
@@ -23,7 +23,7 @@ def status(
     ] = None,
     json: JsonOption = False,
 ) -> None:
-    """Show the server, its index, and the agents with their lag."""
+    """Show the server, its index, and the agents with their lag, and the events that they could not deal with."""
     deadline = time.monotonic() + (wait or 0)
 
     async def ask() -> None:
@@ -47,11 +47,32 @@ def status(
 def _show(found: Status, url: str) -> None:
     say(f"activemem {found.version} at {url}: {found.documents} documents, revision {found.revision}")
     say(f"Index: {found.index.state}, {found.index.lag} behind. {found.index.detail}".strip())
-    if not found.agents:
+    for warning in found.warnings:
+        say(warning)
+    if found.agents:
+        header = "AGENT", "STATE", "HOST", "CAMERAS", "EVENTS/S", "LAG", "GAPS", "LAST ERROR"
+        print_table(header, map(_agent_row, found.agents))
+    else:
         say("No agent is running.")
-        return
-    rows = [
-        (a.name, a.state, a.host, ",".join(a.cameras) or "all", f"{a.rate_hz:.1f}", a.lag, a.last_error or "")
-        for a in found.agents
-    ]
-    print_table(("AGENT", "STATE", "HOST", "CAMERAS", "EVENTS/S", "LAG", "LAST ERROR"), rows)
+    if found.dead_letters:
+        say(f"\nDead letters: {found.dead_letter_count:,}. `activemem dead-letters` lists, replays and discards them.")
+        print_table(("ID", "AGENT", "EVENT", "ERROR"), map(_letter_row, found.dead_letters))
+
+
+def _agent_row(agent: AgentStatus) -> tuple[object, ...]:
+    title, cameras = agent_title(agent.name, agent.variant), ",".join(agent.cameras) or "all"
+    return (
+        title,
+        agent.state,
+        agent.host,
+        cameras,
+        f"{agent.rate_hz:.1f}",
+        agent.lag,
+        agent.gaps,
+        agent.last_error or "",
+    )
+
+
+def _letter_row(letter: DeadLetterStatus) -> tuple[object, ...]:
+    event = f"{letter.action} {letter.kind} {letter.document}" if letter.document else "gap"
+    return letter.id, agent_title(letter.agent, letter.variant), event, letter.error

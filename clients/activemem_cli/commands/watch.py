@@ -21,11 +21,14 @@ def watch(
     """Print each change that matches an XPath, as it happens."""
 
     async def show(memory: Memory) -> None:
-        async with memory.subscribe(xpath, layer=layer, after=after, snapshot=snapshot) as events:
+        async with memory.subscribe(xpath, layer=layer, after=after, snapshot=snapshot, gaps=True) as events:
             note("Watching; Ctrl-C ends it.")
             shown = 0
             while shown != count:
                 event = await events.next()
+                if event.gap:
+                    note(f"Gap: {event.gap.detail}.")
+                    continue
                 if json:
                     print_json(
                         {name: getattr(event, name) for name in ("action", "revision", "id", "layer", "kind", "xml")}

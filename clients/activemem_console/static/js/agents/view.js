@@ -1,9 +1,10 @@
 /** Which agents run, where, and how they keep up. */
 
 import { session, signOut, status } from "../core/session.js";
-import { badge, button, card, command, empty, heading } from "../ui/controls.js";
+import { badge, button, card, command, empty, failure, heading } from "../ui/controls.js";
 import { openDialog } from "../ui/dialog.js";
 import { h, show } from "../ui/dom.js";
+import { deadLetters } from "./dead-letters.js";
 
 const TONES = { running: "good", ready: "good", starting: "info", rebuilding: "info", standby: "plain", missing: "error", down: "error" };
 
@@ -22,13 +23,15 @@ function figures({ agents, documents, revision, index, version, settled }) {
 }
 
 function row(agent) {
+  const which = [agent.variant, agent.cameras.join(", ")].filter(Boolean).join(" · ");
   return h(
     "tr",
-    h("th", { scope: "row" }, agent.name, agent.cameras.length > 0 && h("div.muted.small", agent.cameras.join(", "))),
+    h("th", { scope: "row" }, agent.name, which && h("div.muted.small", which)),
     h("td", badge(agent.state, TONES[agent.state])),
     h("td", { "data-name": "Host" }, agent.host || "–"),
     h("td.number", { "data-name": "Rate" }, `${agent.rate_hz.toFixed(1)} /s`),
     h("td.number", { "data-name": "Lag" }, agent.lag),
+    h("td.number", { "data-name": "Gaps" }, agent.gaps),
     h("td.last-error", agent.last_error && h("span.mono", agent.last_error)),
   );
 }
@@ -38,17 +41,21 @@ function table(agents) {
     const advice = ["Start them all with ", command("activemem up"), ", or one with ", command("activemem agent NAME"), "."];
     return empty("pulse", "No agent is running", advice);
   }
-  const names = [h("th", "Agent"), h("th", "State"), h("th", "Host"), h("th.number", "Rate"), h("th.number", "Lag"), h("th", "Last error")];
+  const names = [h("th", "Agent"), h("th", "State"), h("th", "Host"), h("th.number", "Rate"), h("th.number", "Lag"), h("th.number", "Gaps"), h("th", "Last error")];
   return h("table.agents", h("thead", h("tr", names)), h("tbody", agents.map(row)));
 }
 
 export function agentsView(_, signal) {
   const summary = h(".figures");
   const list = h("div");
+  const warnings = h("div");
+  const letters = h("div");
   status.watch((current) => {
     if (!current) return;
     show(summary, current, () => figures(current));
     show(list, current.agents, () => table(current.agents));
+    show(warnings, current.warnings, () => current.warnings.map((detail) => failure({ detail })));
+    show(letters, [current.dead_letters, current.dead_letter_count], () => deadLetters(current));
   }, signal);
   const warning = h("p.muted", "To come back you will need a new link or invitation.");
   const leave = () => openDialog("Sign out?", warning, { confirm: "Sign out", action: signOut, writes: false });
@@ -56,8 +63,10 @@ export function agentsView(_, signal) {
     ".page",
     heading("Agents", "Each is a process of its own that wakes when a matching document arrives."),
     summary,
+    warnings,
+    letters,
     h(".card", list),
-    h("p.muted.small", "Rate is the inputs handled each second. Lag is the inputs that wait for an agent, or are in progress."),
+    h("p.muted.small", "Rate is the inputs handled each second. Lag is the inputs that wait for an agent, or are in progress. Gaps are the times that it missed some."),
     card("This browser", button("Sign out", { symbol: "leave", look: "quiet", onclick: leave }), h("p.padded.muted", "Signed in as ", h("strong", session.name), session.readOnly && ", read-only", ".")),
   );
 }

@@ -9,9 +9,9 @@ const RETRY_MS = [250, 500, 1000, 2000];
 /**
  * Calls `onEvent({action, id, doc, ...})` for each change that matches, until `signal` is aborted.
  * A new connection starts from the present and calls `onReady`, where the caller reads again what it shows;
- * with `resume`, it continues where the last one ended instead.
+ * with `resume`, it continues where the last one ended instead. `onGap({reason, detail})` says what has been missed.
  */
-export function subscribe(query, { onEvent, onReady, onClose, onProblem, resume = false, signal }) {
+export function subscribe(query, { onEvent, onReady, onClose, onProblem, onGap, resume = false, signal }) {
   let socket;
   let failures = 0;
   let cursor = {};
@@ -19,8 +19,10 @@ export function subscribe(query, { onEvent, onReady, onClose, onProblem, resume 
   function receive(message) {
     if (message.detail) {
       if (message.status === 401) link.set("signed-out");
-      if (message.code === "cursor-lost") cursor = {};
-      else onProblem?.(message);
+      if (message.code === "cursor-lost") {
+        cursor = {};
+        onGap?.({ reason: "trimmed", detail: "the changes made while the connection was down are not known any more" });
+      } else onProblem?.(message);
       return;
     }
     if (resume && message.revision !== null && message.revision !== undefined) {
@@ -33,6 +35,7 @@ export function subscribe(query, { onEvent, onReady, onClose, onProblem, resume 
       const gone = message.action === "remove" || message.action === "leave";
       onEvent?.({ ...message, gone, doc: message.xml ? Doc.parse(message.xml) : null });
     }
+    if (message.gap) onGap?.(message.gap);
   }
 
   function connect() {

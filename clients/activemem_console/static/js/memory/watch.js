@@ -15,7 +15,10 @@ const LASTING = "/*[not(@m:fleeting)]";
 const EXAMPLES = [LASTING, "/episode", "/hypothesis[@score > 0.8]", "/frame"];
 const TONES = { insert: "good", replace: "info", remove: "error", leave: "warn" };
 
-function row({ action, kind, doc, revision, id, received }) {
+function row({ action, kind, doc, revision, id, received, gap }) {
+  if (gap) {
+    return h(".item.event", h("time.muted.small", clock(received)), badge("gap", "warn"), h("span.grow.clip", { title: gap.detail }, gap.detail));
+  }
   return h(
     "button.item.event",
     { type: "button", disabled: !doc, onclick: () => openDialog(kind, documentBody(doc), { wide: true }) },
@@ -44,17 +47,24 @@ export function watchTab({ xpath = LASTING }, signal) {
     tally.textContent = count(total, "event") + (total > KEPT ? `, of which the last ${KEPT} are shown` : "");
   }
 
+  function add(entry) {
+    if (arrived.push({ ...entry, received: now() }) > KEPT) arrived.shift();
+  }
+
   subscribe({ xpath }, {
     signal: AbortSignal.any([signal, watching.signal]),
     resume: true,
     onReady() {
-      if (total) return;
+      if (log.querySelector(".event") || arrived.length) return;
       tally.textContent = "Watching";
       fill(log, empty("eye", "Nothing yet", "Each change that matches appears here as it happens."));
     },
     onEvent(event) {
       total++;
-      if (arrived.push({ ...event, received: now() }) > KEPT) arrived.shift();
+      add(event);
+    },
+    onGap(gap) {
+      if (gap.reason === "trimmed" || xpath !== LASTING) add({ gap });
     },
     onProblem(problem) {
       if (problem.status >= 500) return;
