@@ -11,6 +11,7 @@ function follow() {
     if (!event.action) throw new Error(event.detail);
     if (event.memory) query.set("memory", event.memory);
     if (event.revision !== null) query.set("after", event.revision);
+    if (event.gap) console.error(`Gap: ${event.gap.detail}`);
     if (event.action === "ready") console.log("Listening.");
     else if (event.xml) console.log(event.action, event.xml);
   };

@@ -148,7 +148,7 @@ class Gap(BaseModel):
 
     @classmethod
     def away(cls) -> "Gap":
-        return cls(reason="away", detail="fleeting documents may have been missed while the connection was down")
+        return cls(reason="away", detail="fleeting documents may have been missed while this was not connected")
 
     @classmethod
     def trimmed(cls, after: int, until: int) -> "Gap":

@@ -97,11 +97,15 @@ class Interest:
     actions: frozenset[Action] = frozenset(get_args(Action))
 
     def cost_s(self, event: Event) -> float:
-        return sum(map(self.filter.cost_s, self._versions(event))) or LEAST_COST_S
+        cost_s = self.filter.cost_s(event.new) if event.new else LEAST_COST_S
+        return cost_s + self.filter.cost_s(old) if event.before and (old := event.old) else cost_s
 
     def action_now(self, event: Event) -> Action | None:
         """For a caller that has seen `cost_s`."""
-        return self._action(event, next(filter(self.filter.matches, self._versions(event)), None))
+        for version in self._versions(event):
+            if self.filter.matches(version):
+                return self._action(event, version)
+        return self._action(event, None)
 
     async def action_for(self, event: Event, matcher: Matcher) -> Action | None:
         if not (versions := self._versions(event)):
@@ -113,6 +117,8 @@ class Interest:
 
     def _versions(self, event: Event) -> list[Candidate]:
         """The new one first."""
+        if event.new and event.before is None and self.layer is None:  # by far the most usual
+            return [event.new]
         return [each for each in (event.new, event.old) if each and self.layer in (None, each.layer)]
 
     def _action(self, event: Event, matching: Candidate | None) -> Action | None:

@@ -16,8 +16,9 @@ from activemem_server.settings import Limits
 
 logger = logging.getLogger(__name__)
 
-_AT_ONCE_S = 0.01
-"""What all filters together may cost in one pass of the event loop, while the writer waits."""
+_AT_ONCE_S = 0.04
+"""What all filters together may cost at worst in one pass of the event loop, while the writer waits. Usual filters
+take a fifth of their worst. With less, ordinary bursts put subscribers behind, where documents are parsed again."""
 _LOG_QUEUES = 16
 """The log holds as much as this many subscribers' queues."""
 _MAX_KINDS = 1000

@@ -57,6 +57,8 @@ class Facts:
     """Whether it takes the value of elements, so that text is read again for each element around it."""
     pairs_text: bool = False
     """Whether it looks for one of the document's strings in another."""
+    sorts_text: bool = False
+    """Whether it selects texts or comments, which libxml2 puts in order by walking along their siblings."""
     passes: int = 1
     """How many times longer `concat` and `translate` can make the work on a string."""
 
@@ -66,8 +68,8 @@ def analyse(xpath: str) -> Facts:
     value = reader.expression(0)
     reader.expect("")
     attributes = {name[2:]: text for name, text in value.needs.items() if name.startswith("/@")}
-    tokens = len(_TOKEN.findall(xpath))
-    return Facts(reader.degree, value.kinds, attributes, tokens, reader.reads_text, reader.pairs_text, reader.passes)
+    costs = len(_TOKEN.findall(xpath)), reader.reads_text, reader.pairs_text, reader.sorts_text, reader.passes
+    return Facts(reader.degree, value.kinds, attributes, *costs)
 
 
 class _Reader:
@@ -78,7 +80,7 @@ class _Reader:
         self._nesting = 0
         self._at_attributes = False
         self.degree, self.passes = 0, 1
-        self.reads_text = self.pairs_text = False
+        self.reads_text = self.pairs_text = self.sorts_text = False
 
     def _peek(self, ahead: int = 0) -> str:
         return self._tokens[-1 - ahead]
@@ -241,6 +243,7 @@ class _Reader:
                 f"the prefix {prefix} is not bound; write *[local-name()='NAME' and namespace-uri()='URI']",
             )
         if name in _NODE_TYPES and self._accept("("):
+            self.sorts_text = True
             if _is_constant(self._peek()):
                 self._take()
             self.expect(")")

@@ -18,6 +18,7 @@ _NODE_S = 50e-9
 """For one token of a filter on one node."""
 _TEXT_S = 0.5e-9
 """For one character of a filter on one character of text."""
+_PAIR_S = 0.5e-9
 _PARSE_S = 20e-9
 _MAX_DEPTH = 256
 _SMALL_CHARACTERS = 4096
@@ -69,6 +70,8 @@ class Filter:
         search_s = _NODE_S * facts.tokens * nodes + _TEXT_S * self._length * text
         if facts.degree > 1:
             search_s *= nodes
+        elif facts.sorts_text:
+            search_s += _PAIR_S * facts.tokens * nodes**2
         return LEAST_COST_S + search_s + (_PARSE_S * size if part.root is None else 0)
 
     def matches(self, candidate: Candidate) -> bool:

@@ -66,8 +66,8 @@ def _may_have_missed_fleeting(services: Services, interest: Interest, after: int
     if services.hub.had_fleeting(kinds, after):
         return True
     # Of the server's earlier runs, only the schemas say anything.
-    lasting = {kind for kind in kinds or () if (schema := services.catalogue.get(kind)) and not schema.fleeting}
-    return after <= services.hub.first_revision and kinds != lasting
+    lasting = kinds and all((schema := services.catalogue.get(kind)) and not schema.fleeting for kind in kinds)
+    return after <= services.hub.first_revision and not lasting
 
 
 async def stream_events(services: Services, client: Client, socket: Socket) -> None:

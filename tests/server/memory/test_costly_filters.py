@@ -73,7 +73,7 @@ async def test_a_cheap_subscriber_goes_before_many_costlier_ones(site, document,
         return verdict
 
     monkeypatch.setattr(site.services.matcher, "matches", counted)
-    costlier = [await site.subscribe(xpath=f"//p[@x > -{n + 1}]") for n in range(60)]
+    costlier = [await site.subscribe(xpath=f"//p[@x > -{n + 1}]") for n in range(100)]
     cheap = await site.subscribe(xpath="/a/p")
     id = await site.insert(document)
     assert {(await stream.next())["id"] for stream in (cheap, *costlier)} == {id}

@@ -93,8 +93,9 @@ def test_the_start_tag_is_found_whatever_comes_before_it_or_is_in_it(xml):
         ("/a[b/@x > string(@y)]", f"<a y='{'1' * 9000}'>" + "<b x='1'/>" * 300 + "</a>"),
         (f"/a[translate(concat({'.,' * 200}.), '{'q' * 500}', '')]", f"<a>{'x' * 1000}</a>"),
         ("//b[../c]", f"<a>{'<b/>' * 1000}</a>"),
+        ("name(//text()) = 'z'", f"<a>{'x<!---->' * 2000}</a>"),
     ],
-    ids=["nested text", "two strings", "a number for each node", "copies", "pairs of nodes"],
+    ids=["nested text", "two strings", "a number for each node", "copies", "pairs of nodes", "sorting texts"],
 )
 def test_a_small_document_can_be_too_costly_for_the_event_loop(xpath, xml):
     assert Filter(xpath).cost_s(Candidate(xml, "a")) > ON_THE_LOOP_S

@@ -28,8 +28,11 @@ function row(letter) {
       variant && h("span.muted", variant),
       h("span.grow.muted.small", age(time)),
       replaying && badge("replaying", "info"),
-      document && button("Replay", { writes: true, disabled: replaying, onclick: () => replay(letter) }),
-      button("Discard", { writes: true, look: "quiet", onclick: () => discard(letter) }),
+      h(
+        ".row",
+        document && button("Replay", { writes: true, disabled: replaying, onclick: () => replay(letter) }),
+        button("Discard", { writes: true, look: "quiet", onclick: () => discard(letter) }),
+      ),
     ),
     h("p.muted.small", { style: { "overflow-wrap": "anywhere" } }, what),
     h("p.last-error.mono", { style: { width: "auto" } }, error),

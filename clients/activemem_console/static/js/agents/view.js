@@ -1,7 +1,7 @@
 /** Which agents run, where, and how they keep up. */
 
 import { session, signOut, status } from "../core/session.js";
-import { badge, button, card, command, empty, failure, heading } from "../ui/controls.js";
+import { badge, button, card, command, count, empty, failure, heading } from "../ui/controls.js";
 import { openDialog } from "../ui/dialog.js";
 import { h, show } from "../ui/dom.js";
 import { deadLetters } from "./dead-letters.js";
@@ -31,8 +31,7 @@ function row(agent) {
     h("td", { "data-name": "Host" }, agent.host || "–"),
     h("td.number", { "data-name": "Rate" }, `${agent.rate_hz.toFixed(1)} /s`),
     h("td.number", { "data-name": "Lag" }, agent.lag),
-    h("td.number", { "data-name": "Gaps" }, agent.gaps),
-    h("td.last-error", agent.last_error && h("span.mono", agent.last_error)),
+    h("td.last-error", agent.last_error && h("span.mono", agent.last_error), agent.gaps > 0 && h("div.small", `${count(agent.gaps, "gap")} in its events`)),
   );
 }
 
@@ -41,7 +40,7 @@ function table(agents) {
     const advice = ["Start them all with ", command("activemem up"), ", or one with ", command("activemem agent NAME"), "."];
     return empty("pulse", "No agent is running", advice);
   }
-  const names = [h("th", "Agent"), h("th", "State"), h("th", "Host"), h("th.number", "Rate"), h("th.number", "Lag"), h("th.number", "Gaps"), h("th", "Last error")];
+  const names = [h("th", "Agent"), h("th", "State"), h("th", "Host"), h("th.number", "Rate"), h("th.number", "Lag"), h("th", "Last error")];
   return h("table.agents", h("thead", h("tr", names)), h("tbody", agents.map(row)));
 }
 
@@ -66,7 +65,7 @@ export function agentsView(_, signal) {
     warnings,
     letters,
     h(".card", list),
-    h("p.muted.small", "Rate is the inputs handled each second. Lag is the inputs that wait for an agent, or are in progress. Gaps are the times that it missed some."),
+    h("p.muted.small", "Rate is the inputs handled each second. Lag is the inputs that wait for an agent, or are in progress."),
     card("This browser", button("Sign out", { symbol: "leave", look: "quiet", onclick: leave }), h("p.padded.muted", "Signed in as ", h("strong", session.name), session.readOnly && ", read-only", ".")),
   );
 }
