@@ -11,6 +11,7 @@ class Log:
     def __init__(self) -> None:
         self._events: dict[int, Event] = {}
         self._last_fleeting: dict[str, int] = {}
+        self._last_place: dict[str, int] = {}
         self.start = self.end = self.size = 0
         self.revision = 0
         """Of the last lasting event."""
@@ -20,7 +21,7 @@ class Log:
 
     def append(self, event: Event) -> None:
         event.drop_trees()
-        self._events[self.end] = event
+        self._events[self.end], self._last_place[event.id] = event, self.end
         if event.revision is None:
             self._last_fleeting[event.kind] = self.end
         else:
@@ -30,8 +31,14 @@ class Log:
 
     def shrink_to(self, size: int) -> None:
         while self.size > size:
-            self.size -= self._events.pop(self.start).size + _OVERHEAD_BYTES
+            event = self._events.pop(self.start)
+            if self._last_place[event.id] == self.start:
+                del self._last_place[event.id]
+            self.size -= event.size + _OVERHEAD_BYTES
             self.start += 1
+
+    def has_any(self, ids: set[str], place: int) -> bool:
+        return any(self._last_place[id] >= place for id in self._last_place.keys() & ids)
 
     def has_fleeting(self, kinds: frozenset[str] | None, place: int) -> bool:
         """Whether one of those kinds has come at `place` or since, even if it has just been dropped."""

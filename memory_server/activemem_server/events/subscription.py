@@ -130,7 +130,8 @@ class Subscription:
     def withdraw(self, ids: set[str]) -> None:
         """Erased documents that have not been sent yet never will be."""
         self._erasures += 1
-        self.skip_log()
+        if self.place is not None and self._log.has_any(ids, self.place):
+            self.skip_log()
         if any(queued.id in ids for queued in self._queue):
             self._fall_back_on_journal()
 

@@ -38,8 +38,8 @@ class Matcher:
         self._readers = ThreadPoolExecutor(4, "search")
 
     async def close(self) -> None:
-        await self.quick.stop()
-        await self.slow.stop()
+        await self.quick.close()
+        await self.slow.close()
         self._readers.shutdown(cancel_futures=True)
 
     async def read(self, read: Callable[[*Arguments], T], *arguments: *Arguments) -> T:

@@ -31,6 +31,7 @@ class Worker:
         self.limit_s, self.limit_bytes, self._niceness = limit_s, limit_bytes, niceness
         self._lock = FairLock()
         self._process: Process | None = None
+        self._closed = False
         self.searches = 0
         """The listings and previews that wait for it."""
 
@@ -39,15 +40,17 @@ class Worker:
             try:
                 answer = await self._ask(filter.expression.encode(), candidate)
             except BaseException:  # also when cancelled: the next caller must not wait for this answer, nor get it
-                await self.stop()
+                await self._stop()
                 raise
         if answer not in ("0", "1"):
             raise not_evaluable(candidate, answer)
         return answer == "1"
 
     async def _ask(self, xpath: bytes, candidate: Candidate) -> str:
-        if self._process is None or self._process.returncode is not None:
+        if not self._closed and (self._process is None or self._process.returncode is not None):
             self._process = await self._start()
+        if self._closed or self._process is None:
+            raise Refusal("unavailable", "the server is stopping; try again soon")
         process, xml = self._process, candidate.xml.encode()
         assert process.stdin and process.stdout
         with suppress(OSError, RuntimeError):  # it has ended, and its status says why
@@ -68,7 +71,13 @@ class Worker:
         except OSError as error:
             raise Refusal("unavailable", f"cannot start a process to evaluate filters ({error}); try again") from None
 
-    async def stop(self) -> None:
+    async def close(self) -> None:
+        self._closed = True
+        await self._stop()
+        async with self._lock.turn(0):  # one may have been starting
+            await self._stop()
+
+    async def _stop(self) -> None:
         process, self._process = self._process, None
         if process:
             with suppress(ProcessLookupError):
