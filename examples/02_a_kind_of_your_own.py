@@ -10,6 +10,7 @@ class Reminder(Document, layer="episodic", xmlns="urn:example:reminders"):
 
 class Reminders(Agent):
     async def start(self) -> None:
+        # The first run needs the right to manage the memory: `activemem grant NAME manage`.
         await self.memory.register(Reminder)  # its XSD, made from the class; `activemem schema` takes a written one
 
     @on("/episode[@type='removed']", actions=["insert"], resume=True)

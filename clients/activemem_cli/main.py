@@ -33,7 +33,7 @@ _PANELS = {
     ],
     "Geometry and tracking": ["marker", "calibrate", "track", "crowd", "stereo", "mosaic", "lightfield", "device"],
     "Documents": ["put", "get", "rm", "find", "query", "watch", "schema", "policy"],
-    "Other laptops": ["invite", "join", "clients", "revoke", "env"],
+    "Other laptops": ["invite", "join", "clients", "grant", "revoke", "env"],
     "Care of data": ["backup", "restore", "export", "import", "check"],
 }
 _ORDER = [name for names in _PANELS.values() for name in names]

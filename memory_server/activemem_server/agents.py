@@ -10,6 +10,7 @@ from itertools import islice
 from time import monotonic
 
 from activemem_schemas.wire import AgentStatus, Grant, Heartbeat
+from activemem_server.access import Client
 from activemem_server.committer import Committer, Group
 from activemem_server.events.subscription import Subscription
 from activemem_server.journal import Journal
@@ -42,6 +43,8 @@ class Copy:
     beat: Heartbeat
     heard_s: float
     lease: str | None = None
+    client: str = ""
+    """Who runs it. The journal keeps this as `CLIENT/INSTANCE`; where it has no client, a heartbeat tells."""
     rate_hz: float = 0.0
     subscriptions: set[Subscription] = field(default_factory=set)
     most_subscriptions: int = 0
@@ -78,12 +81,20 @@ class Agents:
             if cursor is not None:
                 self._cursors[name, cameras] = cursor
             if instance and lease:
+                client, _, instance = instance.rpartition("/")
                 agent, _, variant = name.partition("/")
                 beat = Heartbeat(name=agent, variant=variant, instance=instance, cameras=list(cameras))
-                self._copies[instance] = self._holders[lease] = Copy(beat, clock(), lease)
+                self._copies[instance] = self._holders[lease] = Copy(beat, clock(), lease, client)
 
-    async def hear(self, beat: Heartbeat) -> Grant:
+    def _check_client(self, instance: str, client: Client) -> None:
+        """Instances are listed for all to see, and a heartbeat is answered with the lease."""
+        if (copy := self._copies.get(instance)) and copy.client not in ("", client.name):
+            client.must_manage(f"speak for the agent {copy.beat.name} that {copy.client} runs")
+
+    async def hear(self, beat: Heartbeat, client: Client) -> Grant:
+        self._check_client(beat.instance, client)
         copy = self._note(beat)
+        copy.client = copy.client or client.name
         for id, _ in beat.replayed.items() & copy.replays.items():
             del copy.replays[id]
         if copy.lease is None:
@@ -128,7 +139,7 @@ class Agents:
         def save(group: Group) -> None:
             for rival in rivals:
                 group.editor.set_lease(*rival.post, None, None)
-            group.editor.set_lease(*copy.post, copy.beat.instance, lease)
+            group.editor.set_lease(*copy.post, f"{copy.client}/{copy.beat.instance}", lease)
 
         # This queues behind the old holder's last accepted transaction, so the cursor that is granted is final.
         await self._committer.submit(save)
@@ -148,8 +159,9 @@ class Agents:
         for subscription in copy.subscriptions:
             subscription.fail(_lease_lost())
 
-    async def dismiss(self, instance: str) -> None:
+    async def dismiss(self, instance: str, client: Client) -> None:
         async with self._granting:
+            self._check_client(instance, client)
             copy = self._copies.pop(instance, None)
             if copy and copy.lease:
                 self._depose(copy)

@@ -5,7 +5,7 @@ import itertools
 import logging
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -13,9 +13,8 @@ from activemem_schemas.kinds.policies import Policy
 from activemem_server.blobs import SHARDS, BlobStore
 from activemem_server.committer import Committer, Group
 from activemem_server.journal import Journal
-from activemem_server.journal.reader import up_to_bytes
 from activemem_server.journal.trimming import trim_history, trim_receipts
-from activemem_server.policies import condemned
+from activemem_server.policies import Policies
 from activemem_server.records import Selection, Stored
 from activemem_server.settings import Retention
 
@@ -32,7 +31,10 @@ _SHARDS_PER_SWEEP = 16
 class Forgetter:
     """Works in small steps, between which clients' writes take their turn."""
 
-    def __init__(self, journal: Journal, committer: Committer, blobs: BlobStore, retention: Retention) -> None:
+    def __init__(
+        self, journal: Journal, committer: Committer, blobs: BlobStore, retention: Retention, policies: Policies
+    ) -> None:
+        self._policies = policies
         self._journal, self._committer, self._blobs, self._retention = journal, committer, blobs, retention
         self._shards = itertools.cycle(SHARDS)
         self.forgotten: Counter[str] = Counter()
@@ -53,10 +55,9 @@ class Forgetter:
             self.forgotten["ttl"] += await self._committer.submit(remove_due)
 
     async def apply_policies(self) -> None:
-        for stored in self._journal.select(Selection(frozenset({Policy.KIND})), 1000)[1]:
-            victims = condemned(Policy.from_xml(stored.xml), self._journal, self._blobs, time.time())
+        for stored in self._journal.scan(Selection(frozenset({Policy.KIND}))):
             total = 0
-            while step := await asyncio.to_thread(_next_step, victims):
+            async for step in self._policies.condemned(stored, time.time()):
                 removed = await self._committer.submit(partial(_remove_unless_changed, stored, step))
                 self.forgotten["policy"] += removed
                 total += removed
@@ -94,10 +95,6 @@ class Forgetter:
                 total += await self._committer.submit(partial(delete, hashes[start : start + _STEP]), slow=True)
         self.forgotten["blob"] += total
         return total
-
-
-def _next_step(victims: Iterator[Stored]) -> list[Stored]:
-    return up_to_bytes(itertools.islice(victims, _STEP), lambda stored: len(stored.xml), _STEP_BYTES)
 
 
 def _remove_unless_changed(policy: Stored, victims: list[Stored], group: Group) -> int:

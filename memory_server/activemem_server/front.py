@@ -11,13 +11,13 @@ from activemem_schemas.wire import PROTOCOL, PROTOCOL_HEADER
 from activemem_server.access import Client
 from activemem_server.parsing import check_json_size
 from activemem_server.problems import Refusal
-from activemem_server.routes.events import _Wish, stream_events
+from activemem_server.routes.events import Wish, stream_events
 from activemem_server.routes.writes import take_writes
 from activemem_server.services import VERSION, Services
 from activemem_server.sockets import Socket
 from activemem_server.unignored import check_parameters
 
-SOCKETS = {"/v1/events": (stream_events, tuple(_Wish.model_fields)), "/v1/writes": (take_writes, ())}
+SOCKETS = {"/v1/events": (stream_events, tuple(Wish.model_fields)), "/v1/writes": (take_writes, ())}
 """What serves each, and its parameters."""
 
 _OPEN_REQUEST_BYTES = 64 * 1024

@@ -8,7 +8,7 @@ from lxml import etree
 from activemem_schemas.names import M
 from activemem_server.blobs import BlobStore
 from activemem_server.committer import Group
-from activemem_server.drafts import Draft, blobs_in
+from activemem_server.drafts import Draft, blobs_in, typed
 from activemem_server.events.event import Event
 from activemem_server.journal import Editor, blanked
 from activemem_server.journal.erasure import STEP_S
@@ -35,7 +35,7 @@ def repoint_drafts(drafts: Iterable[Draft | None], editor: Editor, blobs: BlobSt
     for draft in filter(None, drafts):
         stand_ins = {each: sha256 for each in draft.blobs if (sha256 := blanked.stand_in_for(editor, each))}
         if stand_ins and not draft.fleeting and _swap(draft.root, stand_ins):
-            draft.blobs = blobs_in(draft.root)
+            draft.blobs, draft.document = blobs_in(draft.root), draft.document and typed(draft.root)
             blobs.destroy([each for each in stand_ins if not editor.uses_blob(each)])
 
 

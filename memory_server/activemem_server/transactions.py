@@ -14,6 +14,9 @@ from activemem_server.problems import Refusal
 from activemem_server.rights import check_kind
 from activemem_server.settings import Limits
 
+_MAX_POLICIES = 50
+"""In one transaction, as each one's filter takes up to some milliseconds to compile."""
+
 
 class Author(NamedTuple):
     client: Client
@@ -72,6 +75,7 @@ class Request:
         self.checksum = _checksum(operations) if key else 0
         self.steps: list[Step] = []
         self.lasting = fence is not None and fence.cursor is not None
+        policies = 0
         for number, asked in enumerate(operations, 1):
             try:
                 step = _step(asked, catalogue, limits, imported)
@@ -81,6 +85,9 @@ class Request:
                 if len(operations) == 1:
                     raise
                 raise Refusal(refusal.code, f"operation {number}: {refusal}") from None
+            policies += step.draft is not None and step.draft.kind == "policy"
+            if policies > _MAX_POLICIES:
+                raise Refusal("too-large", f"a transaction stores at most {_MAX_POLICIES} policies; split this one")
             self.steps.append(step)
             self.lasting |= step.draft is None or not step.draft.fleeting
 

@@ -26,6 +26,7 @@ from activemem_server.journal.editor import veiled
 from activemem_server.parsing import parse_stored
 from activemem_server.pictures import check_pictures
 from activemem_server.problems import Refusal
+from activemem_server.repointing import repoint_drafts
 from activemem_server.rights import Guard, creator_of
 from activemem_server.transactions import Request, Step
 
@@ -112,6 +113,8 @@ class Writer:
         holder = self._agents.holder(fence.lease) if fence else None
         if fence and fence.cursor is not None and not 0 <= fence.cursor <= editor.revision:
             raise Refusal("cursor-lost", f"the cursor {fence.cursor} is not a revision of this memory")
+        if request.author.agent or fence:
+            repoint_drafts((step.draft for step in request.steps), editor, self._blobs)
         outlook = _Outlook(editor, request.author.client, holder.post[0] if holder else None)
         plan = [self._plan(step, request, outlook, group) for step in request.steps]
         if not request.imported:  # its sources may come in a later transaction

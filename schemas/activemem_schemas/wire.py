@@ -188,7 +188,7 @@ class Heartbeat(BaseModel):
     Two copies with one name and variant compete for a lease if their cameras overlap; no cameras means all of them.
     """
 
-    model_config = ConfigDict(str_max_length=2000)
+    model_config = ConfigDict(str_max_length=2000, extra="forbid")
 
     name: str = Field(pattern=ID_PATTERN)
     variant: str = Field("", pattern=VARIANT_PATTERN)

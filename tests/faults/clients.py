@@ -86,11 +86,11 @@ class Clients:
             reply = await despite_a_full_disk(lambda: memory.request("POST", "/v1/blobs", content=value.encode()))
             blob = f"m:blob='{reply.json()['sha256']}'"
         xml = value and f"<item xmlns:m='urn:activemem' value='{value}' {blob}/>"
-        return {"action": action, "id": id, "xml": xml, "layer": "episodic", "if_revision": if_revision}
+        return {"action": action, "id": id, "xml": xml, "layer": xml and "episodic", "if_revision": if_revision}
 
-    async def _insert(self, memory, xml):
+    async def _insert(self, memory, xml, layer="episodic"):
         id = f"other{next(self._ticks)}"
-        assert await self._commit(memory, [{"action": "insert", "id": id, "xml": xml, "layer": "episodic"}], True)
+        assert await self._commit(memory, [{"action": "insert", "id": id, "xml": xml, "layer": layer}], True)
         return id
 
     async def give_jobs(self, memory):
@@ -101,7 +101,7 @@ class Clients:
     async def have_things_forgotten(self, memory):
         """By time to live, by a policy, and by erasure."""
         chance = self._chance()
-        await self._insert(memory, "<policy match='/litter' keep-newest='2'/>")
+        await self._insert(memory, "<policy match='/litter' keep-newest='2'/>", "feature")
         while self.writing:
             await self._insert(memory, f"<brief xmlns:m='urn:activemem' m:ttl='{chance.uniform(0.01, 0.5)}'/>")
             await self._insert(memory, "<litter/>")

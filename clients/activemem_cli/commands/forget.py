@@ -1,12 +1,10 @@
 import sys
 from typing import Annotated
-from urllib.parse import quote
 
 import typer
 
 from activemem import Memory
 from activemem_cli.terminal import JsonOption, note, plain, print_json, say, with_memory
-from activemem_schemas.names import normal_label
 from activemem_schemas.wire import Erased
 
 app = typer.Typer()
@@ -19,14 +17,12 @@ def forget(
     json: JsonOption = False,
 ) -> None:
     """Erase an object, also from the history and the disk, and blank it in mosaics and other pictures."""
-    label = normal_label(label)
     if not yes and sys.stdin.isatty() and sys.stderr.isatty():
         typer.confirm(plain(f"Erase everything about {label!r}? This cannot be undone."), abort=True, err=True)
 
     async def erase(memory: Memory) -> Erased:
-        # Dots are escaped too: a label such as `..` must not be read as a step in the path.
-        path = "/v1/objects/" + quote(label, safe="").replace(".", "%2E")
-        return Erased.model_validate_json((await memory.request("DELETE", path, timeout=None)).content)
+        reply = await memory.request("POST", "/v1/erasures", json={"label": label}, timeout=None)
+        return Erased.model_validate_json(reply.content)
 
     erased = with_memory(erase)
     if json:

@@ -125,10 +125,11 @@ class Journal:
         with self.reading() as database:
             return up_to_bytes((read(database, revision) for revision in revisions), _size)
 
-    def changes(self, after: int, limit: int) -> list[Change]:
-        """The next changes, with no gap."""
+    def changes(self, after: int, limit: int, *, whole: bool = True) -> list[Change]:
+        """The next changes, with no gap. If they need not be `whole`, also what trimming has left of them."""
         with self.reading() as database:
-            check_cursor(after, meta_number(database, "floor"))
+            if whole:
+                check_cursor(after, meta_number(database, "floor"))
             rows = database.execute(
                 "SELECT c.revision, c.action, c.id, c.layer, c.kind, c.born, c.xml, p.xml FROM changes c "
                 "LEFT JOIN changes p ON p.revision = c.previous WHERE c.revision > ? ORDER BY c.revision LIMIT ?",

@@ -8,12 +8,13 @@ from typing import NamedTuple
 
 from lxml import etree
 
+from activemem_schemas.kinds.dead_letters import DeadLetter
 from activemem_schemas.kinds.objects import Correction, Rename
 from activemem_server.journal.reader import Journal
 from activemem_server.parsing import parse_stored
 from activemem_server.records import label_key
 
-_SECOND_LABEL = {Correction.KIND: "actual", Rename.KIND: "old"}
+_SECOND_LABEL = {Correction.KIND: "actual", Rename.KIND: "old", DeadLetter.KIND: "other-label"}
 """Kinds that are about two objects, and the attribute that names the other one."""
 
 _possible_names = etree.XPath("//@label | //text()", smart_strings=False)
@@ -97,7 +98,11 @@ def _follow(database: sqlite3.Connection, label: str, found: set[_Found], gone: 
             _Found(revision, id, kind)
             for revision, id, kind, its_label in rows
             if revision not in versions
-            and ((its_label is None and _sources(database, revision) <= ids) or _names(database, revision, label))
+            and (
+                kind == DeadLetter.KIND  # it holds a copy of its source
+                or (its_label is None and _sources(database, revision) <= ids)
+                or _names(database, revision, label)
+            )
         }
     return Traces(ids, versions=list(reversed(versions)))
 
@@ -127,7 +132,7 @@ def _root(database: sqlite3.Connection, revision: int) -> etree._Element | None:
 
 
 def _about(database: sqlite3.Connection, label: str, until: float) -> list[_Found]:
-    query = "SELECT revision, id, kind, label FROM changes WHERE label = ? OR (kind IN (?, ?) AND label IS NOT NULL)"
+    query = "SELECT revision, id, kind, label FROM changes WHERE label = ? OR (kind IN (?, ?, ?) AND label IS NOT NULL)"
     return [
         _Found(revision, id, kind)
         for revision, id, kind, first in database.execute(query, (label, *_SECOND_LABEL))

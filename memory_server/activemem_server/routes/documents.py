@@ -1,6 +1,5 @@
 """Documents, one at a time or in transactions."""
 
-import asyncio
 import re
 from datetime import datetime
 from typing import Annotated, Literal
@@ -88,7 +87,7 @@ async def list_documents(
     )
     buffered = [] if fleeting is False else [held.stored for held in services.fleeting.documents()]
     listing = Listing(services.journal, buffered, not fleeting, matching.narrow(selection), matching)
-    return await asyncio.to_thread(listing.page, min(limit, 1000), cursor)
+    return await listing.page(services.matcher, min(limit, 1000), cursor)
 
 
 @router.get("/documents/{id}", response_class=Response, responses={200: {"content": {"application/xml": {}}}})

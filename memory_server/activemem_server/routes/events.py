@@ -18,7 +18,7 @@ from activemem_server.services import Services
 from activemem_server.sockets import Socket, until_first_ends
 
 
-class _Wish(BaseModel):
+class Wish(BaseModel):
     """The parameters of `/v1/events`."""
 
     model_config = ConfigDict(extra="forbid")
@@ -39,7 +39,7 @@ class _Wish(BaseModel):
         return text.replace(",", " ").split()
 
 
-def _subscription(services: Services, wish: _Wish) -> Subscription:
+def _subscription(services: Services, wish: Wish) -> Subscription:
     journal, after = services.journal, wish.after
     if after is not None and (wish.snapshot or wish.mode == "latest"):
         raise Refusal("bad-request", "after= replays every change, so it goes with neither snapshot nor mode=latest")
@@ -72,7 +72,7 @@ def _may_have_missed_fleeting(services: Services, interest: Interest, after: int
 
 async def stream_events(services: Services, client: Client, socket: Socket) -> None:
     try:
-        wish = _Wish.model_validate({name: text for name, text in socket.connection.query_params.items() if text})
+        wish = Wish.model_validate({name: text for name, text in socket.connection.query_params.items() if text})
     except ValidationError as error:
         raise bad_request(error.errors()) from None
     subscription = _subscription(services, wish)

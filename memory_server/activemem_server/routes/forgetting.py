@@ -1,8 +1,6 @@
 """Erasing an object, and trying out a policy."""
 
-import asyncio
 import time
-from collections import Counter
 
 from fastapi import APIRouter, Request
 from pydantic import BaseModel, Field
@@ -10,7 +8,7 @@ from pydantic import BaseModel, Field
 from activemem_schemas.wire import Erased, PolicyPreview
 from activemem_server.erasing import erase
 from activemem_server.parsing import parse
-from activemem_server.policies import check_policy, condemned
+from activemem_server.policies import check_policy
 from activemem_server.problems import Refusal
 from activemem_server.records import label_key
 from activemem_server.routes import takes
@@ -42,5 +40,4 @@ async def erase_label(services: Use, client: Caller, erasure: Erasure) -> Erased
 async def preview_policy(services: Use, request: Request) -> PolicyPreview:
     """What a `policy` document would forget if it were stored now."""
     policy = check_policy(parse(await request.body(), services.settings.limits.document_bytes))
-    kinds = (stored.kind for stored in condemned(policy, services.journal, services.blobs, time.time()))
-    return PolicyPreview(documents=await asyncio.to_thread(lambda: Counter(kinds)))
+    return PolicyPreview(documents=await services.policies.preview(policy, time.time()))

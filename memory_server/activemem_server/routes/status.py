@@ -7,7 +7,7 @@ from fastapi import APIRouter, Query, Response
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from activemem_schemas.wire import PROTOCOL, AgentList, Grant, Health, Heartbeat, Status
-from activemem_server.services import VERSION, Use
+from activemem_server.services import VERSION, Caller, Use
 
 router = APIRouter(tags=["status"])
 
@@ -33,15 +33,15 @@ async def list_agents(services: Use) -> AgentList:
 
 
 @router.post("/v1/agents", response_model_exclude_defaults=True)
-async def heartbeat(services: Use, beat: Heartbeat) -> Grant:
+async def heartbeat(services: Use, client: Caller, beat: Heartbeat) -> Grant:
     """Each copy of an agent calls this every second, and works while the answer holds a lease."""
-    return await services.agents.hear(beat)
+    return await services.agents.hear(beat, client)
 
 
 @router.delete("/v1/agents/{instance}", status_code=204)
-async def dismiss_agent(services: Use, instance: str) -> None:
+async def dismiss_agent(services: Use, client: Caller, instance: str) -> None:
     """Gives up the lease, so that a standby can take over at once."""
-    await services.agents.dismiss(instance)
+    await services.agents.dismiss(instance, client)
 
 
 @router.post("/v1/dead-letters/{id}/replay", status_code=202, response_class=Response)

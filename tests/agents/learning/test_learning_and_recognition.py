@@ -19,6 +19,7 @@ from activemem_agents.vision.geometry import overlap
 from activemem_agents.vision.networks import checkpoints, embedding
 from activemem_schemas.kinds.objects import Correction, Rename
 from tests.harness import until
+from tests.pictures import png
 
 DESK = Desk(0)
 POSE = looking_at(0.3, 0.1, distance_m=0.9)
@@ -111,8 +112,8 @@ async def test_a_restart_keeps_models_and_rebuilds_those_of_another_embedding(me
 
 async def test_an_unusable_view_does_not_spoil_the_others(memory, run_agent, mug):
     await run_agent(Learning)
-    await memory.insert(View(label="mug", image=Blob.of(b"not a picture")))
-    await memory.insert(view_of("mug", mug[0], (5000, 0, 50, 50)))
+    await memory.insert(View(label="mug", image=Blob.of(png()[:-30])))  # its header is whole
+    await memory.insert(view_of("mug", mug[0], (0, 0, 2, 2)))
     good = await memory.insert(view_of("mug", *mug))
 
     assert [each.view for each in (await models(memory))["mug"].learned] == [good.id]

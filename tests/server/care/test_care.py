@@ -169,7 +169,7 @@ async def test_an_import_harms_nothing_that_was_there(server, memory, tmp_path):
         return server.http.post("/v1/documents", content='<count xmlns="urn:lab">0.5</count>').is_success
 
     register(XSD)
-    await memory.insert("<policy match='/note' keep-newest='1'/>", layer="episodic")
+    await memory.insert("<policy match='/note' keep-newest='1'/>")
     await export_memory(memory, tmp_path)
     server.empty()
     store(server, note("mine"))

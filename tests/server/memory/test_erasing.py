@@ -6,6 +6,7 @@ from activemem_schemas.element import Blob
 from activemem_schemas.kinds.fusion import Candidate, NextView
 from activemem_schemas.kinds.objects import Correction, Rename
 from activemem_schemas.kinds.scenes import Expectation, Scene, SceneFinding
+from tests.pictures import png
 
 LABELS = {"z": "zebra", "p": "pen"}
 
@@ -47,7 +48,7 @@ async def test_what_is_derived_partly_from_an_object_goes_if_it_names_it(site, f
 
 
 async def test_a_picture_of_it_that_corrects_another_object_goes(site, forget):
-    picture = Blob(sha256=await site.upload(b"pixels"))
+    picture = Blob(sha256=await site.upload(png()))
     await site.insert(Correction(label="horse", actual="zebra", image=picture).to_xml())
     assert "zebra" not in await forget("zebra")
     assert not site.services.blobs.path(picture.sha256).exists()

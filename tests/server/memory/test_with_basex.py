@@ -17,6 +17,7 @@ from activemem import Conflict, Refused
 from activemem_schemas.element import Blob
 from activemem_schemas.kinds.objects import View
 from tests.harness import PATIENCE_S, until
+from tests.pictures import png
 
 
 def note(id, attributes="", text=""):
@@ -39,7 +40,7 @@ async def store(memory, *documents):
 
 async def test_forget_leaves_no_trace_of_an_object(server, memory, cli):
     start = (await memory.status()).revision
-    shared, own = Blob.of(b"a picture of both"), Blob.of(b"pixels of the zanzibar cup")
+    shared, own = Blob.of(png("a picture of both", mode="I;16")), Blob.of(png("pixels of the zanzibar cup"))
     view = await memory.insert(View(label="zanzibar cup", image=own, depth=shared))
     pen = await memory.insert(View(label="pen", image=shared))
     await store(

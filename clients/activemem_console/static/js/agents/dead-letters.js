@@ -31,7 +31,7 @@ function row(letter) {
       h(
         ".row",
         document && button("Replay", { writes: true, disabled: replaying, onclick: () => replay(letter) }),
-        button("Discard", { writes: true, look: "quiet", onclick: () => discard(letter) }),
+        button("Discard", { manages: true, look: "quiet", onclick: () => discard(letter) }),
       ),
     ),
     h("p.muted.small", { style: { "overflow-wrap": "anywhere" } }, what),

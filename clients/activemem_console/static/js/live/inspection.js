@@ -19,7 +19,7 @@ const candidates = (step) => step.children("candidate").slice(0, 3).map((each) =
 
 /** The agent removes the hint when its inspection goes; without the agent, we do. */
 async function stop(step) {
-  await commit(removing(step.text("inspection"))).catch(tolerate);
+  await commit(removing(step.text("inspection"))).catch((error) => (error.status === 403 ? Promise.reject(error) : tolerate(error)));
   if (!isRunning("fusion")) await commit(removing(step.id)).catch(tolerate);
 }
 

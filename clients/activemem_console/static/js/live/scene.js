@@ -53,7 +53,7 @@ function verdict({ name, labelled, own, probability, place, misplaced }) {
       ".line",
       h("span.grow.clip", place && h("span.muted", `${place}: `), h("strong", name)),
       probability !== null && h("span.muted.small", { title: "Probability" }, percent(probability)),
-      own && button(`Forget the scene ${own}`, { symbol: "trash", look: "quiet", bare: true, writes: true, onclick: drop }),
+      own && button(`Forget the scene ${own}`, { symbol: "trash", look: "quiet", bare: true, manages: true, onclick: drop }),
     ),
     labelled && labelled !== name && h("p.muted.small", `You called it “${labelled}”.`),
     misplaced.length > 0 && h(".row", misplaced.map((label) => badge(`${label} is out of place`, "warn"))),
@@ -64,7 +64,7 @@ function learning(label) {
   const end = () => commit(replacing(label.copy().set({ "duration-s": Math.max(elapsedS(label), 0.001) })));
   const text = placeOf(label) ? `Learning “${label.text("scene")}”` : `“${label.text("scene")}” waits for a taught object`;
   const title = "Until you press this, or for five minutes, whatever is seen there counts as usual";
-  return h(".line.small", h("span.dot", { "data-tone": "info" }), h("span.grow", text), button("Done", { look: "quiet", writes: true, title, onclick: end }));
+  return h(".line.small", h("span.dot", { "data-tone": "info" }), h("span.grow", text), button("Done", { look: "quiet", changes: label, title, onclick: end }));
 }
 
 export function sceneCard(signal) {

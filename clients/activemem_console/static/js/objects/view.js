@@ -62,7 +62,7 @@ function taughtView(view) {
     "figure.view",
     thumbnail(sourceOf(view), `A view of the ${view.text("label")}`),
     view.text("origin") === "track" && h("figcaption", "Self-taught"),
-    button("Drop this view", { symbol: "trash", bare: true, writes: true, onclick: () => drop(view) }),
+    button("Drop this view", { symbol: "trash", bare: true, changes: view, onclick: () => drop(view) }),
   );
 }
 
@@ -106,7 +106,7 @@ function one(label, signal) {
       linkButton("Where is it?", href("ask", { q: label }), { symbol: "search" }),
       linkButton("History", href("timeline", { label }), { symbol: "clock" }),
       button("Rename", { symbol: "edit", writes: true, onclick: () => rename(label) }),
-      button("Forget", { symbol: "trash", writes: true, onclick: () => forget(label) }),
+      button("Forget", { symbol: "trash", manages: true, onclick: () => forget(label) }),
     ),
     state,
     card("Taught views", teachLink("Add views", label), views),
