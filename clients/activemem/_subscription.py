@@ -91,7 +91,7 @@ class Subscription:
         self._fixed = {
             "xpath": xpath,
             "layer": layer,
-            "actions": actions if isinstance(actions, str) else ",".join(actions),
+            "actions": actions if isinstance(actions, str) else ",".join(actions) or None,
             "mode": "latest" if latest else None,
             "catch_up": "true" if catch_up else None,
             "lease": lease,
@@ -155,7 +155,7 @@ class Subscription:
                 await event._socket.send("done")
 
     async def _open(self) -> ClientConnection:
-        parameters: dict[str, object] = {name: value for name, value in self._fixed.items() if value}
+        parameters: dict[str, object] = {name: value for name, value in self._fixed.items() if value is not None}
         if self._in_snapshot:
             parameters["snapshot"] = "true"
         elif self.cursor is not None and not self._latest:

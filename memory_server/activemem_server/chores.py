@@ -6,7 +6,6 @@ import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
-from activemem_server.erasing import eraser_of
 from activemem_server.problems import Refusal
 from activemem_server.services import Services
 
@@ -36,8 +35,8 @@ async def run_chores(services: Services) -> None:
         tasks.create_task(_repeat(forgetter.trim, sweep_s))
         tasks.create_task(_repeat(forgetter.collect_blobs, sweep_s))
         tasks.create_task(_repeat(forgetter.apply_policies, sweep_s, services.policy_stored, _REST_PER_WORK))
-        tasks.create_task(_repeat(eraser_of(services).finish, sweep_s))
-        tasks.create_task(_repeat(eraser_of(services).watch, _TICK_S))
+        tasks.create_task(_repeat(services.eraser.finish, sweep_s))
+        tasks.create_task(_repeat(services.eraser.watch, _TICK_S))
 
 
 async def _repeat(

@@ -7,7 +7,6 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterable
 from functools import partial
-from typing import TYPE_CHECKING
 
 from activemem_schemas.kinds.policies import Policy
 from activemem_server.blobs import SHARDS, BlobStore
@@ -17,9 +16,6 @@ from activemem_server.journal.trimming import trim_history, trim_receipts
 from activemem_server.policies import Policies
 from activemem_server.records import Selection, Stored
 from activemem_server.settings import Retention
-
-if TYPE_CHECKING:
-    from activemem_server.erasing.eraser import Eraser
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +35,6 @@ class Forgetter:
         self._shards = itertools.cycle(SHARDS)
         self.forgotten: Counter[str] = Counter()
         """Documents and blobs, by cause."""
-        self.eraser: Eraser | None = None
 
     async def expire(self) -> None:
         def remove_due(group: Group) -> int:

@@ -31,9 +31,13 @@ def repoint_stored(ids: Sequence[str], stand_ins: Mapping[str, str], group: Grou
 
 
 def repoint_drafts(drafts: Iterable[Draft | None], editor: Editor, blobs: BlobStore) -> None:
-    """For an agent that still had an original in its RAM, and may just have uploaded it again."""
+    """For an agent that still had an original in its RAM, and may just have uploaded it again.
+
+    If the blanked picture has been collected meanwhile, the original is stored, and is blanked as a late frame is.
+    """
     for draft in filter(None, drafts):
-        stand_ins = {each: sha256 for each in draft.blobs if (sha256 := blanked.stand_in_for(editor, each))}
+        recorded = {each: blanked.stand_in_for(editor, each) for each in draft.blobs}
+        stand_ins = {each: sha256 for each, sha256 in recorded.items() if sha256 and blobs.size(sha256)}
         if stand_ins and not draft.fleeting and _swap(draft.root, stand_ins):
             draft.blobs, draft.document = blobs_in(draft.root), draft.document and typed(draft.root)
             blobs.destroy([each for each in stand_ins if not editor.uses_blob(each)])

@@ -14,6 +14,7 @@ from activemem_server.agents import Agents
 from activemem_server.blobs import BlobStore
 from activemem_server.committer import Committer, Group
 from activemem_server.dead_letters import DeadLetters
+from activemem_server.erasing.eraser import Eraser
 from activemem_server.events.hub import Hub
 from activemem_server.filters import Matcher
 from activemem_server.fleeting import FleetingBuffer
@@ -57,6 +58,7 @@ class Services:
         )
         self.policies = Policies(self.journal, self.blobs, self.matcher)
         self.forgetter = Forgetter(self.journal, self.committer, self.blobs, settings.retention, self.policies)
+        self.eraser = Eraser(self)
         self.policy_stored = asyncio.Event()
         self.metrics = Metrics(self)
 

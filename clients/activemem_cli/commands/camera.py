@@ -1,5 +1,6 @@
 import logging
 import signal
+from collections.abc import Mapping
 from contextlib import ExitStack
 from datetime import UTC, datetime
 from pathlib import Path
@@ -88,7 +89,7 @@ def camera(
         note(f"Recorded {recorder.frame_count} frames in {record}.")
 
 
-def _first_given(options: dict[str, object]) -> str | None:
+def _first_given(options: Mapping[str, object]) -> str | None:
     return next((name for name, value in options.items() if value), None)
 
 

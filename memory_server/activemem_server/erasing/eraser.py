@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
+from typing import TYPE_CHECKING
 
 from activemem_schemas.wire import Erased
 from activemem_server.committer import Group
@@ -18,7 +19,9 @@ from activemem_server.journal import erasure, traces
 from activemem_server.journal.editor import veiled
 from activemem_server.journal.wiping import Wipe
 from activemem_server.problems import Refusal
-from activemem_server.services import Services
+
+if TYPE_CHECKING:
+    from activemem_server.services import Services
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +32,7 @@ _MOST_WATCHED = 64
 
 
 class Eraser:
-    def __init__(self, services: Services) -> None:
+    def __init__(self, services: "Services") -> None:
         self._services, self._journal, self._submit = services, services.journal, services.committer.submit
         self._turn = asyncio.Lock()
         self._watched: dict[str, Blanking] = {}

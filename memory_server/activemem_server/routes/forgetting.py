@@ -6,7 +6,6 @@ from fastapi import APIRouter, Request
 from pydantic import BaseModel, Field
 
 from activemem_schemas.wire import Erased, PolicyPreview
-from activemem_server.erasing import erase
 from activemem_server.parsing import parse
 from activemem_server.policies import check_policy
 from activemem_server.problems import Refusal
@@ -33,7 +32,7 @@ async def erase_object(services: Use, client: Caller, label: str) -> Erased:
 async def erase_label(services: Use, client: Caller, erasure: Erasure) -> Erased:
     """The same, for any text that a document may hold as its `@label`, also one that does not fit in an address."""
     client.must_manage("erase an object")
-    return await erase(services, label_key(erasure.label))
+    return await services.eraser.erase(label_key(erasure.label))
 
 
 @router.post("/policies/preview", openapi_extra=takes("application/xml"))

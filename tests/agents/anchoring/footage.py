@@ -1,12 +1,14 @@
 """Plays the staged balls to a running agent."""
 
 import asyncio
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
 
-from activemem import Hypothesis, Observation, Sought
+from activemem import Blob, Hypothesis, Observation, Sought
 from activemem_agents.vision.geometry import rigid
+from activemem_schemas.kinds.objects import Correction
 from tests.agents.anchoring.stage import BLUE, LENS, Ball, photograph
 
 START = datetime(2025, 3, 1, 9, tzinfo=UTC)
@@ -59,6 +61,21 @@ def x_of(location):
     if location is None:
         return None
     return round(location.position[0] if location.position else (location.box[0] + location.box[2] / 2 - 160) / 280, 1)
+
+
+async def correct(memory, at_s, **fields):
+    """As the console does, for the answer about that second."""
+    (shown,) = (await memory.where("cup", at=START + timedelta(seconds=at_s))).anchors
+    image = Blob(sha256=shown.picture.sha256)
+    written = await memory.insert(Correction(label="cup", anchor=shown.id, at=shown.since, image=image, **fields))
+    await memory.settled()
+    return written.id
+
+
+async def walk(show, *xs, posed=True):
+    """Five seconds at each x, or with the cup away for None."""
+    for x in xs:
+        await show(5, *([] if x is None else [replace(CUP, x=x)]), posed=posed)
 
 
 async def crash(agent):

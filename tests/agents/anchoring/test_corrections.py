@@ -1,34 +1,18 @@
 import asyncio
-from dataclasses import replace
 from datetime import timedelta
 
 import pytest
 
-from activemem import Anchor, Blob, Episode, Sighting, View
+from activemem import Anchor, Episode, View
 from activemem_agents.learning.agent import Learning
 from activemem_schemas.kinds.anchors import Withdrawal
 from activemem_schemas.kinds.objects import Correction, Rename
-from tests.agents.anchoring.footage import CUP, START, places, story, told
-
-
-async def correct(memory, at_s, **fields):
-    """As the console does, for the answer about that second."""
-    (shown,) = (await memory.where("cup", at=START + timedelta(seconds=at_s))).anchors
-    image = Blob(sha256=shown.picture.sha256)
-    written = await memory.insert(Correction(label="cup", anchor=shown.id, at=shown.since, image=image, **fields))
-    await memory.settled()
-    return written.id
+from tests.agents.anchoring.footage import START, correct, places, story, told, walk
 
 
 async def undo(memory, correction):
     await memory.remove(correction)
     await memory.settled()
-
-
-async def walk(show, *xs, posed=True):
-    """Five seconds at each x, or with the cup away for None."""
-    for x in xs:
-        await show(5, *([] if x is None else [replace(CUP, x=x)]), posed=posed)
 
 
 async def everything(memory):
@@ -102,15 +86,6 @@ async def test_an_undo_keeps_what_has_happened_since(memory, agent, show):
     await memory.insert(Rename(old="cup", label="can"))
     await undo(memory, correction)
     assert await told(memory, "can") == [("appeared", 0, None, -0.3), ("moved", 5, -0.3, 0), ("moved", 10, 0, 0.3)]
-
-
-async def test_forgetting_what_it_really_was_does_not_bring_the_stay_back(memory, agent, show):
-    await walk(show, -0.3, 0)
-    await correct(memory, 2, actual="vase")
-    await memory.request("DELETE", "/v1/objects/vase")
-    await memory.settled()
-    assert await told(memory) == [("appeared", 5, None, 0)]
-    assert min(each.time for each in await memory.find(Sighting)) >= START + timedelta(seconds=5)
 
 
 async def test_a_correction_does_not_bring_back_episodes_that_were_let_go(memory, agent, show):

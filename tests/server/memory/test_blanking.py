@@ -16,7 +16,6 @@ from activemem_schemas.kinds.objects import Correction, View
 from activemem_schemas.kinds.planes import Mosaic, Plane
 from activemem_schemas.names import M
 from activemem_server.care.checking import check
-from activemem_server.erasing import eraser_of
 from activemem_server.journal import erasure
 
 START = datetime(2020, 1, 1, tzinfo=UTC)
@@ -221,9 +220,9 @@ async def test_what_agents_store_late_is_blanked_and_two_erasures_do_not_take_tu
     await room.forget("mug")
     late = await room.sight("late", 1, framing="f", headers=AGENT)
     await room.sight("next-year", 4e9, framing="f", headers=AGENT)
-    await eraser_of(site.services).watch()
+    await site.services.eraser.watch()
     revision = site.services.journal.revision
-    await eraser_of(site.services).watch()
+    await site.services.eraser.watch()
     pixels = await room.pixels("late")
     assert blank(pixels, LEFT) and blank(pixels, RIGHT) and not room.on_disk(late.image)
     assert site.services.journal.revision == revision and intact(await room.pixels("next-year"), LEFT)
@@ -242,6 +241,18 @@ async def test_an_agent_cannot_store_the_original_again_until_a_person_teaches_t
     assert intact(await room.pixels("taught"), LEFT) and intact(await room.pixels("anew"), LEFT)
 
 
+async def test_an_agents_write_goes_through_after_the_blanked_picture_has_been_collected(room, site):
+    original = await room.blob(scene(0))
+    await room.sight("cup", 0, LEFT, "cup", image=original)
+    await room.sight("pen", 0, image=original)
+    await room.forget()
+    (await site.http.delete("/v1/documents/pen")).raise_for_status()
+    await site.services.forgetter.collect_pictures(float("inf"))
+    await room.sight("again", 0, image=await room.blob(scene(0)), headers=AGENT)
+    await site.services.eraser.watch()
+    assert blank(await room.pixels("again"), LEFT) and not room.on_disk(original)
+
+
 @pytest.mark.parametrize("steps", range(1, 13))
 async def test_an_erasure_that_stops_at_any_step_is_finished_after_a_restart(room, site, monkeypatch, steps):
     first = await room.sight("first", 0, LEFT, "zebra", framing="f")
@@ -256,12 +267,13 @@ async def test_an_erasure_that_stops_at_any_step_is_finished_after_a_restart(roo
             raise OSError("the server died")
         return submit(work, **options)
 
+    monkeypatch.setattr(site.services.eraser, "_submit", dying)
     monkeypatch.setattr(erasure, "STEP", 1)
     monkeypatch.setattr("activemem_server.erasing.blanking.STEP", 1)
     monkeypatch.setattr(site.services.committer, "submit", dying)
     assert (await site.http.delete("/v1/objects/zebra")).status_code == 503
     await site.start()
-    await eraser_of(site.services).finish()
+    await site.services.eraser.finish()
     assert await site.ids() == ["pen0", "pen1", "album"]
     for id, path in [("pen0", "image"), ("pen1", "image"), ("album", "x")]:
         assert blank(await room.pixels(id, path), LEFT)
