@@ -5,7 +5,9 @@ FFmpeg plays whatever pictures it finds in any file, and OpenCV takes the first 
 
 import mmap
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator
+from itertools import islice
 from pathlib import Path
 
 from activemem_schemas.errors import InputError
@@ -40,7 +42,10 @@ _STREAM_HEADERS = {
 }
 """How Ogg, ASF, NUT and MXF begin, and what marks a video stream in each. The group is the stream's number."""
 _PACKET = re.compile(rb"\0\0\x01([\xbb-\xff])(..)", re.DOTALL)
-_SEGMENT, _TRACKS, _TRACK, _TRACK_TYPE = 0x18538067, 0x1654AE6B, 0xAE, 0x83
+_SEGMENT, _TRACKS, _TRACK, _TRACK_NUMBER, _TRACK_TYPE = 0x18538067, 0x1654AE6B, 0xAE, 0xD7, 0x83
+_CLUSTER, _BLOCK = 0x1F43B675, 0xA3
+_BLOCKS = 5000
+"""Of a Matroska file, in which a second picture of each track is sought."""
 
 _Span = tuple[int, int]
 _Parts = Callable[[mmap.mmap, int, int], Iterator[tuple[bytes | int, _Span]]]
@@ -72,8 +77,7 @@ def _video_streams(data: mmap.mmap, head: bytes) -> int | None:
     if head[4:8] in (b"ftyp", b"styp", b"moov", b"mdat", b"free", b"skip", b"wide", b"pnot"):
         return _in_mp4(data)
     if head.startswith(b"\x1a\x45\xdf\xa3"):
-        types = _inside(_elements, data, (0, len(data)), _SEGMENT, _TRACKS, _TRACK, _TRACK_TYPE)
-        return sum(int.from_bytes(data[start:end]) == 1 for start, end in types)
+        return _in_matroska(data)
     if head.startswith(b"RIFF") and head[8:11] == b"AVI":
         return len(re.findall(rb"strlstrh....vids", head.partition(b"movi")[0], re.DOTALL))
     if head.startswith((b"\0\0\x01\xba", b"IMKH")):  # the second is how Hikvision saves one
@@ -94,6 +98,19 @@ def _in_mp4(data: mmap.mmap) -> int:
             sizes = _inside(_boxes, data, media, b"minf", b"stbl", b"stsz")
             count += not (count and any(int.from_bytes(data[at + 8 : at + 12]) == 1 for at, _ in sizes))
     return count
+
+
+def _in_matroska(data: mmap.mmap) -> int:
+    """As for MP4. A block begins with its track's number, in which the top bit marks a length of one byte."""
+
+    def number(track: _Span, name: int) -> int:
+        return next((int.from_bytes(data[start:end]) for start, end in _inside(_elements, data, track, name)), 0)
+
+    tracks = _inside(_elements, data, (0, len(data)), _SEGMENT, _TRACKS, _TRACK)
+    videos = [number(track, _TRACK_NUMBER) for track in tracks if number(track, _TRACK_TYPE) == 1]
+    blocks = _inside(_elements, data, (0, len(data)), _SEGMENT, _CLUSTER, _BLOCK)
+    pictures = Counter(int.from_bytes(data[start : start + 1]) - 0x80 for start, _ in islice(blocks, _BLOCKS))
+    return len(videos) - sum(pictures[each] == 1 for each in videos[1:])
 
 
 def _in_program_stream(head: bytes) -> int:

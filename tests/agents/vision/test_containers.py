@@ -88,6 +88,12 @@ def test_a_file_with_one_plays(tmp_path, ending):
         assert len(list(video)) == len(IMAGES)
 
 
+@pytest.mark.parametrize("name", ["cover.mkv", "cover.mov"])
+def test_a_track_of_one_picture_is_no_second_video(name):
+    with Video(Path(__file__).parent / "covered" / name) as video:
+        assert len(list(video)) == 3
+
+
 @pytest.mark.parametrize("before", [b"", b"--next\r\nContent-Type: image/jpeg\r\n\r\n"], ids=["bare", "from HTTP"])
 def test_raw_mjpeg_plays(tmp_path, before):
     (path := tmp_path / "camera.mjpg").write_bytes(b"".join(before + jpeg + b"\r\n" * bool(before) for jpeg in JPEGS))
