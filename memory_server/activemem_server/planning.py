@@ -43,7 +43,6 @@ class Outlook:
     def __init__(self, editor: Editor, client: Client, agent: str | None) -> None:
         """`agent` is the one whose lease the transaction holds."""
         self.editor, self.guard = editor, Guard(client, agent, editor)
-        self.creator = f"{client.name}/{agent}" if agent else client.name
         self.drafts: dict[str, Draft] = {}
         self.revision = editor.revision
         self.changed: dict[str, Current | None] = {}
@@ -119,7 +118,7 @@ class Planner:
         if self._erased_labels and draft.label is not None:
             self._check_label(draft, draft.label, request, outlook)
         earlier = outlook.root(old) if old else None
-        creator = outlook.creator if earlier is None else creator_of(earlier)
+        creator = outlook.guard.creator_of_new(draft.kind) if earlier is None else creator_of(earlier)
         version = draft.stamp(id, revision, layer, Origin(request.author.source, creator, group.stored, group.now))
         outlook.drafts[id] = draft
         outlook.changed[id] = Current(id, old.born if old else revision, revision, layer, draft.kind)

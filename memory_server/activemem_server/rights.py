@@ -13,6 +13,7 @@ from lxml import etree
 from activemem_schemas.document import Document
 from activemem_schemas.kinds.cameras import Camera
 from activemem_schemas.kinds.landmarks import Board
+from activemem_schemas.kinds.lessons import ViewVerdict
 from activemem_schemas.kinds.objects import Correction, Rename, View
 from activemem_schemas.kinds.planes import Plane
 from activemem_schemas.kinds.policies import Policy
@@ -48,9 +49,18 @@ class Guard:
 
     def __init__(self, client: Client, agent: str | None, editor: Editor) -> None:
         self._client, self._agent, self._editor = client, agent, editor
+        self._teacher: str | None = None
+
+    def creator_of_new(self, kind: str) -> str:
+        """A view from a lesson belongs to whoever accepted it, though the teaching agent stores it."""
+        if kind == View.KIND and self._teacher:
+            return self._teacher
+        return f"{self._client.name}/{self._agent}" if self._agent else self._client.name
 
     def check_change(self, old: Current, read: Callable[[], etree._Element], draft: Draft | None) -> None:
         """A replace, or without a draft a remove. `read` gives the stored version."""
+        if old.kind == ViewVerdict.KIND and self._agent == _IN_CHARGE[old.kind]:
+            self._teacher = creator_of(read())
         if self._client.manage:
             return
         if old.kind in (Policy.KIND, Rename.KIND):  # erasing finds an object's former names by its renames
@@ -86,19 +96,18 @@ class Guard:
                 return not isinstance(after, Board) or (after.camera, after.ttl_s) == (before.camera, None)
             case Plane():
                 return isinstance(after, Plane) and _content(after) == _content(before) | {"name": after.name}
-            case View() | Correction():
+            case Correction() if after is None:  # one between two objects that have become one says nothing
+                return self._agent is not None and before.label == before.actual
+            case View() | Correction() if after:
                 return self._agent is not None and self._follows_a_rename(old, before, after)
         return False
 
-    def _follows_a_rename(self, old: Current, before: View | Correction, after: Document | None) -> bool:
+    def _follows_a_rename(self, old: Current, before: View | Correction, after: Document) -> bool:
         content = _content(before)
         for revision, former, new in self._renamings:
             names = {field: new for field in ("label", "actual") if content.get(field) == former}
-            if names and old.born < revision:
-                renamed = content | names
-                # A correction between two objects that have become one says nothing, and goes.
-                if _content(after) == renamed if after else renamed["label"] == renamed.get("actual"):
-                    return True
+            if names and old.born < revision and _content(after) == content | names:
+                return True
         return False
 
     def _is_taken(self, label: str, name: str) -> bool:

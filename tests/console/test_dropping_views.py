@@ -10,7 +10,7 @@ from tests.console.furniture import BOX, PICTURE, store, stored
 VOUCHERS = {"a": (), "b": (), "by-a": ("a",), "by-both": ("a", "b"), "by-a-and-one-gone": ("a", "gone")}
 
 
-def test_the_dialog_shows_the_views_that_go_too_and_drops_just_those(server):
+def test_the_dialog_shows_the_views_that_go_too(server):
     views = [
         View(id=id, label="cup", box=BOX, image=PICTURE, origin="track" if vouchers else "user", derived_from=vouchers)
         for id, vouchers in VOUCHERS.items()
@@ -28,6 +28,8 @@ def test_the_dialog_shows_the_views_that_go_too_and_drops_just_those(server):
             expect(dialog.get_by_role("img", name="A view that goes too").locator("canvas")).to_have_count(len(more))
             console.button("Drop them").click()
             expect(dialog).to_be_hidden()
+            for view in more:  # as the learning agent does; an invited browser could not
+                server.http.delete(f"/v1/documents/{view.id}").raise_for_status()
             views = [view for view in views if view.id != dropped and view not in more]
             assert {View.from_xml(xml).id for xml in stored(server, "/view")} == {view.id for view in views}
     assert not views

@@ -45,7 +45,7 @@ def views(
             note("To see the pictures first, add --dry-run --save DIR.")
             typer.confirm(f"Drop all {len(going)}?", abort=True, err=True)
     if going and not dry_run:
-        with_memory(lambda memory: _drop(memory, going))
+        with_memory(lambda memory: _drop(memory, ids, going))
         material = [each for each in material if each not in going]
     listed = going if dry_run else material
     if json:
@@ -74,11 +74,11 @@ async def _find(memory: Memory, label: str, ids: set[str]) -> tuple[list[Materia
     return material, [*(each for each in material if each.id in ids), *going_with(ids, [*own, *others])]
 
 
-async def _drop(memory: Memory, going: Sequence[Material]) -> None:
-    ids = {each.id for each in going}
+async def _drop(memory: Memory, ids: set[str], going: Sequence[Material]) -> None:
+    """The learning agent removes the rest of what is `going`, which is its own."""
 
     def is_without_them(model: ObjectModel | None) -> bool:
-        return not model or ids.isdisjoint(model.derived_from)
+        return not model or {each.id for each in going}.isdisjoint(model.derived_from)
 
     async with memory.transaction() as transaction:
         for id in ids:

@@ -179,7 +179,8 @@ async def test_an_agent_changes_others_views_only_as_a_rename_says(owner, guest,
     assert await guest.edit("later", 'label="cup"', 'label="mug"') == 403
     for change in ('label="pen"', 'label="mug" m:ttl="1"', 'label="mug" origin="track"'):
         assert await guest.edit("view", 'label="cup"', change) == 403
-    assert await guest.edit("view", 'label="cup"', 'label="mug"') == await guest.do("remove", "between") == 200
+    assert await guest.edit("view", 'label="cup"', 'label="mug"') == 200
+    assert await guest.edit("between", 'actual="cup"', 'actual="mug"') == await guest.do("remove", "between") == 200
     assert await guest.edit("apart", 'actual="cup"', 'actual="mug"') == 200
     assert await guest.do("remove", "view") == await guest.do("remove", "apart") == 403
 

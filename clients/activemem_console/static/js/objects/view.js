@@ -37,7 +37,7 @@ function gallery(signal) {
 
 const sourceOf = (view) => ({ sha256: view.blob("image"), box: view.numbers("box") });
 
-/** What is shown is what is removed, in one step. */
+/** The learning agent removes the views that go too, which are its own. */
 async function drop(view) {
   const views = await find(`/view[@label=${literal(view.text("label"))}]`);
   const more = goingWith(view, views);
@@ -53,7 +53,7 @@ async function drop(view) {
   openDialog(more.length ? `Drop ${more.length + 1} views?` : "Drop this view?", body, {
     confirm: more.length ? "Drop them" : "Drop it",
     look: "danger",
-    action: () => commit(...[view, ...more].map((each) => removing(each.id))),
+    action: () => commit(removing(view.id)),
   });
 }
 
