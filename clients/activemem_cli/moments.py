@@ -46,7 +46,7 @@ def parse_moment(text: str, now: datetime) -> datetime:
 
 
 def _span(phrase: str, now: datetime) -> Span:
-    if phrase == "now":
+    if phrase in ("now", "just now"):
         return Span(now, now)
     if (seconds := _seconds_in(phrase.removesuffix(" ago"))) is not None:
         return Span(*[now.astimezone(UTC) - timedelta(seconds=seconds)] * 2)

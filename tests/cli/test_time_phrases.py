@@ -83,6 +83,7 @@ def command_phrases(zone, dice, now, hour, minute):
     yield from shared_phrases(zone, dice, now, hour, minute)
     for phrase, (back, first, last) in HOURS.items():
         yield phrase, hours_of(zone, today - timedelta(back), first, last)
+    yield "just now", (now.timestamp(),) * 2
     yield "1h30m ago", (now.timestamp() - 5400,) * 2
     yield f"{today:%A}", hours_of(zone, today)
     in_utc = wall(UTC, now, hour, minute)

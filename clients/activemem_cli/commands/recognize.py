@@ -55,8 +55,8 @@ async def _taught(memory: Memory) -> "tuple[Networks, Gallery]":
     networks, gallery = await known.ready()
     if not gallery.models:
         raise InputError(
-            "the objects were learned with other weights: use the learning agent's ACTIVEMEM_MODEL and "
-            "ACTIVEMEM_PROPOSAL_MODEL"
+            "the objects were learned with other weights. After an upgrade the learning agent rebuilds them: wait with "
+            "`activemem status --wait 600`. Otherwise use its ACTIVEMEM_MODEL and ACTIVEMEM_PROPOSAL_MODEL"
         )
     return networks, gallery
 
