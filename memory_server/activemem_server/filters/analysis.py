@@ -214,12 +214,14 @@ class _Reader:
 
     def _steps(self, degree: int) -> int:
         while separator := self._accept("/", "//"):
-            degree = self._step(degree + (separator == "//"))
+            degree = self._step(degree + (separator == "//"), after_descendants=separator == "//")
         return degree
 
-    def _step(self, degree: int) -> int:
+    def _step(self, degree: int, *, after_descendants: bool = False) -> int:
         axis = {".": "self", "..": "parent", "@": "attribute"}.get(self._peek(), "child")
-        if not self._accept(".", ".."):
+        if self._accept(".", ".."):
+            self.sorts_text |= after_descendants
+        else:
             if self._peek(1) == "::":
                 axis = self._take()
             self._accept("@", "::")

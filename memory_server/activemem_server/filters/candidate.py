@@ -6,12 +6,12 @@ from lxml import etree
 
 from activemem_server.parsing import parse_stored
 
-_START_TAG = re.compile(r"""(?><!--.*?-->|<\?.*?\?>|\s)*+(<(?>[^"'>]+|"[^"]*"|'[^']*')*+)>""", re.DOTALL)
+_START_TAG = re.compile(r"""(?><!--.*?-->|<\?.*?\?>|\s)*+(<(?![!?])(?>[^"'>]+|"[^"]*"|'[^']*')*+)>""", re.DOTALL)
 _START_TAG_CHARACTERS = 16_384
 
 
 def start_tag(xml: str) -> str:
-    """The root and its attributes as a document of their own, or all of `xml` if they are very long."""
+    """The root and its attributes as a document of their own, or all of `xml` if they end far into it."""
     found = _START_TAG.match(xml, 0, _START_TAG_CHARACTERS)
     return f"{found[1].removesuffix('/')}/>" if found else xml
 

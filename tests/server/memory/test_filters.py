@@ -79,7 +79,15 @@ def test_any_text_is_a_filter_or_is_refused(pieces):
 
 
 @pytest.mark.parametrize(
-    "xml", ["<a n='>'><b/></a>", "<!-- <b> --><?pi <c>?>\n<a n='>'/>", f"<a long='{'x' * 20_000}' n='>'><b/></a>"]
+    "xml",
+    [
+        "<a n='>'><b/></a>",
+        "<!-- <b> --><?pi <c>?>\n<a n='>'/>",
+        f"<a long='{'x' * 20_000}' n='>'><b/></a>",
+        f"<!-- {'<b/>' * 5000} --><a n='>'/>",
+        f"<?pi {'<b/>' * 5000}?><a n='>'/>",
+    ],
+    ids=["plain", "prolog", "long attribute", "long comment", "long instruction"],
 )
 def test_the_start_tag_is_found_whatever_comes_before_it_or_is_in_it(xml):
     assert Filter("/a[@n='>']").matches(Candidate(xml, "a"))
@@ -94,8 +102,9 @@ def test_the_start_tag_is_found_whatever_comes_before_it_or_is_in_it(xml):
         (f"/a[translate(concat({'.,' * 200}.), '{'q' * 500}', '')]", f"<a>{'x' * 1000}</a>"),
         ("//b[../c]", f"<a>{'<b/>' * 1000}</a>"),
         ("name(//text()) = 'z'", f"<a>{'x<!---->' * 2000}</a>"),
+        ("//.", f"<a>{'<!---->' * 4000}</a>"),
     ],
-    ids=["nested text", "two strings", "a number for each node", "copies", "pairs of nodes", "sorting texts"],
+    ids=["nested text", "two strings", "a number for each node", "copies", "pairs", "sorting texts", "sorting all"],
 )
 def test_a_small_document_can_be_too_costly_for_the_event_loop(xpath, xml):
     assert Filter(xpath).cost_s(Candidate(xml, "a")) > ON_THE_LOOP_S
