@@ -106,6 +106,7 @@ class Hub:
             while (place := subscription.place) is not None and place < self.log.end:
                 event = self.log[place]
                 action = await subscription.interest.action_for(event, self._matcher)
+                self.log.keep_trees(event)
                 if subscription.place == place:  # otherwise it has been made to skip this one
                     subscription.place += 1
                     subscription.accept(event, action)

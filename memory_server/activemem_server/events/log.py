@@ -1,8 +1,11 @@
 """The events that some subscribers' filters have yet to look at."""
 
+from collections import OrderedDict
+
 from activemem_server.events.event import Event
 
 _OVERHEAD_BYTES = 600
+_PARSED_CHARACTERS = 2**20
 
 
 class Log:
@@ -12,6 +15,8 @@ class Log:
         self._events: dict[int, Event] = {}
         self._last_fleeting: dict[str, int] = {}
         self._last_place: dict[str, int] = {}
+        self._parsed: OrderedDict[Event, None] = OrderedDict()
+        self._parsed_size = 0
         self.start = self.end = self.size = 0
         self.revision = 0
         """Of the last lasting event."""
@@ -29,7 +34,21 @@ class Log:
         self.end += 1
         self.size += event.size + _OVERHEAD_BYTES
 
+    def keep_trees(self, event: Event) -> None:
+        """After a filter has looked at it. Others are about to, and parsing would cost each far more than its test."""
+        if event not in self._parsed:
+            self._parsed[event] = None
+            self._parsed_size += event.size
+            self._drop_trees(_PARSED_CHARACTERS)
+
+    def _drop_trees(self, size: int) -> None:
+        while self._parsed_size > size:
+            event, _ = self._parsed.popitem(last=False)
+            event.drop_trees()
+            self._parsed_size -= event.size
+
     def shrink_to(self, size: int) -> None:
+        self._drop_trees(size)
         while self.size > size:
             event = self._events.pop(self.start)
             if self._last_place[event.id] == self.start:

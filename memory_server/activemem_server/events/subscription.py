@@ -190,6 +190,7 @@ class Subscription:
     async def _send_if_wanted(self, send: Send, interest: Interest, event: Event, erasures: int) -> bool:
         """False if the event must be read again, as it may have been erased."""
         action = await interest.action_for(event, self._matcher)
+        event.drop_trees()
         if action and erasures == self._erasures:
             self._unfinished += 1
             await send(event.message(action))

@@ -59,10 +59,7 @@ class Matcher:
         cost_s = filter.cost_s(candidate)
         if cost_s <= ON_THE_LOOP_S:
             await self.take_turn(cost_s)
-            try:
-                return filter.matches(candidate)
-            finally:
-                candidate.drop_trees()
+            return filter.matches(candidate)
         if cost_s <= self.quick.limit_s and filter not in self._underrated:
             try:
                 return await _ask(self.quick, filter, candidate, cost_s, search)

@@ -6,6 +6,7 @@ import pytest
 
 from activemem_server.filters import Filter
 from activemem_server.filters.fair_lock import FairLock
+from activemem_server.parsing import parse_stored
 from activemem_server.settings import Limits
 from tests.harness import until
 
@@ -88,6 +89,17 @@ async def test_subscribers_that_fall_behind_in_a_burst_get_everything_in_order(s
     for first, stream in enumerate(streams):
         assert [event["id"] for event in await stream.take(120 - first)] == [f"d{n}" for n in range(first, 120)]
     await until(lambda: site.services.hub.log.size == 0)
+
+
+async def test_subscribers_that_are_behind_share_the_parsing(site, monkeypatch):
+    parsed = []
+    monkeypatch.setattr(
+        "activemem_server.filters.candidate.parse_stored", lambda x: parsed.append(x) or parse_stored(x)
+    )
+    streams = [await site.subscribe(xpath=f"/a[p/@x > {n}]") for n in range(40)]
+    await site.transact(*["<a><p x='0'/></a>"] * 300, "<a @M m:id='last'><p x='99'/></a>")
+    assert {(await stream.next())["id"] for stream in streams} == {"last"}
+    assert 0 < len(parsed) <= 301
 
 
 async def test_a_filter_that_relates_nodes_is_answered_on_a_large_document(site):
