@@ -28,7 +28,7 @@ class Arguments:
 
     def __init__(self, constructor: Callable[..., None], positional: tuple[Any, ...], named: dict[str, Any]) -> None:
         self.opaque: list[str] = []
-        """The parameters that hold something of which only the type can be told, such as a lock."""
+        """The parameters that hold something whose value cannot be told in full, such as a lock."""
         self._text = ""
         signature = inspect.signature(constructor)
         with suppress(TypeError):  # the constructor is about to say what is wrong
@@ -62,19 +62,20 @@ def _spell(value: Any, opaque: list[type], around: tuple[int, ...]) -> str:
     if isinstance(value, _SPELLED_OUT):
         return str(int(value) if isinstance(value, float) and value.is_integer() else value)
     if isinstance(value, type) or (inspect.isroutine(value) and "<" not in value.__qualname__):
-        return value.__qualname__ + (spell(value.__self__) if inspect.ismethod(value) else "")
+        owner = None if isinstance(value, type) else getattr(value, "__self__", None)
+        return value.__qualname__ + ("" if owner is None or inspect.ismodule(owner) else spell(owner))
     if id(value) not in around and len(around) < _MAX_DEPTH:
         if isinstance(value, list | tuple):
             return f"[{','.join(map(spell, value))}]"
         if isinstance(value, Set | Mapping):
             return f"{{{','.join(sorted(map(spell, value.items() if isinstance(value, Mapping) else value)))}}}"
-        if parts := _parts(value):
+        if parts := _parts(value, opaque):
             return kind + spell(parts)
     opaque.append(type(value))
     return kind
 
 
-def _parts(value: Any) -> object:
+def _parts(value: Any, opaque: list[type]) -> object:
     """What an object was made from. The rest of its state may differ from run to run."""
     if isinstance(value, re.Pattern):
         return value.pattern, value.flags
@@ -90,5 +91,7 @@ def _parts(value: Any) -> object:
         state, parameters = vars(value), inspect.signature(type(value)).parameters
         if [each.kind for each in parameters.values()] == [inspect.Parameter.VAR_KEYWORD]:
             return state
+        if parameters.keys() - {name.removeprefix("_") for name in state}:
+            opaque.append(type(value))
         return {name: each for name, each in state.items() if name.removeprefix("_") in parameters}
     return vars(value) if isinstance(value, SimpleNamespace) else None

@@ -81,7 +81,7 @@ class _Runner:
         runner_log.info("another copy of %s is running; standing by to take over", self._report.title)
         if isinstance(agent, Agent) and not agent.variant and (opaque := agent._constructed_with.opaque):
             self._report.last_error = (
-                f"only the type of {', '.join(opaque)} could be compared with the other copy's; "
+                f"{', '.join(opaque)} could not be compared in full with the other copy's; "
                 "if both are meant to work, give each its own `variant`"
             )
             runner_log.warning("%s", self._report.last_error)

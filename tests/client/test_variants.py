@@ -3,6 +3,7 @@
 import argparse
 import asyncio
 import os
+import re
 import subprocess
 import sys
 import threading
@@ -91,14 +92,20 @@ async def test_status_shows_a_variant_that_is_given_and_never_an_argument(memory
     assert "hunter2" not in (await memory.request("GET", "/v1/status")).text
 
 
-async def test_a_copy_says_so_if_it_stands_by_for_arguments_that_cannot_be_compared(memory, run_agent):
-    await run_agent(Finder("bag", threading.Lock()))
-    await run_agent(Finder("bag", threading.Lock()), state="standby")
+class Detector:
+    def __init__(self, weights, threshold=0.5):
+        self.network, self.threshold = weights.upper(), threshold
+
+
+@pytest.mark.parametrize("tool", [lambda _: threading.Lock(), Detector], ids=["not at all", "in part"])
+async def test_a_copy_says_so_if_it_stands_by_for_arguments_that_cannot_be_compared(memory, run_agent, tool):
+    await run_agent(Finder("bag", tool("cups.onnx")))
+    await run_agent(Finder("bag", tool("keys.onnx")), state="standby")
 
     async def errors():
         return [agent.last_error for agent in await finders(memory) if agent.last_error]
 
-    assert "only the type of tool" in (await until(errors))[0]
+    assert "tool could not be compared in full" in (await until(errors))[0]
 
 
 SCRIPT = """
@@ -130,6 +137,7 @@ def test_arguments_count_by_value(monkeypatch):
         return [
             *("1", 1, 1.5, True, b"1", [1], {"a": 1}, {"a": 2}, {1}, Path("a"), Port, len, max, lambda: 0),
             *(Port("a"), Port("b"), Area(1), Area(2), SecretStr("a"), SecretStr("b"), threading.Lock()),
+            *(re.compile("a").search, re.compile("b").search),
             *(argparse.Namespace(a=1), argparse.Namespace(a=2), np.zeros(5000), np.eye(1, 5000, 2500)[0]),
         ]
 
