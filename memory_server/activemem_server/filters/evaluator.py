@@ -1,4 +1,4 @@
-"""Evaluates XPaths for the server, and ends itself if one takes too much.
+"""Evaluates XPaths for the server, and ends itself if one takes too much or the server has gone.
 
 This file runs as a script, and imports nothing of the server's. Its arguments are the URI of the prefix `m` and how
 far to lower its priority. A request is a line `SECONDS BYTES XPATH_LENGTH XML_LENGTH`, then the XPath and the XML.
@@ -22,7 +22,7 @@ class _Watchdog:
     """It can run during an evaluation, as lxml gives up the GIL for that. Time is CPU time, so load changes nothing."""
 
     def __init__(self) -> None:
-        self._process = psutil.Process()
+        self._process, self._server = psutil.Process(), os.getppid()
         self._limits: tuple[float, int] | None = None
         self._armed = threading.Event()
         threading.Thread(target=self._watch, daemon=True).start()
@@ -40,7 +40,7 @@ class _Watchdog:
             time.sleep(_WATCH_EVERY_S)
             used_s, used_bytes = time.process_time(), self._process.memory_info().rss
             if limits := self._limits:
-                if used_s > limits[0]:
+                if used_s > limits[0] or os.getppid() != self._server:
                     os._exit(OUT_OF_TIME)
                 if used_bytes > limits[1]:
                     os._exit(OUT_OF_MEMORY)

@@ -1,7 +1,10 @@
 """No filter holds up anybody else. `ENDLESS` on `HUGE` outlasts any test, so what comes has not waited for it."""
 
 import asyncio
+import sys
+from contextlib import suppress
 
+import psutil
 import pytest
 
 from activemem_server.filters import Filter
@@ -117,6 +120,32 @@ async def test_past_its_time_a_filter_is_ended_after_the_events_before(site):
     assert "took more than 0.05 s" in last["detail"]
     assert (await site.http.get("/v1/documents", params={"xpath": ENDLESS})).json()["code"] == "limit"
     await is_held_up_by_nothing(site)
+
+
+ASKING = """
+import asyncio, sys
+from activemem_server.filters import Candidate, Filter
+from activemem_server.filters.worker import Worker
+asyncio.run(Worker(10_000, 2**30, 0).matches(Filter(sys.argv[1]), Candidate(f"<a>{'<b/>' * 200_000}</a>", "a"), 1))
+"""
+
+
+async def test_a_filter_ends_with_a_server_that_is_killed():
+    def has_ended():
+        with suppress(psutil.NoSuchProcess):
+            return worker.status() == psutil.STATUS_ZOMBIE
+        return True
+
+    with psutil.Popen([sys.executable, "-c", ASKING, ENDLESS]) as server:
+        try:
+            (worker,) = await until(lambda: [each for each in server.children() if each.cpu_times().user > 0.5])
+        finally:
+            server.kill()
+    try:
+        await until(has_ended)
+    finally:
+        with suppress(psutil.NoSuchProcess):
+            worker.kill()
 
 
 async def test_past_its_memory_a_filter_is_ended(site):
