@@ -147,7 +147,8 @@ class Blanking:
             return {}
         first_hand = [each for each in depictions if not each.borrowed] or depictions
         size = picture.image.size
-        if not (mask := mask_of(size, regions, [each.box for each in first_hand if each.box])):
+        taught = [each.box for each in first_hand if each.box and each.camera is None]
+        if not (mask := mask_of(size, regions, [each.box for each in first_hand if each.box], taught)):
             return {}
         painted = {sha256: picture.painted(mask, GREY)}
         for each in depictions:

@@ -37,7 +37,7 @@ class Depiction:
     depth: str | None = None
     right: str | None = None
     borrowed: bool = False
-    """Anchors and episodes show a sighting's picture, and know less about it than that does."""
+    """Anchors, episodes and waypoints show a sighting's picture, and know less about it than that does."""
 
 
 def depictions_in(root: etree._Element) -> Iterator[Depiction]:
@@ -51,6 +51,8 @@ def depictions_in(root: etree._Element) -> Iterator[Depiction]:
 def depiction_of(node: etree._Element) -> Depiction | None:
     if (sha256 := blob_of(node, "image")) is None:
         return None
+    if (site := node.find("{*}site")) is not None:  # a waypoint
+        return replace(_at(site, sha256), time_s=time_of(node, "time"))
     return Depiction(
         sha256,
         time_of(node, "last-seen"),
@@ -64,20 +66,20 @@ def depiction_of(node: etree._Element) -> Depiction | None:
     )
 
 
-def _of_episode(episode: etree._Element) -> Iterator[Depiction]:
-    def at(site: etree._Element, sha256: str) -> Depiction:
-        return Depiction(
-            sha256, time_of(site, "seen"), box_of(site), site.get("camera"), site.get("framing"), borrowed=True
-        )
+def _at(site: etree._Element, sha256: str) -> Depiction:
+    camera, framing = site.get("camera"), site.get("framing")
+    return Depiction(sha256, time_of(site, "seen"), box_of(site), camera, framing, borrowed=True)
 
+
+def _of_episode(episode: etree._Element) -> Iterator[Depiction]:
     origin, destination = episode.find("{*}origin"), episode.find("{*}destination")
     if (before := blob_of(episode, "before")) and origin is not None:
-        yield at(origin, before)
+        yield _at(origin, before)
     if after := blob_of(episode, "after"):
         if destination is not None:
-            yield at(destination, after)
+            yield _at(destination, after)
         elif origin is not None:
-            yield replace(at(origin, after), time_s=time_of(episode), box=box_of(episode, "empty-box"))
+            yield replace(_at(origin, after), time_s=time_of(episode), box=box_of(episode, "empty-box"))
 
 
 def name_of(node: etree._Element) -> str:

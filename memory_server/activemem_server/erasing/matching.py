@@ -1,5 +1,6 @@
 """Compares two pictures whose cameras' poses are unknown."""
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -8,11 +9,14 @@ from PIL import Image
 from activemem_server.erasing.geometry import Array, Box, Region
 
 _SIZE = 160, 120
-_SAME_VIEW, _SAME_PATCH = 0.8, 0.6
+_SAME_VIEW, _ALIKE_PATCH, _SAME_PATCH = 0.8, 0.6, 0.95
 """Correlations."""
 _LEAST_SHARED = 0.4
-_SAME_SCENE = 0.5
-"""The share of their colours that two pictures have in common."""
+_LEAST_COLOURS = 0.5
+"""The share of their colours that two pictures of one scene have in common. So have many others: it only saves time."""
+_DETAIL_SIZE, _MOST_KEYPOINTS, _RATIO, _TOLERANCE_PX = (640, 640), 1000, 0.8, 8
+_LEAST_INLIERS = 15
+"""Unrelated pictures reach 10 by chance."""
 _SHIFTED_SLACK = 2
 """A shift does not account for all that a moving camera does, so the margin is this many times as wide."""
 
@@ -20,7 +24,9 @@ _SHIFTED_SLACK = 2
 class Match(NamedTuple):
     region: Region
     alike: bool
-    """Both pictures hold the same there."""
+    """Both pictures hold something like it there."""
+    same: bool
+    """They are copies of one picture there. Two cups that were photographed in one studio are only alike."""
     still: bool
     """The camera has not moved."""
 
@@ -29,15 +35,42 @@ class Thumbnail:
     def __init__(self, image: Image.Image) -> None:
         self.size = image.size
         small = image.convert("RGB").resize(_SIZE, Image.Resampling.BOX)
+        self._detail = image.convert("L")
+        self._detail.thumbnail(_DETAIL_SIZE)
         self._grey = np.asarray(small.convert("L"), np.float32)
         window = np.outer(*map(np.hanning, self._grey.shape))
         self._spectrum = np.fft.rfft2((self._grey - self._grey.mean()) * window)
         bins = np.asarray(small) // 43 @ [36, 6, 1]
         self._colours = np.bincount(bins.ravel(), minlength=216) / bins.size
 
-    def resembles(self, other: "Thumbnail") -> bool:
-        """Whether they may show one scene, from any two places."""
-        return bool(np.minimum(self._colours, other._colours).sum() > _SAME_SCENE)
+    @cached_property
+    def _keypoints(self) -> tuple[Array, Array]:
+        import cv2  # here, so that only a server that needs it loads it
+
+        sift = cv2.SIFT.create(_MOST_KEYPOINTS, contrastThreshold=0.02)
+        keypoints, descriptors = sift.detectAndCompute(np.asarray(self._detail), None)
+        return np.reshape([each.pt for each in keypoints], (-1, 2)), descriptors
+
+    def has_scene_of(self, source: "Thumbnail", around: Box) -> bool:
+        """Whether what lies round a box here is in `source` too, from any place. The thing in it may have moved."""
+        import cv2
+
+        if np.minimum(self._colours, source._colours).sum() < _LEAST_COLOURS:
+            return False
+        (here, ours), (there, theirs) = self._keypoints, source._keypoints
+        low, high = around.corners[::2] * self._detail.width / self.size[0]
+        outside = ((here < low) | (here > high)).any(axis=1)
+        if min(outside.sum(), len(there)) < _LEAST_INLIERS:
+            return False
+        pairs = {  # one for each place there, or a homography that maps all to one point would fit
+            tuple(there[best.trainIdx]): here[outside][best.queryIdx]
+            for best, second in cv2.BFMatcher().knnMatch(ours[outside], theirs, 2)
+            if best.distance < _RATIO * second.distance
+        }
+        if len(pairs) < _LEAST_INLIERS:
+            return False
+        _, inliers = cv2.findHomography(np.array([*pairs.values()]), np.array([*pairs]), cv2.RANSAC, _TOLERANCE_PX)
+        return inliers is not None and int(inliers.sum()) >= _LEAST_INLIERS
 
     def find(self, box: Box, source: "Thumbnail") -> Match | None:
         """Where a box of `source` lies here, if a shift brings the two views into line (by phase correlation)."""
@@ -56,8 +89,11 @@ class Thumbnail:
         (left, top), (right, bottom) = (each.clip(0).round().astype(int) for each in (small[:2], small[:2] + small[2:]))
         patch, still = np.s_[top:bottom, left:right], dx == dy == 0
         here = Box(*small * np.tile(np.divide(self.size, _SIZE), 2))
-        alike = _correlation(self._grey[patch], moved[patch]) > _SAME_PATCH
-        return Match(Region.of(here, 1 if still else _SHIFTED_SLACK), alike, still)
+        region, likeness = (
+            Region.of(here, 1 if still else _SHIFTED_SLACK),
+            _correlation(self._grey[patch], moved[patch]),
+        )
+        return Match(region, likeness > _ALIKE_PATCH, still and likeness > _SAME_PATCH, still)
 
 
 def _correlation(a: Array, b: Array) -> float:

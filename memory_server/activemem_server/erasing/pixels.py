@@ -14,6 +14,8 @@ from activemem_server.erasing.geometry import Array, Box, Region
 GREY, UNKNOWN = 128, 0
 _SAME_THING = 0.8
 """A box that overlaps the object's by this much is the same thing, under a name that stays."""
+_MOST_COVERED = 1 / 3
+"""Of a box that teaches an object. What covered more could not be in front of it, and would leave too little."""
 _FAR_PX = 1e6
 
 
@@ -51,8 +53,13 @@ class Picture:
         return file.getvalue()
 
 
-def mask_of(size: tuple[int, int], regions: Sequence[Region], spared: Sequence[Box] = ()) -> Image.Image | None:
-    """Only a region's core reaches into the `spared` boxes. None if nothing is covered."""
+def mask_of(
+    size: tuple[int, int], regions: Sequence[Region], spared: Sequence[Box] = (), taught: Sequence[Box] = ()
+) -> Image.Image | None:
+    """Only a region's core reaches into the `spared` boxes, and only a little into the `taught` ones among them.
+
+    None if nothing is covered.
+    """
     mask = Image.new("L", size)
     draw = ImageDraw.Draw(mask)
 
@@ -67,4 +74,9 @@ def mask_of(size: tuple[int, int], regions: Sequence[Region], spared: Sequence[B
     for region in regions:
         if region.core is not None:
             fill(region.core, 255)
+    for box in taught:
+        (left, top), (right, bottom) = box.corners[::2].clip(0).astype(int)
+        inside = np.asarray(mask)[top:bottom, left:right]
+        if np.count_nonzero(inside) > _MOST_COVERED * inside.size:
+            fill(box.corners, 0)
     return mask if mask.getbbox() else None

@@ -10,6 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from lxml import etree
 
+from activemem_schemas.kinds.anchors import Withdrawal
+from activemem_schemas.kinds.withheld import WithheldView
 from activemem_schemas.names import M
 from activemem_server.erasing.depictions import Depiction, box_of, depiction_of, name_of, numbers_of, time_of
 from activemem_server.erasing.geometry import Ball, Box
@@ -76,8 +78,9 @@ class Testimony:
 
     def __init__(self, label: str) -> None:
         self._label = label
-        self.frames: defaultdict[str, set[tuple[str | None, Box]]] = defaultdict(set)
-        """Its own pictures, and the anchor and the box of each instance in them."""
+        self._pictures: set[tuple[str | None, float, str, Box]] = set()
+        self._withdrawn: list[tuple[str | None, float, float]] = []
+        """The stays in which, as a correction says, something else was taken for it."""
         self.views: list[Depiction] = []
         self._evidence: dict[str, list[tuple[str | None, _Evidence]]] = {}
         """Of each document's last version: earlier ones have rougher positions."""
@@ -87,6 +90,10 @@ class Testimony:
 
     def hear(self, root: etree._Element, current: bool) -> None:
         told = self._evidence[root.get(M + "id", "")] = []
+        if root.tag == Withdrawal.KIND and current:
+            told += self._hear_withdrawal(root)
+        if root.tag in (Withdrawal.KIND, WithheldView.KIND):
+            return
         for node in root.iter(etree.Element):
             name, stands = name_of(node), current and node is root
             anchor = node.get(M + "id") if name == "anchor" else node.get("anchor")
@@ -101,17 +108,41 @@ class Testimony:
                 self._absences[anchor].add(time_of(node))
             elif name != "correction" or label_key(node.get("actual", "")) == self._label:
                 if (picture := depiction_of(node)) and picture.box:
-                    self.frames[picture.sha256].add((anchor, picture.box))
+                    self._pictures.add((anchor, picture.time_s, picture.sha256, picture.box))
                 if name != "correction" and node.get("camera") and (picture or name == "sighting"):
                     told.append((anchor, _at(node, time_of(node), stands, picture)))
                 elif picture and picture.box:
                     self.views = [*self.views[1 - _MOST_SAMPLES :], picture]
 
+    def _hear_withdrawal(self, root: etree._Element) -> Iterable[tuple[str | None, _Evidence]]:
+        """Under another label, it is a stay of this object, which was taken for that one."""
+        anchor, since_s, until_s = root.get("anchor"), time_of(root, "since"), time_of(root, "until")
+        if label_key(root.get("label", "")) == self._label:
+            self._withdrawn.append((anchor, since_s, until_s))
+            return
+        for waypoint in root.iterfind("waypoints"):
+            if waypoint.get("role") != "gone" and since_s <= (time_s := time_of(waypoint, "time")) <= until_s:
+                yield from (
+                    (anchor, _at(site, time_s, False, depiction_of(waypoint))) for site in waypoint.iter("site")
+                )
+
+    def _stands(self, anchor: str | None, time_s: float) -> bool:
+        return not any(anchor == its and since_s <= time_s <= until_s for its, since_s, until_s in self._withdrawn)
+
+    def frames(self) -> dict[str, set[tuple[str | None, Box]]]:
+        """Its own pictures, and the anchor and the box of each instance in them."""
+        frames = defaultdict[str, set[tuple[str | None, Box]]](set)
+        for anchor, time_s, sha256, box in self._pictures:
+            if self._stands(anchor, time_s):
+                frames[sha256].add((anchor, box))
+        return frames
+
     def stays(self) -> list[Stay]:
         by_anchor = defaultdict[str | None, list[_Evidence]](list)
         for told in self._evidence.values():
             for anchor, evidence in told:
-                by_anchor[anchor].append(evidence)
+                if self._stands(anchor, evidence.time_s):
+                    by_anchor[anchor].append(evidence)
         stays = (stay for anchor, evidence in by_anchor.items() for stay in self._stays_of(anchor, evidence))
         return sorted(stays, key=lambda stay: stay.until_s)
 

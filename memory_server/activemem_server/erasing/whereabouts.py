@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from functools import cache, lru_cache
 
 import numpy as np
@@ -23,7 +24,7 @@ _MOST_STAYS = 16
 
 class Whereabouts:
     def __init__(self, testimony: Testimony, load: Callable[[str], Picture | None]) -> None:
-        self._frames, self._views, self._stays = dict(testimony.frames), testimony.views, testimony.stays()
+        self._frames, self._views, self._stays = testimony.frames(), testimony.views, testimony.stays()
         self._spans_s = np.reshape([(stay.since_s, stay.until_s) for stay in self._stays], (-1, 2))
         self._load = load
         self._thumbnail = lru_cache(64)(self._thumbnail_of)
@@ -46,7 +47,7 @@ class Whereabouts:
         for number in np.flatnonzero(during):
             instances[self._stays[number].anchor].append(self._stays[number])
         if picture.camera is None and picture.viewpoint is None:
-            return regions or self._in_photograph(thumbnail)
+            return regions or self._in_photograph(picture.box, thumbnail)
         pictured = {anchor for anchor, _ in own}
         for anchor in instances.keys() - pictured:
             regions += self._of_instance(instances[anchor], picture, thumbnail)
@@ -72,14 +73,16 @@ class Whereabouts:
                 regions.append(Region.of(EVERYWHERE))  # the camera moved, and nothing says how
         return regions
 
-    def _in_photograph(self, thumbnail: Callable[[], Thumbnail | None]) -> list[Region]:
+    def _in_photograph(self, box: Box | None, thumbnail: Callable[[], Thumbnail | None]) -> list[Region]:
         """One with neither a camera nor a pose, as most views are. It may have been taken at any time."""
         seen = [each for stay in self._stays[-_MOST_STAYS:] for each in stay.samples[-2:]]
         matches = list(self._matches([*self._views, *seen], thumbnail))
         if any(match.alike or match.still for match in matches):
-            return [match.region for match in matches if match.alike]
+            return [each.region if each.same else replace(each.region, core=None) for each in matches if each.alike]
+        if box is None or box == EVERYWHERE:  # without a part to keep, a suspicion would cost the whole picture
+            return []
         sources = filter(None, (self._thumbnail(each.sha256) for each in seen))
-        same_scene = any((here := thumbnail()) and here.resembles(source) for source in sources)
+        same_scene = any((here := thumbnail()) and here.has_scene_of(source, box) for source in sources)
         return [Region.of(EVERYWHERE)] if same_scene else []
 
     def _matches(self, samples: Iterable[Depiction], thumbnail: Callable[[], Thumbnail | None]) -> Iterator[Match]:

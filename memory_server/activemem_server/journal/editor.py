@@ -176,4 +176,5 @@ class Editor:
     def readmit_label(self, label: str) -> None:
         self.begin()
         self._run("DELETE FROM erased_labels WHERE digest = ?", (veiled(label),))
-        self._run("DELETE FROM blanked WHERE digest = ?", (veiled(label),))
+        # Also where it was blanked second, in a picture that stands for an earlier object's original.
+        self._run("DELETE FROM blanked WHERE sha256 IN (SELECT sha256 FROM blanked WHERE digest = ?)", (veiled(label),))

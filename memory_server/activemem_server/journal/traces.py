@@ -3,13 +3,17 @@
 import math
 import sqlite3
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from lxml import etree
 
+from activemem_schemas.document import DocumentError
+from activemem_schemas.kinds.anchors import Sighting, Withdrawal
 from activemem_schemas.kinds.dead_letters import DeadLetter
 from activemem_schemas.kinds.objects import Correction, Rename
+from activemem_schemas.kinds.withheld import WithheldView
 from activemem_server.journal.reader import Journal
 from activemem_server.parsing import parse_stored
 from activemem_server.records import label_key
@@ -25,7 +29,7 @@ class Traces:
     ids: set[str] = field(default_factory=set)
     """The documents that go altogether, with those that had been removed before."""
     own: list[int] = field(default_factory=list)
-    """The versions that carry one of its names."""
+    """The versions that carry one of its names, and the withdrawals of stays in which it had a wrong one."""
     versions: list[int] = field(default_factory=list)
     """Each comes before those by which it was found, so what an interrupted erasure leaves can be found again."""
     resumed: int = 0
@@ -58,7 +62,7 @@ def find(journal: Journal, label: str, began: int) -> Traces:
         erased = dict(database.execute(query, (began,)))
         traces = _follow(database, label, own, set(erased.values()))
     traces.resumed = min(erased, default=0)
-    traces.own = sorted(each.revision for each in own)
+    traces.own = sorted({*traces.own, *(each.revision for each in own)})
     return traces
 
 
@@ -79,7 +83,7 @@ def parsed(xml: str | None) -> etree._Element | None:
 def _follow(database: sqlite3.Connection, label: str, found: set[_Found], gone: set[str]) -> Traces:
     """Adds what is derived only from the object, and what is derived partly from it and names it, such as a scene."""
     ids = {id for id in gone if _current(database, id) is None}
-    versions, sources = dict[int, None](), set(ids)
+    versions, sources, withdrawals = dict[int, None](), set(ids), list[int]()
     while found or sources:
         current = []
         for revision, id, _ in sorted(found, key=_in_order):
@@ -94,7 +98,9 @@ def _follow(database: sqlite3.Connection, label: str, found: set[_Found], gone: 
         query = "SELECT revision, id, kind, label FROM sources JOIN changes USING (revision) WHERE source = ?"
         rows = {row for id in sources | {each.id for each in found} for row in database.execute(query, (id,))}
         sources = set()
-        found = {
+        withdrawals += [each.revision for each in found if each.kind == Withdrawal.KIND]
+        mistaken = {each for cause in found for each in _mistaken(database, cause) if each.revision not in versions}
+        found = mistaken | {
             _Found(revision, id, kind)
             for revision, id, kind, its_label in rows
             if revision not in versions
@@ -104,7 +110,28 @@ def _follow(database: sqlite3.Connection, label: str, found: set[_Found], gone: 
                 or _names(database, revision, label)
             )
         }
-    return Traces(ids, versions=list(reversed(versions)))
+    return Traces(ids, withdrawals, list(reversed(versions)))
+
+
+def _mistaken(database: sqlite3.Connection, cause: _Found) -> Iterator[_Found]:
+    """What shows the same thing as a correction or its withdrawal does, perhaps under a wrong label."""
+    if cause.kind not in (Correction.KIND, Withdrawal.KIND) or _current(database, cause.id) != cause.revision:
+        return
+    if (root := _root(database, cause.revision)) is None:
+        return
+    if cause.kind == Correction.KIND:
+        query = "SELECT revision, id, kind FROM documents WHERE label = ? AND kind IN (?, ?)"
+        rows = database.execute(query, (label_key(root.get("label", "")), Withdrawal.KIND, WithheldView.KIND))
+        for each in map(_Found._make, rows.fetchall()):
+            its = _root(database, each.revision)
+            if cause.id in _sources(database, each.revision) or (its is not None and its.get("correction") == cause.id):
+                yield each
+        return
+    with suppress(DocumentError):
+        stay, query = Withdrawal.from_xml(root), "SELECT revision, id, kind FROM documents WHERE id = ? AND kind = ?"
+        for point in stay.waypoints:
+            if stay.since <= point.time <= stay.until:
+                yield from map(_Found._make, database.execute(query, (point.sighting, Sighting.KIND)))
 
 
 def _in_order(found: _Found) -> tuple[bool, int]:

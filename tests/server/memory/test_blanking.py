@@ -10,10 +10,12 @@ from lxml import etree
 from PIL import Image
 
 from activemem_schemas.element import Blob
-from activemem_schemas.kinds.anchors import Anchor, Episode, Sighting, Site
+from activemem_schemas.kinds.anchors import Anchor, Episode, Sighting, Site, Waypoint, Withdrawal
 from activemem_schemas.kinds.cameras import Intrinsics, Placement
+from activemem_schemas.kinds.light_fields import GridSample, LightField
 from activemem_schemas.kinds.objects import Correction, View
 from activemem_schemas.kinds.planes import Mosaic, Plane
+from activemem_schemas.kinds.withheld import WithheldView
 from activemem_schemas.names import M
 from activemem_server.care.checking import check
 from activemem_server.journal import erasure
@@ -175,14 +177,96 @@ async def test_a_moving_camera_is_followed_by_its_pixels_or_else_keeps_only_the_
     await room.sight("panned", 1, framing="b", image=await room.blob(np.roll(scene(0), 60, 1)))
     await room.sight("turned", 2, framing="c", view=1)
     await room.sight("long-after", 5000, framing="d", view=2)
-    await room.add(View(id="same-scene", label="pen", box=PEN, image=await room.blob(view=3)))
-    await room.add(View(id="studio", label="pen", box=PEN, image=await room.blob(scene(0, 4) // np.uint8([1, 2, 8]))))
+    await room.add(View(id="same-scene", label="pen", box=PEN, image=await room.blob(scene(0)[::-1, ::-1])))
     assert (await room.forget())["blanked"] == 3
     panned = await room.pixels("panned")
     assert blank(panned, (100, 100, 40, 40)) and intact(panned, RIGHT)
     for id in ("turned", "same-scene"):
         pixels = await room.pixels(id)
         assert blank(pixels, LEFT) and blank(pixels, RIGHT) and intact(pixels, PEN)
+
+
+async def test_a_picture_that_has_only_the_colours_of_its_scene_stays_whole(room):
+    await room.sight("cup", 0, LEFT, "cup", framing="a")
+    elsewhere = scene(0, 3)
+    elsewhere[40:200, 100:260] = scene(0)[200:40:-1, 260:100:-1]  # a thing that was carried there
+    await room.add(View(label="tray", box=(100, 40, 160, 160), image=await room.blob(elsewhere)))
+    await room.add(View(label="pen", box=PEN, image=await room.blob(view=4)))
+    await room.add(LightField(label="pen", cell=[GridSample(row=0, column=0, image=await room.blob(view=5))]))
+    assert (await room.forget())["blanked"] == 0
+
+
+async def test_a_view_without_a_box_is_blanked_in_a_copy_of_its_picture_but_not_in_a_look_alike(room):
+    await room.add(View(label="cup", box=LEFT, image=await room.blob()))
+    similar = scene(0)
+    similar[100:110, 40:70] = 260 - similar[100:110, 40:70].astype(int)
+    await room.add(View(id="similar", label="mug", image=await room.blob(similar)))
+    await room.add(View(id="copy", label="desk", image=await room.blob()))
+    await room.forget()
+    assert intact(await room.pixels("similar"), LEFT) and blank(await room.pixels("copy"), LEFT)
+
+
+async def test_a_view_keeps_its_object_where_that_lay_on_it_or_took_its_place(room):
+    book = await room.add(View(label="cup", box=(100, 10, 100, 100), image=await room.blob(view=1)))
+    await room.add(View(id="on-it", label="pen", box=PEN, image=book.image))
+    place = {"world": "room", "position": (0, 0, 2), "size_m": 0.2, "camera": "head", "box": LEFT}
+    await room.add(Anchor(label="cup", state="present", reliability=1, time=at(0), last_seen=at(9), **place))
+    middle, small = (145, 105, 30, 30), (155, 115, 10, 10)
+    for id, box in [("instead", middle), ("tray", (100, 60, 120, 120))]:
+        await room.add(View(id=id, time=at(99), label=id, box=box, image=await room.blob(), **standing(0)))
+    await room.forget()
+    pixels = await room.pixels("on-it")
+    assert intact(pixels, PEN) and blank(pixels, (100, 70, 100, 40))
+    assert intact(await room.pixels("instead"), middle) and blank(await room.pixels("tray"), small)
+
+
+async def withdraw(room, label, box, actual=None):
+    """A correction takes back a stay from 100 s to 110 s, as the anchoring agent would."""
+    seen = await room.sight("wrong", 100, box, label, framing="f")
+    await room.add(
+        Correction(id="no", label=label, anchor=label, actual=actual, box=box, image=await room.blob(view=1))
+    )
+    site = Site(camera="desk", framing="f", box=box)
+    told = {"stay": "s", "episode": "e", "reliability": 1, "site": site}
+    points = [
+        Waypoint(role="seen", time=at(50), sighting="before", image=await room.blob(), **told),
+        Waypoint(role="arrived", time=at(100), sighting="wrong", image=seen.image, **told),
+    ]
+    span = {"since": at(100), "until": at(110), "waypoints": points}
+    await room.add(Withdrawal(id="stay", derived_from=("no",), label=label, anchor=label, **span))
+    return seen
+
+
+async def test_the_place_of_a_withdrawn_stay_is_not_blanked(room):
+    await room.sight("cup", 0, LEFT, "cup", framing="f")
+    mistake = await withdraw(room, "cup", RIGHT)
+    await room.add(WithheldView(label="cup", correction="no", box=RIGHT, image=mistake.image))
+    await room.sight("same-frame", 100, framing="f", image=mistake.image)
+    await room.sight("later", 105, framing="f")
+    await room.forget()
+    for id in ("same-frame", "later"):
+        pixels = await room.pixels(id)
+        assert blank(pixels, LEFT) and intact(pixels, RIGHT)
+
+
+async def test_the_pictures_of_another_objects_withdrawn_stay_are_blanked_like_its_sightings(room):
+    await room.sight("cup", 0, LEFT, "cup", framing="f")
+    await withdraw(room, "pen", PEN)
+    (await room.site.http.delete("/v1/documents/wrong")).raise_for_status()
+    await room.add(Sighting(time=at(20), label="cup", anchor="2", camera="desk", framing="f", box=RIGHT, score=1))
+    await room.forget()
+    pixels = await room.pixels("stay", "waypoints/image")
+    assert blank(pixels, LEFT) and blank(pixels, RIGHT) and intact(pixels, PEN)
+
+
+async def test_what_shows_it_under_a_name_that_was_corrected_goes_too(room, site):
+    await room.sight("before", 50, framing="f")
+    mistake = await withdraw(room, "pen", LEFT, actual="cup")
+    withheld = await room.add(WithheldView(label="pen", correction="no", box=LEFT, image=await room.blob(view=2)))
+    await room.sight("mug", 105, RIGHT, "mug", framing="f")
+    await room.forget()
+    assert await site.ids() == ["before", "mug"] and blank(await room.pixels("mug"), LEFT)
+    assert not room.on_disk(mistake.image) and not room.on_disk(withheld.image)
 
 
 async def test_what_was_mistaken_for_it_stays_whole(room):
@@ -239,6 +323,19 @@ async def test_an_agent_cannot_store_the_original_again_until_a_person_teaches_t
     await room.add(View(id="taught", label="cup", box=LEFT, image=await room.blob(scene(0))))
     await room.sight("anew", 0, LEFT, "cup", image=original, headers=AGENT)
     assert intact(await room.pixels("taught"), LEFT) and intact(await room.pixels("anew"), LEFT)
+
+
+async def test_an_object_that_is_taught_again_shows_in_a_frame_that_another_had_left_first(room, site):
+    original = await room.blob(scene(0))
+    for label, box in [("cup", LEFT), ("mug", RIGHT), ("pen", PEN)]:
+        await room.sight(label, 0, box, label, image=original)
+    await room.forget()
+    await room.forget("mug")
+    await room.add(View(label="mug", box=RIGHT, image=await room.blob(view=1)))
+    await room.sight("anew", 0, RIGHT, "mug", image=await room.blob(scene(0)), headers=AGENT)
+    await site.services.eraser.watch()
+    pixels = await room.pixels("anew")
+    assert intact(pixels, RIGHT) and blank(pixels, LEFT)
 
 
 async def test_an_agents_write_goes_through_after_the_blanked_picture_has_been_collected(room, site):
