@@ -17,6 +17,9 @@ _LEAST_COLOURS = 0.5
 _DETAIL_SIZE, _MOST_KEYPOINTS, _RATIO, _TOLERANCE_PX = (640, 640), 1000, 0.8, 8
 _LEAST_INLIERS = 15
 """Unrelated pictures reach 10 by chance."""
+_SUPPORTERS, _NEAR_PX = 5, 100
+_ERROR_PX, _ERROR_PER_PX = 30, 1.5
+"""A homography holds near its inliers. Away from them parallax grows, by up to this for each pixel."""
 _SHIFTED_SLACK = 2
 """A shift does not account for all that a moving camera does, so the margin is this many times as wide."""
 
@@ -31,12 +34,19 @@ class Match(NamedTuple):
     """The camera has not moved."""
 
 
+class Location(NamedTuple):
+    region: Region
+    near: bool
+    """What matched lies close to it, so the region is small."""
+
+
 class Thumbnail:
     def __init__(self, image: Image.Image) -> None:
         self.size = image.size
         small = image.convert("RGB").resize(_SIZE, Image.Resampling.BOX)
         self._detail = image.convert("L")
         self._detail.thumbnail(_DETAIL_SIZE)
+        self._scale = self._detail.width / image.width
         self._grey = np.asarray(small.convert("L"), np.float32)
         window = np.outer(*map(np.hanning, self._grey.shape))
         self._spectrum = np.fft.rfft2((self._grey - self._grey.mean()) * window)
@@ -51,26 +61,39 @@ class Thumbnail:
         keypoints, descriptors = sift.detectAndCompute(np.asarray(self._detail), None)
         return np.reshape([each.pt for each in keypoints], (-1, 2)), descriptors
 
-    def has_scene_of(self, source: "Thumbnail", around: Box) -> bool:
-        """Whether what lies round a box here is in `source` too, from any place. The thing in it may have moved."""
+    def locate(self, box: Box, source: "Thumbnail", ignored: Box) -> Location | None:
+        """Where a box of `source` lies here, if they show one scene from any two places.
+
+        The thing in the `ignored` box here proves nothing, as it may have been carried from one scene to another.
+        """
         import cv2
 
         if np.minimum(self._colours, source._colours).sum() < _LEAST_COLOURS:
-            return False
+            return None
         (here, ours), (there, theirs) = self._keypoints, source._keypoints
-        low, high = around.corners[::2] * self._detail.width / self.size[0]
+        low, high = ignored.corners[::2] * self._scale
         outside = ((here < low) | (here > high)).any(axis=1)
         if min(outside.sum(), len(there)) < _LEAST_INLIERS:
-            return False
+            return None
         pairs = {  # one for each place there, or a homography that maps all to one point would fit
             tuple(there[best.trainIdx]): here[outside][best.queryIdx]
             for best, second in cv2.BFMatcher().knnMatch(ours[outside], theirs, 2)
             if best.distance < _RATIO * second.distance
         }
         if len(pairs) < _LEAST_INLIERS:
-            return False
-        _, inliers = cv2.findHomography(np.array([*pairs.values()]), np.array([*pairs]), cv2.RANSAC, _TOLERANCE_PX)
-        return inliers is not None and int(inliers.sum()) >= _LEAST_INLIERS
+            return None
+        homography, inliers = cv2.findHomography(
+            np.array([*pairs]), np.array([*pairs.values()]), cv2.RANSAC, _TOLERANCE_PX
+        )
+        if homography is None or inliers.sum() < _LEAST_INLIERS:
+            return None
+        corners = box.corners * source._scale
+        away_px = np.sort(np.linalg.norm(np.array([*pairs])[inliers.ravel() > 0] - corners.mean(0), axis=1))[
+            _SUPPORTERS - 1
+        ]
+        mapped, pad = Region(corners).mapped(homography).margin, _ERROR_PX + _ERROR_PER_PX * away_px
+        low, high = (mapped.min(0) - pad) / self._scale, (mapped.max(0) + pad) / self._scale
+        return Location(Region(Box(*low, *high - low).corners), bool(away_px < _NEAR_PX))
 
     def find(self, box: Box, source: "Thumbnail") -> Match | None:
         """Where a box of `source` lies here, if a shift brings the two views into line (by phase correlation)."""

@@ -12,7 +12,7 @@ from PIL import Image
 
 from activemem_server.erasing.depictions import Depiction, numbers_of
 from activemem_server.erasing.geometry import EVERYWHERE, Array, Box, Region
-from activemem_server.erasing.matching import Match, Thumbnail
+from activemem_server.erasing.matching import Location, Match, Thumbnail
 from activemem_server.erasing.pixels import Picture
 from activemem_server.erasing.stays import Stay, Testimony
 
@@ -79,17 +79,29 @@ class Whereabouts:
         matches = list(self._matches([*self._views, *seen], thumbnail))
         if any(match.alike or match.still for match in matches):
             return [each.region if each.same else replace(each.region, core=None) for each in matches if each.alike]
-        if box is None or box == EVERYWHERE:  # without a part to keep, a suspicion would cost the whole picture
+        if box is None or box == EVERYWHERE:  # without a part to keep, a suspicion could cost the whole picture
             return []
-        sources = filter(None, (self._thumbnail(each.sha256) for each in seen))
-        same_scene = any((here := thumbnail()) and here.has_scene_of(source, box) for source in sources)
-        return [Region.of(EVERYWHERE)] if same_scene else []
+
+        def located(samples: Iterable[Depiction]) -> list[Location]:
+            pairs = self._pairs(samples, thumbnail)
+            return list(filter(None, (here.locate(its, source, box) for here, its, source in pairs)))
+
+        if not (in_scene := located(seen)):
+            return []
+        near = [each for each in (*in_scene, *located(self._views)) if each.near]
+        return [each.region for each in near or in_scene]
 
     def _matches(self, samples: Iterable[Depiction], thumbnail: Callable[[], Thumbnail | None]) -> Iterator[Match]:
+        return filter(None, (here.find(box, source) for here, box, source in self._pairs(samples, thumbnail)))
+
+    def _pairs(
+        self, samples: Iterable[Depiction], thumbnail: Callable[[], Thumbnail | None]
+    ) -> Iterator[tuple[Thumbnail, Box, Thumbnail]]:
+        """The picture in question, with the object's box in each of its own pictures."""
         for sample in samples:
             source = self._thumbnail(sample.sha256) if sample.box != EVERYWHERE else None
-            if sample.box and source and (here := thumbnail()) and (match := here.find(sample.box, source)):
-                yield match
+            if sample.box and source and (here := thumbnail()):
+                yield here, sample.box, source
 
     def in_mosaic(self, mosaic: etree._Element, plane: etree._Element | None, picture: Picture) -> list[Region]:
         """A mosaic may keep any moment, so every stay counts."""

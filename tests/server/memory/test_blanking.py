@@ -181,9 +181,9 @@ async def test_a_moving_camera_is_followed_by_its_pixels_or_else_keeps_only_the_
     assert (await room.forget())["blanked"] == 3
     panned = await room.pixels("panned")
     assert blank(panned, (100, 100, 40, 40)) and intact(panned, RIGHT)
-    for id in ("turned", "same-scene"):
-        pixels = await room.pixels(id)
-        assert blank(pixels, LEFT) and blank(pixels, RIGHT) and intact(pixels, PEN)
+    turned, upside_down = await room.pixels("turned"), await room.pixels("same-scene")
+    assert blank(turned, LEFT) and blank(turned, RIGHT) and intact(turned, PEN)
+    assert blank(upside_down, (240, 100, 40, 40)) and intact(upside_down, LEFT)
 
 
 async def test_a_picture_that_has_only_the_colours_of_its_scene_stays_whole(room):
