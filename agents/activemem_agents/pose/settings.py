@@ -48,6 +48,10 @@ class PoseSettings:
     """With fewer cells that have detail, a view says nothing of which desk it shows."""
     same_desk: float = 0.36
     """The share of the cells with detail in both views that must agree. Lower takes like desks for one."""
+    plain_desk: float = 0.6
+    """A desk is plain if a smaller share of the cells in both views has detail."""
+    same_plain_desk: float = 0.17
+    """As `same_desk`, for a plain one. Higher takes it for a new desk when it is seen from another side."""
 
     keyframe_m: float = 0.035
     keyframe_deg: float = 4.0

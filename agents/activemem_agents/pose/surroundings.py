@@ -5,6 +5,7 @@ The board's plane is cut into cells, and each cell's fine detail is hashed, so t
 
 import io
 import itertools
+import math
 from collections.abc import Sequence
 from enum import Enum, auto
 from functools import cache, cached_property
@@ -101,12 +102,20 @@ class TopView:
         alike = np.min(unlike, 0) < self._settings.unlike_bits * _BITS
         return int((alike & self._detailed & fingerprint["detailed"]).sum())
 
+    def _needed(self, fingerprint: Array) -> float:
+        """On a plain desk most detail is of things that stand on it, and from another side only their feet agree."""
+        settings, both = self._settings, int((self._detailed & fingerprint["detailed"]).sum())
+        if both < settings.least_cells:
+            return math.inf
+        is_plain = both < settings.plain_desk * (self._shown & fingerprint["shown"]).sum()
+        by_feet = max(settings.same_plain_desk * both, settings.least_cells) if is_plain else math.inf
+        return min(settings.same_desk * both, by_feet)
+
     def compared_with(self, fingerprints: Sequence[Array]) -> Verdict:
         """With those of one desk, from several sides and times."""
         least, share = self._settings.least_cells, self._settings.same_desk
         for offset, each in itertools.product(itertools.product(_OFFSETS_PX, _OFFSETS_PX), reversed(fingerprints)):
-            both = (self._detailed & each["detailed"]).sum()
-            if both >= least and self._agreeing(each, offset) >= share * both:
+            if self._agreeing(each, offset) >= self._needed(each):
                 return Verdict.SAME
         for each in fingerprints:
             both = (self._detailed & each["detailed"]).sum()

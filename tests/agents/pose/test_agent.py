@@ -6,7 +6,7 @@ from activemem import Blob, Pose
 from activemem_agents.pose.agent import PoseAgent
 from activemem_agents.pose.boards import describe
 from activemem_agents.pose.locator import Locator
-from activemem_agents.vision.desk import INTRINSICS, Desk, Item, looking_at
+from activemem_agents.vision.desk import INTRINSICS, Desk, Item, furniture, looking_at, scene
 from activemem_agents.vision.geometry import matrix_of
 from activemem_schemas.kinds.landmarks import Board, Landmark
 
@@ -85,6 +85,18 @@ async def test_two_desks_with_the_same_board_are_two_worlds(memory, run_agent):
     await memory.put(Board(id=Board.id_for("two"), camera="two", world="board"))
     await memory.settled()
     assert await worlds_of(memory, theirs, "two", 70, 1) == ["board"]
+
+
+async def test_a_plain_desk_is_known_from_other_sides_by_what_stands_on_it(memory, run_agent, monkeypatch):
+    white = furniture._top(np.full((8, 8, 3), 215, np.uint8), (-3, -3, 3, 3), 0)
+    monkeypatch.setattr(scene, "furnish", lambda seed, board: [white, furniture._board()])
+    ours = [Item("mug", 0.25, 0.1), Item("tea box", -0.2, 0.25), Item("can", 0.05, 0.26), Item("puzzle", 0.25, -0.12)]
+    theirs = [Item("mug", -0.27, -0.05), Item("tea box", 0.2, 0.25, 60), Item("can", -0.07, 0.22)]
+    await run_agent(PoseAgent)
+    for number, (items, turn_deg) in enumerate([(ours, 0), (ours, 35), (ours, -40), (theirs, 0)]):
+        image = Desk().render(items, looking_at(0, 0.08, turn_deg=turn_deg)).image
+        worlds = await worlds_of(memory, image, "one", 10 * number)
+        assert worlds == (["board"] * 3 if items is ours else [None, None, "board-2"])
 
 
 async def test_a_camera_with_landmarks_but_no_surroundings_keeps_its_world(memory, run_agent):
