@@ -130,7 +130,7 @@ class Backfill:
         documents = [each for draft in apart for each in draft.documents]
         for id, stored in past.stored.items():
             new = [point for drafted, points in found.items() if self._owners[drafted] == id for point in points]
-            revised = stored.revised(stays_of([*stored.waypoints, *new], merging=True)) if new else stored
+            revised = stored.revised(stays_of([*stored.waypoints, *new], merging=True), merging=True) if new else stored
             documents += (revised or stored).documents
         sources = dict.fromkeys(source for each in documents for source in each.derived_from)
         sightings = [self._drafted[id] for id in sources if id in self._drafted]

@@ -148,12 +148,15 @@ class Timeline:
             return None
         return Timeline(_ending_with(self.anchor, stays[-1]).changed(episode=None), (), stays[-1].seen[-1].stay)
 
-    def revised(self, stays: Sequence[Stay]) -> "Timeline | None":
-        """What the stays leave alone stays as it is stored, gaps included."""
+    def revised(self, stays: Sequence[Stay], *, merging: bool = False) -> "Timeline | None":
+        """What the stays leave alone stays as it is stored, gaps included.
+
+        In `merging`, a stay that has grown keeps the id of its stored episode, so that subscribers hear of it once.
+        """
         if not stays:
             return None
         stored, old_stays = {each.id: each for each in self.episodes}, stays_of(self.waypoints)
-        old, new = (_episodes_of(self.anchor, each, stored) for each in (old_stays, stays))
+        old, new = (_episodes_of(self.anchor, each, stored if merging else ()) for each in (old_stays, stays))
         episodes = [stored.get(id) if old.get(id) == episode else episode for id, episode in new.items()]
         same_end = (old_stays[-1].seen[-1], old_stays[-1].gone) == (stays[-1].seen[-1], stays[-1].gone)
         anchor, latest = self.anchor if same_end else _ending_with(self.anchor, stays[-1]), list(new.values())[-1]
@@ -184,8 +187,7 @@ def _ending_with(anchor: Anchor, stay: Stay) -> Anchor:
     )
 
 
-def _episodes_of(anchor: Anchor, stays: Iterable[Stay], stored: Collection[str]) -> dict[str, Episode]:
-    """A stay that has grown keeps the id of its stored episode, so that subscribers do not hear of it twice."""
+def _episodes_of(anchor: Anchor, stays: Iterable[Stay], kept_ids: Collection[str]) -> dict[str, Episode]:
     episodes: dict[str, Episode] = {}
 
     def add(id: str, type: EpisodeType, point: Waypoint, left: Waypoint | None) -> None:
@@ -210,7 +212,8 @@ def _episodes_of(anchor: Anchor, stays: Iterable[Stay], stored: Collection[str])
     for stay in stays:
         arrival = stay.seen[0]
         type = _arrival_type(before, arrival) if before else "appeared"
-        id = next((each.episode for each in stay.seen if each.episode in stored), arrival.episode)
+        id = next((each.episode for each in stay.seen if each.episode in kept_ids), arrival.episode)
+        id = stable_id(id, arrival.time.isoformat()) if id in episodes else id  # a stay that grew has been split again
         add(id, type, arrival, before.seen[-1] if before and type != "appeared" else None)
         if stay.gone:
             add(stay.gone.episode, "removed", stay.gone, stay.seen[-1])

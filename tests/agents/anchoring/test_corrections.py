@@ -1,13 +1,15 @@
 import asyncio
+import random
 from datetime import timedelta
+from itertools import pairwise
 
 import pytest
 
-from activemem import Anchor, Episode, View
+from activemem import Anchor, Episode, Sighting, View
 from activemem_agents.learning.agent import Learning
 from activemem_schemas.kinds.anchors import Withdrawal
 from activemem_schemas.kinds.objects import Correction, Rename
-from tests.agents.anchoring.footage import START, correct, places, story, told, walk
+from tests.agents.anchoring.footage import START, Footage, correct, places, story, told, walk
 
 
 async def undo(memory, correction):
@@ -77,6 +79,43 @@ async def test_two_corrections_are_undone_in_either_order(memory, agent, show, o
     assert [each[3] for each in await told(memory)] == [(-0.3, 0)[order[0]], 0.3]
     await undo(memory, corrections[order[1]])
     assert await told(memory) == before
+
+
+@pytest.mark.parametrize("posed", [True, False])
+async def test_any_corrections_and_undos_leave_a_past_that_joins_up_and_is_whole_at_the_end(memory, agent, show, posed):
+    await walk(show, -0.3, 0.3, -0.3, 0, None, -0.3, 0.3, posed=posed)
+    before, chance = await everything(memory), random.Random(posed)
+    for _ in range(3):
+        corrections = []
+        for step in range(12):
+            if (episodes := await told(memory)) and step < 6 and chance.random() < 0.8:
+                corrections.append(await correct(memory, chance.choice(episodes)[1] + 1))
+            elif corrections:
+                await undo(memory, corrections.pop(chance.randrange(len(corrections))))
+            for (*_, origin, destination), following in pairwise(await told(memory)):
+                assert following[2] == (origin if destination is None else destination)
+        assert await everything(memory) == before
+    sources = {id for episode in await memory.find(Episode) for id in episode.derived_from}
+    assert sources <= {each.id for each in await memory.find(Sighting)}
+
+
+async def test_a_stay_that_its_footage_brings_back_can_be_corrected_again(memory, agent, show):
+    await walk(show, -0.3, 0, 0.3)
+    await correct(memory, 7)
+    await walk(Footage(memory), -0.3, 0)
+    assert len(await told(memory)) == 3
+    await correct(memory, 7)
+    assert await told(memory) == [("appeared", 0, None, -0.3), ("moved", 10, -0.3, 0.3)]
+
+
+async def test_an_undo_makes_no_twin_of_an_object_that_is_still_in_view(memory, agent, show):
+    await walk(show, -0.3)
+    correction = await correct(memory, 2)
+    await walk(show, -0.3)
+    await undo(memory, correction)
+    await walk(show, 0.2)
+    assert await told(memory) == [("appeared", 0, None, -0.3), ("moved", 10, -0.3, 0.2)]
+    assert {each.anchor for each in await memory.find(Sighting)} == {each.id for each in await memory.find(Anchor)}
 
 
 async def test_an_undo_keeps_what_has_happened_since(memory, agent, show):
