@@ -110,10 +110,10 @@ class Anchoring(Agent):
     async def _redate(self, labels: Collection[str], witness: str | None = None) -> None:
         for label in labels:
             await self._store.write(exact=True)
-            self.log.info("times that lie in the future are set back to when they were stored")
             for camera in {anchor.camera for anchor in self._store.anchors_of(label)} - {witness}:
                 self._clocks.set_back(camera)
-            await self._store.redate(label)
+            if await self._store.redate(label):
+                self.log.info("times that lay in the future were set back to when they were stored")
 
     async def _backfill(self, look: Look, detections: list[Detection], sought: set[str]) -> None:
         camera = look.viewpoint.camera

@@ -53,13 +53,21 @@ class Clocks:
 
 def redated(documents: Sequence[Document], now: datetime) -> list[Document]:
     """Each time after `now` becomes the time at which it was first stored, as far as that keeps their order."""
-    named = sorted((time, each.stored or now) for each in documents for time in _times_in(each))
+    if _has_stepped_back([each.stored for each in documents if each.stored], now):
+        return list(documents)
+    named = sorted((time, min(each.stored or now, now)) for each in documents for time in _times_in(each))
     earliest = max((time for time, _ in named if time <= now), default=None)
     new: dict[datetime, datetime] = {}
     for time, stored in named:
         if time > now and time not in new:
             earliest = new[time] = max(stored, earliest + _TICK) if earliest else stored
     return [_with_times(each, new) for each in documents]
+
+
+def _has_stepped_back(stored: Sequence[datetime], now: datetime) -> bool:
+    """The server's own clock has said later times. Of its two accounts, the one that has run for longer is believed."""
+    later = [time for time in stored if time > now]
+    return bool(later) and max(later) - min(later) > now - min(*stored, now)
 
 
 def _times_in(value: object) -> Iterator[datetime]:

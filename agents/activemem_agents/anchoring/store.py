@@ -189,16 +189,19 @@ class Store:
         its_own = f"@label={literal(anchor.label)} and @anchor={literal(anchor.id)}"
         return Timeline(anchor, await self.find(Episode, its_own))
 
-    async def redate(self, label: str) -> None:
-        """The anchors come last, so that an attempt that is cut short is made again."""
+    async def redate(self, label: str) -> bool:
+        """Whether a document changed. The anchors come last, so that an attempt that is cut short is made again."""
         named = f"@label={literal(label)}"
         stored = [each for kind in (Sighting, Episode, Anchor) for each in await self.find(kind, named)]
-        pairs = zip(stored, redated(stored, self._memory.now()), strict=True)
-        await self._replace([new for old, new in pairs if new != old])
+        now = self._memory.now()
+        pairs = zip(stored, redated(stored, now), strict=True)
+        await self._replace(changed := [new for old, new in pairs if new != old])
         self.let_go(label, anchors=False)
         await self.load()
-        for thing in self._world.things:
-            thing.rested |= thing.label == label  # however short its stay has become
+        for thing in (thing for thing in self._world.things if thing.label == label):
+            thing.rested = True  # however short its stay has become
+            thing.empty_times = [time_s for time_s in thing.empty_times if time_s <= now.timestamp()]
+        return bool(changed)
 
     async def rename(self, old: str, label: str) -> None:
         self.let_go(old, anchors=False)

@@ -80,7 +80,7 @@ class Thing:
     @property
     def newest_s(self) -> float:
         """The time of the latest frame that told anything of it."""
-        return max(self.seen_s, self.since_s)
+        return max(self.seen_s, self.since_s, *self.empty_times)
 
     @property
     def strength(self) -> float:
@@ -115,7 +115,7 @@ class Thing:
             self.forget_misses()
         elif verdict is Verdict.HIDDEN:
             self.hidden_looks, self.empty_s, self.missing = self.hidden_looks + 1, 0, False
-            self.hidden_since_s = time_s if self.hidden_since_s is None else self.hidden_since_s
+            self.hidden_since_s = time_s if self.hidden_since_s is None else min(self.hidden_since_s, time_s)
             self.hidden |= time_s - self.hidden_since_s >= settings.hidden_s
         elif not self.empty_times or time_s > self.empty_times[-1]:
             self.empty_s += min(time_s - self.empty_times[-1], _LONGEST_GLANCE_S) if self.empty_times else 0

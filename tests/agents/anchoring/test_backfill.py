@@ -73,6 +73,13 @@ async def test_a_return_to_nearly_the_same_place_stays_a_return(memory, agent):
     assert [each[0] for each in await told(memory)][:3] == ["appeared", "removed", "returned"]
 
 
+async def test_a_later_glimpse_of_the_empty_place_does_not_block_footage_before_it(memory, agent):
+    await play(memory, 0, -0.3)
+    await Footage(memory, START + timedelta(seconds=200))(1)
+    await play(memory, 100, None)
+    assert await told(memory) == [("appeared", 0, None, -0.3), ("removed", 100, -0.3, None)]
+
+
 async def test_earlier_footage_tells_twins_apart(memory, agent):
     twin = [replace(CUP, x=0.3)]
     await play(memory, 100, -0.3, beside=twin)
