@@ -89,7 +89,7 @@ class Anchoring(Agent):
             past = await self._labels_in_the_past(report, {each.label for each in detections})
             await self._backfill(look, [each for each in detections if each.label in past], past & set(sought))
             changes = self._world.see(look, [each for each in detections if each.label not in past], set(sought) - past)
-            await self._store.commit(self._store.ledger.update(changes, now_s=report.time_s))
+            await self._store.commit(self._store.ledger.update(changes, now_s=report.time_s, exact=look.last))
             await self._store.announce(report.camera)
 
     def _labels_after(self, time: datetime, camera: str | None = None) -> set[str]:

@@ -121,6 +121,13 @@ async def test_each_world_keeps_its_own_past_and_the_answers_name_it(memory, age
         assert "'kitchen'" in said and "'office'" in said
 
 
+async def test_an_anchor_is_final_when_its_file_ends(memory, agent):
+    await play(memory, 0, -0.3, world="kitchen")
+    (kitchen,) = await memory.find(Anchor)
+    await play(memory, 100, 0.2, world="office")
+    assert await memory.get(kitchen.id, Anchor) == kitchen
+
+
 async def test_an_object_that_left_one_world_moves_to_another(memory, agent):
     await play(memory, 0, -0.3, None, world="kitchen")
     kitchen = await memory.find(Episode)
