@@ -96,6 +96,7 @@ class Mosaicing(Agent):
             shot.depth,
             frame.baseline_m,
             on_board=placement is not None and (frame.placement is None or placement.world == WORLD),
+            published_s=frame.stored.timestamp() if frame.stored else math.inf,
         )
         async with self._busy:
             await asyncio.to_thread(self._survey.see, keyframe)

@@ -41,20 +41,21 @@ class Archive:
             if plane.world and extent is None:
                 return
             blank = Canvas(np.diag([_BLANK_PX_PER_M, -_BLANK_PX_PER_M, 1]) if extent else np.eye(3), settings)
-            picture = await self._picture_of(plane.id) or blank
-            surface = Surface(plane.camera, plane.world, extent, picture, plane.id, sightings=settings.sightings)
+            surface = Surface(plane.camera, plane.world, extent, blank, plane.id, sightings=settings.sightings)
+            await self._load_picture(surface)
             self._survey.surfaces.append(surface)
             self._told[plane.id] = _extent_of(plane)
         surface.named = plane.name is not None
 
-    async def _picture_of(self, plane: str) -> Packed | None:
+    async def _load_picture(self, surface: Surface) -> None:
         with suppress(NotFound):
-            mosaic = await self._memory.get(stable_id("mosaic", plane), Mosaic)
-            self._revisions[plane] = mosaic.revision
+            mosaic = await self._memory.get(stable_id("mosaic", surface.id), Mosaic)
+            self._revisions[surface.id] = mosaic.revision
             if mosaic.weights:
                 image, weights = await self._memory.read(mosaic.image), await self._memory.read(mosaic.weights)
-                return Packed(image, weights, np.reshape(mosaic.pixel_from_plane, (3, 3)), mosaic.width, mosaic.height)
-        return None
+                pixel_from_plane = np.reshape(mosaic.pixel_from_plane, (3, 3))
+                surface.picture = Packed(image, weights, pixel_from_plane, mosaic.width, mosaic.height)
+                surface.features, surface.unsaved, surface.time_s = None, False, mosaic.time_s
 
     async def reload(self) -> None:
         """Drops all that is only in RAM, which may show an object that has been erased."""
@@ -68,8 +69,8 @@ class Archive:
     async def adopt(self, mosaic: Mosaic) -> None:
         """If somebody else has changed it, their picture replaces the one in RAM."""
         surface, known = self._surface(mosaic.plane), self._revisions.get(mosaic.plane) or 0
-        if surface and (mosaic.revision or 0) > known and (picture := await self._picture_of(surface.id)):
-            surface.picture, surface.features, surface.unsaved = picture, None, False
+        if surface and (mosaic.revision or 0) > known:
+            await self._load_picture(surface)
 
     async def forget(self, id: str) -> None:
         """The plane was removed, so its mosaic goes too."""

@@ -1,5 +1,6 @@
 """Takes keyframes through the three stages, and keeps the planes that they show."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
@@ -21,6 +22,7 @@ _TRIAL_KEYFRAMES = 12
 """A plane that is not yet established is dropped after this many keyframes without it."""
 _FORGIVEN_MISSES = 2
 _MOST_CAMERAS = 16
+_OUTDATED_S = 60
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,11 @@ class Keyframe:
     baseline_m: float | None = None
     on_board: bool = False
     """Whether a board on the table defines the world."""
+    published_s: float = math.inf
+
+    def is_older_than(self, surface: Surface) -> bool:
+        """Than its mosaic, which shows the present. A mosaic that is dated in the future only has a wrong time."""
+        return self.time_s + _OUTDATED_S < surface.time_s <= self.published_s
 
 
 @dataclass
@@ -111,7 +118,7 @@ class Survey:
             if surface := self._identify(patch, frame, eye):
                 shown.setdefault(surface, []).append(patch)
         sharpness = sharpness_of(frame.image)
-        shown = {surface: patches for surface, patches in shown.items() if surface in self.surfaces}
+        shown = {s: patches for s, patches in shown.items() if s in self.surfaces and not frame.is_older_than(s)}
         for surface, patches in shown.items():
             assert surface.extent is not None
             for patch in patches:
@@ -209,6 +216,8 @@ class Survey:
                 return []
             found = started, view
         surface, view = found
+        if frame.is_older_than(surface):
+            return []
         self._integrate(surface, view)
         surface.features = None
         watch.unposed = surface, replace(features, points=mapped(np.linalg.inv(view.image_from_plane), features.points))

@@ -55,7 +55,7 @@ class Desk:
             return True
         view = await asyncio.to_thread(look)
         if not self._sure:
-            verdict = await asyncio.to_thread(view.compared_with, self._views)
+            verdict = await asyncio.to_thread(view.compared_with, self._views, True)
             self._sure = verdict is Verdict.SAME or (not view.is_bare and await self._join(view))
             if not self._sure and self._own and verdict is Verdict.UNKNOWN:
                 self._sure = not view.is_bare
@@ -75,7 +75,8 @@ class Desk:
     async def _join(self, view: TopView) -> bool:
         known = await self._memory.find(Surroundings, f"@board={literal(self._board)}")
         for each in sorted(known, key=lambda each: each.world != self.world):
-            if await asyncio.to_thread(view.compared_with, await self._views_in(each)) is Verdict.SAME:
+            views, familiar = await self._views_in(each), each.camera == self._camera
+            if await asyncio.to_thread(view.compared_with, views, familiar) is Verdict.SAME:
                 own = next((own for own in known if (own.world, own.camera) == (each.world, self._camera)), None)
                 self._enter(own or self._document(each.world, founded=False))
                 self._views = await self._views_in(own) if own else []

@@ -51,7 +51,7 @@ class PoseSettings:
     plain_desk: float = 0.6
     """A desk is plain if a smaller share of the cells in both views has detail."""
     same_plain_desk: float = 0.17
-    """As `same_desk`, for a plain one. Higher takes it for a new desk when it is seen from another side."""
+    """As `same_desk`, for a plain one that the camera knows. Higher makes a new world of it from another side."""
 
     keyframe_m: float = 0.035
     keyframe_deg: float = 4.0

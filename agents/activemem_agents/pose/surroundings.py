@@ -102,20 +102,20 @@ class TopView:
         alike = np.min(unlike, 0) < self._settings.unlike_bits * _BITS
         return int((alike & self._detailed & fingerprint["detailed"]).sum())
 
-    def _needed(self, fingerprint: Array) -> float:
+    def _needed(self, fingerprint: Array, familiar: bool) -> float:
         """On a plain desk most detail is of things that stand on it, and from another side only their feet agree."""
         settings, both = self._settings, int((self._detailed & fingerprint["detailed"]).sum())
         if both < settings.least_cells:
             return math.inf
         is_plain = both < settings.plain_desk * (self._shown & fingerprint["shown"]).sum()
-        by_feet = max(settings.same_plain_desk * both, settings.least_cells) if is_plain else math.inf
+        by_feet = max(settings.same_plain_desk * both, settings.least_cells) if is_plain and familiar else math.inf
         return min(settings.same_desk * both, by_feet)
 
-    def compared_with(self, fingerprints: Sequence[Array]) -> Verdict:
-        """With those of one desk, from several sides and times."""
+    def compared_with(self, fingerprints: Sequence[Array], familiar: bool = False) -> Verdict:
+        """With those of one desk, from several sides and times. One that is `familiar` to this camera needs less."""
         least, share = self._settings.least_cells, self._settings.same_desk
         for offset, each in itertools.product(itertools.product(_OFFSETS_PX, _OFFSETS_PX), reversed(fingerprints)):
-            if self._agreeing(each, offset) >= self._needed(each):
+            if self._agreeing(each, offset) >= self._needed(each, familiar):
                 return Verdict.SAME
         for each in fingerprints:
             both = (self._detailed & each["detailed"]).sum()

@@ -57,6 +57,22 @@ def test_two_levels_are_told_apart_and_stay_the_same_planes_when_seen_again():
     assert levels(survey) == before
 
 
+@pytest.mark.parametrize("posed", [True, False])
+def test_older_footage_leaves_a_mosaic_alone_unless_that_is_dated_in_the_future(posed):
+    def play(start_s, published_s):
+        for frame in sweep():
+            frame = frame if posed else Keyframe("eye", frame.time_s, frame.image)
+            survey.see(replace(frame, time_s=start_s + frame.time_s, published_s=published_s))
+        return table.time_s // 1000
+
+    survey = Survey(SETTINGS)
+    for frame in sweep():
+        survey.see(replace(frame if posed else Keyframe("eye", 0, frame.image), time_s=5000 + frame.time_s))
+    table = max(survey.surfaces, key=survey.area)
+    assert play(1000, published_s=9000) == 5
+    assert play(2000, published_s=2010) == 2
+
+
 def test_the_mosaic_is_metric_and_leaves_out_what_stands_on_the_plane():
     table, first = levels(surveyed(sweep()))[0], sweep()[0]
     board = np.dstack([*np.meshgrid(np.linspace(-0.1, 0.1, 50), np.linspace(-0.06, 0.06, 30)), np.zeros((30, 50))])
