@@ -1,7 +1,7 @@
 """Times as people type and read them, in this machine's zone."""
 
 import re
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import UTC, date, datetime, time, timedelta, timezone
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -16,8 +16,8 @@ _DAYS_BACK = {"today": 0, "this": 0, "yesterday": 1, "last": 1}
 _HOURS = {"morning": (5, 12), "afternoon": (12, 18), "evening": (18, 24), "night": (18, 30)}
 _NUMERIC_DATE = re.compile(r"(?<![\d:/.-])(\d\d?)[/.-](\d\d?)(?![\d:])")
 _CLOCK = re.compile(
-    r"(?:\bat )?\b((?:noon|midnight|\d\d?(?::\d\d){0,2} ?[ap]\.?m\b\.?|\d\d?(?::\d\d){1,2}(?:\.\d+)?)"
-    r"(?: ?(?:(?:utc|gmt)?[+-]\d\d?(?::?\d\d)?|z|utc|(?!sat|oct|sept|last)[a-z]{2,3}t)\b)?)"
+    r"(?:\bat )?\b(noon|midnight|\d\d?(?::\d\d){0,2} ?[ap]\.?m\b\.?|\d\d?(?::\d\d){1,2}(?:\.\d+)?)"
+    r"( ?(?:(?:utc|gmt)?[+-]\d\d?(?::?\d\d)?|z|utc|(?!sat|oct|sept|last)[a-z]{2,3}t)\b)?"
 )
 """A time of day, and perhaps its zone."""
 _WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
@@ -98,7 +98,7 @@ def _in_words(phrase: str, now: datetime) -> Span:
         if not (words and (day := _day(words, now.astimezone().date()))):
             raise unknown
         return _part_of(day)
-    if not (reading := _parsed(f"{_SOME_NOON.date()} {clock[1]}", _SOME_NOON, "time")):
+    if not (reading := _reading(clock[1], clock[2])):
         raise unknown
     today = now.astimezone(reading.tzinfo).date()
     day = _day(words, today)
@@ -107,6 +107,14 @@ def _in_words(phrase: str, now: datetime) -> Span:
     if not day:
         raise unknown
     return _instant(datetime.combine(day, reading.timetz()), phrase)
+
+
+def _reading(clock: str, zone: str | None) -> datetime | None:
+    reading = _parsed(f"{_SOME_NOON.date()} {clock}", _SOME_NOON, "time")
+    if not (reading and zone):
+        return reading
+    in_utc = _parsed(f"{_SOME_NOON.date()} {clock}{zone}", _SOME_NOON, "time")
+    return reading.replace(tzinfo=timezone(reading - in_utc.replace(tzinfo=None))) if in_utc else None
 
 
 def _day(words: str, today: date) -> date | None:
@@ -126,11 +134,12 @@ def _day(words: str, today: date) -> date | None:
 
 @lru_cache(1024)
 def _parsed(words: str, base: datetime, period: str) -> datetime | None:
-    """By dateparser, if they name that period. The result has a zone only if the words do."""
+    """By dateparser, if they name that period. The result is in UTC if the words have a zone, and else has none."""
     from dateparser.date import DateDataParser
 
     settings = {"RELATIVE_BASE": base, "PREFER_DATES_FROM": "past", "RETURN_TIME_AS_PERIOD": True}
-    found = DateDataParser(languages=["en"], settings=settings).get_date_data(words)
+    # Without a zone of its own it asks for the machine's, and fails on a `TZ` that is a POSIX rule.
+    found = DateDataParser(languages=["en"], settings=settings | {"TIMEZONE": "UTC"}).get_date_data(words)
     return found.date_obj if found.period == period else None
 
 
