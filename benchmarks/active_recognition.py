@@ -12,10 +12,10 @@ from scipy import stats
 from activemem_agents.fusion.belief import SETTINGS, Belief, Repertoire
 from activemem_agents.fusion.policies import Learned, Planned, unvisited
 from activemem_agents.fusion.sphere import ON_OBJECT, TURNS, Viewpoint
-from activemem_agents.vision.appearance import describe
-from activemem_agents.vision.colours import brightened
-from activemem_agents.vision.networks import load_networks
-from activemem_agents.vision.subject import subject_box
+from activemem_vision.features.appearance import describe
+from activemem_vision.features.colours import brightened
+from activemem_vision.features.networks import load_networks
+from activemem_vision.recognition.subject import subject_box
 from benchmarks.objects import data_folder, eth80_photos
 
 SEEDS, TRIALS_EACH, VIEWS = 5, 6, 6

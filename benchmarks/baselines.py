@@ -2,7 +2,7 @@
 
 import math
 
-from activemem_agents.vision.geometry import overlap
+from activemem_vision.geometry import overlap
 
 NEAR_M = 0.1
 

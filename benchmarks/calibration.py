@@ -13,16 +13,16 @@ from matplotlib.figure import Figure
 from sklearn.linear_model import LogisticRegression
 
 from activemem_agents.learning.learner import Learner
-from activemem_agents.vision.appearance import describe
-from activemem_agents.vision.colours import brightened
-from activemem_agents.vision.crops import area
-from activemem_agents.vision.finds import FindSettings, Look, finds_among
-from activemem_agents.vision.gallery import Gallery, ranked
-from activemem_agents.vision.geometry import overlap, shared_area
-from activemem_agents.vision.networks import load_networks
-from activemem_agents.vision.search import SearchSettings, comparable, short_list
-from activemem_agents.vision.subject import subject_box
-from activemem_agents.vision.verification import Evidence
+from activemem_vision.features.appearance import describe
+from activemem_vision.features.colours import brightened
+from activemem_vision.features.crops import area
+from activemem_vision.features.networks import load_networks
+from activemem_vision.geometry import overlap, shared_area
+from activemem_vision.recognition.detections import DetectionSettings, Look, detections_among
+from activemem_vision.recognition.gallery import Gallery, ranked
+from activemem_vision.recognition.search import SearchSettings, comparable, short_list
+from activemem_vision.recognition.subject import subject_box
+from activemem_vision.recognition.verification import Evidence
 from benchmarks.objects import CLUTTER, Task, data_folder, eth80
 
 SHARES = {"hope": 1, "dreambooth": 1, "ycb": 0.7, "kitchen": 1, "in_hand": 0.7, "eth80": 0.6}
@@ -123,9 +123,9 @@ def matches(candidates, weights):
 
 
 def answers(each, weights, least_score=0.5, gallery="all"):
-    settings = FindSettings(least_score=least_score)
+    settings = DetectionSettings(least_score=least_score)
     return [
-        finds_among([Look(proposal, matches(found, weights)) for proposal, found in looks], settings)
+        detections_among([Look(proposal, matches(found, weights)) for proposal, found in looks], settings)
         for looks in each.trials[gallery]
     ]
 
@@ -180,15 +180,15 @@ def report(studies):
     tables = [examples(each) for each in studies]
     weights, without = fit(tables), [fit(tables[:n] + tables[n + 1 :]) for n in range(len(studies))]
     print("WEIGHTS =", Evidence(*weights.round(2).tolist()))
-    finds = []
+    detections = []
     for each, others in zip(scenes, without, strict=False):
         fitted, held_out = (each.task.f1(answers(each, w)) for w in (weights, others))
         print(f"{each.name}: F1 {fitted:.2f}. Fitted without it: {held_out:.2f}")
         for gallery in ("all", "half 0", "half 1"):
-            finds += each.task.judge(answers(each, others, 0.1, gallery))
+            detections += each.task.judge(answers(each, others, 0.1, gallery))
     rows = [row for each, others in zip(studies[-2:], without[-2:], strict=True) for row in namings(each, others)]
     print(f"eth80: {rejection([*namings(named, weights)])}. Fitted without its kind: {rejection(rows)}")
-    curves = {"scenes": np.array(finds), "ETH-80, half untaught": np.array(rows)[:, :2]}
+    curves = {"scenes": np.array(detections), "ETH-80, half untaught": np.array(rows)[:, :2]}
     plot(curves, Path(__file__).parents[1] / "docs/calibration.png")
 
 

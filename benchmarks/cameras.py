@@ -16,9 +16,9 @@ import psutil
 
 from activemem import Frame, Memory, Placement, View, new_id
 from activemem.pictures import encode_depth, encode_image
-from activemem_agents import catalogue
-from activemem_agents.vision.desk import INTRINSICS, SIZE, Desk, Item, looking_at
+from activemem_cli import builtin_agents
 from activemem_cli.system import System, free_port
+from activemem_vision.sim import INTRINSICS, SIZE, Desk, Item, looking_at
 
 ITEMS = [Item("mug", 0.22, 0.1), Item("puzzle", 0.42, 0.15), Item("can", 0.6, 0.05)]
 POSE = looking_at(0.42, 0.1, distance_m=0.75)
@@ -110,7 +110,7 @@ def main() -> None:
     for cameras in options.cameras:
         with (
             tempfile.TemporaryDirectory() as folder,
-            System(Path(folder), port=free_port(), token=secrets.token_hex(), agents=catalogue.choose()) as system,
+            System(Path(folder), port=free_port(), token=secrets.token_hex(), agents=builtin_agents.choose()) as system,
         ):
             columns.append(asyncio.run(measure(system, cameras, options.rate)))
     print("| cameras |", " | ".join(map(str, options.cameras)), "|")

@@ -10,8 +10,8 @@ import numpy as np
 
 from activemem_agents.crowd.cascade import FILTERS, CascadeSettings
 from activemem_agents.crowd.mot import read_detections, track_lines
-from activemem_agents.vision.geometry import overlap
-from activemem_agents.vision.video import Video
+from activemem_vision.geometry import overlap
+from activemem_vision.media.video import Video
 
 METRICS = ["mota", "idf1", "num_false_positives", "num_misses", "num_switches"]
 

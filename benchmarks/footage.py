@@ -18,8 +18,8 @@ from pathlib import Path
 import numpy as np
 
 from activemem import Blob, Hypothesis, Memory, View
-from activemem_agents.vision.geometry import overlap
 from activemem_cli.system import System, free_port
+from activemem_vision.geometry import overlap
 from benchmarks.baselines import LastDetectionWins
 from benchmarks.objects import data_folder, first_views, frames
 

@@ -10,10 +10,10 @@ import cv2
 import numpy as np
 from scipy.io import loadmat
 
-from activemem_agents.lightfield.grid import grid_files, neighbours, render_grid
-from activemem_agents.lightfield.posed import PosedField
-from activemem_agents.lightfield.statistical import PoseModel
-from activemem_agents.lightfield.turntable import turntable_pose, turntable_view
+from activemem_vision.lightfield.grid import grid_files, neighbours, render_grid
+from activemem_vision.lightfield.posed import PosedField
+from activemem_vision.lightfield.statistical import PoseModel
+from activemem_vision.lightfield.turntable import turntable_pose, turntable_view
 
 MARGIN_PX = 16
 
@@ -92,8 +92,8 @@ def coil(data: Path) -> None:
 def consolidation(data: Path) -> None:
     """Nearest-neighbour naming on ETH-80, from four side views and four more that are varied or rendered."""
     from activemem_agents.learning.variations import vary
-    from activemem_agents.vision.appearance import describe
-    from activemem_agents.vision.networks.embedding import load_embedding
+    from activemem_vision.features.appearance import describe
+    from activemem_vision.features.networks.embedding import load_embedding
 
     embedding, whole = load_embedding(), (0, 0, 128, 128)
 

@@ -6,8 +6,8 @@ import cv2
 import numpy as np
 
 from activemem_agents.outside_in.blobs import Pair
-from activemem_agents.vision.geometry import Array, rigid, transform
 from activemem_schemas.kinds.cameras import Intrinsics
+from activemem_vision.geometry import Array, rigid, transform
 
 WIDTH, HEIGHT = 1280, 720
 PAIR = Pair(Intrinsics(fx=700, fy=700, cx=639.5, cy=359.5), baseline_m=1.6)

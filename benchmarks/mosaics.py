@@ -12,15 +12,15 @@ from activemem import Intrinsics
 from activemem_agents.camera.capture import Capture
 from activemem_agents.camera.rig import Rig
 from activemem_agents.mosaicing.decomposition import Eye, Patch, from_depth
+from activemem_agents.mosaicing.plane_map import Keyframe, PlaneMap
 from activemem_agents.mosaicing.registration import mapped
 from activemem_agents.mosaicing.settings import MosaicSettings
 from activemem_agents.mosaicing.stitching import register
-from activemem_agents.mosaicing.survey import Keyframe, Survey
-from activemem_agents.vision import desk
-from activemem_agents.vision.calibration import Lens
-from activemem_agents.vision.geometry import Array, camera_matrix, rigid
-from activemem_agents.vision.stereo.matching import match
-from activemem_agents.vision.video import Video
+from activemem_vision import sim
+from activemem_vision.geometry import Array, camera_matrix, rigid
+from activemem_vision.geometry.calibration import Lens
+from activemem_vision.media.video import Video
+from activemem_vision.stereo.matching import match
 
 
 def plain_sift(images: list[Array]) -> list[Array | None]:
@@ -53,18 +53,18 @@ def registration(folder: Path) -> None:
 
 def decompositions() -> None:
     """The planes of a rendered stereo pair: by the agent's fit to SGBM's depth, and by the cut at half the size."""
-    scene, pose, settings = desk.Desk(), desk.looking_at(0.45, 0.25), MosaicSettings()
-    items, lens = [desk.Item("mug", 0.3, 0.08)], Lens.alone(desk.INTRINSICS)
+    scene, pose, settings = sim.Desk(), sim.looking_at(0.45, 0.25), MosaicSettings()
+    items, lens = [sim.Item("mug", 0.3, 0.08)], Lens.alone(sim.INTRINSICS)
     seen, right = scene.render(items, pose), scene.render_right(items, pose)
-    eye, rig = Eye(camera_matrix(desk.INTRINSICS), desk.SIZE, pose), Rig(lens, lens.shifted(desk.BASELINE_M), desk.SIZE)
+    eye, rig = Eye(camera_matrix(sim.INTRINSICS), sim.SIZE, pose), Rig(lens, lens.shifted(sim.BASELINE_M), sim.SIZE)
 
     def by_sgbm() -> list[Patch]:
-        return from_depth(eye, rig.rectify(Capture(0, seen.image, right)).depth_mm / 1000, settings, desk.BASELINE_M)
+        return from_depth(eye, rig.rectify(Capture(0, seen.image, right)).depth_mm / 1000, settings, sim.BASELINE_M)
 
     def by_cut() -> list[Patch]:
         found = match(cv2.pyrDown(seen.image), cv2.pyrDown(right), 48)
-        depth = desk.INTRINSICS.fx / 2 * desk.BASELINE_M / found.disparity.clip(1)
-        return [p for n in range(6) for p in from_depth(eye, depth * (found.planes == n), settings, desk.BASELINE_M)]
+        depth = sim.INTRINSICS.fx / 2 * sim.BASELINE_M / found.disparity.clip(1)
+        return [p for n in range(6) for p in from_depth(eye, depth * (found.planes == n), settings, sim.BASELINE_M)]
 
     match(right[:32, :64].copy(), right[:32, :64].copy(), 8)  # compiles
     for name, method in (("SGBM and RANSAC", by_sgbm), ("the cut", by_cut)):
@@ -77,7 +77,7 @@ def decompositions() -> None:
 
 
 def kitchen(folder: Path) -> None:
-    poses, survey, spent_s = np.loadtxt(folder / "trajectory.txt"), Survey(), 0.0
+    poses, plane_map, spent_s = np.loadtxt(folder / "trajectory.txt"), PlaneMap(), 0.0
     intrinsics = Intrinsics(fx=525, fy=525, cx=320, cy=240)
     with Video(folder / "color.mp4") as video:
         for number, time_s, image in video:
@@ -85,9 +85,11 @@ def kitchen(folder: Path) -> None:
                 depth = cv2.imread(str(folder / f"depth/{number:06}.png"), cv2.IMREAD_UNCHANGED) / np.float32(1000)
                 pose = rigid(Rotation.from_quat(poses[number, 4:]).as_matrix(), poses[number, 1:4])
                 started = time.process_time()
-                survey.see(Keyframe("kitchen", time_s, image, intrinsics, "kitchen", pose, depth))
+                plane_map.see(Keyframe("kitchen", time_s, image, intrinsics, "kitchen", pose, depth))
                 spent_s += time.process_time() - started
-    areas = sorted(round(survey.area(surface), 2) for surface in survey.surfaces if survey.is_established(surface))
+    areas = sorted(
+        round(plane_map.area(surface), 2) for surface in plane_map.surfaces if plane_map.is_established(surface)
+    )
     print(f"kitchen: planes of {areas} m2, with {spent_s / poses[-1, 0]:.0%} of a core")
 
 

@@ -13,8 +13,8 @@ from threadpoolctl import threadpool_limits
 
 from activemem.pictures import encode_image
 from activemem_agents.learning.learner import Picture
-from activemem_agents.vision.crops import area, intersection
-from activemem_agents.vision.geometry import overlap
+from activemem_vision.features.crops import area, intersection
+from activemem_vision.geometry import overlap
 
 YCB_VIEWS = ("0_001", "0_005", "30_002", "30_007", "60_004", "60_009")
 TRACKED = ("Coke", "Tiger1", "Lemming", "Sylvester", "Vase", "book")

@@ -14,7 +14,7 @@ from activemem_agents.outside_in.constellations import as_cloud, distances, find
 from activemem_agents.outside_in.defining import define
 from activemem_agents.outside_in.settings import Settings
 from activemem_agents.outside_in.tracker import Estimate, Tracker
-from activemem_agents.vision.geometry import Array, angle_deg, transform
+from activemem_vision.geometry import Array, angle_deg, transform
 from benchmarks.marker_scene import PAIR, MarkerScene
 
 WRONG_M, WRONG_DEG = 0.03, 20

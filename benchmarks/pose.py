@@ -15,9 +15,9 @@ from activemem_agents.camera.rig import Rig
 from activemem_agents.camera.source import Source
 from activemem_agents.pose.boards import BoardFinder, Corners
 from activemem_agents.pose.locator import Locator
-from activemem_agents.vision import desk
-from activemem_agents.vision.calibration import Lens
-from activemem_agents.vision.geometry import (
+from activemem_schemas.kinds.landmarks import Board, Chessboard
+from activemem_vision import sim
+from activemem_vision.geometry import (
     Array,
     angle_deg,
     camera_matrix,
@@ -27,13 +27,13 @@ from activemem_agents.vision.geometry import (
     rigid,
     transform,
 )
-from activemem_agents.vision.video import Video
-from activemem_schemas.kinds.landmarks import Board, Chessboard
+from activemem_vision.geometry.calibration import Lens
+from activemem_vision.media.video import Video
 
 Sample = tuple[float, Array, Array | None, Array]
 """Time, image, depth, and the true `world_from_camera`."""
 FPS = 10
-ITEMS = [desk.Item("mug", 0.25, 0.12), desk.Item("book", 0.55, 0.14, -15), desk.Item("puzzle", 0.7, 0.46, 30)]
+ITEMS = [sim.Item("mug", 0.25, 0.12), sim.Item("book", 0.55, 0.14, -15), sim.Item("puzzle", 0.7, 0.46, 30)]
 
 
 def chessboard(folder: Path) -> tuple[Board, Intrinsics, list[Sample]]:
@@ -49,12 +49,12 @@ def chessboard(folder: Path) -> tuple[Board, Intrinsics, list[Sample]]:
 
 def away_and_back(seed: int) -> Iterator[Sample]:
     """A hand-held camera looks at the board, sweeps 80 cm along the desk, lingers for 5 s, and comes back."""
-    scene, phases = desk.Desk(seed), np.random.default_rng(seed).uniform(0, 6, 4)
-    rig = Rig(lens := Lens.alone(desk.INTRINSICS), lens.shifted(desk.BASELINE_M), desk.SIZE)
+    scene, phases = sim.Desk(seed), np.random.default_rng(seed).uniform(0, 6, 4)
+    rig = Rig(lens := Lens.alone(sim.INTRINSICS), lens.shifted(sim.BASELINE_M), sim.SIZE)
     for time_s in np.arange(0, 11, 1 / FPS):
         sway = np.sin(time_s * np.array([1.7, 1.1, 1.3, 0.9]) + phases)
         x = np.interp(time_s, (1.5, 4, 9, 11), (0.05, 0.8, 0.8, 0.1)) + 0.04 * sway[0]
-        pose = desk.looking_at(x, 0.14 + 0.04 * sway[1], turn_deg=9 * sway[2], tilt_deg=43 + 4 * sway[3])
+        pose = sim.looking_at(x, 0.14 + 0.04 * sway[1], turn_deg=9 * sway[2], tilt_deg=43 + 4 * sway[3])
         pair = Capture(time_s, scene.render(ITEMS, pose).image, scene.render_right(ITEMS, pose))
         yield time_s, pair.image, rig.rectify(pair).depth_mm / np.float32(1000), pose
 
@@ -152,7 +152,7 @@ def main() -> None:
     for seed in range(3):
         samples = list(away_and_back(seed))
         for method, runs in results.items():
-            runs.append(score(Board(camera="desk"), desk.INTRINSICS, samples, method))
+            runs.append(score(Board(camera="desk"), sim.INTRINSICS, samples, method))
     hidden = np.isnan(np.concatenate(results["board alone"])[:, 0])
     for sequence, chosen in (("desk, board in view", ~hidden), ("desk, board out of view", hidden)):
         for method, runs in results.items():

@@ -12,14 +12,14 @@ import numpy as np
 
 from activemem.pictures import decode_image
 from activemem_agents.learning.learner import Learner
-from activemem_agents.vision.crops import cut, full_box
-from activemem_agents.vision.finds import Find
-from activemem_agents.vision.gallery import Gallery
-from activemem_agents.vision.geometry import crop
-from activemem_agents.vision.networks import load_networks
-from activemem_agents.vision.networks.graphs import unit
-from activemem_agents.vision.search import Search, rank_box, search
-from activemem_agents.vision.subject import subject_box
+from activemem_vision.features.crops import cut, full_box
+from activemem_vision.features.networks import load_networks
+from activemem_vision.features.networks.graphs import unit
+from activemem_vision.geometry import crop
+from activemem_vision.recognition.detections import Detection
+from activemem_vision.recognition.gallery import Gallery
+from activemem_vision.recognition.search import Search, rank_box, search
+from activemem_vision.recognition.subject import subject_box
 from benchmarks.objects import CLUTTER, data_folder, eth80, kitchen
 
 
@@ -38,8 +38,10 @@ def class_tokens(taught):
     return [label for label, _ in views], np.array([class_token(decode_image(v.data), v.box) for _, v in views])
 
 
-def best_of_each(finds):
-    return list({find.label: find for find in sorted(finds, key=lambda find: find.score)}.values())
+def best_of_each(detections):
+    return list(
+        {detection.label: detection for detection in sorted(detections, key=lambda detection: detection.score)}.values()
+    )
 
 
 def nearest_token_finder(taught):
@@ -49,10 +51,10 @@ def nearest_token_finder(taught):
     def find(image):
         boxes = [each.box for each in load_networks().proposer.propose(image)[:24]]
         similarities = [tokens @ class_token(image, box) for box in boxes]
-        finds = [
-            Find(labels[row.argmax()], float(row.max()), box) for row, box in zip(similarities, boxes, strict=True)
+        detections = [
+            Detection(labels[row.argmax()], float(row.max()), box) for row, box in zip(similarities, boxes, strict=True)
         ]
-        return best_of_each(finds)
+        return best_of_each(detections)
 
     return find
 
@@ -65,7 +67,7 @@ def sift_finder(taught):
 
     def find(image):
         points, descriptors = sift.detectAndCompute(image, None)
-        finds = []
+        detections = []
         for label, size, own_points, own in (view for view in views if len(view[2]) and len(points) > 1):
             good = [a for a, b in matcher.knnMatch(own, descriptors, k=2) if a.distance < 0.8 * b.distance]
             good = list({a.trainIdx: a for a in sorted(good, key=lambda a: -a.distance)}.values())
@@ -76,8 +78,8 @@ def sift_finder(taught):
                     np.float32([[(0, 0), (1, 0), (0, 1), (1, 1)]] * np.array(size)), warp
                 )
                 box = cv2.boundingRect(corners.clip(0, image.shape[1::-1]).astype(np.float32))
-                finds.append(Find(label, int(inliers.sum()), box))
-        return best_of_each(finds)
+                detections.append(Detection(label, int(inliers.sum()), box))
+        return best_of_each(detections)
 
     return find
 
@@ -85,8 +87,13 @@ def sift_finder(taught):
 def best_f1(task, finder):
     """At the threshold that suits this very set best."""
     answers = [finder(image) for image, _ in task.tested]
-    scores = np.quantile([find.score for finds in answers for find in finds], np.linspace(0, 0.995, 200))
-    return max(task.f1([[find for find in finds if find.score >= least] for finds in answers]) for least in scores)
+    scores = np.quantile(
+        [detection.score for detections in answers for detection in detections], np.linspace(0, 0.995, 200)
+    )
+    return max(
+        task.f1([[detection for detection in detections if detection.score >= least] for detections in answers])
+        for least in scores
+    )
 
 
 def clutter(data):

@@ -16,11 +16,11 @@ from pathlib import Path
 import numpy as np
 
 from activemem import BlockingMemory
-from activemem_agents import catalogue
-from activemem_agents.vision import desk
+from activemem_cli import builtin_agents
 from activemem_cli.demo import show, story
 from activemem_cli.system import System, free_port
 from activemem_schemas.kinds.scenes import SceneLabel
+from activemem_vision import sim
 
 PERIODS = 4
 PATIENCE_S = 1800
@@ -30,7 +30,7 @@ FORGOTTEN = "tea box"
 class StillCamera:
     def __init__(self, memory: BlockingMemory) -> None:
         self._memory, self._pose = memory, story.camera_at(0)
-        self._shot = desk.Desk().render(story.items_at(0), self._pose)
+        self._decoded = sim.Desk().render(story.items_at(0), self._pose)
         self._noise = np.random.default_rng(0)
         self.start_s = self.time_s = memory.now().timestamp()
 
@@ -38,11 +38,11 @@ class StillCamera:
         for _ in range(frames):
             self.time_s += step_s
             light = 1 + 0.05 * np.sin((self.time_s - self.start_s) / 300)
-            image = self._shot.image * light + self._noise.normal(0, 2, self._shot.image.shape)
+            image = self._decoded.image * light + self._noise.normal(0, 2, self._decoded.image.shape)
             frame = self._memory.publish_frame(
                 image.clip(0, 255).astype(np.uint8),
-                depth=self._shot.depth,
-                intrinsics=desk.INTRINSICS,
+                depth=self._decoded.depth,
+                intrinsics=sim.INTRINSICS,
                 world_from_camera=self._pose,
                 time=self.time_s,
             )
@@ -93,7 +93,9 @@ def main() -> None:
     options = parser.parse_args()
     with (
         tempfile.TemporaryDirectory() as folder,
-        System(Path(folder), port=free_port(), token=secrets.token_hex(16), agents=catalogue.choose((), ())) as system,
+        System(
+            Path(folder), port=free_port(), token=secrets.token_hex(16), agents=builtin_agents.choose((), ())
+        ) as system,
         BlockingMemory.connect(profile=system.profile) as memory,
     ):
         measure(memory, Path(folder), options.minutes, options.step)

@@ -7,8 +7,8 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from activemem_agents.vision.geometry import Array
-from activemem_agents.vision.stereo.matching import match
+from activemem_vision.geometry import Array
+from activemem_vision.stereo.matching import match
 
 PAIRS = ("tsukuba", "venus", "teddy", "sawtooth", "bull", "poster")
 

@@ -18,9 +18,9 @@ import numpy as np
 
 from activemem import Hypothesis, Memory, View
 from activemem.pictures import encode_image
-from activemem_agents.vision.desk import INTRINSICS, OBJECTS, Desk
-from activemem_agents.vision.geometry import centre, crop, invert, project, rays, transform
 from activemem_cli.system import System, free_port
+from activemem_vision.geometry import centre, crop, invert, project, rays, transform
+from activemem_vision.sim import INTRINSICS, OBJECTS, Desk
 from benchmarks.baselines import NEAR_M, LastDetectionWins
 from benchmarks.story_scripts import stories
 

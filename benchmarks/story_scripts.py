@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from activemem_agents.vision.desk import OBJECTS, OCCLUDER, Item, looking_at
+from activemem_vision.sim import OBJECTS, OCCLUDER, Item, looking_at
 
 RIGS = ("depth", "pose", "webcam")
 """A hand-held camera with poses and depth; one with poses alone; a fixed one with no calibration."""

@@ -14,9 +14,9 @@ import cv2
 import numpy as np
 
 from activemem_agents.tracking.tracks import TrackingSettings, Tracks
-from activemem_agents.vision.geometry import Box, overlap
-from activemem_agents.vision.tracker import Picture, TrackerSettings, follow
-from activemem_agents.vision.video import Video
+from activemem_vision.geometry import Box, overlap
+from activemem_vision.media.video import Video
+from activemem_vision.tracker import Picture, TrackerSettings, follow
 
 Method = Callable[[Iterable[np.ndarray], Box], Iterator[Box]]
 

@@ -14,9 +14,9 @@ from contextlib import suppress
 import httpx
 
 from activemem import Memory, Profile
-from activemem_cli import lifeline
+from activemem_cli import supervision
 from activemem_cli.system import free_port
-from activemem_server.lan.identity import own_certificate
+from activemem_server.auth.certificate import own_certificate
 
 PATIENCE_S = 180
 COMMAND = [sys.executable, "-m", "activemem_cli"]
@@ -75,7 +75,7 @@ class Server:
         with self.log.open("a") as log:
             self.process = subprocess.Popen(
                 [*self.command, self.verb, "--data", str(self.data), "--port", str(self.port), *self.options],
-                env=self.env | {lifeline.VARIABLE: "1"},
+                env=self.env | {supervision.VARIABLE: "1"},
                 stdin=subprocess.PIPE,
                 stdout=log,
                 stderr=log,

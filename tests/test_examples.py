@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from activemem import Anchor, Episode
-from activemem_agents import catalogue
+from activemem_cli import builtin_agents
 from tests.harness import Server, until
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
@@ -63,7 +63,7 @@ async def test_a_kind_of_your_own(server, memory):
 
 
 async def test_your_own_detector_finds_what_the_robot_sees_and_anchoring_places_it(server, memory, run_agent):
-    await run_agent(catalogue.load("anchoring"))
+    await run_agent(builtin_agents.load("anchoring"))
     with running(server, "03_your_own_detector.py"):
         await agent_runs(memory, "reddetector")
 

@@ -1,6 +1,1 @@
 """The agents that ship with activemem, a folder for each."""
-
-import os
-
-# onnxruntime reads this once, as it is imported. Without it, it keeps a device id and reports to Microsoft.
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"

@@ -14,7 +14,7 @@ from activemem_schemas.errors import ActiveMemError
 from activemem_schemas.wire import Action, Gap
 
 if TYPE_CHECKING:
-    from activemem._shift import Shift
+    from activemem._lease_holder import LeaseHolder
 
 F = TypeVar("F", bound=Callable[..., Awaitable[None]])
 
@@ -104,7 +104,7 @@ class Agent:
     cameras: tuple[str, ...]
     """The cameras that this copy serves; none means all. Other cameras' fleeting documents do not reach it."""
     log: logging.Logger
-    _shift: "Shift"
+    _holder: "LeaseHolder"
     _constructed_with: Arguments
 
     run = _OnClassOrInstance()
@@ -135,4 +135,4 @@ class Agent:
 
     def background(self, work: Coroutine[Any, Any, None], *, counts_as_lag: bool = True) -> asyncio.Task[None]:
         """Go on with `work` beside the handlers. Until it ends, the event being handled counts as in progress."""
-        return self._shift.spawn(work, counts_as_lag)
+        return self._holder.spawn(work, counts_as_lag)

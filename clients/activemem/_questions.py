@@ -35,7 +35,7 @@ class Questions(ABC):
         """Its `anchors` are best first, and empty if the object had not been seen."""
         return await self._ask(answers.WhereAnswer, f"/v1/objects/{_segment(normal_label(label))}", at=at)
 
-    async def anchors(self, *, at: datetime | None = None, place: str | None = None) -> list[answers.Whereabouts]:
+    async def anchors(self, *, at: datetime | None = None, place: str | None = None) -> list[answers.AnchorState]:
         """All objects that have been seen, or those that are on one place."""
         return (await self._ask(answers.AnchorsAnswer, "/v1/anchors", at=at, place=place)).anchors
 
@@ -50,8 +50,8 @@ class Questions(ABC):
         until: datetime | None = None,
         order: Literal["oldest", "newest"] = "oldest",
         limit: int | None = None,
-    ) -> list[answers.Happening]:
-        found: list[answers.Happening] = []
+    ) -> list[answers.EpisodeRecord]:
+        found: list[answers.EpisodeRecord] = []
         cursor = None
         while limit is None or len(found) < limit:
             page = await self._ask(

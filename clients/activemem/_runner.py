@@ -13,9 +13,9 @@ from pydantic import ValidationError
 from activemem._agent import Agent
 from activemem._cursor import Cursor
 from activemem._errors import CursorLost, LeaseLost
+from activemem._lease_holder import LeaseHolder, runner_log
 from activemem._memory import Memory
 from activemem._profile import Profile
-from activemem._shift import Shift, runner_log
 from activemem._transaction import new_id
 from activemem_schemas.document import describe
 from activemem_schemas.errors import ActiveMemError, InputError
@@ -52,7 +52,7 @@ class _Runner:
         self._cursor = Cursor(memory, report)
         self._replay: Callable[[dict[str, int]], None] = lambda _: None
         self._changed, self._stopping = asyncio.Event(), asyncio.Event()
-        self._shift: asyncio.Task[None] | None = None
+        self._holder: asyncio.Task[None] | None = None
 
     async def run(self) -> None:
         try:
@@ -60,11 +60,11 @@ class _Runner:
             while True:
                 self._changed.clear()
                 grant = await self._beat(math.inf)
-                if self._shift and (self._shift.done() or grant.lease != self._report.lease):
-                    await self._end_shift()
+                if self._holder and (self._holder.done() or grant.lease != self._report.lease):
+                    await self._stop_work()
                     continue
-                if grant.lease and not self._shift:
-                    self._begin_shift(grant)
+                if grant.lease and not self._holder:
+                    self._start_work(grant)
                 if grant.lease:
                     self._replay(grant.replay)
                 elif not standing_by:
@@ -91,22 +91,22 @@ class _Runner:
         reply = await self._memory.request("POST", "/v1/agents", json=report, timeout=5, patience_s=patience_s)
         return Grant.model_validate_json(reply.content)
 
-    def _begin_shift(self, grant: Grant) -> None:
+    def _start_work(self, grant: Grant) -> None:
         self._memory.lease = self._report.lease = grant.lease
         self._report.cursor = grant.cursor
         agent = self._agent if isinstance(self._agent, Agent) else self._agent()
-        shift = Shift(agent, self._memory, self._report, self._cursor, self._changed)
-        self._shift, self._replay = asyncio.create_task(shift.run(self._stopping)), shift.replay
-        self._shift.add_done_callback(lambda _: self._changed.set())
+        holder = LeaseHolder(agent, self._memory, self._report, self._cursor, self._changed)
+        self._holder, self._replay = asyncio.create_task(holder.run(self._stopping)), holder.replay
+        self._holder.add_done_callback(lambda _: self._changed.set())
 
-    async def _end_shift(self) -> None:
+    async def _stop_work(self) -> None:
         """`Memory.lease` keeps the old lease, so that a straggling write is refused."""
-        assert self._shift is not None
-        shift, self._shift = self._shift, None
-        shift.cancel()
-        await asyncio.wait([shift])
+        assert self._holder is not None
+        holder, self._holder = self._holder, None
+        holder.cancel()
+        await asyncio.wait([holder])
         self._report.state, self._report.cursor = "starting", None
-        error = None if shift.cancelled() else shift.exception()
+        error = None if holder.cancelled() else holder.exception()
         if error and not isinstance(error, LeaseLost | CursorLost):
             self._report.last_error = str(error)[:500]
             raise error
@@ -115,10 +115,10 @@ class _Runner:
 
     async def _leave(self) -> None:
         self._stopping.set()
-        if self._shift:
-            await asyncio.wait([self._shift], timeout=_GRACE_S if self._report.state == "running" else 0)
-            self._shift.cancel()
-            await asyncio.gather(self._shift, return_exceptions=True)
+        if self._holder:
+            await asyncio.wait([self._holder], timeout=_GRACE_S if self._report.state == "running" else 0)
+            self._holder.cancel()
+            await asyncio.gather(self._holder, return_exceptions=True)
         with suppress(ActiveMemError, TimeoutError):
             async with asyncio.timeout(_GRACE_S):
                 await self._beat(0)

@@ -10,16 +10,26 @@ from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp
 
 from activemem_schemas.errors import InputError
+from activemem_schemas.problems import MEDIA_TYPE, Refusal, bad_request, internal_error
 from activemem_schemas.wire import Problem, ProblemCode
-from activemem_server import browser
-from activemem_server.front import Front, needs_token
+from activemem_server.api import (
+    blobs,
+    console,
+    documents,
+    forgetting,
+    members,
+    problem_response,
+    query,
+    questions,
+    schemas,
+    sign_in,
+    status,
+)
+from activemem_server.api.middleware import Middleware, needs_token
+from activemem_server.api.services import VERSION, Services
+from activemem_server.api.strictness import refuse_the_unused
+from activemem_server.auth.sessions import Sessions
 from activemem_server.index import IndexUnavailableError, QueryError, QueryLimitError
-from activemem_server.lan import routes as lan
-from activemem_server.problems import MEDIA_TYPE, Refusal, bad_request, internal_error
-from activemem_server.questions import routes as questions
-from activemem_server.routes import blobs, documents, forgetting, query, schemas, status
-from activemem_server.services import VERSION, Services
-from activemem_server.unignored import refuse_the_unused
 
 ROUTERS = [
     blobs.router,
@@ -29,8 +39,9 @@ ROUTERS = [
     query.router,
     schemas.router,
     forgetting.router,
-    *browser.ROUTERS,
-    lan.router,
+    console.router,
+    sign_in.router,
+    members.router,
 ]
 
 _CODES: dict[type[Exception], ProblemCode] = {
@@ -58,21 +69,21 @@ def build(services: Services) -> ASGIApp:
     app.add_api_route("/openapi.json", app.describe, include_in_schema=False)
     app.router.redirect_slashes = False
     app.state.services = services
-    app.state.sessions = browser.Sessions(services.access, services.settings.data, services.journal.memory)
+    app.state.sessions = Sessions(services.access, services.settings.data, services.journal.memory)
     for router in ROUTERS:
         app.include_router(router, generate_unique_id_function=lambda route: route.name)
 
     async def explain(request: Request, error: Exception) -> Response:
         refusal = _as_refusal(request, error)
         services.metrics.refusals[refusal.code] += 1
-        response = refusal.response()
+        response = problem_response(refusal)
         if isinstance(error, HTTPException):
             response.headers.update(error.headers or {})
         return response
 
     for kind in (Refusal, RequestValidationError, HTTPException, *_CODES, Exception):
         app.add_exception_handler(kind, explain)
-    return Front(services, app)
+    return Middleware(services, app)
 
 
 def _as_refusal(request: Request, error: Exception) -> Refusal:

@@ -14,12 +14,13 @@ from contextlib import contextmanager
 import uvicorn
 
 from activemem_schemas.errors import InputError
-from activemem_server import app, folder
-from activemem_server.chores import run_chores
+from activemem_server import app
+from activemem_server.api.mdns import announce
+from activemem_server.api.periodic import run_periodic_tasks
+from activemem_server.api.services import Services
 from activemem_server.index import ensure_jar
-from activemem_server.lan.beacon import announce
-from activemem_server.services import Services
 from activemem_server.settings import Settings
+from activemem_server.storage import folder
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +46,7 @@ def serve(settings: Settings, on_ready: Callable[[], None] | None = None) -> Non
 async def _serve(settings: Settings, listener: socket.socket, on_ready: Callable[[], None] | None) -> None:
     await ensure_jar()  # a server that could never answer a query says so now, and ends
     services = Services(settings)
-    chores = asyncio.create_task(run_chores(services))
+    chores = asyncio.create_task(run_periodic_tasks(services))
     beacon = asyncio.create_task(announce(settings))
     try:
         server = _Server(configure(services), on_ready)

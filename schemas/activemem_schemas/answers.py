@@ -38,7 +38,7 @@ class Location(BaseModel):
     place: str | None = None
 
 
-class Whereabouts(Location):
+class AnchorState(Location):
     """One physical object. Once it is `removed`, the location is where it last was."""
 
     id: str
@@ -70,7 +70,7 @@ class WhereAnswer(BaseModel):
     label: str
     at: datetime | None = None
     known: bool
-    anchors: list[Whereabouts]
+    anchors: list[AnchorState]
     suggestions: list[str] = []
 
 
@@ -81,7 +81,7 @@ class KnownObject(BaseModel):
     views: int
     ready: bool
     picture: Picture | None = None
-    anchors: list[Whereabouts]
+    anchors: list[AnchorState]
 
 
 class ObjectsAnswer(BaseModel):
@@ -95,10 +95,10 @@ class AnchorsAnswer(BaseModel):
 
     at: datetime | None = None
     place: str | None = None
-    anchors: list[Whereabouts]
+    anchors: list[AnchorState]
 
 
-class Happening(BaseModel):
+class EpisodeRecord(BaseModel):
     """An episode. `appeared` has no origin, and `removed` no destination."""
 
     id: str
@@ -124,7 +124,7 @@ class EpisodesAnswer(BaseModel):
     `since` and `until` are inclusive. Pass `next` as `cursor` for the following page.
     """
 
-    episodes: list[Happening]
+    episodes: list[EpisodeRecord]
     next: str | None = None
     suggestions: list[str] = []
 
@@ -137,8 +137,8 @@ class Change(BaseModel):
     anchor: str
     time: datetime
     age_s: float
-    before: Whereabouts | None
-    after: Whereabouts
+    before: AnchorState | None
+    after: AnchorState
 
 
 class ChangesAnswer(BaseModel):

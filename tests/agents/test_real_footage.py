@@ -11,11 +11,11 @@ from activemem_agents.anchoring.agent import Anchoring
 from activemem_agents.learning.agent import Learning
 from activemem_agents.learning.learner import Learner, Picture
 from activemem_agents.recognition.agent import Recognition
-from activemem_agents.vision.colours import brightened
-from activemem_agents.vision.gallery import Gallery
-from activemem_agents.vision.geometry import overlap, shared_area
-from activemem_agents.vision.networks import load_networks
-from activemem_agents.vision.search import rank_box, search
+from activemem_vision.features.colours import brightened
+from activemem_vision.features.networks import load_networks
+from activemem_vision.geometry import overlap, shared_area
+from activemem_vision.recognition.gallery import Gallery
+from activemem_vision.recognition.search import rank_box, search
 from benchmarks.footage import Clip, play
 from benchmarks.objects import kitchen
 

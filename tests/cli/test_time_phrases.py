@@ -14,7 +14,7 @@ import pytest
 
 import activemem_console
 from activemem import InputError
-from activemem_cli.moments import parse_span
+from activemem_cli.time_phrases import parse_span
 
 ZONES = ["UTC", "Europe/Berlin", "America/Santiago", "America/Havana", "Australia/Lord_Howe", "Pacific/Kiritimati"]
 """Santiago skips a midnight, Havana has one twice, Lord Howe changes by half an hour, and Kiritimati is 14 h ahead."""

@@ -4,7 +4,7 @@ import sys
 import psutil
 
 from activemem import Profile
-from activemem_agents import catalogue
+from activemem_cli import builtin_agents
 from tests.harness import COMMAND, Server, free_port, run, until
 
 
@@ -16,7 +16,7 @@ def is_gone(process):
 
 
 async def test_up_revives_a_killed_agent_and_nothing_outlives_it_when_it_is_killed_itself(tmp_path):
-    others = ",".join(name for name in catalogue.names() if name != "anchoring")
+    others = ",".join(name for name in builtin_agents.names() if name != "anchoring")
     system = Server(tmp_path, "--without", others, verb="up").start()
     try:
         assert "anchoring  running" in system.cli("status", "--wait", 180).stdout

@@ -11,7 +11,7 @@ from tests.harness import PATIENCE_S, until
 
 @pytest.fixture(autouse=True)
 def _quick_retries_and_slow_stops(monkeypatch):
-    monkeypatch.setattr("activemem._shift._RETRY_AFTER_S", (0, 0, 0))
+    monkeypatch.setattr("activemem._lease_holder._RETRY_AFTER_S", (0, 0, 0))
     monkeypatch.setattr("activemem._runner._GRACE_S", PATIENCE_S)
 
 

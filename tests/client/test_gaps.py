@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from activemem import Agent, DeadLetter, InputError, Memory, on
-from activemem_server.care.backups import back_up, restore
+from activemem_server.storage.backups import back_up, restore
 from tests.client.relay import Relay
 from tests.faults.processes import SmallServer
 from tests.harness import COMMAND, PATIENCE_S, until
@@ -133,7 +133,7 @@ async def test_an_agent_whose_history_was_trimmed_catches_up_and_shows_what_is_l
 
 
 async def test_a_dead_letter_outlasts_its_document_and_the_history(server, memory, run_agent, monkeypatch):
-    monkeypatch.setattr("activemem._shift._RETRY_AFTER_S", ())
+    monkeypatch.setattr("activemem._lease_holder._RETRY_AFTER_S", ())
     reader = Reader("kept")
     reader.broken = True
     await run_agent(reader)

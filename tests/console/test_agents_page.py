@@ -10,8 +10,10 @@ from tests.console.driver import Console, chromium
 from tests.faults.processes import SmallServer
 
 AGENT = """
-from activemem import Agent, _shift, on
-_shift._RETRY_AFTER_S = ()
+from activemem import Agent
+from activemem import _lease_holder
+from activemem import on
+_lease_holder._RETRY_AFTER_S = ()
 
 class Sorter(Agent):
     def __init__(self, shelf):

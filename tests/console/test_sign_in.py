@@ -9,9 +9,9 @@ from starlette.requests import HTTPConnection
 from starlette.responses import Response
 from websockets.sync.client import connect
 
-from activemem_server.access import Access
-from activemem_server.browser import sessions, sign_outs
-from activemem_server.problems import Refusal
+from activemem_schemas.problems import Refusal
+from activemem_server.auth import sessions, sign_outs
+from activemem_server.auth.access import Access
 
 NOTE = {"content": "<note/>", "params": {"layer": "episodic"}}
 

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 import cv2
 from playwright.sync_api import expect
 
-from activemem_agents.vision.desk import Desk, Item, looking_at
-from activemem_cli import lifeline
+from activemem_cli import supervision
+from activemem_vision.sim import Desk, Item, looking_at
 from tests import harness
 from tests.console import furniture
 from tests.console.driver import Console, await_index, chromium
@@ -33,7 +33,7 @@ def film(path):
 
 @contextmanager
 def agents(server):
-    environment = server.env | {lifeline.VARIABLE: "1", "OPENBLAS_NUM_THREADS": "1"}
+    environment = server.env | {supervision.VARIABLE: "1", "OPENBLAS_NUM_THREADS": "1"}
     with subprocess.Popen([*harness.COMMAND, "agent", *AGENTS], env=environment, stdin=subprocess.PIPE) as process:
         try:
             yield

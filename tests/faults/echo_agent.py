@@ -5,7 +5,7 @@ import math
 from contextlib import suppress
 
 from activemem import Agent, Refused, on, run_agent
-from activemem_cli import lifeline
+from activemem_cli import supervision
 
 
 class Echo(Agent):
@@ -24,7 +24,7 @@ class Echo(Agent):
 
 
 if __name__ == "__main__":
-    lifeline.hold_if_supervised()
+    supervision.hold_if_supervised()
     while True:  # the server may be down, or stopping, just as this starts
         with suppress(Refused):  # no lease is granted on a full disk; `activemem up` would restart it too
             asyncio.run(run_agent(Echo, wait_s=math.inf))

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import psutil
 
-from activemem_cli import lifeline
+from activemem_cli import supervision
 from tests import harness
 
 HERE = Path(__file__).parent
@@ -48,7 +48,7 @@ class EchoProcess:
         with self._server.log.with_name("agent.log").open("a") as log:
             self._process = subprocess.Popen(
                 [sys.executable, HERE / "echo_agent.py"],
-                env=self._server.env | {lifeline.VARIABLE: "1"},
+                env=self._server.env | {supervision.VARIABLE: "1"},
                 stdin=subprocess.PIPE,
                 stderr=log,
             )

@@ -14,7 +14,7 @@ from lxml import etree
 
 from activemem import Memory
 from activemem_schemas.names import M
-from activemem_server.care.checking import check
+from activemem_server.storage.integrity import check
 from tests.client.relay import Relay
 from tests.faults.clients import HISTORY_CHANGES, KEYS, Clients, version_in
 from tests.faults.model import Model

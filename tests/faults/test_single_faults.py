@@ -15,8 +15,8 @@ import pytest
 from websockets.asyncio.client import connect
 
 from activemem import NotFound, Refused
-from activemem_server.care.checking import check
-from activemem_server.care.files import blob_path
+from activemem_server.storage.files import blob_path
+from activemem_server.storage.integrity import check
 from tests.faults.processes import SmallServer, is_alive
 from tests.faults.small_server import SEGMENT_DOCUMENTS
 from tests.harness import until

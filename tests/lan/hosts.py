@@ -6,7 +6,7 @@ import shutil
 import subprocess
 from contextlib import ExitStack
 
-from activemem_cli import lifeline
+from activemem_cli import supervision
 from tests.harness import COMMAND
 
 
@@ -60,7 +60,7 @@ class Host:
     def start(self, *arguments, program=COMMAND, supervised=True):
         process = subprocess.Popen(
             [*self.prefix, *program, *map(str, arguments)],
-            env=self.env | {lifeline.VARIABLE: "1" * supervised},
+            env=self.env | {supervision.VARIABLE: "1" * supervised},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,

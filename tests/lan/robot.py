@@ -6,7 +6,7 @@ from datetime import timedelta
 
 from activemem import Memory, View
 from activemem.pictures import encode_image
-from activemem_agents.vision.desk import INTRINSICS, Desk, Item, looking_at
+from activemem_vision.sim import INTRINSICS, Desk, Item, looking_at
 
 MUG, MOVED_MUG, PUZZLE = Item("mug", 0.22, 0.1), Item("mug", 0.6, 0.05), Item("puzzle", 0.42, 0.15)
 ACTS = [[MUG, PUZZLE], [MOVED_MUG, PUZZLE], [MOVED_MUG], [MOVED_MUG, PUZZLE]]

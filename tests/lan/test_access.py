@@ -11,10 +11,10 @@ import pytest
 import activemem
 from activemem import Memory, Profile, Unauthorized, Unreachable
 from activemem_schemas.invitation import Invitation, Rights, read_certificate
-from activemem_server.access import Access, Client, digest
-from activemem_server.lan import members
-from activemem_server.lan.identity import own_certificate
-from activemem_server.problems import Refusal
+from activemem_schemas.problems import Refusal
+from activemem_server.auth import members
+from activemem_server.auth.access import Access, Client, digest
+from activemem_server.auth.certificate import own_certificate
 from tests.harness import Server, free_port, run
 
 

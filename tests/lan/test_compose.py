@@ -10,8 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from activemem_agents import catalogue
-from activemem_cli import lifeline
+from activemem_cli import builtin_agents, supervision
 from tests.harness import COMMAND, free_port, run
 
 FILE = Path(__file__).parents[2] / "docker-compose.yml"
@@ -43,11 +42,11 @@ def test_there_is_no_default_token():
 
 def test_each_agent_is_a_service_that_becomes_healthy_over_tls(tmp_path):
     services = json.loads(compose_config(secrets.token_hex(16)).stdout)["services"]
-    assert services.keys() == {"server", "demo", *catalogue.names()}
+    assert services.keys() == {"server", "demo", *builtin_agents.names()}
     running = {name: service for name, service in services.items() if "profiles" not in service}
-    assert running.keys() == {"server", *catalogue.choose()}
+    assert running.keys() == {"server", *builtin_agents.choose()}
     assert services["server"]["healthcheck"]["test"] == ["CMD", "activemem", "status"]
-    for name in catalogue.names():
+    for name in builtin_agents.names():
         assert services[name]["command"] == ["agent", name, "--wait"]
         assert services[name]["healthcheck"]["test"] == ["CMD", "activemem", "status", "--agent", name]
     port = free_port()
@@ -62,16 +61,16 @@ def test_each_agent_is_a_service_that_becomes_healthy_over_tls(tmp_path):
 
     def start(service, *options):
         command = [*COMMAND, *map(here, service["command"]), *options]
-        env = environment(service) | {lifeline.VARIABLE: "1"}
+        env = environment(service) | {supervision.VARIABLE: "1"}
         return stack.enter_context(subprocess.Popen(command, env=env, stdin=subprocess.PIPE, stdout=subprocess.PIPE))
 
     with ExitStack() as stack:
-        expected = [f"--expect={name}" for name in catalogue.choose()]
+        expected = [f"--expect={name}" for name in builtin_agents.choose()]
         assert b"https:" in start(running["server"], "--host=127.0.0.1", f"--port={port}", *expected).stdout.readline()
         assert run(
             *running["pose"]["healthcheck"]["test"][2:], env=environment(running["pose"]), check=False
         ).returncode
-        for name in catalogue.choose():
+        for name in builtin_agents.choose():
             start(running[name])
         run("status", "--wait", 400, env=environment(running["server"]))
         for name in ("server", "pose"):  # the other agents' checks differ only by the name

@@ -10,9 +10,9 @@ from activemem.pictures import encode_image
 from activemem_agents.learning import learner
 from activemem_agents.learning.agent import Learning
 from activemem_agents.teaching.agent import Teaching
-from activemem_agents.vision.desk import Desk
 from activemem_schemas.kinds.lessons import ViewProposal, ViewVerdict
 from activemem_schemas.kinds.objects import Correction, Rename
+from activemem_vision.sim import Desk
 from tests.harness import PATIENCE_S, Server, run, until
 
 

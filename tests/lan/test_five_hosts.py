@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from activemem_agents import catalogue
+from activemem_cli import builtin_agents
 from tests.harness import Server
 from tests.lan import hosts, robot
 
@@ -30,7 +30,7 @@ def answers(cli):
 @contextmanager
 def one_machine(folder):
     """Its robot has begun, so BaseX and the embedding are fetched, which the hosts cannot do. It waits for its cue."""
-    with Server(folder, "--without", ",".join(set(catalogue.names()) - set(AGENTS)), verb="up") as system:
+    with Server(folder, "--without", ",".join(set(builtin_agents.names()) - set(AGENTS)), verb="up") as system:
         system.cli("status", "--wait", 300)
         with subprocess.Popen(ROBOT, env=system.env, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as actor:
             try:

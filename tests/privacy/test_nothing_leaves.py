@@ -13,14 +13,14 @@ import pytest
 from huggingface_hub import constants
 from platformdirs import user_cache_path
 
-from activemem_agents import catalogue
 from activemem_agents.camera.capture import Capture
 from activemem_agents.camera.recorder import Recorder
 from activemem_agents.speech.recognizer import Recognizer, SpeechError
-from activemem_agents.vision import desk
-from activemem_agents.vision.calibration import Calibration, Lens
-from activemem_agents.vision.networks import load_networks
+from activemem_cli import builtin_agents
 from activemem_server.index.jar import find_jar
+from activemem_vision import sim
+from activemem_vision.features.networks import load_networks
+from activemem_vision.geometry.calibration import Calibration, Lens
 from tests.harness import COMMAND
 from tests.lan import hosts
 
@@ -80,13 +80,13 @@ def test_a_whole_run_tries_no_connection_and_no_look_up(host):
         Recognizer.load()
     except SpeechError:
         speech = []
-    scene, pose = desk.Desk(0), desk.looking_at(0.3, 0.1, distance_m=0.9)
-    seen = scene.render([desk.Item("mug", 0.3, 0.1)], pose)
+    scene, pose = sim.Desk(0), sim.looking_at(0.3, 0.1, distance_m=0.9)
+    seen = scene.render([sim.Item("mug", 0.3, 0.1)], pose)
     cv2.imwrite(str(photo := host.folder / "mug.png"), seen.image)
-    with Recorder(host.folder / "take", desk.SIZE, 2, Calibration(desk.SIZE, Lens.alone(desk.INTRINSICS))) as recorder:
+    with Recorder(host.folder / "take", sim.SIZE, 2, Calibration(sim.SIZE, Lens.alone(sim.INTRINSICS))) as recorder:
         for number in range(8):
             recorder.add(Capture(number / 2, seen.image, None, (seen.depth * 1000).astype("uint16"), pose))
-    extra = ",".join([name for name in catalogue.OPTIONAL if name != "speech"] + speech)
+    extra = ",".join([name for name in builtin_agents.OPTIONAL if name != "speech"] + speech)
 
     up = host.start("up", "--with", extra, program=["sh", "-c", 'exec "$@" 2>&1', "sh", *COMMAND])
     assert any("Ctrl-C ends it" in line for line in up.stdout)
@@ -135,7 +135,7 @@ def test_a_download_is_anonymous_and_is_made_once(tmp_path):
             pass
 
     script = (
-        "import huggingface_hub.constants; from activemem_agents.vision.hub import fetch;"
+        "import huggingface_hub.constants; from activemem_vision.features.hub import fetch;"
         "assert (fetch('some/model', ['a.json'], variable='V') / 'a.json').read_text() == '{}'"
     )
     with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as hub:

@@ -6,11 +6,11 @@ from enum import Enum, auto
 import numpy as np
 
 from activemem_agents.anchoring.appearance import Appearance
-from activemem_agents.anchoring.glimpses import Look, relative
 from activemem_agents.anchoring.image_place import Expectation
+from activemem_agents.anchoring.measurements import Look, relative
+from activemem_agents.anchoring.resting_place import RestingPlace
 from activemem_agents.anchoring.settings import Settings
-from activemem_agents.anchoring.spots import Spot
-from activemem_agents.vision.geometry import Box, overlap, shared_area
+from activemem_vision.geometry import Box, overlap, shared_area
 
 _IN_VIEW = 0.9
 _ZOOM = 0.55, 1.8
@@ -31,17 +31,22 @@ class Verdict(Enum):
 
 
 def judge(
-    spot: Spot, expected: Expectation, look: Look, others: Iterable[Box], namesakes: list[Box], settings: Settings
+    rest: RestingPlace,
+    expected: Expectation,
+    look: Look,
+    others: Iterable[Box],
+    namesakes: list[Box],
+    settings: Settings,
 ) -> Verdict:
     """`namesakes` are the boxes found for its label that belong to no anchor, and `others` all the rest."""
     box, then = expected.box, expected.known.appearance
     area = box[2] * box[3]
     whole_frame = 0, 0, look.viewpoint.width, look.viewpoint.height
-    needed = _IN_VIEW * (0.6 if spot.latest.cut_off else 1)
+    needed = _IN_VIEW * (0.6 if rest.latest.cut_off else 1)
     if shared_area(box, whole_frame) < needed * area or (then and look.image is None):
         return Verdict.UNSEEN
 
-    by_depth = _by_depth(spot, expected, look)
+    by_depth = _by_depth(rest, expected, look)
     if by_depth is Verdict.HIDDEN:
         return by_depth
     now = Appearance.of(look.image, box) if then and look.image is not None else None
@@ -49,12 +54,12 @@ def judge(
     if then and now and then.stands_out:
         # An object that was slid along still covers part of its place, often with the same colours.
         if expected.turn_rad <= _SAME_VIEW_RAD and any(shared_area(box, each) > area / 10 for each in namesakes):
-            since_rest = spot.in_image.then_and_now(look) or (then, now)
+            since_rest = rest.in_image.then_and_now(look) or (then, now)
             stayed = all(a.remains(b) >= _UNTOUCHED for a, b in ((then, now), since_rest))
-            return Verdict.UNCHANGED if stayed and not spot.in_image.has_shifted(look) else Verdict.EMPTY
+            return Verdict.UNCHANGED if stayed and not rest.in_image.has_shifted(look) else Verdict.EMPTY
         by_colour = expected.turn_rad > _SAME_VIEW_RAD and not taken
         # After a hand has been there and left nothing over it, half the pixels may be alike only by chance.
-        bared = expected.turn_rad == 0 and spot.in_image.touched and not taken
+        bared = expected.turn_rad == 0 and rest.in_image.touched and not taken
         if then.remains(now) >= (_UNTOUCHED if bared else settings.remains) or (by_colour and then.colours_remain(now)):
             return Verdict.UNCHANGED
     if by_depth is Verdict.EMPTY:
@@ -66,23 +71,23 @@ def judge(
     return Verdict.EMPTY
 
 
-def _is_taken(expected: Expectation, things: Iterable[Box], namesakes: Iterable[Box]) -> bool:
+def _is_taken(expected: Expectation, beliefs: Iterable[Box], namesakes: Iterable[Box]) -> bool:
     """Whether something that was not there before lies over the place. One much larger shows in the surroundings."""
     unit = 0, 0, 1, 1
     own = [relative(each, expected.box) for each in namesakes]
-    for box in (relative(each, expected.box) for each in things):
+    for box in (relative(each, expected.box) for each in beliefs):
         over = shared_area(box, unit) > _COVERED and max(box[2:]) < _LARGEST_COVER
         if over and all(overlap(box, each) < _SAME_THING for each in (*expected.known.overlapping, *own)):
             return True
     return False
 
 
-def _by_depth(spot: Spot, expected: Expectation, look: Look) -> Verdict | None:
+def _by_depth(rest: RestingPlace, expected: Expectation, look: Look) -> Verdict | None:
     """Depth decides if it ends well before the object, or well behind it; a flat object is left to its picture."""
     depths = look.depths_in(expected.box)
-    if depths is None or spot.fix is None or expected.depth_m is None:
+    if depths is None or rest.fix is None or expected.depth_m is None:
         return None
-    reach_m = spot.fix.size_m / 2 + spot.fix.uncertainty_m + 0.02 * expected.depth_m
+    reach_m = rest.fix.size_m / 2 + rest.fix.uncertainty_m + 0.02 * expected.depth_m
     if np.mean(depths < expected.depth_m - reach_m) > 1 / 3:
         return Verdict.HIDDEN
     return Verdict.EMPTY if np.mean(depths > expected.depth_m + reach_m) > 0.9 else None

@@ -6,16 +6,16 @@ from collections.abc import Collection
 from datetime import datetime, timedelta
 
 from activemem import Agent, Event, Hypothesis, Observation, Plane, every, on
+from activemem._frame_input import FrameInput
 from activemem_agents.anchoring import corrections
 from activemem_agents.anchoring.backfill import Backfill
 from activemem_agents.anchoring.clocks import SLACK, Clocks
-from activemem_agents.anchoring.glimpses import Detection, Look
 from activemem_agents.anchoring.looking import look_at
+from activemem_agents.anchoring.measurements import Detection, Look
 from activemem_agents.anchoring.records import surface_of
 from activemem_agents.anchoring.store import Store
 from activemem_agents.anchoring.surfaces import Surface
 from activemem_agents.anchoring.world import World
-from activemem_agents.vision.shots import Shots
 from activemem_schemas.kinds.cameras import LONGEST_LEAD
 from activemem_schemas.kinds.objects import Rename
 from activemem_schemas.kinds.scenes import Scene
@@ -33,7 +33,7 @@ class Anchoring(Agent):
     async def start(self) -> None:
         self._world = World()
         self._store = Store(self.memory, self._world)
-        self._shots = await Shots.open(self)
+        self._input = await FrameInput.open(self)
         self._surfaces: dict[str, Surface] = {}
         self._scenes: dict[str, Scene] = {}
         self._pending: dict[tuple[str, str], list[Hypothesis]] = {}
@@ -81,21 +81,21 @@ class Anchoring(Agent):
     ) -> None:
         async with self._turn:
             self._searched_at = time.monotonic()
-            if not found and not any(thing.label in sought for thing in self._world.things):
+            if not found and not any(belief.label in sought for belief in self._world.beliefs):
                 return
             await self._store.ready()
-            look = await look_at(self.memory, self._shots, report, [each.box for each in found])
+            look = await look_at(self.memory, self._input, report, [each.box for each in found])
             detections = [Detection(h.label, h.box, h.score, h.track, h.position, h.derived_from) for h in found]
             past = await self._labels_in_the_past(report, {each.label for each in detections})
             await self._backfill(look, [each for each in detections if each.label in past], past & set(sought))
             changes = self._world.see(look, [each for each in detections if each.label not in past], set(sought) - past)
-            await self._store.commit(self._store.ledger.update(changes, now_s=report.time_s, exact=look.last))
+            await self._store.commit(self._store.cache.update(changes, now_s=report.time_s, exact=look.last))
             await self._store.announce(report.camera)
 
     def _labels_after(self, time: datetime, camera: str | None = None) -> set[str]:
         """Of the objects of which something later is known, from any camera or from that one."""
-        later = (thing for thing in self._world.things if thing.newest_s > time.timestamp())
-        return {thing.label for thing in later if camera in (None, thing.spot.latest.viewpoint.camera)}
+        later = (belief for belief in self._world.beliefs if belief.newest_s > time.timestamp())
+        return {belief.label for belief in later if camera in (None, belief.rest.latest.viewpoint.camera)}
 
     async def _labels_in_the_past(self, report: Observation | Hypothesis, found: set[str]) -> set[str]:
         """A recording can be older than what is known. A live frame cannot: then what is known has a wrong time."""

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from activemem_agents.vision.geometry import Array, Box
+from activemem_vision.geometry import Array, Box
 
 # The box is 16 cells wide. Round it lie 4 cells of surroundings, and 2 more so that a comparison can slide.
 _BOX, _RING, _SLACK = 16, 4, 2

@@ -8,9 +8,9 @@ from weakref import WeakKeyDictionary
 import cv2
 import numpy as np
 
-from activemem_agents.vision.geometry import Array, Box
-from activemem_agents.vision.keypoints import match
-from activemem_agents.vision.networks.graphs import unit
+from activemem_vision.features.keypoints import match
+from activemem_vision.features.networks.graphs import unit
+from activemem_vision.geometry import Array, Box
 
 _SIZE, _CELL = (320, 240), 20
 _FLAT = 1.5

@@ -11,13 +11,13 @@ from datetime import datetime
 
 from activemem import Anchor, Document, Episode, Memory, Sighting
 from activemem_agents.anchoring.clocks import SLACK
-from activemem_agents.anchoring.glimpses import Detection, Look, Viewpoint
-from activemem_agents.anchoring.ledger import Batch
+from activemem_agents.anchoring.measurements import Detection, Look, Viewpoint
 from activemem_agents.anchoring.records import moment
 from activemem_agents.anchoring.store import Store
 from activemem_agents.anchoring.timeline import Timeline, is_foreign, same_place, stays_of
 from activemem_agents.anchoring.world import World
-from activemem_schemas.answers import Whereabouts
+from activemem_agents.anchoring.write_cache import Batch
+from activemem_schemas.answers import AnchorState
 from activemem_schemas.kinds.anchors import Waypoint
 
 _LONGEST_GAP_S = 60
@@ -48,7 +48,7 @@ class Backfill:
         """It is only read into."""
         self._drafted: dict[str, Document] = {}
         self._pasts: dict[str, _Past] = {}
-        self._scene: list[Whereabouts] | None = None
+        self._scene: list[AnchorState] | None = None
         self._owners: dict[str, str] = {}
         """For each drafted anchor, the stored one that it is taken to be."""
         self._time_s: float | None = None
@@ -64,11 +64,11 @@ class Backfill:
         for label in labels - self._pasts.keys():
             await self._recall(label, moment(viewpoint.time_s))
         changes = self._world.see(look, detections, sought)
-        await self._write(self._draft.ledger.update(changes, now_s=viewpoint.time_s))
+        await self._write(self._draft.cache.update(changes, now_s=viewpoint.time_s))
 
     async def finish(self) -> None:
         await self._catch_up()
-        await self._write(self._draft.ledger.update(exact=True))
+        await self._write(self._draft.cache.update(exact=True))
 
     async def _labels_around(self, viewpoint: Viewpoint) -> set[str]:
         """Of the objects that this camera might find gone."""

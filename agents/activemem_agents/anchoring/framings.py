@@ -4,7 +4,7 @@ from collections import defaultdict, deque
 from dataclasses import dataclass, replace
 
 from activemem_agents.anchoring.backdrop import STILL, Backdrop
-from activemem_agents.anchoring.glimpses import Viewpoint
+from activemem_agents.anchoring.measurements import Viewpoint
 
 _KEPT = 8
 """For each camera, so that a view is known again after someone has stood in front of it."""

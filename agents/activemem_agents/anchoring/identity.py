@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from enum import Enum, auto
 
 from activemem_agents.anchoring.absence import Verdict
+from activemem_agents.anchoring.beliefs import Belief
 from activemem_agents.anchoring.settings import Settings
-from activemem_agents.anchoring.things import Thing
-from activemem_agents.vision.crops import area
-from activemem_agents.vision.geometry import shared_area
+from activemem_vision.features.crops import area
+from activemem_vision.geometry import shared_area
 
 _REPEATED = 2
 """One frame can be wrong in any way; what two show is taken to be so."""
@@ -29,23 +29,25 @@ class Identity(Enum):
     """It is the real object, and the anchor was its look-alike."""
 
 
-def identify(candidate: Thing, anchors: Sequence[Thing], settings: Settings, *, last: bool) -> tuple[Identity, Thing]:
+def identify(
+    candidate: Belief, anchors: Sequence[Belief], settings: Settings, *, last: bool
+) -> tuple[Identity, Belief]:
     """The decision and the anchor that it refers to, or else the candidate itself.
 
     `last` says that the footage ends with the candidate in view, so that a move need not wait for it to rest.
     """
-    spot, undecided = candidate.spot, (Identity.UNDECIDED, candidate)
+    rest, undecided = candidate.rest, (Identity.UNDECIDED, candidate)
     if _may_be_passing(candidate, anchors, settings):
         return undecided
     credible = candidate.evidence * candidate.context >= settings.evidence and len(candidate.scores) > 1
-    sure = candidate.strength >= settings.sure_score and not spot.latest.cut_off
+    sure = candidate.strength >= settings.sure_score and not rest.latest.cut_off
     if not anchors:
         return (Identity.NEW, candidate) if credible or sure else undecided
     if not (credible or (sure and last)):
         return undecided
 
-    rest_s = settings.held_rest_s if spot.latest.held else settings.rest_s
-    rested = spot.hits >= _REPEATED and candidate.found_s - spot.first_s >= rest_s
+    rest_s = settings.held_rest_s if rest.latest.held else settings.rest_s
+    rested = rest.hits >= _REPEATED and candidate.found_s - rest.first_s >= rest_s
     local = [anchor for anchor in anchors if _is_within_reach(anchor, candidate)]
     if doubtful := next((anchor for anchor in local if _gives_way(anchor, candidate, settings)), None):
         return (Identity.ORIGINAL, doubtful) if rested else undecided
@@ -57,17 +59,17 @@ def identify(candidate: Thing, anchors: Sequence[Thing], settings: Settings, *, 
         return (Identity.MOVED, left) if rested or last or _carried(candidate, settings) else undecided
     possible = [anchor for anchor in possible if anchor in local]
     for anchor in (anchor for anchor in possible if anchor.present):
-        distance = anchor.spot.distance(spot.latest)
+        distance = anchor.rest.distance(rest.latest)
         near = distance is not None and distance < settings.vicinity
-        adrift = anchor.spot.is_adrift(spot.latest.viewpoint)
+        adrift = anchor.rest.is_adrift(rest.latest.viewpoint)
         if adrift and distance is None and candidate.strength < settings.sure_strength <= anchor.strength:
             return Identity.LOOK_ALIKE, anchor
         if near or (adrift and _as_strong(candidate, anchor, settings)):
             # Without a pose, a place that looks covered may as well have been looked for a little off.
-            unjudged = adrift and anchor.verdict is Verdict.HIDDEN and not anchor.spot.in_image.touched
+            unjudged = adrift and anchor.verdict is Verdict.HIDDEN and not anchor.rest.in_image.touched
             stayed = unjudged or anchor.verdict in (None, Verdict.UNCHANGED)
             stayed = stayed and anchor not in candidate.distinct_from
-            plain = not (near or anchor.spot.in_image.touched)
+            plain = not (near or anchor.rest.in_image.touched)
             return (Identity.SAME, anchor) if stayed and (rested or plain) else undecided
     if any(anchor.verdict in (Verdict.EMPTY, Verdict.HIDDEN) for anchor in possible):
         return undecided
@@ -77,85 +79,85 @@ def identify(candidate: Thing, anchors: Sequence[Thing], settings: Settings, *, 
         return Identity.LOOK_ALIKE, strongest
     if possible:
         decision = (Identity.MAYBE, possible[0]) if settings.tentative else (Identity.NEW, candidate)
-        return decision if rested and spot.hits >= _ELSEWHERE_HITS else undecided
+        return decision if rested and rest.hits >= _ELSEWHERE_HITS else undecided
     if strongest in local and strongest.history == "appeared" and not _as_strong(strongest, candidate, settings):
         return Identity.ORIGINAL, strongest
     return (Identity.NEW, candidate) if rested else undecided
 
 
-def _is_within_reach(anchor: Thing, candidate: Thing) -> bool:
+def _is_within_reach(anchor: Belief, candidate: Belief) -> bool:
     """Whether a look at the anchor's place can be hoped for. If not, the two keep an anchor and a past each."""
-    mine, theirs = anchor.spot, candidate.spot
+    mine, theirs = anchor.rest, candidate.rest
     if mine.world and theirs.world:
         return mine.world == theirs.world
     return anchor.watched or mine.latest.viewpoint.camera == theirs.latest.viewpoint.camera
 
 
-def _may_be_passing(candidate: Thing, anchors: Sequence[Thing], settings: Settings) -> bool:
+def _may_be_passing(candidate: Belief, anchors: Sequence[Belief], settings: Settings) -> bool:
     """People's shoes and shadows give doubtful finds as they pass. Some objects never give better ones."""
     usual = any(candidate.strength >= settings.twin_ratio * anchor.strength for anchor in anchors)
     brief = candidate.found_s - candidate.first_s < settings.held_rest_s
     return candidate.among_people and brief and candidate.strength < settings.sure_strength and not usual
 
 
-def _gives_way(anchor: Thing, candidate: Thing, settings: Settings) -> bool:
+def _gives_way(anchor: Belief, candidate: Belief, settings: Settings) -> bool:
     """Whether a doubtful anchor was a look-alike: a sure one in other colours has come, in a view unrelated to its."""
     doubtful = anchor.strength < settings.sure_strength <= candidate.strength
     if not doubtful or anchor.history != "appeared" or anchor.empty_times or _as_strong(anchor, candidate, settings):
         return False
-    latest = candidate.spot.latest
-    unrelated = anchor.spot.distance(latest) is None and anchor.spot.is_adrift(latest.viewpoint)
+    latest = candidate.rest.latest
+    unrelated = anchor.rest.distance(latest) is None and anchor.rest.is_adrift(latest.viewpoint)
     followed = candidate.track is not None and candidate.track == anchor.track
-    return unrelated and not followed and (latest.similarity(anchor.spot.latest) or 1) < settings.same_colours
+    return unrelated and not followed and (latest.similarity(anchor.rest.latest) or 1) < settings.same_colours
 
 
-def _was_bared(candidate: Thing, anchor: Thing, settings: Settings) -> bool:
+def _was_bared(candidate: Belief, anchor: Belief, settings: Settings) -> bool:
     """Whether it is a weaker and far smaller find at a sure anchor's place, as a stain or a stand is."""
-    latest = candidate.spot.latest
+    latest = candidate.rest.latest
     if anchor.strength < settings.sure_strength or _as_strong(candidate, anchor, settings):
         return False
-    expected, box = anchor.spot.expect(latest.viewpoint), latest.detection.box
+    expected, box = anchor.rest.expect(latest.viewpoint), latest.detection.box
     return bool(expected and shared_area(box, expected.box) > area(box) / 3 and area(box) < area(expected.box) / 2.5)
 
 
-def _may_be(candidate: Thing, anchor: Thing, settings: Settings) -> bool:
+def _may_be(candidate: Belief, anchor: Belief, settings: Settings) -> bool:
     distinct = candidate.distinct_from.get(anchor, 0) >= _REPEATED
     return not distinct and candidate.strength >= settings.move_ratio * anchor.strength
 
 
-def _has_left(candidate: Thing, anchor: Thing, settings: Settings) -> bool:
+def _has_left(candidate: Belief, anchor: Belief, settings: Settings) -> bool:
     if candidate.found_s <= max(anchor.found_s, anchor.since_s):
         return False
     if anchor.history == "removed" or len(anchor.empty_times) >= _REPEATED:
         return True
     if anchor.verdict is Verdict.UNCHANGED:
         return False
-    distance = anchor.spot.distance(candidate.spot.latest)
-    handled = anchor.spot.in_image.touched and candidate.first_s > anchor.found_s
+    distance = anchor.rest.distance(candidate.rest.latest)
+    handled = anchor.rest.in_image.touched and candidate.first_s > anchor.found_s
     if distance is None or (distance < settings.vicinity and anchor.verdict is None and not handled):
         return False
     followed = candidate.track is not None and candidate.track == anchor.track
     covered = anchor.hidden_looks >= settings.gone_looks and candidate.first_s > anchor.found_s
-    if anchor.spot.is_adrift(candidate.spot.latest.viewpoint) and not handled:
+    if anchor.rest.is_adrift(candidate.rest.latest.viewpoint) and not handled:
         return False  # parallax is the likelier cause
     return (handled or followed or covered) and _as_strong(candidate, anchor, settings)
 
 
-def _carried(candidate: Thing, settings: Settings) -> bool:
-    return candidate.spot.first_s - candidate.first_s >= settings.carry_s
+def _carried(candidate: Belief, settings: Settings) -> bool:
+    return candidate.rest.first_s - candidate.first_s >= settings.carry_s
 
 
-def _as_strong(thing: Thing, other: Thing, settings: Settings) -> bool:
+def _as_strong(belief: Belief, other: Belief, settings: Settings) -> bool:
     """A twin that is farther off scores lower, so the same colours make up for some of that."""
-    similarity = thing.spot.latest.similarity(other.spot.latest)
+    similarity = belief.rest.latest.similarity(other.rest.latest)
     ratio = settings.twin_ratio
     if similarity is not None and similarity >= settings.same_colours:
         ratio = (settings.twin_ratio + settings.move_ratio) / 2
-    return thing.strength >= ratio * other.strength
+    return belief.strength >= ratio * other.strength
 
 
-def _unlikeliness(candidate: Thing, anchor: Thing) -> tuple[bool, float]:
-    distance = anchor.spot.distance(candidate.spot.latest)
-    similarity = candidate.spot.latest.similarity(anchor.spot.latest) or 0
+def _unlikeliness(candidate: Belief, anchor: Belief) -> tuple[bool, float]:
+    distance = anchor.rest.distance(candidate.rest.latest)
+    similarity = candidate.rest.latest.similarity(anchor.rest.latest) or 0
     followed = candidate.track is not None and candidate.track == anchor.track
     return not followed, math.log1p(1e3 if distance is None else distance) - 20 * similarity

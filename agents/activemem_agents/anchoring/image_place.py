@@ -7,9 +7,9 @@ import numpy as np
 
 from activemem_agents.anchoring.appearance import Appearance
 from activemem_agents.anchoring.backdrop import STILL, Motion, carry, resizings
-from activemem_agents.anchoring.glimpses import UNBOUNDED_PX, Glimpse, Look, Viewpoint
+from activemem_agents.anchoring.measurements import UNBOUNDED_PX, Look, Measurement, Viewpoint
 from activemem_agents.anchoring.settings import Settings
-from activemem_agents.vision.geometry import Array, Box, centre, overlap
+from activemem_vision.geometry import Array, Box, centre, overlap
 
 _SOME_TURN_RAD = 0.2
 """Assumed between two frames that still match by their features."""
@@ -23,59 +23,59 @@ _FRAME_REACH = 0.2
 
 @dataclass(frozen=True, eq=False)
 class Expectation:
-    """How the object would show in a frame, and its glimpse from the nearest known direction, `turn_rad` away."""
+    """How the object would show in a frame, and its measurement from the nearest known direction, `turn_rad` away."""
 
     box: Box
-    known: Glimpse
+    known: Measurement
     turn_rad: float = 0
     zoom: float = 1
     depth_m: float | None = None
 
 
 class ImagePlace:
-    def __init__(self, glimpse: Glimpse, settings: Settings) -> None:
+    def __init__(self, measurement: Measurement, settings: Settings) -> None:
         self._settings = settings
-        self.settle(glimpse)
+        self.settle(measurement)
 
-    def settle(self, glimpse: Glimpse) -> None:
+    def settle(self, measurement: Measurement) -> None:
         """Later moves are measured from here."""
-        self._box, self._frame = glimpse.detection.box, glimpse.viewpoint
+        self._box, self._frame = measurement.detection.box, measurement.viewpoint
         """Where the stay began, and the frame that this box is in."""
-        self._first = glimpse
+        self._first = measurement
         """The first with no hand at the object, since the camera last moved."""
-        self._calm = glimpse
+        self._calm = measurement
         """The latest with no hand at it, in which it lay as in the one before. Its absence is judged by this."""
-        self.at_rest = glimpse
+        self.at_rest = measurement
         """The latest with no hand at it, in which it had not begun to slide away."""
-        self._latest = glimpse
-        self.touched = glimpse.held
+        self._latest = measurement
+        self.touched = measurement.held
         """A hand has been at this place, and the object has not been seen at rest since."""
 
-    def add(self, glimpse: Glimpse) -> None:
-        box, free = glimpse.detection.box, not glimpse.held
-        motion = self._motion(self._frame, self._box, glimpse.viewpoint, posed=glimpse.bearing is not None)
-        self._follow_camera(glimpse, motion)
+    def add(self, measurement: Measurement) -> None:
+        box, free = measurement.detection.box, not measurement.held
+        motion = self._motion(self._frame, self._box, measurement.viewpoint, posed=measurement.bearing is not None)
+        self._follow_camera(measurement, motion)
         steady = motion is not STILL or overlap(self._latest.detection.box, box) >= _UNMOVED
         if self._calm.held or self._calm.appearance is None or (steady and free):
-            self._calm = glimpse
+            self._calm = measurement
         if free and (self._first.held or motion is not STILL):
-            self._first = glimpse
-        began = carry(motion, self._box) if motion and self._frame is not glimpse.viewpoint else self._box
+            self._first = measurement
+        began = carry(motion, self._box) if motion and self._frame is not measurement.viewpoint else self._box
         unmoved = overlap(began, box) >= (_UNMOVED if motion is None or motion.stood else _UNMOVED_IN_PARALLAX)
-        first_picture = glimpse.viewpoint.picture and not self.at_rest.viewpoint.picture
+        first_picture = measurement.viewpoint.picture and not self.at_rest.viewpoint.picture
         if first_picture or (unmoved and (free or self.at_rest.held)):
-            self.at_rest = glimpse
+            self.at_rest = measurement
         self.touched = not free or (self.touched and not unmoved and not (motion is STILL and steady))
-        self._latest = glimpse
+        self._latest = measurement
 
-    def _follow_camera(self, glimpse: Glimpse, motion: Motion | None) -> None:
+    def _follow_camera(self, measurement: Measurement, motion: Motion | None) -> None:
         """Keeps to one frame for as long as that can be compared, so that a slow move adds up."""
-        viewpoint, box = glimpse.viewpoint, glimpse.detection.box
+        viewpoint, box = measurement.viewpoint, measurement.detection.box
         old = viewpoint.time_s - self._frame.time_s > _FRAME_LIFE_S
         if motion and motion.stood:
             if old or self._frame.backdrop is None or self._frame.size != viewpoint.size:
                 self._box, self._frame = carry(motion, self._box), viewpoint
-        elif glimpse.bearing or not glimpse.held:
+        elif measurement.bearing or not measurement.held:
             travel_px = math.dist(centre(carry(motion, self._box)), centre(self._box)) if motion else math.inf
             if old or travel_px > _FRAME_REACH * viewpoint.width:
                 self._box, self._frame = box, viewpoint
@@ -104,19 +104,19 @@ class ImagePlace:
         same_shape = math.isclose(viewpoint.width * known.height, known.width * viewpoint.height, rel_tol=0.01)
         return Motion(resizings(known.size, viewpoint.size)[0], stood=same_shape)
 
-    def distance(self, glimpse: Glimpse, *, posed: bool = False) -> float | None:
+    def distance(self, measurement: Measurement, *, posed: bool = False) -> float | None:
         """The squared Mahalanobis distance, or None if the frames cannot be compared."""
         for known, frame in ((self._box, self._frame), (self._calm.detection.box, self._calm.viewpoint)):
-            if motion := self._motion(frame, known, glimpse.viewpoint, posed=posed):
-                return self._distance(known, frame, glimpse, motion)
+            if motion := self._motion(frame, known, measurement.viewpoint, posed=posed):
+                return self._distance(known, frame, measurement, motion)
         return None
 
-    def _distance(self, known: Box, frame: Viewpoint, glimpse: Glimpse, motion: Motion) -> float:
-        expected, box = carry(motion, known), glimpse.detection.box
-        cut_off = glimpse.cut_off or frame.cuts_off(known)
+    def _distance(self, known: Box, frame: Viewpoint, measurement: Measurement, motion: Motion) -> float:
+        expected, box = carry(motion, known), measurement.detection.box
+        cut_off = measurement.cut_off or frame.cuts_off(known)
         shift, sizes = np.subtract(centre(box), centre(expected)), np.maximum(expected[2:], box[2:])
         if cut_off and motion is not STILL:  # the frame's edge has moved, so only the sides that it leaves whole count
-            whole = frame.whole_sides(known) & glimpse.viewpoint.whole_sides(box)
+            whole = frame.whole_sides(known) & measurement.viewpoint.whole_sides(box)
             shift = ((_sides(box) - _sides(expected)) * whole).sum(axis=0) / np.maximum(whole.sum(axis=0), 1)
         # The motion is the background's, and misses an object in front of it by its parallax. A hand at the object
         # is a likelier reason for an offset than that.

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from activemem_agents.anchoring.glimpses import Bearing
+from activemem_agents.anchoring.measurements import Bearing
 from activemem_agents.anchoring.settings import Settings
-from activemem_agents.vision.geometry import Array
+from activemem_vision.geometry import Array
 
 _RANGES_M = np.geomspace(0.2, 10, 200)
 _SIZE_NOISE = 0.3

@@ -6,15 +6,15 @@ from datetime import UTC, datetime
 import numpy as np
 
 from activemem import Anchor, Plane, Sighting
-from activemem_agents.anchoring.glimpses import Detection, Glimpse, Look, Viewpoint, measure
+from activemem_agents.anchoring.beliefs import Belief
 from activemem_agents.anchoring.locating import Fix
+from activemem_agents.anchoring.measurements import Detection, Look, Measurement, Viewpoint, measure
+from activemem_agents.anchoring.resting_place import RestingPlace
 from activemem_agents.anchoring.settings import Settings
-from activemem_agents.anchoring.spots import Spot
 from activemem_agents.anchoring.surfaces import Surface
-from activemem_agents.anchoring.things import Thing
 from activemem_agents.anchoring.world import World
-from activemem_agents.vision.geometry import Box
 from activemem_schemas.kinds.anchors import Doubt, EpisodeType, Site
+from activemem_vision.geometry import Box
 
 _MOST_LOOK_ALIKES = 8
 _UNSTATED_M = 0.05
@@ -36,20 +36,20 @@ def surface_of(plane: Plane) -> Surface:
     return Surface(plane.id, plane.camera, world, world_from_plane, np.reshape(plane.outline, (-1, 2)))
 
 
-def site_of(spot: Spot, world: World) -> Site:
-    fix, latest = spot.fix, spot.latest
+def site_of(rest: RestingPlace, world: World) -> Site:
+    fix, latest = rest.fix, rest.latest
     return Site(
         camera=latest.viewpoint.camera,
         box=rounded(latest.detection.box),
         seen=moment(latest.time_s),
-        world=spot.world,
+        world=rest.world,
         position=tuple(fix.position.round(4)) if fix else None,
         uncertainty_m=round(fix.uncertainty_m, 4) if fix else None,
         size_m=round(fix.size_m, 4) if fix else None,
-        plane=spot.surface(world.surfaces),
+        plane=rest.surface(world.surfaces),
         position_in_camera=None if fix else latest.position_in_camera,
         framing=latest.viewpoint.framing,
-        doubt="look-alike" if spot.best_score < world.settings.sure_strength else None,
+        doubt="look-alike" if rest.best_score < world.settings.sure_strength else None,
     )
 
 
@@ -61,76 +61,76 @@ def as_pictured(site: Site, sighting: Sighting) -> Site:
     )
 
 
-def sighting_of(glimpse: Glimpse, label: str, anchor: str, *, empty: bool = False) -> Sighting:
-    viewpoint = glimpse.viewpoint
+def sighting_of(measurement: Measurement, label: str, anchor: str, *, empty: bool = False) -> Sighting:
+    viewpoint = measurement.viewpoint
     return Sighting(
-        time=moment(glimpse.time_s),
-        derived_from=glimpse.detection.derived_from,
+        time=moment(measurement.time_s),
+        derived_from=measurement.detection.derived_from,
         label=label,
         anchor=anchor,
         empty=empty,
         camera=viewpoint.camera,
-        box=rounded(glimpse.detection.box),
-        score=round(glimpse.detection.score, 3),
+        box=rounded(measurement.detection.box),
+        score=round(measurement.detection.score, 3),
         width=viewpoint.width,
         height=viewpoint.height,
         image=viewpoint.picture,
         intrinsics=viewpoint.intrinsics,
         placement=viewpoint.placement,
-        position_in_camera=glimpse.position_in_camera,
+        position_in_camera=measurement.position_in_camera,
         framing=viewpoint.framing,
     )
 
 
-def anchor_of(thing: Thing, world: World, sighting: Sighting) -> Anchor:
+def anchor_of(belief: Belief, world: World, sighting: Sighting) -> Anchor:
     """Without the ids of itself and of what it refers to."""
-    site = as_pictured(site_of(thing.spot, world), sighting)
-    mistaken = [other.spot for other in world.things if other.look_alike_of is thing and other.spot.fix]
+    site = as_pictured(site_of(belief.rest, world), sighting)
+    mistaken = [other.rest for other in world.beliefs if other.look_alike_of is belief and other.rest.fix]
     return Anchor(
         **site.model_dump(exclude_unset=True, exclude={"seen", "doubt"}),
-        time=moment(thing.since_s),
+        time=moment(belief.since_s),
         derived_from=(sighting.id,) if sighting.id else (),
-        label=thing.label,
-        state="removed" if thing.history == "removed" else "present",
-        reliability=round(thing.reliability, 3),
-        strength=round(thing.strength, 3),
-        assisted=thing.context > 1 and thing.evidence < world.settings.evidence,
-        doubt=_doubt_about(thing, site, world.settings),
-        last_seen=moment(thing.seen_s),
+        label=belief.label,
+        state="removed" if belief.history == "removed" else "present",
+        reliability=round(belief.reliability, 3),
+        strength=round(belief.strength, 3),
+        assisted=belief.context > 1 and belief.evidence < world.settings.evidence,
+        doubt=_doubt_about(belief, site, world.settings),
+        last_seen=moment(belief.seen_s),
         image=sighting.image,
-        look_alikes=[site_of(spot, world) for spot in mistaken[:_MOST_LOOK_ALIKES]],
+        look_alikes=[site_of(rest, world) for rest in mistaken[:_MOST_LOOK_ALIKES]],
     )
 
 
-def _doubt_about(thing: Thing, site: Site, settings: Settings) -> Doubt | None:
-    if thing.missing and thing.present:
+def _doubt_about(belief: Belief, site: Site, settings: Settings) -> Doubt | None:
+    if belief.missing and belief.present:
         return "missing"
-    if thing.hidden:
+    if belief.hidden:
         return "hidden"
-    return "look-alike" if thing.strength < settings.sure_strength else site.doubt
+    return "look-alike" if belief.strength < settings.sure_strength else site.doubt
 
 
-def revive(anchor: Anchor, history: EpisodeType | None, look: Look, sources: tuple[str, ...], world: World) -> Thing:
+def revive(anchor: Anchor, history: EpisodeType | None, look: Look, sources: tuple[str, ...], world: World) -> Belief:
     """Put a stored anchor back into the world, with its look-alikes. `look` is that of its sighting."""
     strength, seen_s = anchor.strength or anchor.reliability, anchor.last_seen.timestamp()
-    glimpse = measure(look, Detection(anchor.label, anchor.box, strength, derived_from=sources))
-    glimpse = replace(glimpse, position_in_camera=anchor.position_in_camera)
+    measurement = measure(look, Detection(anchor.label, anchor.box, strength, derived_from=sources))
+    measurement = replace(measurement, position_in_camera=anchor.position_in_camera)
     world.framings.add(look.viewpoint)
-    spot = Spot.known(glimpse, anchor.world, _fix_of(anchor), world.settings)
-    thing = Thing(anchor.label, spot, anchor.time_s, anchor.time_s, seen_s, seen_s, history, scores=[strength] * 3)
-    thing.evidence = float(-np.log(max(1 - anchor.reliability, 1e-3)))
-    thing.votes = {anchor.label: 2 * thing.evidence}
-    thing.context = world.settings.evidence / max(thing.evidence, 1e-3) if anchor.assisted else 1
-    thing.hidden, thing.missing = anchor.doubt == "hidden", anchor.doubt == "missing"
-    spot.best_score = 0 if anchor.doubt == "look-alike" else strength
-    world.things.append(thing)
+    rest = RestingPlace.known(measurement, anchor.world, _fix_of(anchor), world.settings)
+    belief = Belief(anchor.label, rest, anchor.time_s, anchor.time_s, seen_s, seen_s, history, scores=[strength] * 3)
+    belief.evidence = float(-np.log(max(1 - anchor.reliability, 1e-3)))
+    belief.votes = {anchor.label: 2 * belief.evidence}
+    belief.context = world.settings.evidence / max(belief.evidence, 1e-3) if anchor.assisted else 1
+    belief.hidden, belief.missing = anchor.doubt == "hidden", anchor.doubt == "missing"
+    rest.best_score = 0 if anchor.doubt == "look-alike" else strength
+    world.beliefs.append(belief)
     for site in anchor.look_alikes:
         blind = Viewpoint(site.camera, seen_s, look.viewpoint.width, look.viewpoint.height)
-        mistaken = Thing.at(Glimpse(blind, replace(glimpse.detection, box=site.box, score=0)), world.settings)
-        mistaken.spot = Spot.known(mistaken.spot.latest, site.world, _fix_of(site), world.settings)
-        mistaken.look_alike_of, mistaken.distinct_from = thing, {thing: 2}
-        world.things.append(mistaken)
-    return thing
+        mistaken = Belief.at(Measurement(blind, replace(measurement.detection, box=site.box, score=0)), world.settings)
+        mistaken.rest = RestingPlace.known(mistaken.rest.latest, site.world, _fix_of(site), world.settings)
+        mistaken.look_alike_of, mistaken.distinct_from = belief, {belief: 2}
+        world.beliefs.append(mistaken)
+    return belief
 
 
 def _fix_of(site: Anchor | Site) -> Fix | None:

@@ -19,13 +19,13 @@ from activemem import (
 )
 from activemem.pictures import decode_image
 from activemem_agents.anchoring.backdrop import Backdrop
+from activemem_agents.anchoring.beliefs import Belief
 from activemem_agents.anchoring.clocks import redated
-from activemem_agents.anchoring.glimpses import UNBOUNDED_PX, Look, Viewpoint
-from activemem_agents.anchoring.ledger import Batch, Entry, Ledger
+from activemem_agents.anchoring.measurements import UNBOUNDED_PX, Look, Viewpoint
 from activemem_agents.anchoring.records import revive
-from activemem_agents.anchoring.things import Thing
 from activemem_agents.anchoring.timeline import Timeline
 from activemem_agents.anchoring.world import World
+from activemem_agents.anchoring.write_cache import Batch, Entry, WriteCache
 from activemem_schemas.document import parse_xml
 from activemem_schemas.kinds.anchors import EpisodeType, Withdrawal
 from activemem_schemas.names import M
@@ -37,17 +37,17 @@ _AT_ONCE = 200
 class Store:
     def __init__(self, memory: Memory, world: World) -> None:
         self._memory, self._world = memory, world
-        self.ledger = Ledger(world)
+        self.cache = WriteCache(world)
         self._in_doubt = False
 
     def revision_of(self, anchor: str) -> int | None:
-        return next((each.anchor.revision for each in self.ledger.entries.values() if each.anchor.id == anchor), None)
+        return next((each.anchor.revision for each in self.cache.entries.values() if each.anchor.id == anchor), None)
 
     def anchors_of(self, label: str) -> list[Anchor]:
-        return [entry.anchor for entry in self.ledger.entries.values() if entry.anchor.label == label]
+        return [entry.anchor for entry in self.cache.entries.values() if entry.anchor.label == label]
 
     async def write(self, *, exact: bool = False) -> None:
-        await self.commit(self.ledger.update(exact=exact))
+        await self.commit(self.cache.update(exact=exact))
 
     async def commit(self, batch: Batch) -> None:
         """If it fails, what it touched is read back, so that the belief never runs ahead of the memory."""
@@ -62,13 +62,13 @@ class Store:
                     transaction.remove(each)
             revisions = {written.id: written.revision for written in await transaction.commit()}
         except ActiveMemError:
-            for thing in batch.touched:
-                self._discard(thing)
+            for belief in batch.touched:
+                self._discard(belief)
             self._in_doubt = True
             await self.load()
             raise
-        for thing in batch.touched:
-            entry = self.ledger.entries[thing]
+        for belief in batch.touched:
+            entry = self.cache.entries[belief]
             entry.anchor = entry.anchor.changed(revision=revisions[entry.anchor.id])
         for anchor in batch.relabelled:
             await self._relabel((Episode, Sighting, Withdrawal), f"@anchor={literal(anchor.id)}", anchor.label)
@@ -99,7 +99,7 @@ class Store:
     async def announce(self, camera: str | None = None) -> None:
         """Publish each `last_seen` that is later than the stored one, without a lasting write."""
         async with self._memory.transaction() as transaction:
-            for presence in self.ledger.presences():
+            for presence in self.cache.presences():
                 if camera in (None, presence.camera):
                     transaction.insert(presence)
 
@@ -121,29 +121,29 @@ class Store:
     async def load(self) -> None:
         """Take up the anchors that are new or were changed by someone else, and let go of those that are gone."""
         stored = {anchor.id: anchor for anchor in await self.find(Anchor)}
-        for thing, entry in list(self.ledger.entries.items()):
+        for belief, entry in list(self.cache.entries.items()):
             if entry.anchor.id in stored and stored[entry.anchor.id].revision == entry.anchor.revision:
                 del stored[entry.anchor.id]
             else:
-                self._discard(thing)
+                self._discard(belief)
         for anchor in stored.values():
             await self.revive(anchor)
-        things = {entry.anchor.id: thing for thing, entry in self.ledger.entries.items()}
-        for thing, entry in self.ledger.entries.items():
-            if thing.history is None:
-                thing.maybe = things.get(entry.anchor.maybe or "")
-            thing.cover = thing.cover or things.get(entry.anchor.cover or "")
+        beliefs = {entry.anchor.id: belief for belief, entry in self.cache.entries.items()}
+        for belief, entry in self.cache.entries.items():
+            if belief.history is None:
+                belief.maybe = beliefs.get(entry.anchor.maybe or "")
+            belief.cover = belief.cover or beliefs.get(entry.anchor.cover or "")
         self._in_doubt = False
 
     def let_go(self, label: str, *, anchors: bool) -> None:
         """Of a label's anchors, or else of its candidates. The memory keeps what it has."""
-        for thing in [thing for thing in self._world.things if thing.label == label and thing.told == anchors]:
-            self.ledger.entries.pop(thing, None)
-            self._world.drop(thing)
+        for belief in [belief for belief in self._world.beliefs if belief.label == label and belief.told == anchors]:
+            self.cache.entries.pop(belief, None)
+            self._world.drop(belief)
 
-    def _discard(self, thing: Thing) -> None:
-        del self.ledger.entries[thing]
-        for each in [thing, *(other for other in self._world.things if other.look_alike_of is thing)]:
+    def _discard(self, belief: Belief) -> None:
+        del self.cache.entries[belief]
+        for each in [belief, *(other for other in self._world.beliefs if other.look_alike_of is belief)]:
             self._world.drop(each)
 
     async def revive(self, anchor: Anchor) -> None:
@@ -169,8 +169,8 @@ class Store:
         )
         history: EpisodeType | None = episode.type if episode and episode.type != "removed" else "moved"
         history = "removed" if anchor.state == "removed" else None if anchor.maybe else history
-        thing = revive(anchor, history, Look(viewpoint, image), sighting.derived_from, self._world)
-        self.ledger.entries[thing] = Entry(anchor, sighting, episode)
+        belief = revive(anchor, history, Look(viewpoint, image), sighting.derived_from, self._world)
+        self.cache.entries[belief] = Entry(anchor, sighting, episode)
 
     async def get(self, id: str | None, kind: type[D]) -> D | None:
         with suppress(NotFound, DocumentError):
@@ -198,9 +198,9 @@ class Store:
         await self._replace(changed := [new for old, new in pairs if new != old])
         self.let_go(label, anchors=False)
         await self.load()
-        for thing in (thing for thing in self._world.things if thing.label == label):
-            thing.rested = True  # however short its stay has become
-            thing.empty_times = [time_s for time_s in thing.empty_times if time_s <= now.timestamp()]
+        for belief in (belief for belief in self._world.beliefs if belief.label == label):
+            belief.rested = True  # however short its stay has become
+            belief.empty_times = [time_s for time_s in belief.empty_times if time_s <= now.timestamp()]
         return bool(changed)
 
     async def rename(self, old: str, label: str) -> None:

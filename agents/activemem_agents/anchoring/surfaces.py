@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from activemem_agents.vision.geometry import Array, invert, transform
+from activemem_vision.geometry import Array, invert, transform
 
 _OVERHANG_M = 0.05
 _UNSEEN_M = 0.5

@@ -8,8 +8,8 @@ from functools import cached_property
 from typing import Any
 
 from activemem import Anchor, Document, Episode, stable_id
-from activemem_agents.vision.geometry import centre
 from activemem_schemas.kinds.anchors import EpisodeType, Site, Waypoint
+from activemem_vision.geometry import centre
 
 _JITTER = timedelta(seconds=5)
 """How far two accounts of one change may differ in time."""

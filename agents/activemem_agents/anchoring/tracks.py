@@ -2,7 +2,7 @@
 
 from collections import deque
 
-from activemem_agents.vision.geometry import Box, overlap
+from activemem_vision.geometry import Box, overlap
 
 _KEPT = 4096
 _SAME_MOMENT_S = 0.25

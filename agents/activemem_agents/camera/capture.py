@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from activemem_agents.vision.geometry import Array
+from activemem_vision.geometry import Array
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,8 @@ from collections.abc import Iterator
 import cv2
 
 from activemem_agents.camera.address import EXPOSED, Address
-from activemem_agents.vision.video import USUAL_FPS, VideoFrame, silence_decoders
 from activemem_schemas.errors import InputError
+from activemem_vision.media.video import USUAL_FPS, VideoFrame, silence_decoders
 
 _log = logging.getLogger("activemem.camera")
 _TIMEOUT_MS = 10_000

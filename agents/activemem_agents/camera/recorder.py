@@ -10,11 +10,11 @@ from scipy.spatial.transform import Rotation
 
 from activemem_agents.camera import recording
 from activemem_agents.camera.capture import Capture
-from activemem_agents.vision.calibration import Calibration, write_calibration
-from activemem_agents.vision.geometry import Array
-from activemem_agents.vision.images import write_image
-from activemem_agents.vision.video import Video, silence_decoders
 from activemem_schemas.errors import ActiveMemError, InputError
+from activemem_vision.geometry import Array
+from activemem_vision.geometry.calibration import Calibration, write_calibration
+from activemem_vision.media.images import write_image
+from activemem_vision.media.video import Video, silence_decoders
 
 _LONGEST_STILL_S = 5.0
 """A longer break in a live source is shortened to this."""

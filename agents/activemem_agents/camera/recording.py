@@ -9,8 +9,8 @@ import cv2
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from activemem_agents.vision.geometry import Array, rigid
 from activemem_schemas.errors import InputError
+from activemem_vision.geometry import Array, rigid
 
 COLOUR, RIGHT, CALIBRATION = "color.mp4", "right.mp4", "camera.yaml"
 TRAJECTORY, DEPTH = "trajectory.txt", "depth.txt"

@@ -6,9 +6,9 @@ import cv2
 import numpy as np
 
 from activemem_agents.camera.capture import Capture
-from activemem_agents.vision.calibration import Lens, Size
-from activemem_agents.vision.geometry import Array, camera_matrix, distortion_of, rays, rigid
 from activemem_schemas.kinds.cameras import Intrinsics
+from activemem_vision.geometry import Array, camera_matrix, distortion_of, rays, rigid
+from activemem_vision.geometry.calibration import Lens, Size
 
 
 @dataclass(frozen=True)

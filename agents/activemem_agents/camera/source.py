@@ -12,10 +12,10 @@ from activemem_agents.camera import recording
 from activemem_agents.camera.address import Address
 from activemem_agents.camera.capture import Capture
 from activemem_agents.camera.live import LiveFeed
-from activemem_agents.vision.calibration import read_calibration
-from activemem_agents.vision.paths import check_exists
-from activemem_agents.vision.video import Video
 from activemem_schemas.errors import InputError
+from activemem_vision.geometry.calibration import read_calibration
+from activemem_vision.media.paths import check_exists
+from activemem_vision.media.video import Video
 
 _log = logging.getLogger("activemem.camera")
 

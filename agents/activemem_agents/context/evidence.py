@@ -9,7 +9,7 @@ import numpy as np
 
 from activemem import Anchor, Observation, Plane
 from activemem_agents.context.settings import ContextSettings
-from activemem_agents.vision.geometry import Array, invert, matrix_of, project, transform
+from activemem_vision.geometry import Array, invert, matrix_of, project, transform
 
 
 class Place(NamedTuple):

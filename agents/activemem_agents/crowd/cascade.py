@@ -7,8 +7,8 @@ from scipy.optimize import linear_sum_assignment
 
 from activemem_agents.crowd.filters import Background, GroundPlane, Trajectories
 from activemem_agents.crowd.particles import Particles
-from activemem_agents.vision.geometry import Array, overlap
-from activemem_agents.vision.tracker import Estimate
+from activemem_vision.geometry import Array, overlap
+from activemem_vision.tracker import Estimate
 
 _OCCUPIED = 0.2
 FILTERS = ("geometry", "background", "trajectory", "particles")

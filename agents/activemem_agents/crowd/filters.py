@@ -8,7 +8,7 @@ from collections import deque
 import cv2
 import numpy as np
 
-from activemem_agents.vision.geometry import Array
+from activemem_vision.geometry import Array
 
 _LEAST_SAMPLES = 40
 _BACKGROUND_WIDTH_PX = 320

@@ -11,8 +11,8 @@ import numpy as np
 from scipy.stats import rankdata
 
 from activemem_agents.crowd.cascade import Cascade, CascadeSettings
-from activemem_agents.vision.geometry import Array
 from activemem_schemas.errors import InputError
+from activemem_vision.geometry import Array
 
 _LAST_FRAME = 10_000_000
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from activemem_agents.vision.geometry import Array
+from activemem_vision.geometry import Array
 
 _COUNT = 300
 # In the thing's own sizes (the root of its box's area) and seconds:

@@ -26,14 +26,14 @@ from activemem import (
 from activemem_agents.fusion.belief import Repertoire, TaughtView
 from activemem_agents.fusion.inspector import Advice, Inspector
 from activemem_agents.fusion.sphere import Viewpoint
-from activemem_agents.vision.appearance import describe
-from activemem_agents.vision.colours import brightened
-from activemem_agents.vision.crops import full_box, intersection
-from activemem_agents.vision.geometry import Array, centre, crop, invert, matrix_of, project, rays, transform
-from activemem_agents.vision.known import KnownObjects
-from activemem_agents.vision.networks import Networks
-from activemem_agents.vision.subject import subject_box
 from activemem_schemas.kinds.fusion import Candidate, Inspection, NextView
+from activemem_vision.features.appearance import describe
+from activemem_vision.features.colours import brightened
+from activemem_vision.features.crops import full_box, intersection
+from activemem_vision.features.networks import Networks
+from activemem_vision.geometry import Array, centre, crop, invert, matrix_of, project, rays, transform
+from activemem_vision.recognition.known import KnownObjects
+from activemem_vision.recognition.subject import subject_box
 
 _CANDIDATES = 8
 _VIEWS_EACH = 72

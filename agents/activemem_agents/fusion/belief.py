@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from activemem_agents.fusion.sphere import DIRECTIONS, ON_OBJECT, TURNS, Viewpoint
-from activemem_agents.vision.geometry import Array
-from activemem_agents.vision.networks.graphs import Vectors
+from activemem_vision.features.networks.graphs import Vectors
+from activemem_vision.geometry import Array
 
 TaughtView = tuple[Vectors, Viewpoint | None]
 

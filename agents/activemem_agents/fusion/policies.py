@@ -6,7 +6,7 @@ import numpy as np
 
 from activemem_agents.fusion.belief import Belief, Repertoire, entropy_bits, normalised
 from activemem_agents.fusion.sphere import DIRECTIONS, ON_OBJECT, TURNS
-from activemem_agents.vision.geometry import Array
+from activemem_vision.geometry import Array
 
 Policy = Callable[[Belief, Array], int]
 """Chooses one of the cells that are given."""

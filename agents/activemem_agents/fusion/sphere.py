@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from activemem_agents.vision.geometry import Array
+from activemem_vision.geometry import Array
 
 TURNS = 16
 """Steps of azimuth, which are also the poses that an object can have."""

@@ -18,24 +18,24 @@ from activemem import (
     literal,
     on,
 )
+from activemem._frame_input import FrameInput
 from activemem.pictures import decode_image
 from activemem_agents.learning import corrections, teacher
-from activemem_agents.learning.shelf import Material, Shelf
-from activemem_agents.vision.appearance import describe
-from activemem_agents.vision.colours import brightened
-from activemem_agents.vision.geometry import matrix_of
-from activemem_agents.vision.shots import Shots
+from activemem_agents.learning.training_set import Material, TrainingSet
 from activemem_schemas.kinds.objects import Correction, Rename
 from activemem_schemas.kinds.withheld import WithheldView
+from activemem_vision.features.appearance import describe
+from activemem_vision.features.colours import brightened
+from activemem_vision.geometry import matrix_of
 
 _DEPTH_FRAMES = 64
 
 
 class Learning(Agent):
     async def start(self) -> None:
-        self._shelf = Shelf(self.memory)
+        self._training_set = TrainingSet(self.memory)
         self._teacher = teacher.Teacher()
-        self._shots = await Shots.open(self)
+        self._input = await FrameInput.open(self)
         self._depth_frames: deque[Frame] = deque(maxlen=_DEPTH_FRAMES)
         self._lessons: set[str] = set()
         self._renamed: set[str] = set()
@@ -43,7 +43,7 @@ class Learning(Agent):
         self.background(self._warm_up(), counts_as_lag=False)
 
     async def _warm_up(self) -> None:
-        await self._shelf.learner()
+        await self._training_set.learner()
 
     @on("/view | /correction | /object-model | /lesson", snapshot=True)
     async def changed(self, event: Event) -> None:
@@ -51,33 +51,33 @@ class Learning(Agent):
             self._synced = True
         elif event.gone:
             self._lessons.discard(event.id)
-            self._shelf.drop(event.id, event.revision)
+            self._training_set.drop(event.id, event.revision)
         elif event.kind == "lesson":
             self._lessons.add(event.id)
         elif event.kind != ObjectModel.KIND:
-            self._shelf.add(event.document)
+            self._training_set.add(event.document)
         elif self._synced:
             return
         else:
-            await self._shelf.adopt(event.read(ObjectModel))
+            await self._training_set.adopt(event.read(ObjectModel))
         if self._synced:
-            self.background(self._shelf.catch_up())
+            self.background(self._training_set.catch_up())
 
     @every(30)
     async def retry(self) -> None:
         """For work that failed, as when the model could not be fetched."""
-        self._shelf.forget_failure()
-        if self._shelf.behind:
-            self.background(self._shelf.catch_up())
+        self._training_set.forget_failure()
+        if self._training_set.behind:
+            self.background(self._training_set.catch_up())
 
     @on("/rename | /correction", resume=True)
     async def requested(self, event: Event) -> None:
         if event.action == "insert" and event.kind == Rename.KIND:
             await self._rename(event.read(Rename), event)
         elif event.action == "insert":
-            await corrections.apply(self.memory, self._shelf, event.read(Correction))
+            await corrections.apply(self.memory, self._training_set, event.read(Correction))
         elif event.action == "remove" and event.kind == Correction.KIND and event.xml:  # erasing leaves no XML
-            await corrections.undo(self.memory, self._shelf, event.read(Correction))
+            await corrections.undo(self.memory, self._training_set, event.read(Correction))
 
     async def _rename(self, rename: Rename, event: Event) -> None:
         named = f"@label={literal(rename.old)} or @actual={literal(rename.old)}"
@@ -116,21 +116,21 @@ class Learning(Agent):
                 await self._learn_from_track(seen, seen.track, frame)
 
     async def _learn_from_track(self, seen: Hypothesis, track: str, frame: Frame) -> None:
-        views = [each for each in self._shelf.material(seen.label) if isinstance(each, View)]
+        views = [each for each in self._training_set.material(seen.label) if isinstance(each, View)]
         taught = [view for view in views if view.origin == "user"]
         if not taught or len(views) - len(taught) >= teacher.SETTINGS.most_views:
             return
-        frame = await self._shots.posed(frame)
+        frame = await self._input.posed(frame)
         if frame.id != seen.frame or not (frame.depth and frame.intrinsics and frame.placement):
             return
         depth_m = await self.memory.read_depth(frame.depth)
         if not self._teacher.confirms(track, seen.box, depth_m, frame.intrinsics, matrix_of(frame.placement)):
             return
-        picture, learner = await self.memory.read(frame.image), await self._shelf.learner()
+        picture, learner = await self.memory.read(frame.image), await self._training_set.learner()
         image = brightened(decode_image(picture))
         appearance = await asyncio.to_thread(describe, learner.networks.embedding, image, seen.box)
-        prior = {view.id: (await self._shelf.appearance(view)).descriptor for view in taught[:24]}
-        vouchers, gallery = self._teacher.vouchers(appearance, prior), self._shelf.gallery()
+        prior = {view.id: (await self._training_set.appearance(view)).descriptor for view in taught[:24]}
+        vouchers, gallery = self._teacher.vouchers(appearance, prior), self._training_set.gallery()
         if not vouchers:
             return
         if await asyncio.to_thread(self._teacher.is_worth_learning, seen.label, appearance, gallery):

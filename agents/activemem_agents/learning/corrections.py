@@ -5,7 +5,7 @@ from typing import Any
 
 from activemem import Conflict, Memory, NotFound, View, literal
 from activemem_agents.learning.dependence import is_unvouched, taught_by
-from activemem_agents.learning.shelf import Shelf
+from activemem_agents.learning.training_set import TrainingSet
 from activemem_schemas.kinds.objects import Correction
 from activemem_schemas.kinds.withheld import WithheldView
 
@@ -13,17 +13,17 @@ _SAME_THING = 0.9
 """An added view this similar to a correction showed the mistaken thing."""
 
 
-async def apply(memory: Memory, shelf: Shelf, correction: Correction) -> None:
+async def apply(memory: Memory, training_set: TrainingSet, correction: Correction) -> None:
     if not await memory.find(Correction, f"@m:id={literal(correction.id)}"):  # it has been undone already
         return
     if correction.actual:
         view = View(id=taught_by(correction.id), label=correction.actual, image=correction.image, box=correction.box)
         with suppress(Conflict):
             await memory.insert(view, derived_from=[correction.id])
-    await _withhold(memory, shelf, correction)
+    await _withhold(memory, training_set, correction)
 
 
-async def undo(memory: Memory, shelf: Shelf, correction: Correction) -> None:
+async def undo(memory: Memory, training_set: TrainingSet, correction: Correction) -> None:
     """A correction whose two names were merged was no mistake of the user's, so what it taught stays."""
     if correction.actual != correction.label:
         with suppress(NotFound):
@@ -33,15 +33,15 @@ async def undo(memory: Memory, shelf: Shelf, correction: Correction) -> None:
         await _exchange(memory, each, View(**_contents(each)))
     for label in {each.label for each in withheld}:
         for other in await memory.find(Correction, f"@label={literal(label)}"):
-            await _withhold(memory, shelf, other)
+            await _withhold(memory, training_set, other)
 
 
-async def _withhold(memory: Memory, shelf: Shelf, correction: Correction) -> None:
+async def _withhold(memory: Memory, training_set: TrainingSet, correction: Correction) -> None:
     views = await memory.find(View, f"@label={literal(correction.label)}")
     if all(view.origin == "user" for view in views):
         return
-    wrong = await shelf.appearance(correction)
-    likeness = {view.id: (await shelf.appearance(view)).descriptor @ wrong.descriptor for view in views}
+    wrong = await training_set.appearance(correction)
+    likeness = {view.id: (await training_set.appearance(view)).descriptor @ wrong.descriptor for view in views}
     taught = max((likeness[view.id] for view in views if view.origin == "user"), default=0)
     for view in views:
         if view.origin == "track" and likeness[view.id] > min(taught, _SAME_THING):

@@ -9,16 +9,16 @@ import numpy as np
 from activemem import InputError
 from activemem.pictures import decode_image
 from activemem_agents.learning.variations import vary
-from activemem_agents.vision.appearance import Appearance, describe
-from activemem_agents.vision.colours import brightened
-from activemem_agents.vision.crops import Image, area, cut, full_box, greyed, intersection, is_grey
-from activemem_agents.vision.geometry import Box, overlap, shared_area
-from activemem_agents.vision.models import Model, Template, spread_out
-from activemem_agents.vision.networks import Networks
-from activemem_agents.vision.networks.graphs import Vectors
-from activemem_agents.vision.networks.proposals import Proposal, ProposalSettings
-from activemem_agents.vision.subject import subject_box
-from activemem_agents.vision.verification import compare
+from activemem_vision.features.appearance import Appearance, describe
+from activemem_vision.features.colours import brightened
+from activemem_vision.features.crops import Image, area, cut, full_box, greyed, intersection, is_grey
+from activemem_vision.features.networks import Networks
+from activemem_vision.features.networks.graphs import Vectors
+from activemem_vision.features.networks.proposals import Proposal, ProposalSettings
+from activemem_vision.geometry import Box, overlap, shared_area
+from activemem_vision.recognition.models import Model, Template, spread_out
+from activemem_vision.recognition.subject import subject_box
+from activemem_vision.recognition.verification import compare
 
 LEAST_SIDE_PX = 8
 _CLOSE_PATCHES = 400

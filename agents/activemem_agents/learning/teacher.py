@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from activemem import Intrinsics
-from activemem_agents.vision.appearance import Appearance
-from activemem_agents.vision.gallery import Gallery
-from activemem_agents.vision.geometry import Array, Box, centre, crop, rays, transform
-from activemem_agents.vision.networks.graphs import Vectors
+from activemem_vision.features.appearance import Appearance
+from activemem_vision.features.networks.graphs import Vectors
+from activemem_vision.geometry import Array, Box, centre, crop, rays, transform
+from activemem_vision.recognition.gallery import Gallery
 
 _MOST_TRACKS = 256
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from activemem_agents.vision.appearance import silhouette
-from activemem_agents.vision.crops import Image, Weights, cut, resized
-from activemem_agents.vision.geometry import Array, Box
-from activemem_agents.vision.networks.embedding import PATCH_PX
+from activemem_vision.features.appearance import silhouette
+from activemem_vision.features.crops import Image, Weights, cut, resized
+from activemem_vision.features.networks.embedding import PATCH_PX
+from activemem_vision.geometry import Array, Box
 
 _CANVAS_PX = 320
 _TURNS_DEG = 90, 0, 270, 0, 180, 0, 0, 45, 0, 315

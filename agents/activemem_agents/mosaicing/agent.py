@@ -6,10 +6,10 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from activemem import Agent, Anchor, Event, Frame, Mosaic, Plane, on
+from activemem._frame_input import FrameInput
 from activemem_agents.mosaicing.archive import Archive
-from activemem_agents.mosaicing.survey import Keyframe, Survey
-from activemem_agents.vision.marker import WORLD
-from activemem_agents.vision.shots import Shots
+from activemem_agents.mosaicing.plane_map import Keyframe, PlaneMap
+from activemem_vision.geometry.marker import WORLD
 
 _PAUSE_S = 3.0
 """News is stored this long after the last keyframe, so that the end of a recording is not left out."""
@@ -26,9 +26,9 @@ class _Times:
 
 class Mosaicing(Agent):
     async def start(self) -> None:
-        self._shots = await Shots.open(self)
-        self._survey = Survey()
-        self._archive = Archive(self.memory, self._survey)
+        self._input = await FrameInput.open(self)
+        self._plane_map = PlaneMap()
+        self._archive = Archive(self.memory, self._plane_map)
         self._times: defaultdict[str, _Times] = defaultdict(_Times)
         self._saved_s = -math.inf
         self._busy = asyncio.Lock()
@@ -70,36 +70,36 @@ class Mosaicing(Agent):
     @on("/frame[not(depth)]", latest=True)
     async def without_depth(self, event: Event) -> None:
         frame = event.read(Frame)
-        times, wait_s = self._times[frame.camera], self._survey.settings.depth_wait_s
+        times, wait_s = self._times[frame.camera], self._plane_map.settings.depth_wait_s
         if times.no_depth_s is None or frame.time_s < times.no_depth_s - wait_s:
             times.no_depth_s = frame.time_s
         if frame.time_s - times.no_depth_s >= wait_s:
             await self._consider(frame)
 
     async def _consider(self, frame: Frame) -> None:
-        times, settings = self._times[frame.camera], self._survey.settings
+        times, settings = self._times[frame.camera], self._plane_map.settings
         if abs(frame.time_s - times.keyframe_s) < settings.keyframe_s:
             return
         times.keyframe_s = frame.time_s
-        if (shot := await self._shots.load(frame)) is None:
+        if (decoded := await self._input.load(frame)) is None:
             return
-        placement = shot.frame.placement if frame.intrinsics else None
+        placement = decoded.frame.placement if frame.intrinsics else None
         if placement is None and frame.intrinsics and self._expects_pose(frame, times):
             return
         keyframe = Keyframe(
             frame.camera,
-            shot.frame.time_s,
-            shot.image,
+            decoded.frame.time_s,
+            decoded.image,
             frame.intrinsics,
             placement.world if placement else None,
-            shot.world_from_camera if placement else None,
-            shot.depth,
+            decoded.world_from_camera if placement else None,
+            decoded.depth,
             frame.baseline_m,
             on_board=placement is not None and (frame.placement is None or placement.world == WORLD),
             published_s=frame.stored.timestamp() if frame.stored else math.inf,
         )
         async with self._busy:
-            await asyncio.to_thread(self._survey.see, keyframe)
+            await asyncio.to_thread(self._plane_map.see, keyframe)
             unsaved = self._archive.unsaved()
             if abs(frame.time_s - self._saved_s) < settings.write_every_s:
                 unsaved = [surface for surface in unsaved if not surface.id]
@@ -112,8 +112,8 @@ class Mosaicing(Agent):
         """A calibrated camera starts no unposed mosaic while its pose is merely lost, or about to be found."""
         if times.no_pose_s is None:
             times.no_pose_s = frame.time_s
-        had_one = any(surface.world and surface.camera == frame.camera for surface in self._survey.surfaces)
-        return had_one or abs(frame.time_s - times.no_pose_s) < self._survey.settings.pose_wait_s
+        had_one = any(surface.world and surface.camera == frame.camera for surface in self._plane_map.surfaces)
+        return had_one or abs(frame.time_s - times.no_pose_s) < self._plane_map.settings.pose_wait_s
 
     async def _save_in_pauses(self) -> None:
         while True:

@@ -8,8 +8,8 @@ import numpy as np
 
 from activemem import Blob, Conflict, Memory, Mosaic, NotFound, Plane, new_id, stable_id
 from activemem_agents.mosaicing.canvas import Canvas, Packed
+from activemem_agents.mosaicing.plane_map import PlaneMap
 from activemem_agents.mosaicing.surfaces import Extent, Surface
-from activemem_agents.mosaicing.survey import Survey
 
 _BLANK_PX_PER_M = 500.0
 
@@ -21,21 +21,21 @@ def _extent_of(plane: Plane) -> Extent | None:
 
 
 class Archive:
-    def __init__(self, memory: Memory, survey: Survey) -> None:
-        self._memory, self._survey = memory, survey
+    def __init__(self, memory: Memory, plane_map: PlaneMap) -> None:
+        self._memory, self._plane_map = memory, plane_map
         self._told: dict[str, Extent | None] = {}
         """For each stored plane, its extent as the memory has it."""
         self._revisions: dict[str, int | None] = {}
         """For each stored plane, the revision of the mosaic that its picture began as."""
 
     def _surface(self, id: str) -> Surface | None:
-        return next((surface for surface in self._survey.surfaces if surface.id == id), None)
+        return next((surface for surface in self._plane_map.surfaces if surface.id == id), None)
 
     async def note(self, plane: Plane) -> None:
         """A plane from an earlier run or another writer is taken up; of a known one, only the name matters."""
-        settings = self._survey.settings
+        settings = self._plane_map.settings
         if (surface := self._surface(plane.id)) is None:
-            if plane.id in self._told or len(self._survey.surfaces) >= settings.most_planes:
+            if plane.id in self._told or len(self._plane_map.surfaces) >= settings.most_planes:
                 return
             extent = _extent_of(plane)
             if plane.world and extent is None:
@@ -43,7 +43,7 @@ class Archive:
             blank = Canvas(np.diag([_BLANK_PX_PER_M, -_BLANK_PX_PER_M, 1]) if extent else np.eye(3), settings)
             surface = Surface(plane.camera, plane.world, extent, blank, plane.id, sightings=settings.sightings)
             await self._load_picture(surface)
-            self._survey.surfaces.append(surface)
+            self._plane_map.surfaces.append(surface)
             self._told[plane.id] = _extent_of(plane)
         surface.named = plane.name is not None
 
@@ -60,7 +60,7 @@ class Archive:
     async def reload(self) -> None:
         """Drops all that is only in RAM, which may show an object that has been erased."""
         planes = await self._memory.find(Plane)
-        self._survey.clear()
+        self._plane_map.clear()
         self._told.clear()
         self._revisions.clear()
         for plane in planes:
@@ -75,18 +75,18 @@ class Archive:
     async def forget(self, id: str) -> None:
         """The plane was removed, so its mosaic goes too."""
         if surface := self._surface(id):
-            self._survey.drop(surface)
+            self._plane_map.drop(surface)
         self._told.pop(id, None)
         self._revisions.pop(id, None)
         with suppress(NotFound):
             await self._memory.remove(stable_id("mosaic", id))
 
     def unsaved(self) -> list[Surface]:
-        survey = self._survey
+        plane_map = self._plane_map
         return [
             s
-            for s in survey.surfaces
-            if (s.has_news(survey.settings) or self._has_moved(s)) and survey.is_established(s)
+            for s in plane_map.surfaces
+            if (s.has_news(plane_map.settings) or self._has_moved(s)) and plane_map.is_established(s)
         ]
 
     def _has_moved(self, surface: Surface) -> bool:
@@ -98,9 +98,9 @@ class Archive:
             # The plane or its mosaic has just been changed or removed. The event of that follows.
             with suppress(Conflict, NotFound):
                 await self._save(surface)
-        while self._survey.absorbed:
+        while self._plane_map.absorbed:
             with suppress(Conflict, NotFound):
-                plane = await self._memory.get(self._survey.absorbed.pop().id, Plane)
+                plane = await self._memory.get(self._plane_map.absorbed.pop().id, Plane)
                 if plane.name is None:
                     await self._memory.remove(plane.id, if_revision=plane.revision)
 
@@ -113,14 +113,14 @@ class Archive:
                 time=time,
                 world_from_plane=surface.extent.world_from_plane.round(6),
                 outline=surface.extent.outline.astype(float).round(3),
-                area_m2=round(self._survey.area(surface), 3),
+                area_m2=round(self._plane_map.area(surface), 3),
             )
         transaction, mosaic_id = self._memory.transaction(), stable_id("mosaic", plane.id)
         if stored is None:
             transaction.insert(plane)
         elif plane != stored:
             transaction.replace(plane)
-        if stored is None or surface.has_news(self._survey.settings):
+        if stored is None or surface.has_news(self._plane_map.settings):
             packed = await asyncio.to_thread(surface.packed)
             mosaic = Mosaic(
                 id=mosaic_id,

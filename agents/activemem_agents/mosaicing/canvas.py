@@ -14,7 +14,7 @@ from activemem_agents.mosaicing import comparison, registration
 from activemem_agents.mosaicing.comparison import despeckled, grown
 from activemem_agents.mosaicing.registration import mapped, scaling, shift
 from activemem_agents.mosaicing.settings import MosaicSettings
-from activemem_agents.vision.geometry import Array
+from activemem_vision.geometry import Array
 
 CELL_PX = 4
 _COARSEST = 6

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from activemem_agents.mosaicing import registration
-from activemem_agents.vision.geometry import Array
+from activemem_vision.geometry import Array
 
 _NEIGHBOURS = np.ones((3, 3), np.uint8)
 _SURROUNDINGS = (21, 21)

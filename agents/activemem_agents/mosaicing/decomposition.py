@@ -8,7 +8,7 @@ import numpy as np
 from activemem_agents.mosaicing import registration
 from activemem_agents.mosaicing.registration import Features
 from activemem_agents.mosaicing.settings import MosaicSettings
-from activemem_agents.vision.geometry import Array, invert, transform
+from activemem_vision.geometry import Array, invert, transform
 
 _GRID_COLUMNS = 160
 _NEIGHBOURS = np.ones((3, 3), np.uint8)

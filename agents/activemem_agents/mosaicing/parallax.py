@@ -9,7 +9,7 @@ from activemem_agents.mosaicing.comparison import despeckled, grown
 from activemem_agents.mosaicing.decomposition import Eye, Patch
 from activemem_agents.mosaicing.registration import grey_of, mapped
 from activemem_agents.mosaicing.settings import MosaicSettings
-from activemem_agents.vision.geometry import Array
+from activemem_vision.geometry import Array
 
 _PX_PER_ELEMENT = 2
 """Flow is measured at this multiple of a patch's grid."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from activemem_agents.vision.geometry import Array
+from activemem_vision.geometry import Array
 
 _RATIO = 0.8
 _FEWEST_MATCHES = 15

@@ -10,7 +10,7 @@ from activemem_agents.mosaicing import registration
 from activemem_agents.mosaicing.canvas import Canvas, View
 from activemem_agents.mosaicing.registration import Features, mapped
 from activemem_agents.mosaicing.settings import MosaicSettings
-from activemem_agents.vision.geometry import Array
+from activemem_vision.geometry import Array
 
 _WORKING_PX = 1200
 _MOST_FEATURES = 2500

@@ -9,7 +9,7 @@ from activemem_agents.mosaicing.canvas import Canvas, Packed
 from activemem_agents.mosaicing.decomposition import Eye, Patch
 from activemem_agents.mosaicing.registration import Features
 from activemem_agents.mosaicing.settings import MosaicSettings
-from activemem_agents.vision.geometry import Array, invert, rigid, transform
+from activemem_vision.geometry import Array, invert, rigid, transform
 
 _LARGE_M2 = 0.25
 _MEMORY = 40.0

@@ -6,8 +6,8 @@ import cv2
 import numpy as np
 
 from activemem_agents.outside_in.settings import Settings
-from activemem_agents.vision.geometry import Array
 from activemem_schemas.kinds.cameras import Intrinsics
+from activemem_vision.geometry import Array
 
 
 @dataclass(frozen=True)

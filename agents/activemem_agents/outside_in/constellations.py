@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from activemem_agents.outside_in.blobs import Cloud
-from activemem_agents.vision.geometry import Array, rigid, transform
+from activemem_vision.geometry import Array, rigid, transform
 
 _SEEDS = 12
 _MOST_NODES = 500

@@ -7,9 +7,9 @@ import numpy as np
 from activemem_agents.outside_in.blobs import Cloud
 from activemem_agents.outside_in.constellations import as_cloud, distances, find_matches
 from activemem_agents.outside_in.settings import Settings
-from activemem_agents.vision.geometry import Array, invert, transform
 from activemem_schemas.errors import InputError
 from activemem_schemas.kinds.devices import FEWEST_MARKERS, MOST_MARKERS
+from activemem_vision.geometry import Array, invert, transform
 
 _STILL_SHARE = 0.6
 """A point that keeps its place in this share of the frames is part of the room."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from activemem_agents.outside_in.blobs import Pair
 from activemem_agents.outside_in.constellations import distances
-from activemem_agents.vision.geometry import Array, rigid, transform
+from activemem_vision.geometry import Array, rigid, transform
 
 _DAMPING = np.diag([1.0] * 3 + [100.0] * 3)  # px² for each rad² and m²: holds still what the blobs leave open
 _ROBUST_PX = 0.3

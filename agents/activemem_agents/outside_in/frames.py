@@ -7,8 +7,8 @@ import numpy as np
 from activemem import Frame, Memory
 from activemem.pictures import decode_grey
 from activemem_agents.outside_in.blobs import Pair
-from activemem_agents.vision.geometry import Array
 from activemem_schemas.kinds.devices import Device
+from activemem_vision.geometry import Array
 
 STEREO = "@baseline-m and right and intrinsics"
 """An XPath predicate for the frames of a calibrated pair."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import cv2
 import numpy as np
 
-from activemem_agents.vision.geometry import Array, rigid
+from activemem_vision.geometry import Array, rigid
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from activemem_agents.outside_in.motion import Motion
-from activemem_agents.vision.geometry import Array, rigid
 from activemem_schemas.errors import InputError
+from activemem_vision.geometry import Array, rigid
 
 Timed = tuple[float, Array]
 _LONGEST_GAP_S = 0.15

@@ -11,7 +11,7 @@ from activemem_agents.outside_in.constellations import distances, find_matches
 from activemem_agents.outside_in.fitting import Fit, fit_to_blobs
 from activemem_agents.outside_in.motion import Motion
 from activemem_agents.outside_in.settings import Settings
-from activemem_agents.vision.geometry import Array, angle_deg, transform
+from activemem_vision.geometry import Array, angle_deg, transform
 
 _FRESH_S = 0.05
 """A prediction from this recently is good enough for three markers, or for blobs in one image, to confirm it."""

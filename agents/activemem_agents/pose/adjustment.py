@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from activemem_agents.vision.geometry import Array, rigid, transform
+from activemem_vision.geometry import Array, rigid, transform
 
 _STEPS = 3
 _CAUCHY_SIGMAS = 2.0

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from activemem_agents.vision import marker
-from activemem_agents.vision.geometry import Array
 from activemem_schemas.errors import InputError
 from activemem_schemas.kinds.landmarks import Board
+from activemem_vision.geometry import Array, marker
 
 _LEAST_CORNERS = 6
 _REFINEMENT = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 30, 0.005)

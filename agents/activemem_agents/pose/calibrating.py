@@ -7,10 +7,10 @@ import cv2
 import numpy as np
 
 from activemem_agents.pose.boards import Corners
-from activemem_agents.vision.calibration import Calibration, Lens, Size
-from activemem_agents.vision.geometry import Array, camera_matrix, distortion_of
 from activemem_schemas.errors import InputError
 from activemem_schemas.kinds.cameras import Intrinsics
+from activemem_vision.geometry import Array, camera_matrix, distortion_of
+from activemem_vision.geometry.calibration import Calibration, Lens, Size
 
 
 @dataclass(frozen=True)

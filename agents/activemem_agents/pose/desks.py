@@ -10,9 +10,8 @@ from activemem import Blob, Conflict, InputError, Memory, NotFound, literal, sta
 from activemem_agents.pose import surroundings
 from activemem_agents.pose.boards import describe
 from activemem_agents.pose.surroundings import TopView, Verdict
-from activemem_agents.vision import marker
-from activemem_agents.vision.geometry import Array
 from activemem_schemas.kinds.landmarks import Board, Landmark, Surroundings
+from activemem_vision.geometry import Array, marker
 
 _DOUBT_S = 1.5
 """How long a desk must look unknown to become a new world, as an arm may hide most of a known one."""

@@ -6,8 +6,8 @@ import cv2
 import numpy as np
 
 from activemem_agents.pose.settings import PoseSettings
-from activemem_agents.vision.geometry import Array, rays
 from activemem_schemas.kinds.cameras import Intrinsics
+from activemem_vision.geometry import Array, rays
 
 _GRID = (8, 6)
 _MOST_IN_CELL = 10

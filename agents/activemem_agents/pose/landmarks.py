@@ -13,8 +13,8 @@ from activemem_agents.pose.adjustment import Sightings, Station, adjust, depth_n
 from activemem_agents.pose.features import Features
 from activemem_agents.pose.resection import Matches
 from activemem_agents.pose.settings import PoseSettings
-from activemem_agents.vision.geometry import Array, angle_deg, invert, transform
 from activemem_schemas.errors import InputError
+from activemem_vision.geometry import Array, angle_deg, invert, transform
 
 _STORED = np.dtype(
     [

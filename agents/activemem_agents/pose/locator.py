@@ -13,10 +13,10 @@ from activemem_agents.pose.landmarks import LandmarkMap, View
 from activemem_agents.pose.resection import Matches, Resection
 from activemem_agents.pose.settings import DEFAULTS, PoseSettings
 from activemem_agents.pose.surroundings import TopView
-from activemem_agents.vision.calibration import scale_intrinsics
-from activemem_agents.vision.geometry import Array, angle_deg, invert, rays, transform
 from activemem_schemas.kinds.cameras import Intrinsics
 from activemem_schemas.kinds.landmarks import Board
+from activemem_vision.geometry import Array, angle_deg, invert, rays, transform
+from activemem_vision.geometry.calibration import scale_intrinsics
 
 _MOST_FOLLOWED = 90
 _FLOW_WINDOW = (15, 15)

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from activemem_agents.pose.settings import PoseSettings
-from activemem_agents.vision.geometry import Array, angle_deg, invert, rigid, transform
+from activemem_vision.geometry import Array, angle_deg, invert, rigid, transform
 
 _STEPS = 5
 _CAUCHY_SIGMAS = 2.0

@@ -5,7 +5,7 @@ import io
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from activemem_agents.vision import marker
+from activemem_vision.geometry import marker
 
 PAPER_MM = {"a4": (297.0, 210.0), "letter": (279.4, 215.9)}
 _PIXELS_PER_MM = 20

@@ -14,9 +14,9 @@ import cv2
 import numpy as np
 
 from activemem_agents.pose.settings import PoseSettings
-from activemem_agents.vision.geometry import Array, camera_matrix, distortion_of, invert
 from activemem_schemas.errors import InputError
 from activemem_schemas.kinds.cameras import Intrinsics
+from activemem_vision.geometry import Array, camera_matrix, distortion_of, invert
 
 _CELLS, _CELL_PX, _BITS = 20, 20, 192
 _SIDE_PX = _CELLS * _CELL_PX

@@ -5,11 +5,11 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from activemem import Agent, Event, Frame, Hypothesis, Observation, on
+from activemem._frame_input import DecodedFrame, FrameInput
 from activemem_agents.recognition.keyframes import Keyframes
 from activemem_agents.recognition.regions import regions_among
-from activemem_agents.vision.known import KnownObjects
-from activemem_agents.vision.search import Search
-from activemem_agents.vision.shots import Shot, Shots
+from activemem_vision.recognition.known import KnownObjects
+from activemem_vision.recognition.search import Search
 
 
 @dataclass
@@ -26,7 +26,7 @@ class _Camera:
 class Recognition(Agent):
     async def start(self) -> None:
         self._known = KnownObjects(self.memory)
-        self._shots = await Shots.open(self)
+        self._input = await FrameInput.open(self)
         self._cameras: defaultdict[str, _Camera] = defaultdict(_Camera)
 
     @on("/object-model", snapshot=True)
@@ -51,23 +51,23 @@ class Recognition(Agent):
         wanted = camera.keyframes.wants(frame.time_s, depth=bool(frame.depth), last=frame.last)
         if not self._known or camera.is_past(frame) or not wanted:
             return
-        shot = await self._shots.load(frame, depth=False)
-        if shot is None:
+        decoded = await self._input.load(frame, depth=False)
+        if decoded is None:
             return
-        frame = shot.frame
+        frame = decoded.frame
         if camera.keyframes.wants(frame.time_s, depth=bool(frame.depth), pose=bool(frame.placement), last=frame.last):
             camera.keyframes.take(frame.time_s, depth=bool(frame.depth), pose=bool(frame.placement))
             camera.keyframe = frame
-            await self._search(camera, shot)
+            await self._search(camera, decoded)
 
-    async def _search(self, camera: _Camera, shot: Shot) -> None:
+    async def _search(self, camera: _Camera, decoded: DecodedFrame) -> None:
         networks, gallery = await self._known.ready()
         if camera.search is None or camera.search.gallery is not gallery:
             camera.search = Search(networks, gallery)
-        frame, finds = shot.frame, await asyncio.to_thread(camera.search.see, shot.image)
+        frame, detections = decoded.frame, await asyncio.to_thread(camera.search.see, decoded.image)
         async with self.memory.transaction() as transaction:
-            for find in finds:
-                box = tuple(round(value, 1) for value in find.box)
-                hypothesis = Hypothesis.of(frame, label=find.label, box=box, score=round(find.score, 3))
-                transaction.insert(hypothesis, derived_from=[self._known.id_of(find.label)])
+            for detection in detections:
+                box = tuple(round(value, 1) for value in detection.box)
+                hypothesis = Hypothesis.of(frame, label=detection.label, box=box, score=round(detection.score, 3))
+                transaction.insert(hypothesis, derived_from=[self._known.id_of(detection.label)])
             transaction.insert(Observation.of(frame, camera.search.sought, regions_among(camera.search.proposals)))

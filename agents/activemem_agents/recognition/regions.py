@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from activemem_agents.vision.geometry import overlap
-from activemem_agents.vision.networks.proposals import Proposal
 from activemem_schemas.kinds.detections import Region
+from activemem_vision.features.networks.proposals import Proposal
+from activemem_vision.geometry import overlap
 
 _LEAST_OBJECTNESS, _LEAST_PERSONNESS = -3.0, -3.0
 """Log odds. Lower lets shadows and patterns pass for covers, so that removals go unreported."""

@@ -12,8 +12,8 @@ from scipy.special import logsumexp
 from activemem_agents.speech.audio import FRAMES_PER_S, RATE_HZ, Floats, log_mel
 from activemem_agents.speech.lexicon import Entry
 from activemem_agents.speech.whisper import Decoding, Whisper
-from activemem_agents.vision.hub import NetworkError, fetch
 from activemem_schemas.errors import ActiveMemError
+from activemem_vision.features.hub import NetworkError, fetch
 
 HUB_MODEL = "openai/whisper-tiny"
 MODEL_VARIABLE = "ACTIVEMEM_SPEECH_MODEL"

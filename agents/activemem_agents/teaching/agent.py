@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from activemem import Agent, Conflict, Event, Frame, InputError, NotFound, View, literal, on
+from activemem._frame_history import FrameHistory, hypothesis_of
+from activemem._frame_input import FrameInput
 from activemem_agents.teaching.segmentation import propose_box
 from activemem_agents.teaching.views import ViewFinder
-from activemem_agents.vision.geometry import Array, Box
-from activemem_agents.vision.reel import Reel, hypothesis_of
-from activemem_agents.vision.shots import Shots
-from activemem_agents.vision.tracker import starting_box
 from activemem_schemas.kinds.lessons import Lesson, ViewProposal, ViewVerdict
+from activemem_vision.geometry import Array, Box
+from activemem_vision.tracker import starting_box
 
 _OUT_OF_SIGHT_S = 15.0
 _LONGEST_S = 300.0
@@ -35,8 +35,8 @@ class _Running:
 
 class Teaching(Agent):
     async def start(self) -> None:
-        self._shots = await Shots.open(self)
-        self._reels: defaultdict[str, Reel] = defaultdict(Reel)
+        self._input = await FrameInput.open(self)
+        self._histories: defaultdict[str, FrameHistory] = defaultdict(FrameHistory)
         self._running: dict[str, _Running] = {}
         """By camera."""
         self._synced = False
@@ -64,17 +64,17 @@ class Teaching(Agent):
         if earlier := self._running.get(lesson.camera):
             await self._finish(earlier.lesson, "Another lesson began.")
         self._running[lesson.camera] = running = _Running(lesson)
-        reel = self._reels[lesson.camera]
+        recent = self._histories[lesson.camera]
         pointed_at = None
         if lesson.frame:
             with suppress(NotFound):
                 pointed_at = await self.memory.get(lesson.frame, Frame)
         if pointed_at and pointed_at.camera == lesson.camera:
-            if not reel.is_past(pointed_at):
-                reel.add(pointed_at)
-            if reel.leads_from(pointed_at) and await self._begin(running, pointed_at):
+            if not recent.is_past(pointed_at):
+                recent.add(pointed_at)
+            if recent.leads_from(pointed_at) and await self._begin(running, pointed_at):
                 return
-        newest = reel.newest
+        newest = recent.newest
         if not (newest and _is_fresh(newest.stored, lesson.stored) and await self._begin(running, newest)):
             await self._tell(running, message=f"Waiting for a picture from the camera {lesson.camera}.")
 
@@ -93,7 +93,7 @@ class Teaching(Agent):
         running.started_s = frame.time_s
         await self._propose(running, frame, box)
         # The object has moved on while the user drew its box.
-        for later in self._reels[frame.camera].after(frame, _CATCH_UP_FRAMES):
+        for later in self._histories[frame.camera].after(frame, _CATCH_UP_FRAMES):
             if (image := await self._image(later)) is not None:
                 frame = later
                 await asyncio.to_thread(finder.update, image, frame.time_s, wanted=False)
@@ -101,10 +101,10 @@ class Teaching(Agent):
         return True
 
     async def _advance(self, frame: Frame) -> None:
-        reel = self._reels[frame.camera]
-        if reel.is_past(frame):
+        recent = self._histories[frame.camera]
+        if recent.is_past(frame):
             return
-        goes_on = reel.add(frame)
+        goes_on = recent.add(frame)
         if not (running := self._running.get(frame.camera)):
             return
         lesson, finder = running.lesson, running.finder
@@ -123,7 +123,7 @@ class Teaching(Agent):
             await self._report(running, finder, frame)
 
     async def _propose(self, running: _Running, frame: Frame, box: Box) -> None:
-        posed = await self._shots.posed(frame)
+        posed = await self._input.posed(frame)
         depth = frame.depth
         try:
             if depth:

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from activemem_agents.teaching.segmentation import propose_box
 from activemem_agents.teaching.views import ViewFinder
-from activemem_agents.vision.geometry import Array, Box
-from activemem_agents.vision.tracker import starting_box
-from activemem_agents.vision.video import Video
+from activemem_vision.geometry import Array, Box
+from activemem_vision.media.video import Video
+from activemem_vision.tracker import starting_box
 
 _LONGEST_S = 60.0
 _OUT_OF_SIGHT_S = 2.0

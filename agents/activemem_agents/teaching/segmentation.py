@@ -10,9 +10,9 @@ import cv2
 import numpy as np
 from scipy import ndimage
 
-from activemem_agents.vision.geometry import Array, Box, overlap
-from activemem_agents.vision.tracker.picture import Picture, Region
 from activemem_schemas.errors import InputError
+from activemem_vision.geometry import Array, Box, overlap
+from activemem_vision.tracker.picture import Picture, Region
 
 _WORK_PX = 320
 _LEVELS = 12

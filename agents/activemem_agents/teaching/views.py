@@ -7,10 +7,10 @@ import cv2
 import numpy as np
 
 from activemem_agents.teaching.segmentation import refit_box
-from activemem_agents.vision.geometry import Array, Box, centre, shared_area
-from activemem_agents.vision.tracker import CornerFlow, Estimate, Picture, Tracker, starting_box
-from activemem_agents.vision.tracker.features import describe
-from activemem_agents.vision.tracker.picture import Region
+from activemem_vision.geometry import Array, Box, centre, shared_area
+from activemem_vision.tracker import CornerFlow, Estimate, Picture, Tracker, starting_box
+from activemem_vision.tracker.features import describe
+from activemem_vision.tracker.picture import Region
 
 FEWEST_VIEWS = 4
 _SIDE_PX = 48

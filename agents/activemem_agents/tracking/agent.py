@@ -20,12 +20,12 @@ from activemem import (
     new_id,
     on,
 )
+from activemem._frame_history import FrameHistory, hypothesis_of
 from activemem_agents.tracking.tracks import Track, TrackingSettings, Tracks
-from activemem_agents.vision.geometry import Box
-from activemem_agents.vision.reel import Reel, hypothesis_of
-from activemem_agents.vision.tracker import Picture
 from activemem_schemas.kinds.lessons import TrackRequest
 from activemem_schemas.kinds.objects import Correction
+from activemem_vision.geometry import Box
+from activemem_vision.tracker import Picture
 
 _CATCH_UP_FRAMES = 8
 _ENDED_REQUEST_TTL_S = 600
@@ -37,7 +37,7 @@ class Tracking(Agent):
     async def start(self) -> None:
         settings = TrackingSettings()
         self._tracks: defaultdict[str, Tracks] = defaultdict(lambda: Tracks(settings))
-        self._reels: defaultdict[str, Reel] = defaultdict(Reel)
+        self._histories: defaultdict[str, FrameHistory] = defaultdict(FrameHistory)
         self._labels: dict[str, str] = {}
         """By model id. The removal of an erased model says no more than that id."""
         self._retired: set[tuple[str, str]] = set()
@@ -126,10 +126,10 @@ class Tracking(Agent):
                 await self._close(request.id, "the tracking agent has started since: draw the box again")
 
     async def _advance(self, frame: Frame) -> None:
-        reel, tracks = self._reels[frame.camera], self._tracks[frame.camera]
-        if reel.is_past(frame):
+        recent, tracks = self._histories[frame.camera], self._tracks[frame.camera]
+        if recent.is_past(frame):
             return
-        if not reel.add(frame):
+        if not recent.add(frame):
             await self._end(frame.camera, tracks.by_id.values(), "the video started again")
         if tracks.by_id and (picture := await self._picture(frame)):
             await asyncio.to_thread(tracks.advance, picture, frame.time_s)
@@ -155,7 +155,9 @@ class Tracking(Agent):
     async def _take_up(self, request: TrackRequest) -> None:
         """A request for the newest frame waits until the camera has sent one."""
         frame = (
-            await self._reach(request.frame, request.camera) if request.frame else self._reels[request.camera].newest
+            await self._reach(request.frame, request.camera)
+            if request.frame
+            else self._histories[request.camera].newest
         )
         try:
             if self._tracks[request.camera].full:
@@ -175,7 +177,7 @@ class Tracking(Agent):
         if frame.camera != camera:
             return None
         await self._advance(frame)
-        return frame if self._reels[camera].leads_from(frame) else None
+        return frame if self._histories[camera].leads_from(frame) else None
 
     async def _begin(self, id: str, label: str, frame: Frame, box: Box, score: float, *, requested: bool) -> bool:
         """Start in the box's own frame, and catch up from there."""
@@ -183,7 +185,7 @@ class Tracking(Agent):
             return False
         tracks = self._tracks[frame.camera]
         track = await asyncio.to_thread(tracks.begin, id, label, picture, box, frame.time_s, score, requested=requested)
-        for later in self._reels[frame.camera].after(frame, _CATCH_UP_FRAMES):
+        for later in self._histories[frame.camera].after(frame, _CATCH_UP_FRAMES):
             if picture := await self._picture(later):
                 frame = later
                 track.advance(frame.time_s, await asyncio.to_thread(track.tracker.update, picture))
@@ -192,7 +194,7 @@ class Tracking(Agent):
         return True
 
     async def _end(self, camera: str, ending: Iterable[Track], why: str) -> None:
-        frame = self._reels[camera].newest
+        frame = self._histories[camera].newest
         for track in list(ending):
             del self._tracks[camera].by_id[track.id]
             if frame and track.is_news:

@@ -5,8 +5,8 @@ from collections import deque
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 
-from activemem_agents.vision.geometry import Box, overlap, shared_area
-from activemem_agents.vision.tracker import CornerFlow, Estimate, Picture, Tracker, TrackerSettings
+from activemem_vision.geometry import Box, overlap, shared_area
+from activemem_vision.tracker import CornerFlow, Estimate, Picture, Tracker, TrackerSettings
 
 
 @dataclass(frozen=True)

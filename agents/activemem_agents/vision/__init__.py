@@ -1,1 +1,1 @@
-"""Vision code that several agents share."""
+"""The algorithms that the manual offers to programs. They are written in `activemem_vision`."""

@@ -8,11 +8,11 @@ from lxml import etree
 
 from activemem_schemas.names import Layer, M
 from activemem_schemas.wire import Action
-from activemem_server.filters import Candidate, Filter, Matcher
-from activemem_server.filters.candidate import start_tag
-from activemem_server.filters.filter import LEAST_COST_S
-from activemem_server.parsing import parse_stored
-from activemem_server.records import Change
+from activemem_server.events.filters import Candidate, Filter, Matcher
+from activemem_server.events.filters.candidate import start_tag
+from activemem_server.events.filters.filter import LEAST_COST_S
+from activemem_server.storage.parsing import parse_stored
+from activemem_server.storage.records import Change
 
 
 class Event:

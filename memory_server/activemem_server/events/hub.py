@@ -5,14 +5,14 @@ import logging
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
+from activemem_schemas.problems import Refusal, internal_error
 from activemem_server.events.event import Event
+from activemem_server.events.filters import Matcher
+from activemem_server.events.filters.matcher import ON_THE_LOOP_S
 from activemem_server.events.log import Log
 from activemem_server.events.subscription import Subscription
-from activemem_server.filters import Matcher
-from activemem_server.filters.matcher import ON_THE_LOOP_S
-from activemem_server.journal import Journal
-from activemem_server.problems import Refusal, internal_error
 from activemem_server.settings import Limits
+from activemem_server.storage.sqlite import Journal
 
 logger = logging.getLogger(__name__)
 

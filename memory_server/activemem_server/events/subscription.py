@@ -7,13 +7,13 @@ from typing import NamedTuple, NoReturn
 
 import orjson
 
+from activemem_schemas.problems import Refusal
 from activemem_schemas.wire import Action, Gap
 from activemem_server.events.event import Event, Interest
+from activemem_server.events.filters import Matcher
 from activemem_server.events.log import Log
-from activemem_server.filters import Matcher
-from activemem_server.journal import Journal
-from activemem_server.problems import Refusal
-from activemem_server.records import Selection
+from activemem_server.storage.records import Selection
+from activemem_server.storage.sqlite import Journal
 
 Send = Callable[[str], Awaitable[None]]
 

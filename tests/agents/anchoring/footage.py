@@ -7,8 +7,8 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 
 from activemem import Blob, Hypothesis, Observation, Sought
-from activemem_agents.vision.geometry import rigid
 from activemem_schemas.kinds.objects import Correction
+from activemem_vision.geometry import rigid
 from tests.agents.anchoring.stage import BLUE, LENS, Ball, photograph
 
 START = datetime(2025, 3, 1, 9, tzinfo=UTC)

@@ -7,11 +7,11 @@ import numpy as np
 
 from activemem import Blob, Episode, Intrinsics, Placement
 from activemem_agents.anchoring.backdrop import Backdrop
-from activemem_agents.anchoring.glimpses import Detection, Look, Viewpoint
-from activemem_agents.anchoring.ledger import Ledger
+from activemem_agents.anchoring.measurements import Detection, Look, Viewpoint
 from activemem_agents.anchoring.world import World
-from activemem_agents.vision.geometry import rigid
+from activemem_agents.anchoring.write_cache import WriteCache
 from activemem_schemas.kinds.detections import Region
+from activemem_vision.geometry import rigid
 
 LENS = Intrinsics(fx=280, fy=280, cx=160, cy=120)
 WALL_M, PIXELS_PER_M = 1.4, 200
@@ -127,7 +127,7 @@ class Stage:
     @property
     def places(self):
         """The x of each present anchor."""
-        return sorted(round(float(thing.spot.fix.position[0]), 1) for thing in self.world.anchors if thing.present)
+        return sorted(round(float(belief.rest.fix.position[0]), 1) for belief in self.world.anchors if belief.present)
 
 
 class RecordedStage(Stage):
@@ -135,18 +135,18 @@ class RecordedStage(Stage):
 
     def __init__(self, rig="depth"):
         super().__init__(rig)
-        self.ledger, self.documents = Ledger(self.world), {}
+        self.cache, self.documents = WriteCache(self.world), {}
 
     def take(self, changes):
         super().take(changes)
-        batch = self.ledger.update(changes, now_s=self.time_s)
+        batch = self.cache.update(changes, now_s=self.time_s)
         self.documents |= {each.id: each for each in (*batch.inserts, *batch.replaces)}
         for id in batch.removes:
             del self.documents[id]
 
     @property
     def anchors(self):
-        return [entry.anchor for entry in self.ledger.entries.values()]
+        return [entry.anchor for entry in self.cache.entries.values()]
 
     def episodes_of(self, anchor):
         return [each for each in self.documents.values() if isinstance(each, Episode) and each.anchor == anchor.id]

@@ -8,8 +8,8 @@ import pytest
 from activemem import Anchor, Hypothesis, Plane, Sighting, View, new_id
 from activemem.pictures import encode_image
 from activemem_agents.anchoring.agent import Anchoring
-from activemem_agents.vision.geometry import rigid
 from activemem_schemas.kinds.objects import Rename
+from activemem_vision.geometry import rigid
 from tests.agents.anchoring.footage import CAN, CUP, START, crash, story
 from tests.agents.anchoring.stage import GREEN, Ball, photograph
 

@@ -183,7 +183,7 @@ def test_of_twins_that_touch_the_one_that_was_taken_is_removed(stage):
     stage.show(4, CUP, twin)
     stage.show(5, CUP)
     assert stage.episodes == ["appeared", "appeared", "removed"]
-    assert stage.changes[2].thing is stage.changes[1].thing
+    assert stage.changes[2].belief is stage.changes[1].belief
 
 
 def test_a_hand_held_camera_sees_what_a_hand_has_moved():

@@ -7,11 +7,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from activemem import Placement
-from activemem_agents.anchoring.glimpses import Detection, Look, Viewpoint, measure
-from activemem_agents.anchoring.ledger import Ledger
+from activemem_agents.anchoring.measurements import Detection, Look, Viewpoint, measure
 from activemem_agents.anchoring.surfaces import Surface
-from activemem_agents.vision.geometry import rigid
+from activemem_agents.anchoring.write_cache import WriteCache
 from activemem_schemas.kinds.scenes import rerated
+from activemem_vision.geometry import rigid
 from tests.agents.anchoring.stage import BLUE, GREEN, LENS, Ball, Stage, photograph
 
 CUP, CAN = Ball("cup", -0.3), Ball("can", 0.3, BLUE)
@@ -43,7 +43,7 @@ def test_a_still_object_appears_once(stage):
 def test_a_stray_detection_makes_no_anchor(stage):
     stage.show(1, CUP, CAN)
     stage.show(8, CUP)
-    assert [thing.label for thing in stage.world.things] == ["cup"]
+    assert [belief.label for belief in stage.world.beliefs] == ["cup"]
 
 
 def test_an_empty_place_means_removed_and_the_object_can_return(stage):
@@ -108,7 +108,7 @@ def test_twins_seen_together_get_an_anchor_each(stage, x):
     stage.show(4, CUP, replace(CUP, x=x))
     stage.show(6, replace(CUP, x=x))
     assert stage.episodes == ["appeared", "appeared", "removed"]
-    assert stage.changes[-1].thing is first
+    assert stage.changes[-1].belief is first
 
 
 def test_a_weaker_look_alike_is_explained_away_even_after_the_object_has_gone(stage):
@@ -156,17 +156,17 @@ def test_late_hypotheses_and_late_searches_undo_nothing(ranged):
     for time_s in (6.5, 7.5, 8.5):
         ranged.show(1, replace(CUP, x=0.2), at_s=time_s, camera="slow")
     assert ranged.episodes == ["appeared", "moved", "removed"]
-    assert len(ranged.world.things) == 1
+    assert len(ranged.world.beliefs) == 1
 
 
 def test_rays_from_two_cameras_give_a_position_and_one_alone_gives_none():
     stage = Stage("pose")
     stage.show(4, CUP)
     (anchor,) = stage.world.anchors
-    assert anchor.spot.fix is None
+    assert anchor.rest.fix is None
     stage.show(2, CUP, camera="b", camera_x=-0.6)
     assert stage.world.anchors == [anchor]
-    assert np.linalg.norm(anchor.spot.fix.position - (-0.3, 0, 1)) < min(0.02, anchor.spot.fix.uncertainty_m)
+    assert np.linalg.norm(anchor.rest.fix.position - (-0.3, 0, 1)) < min(0.02, anchor.rest.fix.uncertainty_m)
 
 
 def test_a_camera_that_cannot_see_it_does_not_overrule_one_that_can(ranged):
@@ -184,7 +184,7 @@ def test_without_depth_an_object_rests_on_the_nearest_plane_that_reaches_it():
     shelf = facing_the_camera("shelf", 1.04, [-0.6, -0.2, -0.1, -0.2, -0.1, 0.2, -0.6, 0.2])
     stage.world.surfaces = [facing_the_camera("wall", 1.4, []), shelf]
     stage.show(3, CUP, replace(CAN, z=1.36))
-    found = {thing.spot.surface(stage.world.surfaces): thing.spot.fix.position for thing in stage.world.anchors}
+    found = {belief.rest.surface(stage.world.surfaces): belief.rest.fix.position for belief in stage.world.anchors}
     assert found["shelf"] == pytest.approx((-0.3, 0, 1), abs=0.03)
     assert found["wall"] == pytest.approx((0.3, 0, 1.36), abs=0.03)
 
@@ -194,8 +194,8 @@ def test_an_objects_centre_lies_behind_its_surface_but_never_under_what_it_rests
     depth = np.full((240, 320), ground_m, np.float32)
     depth[92:148, 132:188] = 1
     viewpoint = Viewpoint("a", 0, 320, 240, LENS, Placement(world="room", world_from_camera=np.eye(4)))
-    glimpse = measure(Look(viewpoint, None, depth), Detection("book", (132, 92, 56, 56), 1))
-    assert glimpse.bearing.range_m == pytest.approx(centre_m, abs=0.002)
+    measurement = measure(Look(viewpoint, None, depth), Detection("book", (132, 92, 56, 56), 1))
+    assert measurement.bearing.range_m == pytest.approx(centre_m, abs=0.002)
 
 
 def test_a_nudged_webcam_moves_nothing_and_still_notices_a_removal():
@@ -211,9 +211,9 @@ def test_a_nudged_webcam_moves_nothing_and_still_notices_a_removal():
 
 def test_the_label_is_the_one_given_most(stage):
     stage.show(1, replace(CUP, label="can"))
-    assert [thing.label for thing in stage.world.things] == ["cup"]
+    assert [belief.label for belief in stage.world.beliefs] == ["cup"]
     stage.show(8, replace(CUP, label="can"))
-    assert [thing.label for thing in stage.world.things] == ["can"]
+    assert [belief.label for belief in stage.world.beliefs] == ["can"]
     assert stage.episodes == ["appeared"]
 
 
@@ -224,7 +224,7 @@ def test_context_decides_a_doubtful_object_but_adds_nothing_to_its_reliability(s
     for stage in (with_context, without):
         stage.show(8, replace(CUP, score=score))
     assert len(with_context.world.anchors) == believed
-    assert with_context.world.things[0].reliability == without.world.things[0].reliability
+    assert with_context.world.beliefs[0].reliability == without.world.beliefs[0].reliability
 
 
 def test_the_order_of_a_frames_detections_does_not_matter():
@@ -266,9 +266,9 @@ ODD_POSES = (
 @given(st.lists(st.tuples(ODD_POSES, st.lists(ODD_DETECTIONS, max_size=2), st.booleans()), min_size=1, max_size=3))
 def test_nonsense_about_one_object_does_not_stop_the_anchoring_of_another(frames):
     stage, (image, depth, _) = Stage(), photograph([CAN])
-    ledger = Ledger(stage.world)
+    cache = WriteCache(stage.world)
     for time_s, (pose, detections, ranged) in enumerate(frames * 2, -10):
         viewpoint = Viewpoint("a", time_s, 320, 240, LENS, Placement(world="room", world_from_camera=pose))
-        ledger.update(stage.world.see(Look(viewpoint, image, depth if ranged else None), detections, ["can"]))
+        cache.update(stage.world.see(Look(viewpoint, image, depth if ranged else None), detections, ["can"]))
     stage.show(2, CUP, CAN)
-    assert "cup" in [each.label for each in ledger.update(stage.changes).inserts]
+    assert "cup" in [each.label for each in cache.update(stage.changes).inserts]

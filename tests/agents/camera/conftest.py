@@ -4,8 +4,8 @@ import pytest
 from activemem import Intrinsics
 from activemem_agents.camera.capture import Capture
 from activemem_agents.camera.recorder import Recorder
-from activemem_agents.vision.calibration import Calibration, Lens
-from activemem_agents.vision.geometry import rigid
+from activemem_vision.geometry import rigid
+from activemem_vision.geometry.calibration import Calibration, Lens
 
 
 @pytest.fixture

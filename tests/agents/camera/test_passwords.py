@@ -16,9 +16,9 @@ import psutil
 import pytest
 
 from activemem import Camera, InputError
-from activemem_agents import catalogue
 from activemem_agents.camera.address import Address
 from activemem_agents.camera.source import Source
+from activemem_cli import builtin_agents
 from tests import harness
 
 SECRET = "s3cret @:/?#%41+&= {token}'\"\\ü"
@@ -111,7 +111,7 @@ def test_no_message_repeats_a_password_even_with_the_decoders_logs_on(host, tmp_
 
 async def test_up_asks_for_the_password_and_hands_it_on_unseen(host, tmp_path):
     system = harness.Server(tmp_path)
-    command = ["up", "--data", system.data, "--port", str(system.port), "--without", ",".join(catalogue.names())]
+    command = ["up", "--data", system.data, "--port", str(system.port), "--without", ",".join(builtin_agents.names())]
     ours, theirs = pty.openpty()
     with (
         system.http,

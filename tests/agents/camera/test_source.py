@@ -11,10 +11,10 @@ from activemem_agents.camera.capture import Capture
 from activemem_agents.camera.recorder import Recorder
 from activemem_agents.camera.rig import Rig
 from activemem_agents.camera.source import Source
-from activemem_agents.vision import desk
-from activemem_agents.vision.calibration import Lens, read_calibration
-from activemem_agents.vision.geometry import rigid
-from activemem_agents.vision.video import Video
+from activemem_vision import sim
+from activemem_vision.geometry import rigid
+from activemem_vision.geometry.calibration import Lens, read_calibration
+from activemem_vision.media.video import Video
 
 
 def play(folder):
@@ -125,9 +125,9 @@ def test_two_streams_of_one_host_have_two_names():
 
 
 def test_a_pair_gives_the_depth_of_the_desk():
-    scene, pose, items = desk.Desk(), desk.looking_at(0.2, 0.15), [desk.Item("mug", 0.25, 0.1)]
-    seen, lens = scene.render(items, pose), Lens.alone(desk.INTRINSICS)
-    rig = Rig(lens, lens.shifted(desk.BASELINE_M), desk.SIZE)
+    scene, pose, items = sim.Desk(), sim.looking_at(0.2, 0.15), [sim.Item("mug", 0.25, 0.1)]
+    seen, lens = scene.render(items, pose), Lens.alone(sim.INTRINSICS)
+    rig = Rig(lens, lens.shifted(sim.BASELINE_M), sim.SIZE)
     depth = rig.rectify(Capture(0, seen.image, scene.render_right(items, pose))).depth_mm / 1000
     assert (depth > 0).mean() > 0.8
     assert np.quantile(abs(depth - seen.depth)[depth > 0], 0.9) < 0.02

@@ -7,8 +7,8 @@ import pytest
 from activemem import Anchor, Intrinsics, Observation, Placement, Plane, Sought
 from activemem_agents.context import lessons
 from activemem_agents.context.agent import Context
-from activemem_agents.vision.geometry import look_at, rigid
 from activemem_schemas.kinds.scenes import ContextModel, Scene, SceneExample, SceneFinding, SceneLabel
+from activemem_vision.geometry import look_at, rigid
 
 PLACES = {"desk": 0, "counter": 5, "new": 10}
 OBJECTS = ["pen", "stapler", "kettle", "tea pot"]

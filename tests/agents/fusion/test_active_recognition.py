@@ -13,10 +13,10 @@ from activemem_agents.fusion.inspector import Inspector
 from activemem_agents.fusion.sphere import Viewpoint, hint
 from activemem_agents.learning import learner
 from activemem_agents.learning.agent import Learning
-from activemem_agents.vision.geometry import look_at
-from activemem_agents.vision.networks.graphs import unit
 from activemem_schemas.kinds.fusion import Inspection, NextView
 from activemem_schemas.kinds.objects import Rename
+from activemem_vision.features.networks.graphs import unit
+from activemem_vision.geometry import look_at
 from tests.harness import until
 
 SIDES = (0, 90, 180, 270)

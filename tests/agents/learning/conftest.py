@@ -1,7 +1,7 @@
 import pytest
 
 from activemem_agents.learning import learner
-from activemem_agents.vision.desk import Desk
+from activemem_vision.sim import Desk
 
 
 @pytest.fixture(autouse=True)

@@ -12,8 +12,8 @@ from activemem import ObjectModel, View
 from activemem.pictures import encode_image
 from activemem_agents.learning.agent import Learning
 from activemem_agents.learning.learner import Learner
-from activemem_agents.learning.shelf import Shelf
-from activemem_agents.vision.desk import Desk
+from activemem_agents.learning.training_set import TrainingSet
+from activemem_vision.sim import Desk
 from tests.harness import COMMAND, PATIENCE_S, until
 
 
@@ -77,20 +77,24 @@ async def test_recognize_says_that_it_waits_for_a_model_that_is_nearly_done(
 
 
 async def test_teach_says_that_it_waits_and_goes_before_a_backlog(server, memory, run_agent, monkeypatch, mug, photo):
-    order, go_on, learn = [], asyncio.Event(), Shelf._learn_quickly
+    order, go_on, learn = [], asyncio.Event(), TrainingSet._learn_quickly
 
-    async def only_the_mug(shelf, learner, label):
+    async def only_the_mug(training_set, learner, label):
         order.append(label)
         await go_on.wait()
         if label == "mug":
-            await learn(shelf, learner, label)
+            await learn(training_set, learner, label)
 
-    monkeypatch.setattr(Shelf, "_learn_quickly", only_the_mug)
+    monkeypatch.setattr(TrainingSet, "_learn_quickly", only_the_mug)
     await run_agent(Learning)
     await teach(memory, mug, *(f"other {number}" for number in range(20)))
     await until(lambda: order)
-    arrived, add = asyncio.Event(), Shelf.add
-    monkeypatch.setattr(Shelf, "add", lambda shelf, view: add(shelf, view) or (view.label == "mug" and arrived.set()))
+    arrived, add = asyncio.Event(), TrainingSet.add
+    monkeypatch.setattr(
+        TrainingSet,
+        "add",
+        lambda training_set, view: add(training_set, view) or (view.label == "mug" and arrived.set()),
+    )
     command = await started(server, "teach", "mug", photo)
     async with asyncio.timeout(PATIENCE_S):
         assert b"to learn mug" in await command.stderr.readline()

@@ -13,9 +13,9 @@ from activemem import ObjectModel, View
 from activemem.pictures import encode_image
 from activemem_agents.learning.agent import Learning
 from activemem_agents.learning.dependence import taught_by
-from activemem_agents.vision.desk import Desk
 from activemem_schemas.kinds.objects import Correction, Rename
 from activemem_schemas.kinds.withheld import WithheldView
+from activemem_vision.sim import Desk
 from tests.harness import COMMAND, PATIENCE_S
 
 

@@ -10,14 +10,14 @@ from safetensors.numpy import save
 
 from activemem import Blob, Hypothesis, ObjectModel, Observation, View
 from activemem.pictures import encode_image
-from activemem_agents.learning import shelf
+from activemem_agents.learning import training_set
 from activemem_agents.learning.agent import Learning
 from activemem_agents.learning.teacher import Teacher
 from activemem_agents.recognition.agent import Recognition
-from activemem_agents.vision.desk import INTRINSICS, Desk, Item, looking_at
-from activemem_agents.vision.geometry import overlap
-from activemem_agents.vision.networks import checkpoints, embedding
 from activemem_schemas.kinds.objects import Correction, Rename
+from activemem_vision.features.networks import checkpoints, embedding
+from activemem_vision.geometry import overlap
+from activemem_vision.sim import INTRINSICS, Desk, Item, looking_at
 from tests.harness import until
 from tests.pictures import png
 
@@ -225,8 +225,8 @@ async def test_teach_says_why_the_model_cannot_be_fetched_and_keeps_the_view(
     monkeypatch.setattr("huggingface_hub.hf_hub_download", offline)
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "hub"))
     monkeypatch.setattr(checkpoints, "user_cache_path", lambda _: tmp_path)
-    monkeypatch.setattr(shelf, "load_networks", embedding.CHECKPOINT.load)
-    monkeypatch.setattr(shelf.Shelf, "forget_failure", lambda _: None)  # the clock would add attempts
+    monkeypatch.setattr(training_set, "load_networks", embedding.CHECKPOINT.load)
+    monkeypatch.setattr(training_set.TrainingSet, "forget_failure", lambda _: None)  # the clock would add attempts
     await run_agent(Learning)
     cv2.imwrite(str(tmp_path / "mug.png"), mug[0])
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from activemem import Anchor, Mosaic, Plane
 from activemem_agents.mosaicing.agent import Mosaicing
-from activemem_agents.vision.desk import INTRINSICS, Desk, looking_at
+from activemem_vision.sim import INTRINSICS, Desk, looking_at
 from tests.harness import until
 
 START_S = 1_700_000_000

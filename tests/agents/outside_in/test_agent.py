@@ -7,10 +7,10 @@ from contextlib import asynccontextmanager
 import numpy as np
 
 from activemem import Agent, Frame, Pose, on
+from activemem._frame_input import FrameInput
 from activemem_agents.outside_in.agent import OutsideIn
-from activemem_agents.vision.geometry import matrix_of, rigid
-from activemem_agents.vision.shots import Shots
 from activemem_schemas.kinds.devices import Device, Mount
+from activemem_vision.geometry import matrix_of, rigid
 from benchmarks.marker_scene import PAIR, MarkerScene
 from tests import harness
 
@@ -91,12 +91,12 @@ async def test_other_agents_wait_for_the_devices_answer_when_the_board_is_lost(m
         name = "user"
 
         async def start(self):
-            self.shots = await Shots.open(self)
+            self.frames = await FrameInput.open(self)
 
         @on("/pose[not(contains(@m:source, 'outside-in'))]")
         async def use(self, event):
             frame = await self.memory.get(event.read(Pose).frame, Frame)
-            asking = asyncio.create_task(self.shots.posed(frame))
+            asking = asyncio.create_task(self.frames.posed(frame))
             await asyncio.sleep(0.2)  # only to give a wrong answer its chance
             may_answer.set()
             posed.put_nowait(await asking)

@@ -8,7 +8,7 @@ from activemem_agents.outside_in.defining import check_distinct, define
 from activemem_agents.outside_in.mounting import solve_mounting
 from activemem_agents.outside_in.settings import Settings
 from activemem_agents.outside_in.tracker import Tracker
-from activemem_agents.vision.geometry import angle_deg, rigid, transform
+from activemem_vision.geometry import angle_deg, rigid, transform
 from benchmarks.marker_scene import CENTRE, PAIR, MarkerScene, Wander, random_device
 from benchmarks.outside_in import Score, learned_models
 

@@ -1,8 +1,8 @@
 import numpy as np
 
 from activemem_agents.pose.adjustment import Sightings, Station, adjust
-from activemem_agents.vision.desk import looking_at
-from activemem_agents.vision.geometry import invert, rigid, transform
+from activemem_vision.geometry import invert, rigid, transform
+from activemem_vision.sim import looking_at
 
 
 def test_poses_and_points_that_are_both_off_are_put_right_by_two_views_of_the_board():

@@ -6,9 +6,9 @@ from activemem import Blob, Pose
 from activemem_agents.pose.agent import PoseAgent
 from activemem_agents.pose.boards import describe
 from activemem_agents.pose.locator import Locator
-from activemem_agents.vision.desk import INTRINSICS, Desk, Item, furniture, looking_at, scene
-from activemem_agents.vision.geometry import matrix_of
 from activemem_schemas.kinds.landmarks import Board, Landmark
+from activemem_vision.geometry import matrix_of
+from activemem_vision.sim import INTRINSICS, Desk, Item, furniture, looking_at, scene
 
 HOME = looking_at(0.1, 0.1)
 

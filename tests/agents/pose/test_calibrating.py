@@ -13,11 +13,11 @@ from activemem_agents.camera.rig import Rig
 from activemem_agents.pose.boards import BoardFinder, Corners
 from activemem_agents.pose.calibrating import calibrate, calibrate_pair
 from activemem_agents.pose.sheet import marker_pdf
-from activemem_agents.vision import desk
-from activemem_agents.vision.calibration import read_calibration
-from activemem_agents.vision.geometry import invert, project, rays, rigid, transform
-from activemem_agents.vision.images import read_image
 from activemem_schemas.kinds.landmarks import Board
+from activemem_vision import sim
+from activemem_vision.geometry import invert, project, rays, rigid, transform
+from activemem_vision.geometry.calibration import read_calibration
+from activemem_vision.media.images import read_image
 from tests import harness
 
 LENS = Intrinsics(fx=500, fy=505, cx=330, cy=230, distortion=(-0.25, 0.08, 0, 0, 0))
@@ -26,7 +26,7 @@ LEFT_FROM_RIGHT = rigid((0.01, -0.03, 0.02), (0.07, 0.002, 0))
 
 def poses(count):
     drawn = np.random.default_rng(0).uniform((-0.08, -0.05, 0.45, -60, 45), (0.08, 0.05, 0.6, 60, 80), (count, 5))
-    return [desk.looking_at(x, y, distance_m=far, turn_deg=turn, tilt_deg=tilt) for x, y, far, turn, tilt in drawn]
+    return [sim.looking_at(x, y, distance_m=far, turn_deg=turn, tilt_deg=tilt) for x, y, far, turn, tilt in drawn]
 
 
 def corners_from(world_from_cameras):
@@ -57,13 +57,13 @@ def test_a_swapped_pair_is_refused():
 
 
 def test_a_crooked_pair_calibrated_from_its_recording_sees_a_flat_table(tmp_path):
-    scene = desk.Desk()
+    scene = sim.Desk()
 
     def pair(time_s, pose):
         left, right = (scene.render([], each).image for each in (pose, pose @ LEFT_FROM_RIGHT))
         return Capture(time_s, left, right, None, pose)
 
-    with Recorder(tmp_path / "take", desk.SIZE, 1) as recorder:
+    with Recorder(tmp_path / "take", sim.SIZE, 1) as recorder:
         for number, pose in enumerate(poses(14)):
             recorder.add(pair(number, pose))
     answer = json.loads(harness.run("calibrate", tmp_path / "take", "--json", cwd=tmp_path).stdout)
@@ -71,8 +71,8 @@ def test_a_crooked_pair_calibrated_from_its_recording_sees_a_flat_table(tmp_path
     assert "already there" in harness.run("calibrate", tmp_path / "take", cwd=tmp_path, check=False).stderr
 
     calibration = read_calibration(tmp_path / "camera.yaml")
-    rig = Rig(calibration.left, calibration.right, desk.SIZE)
-    seen = rig.rectify(pair(0, desk.looking_at(0, 0.05, distance_m=0.6, tilt_deg=70)))
+    rig = Rig(calibration.left, calibration.right, sim.SIZE)
+    seen = rig.rectify(pair(0, sim.looking_at(0, 0.05, distance_m=0.6, tilt_deg=70)))
     rows, columns = np.nonzero(seen.depth_mm)
     points = rays(rig.intrinsics, np.column_stack([columns, rows])) * seen.depth_mm[rows, columns, None] / 1000
     assert len(points) > 0.6 * seen.depth_mm.size

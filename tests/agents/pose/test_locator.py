@@ -8,10 +8,9 @@ from activemem import InputError
 from activemem_agents.pose.boards import BoardFinder, check_for_poses
 from activemem_agents.pose.locator import Locator
 from activemem_agents.pose.surroundings import Verdict
-from activemem_agents.vision import marker
-from activemem_agents.vision.desk import INTRINSICS, Desk, Item, looking_at
-from activemem_agents.vision.geometry import angle_deg, invert, project, rigid, transform
 from activemem_schemas.kinds.landmarks import Board, Chessboard
+from activemem_vision.geometry import angle_deg, invert, marker, project, rigid, transform
+from activemem_vision.sim import INTRINSICS, Desk, Item, looking_at
 from benchmarks import pose as benchmark
 
 BOARD = Board(camera="test")

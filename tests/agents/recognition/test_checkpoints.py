@@ -2,7 +2,7 @@
 
 import pytest
 
-from activemem_agents.vision.networks import checkpoints, embedding, proposals
+from activemem_vision.features.networks import checkpoints, embedding, proposals
 
 BOTH = pytest.mark.parametrize("checkpoint", [embedding.CHECKPOINT, proposals.CHECKPOINT], ids=lambda each: each.title)
 

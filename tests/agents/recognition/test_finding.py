@@ -12,18 +12,18 @@ from activemem.pictures import encode_image
 from activemem_agents.learning.learner import Learner, Picture, extended
 from activemem_agents.learning.teacher import Teacher, measure
 from activemem_agents.recognition.keyframes import Keyframes
-from activemem_agents.vision.appearance import describe
-from activemem_agents.vision.crops import greyed
-from activemem_agents.vision.desk import Desk, Item, looking_at
-from activemem_agents.vision.gallery import Gallery
-from activemem_agents.vision.geometry import crop, overlap
-from activemem_agents.vision.keypoints import Keypoints, grey_crop
-from activemem_agents.vision.models import Model
-from activemem_agents.vision.networks import load_networks
-from activemem_agents.vision.search import Search, SearchSettings, rank_box, search
-from activemem_agents.vision.subject import subject_box
-from activemem_agents.vision.verification import compare
 from activemem_cli.pictures import in_sequence
+from activemem_vision.features.appearance import describe
+from activemem_vision.features.crops import greyed
+from activemem_vision.features.keypoints import Keypoints, grey_crop
+from activemem_vision.features.networks import load_networks
+from activemem_vision.geometry import crop, overlap
+from activemem_vision.recognition.gallery import Gallery
+from activemem_vision.recognition.models import Model
+from activemem_vision.recognition.search import Search, SearchSettings, rank_box, search
+from activemem_vision.recognition.subject import subject_box
+from activemem_vision.recognition.verification import compare
+from activemem_vision.sim import Desk, Item, looking_at
 from tests.agents.tracking.stage import texture
 
 DESK = Desk(0)
@@ -68,44 +68,46 @@ class Counted:
 
 
 def test_finds_what_was_taught_and_nothing_else(networks, gallery, scene):
-    finds = search(networks, gallery, scene.image)
+    detections = search(networks, gallery, scene.image)
 
-    assert sorted(find.label for find in finds) == ["book", "mug"]
-    assert all(overlap(find.box, scene.boxes[find.label]) > 0.5 for find in finds)
+    assert sorted(detection.label for detection in detections) == ["book", "mug"]
+    assert all(overlap(detection.box, scene.boxes[detection.label]) > 0.5 for detection in detections)
 
 
 def test_dim_light_loses_nothing(networks, gallery, scene):
-    assert sorted(find.label for find in search(networks, gallery, scene.image // 4)) == ["book", "mug"]
+    assert sorted(detection.label for detection in search(networks, gallery, scene.image // 4)) == ["book", "mug"]
 
 
 def test_twins_that_touch_are_two_finds(networks, gallery):
     twins = DESK.render([Item("mug", 0.2, 0.05), Item("mug", 0.3, 0.07, name="twin")], POSE)
-    finds = search(networks, gallery, twins.image)
-    assert len(finds) == 2
-    assert all(any(overlap(find.box, twins.boxes[key]) > 0.5 for find in finds) for key in ("mug", "twin"))
+    detections = search(networks, gallery, twins.image)
+    assert len(detections) == 2
+    assert all(
+        any(overlap(detection.box, twins.boxes[key]) > 0.5 for detection in detections) for key in ("mug", "twin")
+    )
 
 
 def test_a_still_scene_gets_its_looks_a_few_at_a_time_and_then_costs_nothing(networks, gallery, scene):
     counted = replace(networks, proposer=Counted(networks.proposer), embedding=Counted(networks.embedding))
     camera, looks = Search(counted, gallery, SearchSettings(looks=6, looks_at_once=2)), []
     for _ in range(5):
-        finds = camera.see(scene.image)
+        detections = camera.see(scene.image)
         looks.append(counted.embedding.passes)
 
     assert (counted.proposer.passes, looks[0], looks[2]) == (1, 2, looks[4])
-    assert finds == Search(networks, gallery, SearchSettings(looks=6, looks_at_once=6)).see(scene.image)
+    assert detections == Search(networks, gallery, SearchSettings(looks=6, looks_at_once=6)).see(scene.image)
 
 
 def test_a_change_ends_the_find_that_it_touches_and_leaves_the_others_as_they_were(networks, gallery, scene):
     camera = Search(networks, gallery)
-    before = {find.label: find for find in camera.see(scene.image)}
+    before = {detection.label: detection for detection in camera.see(scene.image)}
     assert camera.see(DESK.render(ITEMS[1:], POSE).image) == [before["book"]]
 
 
 def test_a_moving_camera_with_more_objects_than_looks_takes_turns_and_misses_none(networks, gallery, scene):
     camera, found = Search(networks, gallery, SearchSettings(looks_at_once=1)), []
     for shift in (0, 8):
-        found.append([find.label for find in camera.see(np.roll(scene.image, shift, axis=1))])
+        found.append([detection.label for detection in camera.see(np.roll(scene.image, shift, axis=1))])
         assert camera.sought == found[-1]
     assert sorted(found[0] + found[1]) == ["book", "mug"]
 

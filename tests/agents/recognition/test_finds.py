@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
-from activemem_agents.vision.finds import Look, finds_among
-from activemem_agents.vision.gallery import Match
-from activemem_agents.vision.keypoints import Alignment
-from activemem_agents.vision.networks.proposals import Proposal
-from activemem_agents.vision.verification import Comparison
+from activemem_vision.features.keypoints import Alignment
+from activemem_vision.features.networks.proposals import Proposal
+from activemem_vision.recognition.detections import Look, detections_among
+from activemem_vision.recognition.gallery import Match
+from activemem_vision.recognition.verification import Comparison
 
 WHOLE, PART, BESIDE, PAIR = (100, 100, 80, 80), (100, 100, 50, 50), (180, 100, 80, 80), (100, 100, 160, 80)
 
@@ -18,11 +18,11 @@ def look(box, score, objectness=-2, label="mug", corrected=False):
 
 
 def boxes(*looks):
-    return sorted(find.box for find in finds_among(looks))
+    return sorted(detection.box for detection in detections_among(looks))
 
 
 def test_a_likely_part_vouches_for_the_whole():
-    (found,) = finds_among([look(PART, 0.6), look(WHOLE, 0.45)])
+    (found,) = detections_among([look(PART, 0.6), look(WHOLE, 0.45)])
 
     assert found.box == WHOLE
     assert 0.6 < found.score < 0.8
@@ -40,7 +40,7 @@ def test_an_unlikely_box_round_twins_does_not_merge_them():
 
 def test_an_unlikely_box_under_another_name_changes_nothing():
     mug = look(WHOLE, 0.7, objectness=-3), look(PART, 0.65, objectness=-4)
-    assert finds_among([look((95, 95, 90, 90), 0.48, label="can"), *mug]) == finds_among(mug)
+    assert detections_among([look((95, 95, 90, 90), 0.48, label="can"), *mug]) == detections_among(mug)
 
 
 def test_the_parts_of_a_corrected_thing_are_refused_with_it_but_the_object_before_it_is_not():

@@ -6,8 +6,8 @@ from activemem import InputError
 from activemem_agents.teaching.from_video import views_in_video
 from activemem_agents.teaching.segmentation import entropy, propose_box
 from activemem_agents.teaching.views import ViewFinder
-from activemem_agents.vision.desk import Desk, Item, looking_at
-from activemem_agents.vision.geometry import centre, overlap
+from activemem_vision.geometry import centre, overlap
+from activemem_vision.sim import Desk, Item, looking_at
 from tests.agents.tracking.stage import OTHER, THING, scene, write_video
 
 

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from activemem import InputError
-from activemem_agents.vision.geometry import overlap
-from activemem_agents.vision.tracker import TrackerSettings, follow
+from activemem_vision.geometry import overlap
+from activemem_vision.tracker import TrackerSettings, follow
 from tests import harness
 from tests.agents.tracking.stage import OTHER, THING, scene, write_video
 

@@ -9,9 +9,9 @@ from activemem import Blob, Hypothesis, ObjectModel, Observation, View, new_id
 from activemem.pictures import encode_image
 from activemem_agents.teaching.agent import Teaching
 from activemem_agents.tracking.agent import Tracking
-from activemem_agents.vision.geometry import overlap
 from activemem_schemas.kinds.lessons import Lesson, TrackRequest, ViewProposal, ViewVerdict
 from activemem_schemas.kinds.objects import Correction
+from activemem_vision.geometry import overlap
 from tests.agents.tracking.stage import OTHER, THING, scene
 
 BOX = (100, 90, 48, 48)

@@ -12,8 +12,8 @@ from websockets.asyncio.client import connect
 
 from activemem_schemas.document import DocumentError, parse_xml
 from activemem_schemas.names import M
+from activemem_server.api.services import Services
 from activemem_server.run import configure
-from activemem_server.services import Services
 from activemem_server.settings import Settings
 
 TOKEN = "owner-token"

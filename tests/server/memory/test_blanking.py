@@ -17,8 +17,8 @@ from activemem_schemas.kinds.objects import Correction, View
 from activemem_schemas.kinds.planes import Mosaic, Plane
 from activemem_schemas.kinds.withheld import WithheldView
 from activemem_schemas.names import M
-from activemem_server.care.checking import check
-from activemem_server.journal import erasure
+from activemem_server.storage.integrity import check
+from activemem_server.storage.sqlite import erasure
 
 START = datetime(2020, 1, 1, tzinfo=UTC)
 LEFT, RIGHT, PEN = (40, 100, 40, 40), (200, 100, 40, 40), (130, 30, 30, 30)
@@ -366,7 +366,7 @@ async def test_an_erasure_that_stops_at_any_step_is_finished_after_a_restart(roo
 
     monkeypatch.setattr(site.services.eraser, "_submit", dying)
     monkeypatch.setattr(erasure, "STEP", 1)
-    monkeypatch.setattr("activemem_server.erasing.blanking.STEP", 1)
+    monkeypatch.setattr("activemem_server.objects.erasing.blanking.STEP", 1)
     monkeypatch.setattr(site.services.committer, "submit", dying)
     assert (await site.http.delete("/v1/objects/zebra")).status_code == 503
     await site.start()

@@ -5,9 +5,9 @@ import tracemalloc
 
 import pytest
 
-from activemem_server.parsing import check_json_size
-from activemem_server.problems import Refusal
+from activemem_schemas.problems import Refusal
 from activemem_server.settings import Limits
+from activemem_server.storage.parsing import check_json_size
 from tests.pictures import claiming, png, turned
 
 

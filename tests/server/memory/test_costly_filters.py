@@ -7,10 +7,10 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from activemem_server.filters import Filter
-from activemem_server.filters.fair_lock import FairLock
-from activemem_server.parsing import parse_stored
+from activemem_server.events.filters import Filter
+from activemem_server.events.filters.fair_lock import FairLock
 from activemem_server.settings import Limits
+from activemem_server.storage.parsing import parse_stored
 from tests.harness import until
 
 ENDLESS = "/a[@hit] | //b[count(../b) = count(../b) + 1]"
@@ -97,7 +97,7 @@ async def test_subscribers_that_fall_behind_in_a_burst_get_everything_in_order(s
 async def test_subscribers_that_are_behind_share_the_parsing(site, monkeypatch):
     parsed = []
     monkeypatch.setattr(
-        "activemem_server.filters.candidate.parse_stored", lambda x: parsed.append(x) or parse_stored(x)
+        "activemem_server.events.filters.candidate.parse_stored", lambda x: parsed.append(x) or parse_stored(x)
     )
     streams = [await site.subscribe(xpath=f"/a[p/@x > {n}]") for n in range(40)]
     await site.transact(*["<a><p x='0'/></a>"] * 300, "<a @M m:id='last'><p x='99'/></a>")
@@ -124,8 +124,8 @@ async def test_past_its_time_a_filter_is_ended_after_the_events_before(site):
 
 ASKING = """
 import asyncio, sys
-from activemem_server.filters import Candidate, Filter
-from activemem_server.filters.worker import Worker
+from activemem_server.events.filters import Candidate, Filter
+from activemem_server.events.filters.worker import Worker
 asyncio.run(Worker(10_000, 2**30, 0).matches(Filter(sys.argv[1]), Candidate(f"<a>{'<b/>' * 200_000}</a>", "a"), 1))
 """
 

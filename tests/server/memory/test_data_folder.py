@@ -5,13 +5,13 @@ from contextlib import closing
 import pytest
 
 from activemem_schemas.errors import InputError
-from activemem_server import folder
-from activemem_server.access import OWNER
-from activemem_server.journal.format import FORMAT, MIGRATIONS, format_of, migrate
-from activemem_server.problems import Refusal
+from activemem_schemas.problems import Refusal
+from activemem_server.auth.access import OWNER
 from activemem_server.run import serve
 from activemem_server.settings import Settings
-from activemem_server.transactions import Asked, Author, Request
+from activemem_server.storage import folder
+from activemem_server.storage.sqlite.format import FORMAT, MIGRATIONS, format_of, migrate
+from activemem_server.write.transactions import Asked, Author, Request
 
 
 def contents(data):

@@ -3,7 +3,7 @@ import hashlib
 from lxml import etree
 
 from activemem_schemas.names import M
-from activemem_server.access import Client, digest
+from activemem_server.auth.access import Client, digest
 from activemem_server.settings import Limits
 
 

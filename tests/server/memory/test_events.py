@@ -12,7 +12,7 @@ def replace(id, xml):
 
 
 def frame(camera, n):
-    return f"<shot @M m:fleeting='true' m:id='{camera}{n}' camera='{camera}'/>"
+    return f"<decoded @M m:fleeting='true' m:id='{camera}{n}' camera='{camera}'/>"
 
 
 async def test_a_replay_gives_what_the_live_stream_gave(site):
@@ -86,7 +86,7 @@ async def test_a_quiet_stream_gets_bookmarks(site):
 
 
 async def test_latest_mode_sends_each_cameras_newest_when_asked(site):
-    stream = await site.subscribe(xpath="/shot", mode="latest")
+    stream = await site.subscribe(xpath="/decoded", mode="latest")
     await site.insert(frame("left", 0))
     assert brief([await stream.next()]) == [("insert", "left0", None)]
     for n in (1, 2, 3):
@@ -106,8 +106,8 @@ async def test_bad_subscriptions_are_refused(new_site):
 
 async def test_a_subscriber_whose_queue_overflows_is_told_before_it_gets_anything_newer(new_site):
     site = await new_site.start(limits=Limits(queue_bytes=2000))
-    stream = await site.subscribe(xpath="/shot")
-    await site.transact(*(frame("left", n) for n in range(20)), "<shot/>")
+    stream = await site.subscribe(xpath="/decoded")
+    await site.transact(*(frame("left", n) for n in range(20)), "<decoded/>")
     gap = await stream.next()
     assert (gap["action"], gap["revision"], gap["gap"]["reason"]) == ("progress", 0, "behind")
     assert (await stream.next())["id"] != "left0"
@@ -119,15 +119,15 @@ async def test_a_subscriber_that_comes_back_is_told_only_if_fleeting_documents_m
 
     await site.transact("<a/>", frame("left", 0))
     await site.insert("<a/>")
-    assert [await gap("/shot", 1), await gap("/*", 1), await gap("/a", 1), await gap("/shot", 2)] == [
+    assert [await gap("/decoded", 1), await gap("/*", 1), await gap("/a", 1), await gap("/decoded", 2)] == [
         *("away", "away", None, None)
     ]
     await site.start()
-    assert [await gap("/shot", 2), await gap("/frame", 2), await gap("/episode", 2)] == ["away", "away", None]
+    assert [await gap("/decoded", 2), await gap("/frame", 2), await gap("/episode", 2)] == ["away", "away", None]
 
 
 async def test_latest_mode_tells_when_it_drops_a_cameras_only_match(site):
-    stream = await site.subscribe(xpath="/shot", mode="latest")
+    stream = await site.subscribe(xpath="/decoded", mode="latest")
     await site.insert(frame("first", 0))
     await stream.next()
     await site.transact(*(frame(f"c{n}-", 0) for n in range(300)))

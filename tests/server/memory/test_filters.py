@@ -3,10 +3,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from lxml import etree
 
-from activemem_server.filters import Candidate, Filter
-from activemem_server.filters.matcher import ON_THE_LOOP_S
-from activemem_server.problems import Refusal
-from activemem_server.records import Selection
+from activemem_schemas.problems import Refusal
+from activemem_server.events.filters import Candidate, Filter
+from activemem_server.events.filters.matcher import ON_THE_LOOP_S
+from activemem_server.storage.records import Selection
 
 DOCUMENTS = [
     f"<{kind} {attributes}>{child}</{kind}>"

@@ -1,6 +1,6 @@
-from activemem_server.fleeting import FleetingBuffer
-from activemem_server.journal import Version
 from activemem_server.settings import Limits, Retention
+from activemem_server.storage.fleeting import FleetingBuffer
+from activemem_server.storage.sqlite import Version
 
 
 class Buffer(FleetingBuffer):

@@ -1,7 +1,7 @@
 import os
 
-from activemem_server.blobs import SHARDS
 from activemem_server.settings import Retention
+from activemem_server.storage.blobs import SHARDS
 from tests.harness import until
 
 

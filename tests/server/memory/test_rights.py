@@ -2,7 +2,7 @@
 
 import pytest
 
-from activemem_server.access import Client, digest
+from activemem_server.auth.access import Client, digest
 from tests.pictures import png
 
 XSD = "<schema xmlns='http://www.w3.org/2001/XMLSchema' targetNamespace='urn:lab'><element name='tag'/></schema>"

@@ -7,8 +7,8 @@ from contextlib import closing
 
 import pytest
 
-from activemem_server.journal import Editor, Journal, Version, wiping
-from activemem_server.journal.wiping import Wipe
+from activemem_server.storage.sqlite import Editor, Journal, Version, wiping
+from activemem_server.storage.sqlite.wiping import Wipe
 
 
 @pytest.mark.parametrize("seed", range(2))
@@ -76,7 +76,7 @@ async def test_writes_go_on_while_a_backup_holds_up_an_erasure(site, forget):
 
 
 async def test_writes_take_their_turn_between_the_documents_of_one_object(site, forget, monkeypatch):
-    monkeypatch.setattr("activemem_server.journal.erasure.STEP", 1)
+    monkeypatch.setattr("activemem_server.storage.sqlite.erasure.STEP", 1)
     await site.transact("<a @M m:id='first' label='cup'/>", *["<a label='cup'/>"] * 20)
     publish, writes = site.services.hub.publish, []
 

@@ -1,14 +1,14 @@
-/** Sorts the stream of frames, poses and hypotheses into a reel for each camera. */
+/** Sorts the stream of frames, poses and hypotheses into a history for each camera. */
 
 import { subscribe } from "../core/events.js";
-import { Reel } from "./reel.js";
+import { FrameHistory } from "./frame-history.js";
 
 function placementOf(doc) {
   const placement = doc.child("placement");
   return placement && { world: placement.text("world"), worldFromCamera: placement.numbers("world-from-camera") };
 }
 
-function shotOf(frame, arrived) {
+function frameOf(frame, arrived) {
   const lens = frame.child("intrinsics");
   return {
     id: frame.id,
@@ -28,20 +28,20 @@ function foundOf(hypothesis, arrived) {
   return { label, state, track, box: hypothesis.numbers("box"), score: hypothesis.number("score"), arrived };
 }
 
-/** Returns the reels by camera name. Only the small documents stream; a picture is fetched when it is shown. */
+/** Returns the histories by camera name. Only the small documents stream; a picture is fetched when it is shown. */
 export function followCameras(onChange, signal) {
-  const reels = new Map();
+  const histories = new Map();
   function onEvent({ gone, doc }) {
     if (gone) return;
     const camera = doc.text("camera");
     const arrived = performance.now();
-    if (!reels.has(camera)) reels.set(camera, new Reel());
-    const reel = reels.get(camera);
-    if (doc.kind === "frame") reel.addFrame(shotOf(doc, arrived));
-    else if (doc.kind === "pose") reel.addPose(doc.text("frame"), placementOf(doc));
-    else reel.addFound(doc.text("frame"), foundOf(doc, arrived));
+    if (!histories.has(camera)) histories.set(camera, new FrameHistory());
+    const recent = histories.get(camera);
+    if (doc.kind === "frame") recent.addFrame(frameOf(doc, arrived));
+    else if (doc.kind === "pose") recent.addPose(doc.text("frame"), placementOf(doc));
+    else recent.addFound(doc.text("frame"), foundOf(doc, arrived));
     onChange(camera);
   }
   subscribe({ xpath: "/frame | /pose | /hypothesis" }, { onEvent, signal });
-  return reels;
+  return histories;
 }

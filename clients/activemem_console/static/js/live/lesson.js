@@ -20,8 +20,8 @@ export class Lesson {
   }
 
   /** `target` is `{point}`, `{box}`, or empty for the middle of the picture. */
-  async begin(shot, target) {
-    this.stored = insert(Doc.make("lesson", { "m:ttl": TTL_S, label: this.label, camera: shot.camera, frame: shot.id, ...target }), this.id);
+  async begin(frame, target) {
+    this.stored = insert(Doc.make("lesson", { "m:ttl": TTL_S, label: this.label, camera: frame.camera, frame: frame.id, ...target }), this.id);
     await this.stored;
     const { signal } = this.#following;
     mirror(`/lesson[@m:id=${literal(this.id)}] | /view-proposal[@lesson=${literal(this.id)}]`, signal).watch((documents) => {

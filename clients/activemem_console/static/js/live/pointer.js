@@ -78,7 +78,7 @@ export class Pointer {
   }
 
   #pixels(shares) {
-    const { width, height } = this.stage.shown.shot;
+    const { width, height } = this.stage.shown.frame;
     return shares.map((share, index) => Math.floor(share * (index % 2 ? height : width)));
   }
 }

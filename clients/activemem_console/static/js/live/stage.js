@@ -7,7 +7,7 @@ import { colourOf } from "../ui/colour.js";
 import { percent } from "../ui/controls.js";
 import { h, setStyle } from "../ui/dom.js";
 import { boxStyle } from "../ui/picture.js";
-import { boxesOn } from "./reel.js";
+import { boxesOn } from "./frame-history.js";
 
 export class Stage {
   #boxes = new Map();
@@ -15,7 +15,7 @@ export class Stage {
   sheet = h(".sheet", { hidden: true }, this.canvas);
   element = h(".fit", this.sheet);
 
-  /** What is on show: the shot, its boxes and its picture's bytes. */
+  /** What is on show: the frame, its boxes and its picture's bytes. */
   shown = null;
   frozen = false;
   /** Draw only this track's box. */
@@ -24,30 +24,30 @@ export class Stage {
   marked = null;
 
   /** `onBox(found, shown)` makes the boxes buttons; `onDraw(shown)` is called after each drawing. */
-  constructor(reel, { gapMs, onBox, onDraw, signal }) {
-    Object.assign(this, { reel, onBox, onDraw, signal });
+  constructor(recent, { gapMs, onBox, onDraw, signal }) {
+    Object.assign(this, { recent, onBox, onDraw, signal });
     this.update = coalesced(() => this.#update(), gapMs, signal);
   }
 
   async #update() {
     if (this.frozen || document.hidden) return;
-    const { shot } = this.reel.choose(performance.now(), this.track);
-    if (!shot || shot.unreadable) return;
+    const { frame } = this.recent.choose(performance.now(), this.track);
+    if (!frame || frame.unreadable) return;
     let bytes = this.shown?.bytes;
-    if (shot.image !== this.shown?.shot.image) {
+    if (frame.image !== this.shown?.frame.image) {
       let image;
       try {
-        bytes = await download(shot.image);
+        bytes = await download(frame.image);
         image = await createImageBitmap(bytes);
       } catch {
-        shot.unreadable = true;
+        frame.unreadable = true;
         return;
       }
       if (this.frozen || this.signal.aborted) return;
       this.#paint(image);
     }
     // A frame's boxes come one by one, the rest of them while its picture loads.
-    this.shown = { shot, boxes: boxesOn(shot, this.track), bytes };
+    this.shown = { frame, boxes: boxesOn(frame, this.track), bytes };
     this.#drawBoxes();
     this.onDraw?.(this.shown);
   }
@@ -64,18 +64,18 @@ export class Stage {
 
   /** An object keeps its element from frame to frame, so that it can be clicked and focused while it moves. */
   #drawBoxes() {
-    const { shot, boxes } = this.shown;
+    const { frame, boxes } = this.shown;
     const unused = new Map(this.#boxes);
     for (const found of boxes) {
       const key = `${boxes.filter((other) => other.label === found.label).indexOf(found)} ${found.label}`;
       if (!unused.delete(key)) this.#boxes.set(key, this.#newBox(found.label));
       const entry = Object.assign(this.#boxes.get(key), { found });
-      setStyle(entry.element, boxStyle(found.box, shot.width, shot.height));
+      setStyle(entry.element, boxStyle(found.box, frame.width, frame.height));
       entry.score.textContent = found.state === "inferred" ? "hidden" : percent(found.score);
       entry.element.classList.toggle("dashed", found.state === "inferred");
       entry.element.classList.toggle("marked", found.label === this.marked);
-      entry.element.classList.toggle("inside", found.box[1] < 0.06 * shot.height);
-      entry.element.classList.toggle("right", found.box[0] > 0.75 * shot.width);
+      entry.element.classList.toggle("inside", found.box[1] < 0.06 * frame.height);
+      entry.element.classList.toggle("right", found.box[0] > 0.75 * frame.width);
     }
     for (const [key, { element }] of unused) {
       element.remove();

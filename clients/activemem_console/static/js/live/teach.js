@@ -53,16 +53,16 @@ export class Teacher {
 
   /** The user pointed at the frame on show. */
   async pick(target) {
-    const shot = this.viewer.shot();
-    if (!shot) return;
-    this.#picked = { shot, target };
+    const frame = this.viewer.frame();
+    if (!frame) return;
+    this.#picked = { frame, target };
     if (this.name.value.trim()) await this.#begin();
     else this.name.focus();
     this.#draw();
   }
 
   async #named() {
-    if (this.#picked && performance.now() - this.#picked.shot.arrived > FRAME_LIFE_MS && (await this.viewer.hasMoved())) {
+    if (this.#picked && performance.now() - this.#picked.frame.arrived > FRAME_LIFE_MS && (await this.viewer.hasMoved())) {
       this.#picked = null;
       this.#stale = true;
       this.viewer.follow(null);
@@ -73,7 +73,7 @@ export class Teacher {
   }
 
   async #begin() {
-    const { shot, target } = this.#picked;
+    const { frame, target } = this.#picked;
     const before = this.#lesson;
     const lesson = new Lesson(normalLabel(this.name.value), () => this.#draw());
     this.#earlier = before?.label === lesson.label ? this.#earlier + before.accepted : 0;
@@ -82,7 +82,7 @@ export class Teacher {
     this.viewer.focus();
     try {
       await before?.end();
-      await lesson.begin(shot, { ...target, views: Math.max(1, WANTED_VIEWS - this.#earlier) });
+      await lesson.begin(frame, { ...target, views: Math.max(1, WANTED_VIEWS - this.#earlier) });
     } catch (error) {
       this.#lesson = null;
       this.viewer.follow(null);
@@ -134,7 +134,7 @@ export class Teacher {
   }
 
   #pointingAdvice() {
-    if (!this.viewer.shot()) return "First turn a camera on.";
+    if (!this.viewer.frame()) return "First turn a camera on.";
     if (this.#picked) return "Got it. Now give it a name.";
     if (this.#stale) return "The camera has moved meanwhile. Point at it once more.";
     if (this.#lesson) return "Wrong box? Drag a better one.";
@@ -150,7 +150,7 @@ export class Teacher {
     this.element.classList.toggle("begun", Boolean(lesson));
     this.name.readOnly = accepted > 0 || Boolean(lesson?.waiting.length);
     this.next.hidden = this.middle.hidden = Boolean(lesson);
-    this.middle.disabled = session.readOnly || !this.viewer.shot();
+    this.middle.disabled = session.readOnly || !this.viewer.frame();
     this.finish.disabled = accepted === 0 || lesson?.unsettled;
     const advice = this.#pointingAdvice();
     show(this.#advice, advice, () => advice);

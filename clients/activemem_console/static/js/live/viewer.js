@@ -53,13 +53,13 @@ export class Viewer {
   /** `wanted` is the camera to show large once it sends. `onPick(target)` gets what the user points at. */
   constructor({ wanted, onPick, signal }) {
     Object.assign(this, { wanted, onPick, signal });
-    this.reels = followCameras((camera) => this.#update(camera), signal);
-    repeat(() => [...this.reels.keys()].forEach((camera) => this.#update(camera)), 500, signal);
+    this.histories = followCameras((camera) => this.#update(camera), signal);
+    repeat(() => [...this.histories.keys()].forEach((camera) => this.#update(camera)), 500, signal);
     webcam.name.watch((name) => (this.wanted = name ?? this.wanted), signal);
   }
 
-  shot() {
-    return this.#stage?.shown?.shot;
+  frame() {
+    return this.#stage?.shown?.frame;
   }
 
   seek(label) {
@@ -79,14 +79,14 @@ export class Viewer {
 
   /** Whether the camera now sees something other than the frozen picture. */
   async hasMoved() {
-    const { shot } = this.#stage.reel.choose(performance.now());
-    const [then, now] = [this.#stage.canvas, await createImageBitmap(await download(shot.image))].map(miniature);
+    const { frame } = this.#stage.recent.choose(performance.now());
+    const [then, now] = [this.#stage.canvas, await createImageBitmap(await download(frame.image))].map(miniature);
     return then.reduce((sum, value, index) => sum + Math.abs(value - now[index]), 0) / (0.75 * then.length) > MOVED;
   }
 
   #update(camera) {
     const now = performance.now();
-    const live = [...this.reels].filter(([, reel]) => reel.isLive(now)).map(([name]) => name).sort();
+    const live = [...this.histories].filter(([, recent]) => recent.isLive(now)).map(([name]) => name).sort();
     const busy = this.#stage?.frozen || this.#stage?.track;
     const best = [this.wanted, this.camera.now].find((name) => live.includes(name)) ?? live[0];
     if (best && best !== this.camera.now && !busy) this.#enlarge(best);
@@ -101,8 +101,8 @@ export class Viewer {
   }
 
   #enlarge(camera) {
-    const onBox = ({ label, box }, { shot, bytes }) => attempt(() => correct({ label, picture: { sha256: shot.image, box }, keep: () => upload(bytes) }));
-    const stage = new Stage(this.reels.get(camera), { gapMs: 20, onBox, onDraw: (shown) => stage === this.#stage && this.#direct(shown), signal: this.signal });
+    const onBox = ({ label, box }, { frame, bytes }) => attempt(() => correct({ label, picture: { sha256: frame.image, box }, keep: () => upload(bytes) }));
+    const stage = new Stage(this.histories.get(camera), { gapMs: 20, onBox, onDraw: (shown) => stage === this.#stage && this.#direct(shown), signal: this.signal });
     this.#stage = Object.assign(stage, { marked: this.#sought });
     this.#pointer = session.readOnly ? null : new Pointer(stage, this.onPick);
     stage.sheet.append(this.#pointer?.element ?? "", this.#guide.element);
@@ -111,7 +111,7 @@ export class Viewer {
   }
 
   #smallStage(camera) {
-    const stage = new Stage(this.reels.get(camera), { gapMs: SMALL_GAP_MS, signal: this.signal });
+    const stage = new Stage(this.histories.get(camera), { gapMs: SMALL_GAP_MS, signal: this.signal });
     this.#small.set(camera, stage);
     const choose = () => {
       this.wanted = camera;
@@ -123,8 +123,8 @@ export class Viewer {
   #direct(shown) {
     const label = this.#sought;
     const anchors = objects.now?.find((object) => object.label === label)?.anchors ?? [];
-    const advice = label ? guidance(label, anchors, shown, shown.shot.placement ?? this.#stage.reel.placement) : {};
-    this.#guide.draw(label, advice, shown.shot);
+    const advice = label ? guidance(label, anchors, shown, shown.frame.placement ?? this.#stage.recent.placement) : {};
+    this.#guide.draw(label, advice, shown.frame);
     show(this.#direction, advice.text ?? "", () => advice.text && [icon("target"), h("span", advice.text)]);
   }
 }

@@ -1,0 +1,175 @@
+"""One stay of an object at one place: in the world where cameras have poses, and in the image where they do not."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from activemem_agents.anchoring.image_place import Expectation, ImagePlace
+from activemem_agents.anchoring.locating import Fix, distance_to_fix, distance_to_ray, locate
+from activemem_agents.anchoring.measurements import Bearing, Measurement, Viewpoint
+from activemem_agents.anchoring.settings import Settings
+from activemem_agents.anchoring.surfaces import Surface, lying_on
+from activemem_vision.geometry import Array, invert, project, transform
+
+_STANDPOINT_M, _STANDPOINTS, _BEARINGS_EACH = 0.08, 24, 3
+_WIDEST_TANGENT = 1.5
+"""Farther off the axis, a lens's distortion polynomial can fold a point back into the image."""
+
+
+@dataclass(eq=False)
+class _Standpoint:
+    """The first bearings from about one camera position are kept, so that a slow slide is not averaged away."""
+
+    bearings: list[Bearing]
+    measurement: Measurement
+
+
+def _key(bearing: Bearing) -> tuple[object, ...]:
+    return *np.round(bearing.origin / _STANDPOINT_M).tolist(), bearing.range_m is None, bearing.cut_off
+
+
+class RestingPlace:
+    def __init__(self, measurement: Measurement, settings: Settings) -> None:
+        self._settings = settings
+        self._standpoints: dict[tuple[object, ...], _Standpoint] = {}
+        self.in_image = ImagePlace(measurement, settings)
+        self._settled: Fix | None = None
+        """Where the stay began. More views may refine `fix`, but cannot take it away from here."""
+        self.first_s = measurement.time_s
+        self.latest = measurement
+        self.world: str | None = None
+        self.fix: Fix | None = None
+        self.hits = 0
+        self.best_score = 0.0
+        self.add(measurement)
+
+    def add(self, measurement: Measurement) -> None:
+        self.hits += 1
+        self.best_score = max(self.best_score, measurement.detection.score)
+        if measurement.time_s >= self.latest.time_s and (
+            measurement.viewpoint.picture or not self.latest.viewpoint.picture
+        ):
+            lacks_depth = self.latest.position_in_camera and not (measurement.position_in_camera or measurement.bearing)
+            if lacks_depth and self.in_image.camera_stood(measurement.viewpoint):
+                measurement = replace(measurement, position_in_camera=self.latest.position_in_camera)
+            self.in_image.add(measurement)
+            self.latest = measurement
+        if measurement.bearing:
+            self._add_bearing(measurement.bearing, measurement)
+
+    @classmethod
+    def known(cls, measurement: Measurement, world: str | None, fix: Fix | None, settings: Settings) -> "RestingPlace":
+        """One whose position was worked out earlier. It weighs as much as a standpoint that measured it."""
+        rest = cls(measurement, settings)
+        if fix and world:
+            origin = measurement.bearing.origin if measurement.bearing else fix.position + np.array([0, 0, 1])
+            range_m = max(math.dist(fix.position, origin), 1e-3)
+            extent = measurement.bearing.extent_rad if measurement.bearing else (fix.size_m, fix.size_m)
+            direction = (fix.position - origin) / range_m
+            bearing = Bearing(world, origin, direction, extent, measurement.cut_off, range_m, fix.uncertainty_m)
+            rest.world, rest.fix, rest._settled = world, fix, fix
+            rest._standpoints = {_key(bearing): _Standpoint([bearing] * _BEARINGS_EACH, measurement)}
+        return rest
+
+    def settle(self) -> None:
+        """An episode ends here, and so this is what later moves are measured from."""
+        self._settled = self.fix
+        self.in_image.settle(self.latest)
+
+    def absorb(self, other: "RestingPlace") -> None:
+        """Take in a view from a new angle. In a camera that stood, another box is a sloppy one, or a move's start."""
+        if self.in_image.camera_stood(other.latest.viewpoint):
+            return
+        self.in_image.settle(other.latest)
+        for standpoint in other._standpoints.values():
+            for bearing in standpoint.bearings:
+                self._add_bearing(bearing, standpoint.measurement)
+        self.add(other.latest)
+
+    def _add_bearing(self, bearing: Bearing, measurement: Measurement) -> None:
+        self.world = bearing.world
+        standpoint = self._standpoints.setdefault(_key(bearing), _Standpoint([], measurement))
+        if measurement.appearance and (standpoint.measurement.held or not measurement.held):
+            standpoint.measurement = measurement
+        if len(standpoint.bearings) < _BEARINGS_EACH:
+            standpoint.bearings.append(bearing)
+            if len(self._standpoints) > _STANDPOINTS:
+                self._drop_most_redundant()
+            bearings = [each for standpoint in self._standpoints.values() for each in standpoint.bearings]
+            if (fix := locate(bearings, self._settings)) and self._is_refinement(fix):
+                self.fix, self._settled = fix, self._settled or fix
+
+    def _is_refinement(self, fix: Fix) -> bool:
+        if self._settled is None:
+            return True
+        offset, noise_m = fix.position - self._settled.position, self._settings.centre_noise * self._settled.size_m
+        spread = self._settled.covariance + noise_m**2 * np.eye(3)
+        return bool(offset @ np.linalg.solve(spread, offset) <= self._settings.gate)
+
+    def _drop_most_redundant(self) -> None:
+        directions = np.array([standpoint.bearings[0].direction for standpoint in self._standpoints.values()])
+        del self._standpoints[list(self._standpoints)[int(np.triu(directions @ directions.T, 1).max(axis=1).argmax())]]
+
+    def _nearest(self, origin: Array) -> _Standpoint:
+        """The standpoint that saw the whole object most nearly as it is seen from `origin`."""
+
+        def remoteness(standpoint: _Standpoint) -> tuple[bool, float]:
+            return standpoint.bearings[0].cut_off, math.dist(standpoint.bearings[0].origin, origin)
+
+        return min(reversed(self._standpoints.values()), key=remoteness)
+
+    def is_foreign(self, world: str | None) -> bool:
+        """Whether it lies in another world. Then nothing is compared, not even pictures that look alike."""
+        return None not in (self.world, world) and world != self.world
+
+    def is_adrift(self, viewpoint: Viewpoint) -> bool:
+        """Whether its camera has moved since, with no pose to say how: then a distance is a guess at best."""
+        if viewpoint.camera != self.latest.viewpoint.camera or self.is_foreign(viewpoint.world):
+            return False
+        posed = viewpoint.world is not None and viewpoint.world == self.world
+        return not posed and not self.in_image.camera_stood(viewpoint)
+
+    def distance(self, measurement: Measurement) -> float | None:
+        """The squared Mahalanobis distance, or None if the two have neither a world nor a view in common."""
+        if self.is_foreign(measurement.viewpoint.world):
+            return None
+        if (bearing := measurement.bearing) and bearing.world == self.world:
+            if self.fix:
+                distance = distance_to_fix(self.fix, bearing, self._settings)
+            else:
+                distance = distance_to_ray(self._nearest(bearing.origin).bearings[0], bearing, self._settings)
+            # The image of a camera that stands still shows smaller moves, as no error of pose enters.
+            return max(distance, self.in_image.distance(measurement, posed=True) or 0)
+        return self.in_image.distance(measurement)
+
+    def expect(self, viewpoint: Viewpoint) -> Expectation | None:
+        """None if it is behind the camera, or if nothing says where it would show."""
+        if self.is_foreign(viewpoint.world):
+            return None
+        if not (self.world and self.world == viewpoint.world and viewpoint.intrinsics):
+            return self.in_image.expect(viewpoint)
+        origin, lens = viewpoint.world_from_camera[:3, 3], viewpoint.intrinsics
+        standpoint = self._nearest(origin)
+        known = standpoint.bearings[-1]
+        if self.fix is None and math.dist(known.origin, origin) > self._settings.pose_noise_m:
+            return self.in_image.expect(viewpoint)
+        known_range_m = math.dist(self.fix.position, known.origin) if self.fix else 1
+        target = known.origin + known_range_m * known.direction
+        point = transform(invert(viewpoint.world_from_camera), target)
+        if np.linalg.norm(point[:2]) >= _WIDEST_TANGENT * point[2]:
+            return None
+        range_m = float(np.linalg.norm(point))
+        width, height = (np.array(known.extent_rad) * (lens.fx, lens.fy) * known_range_m / point[2]).tolist()
+        x, y = project(lens, point).tolist()
+        turn_rad = math.acos(min(1, float(known.direction @ (target - origin)) / range_m))
+        box = x - width / 2, y - height / 2, width, height
+        depth_m = float(point[2]) if self.fix else None
+        return Expectation(box, standpoint.measurement, turn_rad, known_range_m / range_m, depth_m)
+
+    def surface(self, surfaces: Iterable[Surface]) -> str | None:
+        if self.world and self.fix:
+            return lying_on(surfaces, self.world, self.fix.position, self.fix.size_m + self.fix.uncertainty_m)
+        camera = self.latest.viewpoint.camera
+        return next((each.id for each in surfaces if each.world is None and each.camera == camera), None)

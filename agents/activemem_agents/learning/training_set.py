@@ -1,0 +1,218 @@
+"""The learning agent's copy of the views, corrections and models, and the work that brings the models up to date."""
+
+import asyncio
+import hashlib
+import logging
+import os
+import sys
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import Literal
+
+from activemem import Blob, Conflict, InputError, Memory, NotFound, ObjectModel, View, stable_id
+from activemem_agents.learning.dependence import is_unvouched
+from activemem_agents.learning.learner import Learner, Picture, extended
+from activemem_schemas.kinds.objects import Correction, Learned
+from activemem_vision.features.appearance import Appearance
+from activemem_vision.features.hub import NetworkError
+from activemem_vision.features.networks import load_networks
+from activemem_vision.recognition import detections
+from activemem_vision.recognition.gallery import Gallery
+from activemem_vision.recognition.models import Model
+
+Material = View | Correction
+
+log = logging.getLogger(__name__)
+
+
+def _basis(material: Sequence[Material]) -> str:
+    described = "\n".join(f"{each.id} {each.image.sha256} {each.box}" for each in material)
+    return hashlib.sha256(described.encode()).hexdigest()[:16]
+
+
+def _yield_to_recognition() -> None:
+    if sys.platform == "linux":  # elsewhere this would slow the whole process, not just this thread
+        os.nice(5)
+
+
+_SLOW_LANE = ThreadPoolExecutor(1, "consolidation", initializer=_yield_to_recognition)
+
+
+class TrainingSet:
+    """A model is a function of its label's material, so after a crash the memory alone says what is left to do."""
+
+    def __init__(self, memory: Memory) -> None:
+        self._memory = memory
+        self._material: dict[str, Material] = {}
+        self._models: dict[str, tuple[ObjectModel, Model]] = {}
+        self._stale: dict[str, None] = {}
+        self._learner: Learner | None = None
+        self._failure: NetworkError | None = None
+        self._loading = asyncio.Lock()
+        self._quick, self._slow, self._writing = asyncio.Lock(), asyncio.Lock(), asyncio.Lock()
+
+    @property
+    def behind(self) -> bool:
+        return bool(self._stale or self._quick_models())
+
+    def _quick_models(self) -> list[ObjectModel]:
+        return [document for document, _ in self._models.values() if document.stage == "quick"]
+
+    def material(self, label: str) -> list[Material]:
+        """In an order that does not depend on ids or on the order of arrival."""
+        found = (each for each in self._material.values() if each.label == label)
+        return sorted(found, key=lambda each: (each.image.sha256, each.box or (), each.id))
+
+    def gallery(self) -> Gallery:
+        return Gallery({label: model for label, (_, model) in self._models.items()})
+
+    def add(self, material: Material) -> None:
+        if earlier := self._material.get(material.id):
+            self._touch(earlier.label)
+        self._material[material.id] = material
+        self._touch(material.label)
+
+    def _touch(self, label: str) -> None:
+        self._stale.pop(label, None)
+        self._stale[label] = None
+
+    async def adopt(self, document: ObjectModel) -> None:
+        """Take over a model that was stored before this start."""
+        self._stale[document.label] = None
+        with suppress(InputError, NotFound):
+            self._models[document.label] = document, Model.from_bytes(await self._memory.read(document.features))
+
+    def drop(self, id: str, revision: int | None) -> None:
+        if material := self._material.pop(id, None):
+            self._touch(material.label)
+            self._learner = None  # its caches hold the picture
+        for label, (document, _) in list(self._models.items()):
+            if document.id == id and (document.revision or 0) < (revision or 0):
+                del self._models[label]
+                self._stale[label] = None
+
+    async def learner(self) -> Learner:
+        """A failure stands until `forget_failure`, or else each waiting view would sit out a download of its own."""
+        async with self._loading:
+            if self._failure:
+                raise self._failure
+            try:
+                learner = self._learner = self._learner or Learner(await asyncio.to_thread(load_networks))
+            except NetworkError as error:
+                self._failure = error
+                raise
+            return learner
+
+    def forget_failure(self) -> None:
+        self._failure = None
+
+    async def picture(self, material: Material) -> Picture:
+        by_user = not isinstance(material, View) or material.origin == "user"
+        return Picture(await self._memory.read(material.image), material.box, by_user)
+
+    async def appearance(self, material: Material) -> Appearance:
+        learner = await self.learner()
+        return (await asyncio.to_thread(learner.example, await self.picture(material))).appearance
+
+    async def catch_up(self) -> None:
+        """Quick models have a lane of their own, so a new view never waits for a consolidation.
+
+        Each lane takes the latest change first: whoever made it may be waiting, and a backlog is no concern of theirs.
+        """
+        async with self._quick:
+            while self._stale:
+                learner = await self.learner()
+                label, _ = self._stale.popitem()
+                try:
+                    await self._learn_quickly(learner, label)
+                except (Conflict, NotFound):  # something was removed meanwhile, and that event follows
+                    continue
+                except BaseException:
+                    self._stale[label] = None
+                    raise
+        async with self._slow:
+            tried: set[int | None] = set()
+            while quick := [each for each in self._quick_models() if each.revision not in tried]:
+                latest = max(quick, key=lambda document: document.revision or 0)
+                tried.add(latest.revision)
+                with suppress(Conflict, NotFound):
+                    await self._consolidate(latest.label)
+
+    async def _learn_quickly(self, learner: Learner, label: str) -> None:
+        for each in self.material(label):
+            if isinstance(each, View) and is_unvouched(each, self._material):
+                with suppress(NotFound):
+                    await self._memory.remove(each.id)
+                self._material.pop(each.id, None)
+        material = self.material(label)
+        if not any(isinstance(each, View) for each in material):
+            async with self._writing:
+                if gone := self._models.pop(label, None):
+                    await self._memory.remove(gone[0].id)
+            return
+        start, new = None, material
+        if (current := self._models.get(label)) and current[0].embedding == learner.networks.name:
+            learned = {each.view for each in current[0].learned}
+            added = [each for each in material if isinstance(each, View) and each.id not in learned]
+            if current[0].basis == _basis([each for each in material if each not in added]):
+                start, new = current[1], list(added)
+        if not new or not await self._all_usable(learner, new):
+            return
+        model = await self._make(learner.quick, new, None)
+        await self._store(label, extended(start, model) if start else model, learner, material, "quick")
+
+    async def _all_usable(self, learner: Learner, material: Sequence[Material]) -> bool:
+        """One that is not is set aside, and its label is taken up again without it."""
+        for each in material:
+            try:
+                await asyncio.to_thread(learner.example, await self.picture(each))
+            except InputError as error:
+                log.error("cannot learn from the %s %s of %r: %s", each.KIND, each.id, each.label, error)
+                self.drop(each.id, None)
+                return False
+        return True
+
+    async def _consolidate(self, label: str) -> None:
+        material, current = self.material(label), self._models.get(label)
+        if current and current[0].stage == "quick" and current[0].basis == _basis(material):
+            learner = await self.learner()
+            model = await self._make(learner.consolidated, material, _SLOW_LANE)
+            await self._store(label, model, learner, material, "consolidated")
+
+    async def _make(
+        self,
+        make: Callable[[list[Picture], list[Picture]], Model],
+        material: Sequence[Material],
+        lane: ThreadPoolExecutor | None,
+    ) -> Model:
+        views = [await self.picture(each) for each in material if isinstance(each, View)]
+        corrections = [await self.picture(each) for each in material if isinstance(each, Correction)]
+        return await asyncio.get_running_loop().run_in_executor(lane, make, views, corrections)
+
+    async def _store(
+        self,
+        label: str,
+        model: Model,
+        learner: Learner,
+        material: Sequence[Material],
+        stage: Literal["quick", "consolidated"],
+    ) -> None:
+        features = model.to_bytes()
+        document = ObjectModel(
+            id=stable_id("object-model", label),
+            label=label,
+            embedding=learner.networks.name,
+            stage=stage,
+            threshold=detections.SETTINGS.least_score,
+            basis=_basis(material),
+            features=Blob.of(features),
+            learned=[Learned(view=each.id) for each in material if isinstance(each, View)],
+            derived_from=tuple(each.id for each in material),
+        )
+        async with self._writing:
+            # A quick model is worth having even if more views have come; a slow one must not undo a newer quick one.
+            if stage == "quick" or document.basis == _basis(self.material(label)):
+                written = await self._memory.put(document)
+                stored = document.changed(revision=written.revision, features=Blob(sha256=document.features.sha256))
+                self._models[label] = stored, Model.from_bytes(features)

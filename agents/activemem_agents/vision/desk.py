@@ -1,0 +1,3 @@
+"""The rendered desk."""
+
+from activemem_vision.sim import *  # noqa: F403

@@ -1,8 +1,0 @@
-"""Follows one object from a first box: `Tracker(Picture(image), box)`, then `update` with each later picture."""
-
-from activemem_agents.vision.tracker.picture import Picture
-from activemem_agents.vision.tracker.settings import TrackerSettings
-from activemem_agents.vision.tracker.supporters import CornerFlow
-from activemem_agents.vision.tracker.tracker import Estimate, State, Tracker, follow, starting_box
-
-__all__ = ["CornerFlow", "Estimate", "Picture", "State", "Tracker", "TrackerSettings", "follow", "starting_box"]

@@ -1,0 +1,1 @@
+"""Light fields: new views of a scene from recorded ones."""

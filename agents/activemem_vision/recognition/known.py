@@ -1,0 +1,58 @@
+"""The object models in the memory, kept ready for searching."""
+
+import asyncio
+import logging
+
+from activemem import Event, InputError, Memory, NotFound, ObjectModel
+from activemem_vision.features.networks import Networks, load_networks
+from activemem_vision.recognition.gallery import Gallery
+from activemem_vision.recognition.models import Model
+
+log = logging.getLogger(__name__)
+
+
+class KnownObjects:
+    """Feed it the events of `/object-model`, or the documents themselves."""
+
+    def __init__(self, memory: Memory) -> None:
+        self._memory = memory
+        self._models: dict[str, tuple[ObjectModel, Model]] = {}
+        self._gallery: Gallery | None = None
+
+    def __bool__(self) -> bool:
+        return bool(self._models)
+
+    async def follow(self, event: Event) -> None:
+        if event.gone:
+            if self._models.pop(event.id, None):
+                self._gallery = None
+        elif event.action != "synced":
+            await self.add(event.read(ObjectModel))
+
+    async def add(self, document: ObjectModel) -> None:
+        try:
+            model = Model.from_bytes(await self._memory.read(document.features))
+        except NotFound:  # it has been replaced or erased since, and that event follows
+            return
+        except InputError as error:  # it may be meant for another recogniser
+            log.warning("%r is left out: %s", document.label, error)
+            return
+        self._models[document.id], self._gallery = (document, model), None
+
+    def __contains__(self, label: str) -> bool:
+        return any(document.label == label for document, _ in self._models.values())
+
+    def id_of(self, label: str) -> str:
+        return next(id for id, (document, _) in self._models.items() if document.label == label)
+
+    async def ready(self) -> tuple[Networks, Gallery]:
+        """This machine's networks, and the models that were made with them."""
+        networks = await asyncio.to_thread(load_networks)
+        if self._gallery is None:
+            usable = {each.label: model for each, model in self._models.values() if each.embedding == networks.name}
+            if len(usable) < len(self._models):
+                log.warning(
+                    "%d objects were learned with another embedding, and are left out", len(self._models) - len(usable)
+                )
+            self._gallery = Gallery(usable)
+        return networks, self._gallery

@@ -1,0 +1,178 @@
+"""Finds taught objects in clutter: proposals, a short list of them, then a name for each that is verified."""
+
+import itertools
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from activemem_vision.features.appearance import describe
+from activemem_vision.features.colours import brightened
+from activemem_vision.features.crops import Image, area, greyed, is_grey
+from activemem_vision.features.networks import Networks
+from activemem_vision.features.networks.embedding import Embedding
+from activemem_vision.features.networks.graphs import Vectors
+from activemem_vision.features.networks.proposals import Proposal
+from activemem_vision.geometry import Box, crop, overlap, shared_area
+from activemem_vision.recognition.detections import Detection, DetectionSettings, Look, detections_among
+from activemem_vision.recognition.gallery import Gallery, Match
+
+_THUMBNAIL_STEP_PX = 8
+
+
+@dataclass(frozen=True)
+class SearchSettings:
+    looks: int = 24
+    """Closer looks at one picture, which bounds the number of finds."""
+    looks_at_once: int = 7
+    """Those in one keyframe, which bounds its time. A scene that stays as it is gets the rest in the next ones."""
+    least_promise: float = 0.18
+    """Resemblance to some object and weighted objectness, for a closer look. Lower finds stranger views, slower."""
+    promising: float = 0.6
+    """The resemblance from which an object that got no look comes first next time, and does not count as missed."""
+    objectness_weight: float = 0.06
+    """What log odds of being an object count beside resemblance. More prefers whole things to their parts."""
+    repeat_cost: float = 0.02
+    """Lowers further proposals for one label, so that an object with many look-alikes does not take every look."""
+    still_levels: int = 10
+    """The largest change of any cell of a thumbnail, in grey levels, under which a place is not looked at again."""
+    still_pictures: int = 40
+    """After so many it is all the same, since white paper on a white table changes less than that."""
+
+
+SETTINGS = SearchSettings()
+
+
+class Listed(NamedTuple):
+    """A proposal, and the object that it resembles most."""
+
+    proposal: Proposal
+    label: str
+    resemblance: float
+
+
+class Search:
+    """Of one camera's pictures in turn. It looks again only where something has changed."""
+
+    def __init__(self, networks: Networks, gallery: Gallery, settings: SearchSettings = SETTINGS) -> None:
+        self.gallery, self._networks, self._settings = gallery, networks, settings
+        self.proposals: list[Proposal] = []
+        """Those of the last picture."""
+        self.sought = gallery.labels
+        """The labels that it was searched for: all, unless there were more likely places than looks."""
+        self._passes: dict[Gallery, _Pass] = {}
+
+    def see(self, image: Image) -> list[Detection]:
+        """Every taught object in the image, best first. Two of the same are two finds."""
+        looks: list[Look] = []
+        put_off: set[str] = set()
+        for part, seen in comparable(self.gallery, image):
+            each = self._passes.setdefault(part, _Pass(self._networks, part, self._settings))
+            looks += each.see(seen)
+            self.proposals, put_off = each.proposals, put_off | each.put_off
+        self.sought = [label for label in self.gallery.labels if label not in put_off]
+        return detections_among(looks)
+
+
+@dataclass(frozen=True)
+class _Glance:
+    """A thumbnail of the picture that a piece of work was done in, and that picture's number."""
+
+    number: int
+    shape: tuple[int, ...]
+    thumbnail: Image
+
+    def is_like(self, then: "_Glance", settings: SearchSettings, box: Box | None = None) -> bool:
+        if self.shape != then.shape or self.number - then.number > settings.still_pictures:
+            return False
+        difference = cv2.absdiff(self.thumbnail, then.thumbnail)
+        if box:
+            x, y, w, h = (side / _THUMBNAIL_STEP_PX for side in box)
+            difference = crop(difference, (x - 1, y - 1, w + 2, h + 2))
+        return int(np.max(difference, initial=0)) <= settings.still_levels
+
+
+class _Pass:
+    """The search for those objects that see the picture in one way: in colour, or in grey."""
+
+    def __init__(self, networks: Networks, gallery: Gallery, settings: SearchSettings) -> None:
+        self._networks, self._gallery, self._settings = networks, gallery, settings
+        self.proposals: list[Proposal] = []
+        self.put_off: set[str] = set()
+        self._numbers = itertools.count()
+        self._proposed_in: _Glance | None = None
+        self._looks: dict[Look, _Glance] = {}
+
+    def see(self, image: Image) -> list[Look]:
+        settings, lit = self._settings, brightened(image)
+        size = [max(round(side / _THUMBNAIL_STEP_PX), 1) for side in image.shape[1::-1]]
+        now = _Glance(next(self._numbers), image.shape, np.asarray(cv2.resize(lit, size, interpolation=cv2.INTER_AREA)))
+        if self._proposed_in is None or not now.is_like(self._proposed_in, settings):
+            self.proposals, self._proposed_in = self._networks.proposer.propose(lit), now
+        listed = short_list(self.proposals, self._gallery, settings)
+        self._looks = {
+            look: then
+            for look, then in self._looks.items()
+            if self._is_wanted(look, listed) and now.is_like(then, settings, look.proposal.box)
+        }
+        firsts = [each for n, each in enumerate(listed) if all(other.label != each.label for other in listed[:n])]
+        overdue = [each for each in firsts if each.label in self.put_off][: math.ceil(settings.looks_at_once / 2)]
+        waiting = (each for each in sorted(listed, key=lambda each: each not in overdue) if self._is_open(each))
+        for each in itertools.islice(waiting, settings.looks_at_once):
+            thing = describe(self._networks.embedding, lit, each.proposal.box)
+            self._looks[Look(each.proposal, self._gallery.rank(thing))] = now
+        self.put_off = {each.label for each in firsts if each.resemblance > settings.promising and self._is_open(each)}
+        return list(self._looks)
+
+    def _is_wanted(self, look: Look, listed: Sequence[Listed]) -> bool:
+        found = look.best.known > DetectionSettings.least_support
+        return found or any(overlap(look.proposal.box, each.proposal.box) > 0.7 for each in listed)
+
+    def _is_open(self, listed: Listed) -> bool:
+        return not any(self._answers(look, listed.proposal, listed.label) for look in self._looks)
+
+    def _answers(self, look: Look, proposal: Proposal, label: str) -> bool:
+        """Whether a proposal is one that was looked at, or a lesser part of an object that was found."""
+        box, found = proposal.box, look.proposal
+        inside = shared_area(box, found.box) > 0.9 * area(box) and proposal.objectness < found.objectness - 1
+        return overlap(box, found.box) > 0.8 or (inside and look.best.label == label and look.best.known > 0.9)
+
+
+def short_list(proposals: Sequence[Proposal], gallery: Gallery, settings: SearchSettings = SETTINGS) -> list[Listed]:
+    """The proposals that deserve a closer look, best first."""
+    if not proposals:
+        return []
+    resemblances = gallery.resemblances(np.stack([each.embedding for each in proposals]))
+    labels, best = resemblances.argmax(axis=1), resemblances.max(axis=1)
+    promise: Vectors = best + settings.objectness_weight * np.array([each.objectness for each in proposals])
+    worthy, earlier = promise >= settings.least_promise, Counter[int]()
+    for index in np.argsort(-promise, kind="stable"):
+        promise[index] -= settings.repeat_cost * math.log1p(earlier[labels[index]])
+        earlier[labels[index]] += 1
+    order = (index for index in np.argsort(-promise, kind="stable") if worthy[index])
+    return [Listed(proposals[i], gallery.labels[labels[i]], float(best[i])) for i in order][: settings.looks]
+
+
+def search(networks: Networks, gallery: Gallery, image: Image) -> list[Detection]:
+    """What a camera that stayed on this picture would come to find."""
+    return Search(networks, gallery, SearchSettings(looks_at_once=SETTINGS.looks)).see(image)
+
+
+def rank_box(embedding: Embedding, gallery: Gallery, image: Image, box: Box) -> list[Match]:
+    """The likeliest labels for the thing in a box, best first."""
+    ranked = (part.rank(describe(embedding, brightened(seen), box)) for part, seen in comparable(gallery, image))
+    return sorted((match for matches in ranked for match in matches), key=lambda match: (-match.known, -match.score))
+
+
+def comparable(gallery: Gallery, image: Image) -> Iterator[tuple[Gallery, Image]]:
+    """The objects, in groups that each see the image as they were taught: in colour or in grey."""
+    coloured, grey = gallery.by_colour
+    if grey.models and not is_grey(image):
+        yield grey, greyed(image)
+        gallery = coloured
+    if gallery.models:
+        yield gallery, image

@@ -1,0 +1,1 @@
+"""Dense stereo by graph cuts, with a mutual-information cost and slanted planes. Start at `matching.match`."""

@@ -1,0 +1,63 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from activemem import InputError, Memory
+from activemem_cli.formatting import save_pictures, spell_labels, spell_route, spell_unknown
+from activemem_cli.terminal import JsonOption, note, print_json, print_table, say, with_memory
+from activemem_cli.time_phrases import TIME_HELP, parse_span, spell_duration, spell_time
+from activemem_schemas.answers import EpisodeRecord
+from activemem_schemas.kinds.anchors import EpisodeType
+
+app = typer.Typer()
+
+
+@app.command()
+def episodes(
+    label: Annotated[str | None, typer.Option(help="Only this object's.")] = None,
+    type: Annotated[EpisodeType | None, typer.Option(case_sensitive=False, help="Only this type.")] = None,
+    place: Annotated[str | None, typer.Option(help="Only those that start or end on this sub-scene.")] = None,
+    since: Annotated[str | None, typer.Option(help=f"A day means its start. {TIME_HELP}")] = None,
+    until: Annotated[str | None, typer.Option(help="A day means its end.")] = None,
+    last: Annotated[int | None, typer.Option(min=1, help="Only this many of the latest.")] = None,
+    pictures: Annotated[Path | None, typer.Option(help="Save before and after of each into this folder.")] = None,
+    json: JsonOption = False,
+) -> None:
+    """List what happened to objects, oldest first."""
+
+    async def ask(memory: Memory) -> None:
+        start = None if since is None else parse_span(since, memory.now()).first
+        end = None if until is None else parse_span(until, memory.now()).last
+        if start and end and start > end:
+            raise InputError(f"--since ({spell_time(start)}) is after --until ({spell_time(end)}): swap them")
+        found = await memory.episodes(label, type=type, place=place, since=start, until=end, order="newest", limit=last)
+        found.reverse()
+        if json:
+            print_json({"episodes": [episode.model_dump(mode="json") for episode in found]})
+        elif found:
+            print_table(("time", "ago", "object", "what", "where", "next to"), map(_row, found))
+        elif label and not (answer := await memory.where(label)).known:
+            say(spell_unknown(answer.label, answer.suggestions))
+        else:
+            say("No such episodes.")
+        if pictures:
+            await _save(memory, [episode for episode in found if episode.before or episode.after], pictures)
+
+    with_memory(ask)
+
+
+def _row(episode: EpisodeRecord) -> tuple[str, ...]:
+    origin = None if episode.type == "returned" else episode.origin
+    where = spell_route(origin, episode.destination) + (f", perhaps into the {episode.cover}" if episode.cover else "")
+    when = spell_time(episode.time), spell_duration(episode.age_s)
+    return *when, episode.label, episode.type, where, spell_labels(episode.neighbours)
+
+
+async def _save(memory: Memory, found: list[EpisodeRecord], folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    for episode in found:
+        label = "".join(letter if letter.isalnum() else "-" for letter in episode.label)[:40]
+        name = f"{episode.time.astimezone():%Y%m%d-%H%M%S}-{label}-{episode.type}-{episode.id[-6:]}.jpg"
+        await save_pictures(memory, [episode.before, episode.after], folder / name)
+    note(f"Saved {len(found)} in {folder}")

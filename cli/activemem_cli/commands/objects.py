@@ -1,0 +1,40 @@
+from typing import Annotated
+
+import typer
+
+from activemem import Memory
+from activemem_cli.formatting import spell_briefly, spell_labels
+from activemem_cli.terminal import JsonOption, print_json, print_table, say, with_memory
+from activemem_cli.time_phrases import TIME_HELP, parse_moment, spell_duration
+from activemem_schemas.answers import AnchorState
+
+app = typer.Typer()
+
+
+@app.command()
+def objects(
+    place: Annotated[str | None, typer.Option("--place", "--on", help="Only what is on this sub-scene.")] = None,
+    at: Annotated[str | None, typer.Option(help=f"As things were then; a day means its end. {TIME_HELP}")] = None,
+    json: JsonOption = False,
+) -> None:
+    """List the known objects and where they are, or what is on a sub-scene."""
+
+    async def ask(memory: Memory) -> None:
+        moment = None if at is None else parse_moment(at, memory.now())
+        anchors = await memory.anchors(at=moment, place=place)
+        unseen = [] if place or moment else [each.label for each in await memory.objects() if not each.anchors]
+        if json:
+            print_json({"anchors": [anchor.model_dump(mode="json") for anchor in anchors], "unseen": unseen})
+        elif anchors or unseen:
+            rows = [*map(_row, anchors), *((label, "not seen yet", "", "", "") for label in unseen)]
+            print_table(("object", "state", "where", "last seen", "next to"), rows)
+        else:
+            say("Nothing was seen there." if place or moment else "No objects yet: `activemem teach` adds one.")
+
+    with_memory(ask)
+
+
+def _row(anchor: AnchorState) -> tuple[str, ...]:
+    seen = "before and after" if anchor.seen_again else f"{spell_duration(anchor.age_s)} earlier"
+    state = f"{anchor.state}, unsure" if anchor.doubt else anchor.state
+    return anchor.label, state, spell_briefly(anchor), seen, spell_labels(anchor.neighbours)

@@ -1,0 +1,44 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from activemem import Memory
+from activemem_cli.formatting import save_pictures, spell_anchor, spell_provenance, spell_unknown
+from activemem_cli.terminal import JsonOption, note, print_json, say, with_memory
+from activemem_cli.time_phrases import TIME_HELP, parse_moment, spell_time
+
+app = typer.Typer()
+
+
+@app.command()
+def where(
+    label: Annotated[list[str], typer.Argument(metavar="LABEL", help="The object's name.")],
+    at: Annotated[str | None, typer.Option(help=f"Where it was then; a day means its end. {TIME_HELP}")] = None,
+    picture: Annotated[Path | None, typer.Option(help="Save the picture of it to this file.")] = None,
+    why: Annotated[bool, typer.Option("--why", help="Show the evidence, down to the taught views.")] = False,
+    json: JsonOption = False,
+) -> None:
+    """Say where an object is, or was."""
+
+    async def ask(memory: Memory) -> None:
+        moment = None if at is None else parse_moment(at, memory.now())
+        answer = await memory.where(" ".join(label), at=moment)
+        evidence = [await memory.provenance(anchor.evidence) for anchor in answer.anchors] if why else []
+        if json:
+            extra = {"provenance": [each.model_dump(mode="json") for each in evidence]} if why else {}
+            print_json(answer.model_dump(mode="json") | extra)
+        elif not answer.known:
+            say(spell_unknown(answer.label, answer.suggestions))
+        elif not answer.anchors:
+            say(f"{answer.label}: not seen " + (f"by {spell_time(moment)}" if moment else "yet"))
+        else:
+            for number, anchor in enumerate(answer.anchors):
+                say("\n".join(spell_anchor(anchor, past=moment is not None)))
+                if why:
+                    say("\n".join(spell_provenance(evidence[number])))
+        if picture and answer.anchors:
+            await save_pictures(memory, [anchor.picture for anchor in answer.anchors], picture)
+            note(f"Saved {picture}")
+
+    with_memory(ask)

@@ -1,0 +1,65 @@
+"""Writes a memory out as plain files, through its API."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from lxml import etree
+
+from activemem import InputError, Memory, NotFound
+from activemem_cli.terminal import progress
+from activemem_schemas.document import parse_xml
+from activemem_schemas.names import M
+from activemem_schemas.wire import Schemas
+from activemem_server.storage.files import filling
+from activemem_server.write.drafts import blobs_in
+
+DOCUMENTS, BLOBS, SCHEMAS = "documents", "blobs", "schemas"
+_FILES_PER_FOLDER = 10_000
+
+
+@dataclass(frozen=True)
+class Exported:
+    documents: int
+    blobs: int
+    missing_blobs: list[str]
+
+
+async def export_memory(memory: Memory, folder: Path, xpath: str | None = None) -> Exported:
+    """The lasting documents as they were at one revision. File names keep their order of insertion."""
+    if xpath is not None and not xpath.strip():
+        raise InputError("the XPath is empty; leave it out to export everything")
+    with filling(folder, last=DOCUMENTS) as scratch:
+        for name in (DOCUMENTS, BLOBS, SCHEMAS):
+            (scratch / name).mkdir()
+        written = await _write_documents(memory, scratch / DOCUMENTS, xpath)
+        blobs, missing = sorted({sha256 for _, used in written.values() for sha256 in used}), []
+        for sha256 in progress(blobs, "Fetching blobs"):
+            try:
+                (scratch / BLOBS / sha256).write_bytes(await memory.read(sha256))
+            except NotFound:
+                missing.append(sha256)
+        listed = Schemas.model_validate_json((await memory.request("GET", "/v1/schemas")).content).schemas
+        for number, (xsd, layer) in enumerate(
+            {each.xsd: each.layer for each in listed if not each.built_in}.items(), 1
+        ):
+            root = parse_xml(xsd)
+            root.set(M + "layer", layer)
+            (scratch / SCHEMAS / f"{number:03}.xsd").write_bytes(etree.tostring(root, encoding="utf-8"))
+    return Exported(len(written), len(blobs) - len(missing), missing)
+
+
+async def _write_documents(memory: Memory, folder: Path, xpath: str | None) -> dict[str, tuple[str, tuple[str, ...]]]:
+    """The file and the blobs of each document, by its id."""
+    written: dict[str, tuple[str, tuple[str, ...]]] = {}
+    async with memory.subscribe(xpath, snapshot=True) as events:
+        number = 0
+        while (event := await events.next()).action != "synced":
+            if event.id in written:  # it has changed or gone since a snapshot that broke off
+                (folder / written.pop(event.id)[0]).unlink()
+            if event.xml and event.revision and not event.gone:
+                number += 1
+                name = f"{number // _FILES_PER_FOLDER:04}/{number:08}-{event.id}.xml"
+                (folder / name).parent.mkdir(exist_ok=True)
+                (folder / name).write_bytes(event.xml.encode())
+                written[event.id] = name, tuple(blobs_in(parse_xml(event.xml)))
+    return written

@@ -1,0 +1,70 @@
+"""Binary data."""
+
+import asyncio
+import hashlib
+import os
+from collections.abc import Iterator
+from typing import Annotated, BinaryIO
+
+from fastapi import APIRouter, Path, Request, Response
+from fastapi.responses import StreamingResponse
+
+from activemem_schemas.problems import Refusal, storage_failure
+from activemem_schemas.wire import StoredBlob
+from activemem_server.api import INERT, takes
+from activemem_server.api.services import Use
+
+router = APIRouter(prefix="/v1", tags=["blobs"])
+
+_ANY = "application/octet-stream"
+_PICTURES = {b"\xff\xd8\xff": "image/jpeg", b"\x89PNG\r\n\x1a\n": "image/png"}
+_CHUNK_BYTES = 2**20
+
+
+@router.post("/blobs", status_code=201, openapi_extra=takes(_ANY, format="binary"))
+async def upload_blob(services: Use, request: Request, fleeting: bool = False) -> StoredBlob:
+    """Until a lasting document refers to it, a blob is kept for an hour, and a fleeting one for seconds, in RAM."""
+    if not fleeting:
+        try:
+            sha256, size = await services.blobs.receive(request.stream())
+        except OSError as error:
+            raise storage_failure(error) from None
+        return StoredBlob(sha256=sha256, size=size)
+    chunks, room = [], services.settings.limits.fleeting_blob_bytes
+    async for chunk in request.stream():
+        chunks.append(chunk)
+        if (room := room - len(chunk)) < 0:
+            limit = services.settings.limits.fleeting_blob_bytes
+            raise Refusal("too-large", f"a fleeting blob has {limit:,} bytes at most; upload it without fleeting=true")
+    data = b"".join(chunks)
+    sha256 = hashlib.sha256(data).hexdigest()
+    services.fleeting.add_blob(sha256, data)
+    return StoredBlob(sha256=sha256, size=len(data))
+
+
+@router.get(
+    "/blobs/{sha256}",
+    response_class=Response,
+    responses={200: {"content": {media_type: {} for media_type in (*_PICTURES.values(), _ANY)}}},
+)
+async def get_blob(services: Use, sha256: Annotated[str, Path(pattern="^[0-9a-f]{64}$")]) -> Response:
+    if (data := services.fleeting.blob(sha256)) is not None:
+        return Response(data, headers=INERT, media_type=_media_type(data))
+    file = await asyncio.to_thread(services.blobs.open, sha256)
+    start, size = file.read(_CHUNK_BYTES), os.fstat(file.fileno()).st_size
+    if size == len(start):
+        file.close()
+        return Response(start, headers=INERT, media_type=_media_type(start))
+    headers = INERT | {"Content-Length": str(size)}
+    return StreamingResponse(_chunks(start, file), headers=headers, media_type=_media_type(start))
+
+
+def _media_type(start: bytes) -> str:
+    return next((media_type for magic, media_type in _PICTURES.items() if start.startswith(magic)), _ANY)
+
+
+def _chunks(chunk: bytes, file: BinaryIO) -> Iterator[bytes]:
+    with file:
+        while chunk:
+            yield chunk
+            chunk = file.read(_CHUNK_BYTES)

@@ -1,0 +1,140 @@
+"""Documents, one at a time or in transactions."""
+
+import re
+from datetime import datetime
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Depends, Header, Query, Request, Response
+from pydantic import AwareDatetime
+
+from activemem_schemas import wire
+from activemem_schemas.names import Layer, format_time
+from activemem_schemas.problems import Refusal
+from activemem_server.api import INERT, takes
+from activemem_server.api.listing import Listing
+from activemem_server.api.services import Caller, Services, Use
+from activemem_server.events.filters import Filter
+from activemem_server.storage.records import Selection
+from activemem_server.write import transactions
+from activemem_server.write.transactions import Asked, Author
+
+router = APIRouter(prefix="/v1", tags=["documents"])
+
+_XML = takes("application/xml")
+_Key = Annotated[str | None, Header(alias="Idempotency-Key", max_length=200, description="Makes a retry safe.")]
+_IfMatch = Annotated[str | None, Header(alias="If-Match", description="The `ETag` that the document must still have.")]
+
+
+async def _author(client: Caller, agent: Annotated[str | None, Header(alias=wire.AGENT_HEADER)] = None) -> Author:
+    return Author.named(client, agent)
+
+
+_Author = Annotated[Author, Depends(_author)]
+
+
+async def _write_one(services: Services, author: Author, asked: Asked, key: str | None) -> wire.Written:
+    request = transactions.Request(author, [asked], services.catalogue, services.settings.limits, key)
+    results = wire.Receipt.model_validate_json(await services.write(request)).results
+    return results[0]
+
+
+def _revision_in(if_match: str | None) -> int | None:
+    if if_match is None or if_match.strip() == "*":
+        return None
+    if not (found := re.fullmatch(r'(?:W/)?"?([0-9]{1,18})"?', if_match.strip())):
+        raise Refusal("stale", f"If-Match: {if_match} is not an ETag that this server gave; read the document again")
+    return int(found[1])
+
+
+def _spelled(time: datetime | None) -> str | None:
+    try:
+        return format_time(time) if time else None
+    except OverflowError:
+        raise Refusal("bad-request", f"the time {time} is outside the years 1 to 9999 in UTC") from None
+
+
+@router.post("/documents", status_code=201, openapi_extra=_XML)
+async def insert_document(
+    services: Use, author: _Author, request: Request, response: Response, layer: Layer | None = None, key: _Key = None
+) -> wire.Written:
+    """`layer` is for kinds that have no schema, and documents with no `m:layer`."""
+    written = await _write_one(services, author, Asked("insert", None, await request.body(), layer), key)
+    response.headers["Location"] = f"/v1/documents/{written.id}"
+    return written
+
+
+@router.get("/documents")
+async def list_documents(
+    services: Use,
+    xpath: Annotated[str | None, Query(description="XPath 1.0, with the prefix `m` bound.")] = None,
+    layer: Layer | None = None,
+    kind: str | None = None,
+    since: Annotated[AwareDatetime | None, Query(description="The earliest `m:time`.")] = None,
+    until: Annotated[AwareDatetime | None, Query(description="The latest `m:time`.")] = None,
+    fleeting: Annotated[bool | None, Query(description="Only fleeting documents, or none of them.")] = None,
+    order: Literal["oldest", "newest"] = "oldest",
+    limit: Annotated[int, Query(ge=1, description="A page has 1,000 at most.")] = 100,
+    cursor: Annotated[str | None, Query(description="The `next` of the page before.")] = None,
+) -> wire.Page:
+    """A page may be short or empty and still have a `next`: follow it until it is null."""
+    matching = Filter(xpath)
+    selection = Selection(
+        kinds=frozenset({kind}) if kind else None,
+        layer=layer,
+        since=_spelled(since),
+        until=_spelled(until),
+        newest=order == "newest",
+    )
+    buffered = [] if fleeting is False else [held.stored for held in services.fleeting.documents()]
+    listing = Listing(services.journal, buffered, not fleeting, matching.narrow(selection), matching)
+    return await listing.page(services.matcher, min(limit, 1000), cursor)
+
+
+@router.get("/documents/{id}", response_class=Response, responses={200: {"content": {"application/xml": {}}}})
+async def get_document(services: Use, id: str) -> Response:
+    """The `ETag` of a lasting document is its revision."""
+    stored = services.fleeting.get(id) or services.journal.get(id)
+    if stored is None:
+        raise Refusal("not-found", f"there is no document {id}: it has been removed or has expired, or never existed")
+    tag = {} if stored.revision is None else {"ETag": f'"{stored.revision}"'}
+    return Response(stored.xml, headers=INERT | tag, media_type="application/xml; charset=utf-8")
+
+
+@router.put("/documents/{id}", openapi_extra=_XML)
+async def replace_document(
+    services: Use,
+    author: _Author,
+    id: str,
+    request: Request,
+    layer: Layer | None = None,
+    if_match: _IfMatch = None,
+    key: _Key = None,
+) -> wire.Written:
+    asked = Asked("replace", id, await request.body(), layer, _revision_in(if_match))
+    return await _write_one(services, author, asked, key)
+
+
+@router.delete("/documents/{id}")
+async def remove_document(
+    services: Use, author: _Author, id: str, if_match: _IfMatch = None, key: _Key = None
+) -> wire.Written:
+    return await _write_one(services, author, Asked("remove", id, if_revision=_revision_in(if_match)), key)
+
+
+@router.post("/transactions", response_model=wire.Receipt)
+async def commit_transaction(
+    services: Use,
+    author: _Author,
+    sent: wire.Transaction,
+    imported: Annotated[bool, Query(description="Keep each document's source, creator and stored time.")] = False,
+    key: _Key = None,
+) -> Response:
+    """All of the operations, in order, or none of them."""
+    if key and sent.key and key != sent.key:
+        raise Refusal("bad-request", "the header Idempotency-Key and the field `key` differ; give one of them")
+    sent.key = sent.key or key
+    try:
+        request = transactions.Request.of(author, sent, services.catalogue, services.settings.limits, imported)
+    except UnicodeEncodeError:
+        raise Refusal("malformed", "a string holds half of a surrogate pair, which is no character") from None
+    return Response(await services.write(request), media_type="application/json")

@@ -1,0 +1,42 @@
+"""Erasing an object, and trying out a policy."""
+
+import time
+
+from fastapi import APIRouter, Request
+from pydantic import BaseModel, Field
+
+from activemem_schemas.problems import Refusal
+from activemem_schemas.wire import Erased, PolicyPreview
+from activemem_server.api import takes
+from activemem_server.api.services import Caller, Use
+from activemem_server.retention.policies import check_policy
+from activemem_server.storage.parsing import parse
+from activemem_server.storage.records import label_key
+
+router = APIRouter(prefix="/v1", tags=["forgetting"])
+
+
+class Erasure(BaseModel, extra="forbid"):
+    label: str = Field(min_length=0)  # with a constraint, pydantic refuses half of a surrogate pair
+
+
+@router.delete("/objects/{label:path}")
+async def erase_object(services: Use, client: Caller, label: str) -> Erased:
+    """Erases the documents with this `@label`, and what is derived from them, from history and disk too."""
+    if not label.strip():
+        raise Refusal("bad-request", "name the object to erase; for documents with an empty label, POST /v1/erasures")
+    return await erase_label(services, client, Erasure(label=label))
+
+
+@router.post("/erasures")
+async def erase_label(services: Use, client: Caller, erasure: Erasure) -> Erased:
+    """The same, for any text that a document may hold as its `@label`, also one that does not fit in an address."""
+    client.must_manage("erase an object")
+    return await services.eraser.erase(label_key(erasure.label))
+
+
+@router.post("/policies/preview", openapi_extra=takes("application/xml"))
+async def preview_policy(services: Use, request: Request) -> PolicyPreview:
+    """What a `policy` document would forget if it were stored now."""
+    policy = check_policy(parse(await request.body(), services.settings.limits.document_bytes))
+    return PolicyPreview(documents=await services.policies.preview(policy, time.time()))

@@ -1,0 +1,121 @@
+"""The parts of a running server, wired together. A route takes them as `services: Use`."""
+
+import asyncio
+from importlib.metadata import version
+from typing import Annotated
+
+from fastapi import Depends
+from starlette.requests import HTTPConnection
+
+from activemem_schemas.wire import Status
+from activemem_server.api.metrics import Metrics
+from activemem_server.auth.access import Access, Client
+from activemem_server.auth.members import Members
+from activemem_server.events.filters import Matcher
+from activemem_server.events.hub import Hub
+from activemem_server.index import Index
+from activemem_server.objects.erasing.eraser import Eraser
+from activemem_server.retention.forgetter import Forgetter
+from activemem_server.retention.policies import Policies
+from activemem_server.settings import Settings
+from activemem_server.storage import folder
+from activemem_server.storage.blobs import BlobStore
+from activemem_server.storage.fleeting import FleetingBuffer
+from activemem_server.storage.sqlite import Editor, Journal
+from activemem_server.storage.sqlite.feed import IndexFeed
+from activemem_server.write import catalogue
+from activemem_server.write.agents import Agents
+from activemem_server.write.committer import Committer, Group
+from activemem_server.write.dead_letters import DeadLetters
+from activemem_server.write.transactions import Request
+from activemem_server.write.writer import Writer
+
+VERSION = version("activemem")
+
+
+class Services:
+    """Made on the event loop, in a data folder that has been claimed. Only `journal` and `blobs` suit threads."""
+
+    def __init__(self, settings: Settings) -> None:
+        data = settings.data
+        folder.refuse_if_journal_is_missing(data)
+        self.settings = settings
+        self.journal = Journal(data / folder.JOURNAL)
+        self.blobs = BlobStore(data / folder.BLOBS)
+        self.access = Access(settings.token)
+        self.members = Members(data / folder.CLIENTS, self.access)
+        self.catalogue = catalogue.load(self.journal.schemas())
+        self.fleeting = FleetingBuffer(settings.limits, settings.retention)
+        self.matcher = Matcher()
+        self.hub = Hub(settings.limits, self.journal, self.matcher)
+        self.index = Index(data / folder.INDEX, IndexFeed(self.journal), settings.index)
+        editor = Editor(self.journal.path)
+        self._documents = editor.documents
+        self.committer = Committer(editor, self.blobs, self._publish)
+        self.agents = Agents(settings, self.journal, self.committer)
+        self.dead_letters = DeadLetters(self.journal, self.agents)
+        self.writer = Writer(
+            self.journal, self.committer, self.blobs, self.fleeting, self.agents, self.catalogue, self.hub.publish
+        )
+        self.policies = Policies(self.journal, self.blobs, self.matcher)
+        self.forgetter = Forgetter(self.journal, self.committer, self.blobs, settings.retention, self.policies)
+        self.eraser = Eraser(self)
+        self.policy_stored = asyncio.Event()
+        self.metrics = Metrics(self)
+
+    async def close(self) -> None:
+        await self.committer.close()
+        await self.index.close()
+        await self.matcher.close()
+        self.journal.close()
+
+    def _publish(self, group: Group, commit_s: float) -> None:
+        """One step of the event loop: nobody sees the new revision without its events having been queued."""
+        advanced = group.editor.revision > self.journal.revision
+        self.journal.revision, self._documents = group.editor.revision, group.editor.documents
+        while group.events:
+            event = group.events.popleft()  # its parsed trees go with it
+            self.hub.publish(event)
+            if event.kind == "policy":
+                self.policy_stored.set()
+        for callback in group.afterwards:
+            callback()
+        if advanced:
+            self.index.notify()
+            self.metrics.commits.observe(commit_s)
+
+    async def write(self, request: Request) -> str:
+        """The receipt, as JSON."""
+        if request.lasting:
+            await self.index.throttle()
+        receipt = self.writer.submit(request)
+        return receipt if isinstance(receipt, str) else await receipt
+
+    def status(self) -> Status:
+        dead_letter_count, dead_letters = self.dead_letters.summary()
+        return Status(
+            version=VERSION,
+            memory=self.journal.memory,
+            revision=self.journal.revision,
+            documents=self._documents,
+            index=self.index.status(),
+            agents=self.agents.statuses(),
+            settled=self.agents.settled,
+            dead_letters=dead_letters,
+            dead_letter_count=dead_letter_count,
+            warnings=self.policies.warnings(),
+        )
+
+
+async def _services(connection: HTTPConnection) -> Services:
+    services: Services = connection.app.state.services
+    return services
+
+
+async def _caller(connection: HTTPConnection) -> Client:
+    client: Client = connection.state.client
+    return client
+
+
+Use = Annotated[Services, Depends(_services)]
+Caller = Annotated[Client, Depends(_caller)]

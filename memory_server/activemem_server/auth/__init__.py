@@ -1,0 +1,1 @@
+"""Who is calling: tokens, invitations, sign-ins and the certificate."""

@@ -1,0 +1,63 @@
+"""The sign-ins that have been ended before their time."""
+
+import logging
+import math
+from contextlib import suppress
+from pathlib import Path
+
+from pydantic import BaseModel, TypeAdapter, ValidationError
+
+from activemem_schemas.problems import Refusal, storage_failure
+from activemem_server.storage.folder import write_private
+
+log = logging.getLogger(__name__)
+
+PER_CLIENT = 1000
+_EVERYONE = ""
+
+
+class _Ended(BaseModel):
+    sign_ins: dict[str, float] = {}
+    """When each ended, oldest first."""
+    all_until: float = 0
+    """So has every sign-in that was made until this time. It stands in for those that are no longer listed."""
+
+    @property
+    def latest(self) -> float:
+        return max([self.all_until, *self.sign_ins.values()])
+
+
+_FILE = TypeAdapter(dict[str, _Ended])
+
+
+class SignOuts:
+    """By client, so that no client's sign-outs crowd out another's."""
+
+    def __init__(self, path: Path, lifetime_s: float, now: float) -> None:
+        self._path, self._lifetime_s = path, lifetime_s
+        try:
+            self._clients = _FILE.validate_json(path.read_bytes()) if path.exists() else {}
+        except ValidationError:
+            log.warning("%s is damaged, so every browser must sign in again", path)
+            self._clients = {_EVERYONE: _Ended(all_until=math.floor(now) - 1)}
+            with suppress(Refusal):
+                self._save()
+
+    def has(self, client: str, sign_in: str, made_at: float) -> bool:
+        records = filter(None, map(self._clients.get, (client, _EVERYONE)))
+        return any(sign_in in ended.sign_ins or made_at <= ended.all_until for ended in records)
+
+    def add(self, client: str, sign_in: str, now: float) -> None:
+        """It holds in this process even if it cannot be saved."""
+        ended = self._clients.setdefault(client, _Ended())
+        ended.sign_ins[sign_in] = now
+        if len(ended.sign_ins) > PER_CLIENT:
+            ended.all_until = max(ended.all_until, ended.sign_ins.pop(next(iter(ended.sign_ins))))
+        self._clients = {name: each for name, each in self._clients.items() if each.latest >= now - self._lifetime_s}
+        self._save()
+
+    def _save(self) -> None:
+        try:
+            write_private(self._path, _FILE.dump_json(self._clients))
+        except OSError as error:
+            raise storage_failure(error) from None

@@ -1,1 +1,0 @@
-"""Care of a data folder: backing it up, restoring it and checking it."""

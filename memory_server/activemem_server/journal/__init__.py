@@ -1,6 +1,0 @@
-"""The journal: every lasting document and its recent history, in SQLite. No SQL lives outside this package."""
-
-from activemem_server.journal.editor import Current, Editor, Version
-from activemem_server.journal.reader import Journal
-
-__all__ = ["Current", "Editor", "Journal", "Version"]

@@ -1,1 +1,0 @@
-"""Other devices: the certificate that they pin, their invitations and tokens, and how they find the server."""

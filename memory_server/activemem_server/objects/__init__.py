@@ -1,0 +1,1 @@
+"""The verbs and questions about objects."""

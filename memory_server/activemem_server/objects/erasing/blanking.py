@@ -1,0 +1,174 @@
+"""Blanks one object in the pictures that stay."""
+
+import asyncio
+import hashlib
+import math
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import numpy as np
+from lxml import etree
+
+from activemem_schemas.kinds.planes import Mosaic
+from activemem_schemas.names import M
+from activemem_server.objects.erasing.depictions import Depiction, blob_of, depictions_in, time_of
+from activemem_server.objects.erasing.geometry import Region
+from activemem_server.objects.erasing.pixels import GREY, UNKNOWN, Picture, mask_of
+from activemem_server.objects.erasing.regions import RegionFinder
+from activemem_server.objects.erasing.stays import Testimony
+from activemem_server.storage.blobs import BlobStore
+from activemem_server.storage.fleeting import FleetingBuffer
+from activemem_server.storage.sqlite import Journal, blanked
+from activemem_server.storage.sqlite.erasure import STEP
+from activemem_server.storage.sqlite.traces import Traces, parsed
+from activemem_server.write.committer import Committer, Group
+from activemem_server.write.repointing import repoint_stored
+
+_MOST_DISPARITY = 0.25
+"""Of a stereo pair, as a share of its width."""
+_RELOAD_S = 15
+"""By then the mosaicing agent has heard of an erasure, and has read its mosaics again."""
+
+
+class Blanking:
+    """Make it on a thread, while the object's documents are still there."""
+
+    def __init__(
+        self,
+        journal: Journal,
+        committer: Committer,
+        blobs: BlobStore,
+        fleeting: FleetingBuffer,
+        label: str,
+        traces: Traces,
+    ) -> None:
+        self._journal, self._committer, self._blobs, self._fleeting = journal, committer, blobs, fleeting
+        self._label, self._leaving = label, traces.ids
+        testimony = Testimony(label)
+        for xml, current in blanked.versions(journal, traces.own):
+            if (root := parsed(xml)) is not None:
+                testimony.hear(root, current)
+        self._regions = RegionFinder(testimony, self._load)
+        self._stand_ins = blanked.stand_ins(journal, label)
+        self._clean = set(self._stand_ins.values())
+        self._revision = traces.resumed
+        self._ended_s = math.inf
+        self.count = 0
+
+    def end(self, now_s: float) -> None:
+        """From here on it blanks only what agents had in their RAM: pictures that they store late."""
+        self._ended_s, self._leaving = now_s, set()
+        self._regions.drop_pictures()
+
+    async def catch_up(self) -> dict[str, str]:
+        """Deals with the pictures of the documents written since the last call. Returns what stands for each."""
+        revision, made = self._journal.revision, dict[str, str]()
+        if revision == self._revision:
+            return made
+        hashes = iter(await asyncio.to_thread(blanked.blobs_since, self._journal, self._revision))
+        while stand_ins := await asyncio.to_thread(self._paint_next, hashes):
+            await self._repoint(stand_ins)
+            made |= stand_ins
+        self._revision = revision
+        return made
+
+    def note(self, stand_ins: dict[str, str]) -> None:
+        """Blanking another object in a picture leaves this one blanked, or the two would take turns for ever."""
+        self._clean.update(sha256 for original, sha256 in stand_ins.items() if original in self._clean)
+
+    async def drop_frames(self) -> list[str]:
+        """Of the fleeting documents that show it. Returns their ids."""
+
+        def shows_it(xml: str) -> bool:
+            root = parsed(xml)
+            return root is not None and any(map(self._regions.in_picture, depictions_in(root)))
+
+        held = [each.stored for each in self._fleeting.documents() if each.version.blobs]
+        ids = await asyncio.to_thread(lambda: [stored.id for stored in held if shows_it(stored.xml)])
+        self._fleeting.discard(ids)
+        return ids
+
+    async def _repoint(self, stand_ins: dict[str, str]) -> None:
+        def step(ids: list[str], group: Group) -> int:
+            blanked.record(group.editor, self._label, stand_ins)
+            return repoint_stored(ids, stand_ins, group)
+
+        def users() -> list[str]:
+            return list({user.id for original in stand_ins for user in self._users(original)})
+
+        ids, done = await asyncio.to_thread(users), 0
+        while done < len(ids):
+            done += await self._committer.submit(partial(step, ids[done : done + STEP]), slow=True)
+
+    def _users(self, sha256: str) -> list[blanked.User]:
+        users = blanked.users_of(self._journal, sha256)
+        return [user for user in users if user.id not in self._leaving and user.label != self._label]
+
+    def _load(self, sha256: str) -> Picture | None:
+        return Picture.open(self._fleeting.blob(sha256) or self._blobs.path(sha256))
+
+    def _paint_next(self, hashes: Iterator[str]) -> dict[str, str]:
+        """Stores the next picture that needs blanking, and its depth or weights. Returns what stands for each."""
+        for sha256 in hashes:
+            if sha256 in self._clean:
+                continue
+            roots = [root for user in self._users(sha256) if (root := parsed(user.xml)) is not None]
+            if self._ended_s < math.inf and not all("/" in root.get(M + "source", "") for root in roots):
+                continue  # a person has stored it since
+            if roots and (known := self._stand_ins.get(sha256)) and self._blobs.size(known):
+                return {sha256: known}  # an earlier attempt did not reach all its users
+            stand_ins = {}
+            for original, data in self._paint(sha256, roots).items():
+                if (stand_in := hashlib.sha256(data).hexdigest()) != original:
+                    self._blobs.write(stand_in, data)
+                    stand_ins[original] = stand_in
+            if stand_ins:
+                self.count += 1
+                self._stand_ins |= stand_ins
+                self._clean.update(stand_ins.values())
+                return stand_ins
+        return {}
+
+    def _paint(self, sha256: str, roots: Sequence[etree._Element]) -> dict[str, bytes]:
+        for root in roots:
+            if root.tag == Mosaic.KIND and blob_of(root, "image") == sha256:
+                stale = max(time_of(root), time_of(root, M + "stored") - _RELOAD_S) <= self._ended_s
+                return self._paint_mosaic(sha256, root) if stale else {}
+        found = (each for root in roots for each in depictions_in(root))
+        return self._paint_picture(sha256, [e for e in found if e.sha256 == sha256 and e.time_s <= self._ended_s])
+
+    def _paint_picture(self, sha256: str, depictions: Sequence[Depiction]) -> dict[str, bytes]:
+        def insight(depiction: Depiction) -> tuple[bool, ...]:
+            return depiction.viewpoint is not None, depiction.camera is not None, not depiction.borrowed
+
+        best = max(map(insight, depictions), default=None)
+        regions = [r for each in depictions if insight(each) == best for r in self._regions.in_picture(each)]
+        if not regions or not (picture := self._load(sha256)):
+            return {}
+        first_hand = [each for each in depictions if not each.borrowed] or depictions
+        size = picture.image.size
+        taught = [each.box for each in first_hand if each.box and each.camera is None]
+        if not (mask := mask_of(size, regions, [each.box for each in first_hand if each.box], taught)):
+            return {}
+        painted = {sha256: picture.painted(mask, GREY)}
+        for each in depictions:
+            if each.depth and (depth := self._load(each.depth)):
+                painted[each.depth] = depth.painted(mask, UNKNOWN)
+            if each.right and (right := self._load(each.right)):
+                shifts = np.linspace(0, _MOST_DISPARITY * size[0], 64)
+                swept = [Region(region.margin - [shift, 0]) for region in regions for shift in shifts]
+                painted[each.right] = right.painted(mask_of(size, swept) or mask, GREY)
+        return painted
+
+    def _paint_mosaic(self, sha256: str, mosaic: etree._Element) -> dict[str, bytes]:
+        """The part becomes unknown, so the mosaicing agent fills it in when it next sees it."""
+        plane = self._journal.get(mosaic.get("plane", ""))
+        if not (picture := self._load(sha256)):
+            return {}
+        regions = self._regions.in_mosaic(mosaic, parsed(plane and plane.xml), picture)
+        if not (mask := mask_of(picture.image.size, regions)):
+            return {}
+        painted = {sha256: picture.painted(mask, UNKNOWN)}
+        if (name := blob_of(mosaic, "weights")) and (weights := self._load(name)):
+            painted[name] = weights.painted(mask, UNKNOWN)
+        return painted

@@ -1,0 +1,171 @@
+"""Takes an erasure through its stages. Each works in short steps, and can be done again after a kill."""
+
+import asyncio
+import logging
+import sqlite3
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import TYPE_CHECKING
+
+from activemem_schemas.problems import Refusal
+from activemem_schemas.wire import Erased
+from activemem_server.events.event import Event
+from activemem_server.index import IndexUnavailableError
+from activemem_server.objects.erasing.blanking import Blanking
+from activemem_server.storage.sqlite import erasure, traces
+from activemem_server.storage.sqlite.editor import hashed
+from activemem_server.storage.sqlite.wiping import Wipe
+from activemem_server.write.committer import Group
+
+if TYPE_CHECKING:
+    from activemem_server.api.services import Services
+
+log = logging.getLogger(__name__)
+
+_READER_PATIENCE_S, _READER_REST_S = 60, 0.5
+_IN_FLIGHT_S = 5
+"""An upload is taken to be abandoned if no document has come for it in this time."""
+_MOST_WATCHED = 64
+
+
+class Eraser:
+    def __init__(self, services: "Services") -> None:
+        self._services, self._journal, self._submit = services, services.journal, services.committer.submit
+        self._turn = asyncio.Lock()
+        self._watched: dict[str, Blanking] = {}
+        """Agents may still store pictures from before an erasure. Where its object was is kept only in RAM."""
+        self._ended_s: float | None = None
+
+    async def erase(self, label: str) -> Erased:
+        """Doing it again is harmless, and finishes whatever was left undone."""
+        services = self._services
+        async with self._turn:
+            fleeting = any(held.version.label == label for held in services.fleeting.documents())
+            if fleeting or await asyncio.to_thread(traces.exists, self._journal, label):
+                await self._submit(partial(self._begin, label), slow=True)
+            elif hashed(label) not in services.writer.erased_labels:
+                raise Refusal("not-found", f"the memory holds nothing with the label {label!r}")
+            with _unfinished_if_it_fails():
+                erased = (await self._erase_rows()).get(label) or Erased(label=label, documents={}, blobs=0)
+                erased.blobs = await self._scrub()
+        with _unfinished_if_it_fails():
+            await services.index.purge()
+        log.info("Erased an object: %d documents and %d blobs", sum(erased.documents.values()), erased.blobs)
+        return erased
+
+    async def finish(self) -> None:
+        """What a kill or a failure left undone."""
+        async with self._turn:
+            await self._erase_rows()
+            await self._scrub()
+
+    async def watch(self) -> None:
+        """Blanks the pictures that agents have stored late, and deletes those whose documents were refused."""
+        async with self._turn:
+            for label, blanking in list(self._watched.items()):
+                if hashed(label) not in self._services.writer.erased_labels:
+                    del self._watched[label]
+                elif await self._blank(blanking):
+                    await self._destroy_blobs()
+            if self._ended_s and time.time() > self._ended_s + 3 * _IN_FLIGHT_S:
+                await self._services.forgetter.collect_pictures(time.time() - _IN_FLIGHT_S)
+                self._ended_s = None
+
+    async def _blank(self, blanking: Blanking) -> bool:
+        stand_ins = await blanking.catch_up()
+        for other in self._watched.values():
+            other.note(stand_ins)
+        return bool(stand_ins)
+
+    def _begin(self, label: str, group: Group) -> None:
+        erasure.begin(group.editor, label)
+        group.afterwards.append(
+            partial(self._services.writer.erased_labels.update, {hashed(label): group.editor.revision})
+        )
+
+    async def _erase_rows(self) -> dict[str, Erased]:
+        return {label: await self._erase_one(label, began) for label, began in erasure.under_way(self._journal).items()}
+
+    async def _erase_one(self, label: str, began: int) -> Erased:
+        services, journal, kinds = self._services, self._journal, Counter[str]()
+        found = await asyncio.to_thread(traces.find, journal, label, began)
+        blanking = await asyncio.to_thread(
+            Blanking, journal, services.committer, services.blobs, services.fleeting, label, found
+        )
+        await self._blank(blanking)  # first, because after a kill only its documents could say where it was
+        while found.versions:
+            done = 0
+            while done < len(found.versions):
+                await services.index.make_room()
+                step = partial(self._erase_step, found.versions[done : done + erasure.STEP], kinds)
+                done += await self._submit(step, slow=True)
+            found = await asyncio.to_thread(traces.find_more, journal, label, found)
+        self._withdraw({*await blanking.drop_frames(), *services.fleeting.erase(label, found.ids)})
+        await self._blank(blanking)
+        await self._submit(lambda group: erasure.end(group.editor, label))
+        self._ended_s = time.time()
+        blanking.end(self._ended_s)
+        self._watched = dict([*self._watched.items(), (label, blanking)][-_MOST_WATCHED:])
+        return Erased(label=label, documents=kinds, blobs=0, blanked=blanking.count)
+
+    def _erase_step(self, versions: list[int], kinds: Counter[str], group: Group) -> int:
+        def announce() -> None:
+            self._withdraw(ids)
+            for revision, (id, _, _, layer, kind), xml in removals:
+                self._services.hub.publish(Event("remove", revision, id, layer, kind, before=xml, erased=True))
+                kinds[kind] += 1
+
+        count, ids, removals = erasure.erase(group.editor, versions, group.now)
+        group.afterwards.append(announce)
+        return count
+
+    def _withdraw(self, ids: set[str]) -> None:
+        for subscription in self._services.hub.subscriptions:
+            subscription.withdraw(ids)
+
+    async def _scrub(self) -> int:
+        """Takes what has been erased off the disk, and counts the blobs."""
+        if not erasure.needs_scrubbing(self._journal):
+            return 0
+        started_s = time.time()
+        self._services.index.hurry()  # BaseX purges its files meanwhile
+        blobs = await self._destroy_blobs()
+        await self._wipe()
+        # Nothing says what an unused picture shows. Last, to give an upload that is under way time to be named.
+        blobs += await self._services.forgetter.collect_pictures(started_s)
+        await self._submit(lambda group: erasure.mark_scrubbed(group.editor))
+        return blobs
+
+    async def _destroy_blobs(self) -> int:
+        def step(group: Group) -> int | None:
+            return erasure.destroy_blobs(group.editor, self._services.blobs.destroy)
+
+        total = 0
+        while (count := await self._submit(step, slow=True)) is not None:
+            total += count
+        return total
+
+    async def _wipe(self) -> None:
+        wipe, moved_s = Wipe(self._journal.file), time.monotonic()
+        try:
+            while not wipe.done:
+                if await self._submit(lambda group: wipe.step(group.editor), slow=True):
+                    moved_s = time.monotonic()
+                elif time.monotonic() - moved_s > _READER_PATIENCE_S:
+                    raise Refusal("unavailable", "another process, such as a backup, is reading the journal")
+                else:
+                    await asyncio.sleep(_READER_REST_S)
+        finally:
+            await self._submit(lambda group: group.editor.reconnect(), slow=True)
+
+
+@contextmanager
+def _unfinished_if_it_fails() -> Iterator[None]:
+    try:
+        yield
+    except (OSError, sqlite3.OperationalError, IndexUnavailableError, Refusal) as cause:
+        detail = f"the erasure has begun, but traces of the object are still on the disk ({cause})"
+        raise Refusal("unavailable", f"{detail}; the server will keep trying") from None

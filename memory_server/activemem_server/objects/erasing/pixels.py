@@ -1,0 +1,82 @@
+"""Paints regions out of pictures."""
+
+import errno
+from collections.abc import Sequence
+from io import BytesIO
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageOps, JpegImagePlugin
+
+from activemem_server.objects.erasing.geometry import Array, Box, Region
+
+GREY, UNKNOWN = 128, 0
+_SAME_THING = 0.8
+"""A box that overlaps the object's by this much is the same thing, under a name that stays."""
+_MOST_COVERED = 1 / 3
+"""Of a box that teaches an object. What covered more could not be in front of it, and would leave too little."""
+_FAR_PX = 1e6
+
+
+class Picture:
+    """Upright, as OpenCV decodes it, since boxes are measured in that."""
+
+    def __init__(self, opened: Image.Image) -> None:
+        self._options: dict[str, Any] = {"format": "PNG", "compress_level": 3}
+        if isinstance(opened, JpegImagePlugin.JpegImageFile):  # its own tables lose next to nothing a second time
+            sampling = JpegImagePlugin.get_sampling(opened)
+            self._options = {"format": "JPEG", "qtables": opened.quantization, "subsampling": sampling}
+        try:
+            image = ImageOps.exif_transpose(opened)
+        except (OSError, ValueError, SyntaxError):  # what is left of it could show anything
+            image = Image.new("L", opened.size, GREY)
+        self.image = image if image.mode in ("L", "RGB", "I;16") else image.convert("RGB")
+        self.image.info.clear()  # metadata may hold a thumbnail
+
+    @classmethod
+    def open(cls, source: Path | bytes) -> "Picture | None":
+        """None if it is gone, or is no picture."""
+        try:
+            with Image.open(BytesIO(source) if isinstance(source, bytes) else source) as opened:
+                return cls(opened)
+        except (OSError, ValueError, Image.DecompressionBombError) as error:
+            if getattr(error, "errno", None) not in (None, errno.ENOENT):  # the disk's fault, and not the picture's
+                raise
+            return None
+
+    def painted(self, mask: Image.Image, level: int) -> bytes:
+        """The mask may have another resolution."""
+        pixels = np.array(self.image)
+        pixels[np.asarray(mask.convert("F").resize(self.image.size, Image.Resampling.BOX)) > 0] = level
+        Image.fromarray(pixels).save(file := BytesIO(), **self._options)
+        return file.getvalue()
+
+
+def mask_of(
+    size: tuple[int, int], regions: Sequence[Region], spared: Sequence[Box] = (), taught: Sequence[Box] = ()
+) -> Image.Image | None:
+    """Only a region's core reaches into the `spared` boxes, and only a little into the `taught` ones among them.
+
+    None if nothing is covered.
+    """
+    mask = Image.new("L", size)
+    draw = ImageDraw.Draw(mask)
+
+    def fill(polygon: Array, level: int) -> None:
+        draw.polygon(np.nan_to_num(polygon).clip(-_FAR_PX, _FAR_PX).ravel().tolist(), fill=level)
+
+    regions = [r for r in regions if not (r.box and any(r.box.overlap(box) > _SAME_THING for box in spared))]
+    for region in regions:
+        fill(region.margin, 255)
+    for box in spared:
+        fill(box.corners, 0)
+    for region in regions:
+        if region.core is not None:
+            fill(region.core, 255)
+    for box in taught:
+        (left, top), (right, bottom) = box.corners[::2].clip(0).astype(int)
+        inside = np.asarray(mask)[top:bottom, left:right]
+        if np.count_nonzero(inside) > _MOST_COVERED * inside.size:
+            fill(box.corners, 0)
+    return mask if mask.getbbox() else None

@@ -1,0 +1,173 @@
+"""What the journal, and the cameras' latest presences, say now. Nothing here waits for BaseX."""
+
+import difflib
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from datetime import datetime
+from functools import cached_property, lru_cache
+from typing import TypeVar
+
+from activemem_schemas.answers import AnchorState, KnownObject, Location, Neighbour, Picture
+from activemem_schemas.document import Document, DocumentError
+from activemem_schemas.element import Blob
+from activemem_schemas.kinds.anchors import Anchor, Presence, Site
+from activemem_schemas.kinds.objects import ObjectModel, View
+from activemem_schemas.kinds.planes import Plane
+from activemem_schemas.nearness import next_to
+from activemem_schemas.problems import Refusal
+from activemem_server.storage.records import Selection, Stored, label_key
+from activemem_server.storage.sqlite import Journal
+
+D = TypeVar("D", bound=Document)
+_SUGGESTIONS = 3
+
+
+class Present:
+    """Reads what one question needs, once. It blocks, so use it on a thread."""
+
+    def __init__(self, journal: Journal, presences: Iterable[Stored]) -> None:
+        self._journal, self._presences = journal, presences
+
+    def _all(self, kind: type[D], label: str | None = None) -> Iterator[D]:
+        for stored in self._journal.scan(Selection(kinds=frozenset({kind.KIND}), label=label)):
+            if isinstance(document := _parsed(kind, stored.xml), kind):
+                yield document
+
+    @cached_property
+    def anchors(self) -> dict[str, Anchor]:
+        anchors = {anchor.id: anchor for anchor in self._all(Anchor)}
+        for stored in self._presences:
+            with suppress(DocumentError):
+                for seen in Presence.from_xml(stored.xml).seen:
+                    anchor = anchors.get(seen.anchor)
+                    if anchor and anchor.revision == seen.revision and anchor.last_seen < seen.last_seen:
+                        anchors[anchor.id] = anchor.changed(last_seen=seen.last_seen)
+        return anchors
+
+    @cached_property
+    def _place_names(self) -> dict[str, str | None]:
+        return {plane.id: plane.name for plane in self._all(Plane)}
+
+    def label_of(self, anchor: str | None) -> str | None:
+        return self.anchors[anchor].label if anchor and anchor in self.anchors else None
+
+    def is_known(self, label: str) -> bool:
+        kinds = frozenset({Anchor.KIND, ObjectModel.KIND, View.KIND, "episode"})
+        return bool(self._journal.select(Selection(kinds=kinds, label=label), 1)[1])
+
+    def suggestions(self, label: str) -> list[str]:
+        labels = {anchor.label for anchor in self.anchors.values()} | {model.label for model in self._all(ObjectModel)}
+        return _near(label, labels)
+
+    def planes_called(self, place: str) -> list[str]:
+        """The ids that a name, or an id, stands for."""
+        names = self._place_names
+        if found := [id for id, name in names.items() if place.strip() == id or label_key(place) == name]:
+            return found
+        named = sorted({name for name in names.values() if name})
+        near = _near(label_key(place), named) or named[:10]
+        advice = f"try {' or '.join(map(repr, near))}" if near else "name one with `activemem place name`"
+        raise Refusal("not-found", f"no place is called {place!r}: {advice}")
+
+    def location(self, site: Site | Anchor) -> Location:
+        return Location(
+            camera=site.camera,
+            box=site.box,
+            world=site.world,
+            position=site.position,
+            uncertainty_m=site.uncertainty_m,
+            position_in_camera=site.position_in_camera,
+            plane=site.plane,
+            place=self._place_names.get(site.plane or ""),
+        )
+
+    def describe(self, anchors: Iterable[Anchor], among: Iterable[Anchor], moment: datetime) -> list[AnchorState]:
+        """By label, and best first within each."""
+        others = list(among)
+        described = []
+        for anchor in _ranked(list(anchors)):
+            near = next_to(anchor, others)
+            described.append(
+                AnchorState(
+                    **self.location(anchor).model_dump(),
+                    id=anchor.id,
+                    label=anchor.label,
+                    state=anchor.state,
+                    reliability=anchor.reliability,
+                    since=anchor.time or anchor.last_seen,
+                    last_seen=anchor.last_seen,
+                    age_s=age_s(anchor.last_seen, moment),
+                    picture=picture(anchor.image, anchor.box),
+                    neighbours=[Neighbour(id=each.id, label=each.label, distance_m=gap) for each, gap in near],
+                    evidence=anchor.id if anchor is self.anchors.get(anchor.id) else anchor.episode or anchor.id,
+                    maybe=anchor.maybe,
+                    doubt=anchor.doubt,
+                    cover=self.label_of(anchor.cover),
+                )
+            )
+        return described
+
+    def objects(self, moment: datetime) -> list[KnownObject]:
+        views: dict[str, list[View]] = {}
+        for view in self._all(View):
+            views.setdefault(view.label, []).append(view)
+        ready = {model.label for model in self._all(ObjectModel)}
+        anchors = self.describe(self.anchors.values(), self.anchors.values(), moment)
+        return [
+            KnownObject(
+                label=label,
+                views=len(views.get(label, [])),
+                ready=label in ready,
+                picture=picture(views[label][0].image, views[label][0].box) if label in views else None,
+                anchors=[anchor for anchor in anchors if anchor.label == label],
+            )
+            for label in sorted({*views, *ready, *(anchor.label for anchor in anchors)})
+        ]
+
+
+def picture(image: Blob | None, box: tuple[float, float, float, float] | None) -> Picture | None:
+    return Picture(sha256=image.sha256, box=box) if image else None
+
+
+def age_s(time: datetime, moment: datetime) -> float:
+    """A recording that is played fast has times ahead of the clock."""
+    return round(max((moment - time).total_seconds(), 0), 3)
+
+
+@lru_cache(maxsize=4096)
+def _parsed(kind: type[Document], xml: str) -> Document | None:
+    """None for a document that its XSD lets through but that means nothing, such as one with an empty box."""
+    with suppress(DocumentError):
+        return kind.from_xml(xml)
+    return None
+
+
+def _ranked(anchors: list[Anchor]) -> list[Anchor]:
+    """What may be an anchor at a new place comes before that anchor, unless the anchor has been seen since.
+
+    Between worlds, and between cameras that have none, the more recent sighting counts first.
+    """
+    by_time = sorted(anchors, key=lambda each: each.last_seen)
+    newest = {_scene_of(each): each.last_seen.timestamp() for each in by_time if each.state == "present"}
+    seen = {anchor.id: anchor.last_seen for anchor in anchors}
+    outdated = {each.maybe for each in anchors if each.maybe in seen and each.last_seen > seen[each.maybe]}
+
+    def rank(anchor: Anchor) -> tuple[str, bool, bool, float, float, float]:
+        doubted = anchor.id in outdated or (anchor.maybe is not None and anchor.maybe not in outdated)
+        gone = anchor.state == "removed"
+        world_s, surety = (0.0, 0.0) if gone else (newest[_scene_of(anchor)], round(anchor.reliability, 1))
+        return anchor.label, gone, doubted, -world_s, -surety, -anchor.last_seen.timestamp()
+
+    return sorted(anchors, key=rank)
+
+
+def _scene_of(anchor: Anchor) -> tuple[str, str | None, str | None]:
+    return anchor.label, anchor.world, None if anchor.world else anchor.camera
+
+
+def _near(text: str, known: Iterable[str]) -> list[str]:
+    """Those that contain it or are spelt like it, then those that share a word with it."""
+    choices, words = sorted(known), set(text.split())
+    containing = [each for each in choices if len(text) > 2 and text in each]
+    alike = difflib.get_close_matches(text, choices, _SUGGESTIONS, 0.65)
+    return list(dict.fromkeys([*containing, *alike, *(c for c in choices if words & set(c.split()))]))[:_SUGGESTIONS]

@@ -1,1 +1,0 @@
-"""Questions about objects. The present comes from the journal, and the past from XQuery over the episodes."""

@@ -1,0 +1,1 @@
+"""What the memory forgets by itself."""

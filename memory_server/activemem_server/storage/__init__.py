@@ -1,0 +1,1 @@
+"""The journal, the blobs and the fleeting buffer, and backups of them."""

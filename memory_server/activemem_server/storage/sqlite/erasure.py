@@ -1,0 +1,103 @@
+"""Erases an object from the journal's rows, in steps between which other writes take their turn."""
+
+import re
+import sqlite3
+import time
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
+
+from activemem_server.storage.sqlite.editor import Current, Editor, hashed
+from activemem_server.storage.sqlite.format import meta_number
+from activemem_server.storage.sqlite.reader import Journal
+
+STEP = 500
+STEP_S = 0.05
+_STEP_BYTES = 2**20
+
+_hashes_in = re.compile("""blob=["']([0-9a-f]{64})""").findall  # not by parsing, which damage could stop
+
+
+class Removal(NamedTuple):
+    revision: int
+    document: Current
+    xml: str
+
+
+def begin(editor: Editor, label: str) -> None:
+    """Once this is committed, the erasure will be finished whatever happens."""
+    editor.begin()
+    editor.database.execute("INSERT OR REPLACE INTO erasures VALUES (?, ?)", (label, editor.revision))
+    editor.database.execute("INSERT OR REPLACE INTO erased_labels VALUES (?, ?)", (hashed(label), editor.revision))
+
+
+def under_way(journal: Journal) -> dict[str, int]:
+    """The revision at which each began, by its label."""
+    with journal.reading() as database:
+        return dict(database.execute("SELECT label, revision FROM erasures"))
+
+
+def erase(editor: Editor, versions: Sequence[int], now: float) -> tuple[int, set[str], list[Removal]]:
+    """Turns the first few versions into tombstones. Returns how many, their ids, and the documents that went."""
+    run, ids, removals = editor.database.execute, set[str](), []
+    count, room, deadline = 0, _STEP_BYTES, time.perf_counter() + STEP_S
+    editor.begin()
+    for revision in versions:
+        count += 1
+        id, xml = run("SELECT id, xml FROM changes WHERE revision = ?", (revision,)).fetchone() or ("", None)
+        if xml is None:  # trimmed meanwhile
+            continue
+        ids.add(id)
+        if (current := editor.current(id)) and current.revision == revision:
+            editor.remove(current, now)
+            removals.append(Removal(editor.revision, current, xml))
+            _entomb(editor.database, editor.revision)
+        _entomb(editor.database, revision)
+        condemn_blobs(editor, _hashes_in(xml))
+        if (room := room - len(xml)) < 0 or time.perf_counter() > deadline:
+            break
+    return count, ids, removals
+
+
+def _entomb(database: sqlite3.Connection, revision: int) -> None:
+    query = "UPDATE changes SET action = 'erase', label = NULL, xml = NULL, checksum = NULL WHERE revision = ?"
+    database.execute(query, (revision,))
+    database.execute("DELETE FROM sources WHERE revision = ?", (revision,))
+    # A key may spell out the label, yet a retry of that write must still not be applied again.
+    query = "SELECT revision, key, checksum FROM receipts WHERE revision >= ? ORDER BY revision LIMIT 1"
+    if (row := database.execute(query, (revision,)).fetchone()) and row[2] is not None:
+        database.execute("UPDATE receipts SET key = ?, checksum = NULL WHERE revision = ?", (hashed(row[1]), row[0]))
+
+
+def end(editor: Editor, label: str) -> None:
+    """No row holds the object any more, but the files still may."""
+    editor.begin()
+    editor.database.execute("DELETE FROM erasures WHERE label = ?", (label,))
+    editor.database.execute("UPDATE meta SET value = ? WHERE name = 'erased'", (editor.revision,))
+    editor.database.execute("UPDATE meta SET value = -1 WHERE name = 'scrubbed'")
+
+
+def condemn_blobs(editor: Editor, hashes: Iterable[str]) -> None:
+    editor.database.executemany("INSERT OR IGNORE INTO erased_blobs VALUES (?)", [(each,) for each in hashes])
+
+
+def destroy_blobs(editor: Editor, destroy: Callable[[list[str]], int]) -> int | None:
+    """Deletes a few of the condemned that nothing uses, and counts them. None if there were none left."""
+    rows = editor.database.execute("SELECT sha256 FROM erased_blobs ORDER BY sha256 LIMIT 32").fetchall()
+    if not rows:
+        return None
+    destroyed = destroy([sha256 for (sha256,) in rows if not editor.uses_blob(sha256)])
+    editor.begin()
+    editor.database.executemany("DELETE FROM erased_blobs WHERE sha256 = ?", rows)
+    return destroyed
+
+
+def needs_scrubbing(journal: Journal) -> bool:
+    with journal.reading() as database:
+        return meta_number(database, "scrubbed") != meta_number(database, "erased")
+
+
+def mark_scrubbed(editor: Editor) -> None:
+    editor.begin()
+    editor.database.execute(
+        "UPDATE meta SET value = ? WHERE name = 'scrubbed'", (meta_number(editor.database, "erased"),)
+    )

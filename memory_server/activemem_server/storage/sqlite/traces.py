@@ -1,0 +1,197 @@
+"""Finds the versions in the journal that belong to one object. It only reads, so writes go on meanwhile."""
+
+import math
+import sqlite3
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from lxml import etree
+
+from activemem_schemas.document import DocumentError
+from activemem_schemas.kinds.anchors import Sighting, Withdrawal
+from activemem_schemas.kinds.dead_letters import DeadLetter
+from activemem_schemas.kinds.objects import Correction, Rename
+from activemem_schemas.kinds.withheld import WithheldView
+from activemem_server.storage.parsing import parse_stored
+from activemem_server.storage.records import label_key
+from activemem_server.storage.sqlite.reader import Journal
+
+_SECOND_LABEL = {Correction.KIND: "actual", Rename.KIND: "old", DeadLetter.KIND: "other-label"}
+"""Kinds that are about two objects, and the attribute that names the other one."""
+
+_possible_names = etree.XPath("//@label | //text()", smart_strings=False)
+
+
+@dataclass
+class Traces:
+    ids: set[str] = field(default_factory=set)
+    """The documents that go altogether, with those that had been removed before."""
+    own: list[int] = field(default_factory=list)
+    """The versions that carry one of its names, and the withdrawals of stays in which it had a wrong one."""
+    versions: list[int] = field(default_factory=list)
+    """Each comes before those by which it was found, so what an interrupted erasure leaves can be found again."""
+    resumed: int = 0
+    """The revision at which an interrupted erasure began to remove documents, if it got that far."""
+
+
+class _Found(NamedTuple):
+    revision: int
+    id: str
+    kind: str
+
+
+class _Renaming(NamedTuple):
+    revision: int
+    old: str
+    new: str
+
+
+def exists(journal: Journal, label: str) -> bool:
+    with journal.reading() as database:
+        current = database.execute("SELECT 1 FROM documents WHERE label = ?", (label,)).fetchone()
+        return bool(current or _about(database, label, math.inf))
+
+
+def find(journal: Journal, label: str, began: int) -> Traces:
+    """What carried the label or a former name of it at the revision `began`, and what is derived from that."""
+    with journal.reading() as database:
+        own = {*_about(database, label, began), *_under_former_names(database, _renamings(database), label, began + 1)}
+        query = "SELECT revision, id FROM changes WHERE revision > ? AND action = 'erase'"
+        erased = dict(database.execute(query, (began,)))
+        traces = _follow(database, label, own, set(erased.values()))
+    traces.resumed = min(erased, default=0)
+    traces.own = sorted({*traces.own, *(each.revision for each in own)})
+    return traces
+
+
+def find_more(journal: Journal, label: str, earlier: Traces) -> Traces:
+    """What has been derived from these since they were found."""
+    with journal.reading() as database:
+        return _follow(database, label, set(), earlier.ids)
+
+
+def parsed(xml: str | None) -> etree._Element | None:
+    """A damaged document must not stop an erasure."""
+    try:
+        return parse_stored(xml) if xml else None
+    except etree.XMLSyntaxError:
+        return None
+
+
+def _follow(database: sqlite3.Connection, label: str, found: set[_Found], gone: set[str]) -> Traces:
+    """Adds what is derived only from the object, and what is derived partly from it and names it, such as a scene."""
+    ids = {id for id in gone if _current(database, id) is None}
+    versions, sources, withdrawals = dict[int, None](), set(ids), list[int]()
+    while found or sources:
+        current = []
+        for revision, id, _ in sorted(found, key=_in_order):
+            versions[revision] = None
+            now = _current(database, id)
+            if now in (None, revision):  # otherwise it has since become something else
+                ids.add(id)
+            if now == revision:
+                current.append(revision)
+        for revision in current:
+            versions |= dict.fromkeys(_earlier(database, revision))
+        query = "SELECT revision, id, kind, label FROM sources JOIN changes USING (revision) WHERE source = ?"
+        rows = {row for id in sources | {each.id for each in found} for row in database.execute(query, (id,))}
+        sources = set()
+        withdrawals += [each.revision for each in found if each.kind == Withdrawal.KIND]
+        mistaken = {each for cause in found for each in _mistaken(database, cause) if each.revision not in versions}
+        found = mistaken | {
+            _Found(revision, id, kind)
+            for revision, id, kind, its_label in rows
+            if revision not in versions
+            and (
+                kind == DeadLetter.KIND  # it holds a copy of its source
+                or (its_label is None and _sources(database, revision) <= ids)
+                or _names(database, revision, label)
+            )
+        }
+    return Traces(ids, withdrawals, list(reversed(versions)))
+
+
+def _mistaken(database: sqlite3.Connection, cause: _Found) -> Iterator[_Found]:
+    """What shows the same thing as a correction or its withdrawal does, perhaps under a wrong label."""
+    if cause.kind not in (Correction.KIND, Withdrawal.KIND) or _current(database, cause.id) != cause.revision:
+        return
+    if (root := _root(database, cause.revision)) is None:
+        return
+    if cause.kind == Correction.KIND:
+        query = "SELECT revision, id, kind FROM documents WHERE label = ? AND kind IN (?, ?)"
+        rows = database.execute(query, (label_key(root.get("label", "")), Withdrawal.KIND, WithheldView.KIND))
+        for each in map(_Found._make, rows.fetchall()):
+            its = _root(database, each.revision)
+            if cause.id in _sources(database, each.revision) or (its is not None and its.get("correction") == cause.id):
+                yield each
+        return
+    with suppress(DocumentError):
+        stay, query = Withdrawal.from_xml(root), "SELECT revision, id, kind FROM documents WHERE id = ? AND kind = ?"
+        for point in stay.waypoints:
+            if stay.since <= point.time <= stay.until:
+                yield from map(_Found._make, database.execute(query, (point.sighting, Sighting.KIND)))
+
+
+def _in_order(found: _Found) -> tuple[bool, int]:
+    """Renames lead to former names, and the newest to the others."""
+    return (False, -found.revision) if found.kind == Rename.KIND else (True, found.revision)
+
+
+def _current(database: sqlite3.Connection, id: str) -> int | None:
+    row = database.execute("SELECT revision FROM documents WHERE id = ?", (id,)).fetchone()
+    return row[0] if row else None
+
+
+def _earlier(database: sqlite3.Connection, revision: int) -> Iterator[int]:
+    while row := database.execute("SELECT previous FROM changes WHERE revision = ?", (revision,)).fetchone():
+        yield revision
+        revision = row[0]
+
+
+def _sources(database: sqlite3.Connection, revision: int) -> set[str]:
+    return {row[0] for row in database.execute("SELECT source FROM sources WHERE revision = ?", (revision,))}
+
+
+def _root(database: sqlite3.Connection, revision: int) -> etree._Element | None:
+    return parsed(database.execute("SELECT xml FROM changes WHERE revision = ?", (revision,)).fetchone()[0])
+
+
+def _about(database: sqlite3.Connection, label: str, until: float) -> list[_Found]:
+    query = "SELECT revision, id, kind, label FROM changes WHERE label = ? OR (kind IN (?, ?, ?) AND label IS NOT NULL)"
+    return [
+        _Found(revision, id, kind)
+        for revision, id, kind, first in database.execute(query, (label, *_SECOND_LABEL))
+        if revision <= until and (first == label or _second_label(database, revision, kind) == label)
+    ]
+
+
+def _second_label(database: sqlite3.Connection, revision: int, kind: str) -> str:
+    root = _root(database, revision)
+    return "" if root is None else label_key(root.get(_SECOND_LABEL[kind], ""))
+
+
+def _renamings(database: sqlite3.Connection) -> list[_Renaming]:
+    rows = database.execute("SELECT revision, label FROM documents WHERE kind = ?", (Rename.KIND,))
+    return [_Renaming(revision, _second_label(database, revision, Rename.KIND), new) for revision, new in rows]
+
+
+def _under_former_names(
+    database: sqlite3.Connection, renamings: list[_Renaming], label: str, until: int
+) -> Iterator[_Found]:
+    """Of the object that had this label just before the revision `until`. A name may have passed through others."""
+
+    def vacated(name: str, before: int) -> int:
+        return max((each.revision for each in renamings if each.old == name and each.revision < before), default=0)
+
+    for revision, old, new in renamings:
+        if new == label and vacated(label, until) < revision < until:
+            query = "SELECT revision, id, kind FROM changes WHERE label = ? AND revision > ? AND revision < ?"
+            yield from map(_Found._make, database.execute(query, (old, vacated(old, revision), revision)).fetchall())
+            yield from _under_former_names(database, renamings, old, revision)
+
+
+def _names(database: sqlite3.Connection, revision: int, label: str) -> bool:
+    root = _root(database, revision)
+    return root is not None and label in map(label_key, _possible_names(root))  # type: ignore[arg-type]

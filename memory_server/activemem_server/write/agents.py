@@ -1,0 +1,251 @@
+"""Agents' heartbeats, leases and cursors, and whether they have caught up."""
+
+import asyncio
+import logging
+import secrets
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from itertools import islice
+from time import monotonic
+
+from activemem_schemas.problems import Refusal
+from activemem_schemas.wire import AgentStatus, Grant, Heartbeat
+from activemem_server.auth.access import Client
+from activemem_server.events.subscription import Subscription
+from activemem_server.settings import Settings
+from activemem_server.storage.sqlite import Journal
+from activemem_server.write.committer import Committer, Group
+
+log = logging.getLogger(__name__)
+
+_HUNG_UP_S = 2.5
+"""Silence that is enough for a takeover once all of the holder's subscriptions have closed, as after a crash."""
+_SHOWN_MISSING_S = 600.0
+_REPLAYS_PER_BEAT = 100
+
+Post = tuple[str, tuple[str, ...]]
+"""An agent's `NAME` or `NAME/VARIANT`, and its cameras: what a lease and a cursor belong to."""
+
+
+def post_of(name: str, variant: str | None, cameras: Iterable[str]) -> Post:
+    return f"{name}/{variant}" if variant else name, tuple(sorted(set(cameras)))
+
+
+def _compete(one: Post, other: Post) -> bool:
+    return one[0] == other[0] and (not one[1] or not other[1] or not set(one[1]).isdisjoint(other[1]))
+
+
+@dataclass
+class Copy:
+    """One process of an agent."""
+
+    beat: Heartbeat
+    heard_s: float
+    lease: str | None = None
+    client: str = ""
+    """Who runs it. The journal keeps this as `CLIENT/INSTANCE`; where it has no client, a heartbeat tells."""
+    rate_hz: float = 0.0
+    subscriptions: set[Subscription] = field(default_factory=set)
+    most_subscriptions: int = 0
+    replays: dict[str, int] = field(default_factory=dict)
+    """The dead letters that it has been asked to handle again, with their revisions."""
+
+    @property
+    def post(self) -> Post:
+        return post_of(self.beat.name, self.beat.variant, self.beat.cameras)
+
+    @property
+    def lag(self) -> int:
+        return sum(subscription.lag for subscription in self.subscriptions) + len(self.replays)
+
+    @property
+    def caught_up(self) -> bool:
+        wanted = self.most_subscriptions if self.beat.subscriptions is None else self.beat.subscriptions
+        return self.beat.state == "running" and len(self.subscriptions) >= wanted and not self.lag
+
+
+class Agents:
+    """A lease does not run out: it ends when its holder leaves, or is silent while another copy asks for it."""
+
+    def __init__(
+        self, settings: Settings, journal: Journal, committer: Committer, clock: Callable[[], float] = monotonic
+    ) -> None:
+        self._settings, self._journal, self._committer, self._clock = settings, journal, committer, clock
+        self._copies: dict[str, Copy] = {}
+        self._holders: dict[str, Copy] = {}
+        self._cursors: dict[Post, int] = {}
+        self._granting = asyncio.Lock()
+        self._waiters: set[asyncio.Event] = set()
+        for name, cameras, instance, lease, cursor in journal.agents():
+            if cursor is not None:
+                self._cursors[name, cameras] = cursor
+            if instance and lease:
+                client, _, instance = instance.rpartition("/")
+                agent, _, variant = name.partition("/")
+                beat = Heartbeat(name=agent, variant=variant, instance=instance, cameras=list(cameras))
+                self._copies[instance] = self._holders[lease] = Copy(beat, clock(), lease, client)
+
+    def _check_client(self, instance: str, client: Client) -> None:
+        """Instances are listed for all to see, and a heartbeat is answered with the lease."""
+        if (copy := self._copies.get(instance)) and copy.client not in ("", client.name):
+            client.must_manage(f"speak for the agent {copy.beat.name} that {copy.client} runs")
+
+    async def hear(self, beat: Heartbeat, client: Client) -> Grant:
+        self._check_client(beat.instance, client)
+        copy = self._note(beat)
+        copy.client = copy.client or client.name
+        for id, _ in beat.replayed.items() & copy.replays.items():
+            del copy.replays[id]
+        if copy.lease is None:
+            async with self._granting:
+                await self._grant_if_free(copy)
+        elif beat.lease == copy.lease and beat.cursor is not None:
+            lease, cursor = copy.lease, beat.cursor
+            if self._cursors.get(copy.post, -1) < cursor <= self._journal.revision:
+                # If the disk is full or busy the agent goes on, and a later heartbeat saves its cursor.
+                with suppress(Refusal, TimeoutError):
+                    async with asyncio.timeout(self._settings.lease_s / 2):
+                        await self._committer.submit(lambda group: self.advance(group, self.holder(lease), cursor))
+        replay = dict(islice(copy.replays.items(), _REPLAYS_PER_BEAT))
+        self._stir()
+        return Grant(lease=copy.lease, cursor=self._cursors.get(copy.post), replay=replay)
+
+    def _note(self, beat: Heartbeat) -> Copy:
+        now = self._clock()
+        copy = self._copies.get(beat.instance)
+        if copy is None:
+            self._copies = {id: each for id, each in self._copies.items() if each.lease or self.alive(each)}
+            if len(self._copies) >= self._settings.limits.agents:
+                raise Refusal("limit", f"the server has its limit of {len(self._copies):,} agents", status=429)
+            copy = self._copies[beat.instance] = Copy(beat, now)
+        elif Copy(beat, now).post != copy.post:
+            raise Refusal("exists", f"the instance {beat.instance} has another name, variant or cameras; choose anew")
+        elif (elapsed_s := now - copy.heard_s) > 0:
+            weight = min(1.0, elapsed_s / 3)
+            copy.rate_hz += weight * (max(0, beat.handled - copy.beat.handled) / elapsed_s - copy.rate_hz)
+        copy.beat, copy.heard_s = beat, now
+        return copy
+
+    async def _grant_if_free(self, copy: Copy) -> None:
+        rivals = self.holders_of(copy.post)
+        if copy.lease or not all(map(self._deposable, rivals)):
+            return
+        for rival in rivals:
+            log.warning("Agent %s on %s is silent; another copy takes over", rival.beat.name, rival.beat.host or "?")
+            self._depose(rival)
+        lease = secrets.token_hex(16)
+
+        def save(group: Group) -> None:
+            for rival in rivals:
+                group.editor.set_lease(*rival.post, None, None)
+            group.editor.set_lease(*copy.post, f"{copy.client}/{copy.beat.instance}", lease)
+
+        # This queues behind the old holder's last accepted transaction, so the cursor that is granted is final.
+        await self._committer.submit(save)
+        copy.lease, self._holders[lease] = lease, copy
+
+    def holders_of(self, post: Post) -> list[Copy]:
+        return [holder for holder in self._holders.values() if _compete(holder.post, post)]
+
+    def _deposable(self, holder: Copy) -> bool:
+        hung_up = holder.most_subscriptions and not holder.subscriptions
+        return self._clock() - holder.heard_s > (_HUNG_UP_S if hung_up else self._settings.lease_s)
+
+    def _depose(self, copy: Copy) -> None:
+        if copy.lease:
+            del self._holders[copy.lease]
+        copy.lease, copy.most_subscriptions, copy.replays = None, 0, {}
+        for subscription in copy.subscriptions:
+            subscription.fail(_lease_lost())
+
+    async def dismiss(self, instance: str, client: Client) -> None:
+        async with self._granting:
+            self._check_client(instance, client)
+            copy = self._copies.pop(instance, None)
+            if copy and copy.lease:
+                self._depose(copy)
+                await self._committer.submit(lambda group: group.editor.set_lease(*copy.post, None, None))
+        self._stir()
+
+    def holder(self, lease: str) -> Copy:
+        if lease not in self._holders:
+            raise _lease_lost()
+        return self._holders[lease]
+
+    def advance(self, group: Group, holder: Copy, cursor: int) -> None:
+        post = holder.post
+        group.editor.advance_cursor(*post, cursor)
+        group.afterwards.append(lambda: self._cursors.update({post: max(cursor, self._cursors.get(post, 0))}))
+
+    @contextmanager
+    def following(self, lease: str, subscription: Subscription) -> Iterator[None]:
+        """Counts a subscription's events as the lag of the agent that holds `lease`."""
+        copy = self.holder(lease)
+        copy.subscriptions.add(subscription)
+        copy.most_subscriptions = max(copy.most_subscriptions, len(copy.subscriptions))
+        subscription.on_idle = self._stir
+        try:
+            yield
+        finally:
+            copy.subscriptions.remove(subscription)
+            self._stir()
+
+    def alive(self, copy: Copy) -> bool:
+        # One that is too busy to send heartbeats still has its connections.
+        return bool(copy.subscriptions) or self._clock() - copy.heard_s <= self._settings.lease_s
+
+    @property
+    def busy(self) -> bool:
+        return any(holder.lag for holder in self._holders.values())
+
+    @property
+    def settled(self) -> bool:
+        alive = [copy for copy in self._copies.values() if self.alive(copy)]
+        holders = [copy for copy in alive if copy.lease]
+        wanted = {*self._settings.expected_agents, *(copy.post[0] for copy in alive)}
+        held = {name for holder in holders for name in (holder.beat.name, holder.post[0])}
+        return wanted <= held and all(holder.caught_up for holder in holders)
+
+    async def wait_until_settled(self, timeout_s: float) -> None:
+        stirred, deadline = asyncio.Event(), self._clock() + timeout_s
+        self._waiters.add(stirred)
+        try:
+            while not self.settled and (left_s := deadline - self._clock()) > 0:
+                stirred.clear()
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(min(left_s, 1)):  # nothing stirs when an agent falls silent
+                        await stirred.wait()
+        finally:
+            self._waiters.remove(stirred)
+
+    def _stir(self) -> None:
+        for waiter in self._waiters:
+            waiter.set()
+
+    def statuses(self) -> list[AgentStatus]:
+        found = [
+            self._status(copy)
+            for copy in self._copies.values()
+            if self.alive(copy) or (copy.lease and self._clock() - copy.heard_s < _SHOWN_MISSING_S)
+        ]
+        absent = set(self._settings.expected_agents) - {status.name for status in found}
+        found += [AgentStatus(name=name, state="missing") for name in absent]
+        return sorted(found, key=lambda status: (status.name, status.variant, status.state, status.instance or ""))
+
+    def _status(self, copy: Copy) -> AgentStatus:
+        beat, alive = copy.beat, self.alive(copy)
+        return AgentStatus(
+            **beat.model_dump(include={"name", "variant", "instance", "host", "cameras", "last_error", "gaps"}),
+            state="missing" if not alive else beat.state if copy.lease else "standby",
+            caught_up=alive and copy.lease is not None and copy.caught_up,
+            lag=copy.lag,
+            rate_hz=round(copy.rate_hz, 2) if alive else 0,
+            cursor=self._cursors.get(copy.post),
+        )
+
+
+def _lease_lost() -> Refusal:
+    return Refusal(
+        "lease-lost", "this lease has ended or passed to another copy; send a heartbeat to ask for a new one"
+    )

@@ -1,0 +1,169 @@
+"""Group commit: all the writes that arrive during one sync to the disk share the next."""
+
+import asyncio
+import logging
+import math
+import sqlite3
+import time
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any, NamedTuple, TypeVar
+
+from activemem_schemas.names import format_time
+from activemem_schemas.problems import Refusal, internal_error, storage_failure
+from activemem_server.events.event import Event
+from activemem_server.storage.blobs import BlobStore
+from activemem_server.storage.sqlite import Current, Editor
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+_GROUP_S = 0.005
+"""The longest that a group's jobs keep the event loop. Longer groups sync less often, and delay frames more."""
+_QUICK_SYNC_S = 0.001
+"""While the disk syncs this fast, a lone write is synced on the event loop: waking a thread would take as long."""
+
+
+@dataclass
+class Group:
+    """What one commit will do. A job that raises a `Refusal` must have changed nothing, and any job must be
+    able to run again after a rollback."""
+
+    editor: Editor
+    events: deque[Event] = field(default_factory=deque)
+    new_blobs: dict[str, bytes] = field(default_factory=dict)
+    released_blobs: set[str] = field(default_factory=set)
+    fleeting_ids: set[str] = field(default_factory=set)
+    afterwards: list[Callable[[], object]] = field(default_factory=list)
+    """Called on the event loop, if and when the group has been committed."""
+
+    def __post_init__(self) -> None:
+        self.now, self.stored = self.clock()
+
+    @staticmethod
+    def clock() -> tuple[float, str]:
+        """Now, in seconds and as `m:stored` spells it."""
+        now = datetime.now(UTC)
+        return now.timestamp(), format_time(now)
+
+    def remove(self, old: Current) -> None:
+        editor = self.editor
+        self.released_blobs.update(editor.blobs(old.born))
+        editor.remove(old, self.now)
+        self.events.append(
+            Event("remove", editor.revision, old.id, old.layer, old.kind, before=editor.xml(old.revision))
+        )
+
+
+class _Job(NamedTuple):
+    work: Callable[[Group], Any]
+    future: asyncio.Future[Any]
+    slow: bool
+    alone: bool
+
+
+class Committer:
+    """Jobs run in order on the event loop, where they need no locks, and at most the sync runs on a thread:
+    SQLite gives up the GIL at each statement, so a thread that ran them would queue for it each time."""
+
+    def __init__(self, editor: Editor, blobs: BlobStore, publish: Callable[[Group, float], None]) -> None:
+        """`publish` gets each group, and the seconds that its commit took, before any of its jobs is answered."""
+        self._editor, self._blobs, self._publish = editor, blobs, publish
+        self._jobs: deque[_Job] = deque()
+        self._thread = ThreadPoolExecutor(1, "journal")
+        self._loop = asyncio.get_running_loop()
+        self._draining: asyncio.Task[None] | None = None
+        self._failing = False
+        self._sync_s = math.inf
+
+    def submit(self, work: Callable[[Group], T], *, slow: bool = False) -> asyncio.Future[T]:
+        """The future is done once the work is durable and published; cancelling it does not stop the work.
+
+        A `slow` job has a group to itself, and runs on the thread.
+        """
+        future: asyncio.Future[T] = self._loop.create_future()
+        self._jobs.append(_Job(work, future, slow, alone=slow))
+        if self._draining is None:
+            self._draining = self._loop.create_task(self._drain())
+        return future
+
+    async def close(self) -> None:
+        if self._draining:
+            await self._draining
+        self._thread.shutdown()
+        self._editor.close()
+
+    async def _drain(self) -> None:
+        try:
+            while self._jobs:
+                await self._run_group()
+        finally:
+            self._draining = None
+
+    async def _run_group(self) -> None:
+        group, jobs = Group(self._editor), list[_Job]()
+        try:
+            outcomes = await self._work(group, jobs)
+            started = time.perf_counter()
+            if self._editor.changed:
+                if len(group.events) == 1 and not (self._jobs or group.new_blobs) and self._sync_s < _QUICK_SYNC_S:
+                    self._make_durable(group)
+                else:
+                    await self._loop.run_in_executor(self._thread, self._make_durable, group)
+                self._failing = False
+        except Exception as error:
+            self._editor.rollback()
+            if len(jobs) > 1:  # one may be to blame, and another a retry that needs no disk: each gets its own answer
+                self._jobs.extendleft(job._replace(alone=True) for job in reversed(jobs))
+                return
+            outcomes = [self._failure(error)]
+        else:
+            self._publish(group, time.perf_counter() - started)
+        for job, outcome in zip(jobs, outcomes, strict=True):
+            if job.future.cancelled():
+                continue
+            if isinstance(outcome, Refusal):
+                job.future.set_exception(outcome)
+            else:
+                job.future.set_result(outcome)
+
+    async def _work(self, group: Group, jobs: list[_Job]) -> list[object]:
+        if self._jobs[0].slow:
+            jobs.append(self._jobs.popleft())
+            return [await self._loop.run_in_executor(self._thread, _attempt, jobs[0], group)]
+        outcomes, deadline = [], time.perf_counter() + _GROUP_S
+        while self._jobs and not (jobs and self._jobs[0].alone):
+            jobs.append(self._jobs.popleft())
+            outcomes.append(_attempt(jobs[-1], group))
+            if jobs[-1].alone or time.perf_counter() > deadline:
+                break
+        return outcomes
+
+    def _make_durable(self, group: Group) -> None:
+        for sha256, data in group.new_blobs.items():
+            self._blobs.write(sha256, data)
+        for sha256 in group.released_blobs:
+            self._blobs.touch(sha256)
+        started = time.perf_counter()
+        self._editor.commit()
+        self._sync_s = time.perf_counter() - started
+
+    def _failure(self, error: Exception) -> Refusal:
+        if not isinstance(error, OSError | sqlite3.OperationalError):
+            log.error("A write failed", exc_info=error)
+            return internal_error()
+        if not self._failing:
+            log.error("Lasting writes are refused until the data folder can be written again: %s", error)
+        self._failing = True
+        return storage_failure(error)
+
+
+def _attempt(job: _Job, group: Group) -> object:
+    try:
+        return job.work(group)
+    except Refusal as refusal:
+        return refusal

@@ -1,0 +1,213 @@
+"""Checks each step of a transaction against the memory, and changes nothing."""
+
+import io
+import itertools
+import secrets
+import time
+from collections.abc import Mapping
+from functools import partial
+from typing import BinaryIO, NamedTuple
+
+from lxml import etree
+
+from activemem_schemas.names import LAYERS, M
+from activemem_schemas.problems import Refusal
+from activemem_server.auth.access import Client
+from activemem_server.storage.blobs import BlobStore
+from activemem_server.storage.fleeting import FleetingBuffer
+from activemem_server.storage.parsing import parse_stored
+from activemem_server.storage.sqlite import Current, Editor, Journal, Version
+from activemem_server.storage.sqlite.editor import hashed
+from activemem_server.write.catalogue import Schema
+from activemem_server.write.committer import Group
+from activemem_server.write.drafts import Draft, Origin, typed
+from activemem_server.write.pictures import check_pictures
+from activemem_server.write.rights import Guard, creator_of
+from activemem_server.write.transactions import Request, Step
+
+
+class Planned(NamedTuple):
+    """One checked step. `blobs` are those that are only in RAM."""
+
+    id: str
+    revision: int | None
+    old: Current | None
+    draft: Draft | None = None
+    version: Version | None = None
+    blobs: dict[str, bytes] | None = None
+
+
+class PendingState:
+    """The documents as they will be once the steps that have been checked so far are applied."""
+
+    def __init__(self, editor: Editor, client: Client, agent: str | None) -> None:
+        """`agent` is the one whose lease the transaction holds."""
+        self.editor, self.guard = editor, Guard(client, agent, editor)
+        self.drafts: dict[str, Draft] = {}
+        self.revision = editor.revision
+        self.changed: dict[str, Current | None] = {}
+        self.fleeting: set[str] = set()
+        self.readmitted: set[str] = set()
+
+    def current(self, id: str) -> Current | None:
+        return self.changed[id] if id in self.changed else self.editor.current(id)
+
+    def root(self, current: Current) -> etree._Element:
+        draft = self.drafts.get(current.id)
+        return draft.root if draft else parse_stored(self.editor.xml(current.revision))
+
+
+class Planner:
+    def __init__(
+        self,
+        journal: Journal,
+        blobs: BlobStore,
+        fleeting: FleetingBuffer,
+        catalogue: Mapping[str, Schema],
+        erased_labels: Mapping[str, int],
+    ) -> None:
+        self._journal, self._blobs, self._fleeting = journal, blobs, fleeting
+        self._catalogue, self._erased_labels = catalogue, erased_labels
+        # Ids that sort by time keep inserts on the last page of the id index, however large it grows.
+        prefix = f"{int(time.time()):08x}{secrets.token_hex(3)}"
+        self._ids = (f"{prefix}{number:08x}" for number in itertools.count())
+
+    def plan(self, request: Request, outlook: PendingState, group: Group) -> list[Planned]:
+        plan = [self._step(step, request, outlook, group) for step in request.steps]
+        if not request.imported:  # its sources may come in a later transaction
+            self._check_sources(plan, outlook)
+        return plan
+
+    def plan_fleeting(self, request: Request) -> list[Planned]:
+        """For a transaction with nothing lasting in it, which needs no turn at the journal."""
+        now, stored = Group.clock()
+        plan, taken = [], set[str]()
+        for step in request.steps:
+            if step.id and self._journal.get(step.id):
+                raise _taken(step.id)
+            plan.append(self._fleeting_step(step, request, taken, now, stored))
+        return plan
+
+    def _step(self, step: Step, request: Request, outlook: PendingState, group: Group) -> Planned:
+        action, id, draft, if_revision = step
+        old = outlook.current(id) if id else None
+        if (
+            action == "insert"
+            and id
+            and (old or id in self._fleeting or id in outlook.fleeting or id in group.fleeting_ids)
+        ):
+            raise _taken(id)
+        if draft and draft.fleeting:
+            return self._fleeting_step(step, request, outlook.fleeting, group.now, group.stored)
+        id = id or next(self._ids)
+        if action != "insert":
+            self._check_target(id, old, if_revision)
+        if old:
+            outlook.guard.check_change(old, partial(outlook.root, old), draft)
+        outlook.revision = revision = outlook.revision + 1
+        if draft is None:
+            outlook.changed[id] = None
+            return Planned(id, revision, old)
+        outlook.guard.check_content(draft, revision)
+        schema = self._catalogue.get(draft.kind)
+        if schema and schema is not draft.schema:  # registered while this waited its turn
+            schema.check(draft.root)
+        layer = draft.layer or (old.layer if old else None)
+        if layer is None:
+            raise _no_layer()
+        if self._erased_labels and draft.label is not None:
+            self._check_label(draft, draft.label, request, outlook)
+        earlier = outlook.root(old) if old else None
+        creator = outlook.guard.creator_of_new(draft.kind) if earlier is None else creator_of(earlier)
+        version = draft.stamp(id, revision, layer, Origin(request.author.source, creator, group.stored, group.now))
+        outlook.drafts[id] = draft
+        outlook.changed[id] = Current(id, old.born if old else revision, revision, layer, draft.kind)
+        return Planned(id, revision, old, draft, version, self._check_blobs(draft, earlier))
+
+    def _fleeting_step(self, step: Step, request: Request, taken: set[str], now: float, stored: str) -> Planned:
+        id, draft = step.id or next(self._ids), step.draft
+        assert draft is not None
+        if id in self._fleeting or id in taken:
+            raise _taken(id)
+        if draft.layer is None:
+            raise _no_layer()
+        taken.add(id)
+        author = request.author
+        if (
+            self._erased_labels
+            and author.agent
+            and draft.label is not None
+            and hashed(draft.label) in self._erased_labels
+        ):
+            return Planned(id, None, None)  # dropped, not refused: the rest of the frame's results still count
+        version = draft.stamp(id, None, draft.layer, Origin(author.source, author.source, stored, now))
+        return Planned(id, None, None, draft, version, self._check_blobs(draft, None))
+
+    def _check_target(self, id: str, old: Current | None, if_revision: int | None) -> None:
+        if old is None:
+            if id in self._fleeting:
+                raise Refusal("invalid", f"{id} is fleeting: it cannot be changed, and goes by itself in seconds")
+            raise Refusal("not-found", f"there is no document {id}: it has been removed, or never existed")
+        if if_revision is not None and if_revision != old.revision:
+            raise Refusal("stale", f"{id} is at revision {old.revision}, not {if_revision}; read it again, and retry")
+
+    def _check_label(self, draft: Draft, label: str, request: Request, outlook: PendingState) -> None:
+        """An erased label comes back only through a person: directly, or through what they have written since."""
+        erased_at = self._erased_labels.get(hashed(label))
+        if erased_at is None or label in outlook.readmitted:
+            return
+
+        def is_new_and_by_a_person(id: str) -> bool:
+            found = outlook.editor.current(id)
+            if found is None or found.born <= erased_at:
+                return False
+            return "/" not in parse_stored(outlook.editor.xml(found.revision)).get(M + "source", "")
+
+        if (request.author.agent or request.fence) and not any(map(is_new_and_by_a_person, draft.sources)):
+            raise Refusal("missing-source", "this object has been forgotten; agents cannot write it until it is taught")
+        outlook.readmitted.add(label)
+
+    def _check_sources(self, plan: list[Planned], outlook: PendingState) -> None:
+        written = {planned.id for planned in plan if planned.revision and planned.version}
+        for _, revision, old, draft, _, _ in plan:
+            if not revision or not draft or not draft.sources:
+                continue
+            had = outlook.editor.sources(old.revision) if old else set()
+            for source in draft.sources:
+                if source not in had and source not in written and not outlook.editor.current(source):
+                    state = (
+                        "fleeting" if source in self._fleeting or source in outlook.fleeting else "not in the memory"
+                    )
+                    raise Refusal("missing-source", f"m:from names only lasting documents, and {source} is {state}")
+
+    def _check_blobs(self, draft: Draft, earlier: etree._Element | None) -> dict[str, bytes]:
+        """Returns those that are only in RAM."""
+        in_ram = {}
+        for sha256 in draft.blobs:
+            data = self._fleeting.blob(sha256)
+            if data is not None:
+                in_ram[sha256] = data
+            elif self._blobs.size(sha256) is None:
+                raise _no_blob(sha256)
+
+        def open_blob(sha256: str) -> BinaryIO:
+            try:
+                return io.BytesIO(in_ram[sha256]) if sha256 in in_ram else self._blobs.path(sha256).open("rb")
+            except OSError:
+                raise _no_blob(sha256) from None
+
+        if draft.document and draft.blobs:
+            check_pictures(draft.document, None if earlier is None else typed(earlier), open_blob)
+        return in_ram
+
+
+def _taken(id: str) -> Refusal:
+    return Refusal("exists", f"there is a document {id} already; replace it, or leave out the id to get a new one")
+
+
+def _no_blob(sha256: str) -> Refusal:
+    return Refusal("missing-blob", f"the blob {sha256} has expired or was never stored; upload it, and retry")
+
+
+def _no_layer() -> Refusal:
+    return Refusal("invalid", f"name the document's layer ({', '.join(LAYERS)}): m:layer on its root, or ?layer=")

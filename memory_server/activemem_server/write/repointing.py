@@ -1,0 +1,50 @@
+"""Makes documents name a blanked picture in place of its original."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from time import perf_counter
+
+from lxml import etree
+
+from activemem_schemas.names import M
+from activemem_server.events.event import Event
+from activemem_server.storage.blobs import BlobStore
+from activemem_server.storage.sqlite import Editor, blanked
+from activemem_server.storage.sqlite.erasure import STEP_S
+from activemem_server.storage.sqlite.traces import parsed
+from activemem_server.write.committer import Group
+from activemem_server.write.drafts import Draft, blobs_in, typed
+
+
+def repoint_stored(ids: Sequence[str], stand_ins: Mapping[str, str], group: Group) -> int:
+    """Of the first few of these documents. Returns how many."""
+    editor, deadline = group.editor, perf_counter() + STEP_S
+    for count, id in enumerate(ids, 1):
+        old = editor.current(id)
+        if old and (root := parsed(before := editor.xml(old.revision))) is not None and _swap(root, stand_ins):
+            root.set(M + "revision", str(editor.revision + 1))
+            xml = etree.tostring(root.getroottree(), encoding="unicode")
+            blanked.amend(editor, old, xml, blobs_in(root), group.now)
+            group.events.append(Event("replace", editor.revision, id, old.layer, old.kind, xml, before=before))
+        if perf_counter() > deadline:
+            return count
+    return len(ids)
+
+
+def repoint_drafts(drafts: Iterable[Draft | None], editor: Editor, blobs: BlobStore) -> None:
+    """For an agent that still had an original in its RAM, and may just have uploaded it again.
+
+    If the blanked picture has been collected meanwhile, the original is stored, and is blanked as a late frame is.
+    """
+    for draft in filter(None, drafts):
+        recorded = {each: blanked.stand_in_for(editor, each) for each in draft.blobs}
+        stand_ins = {each: sha256 for each, sha256 in recorded.items() if sha256 and blobs.size(sha256)}
+        if stand_ins and not draft.fleeting and _swap(draft.root, stand_ins):
+            draft.blobs, draft.document = blobs_in(draft.root), draft.document and typed(draft.root)
+            blobs.destroy([each for each in stand_ins if not editor.uses_blob(each)])
+
+
+def _swap(root: etree._Element, stand_ins: Mapping[str, str]) -> bool:
+    nodes = [node for node in root.iter(etree.Element) if node.get(M + "blob") in stand_ins]
+    for node in nodes:
+        node.set(M + "blob", stand_ins[node.get(M + "blob", "")])
+    return bool(nodes)

@@ -1,0 +1,159 @@
+"""Which documents a client may write, if it does not manage the memory.
+
+It changes what it created. With an agent's lease, it also changes what any copy of that agent created. All else here
+is a narrow exception that teaching or a camera needs.
+"""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import NamedTuple
+
+from lxml import etree
+
+from activemem_schemas.document import Document
+from activemem_schemas.kinds.cameras import Camera
+from activemem_schemas.kinds.landmarks import Board
+from activemem_schemas.kinds.lessons import ViewVerdict
+from activemem_schemas.kinds.objects import Correction, Rename, View
+from activemem_schemas.kinds.planes import Plane
+from activemem_schemas.kinds.policies import Policy
+from activemem_schemas.names import M
+from activemem_server.auth.access import Client
+from activemem_server.storage.parsing import parse_stored
+from activemem_server.storage.records import label_key
+from activemem_server.storage.sqlite import Current, Editor
+from activemem_server.write.drafts import Draft, typed
+
+_IN_CHARGE = {
+    "anchor": "anchoring",
+    "lesson": "teaching",
+    "plane": "mosaicing",
+    "scene-label": "context",
+    "track-request": "tracking",
+    "view-verdict": "teaching",
+}
+"""Kinds that people write or edit for an agent to work on, and that agent."""
+
+_CONSOLE = "console"
+"""It has a place in `m:source`, but is no agent: no lease reaches what people did there."""
+
+
+class _Renaming(NamedTuple):
+    revision: int
+    old: str
+    new: str
+
+
+class Guard:
+    """Judges the steps of one transaction. `agent` is the one whose lease the transaction holds."""
+
+    def __init__(self, client: Client, agent: str | None, editor: Editor) -> None:
+        self._client, self._agent, self._editor = client, agent, editor
+        self._teacher: str | None = None
+
+    def creator_of_new(self, kind: str) -> str:
+        """A view from a lesson belongs to whoever accepted it, though the teaching agent stores it."""
+        if kind == View.KIND and self._teacher:
+            return self._teacher
+        return f"{self._client.name}/{self._agent}" if self._agent else self._client.name
+
+    def check_change(self, old: Current, read: Callable[[], etree._Element], draft: Draft | None) -> None:
+        """A replace, or without a draft a remove. `read` gives the stored version."""
+        if old.kind == ViewVerdict.KIND and self._agent == _IN_CHARGE[old.kind]:
+            self._teacher = creator_of(read())
+        if self._client.manage:
+            return
+        if old.kind in (Policy.KIND, Rename.KIND):  # erasing finds an object's former names by its renames
+            self._client.must_manage(f"change or remove a {old.kind}")
+        creator = creator_of(stored := read())
+        client, _, agent = creator.partition("/")
+        if client == self._client.name or self._agent in {agent, _IN_CHARGE.get(old.kind, "")} - {_CONSOLE}:
+            return
+        before = typed(stored)
+        if not (before and self._is_exception(old, before, draft)):
+            self._client.must_manage(f"{'replace' if draft else 'remove'} the {old.kind} {old.id} of {creator}")
+
+    def check_content(self, draft: Draft, revision: int) -> None:
+        """Of a lasting insert or a replace that would make an agent act on what others have stored."""
+        if self._client.manage:
+            return
+        if _recorder_of(draft) not in (None, self._agent):
+            self._client.must_manage(f"write a {draft.kind} without the lease of the agent that it is for")
+        if not isinstance(rename := draft.document, Rename):
+            return
+        if self._is_taken(rename.label, rename.old):
+            self._client.must_manage(f"give {rename.old!r} the name {rename.label!r}, which another object has or had")
+        self._renamings.append(_Renaming(revision, rename.old, rename.label))
+
+    def _is_exception(self, old: Current, before: Document, draft: Draft | None) -> bool:
+        after = draft.document if draft else None
+        if draft and type(after) is not type(before):
+            return False
+        match before:
+            case Camera():  # whoever publishes under a camera's name describes it
+                return isinstance(after, Camera) and (after.name, after.ttl_s) == (before.name, None)
+            case Board():
+                return not isinstance(after, Board) or (after.camera, after.ttl_s) == (before.camera, None)
+            case Plane():
+                return isinstance(after, Plane) and _content(after) == _content(before) | {"name": after.name}
+            case Correction() if after is None:  # one between two objects that have become one says nothing
+                return self._agent is not None and before.label == before.actual
+            case View() | Correction() if after:
+                return self._agent is not None and self._follows_a_rename(old, before, after)
+        return False
+
+    def _follows_a_rename(self, old: Current, before: View | Correction, after: Document) -> bool:
+        content = _content(before)
+        for revision, former, new in self._renamings:
+            names = {field: new for field in ("label", "actual") if content.get(field) == former}
+            if names and old.born < revision and _content(after) == content | names:
+                return True
+        return False
+
+    def _is_taken(self, label: str, name: str) -> bool:
+        """Renames count as well as documents: the agents may have yet to carry one out."""
+        query = "SELECT 1 FROM documents WHERE label = ? AND kind IN ('view', 'anchor', 'episode')"
+        if self._editor.database.execute(query, (label,)).fetchone():
+            return True
+        for _, old, new in reversed(self._renamings):
+            if new == name:
+                if (name := old) == label:
+                    return False  # it goes back to a name of its own
+            elif label in (old, new):
+                return True
+        return False
+
+    @cached_property
+    def _renamings(self) -> list[_Renaming]:
+        """Oldest first."""
+        query = "SELECT revision, label FROM documents WHERE kind = ? ORDER BY revision"
+        return [
+            _Renaming(revision, label_key(parse_stored(self._editor.xml(revision)).get("old", "")), new)
+            for revision, new in self._editor.database.execute(query, (Rename.KIND,)).fetchall()
+        ]
+
+
+def check_kind(client: Client, draft: Draft) -> None:
+    """What can be judged without the journal, so for fleeting documents too."""
+    if draft.kind == Policy.KIND:
+        client.must_manage("store a policy")
+    elif draft.kind == Rename.KIND and draft.ttl_s:
+        client.must_manage("store a rename that expires")
+    elif draft.fleeting and (draft.kind in (Rename.KIND, Correction.KIND) or _recorder_of(draft) is not None):
+        client.must_manage(f"store a fleeting {draft.kind}, which would act but leave no record")
+
+
+def _recorder_of(draft: Draft) -> str | None:
+    """The agent that keeps such a record for itself, and later does what it says."""
+    if draft.kind == "dead-letter":
+        return "/".join(filter(None, (draft.root.get("agent"), draft.root.get("variant"))))
+    return "anchoring" if draft.kind == "withdrawal" else None
+
+
+def creator_of(stored: etree._Element) -> str:
+    """`CLIENT`, or `CLIENT/AGENT` if it was inserted under that agent's lease."""
+    return stored.get(M + "creator") or stored.get(M + "source", "")
+
+
+def _content(document: Document) -> dict[str, object]:
+    return {name: value for name, value in document if name not in ("id", "revision", "stored", "source")}
