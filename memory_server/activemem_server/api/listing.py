@@ -53,7 +53,7 @@ class Listing:
 
     async def _fill(self, progress: _Progress, chunk: list[Stored], matcher: Matcher) -> bool:
         """Says whether the page ends before the chunk does."""
-        for id, revision, layer, kind, xml, born, _ in chunk:
+        for id, revision, layer, kind, xml, first_revision, _ in chunk:
             if progress.looked and time.monotonic() > progress.deadline:
                 return True
             if await matcher.matches(self.filter, Candidate(xml, kind), search=True):
@@ -61,7 +61,7 @@ class Listing:
                     return True
                 progress.found.append(Listed(id=id, revision=revision, layer=layer, kind=kind, xml=xml))
                 progress.size += len(xml)
-            progress.cursor, progress.looked = f"{'f' if revision is None else 'l'}{born}", True
+            progress.cursor, progress.looked = f"{'f' if revision is None else 'l'}{first_revision}", True
         return False
 
     def _chunks(self, cursor: str | None, wanted: int) -> Iterator[list[Stored]]:
@@ -78,14 +78,14 @@ class Listing:
 
     def _lasting(self, after: int | None, wanted: int) -> Iterator[list[Stored]]:
         while self.lasting and (chunk := self.journal.chunk(self.selection, after, wanted)):
-            after, wanted = chunk[-1].born, _CHUNK
+            after, wanted = chunk[-1].first_revision, _CHUNK
             yield chunk
 
     def _fleeting(self, after: int | None) -> Iterator[Stored]:
         wanted = self.selection
         for stored in reversed(self.fleeting) if wanted.newest else self.fleeting:
             if (
-                (after is None or (stored.born < after if wanted.newest else stored.born > after))
+                (after is None or (stored.first_revision < after if wanted.newest else stored.first_revision > after))
                 and (wanted.kinds is None or stored.kind in wanted.kinds)
                 and wanted.layer in (None, stored.layer)
                 and (wanted.since is None or stored.time >= wanted.since)

@@ -221,7 +221,9 @@ class Subscription:
         events = []
         for change in changes:
             # To this subscriber, a document whose insert has been trimmed is new.
-            unseen = trimmed and change.revision <= (trimmed.until or 0) and change.born > (trimmed.after or 0)
+            unseen = (
+                trimmed and change.revision <= (trimmed.until or 0) and change.first_revision > (trimmed.after or 0)
+            )
             if change.revision <= end:
                 new = unseen and change.action == "replace" and change.before is None
                 events.append(Event.replayed(change._replace(action="insert") if new else change))

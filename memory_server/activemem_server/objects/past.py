@@ -116,7 +116,7 @@ def _first(journal: Journal, selection: Selection, anchor: Anchor) -> Episode | 
         for stored in found:
             if anchor.id in stored.xml and (episode := Episode.from_xml(stored.xml)).anchor == anchor.id:
                 return episode
-        after, count = found[-1].born, min(8 * count, _MOST_AT_ONCE)
+        after, count = found[-1].first_revision, min(8 * count, _MOST_AT_ONCE)
     return None
 
 

@@ -84,7 +84,7 @@ class Policies:
                     break
                 matches = [stored for stored in chunk if await self._matches(matching, stored, undecided)]
                 step = await self._matcher.read(sweep.victims, matches) if matches else []
-            after = chunk[-1].born
+            after = chunk[-1].first_revision
             met.update(stored.revision for stored in chunk if undecided and stored.revision in undecided)
             if step:
                 yield step

@@ -8,14 +8,14 @@ from activemem_schemas.names import Layer
 
 
 class Stored(NamedTuple):
-    """A document as it is now. `born` orders documents by their insertion, and survives a replace."""
+    """A document as it is now. `first_revision` orders documents by their insertion, and survives a replace."""
 
     id: str
     revision: int | None
     layer: Layer
     kind: str
     xml: str
-    born: int
+    first_revision: int
     time: str
 
 
@@ -30,7 +30,7 @@ class Change(NamedTuple):
     id: str
     layer: Layer
     kind: str
-    born: int
+    first_revision: int
     xml: str | None
     before: str | None
 

@@ -52,7 +52,7 @@ class Group:
 
     def remove(self, old: Current) -> None:
         editor = self.editor
-        self.released_blobs.update(editor.blobs(old.born))
+        self.released_blobs.update(editor.blobs(old.first_revision))
         editor.remove(old, self.now)
         self.events.append(
             Event("remove", editor.revision, old.id, old.layer, old.kind, before=editor.xml(old.revision))

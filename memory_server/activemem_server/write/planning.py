@@ -121,7 +121,7 @@ class Planner:
         creator = outlook.guard.creator_of_new(draft.kind) if earlier is None else creator_of(earlier)
         version = draft.stamp(id, revision, layer, Origin(request.author.source, creator, group.stored, group.now))
         outlook.drafts[id] = draft
-        outlook.changed[id] = Current(id, old.born if old else revision, revision, layer, draft.kind)
+        outlook.changed[id] = Current(id, old.first_revision if old else revision, revision, layer, draft.kind)
         return Planned(id, revision, old, draft, version, self._check_blobs(draft, earlier))
 
     def _fleeting_step(self, step: Step, request: Request, taken: set[str], now: float, stored: str) -> Planned:
@@ -159,7 +159,7 @@ class Planner:
 
         def is_new_and_by_a_person(id: str) -> bool:
             found = outlook.editor.current(id)
-            if found is None or found.born <= erased_at:
+            if found is None or found.first_revision <= erased_at:
                 return False
             return "/" not in parse_stored(outlook.editor.xml(found.revision)).get(M + "source", "")
 

@@ -106,7 +106,7 @@ class Guard:
         content = _content(before)
         for revision, former, new in self._renamings:
             names = {field: new for field in ("label", "actual") if content.get(field) == former}
-            if names and old.born < revision and _content(after) == content | names:
+            if names and old.first_revision < revision and _content(after) == content | names:
                 return True
         return False
 

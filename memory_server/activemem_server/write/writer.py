@@ -95,7 +95,7 @@ class Writer:
         elif draft and version:
             before = editor.xml(old.revision) if old else None
             if old:
-                group.released_blobs.update(set(editor.blobs(old.born)) - version.blobs)
+                group.released_blobs.update(set(editor.blobs(old.first_revision)) - version.blobs)
             group.new_blobs.update(blobs or ())
             editor.put(version, old, group.now)
             layer, kind, xml = version.layer, version.kind, version.xml

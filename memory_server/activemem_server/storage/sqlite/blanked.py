@@ -19,7 +19,7 @@ class User(NamedTuple):
 
 def blobs_since(journal: Journal, revision: int) -> list[str]:
     """Those of the documents that were written after this revision."""
-    query = "SELECT DISTINCT sha256 FROM documents CROSS JOIN blob_uses USING (born) WHERE revision > ?"
+    query = "SELECT DISTINCT sha256 FROM documents CROSS JOIN blob_uses USING (first_revision) WHERE revision > ?"
     with journal.reading() as database:
         rows = (
             database.execute(query, (revision,))
@@ -31,7 +31,7 @@ def blobs_since(journal: Journal, revision: int) -> list[str]:
 
 def users_of(journal: Journal, sha256: str) -> list[User]:
     query = (
-        "SELECT d.id, d.label, c.xml FROM blob_uses u CROSS JOIN documents d ON d.born = u.born "
+        "SELECT d.id, d.label, c.xml FROM blob_uses u CROSS JOIN documents d ON d.first_revision = u.first_revision "
         "CROSS JOIN changes c ON c.revision = d.revision WHERE sha256 = ?"
     )
     with journal.reading() as database:

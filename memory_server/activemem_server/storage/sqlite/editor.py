@@ -11,10 +11,12 @@ import orjson
 from activemem_schemas.names import Layer
 from activemem_server.storage.sqlite.format import checksum, connect, head
 
+_CURRENT = "SELECT id, first_revision, revision, layer, kind FROM documents"
+
 
 class Current(NamedTuple):
     id: str
-    born: int
+    first_revision: int
     revision: int
     layer: Layer
     kind: str
@@ -81,7 +83,7 @@ class Editor:
         self.database.close()
 
     def current(self, id: str) -> Current | None:
-        row = self._run("SELECT id, born, revision, layer, kind FROM documents WHERE id = ?", (id,)).fetchone()
+        row = self._run(f"{_CURRENT} WHERE id = ?", (id,)).fetchone()
         return Current(*row) if row else None
 
     def xml(self, revision: int) -> str:
@@ -94,14 +96,14 @@ class Editor:
         query = "SELECT 1 FROM sources JOIN documents USING (revision) WHERE source = ?1 AND id != ?1"
         return self._run(query, (id,)).fetchone() is not None
 
-    def blobs(self, born: int) -> list[str]:
-        return [row[0] for row in self._run("SELECT sha256 FROM blob_uses WHERE born = ?", (born,))]
+    def blobs(self, first_revision: int) -> list[str]:
+        return [row[0] for row in self._run("SELECT sha256 FROM blob_uses WHERE first_revision = ?", (first_revision,))]
 
     def uses_blob(self, sha256: str) -> bool:
         return self._run("SELECT 1 FROM blob_uses WHERE sha256 = ?", (sha256,)).fetchone() is not None
 
     def expired(self, now: float, limit: int) -> list[Current]:
-        query = "SELECT id, born, revision, layer, kind FROM documents WHERE expires <= ? ORDER BY expires LIMIT ?"
+        query = f"{_CURRENT} WHERE expires <= ? ORDER BY expires LIMIT ?"
         return [Current(*row) for row in self._run(query, (now, limit))]
 
     def put(self, version: Version, old: Current | None, now: float) -> None:
@@ -109,35 +111,49 @@ class Editor:
         self.begin()
         self.revision = revision = self.revision + 1
         id, layer, kind, label, camera, time, expires, sources, blobs, xml = version
-        action, born, previous = ("replace", old.born, old.revision) if old else ("insert", revision, None)
+        action, first_revision, previous = (
+            ("replace", old.first_revision, old.revision) if old else ("insert", revision, None)
+        )
         if old:
             self._drop(old)
         self._run(
             "INSERT INTO changes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            (revision, action, id, born, previous, now, layer, kind, label, xml, checksum(id, kind, label, xml)),
+            (
+                revision,
+                action,
+                id,
+                first_revision,
+                previous,
+                now,
+                layer,
+                kind,
+                label,
+                xml,
+                checksum(id, kind, label, xml),
+            ),
         )
         self._run(
             "INSERT INTO documents VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            (born, id, revision, layer, kind, label, camera, time, expires),
+            (first_revision, id, revision, layer, kind, label, camera, time, expires),
         )
         self.documents += 1
         for source in sources:
             self._run("INSERT INTO sources VALUES (?, ?)", (revision, source))
         for sha256 in blobs:
-            self._run("INSERT INTO blob_uses VALUES (?, ?)", (born, sha256))
+            self._run("INSERT INTO blob_uses VALUES (?, ?)", (first_revision, sha256))
 
     def remove(self, old: Current, now: float) -> None:
         self.begin()
         self.revision += 1
         self._run(
             "INSERT INTO changes VALUES (?, 'remove', ?, ?, ?, ?, ?, ?, NULL, NULL, NULL)",
-            (self.revision, old.id, old.born, old.revision, now, old.layer, old.kind),
+            (self.revision, old.id, old.first_revision, old.revision, now, old.layer, old.kind),
         )
         self._drop(old)
 
     def _drop(self, old: Current) -> None:
-        self._run("DELETE FROM documents WHERE born = ?", (old.born,))
-        self._run("DELETE FROM blob_uses WHERE born = ?", (old.born,))
+        self._run("DELETE FROM documents WHERE first_revision = ?", (old.first_revision,))
+        self._run("DELETE FROM blob_uses WHERE first_revision = ?", (old.first_revision,))
         self.documents -= 1
 
     def receipt(self, key: str) -> tuple[int | None, str] | None:

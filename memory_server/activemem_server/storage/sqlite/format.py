@@ -69,6 +69,10 @@ MIGRATIONS: tuple[str, ...] = (
     ALTER TABLE schemas ADD COLUMN checksum INTEGER;
     UPDATE schemas SET checksum = {SCHEMA_SUM};
 
+    ALTER TABLE changes RENAME COLUMN born TO first_revision;
+    ALTER TABLE documents RENAME COLUMN born TO first_revision;
+    ALTER TABLE blob_uses RENAME COLUMN born TO first_revision;
+
     -- The erasures that are under way, and the revision at which each began.
     CREATE TABLE erasures (label TEXT PRIMARY KEY, revision INTEGER NOT NULL) WITHOUT ROWID;
 

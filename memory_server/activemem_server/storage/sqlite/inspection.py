@@ -31,6 +31,7 @@ class Inspection:
         self.revision = head(database)
         self.documents: int = self._run("SELECT count(*) FROM documents").fetchone()[0]
         self._has_sums = self._run("PRAGMA user_version").fetchone()[0] > 1
+        self._first = "first_revision" if self._has_sums else "born"  # as format 1 calls the column
         self.unsummed = meta_number(database, "summed") if self._has_sums else self.revision
         """The versions up to this revision were written without a checksum."""
 
@@ -41,12 +42,13 @@ class Inspection:
 
     def blobs(self) -> dict[str, str]:
         """The hash of each blob in use, and the id of one document that uses it."""
-        return dict(self._run("SELECT sha256, id FROM blob_uses JOIN documents USING (born)"))
+        return dict(self._run(f"SELECT sha256, id FROM blob_uses JOIN documents USING ({self._first})"))
 
     def versions(self) -> Iterator[tuple[str, int, str | None, set[str]]]:
         """The id, revision, XML and recorded blobs of each document."""
         query = (
-            "SELECT d.id, d.revision, c.xml, (SELECT group_concat(sha256, ' ') FROM blob_uses WHERE born = d.born) "
+            "SELECT d.id, d.revision, c.xml, "
+            f"(SELECT group_concat(sha256, ' ') FROM blob_uses WHERE {self._first} = d.{self._first}) "
             "FROM documents d LEFT JOIN changes c ON c.revision = d.revision"
         )
         for id, revision, xml, blobs in self._run(query):

@@ -15,7 +15,7 @@ from activemem_server.storage.records import Change, Selection, Stored, label_ke
 from activemem_server.storage.sqlite.format import connect, head, meta_number, migrate
 
 _READ_BYTES = 4 * 2**20
-_STORED = "SELECT d.id, d.revision, d.layer, d.kind, c.xml, d.born, d.time FROM documents d"
+_STORED = "SELECT d.id, d.revision, d.layer, d.kind, c.xml, d.first_revision, d.time FROM documents d"
 _WITH_XML = "CROSS JOIN changes c ON c.revision = d.revision"
 _ALL_KINDS = """
     WITH RECURSIVE kinds(kind) AS (
@@ -79,15 +79,15 @@ class Journal:
             rows = database.execute("SELECT id FROM sources JOIN documents USING (revision) WHERE source = ?", (id,))
             return [row[0] for row in rows]
 
-    def select(self, selection: Selection, limit: int, after_born: int | None = None) -> tuple[int, list[Stored]]:
-        """The revision that was read, and the documents that follow `after_born` in the selection's order."""
+    def select(self, selection: Selection, limit: int, after: int | None = None) -> tuple[int, list[Stored]]:
+        """The revision that was read, and the documents that follow the one whose first revision is `after`."""
         with self.reading() as database:
-            return head(database), list(_selected(database, selection, limit, after_born))
+            return head(database), list(_selected(database, selection, limit, after))
 
-    def chunk(self, selection: Selection, after_born: int | None, limit: int = 1000) -> list[Stored]:
+    def chunk(self, selection: Selection, after: int | None, limit: int = 1000) -> list[Stored]:
         """Like `select`, but of bounded size: only an empty list says that there is no more."""
         with self.reading() as database:
-            rows = _selected(database, selection, limit, after_born)
+            rows = _selected(database, selection, limit, after)
             return up_to_bytes(rows, lambda stored: len(stored.xml))
 
     def scan(self, selection: Selection) -> Iterator[Stored]:
@@ -95,7 +95,7 @@ class Journal:
         after = None
         while chunk := self.chunk(selection, after):
             yield from chunk
-            after = chunk[-1].born
+            after = chunk[-1].first_revision
 
     def changed_since(self, revision: int, kinds: Sequence[str]) -> list[Stored]:
         query = f"{_STORED} {_WITH_XML} WHERE d.revision > ? AND +d.kind IN ({', '.join('?' * len(kinds))})"
@@ -114,7 +114,7 @@ class Journal:
 
         def read(database: sqlite3.Connection, revision: int) -> Change:
             row = database.execute(
-                "SELECT revision, iif(xml IS NULL, 'erase', 'insert'), id, layer, kind, born, xml, NULL "
+                "SELECT revision, iif(xml IS NULL, 'erase', 'insert'), id, layer, kind, first_revision, xml, NULL "
                 "FROM changes WHERE revision = ?",
                 (revision,),
             ).fetchone()
@@ -131,7 +131,7 @@ class Journal:
             if whole:
                 check_cursor(after, meta_number(database, "floor"))
             rows = database.execute(
-                "SELECT c.revision, c.action, c.id, c.layer, c.kind, c.born, c.xml, p.xml FROM changes c "
+                "SELECT c.revision, c.action, c.id, c.layer, c.kind, c.first_revision, c.xml, p.xml FROM changes c "
                 "LEFT JOIN changes p ON p.revision = c.previous WHERE c.revision > ? ORDER BY c.revision LIMIT ?",
                 (after, limit),
             )
@@ -192,8 +192,10 @@ def _size(change: Change) -> int:
 def _selected(database: sqlite3.Connection, selection: Selection, limit: int, after: int | None) -> Iterator[Stored]:
     # Two steps, so that a sort handles index entries and no XML.
     clauses, values = _clauses(database, selection, after)
-    for found in database.execute(f"SELECT d.born FROM documents d {clauses} LIMIT ?", (*values, limit)).fetchall():
-        yield Stored(*database.execute(f"{_STORED} {_WITH_XML} WHERE d.born = ?", found).fetchone())
+    for found in database.execute(
+        f"SELECT d.first_revision FROM documents d {clauses} LIMIT ?", (*values, limit)
+    ).fetchall():
+        yield Stored(*database.execute(f"{_STORED} {_WITH_XML} WHERE d.first_revision = ?", found).fetchone())
 
 
 def _clauses(database: sqlite3.Connection, selection: Selection, after: int | None) -> tuple[str, list[Any]]:
@@ -205,9 +207,11 @@ def _clauses(database: sqlite3.Connection, selection: Selection, after: int | No
         kinds = frozenset(row[0] for row in database.execute(_ALL_KINDS))
     label = None if selection.label is None else label_key(selection.label)
     beyond, direction = ("<", "DESC") if selection.newest else (">", "ASC")
-    position = f"d.born {beyond} ?"
+    position = f"d.first_revision {beyond} ?"
     if selection.by_time:
-        position = f"(d.time, d.born) {beyond} (SELECT time, born FROM documents WHERE born = ?)"
+        position = (
+            f"(d.time, d.first_revision) {beyond} (SELECT time, first_revision FROM documents WHERE first_revision = ?)"
+        )
     tests = {
         "d.id = ?": selection.id,
         "d.label = ?": label,
@@ -224,7 +228,9 @@ def _clauses(database: sqlite3.Connection, selection: Selection, after: int | No
         values += kinds
         if not kinds:
             index = None
-    order = f"d.time {direction}, d.born {direction}" if selection.by_time else f"d.born {direction}"
+    order = (
+        f"d.time {direction}, d.first_revision {direction}" if selection.by_time else f"d.first_revision {direction}"
+    )
     return f"{f'INDEXED BY {index}' if index else ''} WHERE {' AND '.join(wanted) or 1} ORDER BY {order}", values
 
 
