@@ -4,9 +4,10 @@ import asyncio
 import inspect
 from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager
-from typing import Any, Self
+from typing import Any
 
 from anyio.from_thread import BlockingPortal, start_blocking_portal
+from typing_extensions import Self
 
 from activemem._memory import Memory
 from activemem._subscription import Subscription
@@ -35,7 +36,7 @@ class _Blocking:
         return call
 
     def _wait(self, awaitable: Any) -> Any:
-        future = self._portal.start_task_soon(asyncio.wait_for, awaitable, None)
+        future = self._portal.start_task_soon(asyncio.wait_for, awaitable, None)  # noqa: TID251
         try:
             return future.result()
         finally:

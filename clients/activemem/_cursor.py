@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import AsyncExitStack
 from datetime import datetime
 
+from activemem._asyncio import TaskGroup
 from activemem._dead_letters import DeadLetters
 from activemem._errors import CursorLost
 from activemem._memory import Memory
@@ -50,7 +51,7 @@ class Cursor:
                 revision = min(revision, match.revision - 1)
         return revision
 
-    async def next(self, stream: Subscription, tasks: asyncio.TaskGroup) -> Event:
+    async def next(self, stream: Subscription, tasks: TaskGroup) -> Event:
         # Between events the cursor follows the server's bookmarks, so that a quiet agent's does not grow old.
         waiting = tasks.create_task(stream.next())
         while not waiting.done():

@@ -5,6 +5,7 @@ import ssl
 from collections.abc import Iterable
 from contextlib import suppress
 
+from activemem._asyncio import timeout
 from activemem_schemas.invitation import SERVICE_TYPE, fingerprint, service_name
 
 _SEARCH_MS = 2000
@@ -17,7 +18,8 @@ async def shown_at(addresses: Iterable[str], port: int, expected: str) -> tuple[
     unverified.check_hostname, unverified.verify_mode = False, ssl.CERT_NONE
     for address in addresses:
         with suppress(OSError):
-            _, writer = await asyncio.wait_for(asyncio.open_connection(address, port, ssl=unverified), _HANDSHAKE_S)
+            async with timeout(_HANDSHAKE_S):
+                _, writer = await asyncio.open_connection(address, port, ssl=unverified)
             certificate = ssl.DER_cert_to_PEM_cert(writer.get_extra_info("ssl_object").getpeercert(binary_form=True))
             writer.close()
             if fingerprint(certificate) == expected:

@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from activemem import Agent, DocumentError, Frame, NotFound, Pose
+from activemem._asyncio import timeout
 from activemem_schemas.kinds.devices import Device
 from activemem_vision.geometry import Array, matrix_of
 
@@ -69,7 +70,7 @@ class FrameInput:
             if time.monotonic() > deadline or await self._posers_of(frame.camera) <= answers.keys():
                 return frame
             with suppress(TimeoutError):
-                async with asyncio.timeout(_ROLL_CALL_S):
+                async with timeout(_ROLL_CALL_S):
                     await self._arrived.wait()
         try:
             chosen = frame if pose.frame == frame.id else await self._memory.get(pose.frame, Frame)

@@ -35,7 +35,7 @@ def make_frame(
     if world_from_camera is not None and intrinsics is None:
         raise InputError("a pose is of no use without the camera's `intrinsics=`")
     if time.tzinfo is None:
-        raise InputError("a frame's time needs its zone: use `memory.now()`, or `datetime.now(UTC)`")
+        raise InputError("a frame's time needs its zone: use `memory.now()`, or `datetime.now(timezone.utc)`")
     return Frame(
         id=new_id(),
         time=time,

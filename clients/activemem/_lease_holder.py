@@ -11,6 +11,7 @@ from functools import partial
 from typing import Any
 
 from activemem._agent import Agent, Trigger
+from activemem._asyncio import BaseExceptionGroup, TaskGroup, is_cancelling
 from activemem._cursor import Cursor
 from activemem._dead_letters import DeadLetters
 from activemem._errors import LeaseLost
@@ -56,7 +57,7 @@ class LeaseHolder:
         self._report, self._cursor, self._changed = report, cursor, changed
         self._letters = DeadLetters(memory, report)
         self._turn = asyncio.Lock()
-        self._tasks = asyncio.TaskGroup()
+        self._tasks = TaskGroup()
         self._replays: dict[str, int] = {}
         self._replay_asked = asyncio.Event()
 
@@ -204,7 +205,7 @@ class LeaseHolder:
         except LeaseLost:
             raise
         except asyncio.CancelledError:
-            if (task := asyncio.current_task()) and task.cancelling():
+            if is_cancelling():
                 raise
             error: Exception = ActiveMemError("it waited for a task that was cancelled")
         except Exception as raised:

@@ -8,13 +8,14 @@ import ssl
 import time
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AsyncExitStack, suppress
-from datetime import UTC, datetime
+from datetime import datetime, timezone
 from ipaddress import ip_address
-from typing import Any, Self, TypeVar
+from typing import Any, TypeVar
 from urllib.parse import urlencode, urlsplit
 
 import httpx
 from pydantic import ValidationError
+from typing_extensions import Self
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import InvalidStatus, WebSocketException
 
@@ -28,7 +29,8 @@ from activemem_schemas.wire import AGENT_HEADER, PROTOCOL, PROTOCOL_HEADER, Heal
 T = TypeVar("T")
 log = logging.getLogger("activemem")
 
-NETWORK_ERRORS = (OSError, httpx.TransportError, WebSocketException)
+NETWORK_ERRORS = (OSError, asyncio.TimeoutError, httpx.TransportError, WebSocketException)
+"""Before Python 3.11, asyncio's time-out is no `OSError`."""
 _CLOCK_SAMPLES = 3
 _SEARCH_EVERY_S = 5.0
 _QUIET_S = 10.0
@@ -78,7 +80,7 @@ class Link:
         await self._http.aclose()
 
     def now(self) -> datetime:
-        return datetime.fromtimestamp(time.time() + self._offset_s, UTC)
+        return datetime.fromtimestamp(time.time() + self._offset_s, timezone.utc)
 
     async def greet(self) -> None:
         """Check that the server speaks our protocol, and measure its clock against ours."""

@@ -4,10 +4,11 @@ import asyncio
 import time as clock
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager, suppress
-from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, overload
+from datetime import datetime, timezone
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
 
 import httpx
+from typing_extensions import Self
 
 from activemem._blobs import Blobs
 from activemem._errors import Conflict, NotFound, NotSettled, Refused
@@ -205,7 +206,7 @@ class Memory(Questions):
             make_frame,
             image,
             camera=camera,
-            time=datetime.fromtimestamp(time, UTC) if isinstance(time, int | float) else time or self.now(),
+            time=datetime.fromtimestamp(time, timezone.utc) if isinstance(time, int | float) else time or self.now(),
             depth=depth,
             right=right,
             baseline_m=baseline_m,

@@ -3,11 +3,11 @@
 import os
 import tempfile
 from pathlib import Path
-from typing import Self
 from urllib.parse import urlsplit
 
 import platformdirs
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from typing_extensions import Self
 
 from activemem._errors import Unreachable
 from activemem_schemas.errors import InputError

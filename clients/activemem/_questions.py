@@ -89,5 +89,5 @@ def _spelt(value: str | int | datetime) -> str | int:
     if not isinstance(value, datetime):
         return value
     if value.tzinfo is None:
-        raise InputError("a time needs its zone: use `memory.now()`, or `datetime.now(UTC)`")
+        raise InputError("a time needs its zone: use `memory.now()`, or `datetime.now(timezone.utc)`")
     return format_time(value)

@@ -11,6 +11,7 @@ from contextlib import suppress
 from pydantic import ValidationError
 
 from activemem._agent import Agent
+from activemem._asyncio import BaseExceptionGroup, TaskGroup, timeout
 from activemem._cursor import Cursor
 from activemem._errors import CursorLost, LeaseLost
 from activemem._lease_holder import LeaseHolder, runner_log
@@ -71,7 +72,7 @@ class _Runner:
                     self._say_why_it_stands_by()
                 standing_by = not grant.lease
                 with suppress(TimeoutError):
-                    async with asyncio.timeout(_BEAT_S):
+                    async with timeout(_BEAT_S):
                         await self._changed.wait()
         finally:
             await self._leave()
@@ -120,7 +121,7 @@ class _Runner:
             self._holder.cancel()
             await asyncio.gather(self._holder, return_exceptions=True)
         with suppress(ActiveMemError, TimeoutError):
-            async with asyncio.timeout(_GRACE_S):
+            async with timeout(_GRACE_S):
                 await self._beat(0)
                 await self._memory.request("DELETE", f"/v1/agents/{self._report.instance}", patience_s=0)
 
@@ -136,10 +137,10 @@ def run_until_signalled(agents: Sequence[Agent | type[Agent]], cameras: Sequence
             asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, this.cancel)
         try:
             # A group cancels its tasks once, so a second signal does not cut their leave-taking short.
-            async with asyncio.TaskGroup() as group:
+            async with TaskGroup() as group:
                 for agent in agents:
                     group.create_task(run_agent(agent, cameras=cameras, wait_s=wait_s))
-        except ExceptionGroup as errors:
+        except BaseExceptionGroup as errors:
             raise errors.exceptions[0] from errors.exceptions[0].__cause__
 
     with suppress(KeyboardInterrupt, asyncio.CancelledError):

@@ -6,9 +6,10 @@ from contextlib import suppress
 from datetime import datetime
 from time import time_ns
 from types import TracebackType
-from typing import Any, Self
+from typing import Any
 
 from lxml import etree
+from typing_extensions import Self
 
 from activemem._subscription import Event
 from activemem_schemas.document import Document, DocumentError, parse_xml
@@ -60,7 +61,7 @@ class Transaction:
         """Returns the document's id. `layer` is for XML text that names none."""
         xml = self._xml_of(document)
         if time is not None and time.tzinfo is None:
-            raise InputError("a time needs its zone: use `memory.now()`, or `datetime.now(UTC)`")
+            raise InputError("a time needs its zone: use `memory.now()`, or `datetime.now(timezone.utc)`")
         metadata = {
             "from": derived_from if isinstance(derived_from, str) else " ".join(derived_from),
             "time": format_time(time) if time else "",

@@ -4,10 +4,11 @@ import importlib
 import pkgutil
 import re
 from functools import cache
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar
 
 from lxml import etree
 from pydantic import ValidationError
+from typing_extensions import Self
 
 from activemem_schemas import element
 from activemem_schemas.element import Element, Metadata

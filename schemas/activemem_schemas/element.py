@@ -10,10 +10,11 @@ from dataclasses import dataclass
 from datetime import datetime
 from functools import cache
 from types import NoneType, UnionType
-from typing import Annotated, Any, Literal, Self, Union, get_args, get_origin
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from lxml import etree
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, PrivateAttr
+from typing_extensions import Self
 
 from activemem_schemas.fields import AsText
 from activemem_schemas.names import M, format_time

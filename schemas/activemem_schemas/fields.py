@@ -1,6 +1,6 @@
 """The value types that documents are made of."""
 
-from datetime import UTC
+from datetime import timezone
 from typing import Annotated
 
 from pydantic import AfterValidator, AwareDatetime, BeforeValidator, Field, FiniteFloat
@@ -23,7 +23,7 @@ class AsText:
     """Marks a string field that is stored as a child element's text, as suits long ones."""
 
 
-Time = Annotated[AwareDatetime, AfterValidator(lambda time: time.astimezone(UTC))]
+Time = Annotated[AwareDatetime, AfterValidator(lambda time: time.astimezone(timezone.utc))]
 Label = Annotated[str, AfterValidator(normal_label)]
 Text = Annotated[str, AsText]
 Probability = Annotated[float, Field(ge=0, le=1)]

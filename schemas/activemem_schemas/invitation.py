@@ -7,9 +7,9 @@ import ssl
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
-from typing import Self
 
 from pydantic import BaseModel, Field, model_validator
+from typing_extensions import Self
 
 from activemem_schemas.errors import InputError
 

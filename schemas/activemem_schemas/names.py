@@ -3,7 +3,7 @@
 import hashlib
 import re
 import unicodedata
-from datetime import UTC, datetime
+from datetime import datetime, timezone
 from typing import Literal, get_args
 
 from activemem_schemas.errors import InputError
@@ -22,7 +22,7 @@ _NOT_IN_XML = re.compile("[\x00-\x1f\ud800-\udfff\ufffe\uffff]")
 
 def format_time(time: datetime) -> str:
     """UTC at a fixed width, so that times sort as strings."""
-    return time.astimezone(UTC).isoformat(timespec="microseconds").replace("+00:00", "Z")
+    return time.astimezone(timezone.utc).isoformat(timespec="microseconds").replace("+00:00", "Z")
 
 
 def normal_label(text: str) -> str:

@@ -1,7 +1,9 @@
 """What was seen in single frames."""
 
 from collections.abc import Iterable
-from typing import Any, Literal, Self
+from typing import Any, Literal
+
+from typing_extensions import Self
 
 from activemem_schemas.document import Document
 from activemem_schemas.element import Element
