@@ -1,6 +1,7 @@
 """A shared visual memory for robots and augmented reality: the client, and what an agent needs to run."""
 
-from activemem._agent import Agent, every, on
+from activemem._agent import Agent
+from activemem._base_agent import every, on
 from activemem._blocking import BlockingMemory
 from activemem._errors import Conflict, CursorLost, LeaseLost, NotFound, NotSettled, Refused, Unauthorized, Unreachable
 from activemem._joining import join

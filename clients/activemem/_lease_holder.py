@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from activemem._agent import Agent, Trigger
 from activemem._asyncio import BaseExceptionGroup, TaskGroup, is_cancelling
+from activemem._base_agent import BaseAgent, Trigger
 from activemem._cursor import Cursor
 from activemem._dead_letters import DeadLetters
 from activemem._errors import LeaseLost
@@ -50,9 +50,11 @@ _handling: ContextVar[_Handling | None] = ContextVar("handling", default=None)
 class LeaseHolder:
     """`report` is the agent's next heartbeat, which this keeps up to date."""
 
-    def __init__(self, agent: Agent, memory: Memory, report: Heartbeat, cursor: Cursor, changed: asyncio.Event) -> None:
+    def __init__(
+        self, agent: BaseAgent, memory: Memory, report: Heartbeat, cursor: Cursor, changed: asyncio.Event
+    ) -> None:
         self.agent = agent
-        agent.memory, agent.cameras, agent._holder = memory, tuple(report.cameras), self
+        agent.memory, agent.cameras, agent._runtime = memory, tuple(report.cameras), self
         agent.log = logging.getLogger(f"activemem.{report.name}")
         self._report, self._cursor, self._changed = report, cursor, changed
         self._letters = DeadLetters(memory, report)
@@ -189,6 +191,11 @@ class LeaseHolder:
             await asyncio.sleep(interval_s)
             async with self._turn:
                 await self._guarded(name, getattr(self.agent, name))
+
+    def restrict(self, kind: str, cameras: list[str]) -> None:
+        if self._report.only_for.get(kind) != cameras:
+            self._report.only_for[kind] = cameras
+            self._changed.set()
 
     def spawn(self, work: Coroutine[Any, Any, None], counts_as_lag: bool) -> asyncio.Task[None]:
         handling = _handling.get() if counts_as_lag else None

@@ -10,8 +10,8 @@ from contextlib import suppress
 
 from pydantic import ValidationError
 
-from activemem._agent import Agent
 from activemem._asyncio import BaseExceptionGroup, TaskGroup, timeout
+from activemem._base_agent import BaseAgent, kind_name
 from activemem._cursor import Cursor
 from activemem._errors import CursorLost, LeaseLost
 from activemem._lease_holder import LeaseHolder, runner_log
@@ -27,7 +27,11 @@ _GRACE_S = 5.0
 
 
 async def run_agent(
-    agent: Agent | type[Agent], *, cameras: Sequence[str] = (), profile: Profile | None = None, wait_s: float = 0
+    agent: BaseAgent | type[BaseAgent],
+    *,
+    cameras: Sequence[str] = (),
+    profile: Profile | None = None,
+    wait_s: float = 0,
 ) -> None:
     """Serve until cancelled. The handler in progress then gets a few seconds to finish."""
     report = _first_heartbeat(agent, cameras)
@@ -35,20 +39,27 @@ async def run_agent(
         await _Runner(agent, memory, report).run()
 
 
-def _first_heartbeat(agent: Agent | type[Agent], cameras: Sequence[str]) -> Heartbeat:
+def _first_heartbeat(agent: BaseAgent | type[BaseAgent], cameras: Sequence[str]) -> Heartbeat:
     cameras = cameras or getattr(agent, "cameras", ())
     variant = str(agent.variant)
-    if isinstance(agent, Agent):
+    if isinstance(agent, BaseAgent):
         variant = variant or agent._constructed_with.variant(agent.name)
     try:
         served = [cameras] if isinstance(cameras, str) else sorted(cameras)
-        return Heartbeat(name=agent.name, variant=variant, instance=new_id(), host=socket.gethostname(), cameras=served)
+        return Heartbeat(
+            name=agent.name,
+            variant=variant,
+            instance=new_id(),
+            host=socket.gethostname(),
+            cameras=served,
+            provides=[kind_name(kind) for kind in agent.provides],
+        )
     except ValidationError as error:
         raise InputError(f"this agent cannot run: {describe(error)}") from None
 
 
 class _Runner:
-    def __init__(self, agent: Agent | type[Agent], memory: Memory, report: Heartbeat) -> None:
+    def __init__(self, agent: BaseAgent | type[BaseAgent], memory: Memory, report: Heartbeat) -> None:
         self._agent, self._memory, self._report = agent, memory, report
         self._cursor = Cursor(memory, report)
         self._replay: Callable[[dict[str, int]], None] = lambda _: None
@@ -80,7 +91,7 @@ class _Runner:
     def _say_why_it_stands_by(self) -> None:
         agent = self._agent
         runner_log.info("another copy of %s is running; standing by to take over", self._report.title)
-        if isinstance(agent, Agent) and not agent.variant and (opaque := agent._constructed_with.opaque):
+        if isinstance(agent, BaseAgent) and not agent.variant and (opaque := agent._constructed_with.opaque):
             self._report.last_error = (
                 f"{', '.join(opaque)} could not be compared in full with the other copy's; "
                 "if both are meant to work, give each its own `variant`"
@@ -95,7 +106,7 @@ class _Runner:
     def _start_work(self, grant: Grant) -> None:
         self._memory.lease = self._report.lease = grant.lease
         self._report.cursor = grant.cursor
-        agent = self._agent if isinstance(self._agent, Agent) else self._agent()
+        agent = self._agent if isinstance(self._agent, BaseAgent) else self._agent()
         holder = LeaseHolder(agent, self._memory, self._report, self._cursor, self._changed)
         self._holder, self._replay = asyncio.create_task(holder.run(self._stopping)), holder.replay
         self._holder.add_done_callback(lambda _: self._changed.set())
@@ -126,7 +137,9 @@ class _Runner:
                 await self._memory.request("DELETE", f"/v1/agents/{self._report.instance}", patience_s=0)
 
 
-def run_until_signalled(agents: Sequence[Agent | type[Agent]], cameras: Sequence[str] = (), wait_s: float = 0) -> None:
+def run_until_signalled(
+    agents: Sequence[BaseAgent | type[BaseAgent]], cameras: Sequence[str] = (), wait_s: float = 0
+) -> None:
     logging.basicConfig(format="%(asctime)s %(name)s: %(message)s", datefmt="%H:%M:%S")
     logging.getLogger("activemem").setLevel(logging.INFO)
 

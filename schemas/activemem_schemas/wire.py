@@ -1,7 +1,7 @@
 """The JSON messages of the HTTP API and its websockets."""
 
 from datetime import datetime
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -196,6 +196,10 @@ class Heartbeat(BaseModel):
     instance: str = Field(pattern=ID_PATTERN)
     host: str = ""
     cameras: list[str] = Field([], max_length=100)
+    provides: list[str] = Field([], max_length=100)
+    """The kinds of document that it writes."""
+    only_for: dict[str, Annotated[list[str], Field(max_length=100)]] = Field({}, max_length=100)
+    """Those of the kinds that it writes for only some of its cameras, with these cameras."""
     state: Literal["starting", "running"] = "starting"
     handled: int = Field(0, ge=0, lt=2**53)
     last_error: str | None = None
@@ -229,6 +233,9 @@ class AgentStatus(BaseModel):
     instance: str | None = None
     host: str = ""
     cameras: list[str] = []
+    provides: list[str] = []
+    """Empty for an expected agent that has not been heard from yet."""
+    only_for: dict[str, list[str]] = {}
     state: Literal["missing", "standby", "starting", "running"]
     caught_up: bool = False
     lag: int = 0
@@ -237,6 +244,13 @@ class AgentStatus(BaseModel):
     last_error: str | None = None
     gaps: int = 0
     """How often this copy has been told that it missed events."""
+
+    def writes(self, kind: str, camera: str | None = None) -> bool:
+        """Whether it provides that kind: for this camera, if one is named."""
+        served = camera is None or (
+            camera in (self.cameras or [camera]) and camera in self.only_for.get(kind, [camera])
+        )
+        return kind in self.provides and served
 
 
 class DeadLetterStatus(BaseModel):
@@ -275,6 +289,10 @@ class Status(BaseModel):
     """The newest few. All are documents of the kind `dead-letter`."""
     dead_letter_count: int = 0
     warnings: list[str] = []
+
+    def providers(self, kind: str, camera: str | None = None) -> list[AgentStatus]:
+        """The agents that write a kind, in whatever state."""
+        return [agent for agent in self.agents if agent.writes(kind, camera)]
 
 
 class SchemaEntry(BaseModel):

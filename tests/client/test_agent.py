@@ -263,3 +263,19 @@ def test_a_handler_that_could_not_work_is_refused_where_it_is_written():
         on("/ping")(on("/pong")(handler))
     with pytest.raises(TypeError, match="takes an XPath"):
         on(Ping)
+
+
+async def test_status_tells_who_provides_a_kind_for_which_camera(memory, run_agent, cli):
+    class Providing(Agent):
+        provides = [Ping, "pong"]
+
+        async def start(self):
+            self.provide_only_for("pong", ["left"])
+
+    await run_agent(Providing, cameras=["left", "right"])
+    status = await memory.status()
+    asked = [("ping", None), ("ping", "right"), ("ping", "rear"), ("pong", "left"), ("pong", "right"), ("pose", None)]
+    assert [len(status.providers(*each)) for each in asked] == [1, 1, 0, 1, 0, 0]
+    assert "ping,pong" in (await asyncio.to_thread(cli, "status")).stdout
+    with pytest.raises(TypeError, match="lists kinds"):
+        type("Mistaken", (Agent,), {"provides": "pong"})

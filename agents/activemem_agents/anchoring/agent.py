@@ -16,6 +16,7 @@ from activemem_agents.anchoring.records import surface_of
 from activemem_agents.anchoring.store import Store
 from activemem_agents.anchoring.surfaces import Surface
 from activemem_agents.anchoring.world import World
+from activemem_schemas.kinds.anchors import Anchor, Episode, Presence, Sighting, Withdrawal
 from activemem_schemas.kinds.cameras import LONGEST_LEAD
 from activemem_schemas.kinds.objects import Rename
 from activemem_schemas.kinds.scenes import Scene
@@ -30,6 +31,8 @@ _LIVE = timedelta(seconds=15)
 
 
 class Anchoring(Agent):
+    provides = (Anchor, Episode, Sighting, Presence, Withdrawal)
+
     async def start(self) -> None:
         self._world = World()
         self._store = Store(self.memory, self._world)

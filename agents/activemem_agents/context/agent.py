@@ -9,10 +9,12 @@ from activemem_agents.context.evidence import Lookout, Place
 from activemem_agents.context.network import Network
 from activemem_agents.context.settings import ContextSettings
 from activemem_schemas.kinds.objects import Rename
-from activemem_schemas.kinds.scenes import ContextModel, Scene, SceneFinding, SceneLabel
+from activemem_schemas.kinds.scenes import ContextModel, Scene, SceneExample, SceneFinding, SceneLabel
 
 
 class Context(Agent):
+    provides = (Scene, ContextModel, SceneExample, SceneFinding)
+
     async def start(self) -> None:
         self._settings = ContextSettings()
         self._lookout = Lookout(self._settings)

@@ -21,6 +21,8 @@ class _Kind:
 
 
 class Crowd(Agent):
+    provides = (Hypothesis,)
+
     async def start(self) -> None:
         self._kinds: defaultdict[tuple[str, str], _Kind] = defaultdict(_Kind)
 

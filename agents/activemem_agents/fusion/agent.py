@@ -55,6 +55,8 @@ def _viewpoint(seen: Hypothesis | View, up: tuple[float, float, float]) -> Viewp
 
 
 class Fusion(Agent):
+    provides = (NextView,)
+
     async def start(self) -> None:
         self._known = KnownObjects(self.memory)
         self._open: dict[str, _Open] = {}

@@ -32,6 +32,8 @@ _DEPTH_FRAMES = 64
 
 
 class Learning(Agent):
+    provides = (ObjectModel, View)
+
     async def start(self) -> None:
         self._training_set = TrainingSet(self.memory)
         self._teacher = teacher.Teacher()

@@ -25,6 +25,8 @@ class _Times:
 
 
 class Mosaicing(Agent):
+    provides = (Plane, Mosaic)
+
     async def start(self) -> None:
         self._input = await FrameInput.open(self)
         self._plane_map = PlaneMap()

@@ -17,6 +17,7 @@ _LONGEST_PREDICTION_S = 0.1
 
 class OutsideIn(Agent):
     name = "outside-in"
+    provides = (DevicePose, Pose)
 
     async def start(self) -> None:
         self._devices: dict[str, Device] = {}
@@ -29,6 +30,7 @@ class OutsideIn(Agent):
             self._devices.pop(event.id, None)
             if not event.gone:
                 self._devices[event.id] = event.read(Device)
+        self.provide_only_for(Pose, [device.mount.camera for device in self._devices.values() if device.mount])
 
     @on(f"/frame[{STEREO}]", latest=True)
     async def track(self, event: Event) -> None:

@@ -9,7 +9,7 @@ from activemem import Agent, Blob, Event, Frame, InputError, NotFound, Placement
 from activemem_agents.pose.boards import check_for_poses, describe
 from activemem_agents.pose.desks import Desk
 from activemem_agents.pose.locator import Fix, Locator
-from activemem_schemas.kinds.landmarks import Board, Landmark
+from activemem_schemas.kinds.landmarks import Board, Landmark, Surroundings
 
 _MOST_CAMERAS = 32
 _SAVE_EVERY_S = 3.0
@@ -41,6 +41,7 @@ class _Camera:
 
 class PoseAgent(Agent):
     name = "pose"
+    provides = (Pose, Landmark, Surroundings)
 
     async def start(self) -> None:
         self._cameras: dict[str, _Camera] = {}

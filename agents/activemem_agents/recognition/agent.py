@@ -24,6 +24,8 @@ class _Camera:
 
 
 class Recognition(Agent):
+    provides = (Hypothesis, Observation)
+
     async def start(self) -> None:
         self._known = KnownObjects(self.memory)
         self._input = await FrameInput.open(self)

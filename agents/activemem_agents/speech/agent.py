@@ -13,6 +13,8 @@ from activemem_schemas.kinds.speech import Transcript, Utterance
 class Speech(Agent):
     """Recognises spoken labels and commands with Whisper, on this machine."""
 
+    provides = (Transcript,)
+
     async def start(self) -> None:
         from activemem_agents.speech.recognizer import Recognizer
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 
-from activemem import Agent, Conflict, Event, Frame, InputError, NotFound, View, literal, on
+from activemem import Agent, Conflict, Event, Frame, Hypothesis, InputError, NotFound, View, literal, on
 from activemem._frame_history import FrameHistory, hypothesis_of
 from activemem._frame_input import FrameInput
 from activemem_agents.teaching.segmentation import propose_box
@@ -34,6 +34,8 @@ class _Running:
 
 
 class Teaching(Agent):
+    provides = (ViewProposal, View, Hypothesis)
+
     async def start(self) -> None:
         self._input = await FrameInput.open(self)
         self._histories: defaultdict[str, FrameHistory] = defaultdict(FrameHistory)

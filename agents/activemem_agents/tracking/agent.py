@@ -34,6 +34,8 @@ _RELEARNING = timedelta(seconds=30)
 
 
 class Tracking(Agent):
+    provides = (Hypothesis,)
+
     async def start(self) -> None:
         settings = TrackingSettings()
         self._tracks: defaultdict[str, Tracks] = defaultdict(lambda: Tracks(settings))

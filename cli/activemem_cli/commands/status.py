@@ -50,7 +50,7 @@ def _show(found: Status, url: str) -> None:
     for warning in found.warnings:
         say(warning)
     if found.agents:
-        header = "AGENT", "STATE", "HOST", "CAMERAS", "EVENTS/S", "LAG", "GAPS", "LAST ERROR"
+        header = "AGENT", "STATE", "HOST", "CAMERAS", "EVENTS/S", "LAG", "GAPS", "PROVIDES", "LAST ERROR"
         print_table(header, map(_agent_row, found.agents))
     else:
         say("No agent is running.")
@@ -69,6 +69,7 @@ def _agent_row(agent: AgentStatus) -> tuple[object, ...]:
         f"{agent.rate_hz:.1f}",
         agent.lag,
         agent.gaps,
+        ",".join(agent.provides),
         agent.last_error or "",
     )
 

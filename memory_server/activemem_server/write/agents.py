@@ -23,6 +23,7 @@ _HUNG_UP_S = 2.5
 """Silence that is enough for a takeover once all of the holder's subscriptions have closed, as after a crash."""
 _SHOWN_MISSING_S = 600.0
 _REPLAYS_PER_BEAT = 100
+_SHOWN = {"name", "variant", "instance", "host", "cameras", "provides", "only_for", "last_error", "gaps"}
 
 Post = tuple[str, tuple[str, ...]]
 """An agent's `NAME` or `NAME/VARIANT`, and its cameras: what a lease and a cursor belong to."""
@@ -236,7 +237,7 @@ class Agents:
     def _status(self, copy: Copy) -> AgentStatus:
         beat, alive = copy.beat, self.alive(copy)
         return AgentStatus(
-            **beat.model_dump(include={"name", "variant", "instance", "host", "cameras", "last_error", "gaps"}),
+            **beat.model_dump(include=_SHOWN),
             state="missing" if not alive else beat.state if copy.lease else "standby",
             caught_up=alive and copy.lease is not None and copy.caught_up,
             lag=copy.lag,
