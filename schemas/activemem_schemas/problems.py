@@ -26,13 +26,15 @@ _STATUS: dict[ProblemCode, int] = {
     "invalid": 422,
     "limit": 422,
     "internal": 500,
+    "agent-failed": 502,
     "unavailable": 503,
+    "no-agent": 503,
     "disk-full": 507,
 }
 
 
 class Refusal(ActiveMemError):
-    """A request that the server will not carry out. Nothing has been changed."""
+    """A request that the server will not carry out. Nothing has been changed, unless the detail says so."""
 
     def __init__(self, code: ProblemCode, detail: str, *, status: int | None = None) -> None:
         # The detail may quote what a client sent: any length, and lone surrogates.

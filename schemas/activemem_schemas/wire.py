@@ -42,6 +42,8 @@ ProblemCode = Literal[
     "too-large",
     "limit",
     "unavailable",
+    "no-agent",
+    "agent-failed",
     "disk-full",
     "internal",
 ]

@@ -3,7 +3,7 @@
 from playwright.sync_api import expect
 
 from activemem import View
-from activemem_agents.learning.dependence import going_with
+from activemem_schemas.dependence import going_with
 from tests.console.driver import Console, chromium
 from tests.console.furniture import BOX, PICTURE, store, stored
 

@@ -17,6 +17,7 @@ from activemem import (
     Hypothesis,
     InputError,
     NotFound,
+    ObjectModel,
     Observation,
     View,
     literal,
@@ -58,13 +59,17 @@ class Fusion(Agent):
     provides = (NextView,)
 
     async def start(self) -> None:
-        self._known = KnownObjects(self.memory)
+        self._known = KnownObjects()
         self._open: dict[str, _Open] = {}
 
     @on("/object-model | /inspection", snapshot=True)
     async def changed(self, event: Event) -> None:
         if event.kind != Inspection.KIND:
-            await self._known.follow(event)
+            if event.gone:
+                self._known.discard(event.id)
+            elif event.kind == ObjectModel.KIND:
+                with suppress(NotFound):  # it has been replaced or erased since, and that event follows
+                    self._known.add(model := event.read(ObjectModel), await self.memory.read(model.features))
             for each in self._open.values():
                 if each.inspector and not all(label in self._known for label in each.inspector.repertoire.labels):
                     each.inspector = None  # a candidate was renamed or forgotten, so the evidence is gathered anew

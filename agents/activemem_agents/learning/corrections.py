@@ -4,8 +4,8 @@ from contextlib import suppress
 from typing import Any
 
 from activemem import Conflict, Memory, NotFound, View, literal
-from activemem_agents.learning.dependence import is_unvouched, taught_by
 from activemem_agents.learning.training_set import TrainingSet
+from activemem_schemas.dependence import is_unvouched, taught_by
 from activemem_schemas.kinds.objects import Correction
 from activemem_schemas.kinds.withheld import WithheldView
 

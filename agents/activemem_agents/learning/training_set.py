@@ -11,8 +11,8 @@ from contextlib import suppress
 from typing import Literal
 
 from activemem import Blob, Conflict, InputError, Memory, NotFound, ObjectModel, View, stable_id
-from activemem_agents.learning.dependence import is_unvouched
 from activemem_agents.learning.learner import Learner, Picture, extended
+from activemem_schemas.dependence import is_unvouched
 from activemem_schemas.kinds.objects import Correction, Learned
 from activemem_vision.features.appearance import Appearance
 from activemem_vision.features.hub import NetworkError

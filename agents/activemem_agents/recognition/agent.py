@@ -2,12 +2,15 @@
 
 import asyncio
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import dataclass, field
 
-from activemem import Agent, Event, Frame, Hypothesis, Observation, on
+from activemem import Agent, Event, Frame, Hypothesis, NotFound, ObjectModel, Observation, on
 from activemem._frame_input import DecodedFrame, FrameInput
 from activemem_agents.recognition.keyframes import Keyframes
 from activemem_agents.recognition.regions import regions_among
+from activemem_agents.recognition.requests import answer
+from activemem_schemas.kinds.recognition import RecognitionAnswer, RecognitionRequest
 from activemem_vision.recognition.known import KnownObjects
 from activemem_vision.recognition.search import Search
 
@@ -24,16 +27,23 @@ class _Camera:
 
 
 class Recognition(Agent):
-    provides = (Hypothesis, Observation)
+    provides = (Hypothesis, Observation, RecognitionAnswer)
 
     async def start(self) -> None:
-        self._known = KnownObjects(self.memory)
+        self._known = KnownObjects()
         self._input = await FrameInput.open(self)
         self._cameras: defaultdict[str, _Camera] = defaultdict(_Camera)
 
-    @on("/object-model", snapshot=True)
-    async def model_changed(self, event: Event) -> None:
-        await self._known.follow(event)
+    # One subscription, so that a request meets every model that was stored before it. It takes turns with the frames.
+    @on("/object-model | /recognition-request", snapshot=True)
+    async def model_or_request(self, event: Event) -> None:
+        if event.gone:
+            self._known.discard(event.id)
+        elif event.kind == ObjectModel.KIND:
+            with suppress(NotFound):  # it has been replaced or erased since, and that event follows
+                self._known.add(model := event.read(ObjectModel), await self.memory.read(model.features))
+        elif event.kind == RecognitionRequest.KIND:
+            await self.memory.insert(await answer(self.memory, self._known, event.read(RecognitionRequest)))
         if self._known:
             await self._known.ready()
         else:

@@ -1,12 +1,12 @@
-"""Reads photographs as people have them, and writes pictures."""
+"""Reads and writes picture files."""
 
 from pathlib import Path
 
 import cv2
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
 
 from activemem_schemas.errors import InputError
+from activemem_schemas.photos import read_photo
 from activemem_vision.geometry import Array
 from activemem_vision.media.paths import check_exists
 
@@ -14,30 +14,13 @@ from activemem_vision.media.paths import check_exists
 def read_image(path: str | Path) -> Array:
     """8-bit BGR, as a picture viewer shows it: turned upright, with white behind what is transparent."""
     check_exists(Path(path))
+    if Path(path).is_dir():
+        raise InputError(f"{path} is a folder; name the pictures in it")
     try:
-        with Image.open(path) as stored:
-            picture = ImageOps.exif_transpose(stored)
-    except IsADirectoryError:
-        raise InputError(f"{path} is a folder; name the pictures in it") from None
-    except UnidentifiedImageError:
-        raise InputError(f"{path} is not a picture that can be read; save it as JPEG or PNG") from None
-    except Image.DecompressionBombError:
-        raise InputError(f"{path} has too many pixels; scale it down") from None
-    except (OSError, SyntaxError, ValueError) as error:
-        raise InputError(f"{path} cannot be read: {getattr(error, 'strerror', None) or error}") from None
-    if picture.mode.startswith(("I", "F")):
-        return cv2.cvtColor(_to_8_bits(np.asarray(picture)), cv2.COLOR_GRAY2BGR)
-    if picture.has_transparency_data:
-        picture = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture.convert("RGBA"))
-    return cv2.cvtColor(np.asarray(picture.convert("RGB")), cv2.COLOR_RGB2BGR)
-
-
-def _to_8_bits(grey: Array) -> Array:
-    """Cameras store 10 or 12 bits in 16, so white is the least of the usual ranges that holds every value."""
-    values = np.nan_to_num(grey.astype(np.float32), posinf=0, neginf=0)
-    brightest = float(values.max())
-    white = next((top for top in (1, 255, 1023, 4095, 65535) if brightest <= top), brightest)
-    return np.asarray(np.rint(values.clip(0) * (255 / white)), np.uint8)
+        with Path(path).open("rb") as file:
+            return cv2.cvtColor(np.asarray(read_photo(file, str(path))), cv2.COLOR_RGB2BGR)
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}") from None
 
 
 def write_image(path: str | Path, image: Array) -> None:

@@ -1,9 +1,10 @@
-"""The object models in the memory, kept ready for searching."""
+"""Object models, kept ready for searching."""
 
 import asyncio
 import logging
 
-from activemem import Event, InputError, Memory, NotFound, ObjectModel
+from activemem_schemas.errors import InputError
+from activemem_schemas.kinds.objects import ObjectModel
 from activemem_vision.features.networks import Networks, load_networks
 from activemem_vision.recognition.gallery import Gallery
 from activemem_vision.recognition.models import Model
@@ -12,32 +13,22 @@ log = logging.getLogger(__name__)
 
 
 class KnownObjects:
-    """Feed it the events of `/object-model`, or the documents themselves."""
-
-    def __init__(self, memory: Memory) -> None:
-        self._memory = memory
+    def __init__(self) -> None:
         self._models: dict[str, tuple[ObjectModel, Model]] = {}
         self._gallery: Gallery | None = None
 
     def __bool__(self) -> bool:
         return bool(self._models)
 
-    async def follow(self, event: Event) -> None:
-        if event.gone:
-            if self._models.pop(event.id, None):
-                self._gallery = None
-        elif event.action != "synced":
-            await self.add(event.read(ObjectModel))
-
-    async def add(self, document: ObjectModel) -> None:
+    def add(self, document: ObjectModel, features: bytes) -> None:
         try:
-            model = Model.from_bytes(await self._memory.read(document.features))
-        except NotFound:  # it has been replaced or erased since, and that event follows
-            return
+            self._models[document.id], self._gallery = (document, Model.from_bytes(features)), None
         except InputError as error:  # it may be meant for another recogniser
             log.warning("%r is left out: %s", document.label, error)
-            return
-        self._models[document.id], self._gallery = (document, model), None
+
+    def discard(self, id: str) -> None:
+        if self._models.pop(id, None):
+            self._gallery = None
 
     def __contains__(self, label: str) -> bool:
         return any(document.label == label for document, _ in self._models.values())

@@ -25,7 +25,7 @@ def correct(
     undo: Annotated[bool, typer.Option("--undo", help="Take back this object's latest correction.")] = False,
 ) -> None:
     """Say "that is not my cup", so that the mistake stops."""
-    from activemem_agents.learning.dependence import taught_by
+    from activemem_schemas.dependence import taught_by
 
     label, actual = normal_label(label), None if actual is None else normal_label(actual)
     if actual == label:

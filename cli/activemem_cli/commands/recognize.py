@@ -49,9 +49,9 @@ def recognize(
 async def _taught(memory: Memory) -> "tuple[Networks, Gallery]":
     from activemem_vision.recognition.known import KnownObjects
 
-    known = KnownObjects(memory)
+    known = KnownObjects()
     for document in await models_at_hand(memory):
-        await known.add(document)
+        known.add(document, await memory.read(document.features))
     networks, gallery = await known.ready()
     if not gallery.models:
         raise InputError(

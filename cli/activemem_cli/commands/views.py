@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from activemem import InputError, Memory, ObjectModel, View, literal
-from activemem_agents.learning.dependence import going_with
 from activemem_cli.pictures import learned, views_of
 from activemem_cli.terminal import JsonOption, note, print_json, print_table, say, with_memory
+from activemem_schemas.dependence import going_with
 from activemem_schemas.kinds.objects import Correction
 from activemem_schemas.names import format_time, normal_label
 

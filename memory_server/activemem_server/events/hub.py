@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
 from activemem_schemas.problems import Refusal, internal_error
@@ -32,6 +32,8 @@ class Hub:
     def __init__(self, limits: Limits, journal: Journal, matcher: Matcher) -> None:
         self._limits, self._journal, self._matcher = limits, journal, matcher
         self.subscriptions: set[Subscription] = set()
+        self.listeners: set[Callable[[Event], None]] = set()
+        """The server's own. Each is called with every change, so it must be quick."""
         self._live: dict[str | None, set[Subscription]] = {}
         self._behind: dict[Subscription, asyncio.Task[None]] = {}
         self.log = Log()
@@ -57,6 +59,8 @@ class Hub:
                 self._no_longer_behind(subscription)
 
     def publish(self, event: Event) -> None:
+        for listener in self.listeners:
+            listener(event)
         if event.revision is None:
             known = event.kind in self._fleeting_at or len(self._fleeting_at) < _MAX_KINDS
             self._fleeting_at[event.kind if known else None] = self._journal.revision

@@ -12,7 +12,7 @@ import pytest
 from activemem import ObjectModel, View
 from activemem.pictures import encode_image
 from activemem_agents.learning.agent import Learning
-from activemem_agents.learning.dependence import taught_by
+from activemem_schemas.dependence import taught_by
 from activemem_schemas.kinds.objects import Correction, Rename
 from activemem_schemas.kinds.withheld import WithheldView
 from activemem_vision.sim import Desk

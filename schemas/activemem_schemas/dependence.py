@@ -1,8 +1,9 @@
-"""Which views stand and fall with others. The console's `objects/dependence.js` shows the same for a single view."""
+"""Which views stand and fall with others. The learning agent carries it out, and the server foretells it."""
 
 from collections.abc import Collection, Iterable
 
-from activemem import View, stable_id
+from activemem_schemas.kinds.objects import View
+from activemem_schemas.names import stable_id
 
 
 def taught_by(correction_id: str) -> str:

@@ -1,0 +1,41 @@
+"""Answers the server's requests to recognise a picture."""
+
+import asyncio
+
+from activemem import ActiveMemError, Memory
+from activemem_schemas.kinds.recognition import Found, RecognitionAnswer, RecognitionRequest
+from activemem_vision.features.networks import Networks
+from activemem_vision.geometry import Array
+from activemem_vision.recognition.gallery import Gallery
+from activemem_vision.recognition.known import KnownObjects
+from activemem_vision.recognition.search import rank_box, search
+from activemem_vision.recognition.subject import subject_box
+
+_RANKED = 5
+_OTHER_WEIGHTS = (
+    "the objects were learned with other weights. After an upgrade the learning agent rebuilds them: wait with "
+    "`activemem status --wait 600`. Otherwise use its ACTIVEMEM_MODEL and ACTIVEMEM_PROPOSAL_MODEL"
+)
+
+
+async def answer(memory: Memory, known: KnownObjects, request: RecognitionRequest) -> RecognitionAnswer:
+    """A failure is an answer too, as somebody is waiting."""
+    try:
+        networks, gallery = await known.ready()
+        if not gallery.models:
+            return RecognitionAnswer(request=request.id, error=_OTHER_WEIGHTS if known else None)
+        image = await memory.read_image(request.image)
+        found = await asyncio.to_thread(_rank if request.whole else _find, networks, gallery, image)
+    except ActiveMemError as error:
+        return RecognitionAnswer(request=request.id, error=str(error))
+    return RecognitionAnswer(request=request.id, found=found)
+
+
+def _find(networks: Networks, gallery: Gallery, image: Array) -> list[Found]:
+    return [Found(label=each.label, score=each.score, box=each.box) for each in search(networks, gallery, image)]
+
+
+def _rank(networks: Networks, gallery: Gallery, image: Array) -> list[Found]:
+    box = subject_box(networks.proposer, image)
+    ranked = rank_box(networks.embedding, gallery, image, box)[:_RANKED]
+    return [Found(label=each.label, score=each.score, box=box) for each in ranked]
