@@ -68,6 +68,8 @@ class WhereAnswer(BaseModel):
     """`GET /v1/objects/{label}?at=`, best first. `suggestions` are near labels for one that is not `known`."""
 
     label: str
+    object: str | None = None
+    """The id of an object that is `known`. No rename changes it."""
     at: datetime | None = None
     known: bool
     anchors: list[AnchorState]
@@ -78,6 +80,7 @@ class KnownObject(BaseModel):
     """A label that was taught or seen. `picture` is a taught view; `ready` says that it can be recognised."""
 
     label: str
+    object: str | None = None
     views: int
     ready: bool
     picture: Picture | None = None

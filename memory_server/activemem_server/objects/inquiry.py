@@ -54,6 +54,7 @@ class Inquiry:
         known = bool(asked) or await asyncio.to_thread(self.present.is_known, label)
         return answers.WhereAnswer(
             label=label,
+            object=self._journal.object_ids(label).get(label) if known else None,
             at=at,
             known=known,
             anchors=await self._describe(asked.values(), among, at),

@@ -113,9 +113,11 @@ class Present:
             views.setdefault(view.label, []).append(view)
         ready = {model.label for model in self._all(ObjectModel)}
         anchors = self.describe(self.anchors.values(), self.anchors.values(), moment)
+        ids = self._journal.object_ids()
         return [
             KnownObject(
                 label=label,
+                object=ids.get(label),
                 views=len(views.get(label, [])),
                 ready=label in ready,
                 picture=picture(views[label][0].image, views[label][0].box) if label in views else None,

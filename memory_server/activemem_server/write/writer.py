@@ -40,7 +40,7 @@ class Writer:
     def submit(self, request: Request, *, in_turn: bool = False) -> str | asyncio.Future[str]:
         """The receipt, as JSON. Fleeting documents do not wait for the disk, unless they must stay `in_turn`."""
         if request.lasting or in_turn:
-            return self._committer.submit(partial(self._apply, request))
+            return self._committer.submit(partial(self.apply, request))
         return self._apply_at_once(request)
 
     def _apply_at_once(self, request: Request) -> str:
@@ -57,7 +57,8 @@ class Writer:
             self._fleeting.keep_receipt(request.key, request.checksum, answer)
         return answer
 
-    def _apply(self, request: Request, group: Group) -> str:
+    def apply(self, request: Request, group: Group) -> str:
+        """For a job of the committer, which may read the editor before and after with no other write between."""
         editor, key, fence = group.editor, request.key, request.fence
         if key and (answer := _same_answer(request, editor.receipt(key) or self._fleeting.receipt(key))):
             return answer

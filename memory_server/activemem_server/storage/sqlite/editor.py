@@ -9,7 +9,7 @@ from typing import NamedTuple
 import orjson
 
 from activemem_schemas.names import Layer
-from activemem_server.storage.sqlite.format import checksum, connect, head
+from activemem_server.storage.sqlite.format import NEW_OBJECT_ID, OBJECT_KINDS, checksum, connect, head
 
 _CURRENT = "SELECT id, first_revision, revision, layer, kind FROM documents"
 
@@ -102,6 +102,11 @@ class Editor:
     def uses_blob(self, sha256: str) -> bool:
         return self._run("SELECT 1 FROM blob_uses WHERE sha256 = ?", (sha256,)).fetchone() is not None
 
+    def object_id(self, label: str) -> str | None:
+        """An object gets its id with its first view, model, anchor or episode."""
+        row = self._run("SELECT id FROM objects WHERE label = ?", (label,)).fetchone()
+        return row[0] if row else None
+
     def expired(self, now: float, limit: int) -> list[Current]:
         query = f"{_CURRENT} WHERE expires <= ? ORDER BY expires LIMIT ?"
         return [Current(*row) for row in self._run(query, (now, limit))]
@@ -137,6 +142,8 @@ class Editor:
             (first_revision, id, revision, layer, kind, label, camera, time, expires),
         )
         self.documents += 1
+        if kind in OBJECT_KINDS and label is not None:
+            self._run(f"INSERT OR IGNORE INTO objects VALUES (?, {NEW_OBJECT_ID})", (label,))
         for source in sources:
             self._run("INSERT INTO sources VALUES (?, ?)", (revision, source))
         for sha256 in blobs:

@@ -72,6 +72,7 @@ def end(editor: Editor, label: str) -> None:
     """No row holds the object any more, but the files still may."""
     editor.begin()
     editor.database.execute("DELETE FROM erasures WHERE label = ?", (label,))
+    editor.database.execute("DELETE FROM objects WHERE label = ?", (label,))
     editor.database.execute("UPDATE meta SET value = ? WHERE name = 'erased'", (editor.revision,))
     editor.database.execute("UPDATE meta SET value = -1 WHERE name = 'scrubbed'")
 

@@ -14,6 +14,10 @@ _APPLICATION_ID = 0x414D454D  # "AMEM"
 VERSION_SUM = "checksum(CAST(id AS BLOB), CAST(kind AS BLOB), CAST(label AS BLOB), CAST(xml AS BLOB))"
 SCHEMA_SUM = "checksum(CAST(kind AS BLOB), CAST(layer AS BLOB), CAST(xsd AS BLOB))"
 
+OBJECT_KINDS = ("view", "object-model", "anchor", "episode")
+"""A label is an object's once a lasting document of one of these kinds carries it."""
+NEW_OBJECT_ID = "'object-' || lower(hex(randomblob(12)))"
+
 MIGRATIONS: tuple[str, ...] = (
     f"""
     PRAGMA application_id = {_APPLICATION_ID};
@@ -80,6 +84,11 @@ MIGRATIONS: tuple[str, ...] = (
     CREATE TABLE blanked (original TEXT PRIMARY KEY, sha256 TEXT NOT NULL, digest TEXT NOT NULL) WITHOUT ROWID;
     CREATE INDEX by_blanked_blob ON blanked (sha256);
     CREATE INDEX by_blanked_label ON blanked (digest);
+
+    -- Each object's id, under the label that it has now.
+    CREATE TABLE objects (label TEXT PRIMARY KEY, id TEXT NOT NULL UNIQUE) WITHOUT ROWID;
+    INSERT INTO objects SELECT label, {NEW_OBJECT_ID} FROM documents
+        WHERE label IS NOT NULL AND kind IN {OBJECT_KINDS} GROUP BY label;
     """,
 )
 """Step N takes a journal from format N to format N + 1. Add steps; never edit one that has been released."""

@@ -154,6 +154,12 @@ class Journal:
         with self.reading() as database:
             return dict(database.execute("SELECT digest, revision FROM erased_labels"))
 
+    def object_ids(self, label: str | None = None) -> dict[str, str]:
+        """By label: of all objects, or of one."""
+        query, values = ("", ()) if label is None else ("WHERE label = ?", (label,))
+        with self.reading() as database:
+            return dict(database.execute(f"SELECT label, id FROM objects {query}", values))
+
     def next_expiry(self) -> float | None:
         with self.reading() as database:
             (soonest,) = database.execute("SELECT min(expires) FROM documents WHERE expires IS NOT NULL").fetchone()

@@ -21,6 +21,11 @@ def trim_history(editor: Editor, before_s: float, keep_changes: int) -> bool:
     # A version is needed until the change that ended it falls below the floor; a removal only until it does itself.
     dead = [(previous,) for _, _, previous, _ in old if previous] + [(row[0],) for row in old if row[3]]
     editor.begin()
+    editor.database.executemany(
+        "DELETE FROM objects WHERE label = (SELECT label FROM changes WHERE revision = ?) "
+        "AND NOT EXISTS (SELECT 1 FROM documents WHERE label = objects.label)",
+        dead,
+    )
     editor.database.executemany("DELETE FROM changes WHERE revision = ?", dead)
     editor.database.executemany("DELETE FROM sources WHERE revision = ?", dead)
     run("UPDATE meta SET value = ? WHERE name = 'floor'", (old[-1][0],))
