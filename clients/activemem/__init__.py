@@ -2,7 +2,7 @@
 
 from activemem._agent import Agent
 from activemem._base_agent import every, on
-from activemem._blocking import BlockingMemory
+from activemem._blocking import BlockingMemory, BlockingSubscription, BlockingTransaction
 from activemem._errors import Conflict, CursorLost, LeaseLost, NotFound, NotSettled, Refused, Unauthorized, Unreachable
 from activemem._joining import join
 from activemem._memory import Memory
@@ -29,6 +29,8 @@ __all__ = [
     "Anchor",
     "Blob",
     "BlockingMemory",
+    "BlockingSubscription",
+    "BlockingTransaction",
     "Camera",
     "Conflict",
     "CursorLost",

@@ -1,68 +1,175 @@
-"""The client for code that has no event loop."""
+"""The client for code that has no event loop. Each method takes its signature and its docstring from `Memory`."""
 
-import asyncio
-import inspect
-from collections.abc import AsyncIterator, Iterator
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import AsyncIterable, Awaitable, Callable, Iterator
+from contextlib import AbstractAsyncContextManager, AbstractContextManager, contextmanager
+from functools import wraps
+from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, TypeVar
 
 from anyio.from_thread import BlockingPortal, start_blocking_portal
 from typing_extensions import Self
 
-from activemem._memory import Memory
-from activemem._subscription import Subscription
+from activemem._memory import D, Memory
+from activemem._subscription import Event, Subscription
 from activemem._transaction import Transaction
+from activemem_schemas.wire import Written
+
+P = ParamSpec("P")
+T = TypeVar("T")
+R = TypeVar("R")
+C = TypeVar("C", Subscription, Transaction)
 
 
-class _Blocking:
-    """Stands for an object that lives on the portal's event loop, and waits for each of its calls."""
+class _Proxy(Generic[T]):
+    """Stands for an object that lives on the portal's event loop."""
 
-    def __init__(self, portal: BlockingPortal, target: Any) -> None:
+    def __init__(self, portal: BlockingPortal, target: T) -> None:
         self._portal, self._target = portal, target
 
-    def __getattr__(self, name: str) -> Any:
-        member = getattr(self._target, name)
-        if not callable(member):
-            return member
+    def _wait(self, awaitable: Awaitable[R]) -> R:
+        async def wait() -> R:
+            return await awaitable
 
-        def call(*arguments: Any, **options: Any) -> Any:
-            result = member(*arguments, **options)
-            if inspect.isawaitable(result):
-                return self._wait(result)
-            if isinstance(result, Subscription | Transaction | AsyncIterator):
-                return _Blocking(self._portal, result)
-            return result
-
-        return call
-
-    def _wait(self, awaitable: Any) -> Any:
-        future = self._portal.start_task_soon(asyncio.wait_for, awaitable, None)  # noqa: TID251
+        future = self._portal.start_task_soon(wait)
         try:
             return future.result()
         finally:
             future.cancel()  # after Ctrl-C
 
+    def _iterate(self, iterable: AsyncIterable[R]) -> Iterator[R]:
+        items = aiter(iterable)
+        while (item := self._wait(anext(items, None))) is not None:
+            yield item
+
+
+class _ContextProxy(_Proxy[C]):
     def __enter__(self) -> Self:
         self._wait(self._target.__aenter__())
         return self
 
-    def __exit__(self, *error: object) -> None:
+    def __exit__(self, *error: Any) -> None:
         self._wait(self._target.__aexit__(*error))
 
-    def __iter__(self) -> Iterator[Any]:
-        items, end = aiter(self._target), object()
-        while (item := self._wait(anext(items, end))) is not end:
-            yield item
+
+def _adapted(
+    method: Callable[Concatenate[Any, P], T], adapt: Callable[[_Proxy[Any], T], R]
+) -> Callable[Concatenate[Any, P], R]:
+    @wraps(method)
+    def call(self: _Proxy[Any], /, *arguments: P.args, **options: P.kwargs) -> R:
+        return adapt(self, method(self._target, *arguments, **options))
+
+    return call
 
 
-class BlockingMemory(_Blocking):
-    """`Memory` without `await`: `with BlockingMemory.connect() as memory`, then plain calls, `with` and `for`."""
+def _plain(method: Callable[Concatenate[Any, P], R]) -> Callable[Concatenate[Any, P], R]:
+    return _adapted(method, lambda _, result: result)
 
-    @classmethod
+
+def _awaited(method: Callable[Concatenate[Any, P], Awaitable[R]]) -> Callable[Concatenate[Any, P], R]:
+    return _adapted(method, _Proxy._wait)
+
+
+def _iterated(method: Callable[Concatenate[Any, P], AsyncIterable[R]]) -> Callable[Concatenate[Any, P], Iterator[R]]:
+    return _adapted(method, _Proxy._iterate)
+
+
+def _proxied(
+    method: Callable[Concatenate[Any, P], T], proxy: Callable[[BlockingPortal, T], R]
+) -> Callable[Concatenate[Any, P], R]:
+    return _adapted(method, lambda owner, target: proxy(owner._portal, target))
+
+
+def _entered(
+    connect: Callable[P, AbstractAsyncContextManager[Memory]],
+) -> Callable[P, AbstractContextManager["BlockingMemory"]]:
     @contextmanager
-    def connect(cls, url: str | None = None, **options: Any) -> Iterator[Self]:
+    @wraps(connect)
+    def call(*arguments: P.args, **options: P.kwargs) -> Iterator["BlockingMemory"]:
         with (
             start_blocking_portal() as portal,
-            portal.wrap_async_context_manager(Memory.connect(url, **options)) as memory,
+            portal.wrap_async_context_manager(connect(*arguments, **options)) as memory,
         ):
-            yield cls(portal, memory)
+            yield BlockingMemory(portal, memory)
+
+    return call
+
+
+class BlockingSubscription(_ContextProxy[Subscription]):
+    """Use `for`. To be sure that it is listening before you act, enter it with `with` first."""
+
+    next = _awaited(Subscription.next)
+    done = _awaited(Subscription.done)
+
+    def __iter__(self) -> Iterator[Event]:
+        return self._iterate(self._target)
+
+    @property
+    def cursor(self) -> int | None:
+        """The revision up to which events have been handed out; give it to `after=` to go on from there."""
+        return self._target.cursor
+
+    @property
+    def memory_id(self) -> str | None:
+        """The memory that `cursor` is from."""
+        return self._target.memory_id
+
+
+class BlockingTransaction(_ContextProxy[Transaction]):
+    """Collects changes inside `with`, and commits them when the block ends without an error."""
+
+    insert = _plain(Transaction.insert)
+    replace = _plain(Transaction.replace)
+    remove = _plain(Transaction.remove)
+    commit = _awaited(Transaction.commit)
+
+    @property
+    def results(self) -> list[Written]:
+        """One for each change, in order, once committed."""
+        return self._target.results
+
+
+class BlockingMemory(_Proxy[Memory]):
+    """`Memory` without `await`: `with BlockingMemory.connect() as memory`, then plain calls, `with` and `for`."""
+
+    connect = staticmethod(_entered(Memory.connect))
+    now = _plain(Memory.now)
+    request = _awaited(Memory.request)
+    status = _awaited(Memory.status)
+    settled = _awaited(Memory.settled)
+    replay = _awaited(Memory.replay)
+
+    transaction = _proxied(Memory.transaction, BlockingTransaction)
+    insert = _awaited(Memory.insert)
+    replace = _awaited(Memory.replace)
+    put = _awaited(Memory.put)
+    remove = _awaited(Memory.remove)
+    register = _awaited(Memory.register)
+    publish_frame = _awaited(Memory.publish_frame)
+
+    subscribe = _proxied(Memory.subscribe, BlockingSubscription)
+    get_xml = _awaited(Memory.get_xml)
+    find = _awaited(Memory.find)
+    find_xml = _iterated(Memory.find_xml)
+    query = _awaited(Memory.query)
+    read = _awaited(Memory.read)
+    read_image = _awaited(Memory.read_image)
+    read_depth = _awaited(Memory.read_depth)
+    read_array = _awaited(Memory.read_array)
+
+    objects = _awaited(Memory.objects)
+    where = _awaited(Memory.where)
+    anchors = _awaited(Memory.anchors)
+    episodes = _awaited(Memory.episodes)
+    changes = _awaited(Memory.changes)
+    provenance = _awaited(Memory.provenance)
+
+    if TYPE_CHECKING:  # through `ParamSpec`, mypy loses what `D` is when no kind is given
+
+        def get(self, id: str, kind: type[D] | None = None) -> D:
+            """See `Memory.get`."""
+    else:
+        get = _awaited(Memory.get)
+
+    @property
+    def url(self) -> str:
+        """Where the memory is now."""
+        return self._target.url

@@ -5,10 +5,10 @@ import time as clock
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager, suppress
 from datetime import datetime, timezone
-from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Literal, cast
 
 import httpx
-from typing_extensions import Self
+from typing_extensions import Self, TypeVar
 
 from activemem._blobs import Blobs
 from activemem._errors import Conflict, NotFound, NotSettled, Refused
@@ -18,6 +18,7 @@ from activemem._questions import Questions
 from activemem._subscription import Event, Subscription
 from activemem._transaction import Transaction, new_id
 from activemem._writer import Writer
+from activemem_schemas.answers import Picture
 from activemem_schemas.document import Document, parse
 from activemem_schemas.element import Blob
 from activemem_schemas.errors import ActiveMemError, InputError
@@ -31,7 +32,7 @@ if TYPE_CHECKING:
 
     from activemem.pictures import Array
 
-D = TypeVar("D", bound=Document)
+D = TypeVar("D", bound=Document, default=Any)
 _PAGE = 500
 _CLOCK_EVERY_S = 30
 _LONGEST_POLL_S = 20
@@ -90,7 +91,7 @@ class Memory(Questions):
         """The time on the server's clock, which is the one that all documents share."""
         return self._link.now()
 
-    async def request(self, method: str, path: str, **options: Any) -> httpx.Response:
+    async def request(self, /, method: str, path: str, **options: Any) -> httpx.Response:
         """Any call of the HTTP API, with httpx's options. It is repeated after a break, so it must bear that."""
         return await self._link.request(method, path, **options)
 
@@ -109,6 +110,7 @@ class Memory(Questions):
         time: datetime | None = None,
         ttl_s: float | None = None,
     ) -> Written:
+        """Store a typed document, or XML. `layer` is for XML that names none."""
         transaction = self.transaction()
         transaction.insert(document, layer=layer, derived_from=derived_from, time=time, ttl_s=ttl_s)
         return (await transaction.commit())[0]
@@ -131,6 +133,7 @@ class Memory(Questions):
         return await self.replace(document.changed(revision=None))
 
     async def remove(self, id: str, *, if_revision: int | None = None) -> Written:
+        """Raises `NotFound`, or `Conflict` if the document is no longer at `if_revision`."""
         transaction = self.transaction()
         transaction.remove(id, if_revision=if_revision)
         return (await transaction.commit())[0]
@@ -233,15 +236,13 @@ class Memory(Questions):
     # Reading
 
     async def get_xml(self, id: str) -> bytes:
+        """One document, as it is stored."""
         return (await self.request("GET", document_path(id))).content
 
-    @overload
-    async def get(self, id: str) -> Any: ...
-    @overload
-    async def get(self, id: str, kind: type[D]) -> D: ...
-    async def get(self, id: str, kind: type[D] | None = None) -> Any:
+    async def get(self, id: str, kind: type[D] | None = None) -> D:
+        """One typed document. Raises `NotFound`, or `DocumentError` if it is not of that `kind`."""
         xml = await self.get_xml(id)
-        return kind.from_xml(xml) if kind else parse(xml)
+        return kind.from_xml(xml) if kind else cast(D, parse(xml))
 
     async def find_xml(
         self,
@@ -269,7 +270,7 @@ class Memory(Questions):
             parameters["cursor"] = page.next
             limit = None if limit is None else limit - len(page.documents)
 
-    async def find(self, kind: type[D], where: str = "", **options: Any) -> list[D]:
+    async def find(self, /, kind: type[D], where: str = "", **options: Any) -> list[D]:
         """`find(View, f"@label={literal(label)}")`, with the options of `find_xml`."""
         xpath = kind.xpath() + (f"[{where}]" if where else "")
         return [kind.from_xml(listed.xml) async for listed in self.find_xml(xpath, **options)]
@@ -279,11 +280,16 @@ class Memory(Questions):
         reply = await self.request("POST", "/v1/query", json={"xquery": xquery, "variables": variables})
         return QueryResult.model_validate_json(reply.content).items
 
-    async def read(self, blob: Blob | str) -> bytes:
-        return await self._blobs.read(Blob(sha256=blob) if isinstance(blob, str) else blob)
+    async def read(self, blob: Blob | Picture | str) -> bytes:
+        """The bytes of a document's blob, of an answer's picture, or of a hash."""
+        if not isinstance(blob, Blob):
+            if not isinstance(blob, Picture | str):
+                raise InputError(f"{blob!r} is no blob, picture or hash; an answer that has no picture gives None")
+            blob = Blob(sha256=blob if isinstance(blob, str) else blob.sha256)
+        return await self._blobs.read(blob)
 
-    async def read_image(self, blob: Blob | str) -> "Array":
-        """BGR."""
+    async def read_image(self, blob: Blob | Picture | str) -> "Array":
+        """BGR, upright. For an answer's picture that is the whole frame, which its `box` is in."""
         from activemem.pictures import decode_image
 
         return decode_image(await self.read(blob))
@@ -293,6 +299,12 @@ class Memory(Questions):
         from activemem.pictures import decode_depth
 
         return decode_depth(await self.read(blob))
+
+    async def read_array(self, blob: Blob | str) -> "Array":
+        """The array that was given to `Blob.of`, with its shape and type."""
+        from activemem_schemas.arrays import decode_array
+
+        return decode_array(await self.read(blob))
 
     def subscribe(
         self,

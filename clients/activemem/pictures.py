@@ -1,17 +1,13 @@
-"""Arrays to blobs and back. Colour is BGR, as in OpenCV; depth is in metres, and 0 where unknown."""
+"""Frames' arrays to blobs and back. Colour is BGR, as in OpenCV; depth is in metres, and 0 where unknown."""
 
-import io
-from typing import Any
-
-import cv2
 import numpy as np
-from numpy.typing import NDArray
 
+from activemem_schemas.arrays import Array as Array
+from activemem_schemas.arrays import decode_array, decode_picture, encode_picture
 from activemem_schemas.element import Blob
 from activemem_schemas.errors import InputError
-from activemem_schemas.pictures import check_size, read_header
+from activemem_schemas.pictures import check_size
 
-Array = NDArray[Any]
 _FARTHEST_MM = 65535
 
 
@@ -21,8 +17,9 @@ def encode_image(image: Array, *, quality: int = 90) -> Blob:
         raise InputError(f"an image is a NumPy array, not {type(image).__name__}: was it read?")
     if image.dtype != np.uint8 or image.ndim < 2 or image.shape[2:] not in ((), (1,), (3,), (4,)) or not image.size:
         raise InputError(f"an image is height x width (x 3, BGR) of uint8; this one is {image.shape} of {image.dtype}")
-    check_size(image.shape[1], image.shape[0])
-    return Blob.of(cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, quality])[1].tobytes())
+    if image.ndim == 3:
+        image = image[..., 0] if image.shape[2] == 1 else image[..., :3]
+    return Blob.of(encode_picture(image, "JPEG", quality=quality))
 
 
 def encode_depth(depth: Array) -> Blob:
@@ -35,27 +32,21 @@ def encode_depth(depth: Array) -> Blob:
     if depth.dtype != np.uint16:
         millimetres = np.rint(depth.astype(np.float32) * 1000)
         depth = np.where((millimetres > 0) & (millimetres <= _FARTHEST_MM), millimetres, 0).astype(np.uint16)
-    return Blob.of(cv2.imencode(".png", depth)[1].tobytes())
-
-
-def _decode(data: bytes, flags: int) -> Array:
-    read_header(io.BytesIO(data), upright=False)  # a small file can ask for gigabytes
-    image = cv2.imdecode(np.frombuffer(data, np.uint8), flags)
-    if image is None:
-        raise InputError("this blob is not a picture: store images as JPEG or PNG")
-    return image
+    return Blob.of(depth)
 
 
 def decode_image(data: bytes) -> Array:
-    return _decode(data, cv2.IMREAD_COLOR)
+    return decode_picture(data, "RGB")
 
 
 def decode_grey(data: bytes) -> Array:
-    return _decode(data, cv2.IMREAD_GRAYSCALE)
+    return decode_picture(data, "L")
 
 
 def decode_depth(data: bytes) -> Array:
-    depth = _decode(data, cv2.IMREAD_UNCHANGED)
-    if depth.dtype != np.uint16 or depth.ndim != 2:
+    depth = decode_array(data)
+    if depth.ndim != 2 or not (depth.dtype == np.uint16 or depth.dtype.kind == "f"):
         raise InputError("this blob is not depth: store it as a 16-bit grey PNG in millimetres")
-    return depth.astype(np.float32) / 1000
+    if depth.dtype == np.uint16:
+        return depth.astype(np.float32) / 1000
+    return np.nan_to_num(depth.astype(np.float32), posinf=0, neginf=0)

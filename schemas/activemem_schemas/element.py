@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from functools import cache
 from types import NoneType, UnionType
-from typing import Annotated, Any, Literal, Union, get_args, get_origin
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Union, get_args, get_origin
 
 from lxml import etree
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, PrivateAttr
@@ -18,6 +18,9 @@ from typing_extensions import Self
 
 from activemem_schemas.fields import AsText
 from activemem_schemas.names import M, format_time
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
 
 
 @dataclass(frozen=True)
@@ -49,7 +52,14 @@ class Blob(Element):
     _data: bytes | None = PrivateAttr(None)
 
     @classmethod
-    def of(cls, data: bytes) -> Self:
+    def of(cls, data: "bytes | bytearray | memoryview | NDArray[Any]") -> Self:
+        """An array loses nothing: an image (BGR, or grey) becomes a PNG, and any other NumPy's `.npy`."""
+        if isinstance(data, bytes | bytearray | memoryview):
+            data = bytes(data)
+        else:
+            from activemem_schemas.arrays import encode_array  # NumPy is slow to import
+
+            data = encode_array(data)
         blob = cls(sha256=hashlib.sha256(data).hexdigest())
         blob._data = data
         return blob

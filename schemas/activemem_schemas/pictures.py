@@ -15,7 +15,7 @@ MAX_PICTURE_PIXELS = 8192 * 8192
 """Admits a phone's 64-megapixel photograph, which takes 200 MB once decoded."""
 MAX_SIDE_PX = 16_384
 
-_FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "PPM", "GIF", "AVIF")
+FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "PPM", "GIF", "AVIF")
 """Those that both Pillow and OpenCV read."""
 _TURNED_BY_EXIF = ("JPEG", "MPO", "PNG", "WEBP")
 """Where OpenCV follows the EXIF block. Pillow's size for a TIFF is upright already."""
@@ -45,10 +45,10 @@ def read_header(file: BinaryIO, most_pixels: int = MAX_PICTURE_PIXELS, *, uprigh
     """The size that decoding will give: `upright` as for colour, which EXIF may turn, or else as for depth."""
     source = _Rationed(file)
     try:
-        with Image.open(source, formats=_FORMATS) as image:  # type: ignore[arg-type]
+        with Image.open(source, formats=FORMATS) as image:  # type: ignore[arg-type]
             width, height = image.size
             check_size(width, height, most_pixels)
-            if upright and image.format in _TURNED_BY_EXIF and _is_on_its_side(image, source):
+            if upright and orientation_of(image, source) in _QUARTER_TURNS:
                 width, height = height, width
             return Header(width, height, image.mode.startswith("I"))
     except PictureTooLarge:
@@ -75,17 +75,19 @@ class _Rationed:
         return data
 
 
-def _is_on_its_side(image: Image.Image, source: _Rationed) -> bool:
-    """Not by `getexif`, which decodes a PNG to reach its end, and follows XMP, as OpenCV does not."""
+def orientation_of(image: Image.Image, source: _Rationed | BinaryIO) -> int:
+    """EXIF's number. Not by `getexif`, which decodes a PNG to reach its end, and follows XMP, as OpenCV does not."""
+    if image.format not in _TURNED_BY_EXIF:
+        return 1
     with suppress(Exception):  # OpenCV passes over damaged EXIF too
         if block := image.info.get("exif") or (image.format == "PNG" and _late_exif(source)):
             exif = Image.Exif()
             exif.load(block)
-            return exif.get(ExifTags.Base.Orientation) in _QUARTER_TURNS
-    return False
+            return int(exif[ExifTags.Base.Orientation])
+    return 1
 
 
-def _late_exif(png: _Rationed) -> bytes:
+def _late_exif(png: _Rationed | BinaryIO) -> bytes:
     """The chunk may follow the pixels."""
     png.seek(8)
     while True:

@@ -32,6 +32,10 @@ class Note(Document, layer="episodic"):
     text: str = ""
 
 
+class Descriptor(Document, layer="feature"):
+    values: Blob
+
+
 class Grasp(Document, layer="episodic", xmlns="urn:test"):
     force_n: float
 
@@ -197,12 +201,25 @@ async def test_a_client_whose_clock_is_off_stamps_the_servers_time(server, monke
         assert abs(memory.now().timestamp() - true_time()) < 600
 
 
+async def test_arrays_are_stored_whole_and_an_answers_picture_is_read(server, memory):
+    image = np.random.default_rng(0).integers(0, 256, (48, 64, 3), np.uint8)
+    await memory.insert(View(label="wall", image=Blob.of(image)))
+    stored = await memory.insert(Descriptor(values=Blob.of(image / 7)))
+    async with server.connect() as reader:
+        [wall] = await reader.objects()
+        assert np.array_equal(await reader.read_image(wall.picture), image)
+        assert np.array_equal(await reader.read_array((await reader.get(stored.id, Descriptor)).values), image / 7)
+        with pytest.raises(InputError, match="no picture"):
+            await reader.read_image(None)
+
+
 def test_the_blocking_face_does_the_same_without_await(server):
     server.empty()
     with BlockingMemory.connect(profile=server.profile) as memory, memory.subscribe("/note") as events:
         with memory.transaction() as transaction:
             id = transaction.insert(Note(text="plain"))
         assert next(iter(events)).document.text == "plain"
+        assert events.cursor == transaction.results[0].revision
         assert [listed.id for listed in memory.find_xml("/note")] == [id]
         with pytest.raises(NotFound):
             memory.get("nothing")

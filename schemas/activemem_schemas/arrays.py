@@ -1,0 +1,82 @@
+"""NumPy arrays to bytes and back. Colour is BGR, and pictures have the pixels that OpenCV would give."""
+
+import io
+import zlib
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from activemem_schemas.errors import InputError
+from activemem_schemas.pictures import FORMATS, MAX_SIDE_PX, check_size, orientation_of, read_header
+
+Array = NDArray[Any]
+
+_CHANNELS = {(): ("L", "L"), (3,): ("RGB", "BGR"), (4,): ("RGBA", "BGRA")}
+"""For a shape past its height and width: Pillow's mode, and the order in an array."""
+_UPRIGHT = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+
+
+def encode_array(array: Array) -> bytes:
+    """Without loss: PNG for what can be an image, and `.npy` for the rest."""
+    if not isinstance(array, np.ndarray) or array.dtype.hasobject:
+        what = "an array of objects" if isinstance(array, np.ndarray) else type(array).__name__
+        raise InputError(f"a blob is made of bytes or of a NumPy array of numbers, not of {what}")
+    fits_png = array.shape[2:] in _CHANNELS if array.dtype == np.uint8 else array.dtype == np.uint16 and array.ndim == 2
+    if fits_png and array.ndim >= 2 and array.size and max(array.shape) <= MAX_SIDE_PX:
+        return encode_picture(array, "PNG", compress_level=1, compress_type=zlib.Z_RLE)
+    np.save(file := io.BytesIO(), array, allow_pickle=False)
+    return file.getvalue()
+
+
+def decode_array(data: bytes) -> Array:
+    if not data.startswith(np.lib.format.MAGIC_PREFIX):
+        return decode_picture(data, None)
+    try:
+        return np.asarray(np.load(io.BytesIO(data), allow_pickle=False))
+    except Exception as error:  # NumPy's reader raises errors of many types for damaged headers
+        raise InputError(f"this blob is not a whole array: {error}") from None
+
+
+def encode_picture(pixels: Array, format: Literal["JPEG", "PNG"], **options: int) -> bytes:
+    """From 8-bit grey, BGR or BGRA, or 16-bit grey. The options are Pillow's."""
+    height, width = pixels.shape[:2]
+    check_size(width, height)
+    mode, order = ("I;16", "I;16N") if pixels.dtype == np.uint16 else _CHANNELS[pixels.shape[2:]]
+    image = Image.frombytes(mode, (width, height), np.ascontiguousarray(pixels).data.cast("B"), "raw", order)
+    image.save(file := io.BytesIO(), format, **options)
+    return file.getvalue()
+
+
+def decode_picture(data: bytes, mode: Literal["RGB", "L"] | None) -> Array:
+    """Upright, as 8-bit BGR or grey. Without a `mode`: unturned, and with its alpha or its 16 bits."""
+    header = read_header(io.BytesIO(data), upright=False)  # a small file can ask for gigabytes
+    try:
+        image: Image.Image = Image.open(io.BytesIO(data), formats=FORMATS)
+        turn = _UPRIGHT.get(orientation_of(image, io.BytesIO(data))) if mode else None
+        image.draft(mode, None)  # a JPEG holds its grey apart from its colour
+        if header.is_depth:
+            deep = np.array(image, np.uint16)
+            if mode is None:
+                return deep
+            image = Image.fromarray((deep >> 8).astype(np.uint8))
+        image.info.pop("transparency", None)
+        wanted = mode or (image.mode if image.mode in ("L", "RGBA") else "RGB")
+        if image.mode != wanted:
+            image = image.convert(wanted)
+        if turn is not None:
+            image = image.transpose(turn)
+        channels, order = next((shape, order) for shape, (each, order) in _CHANNELS.items() if each == wanted)
+        pixels = bytearray(image.tobytes("raw", order))  # so that the array can be drawn on
+    except Exception as error:  # Pillow's readers raise errors of many types for damaged data
+        raise InputError(f"this picture is damaged: {error}") from None
+    return np.frombuffer(pixels, np.uint8).reshape(image.height, image.width, *channels)
