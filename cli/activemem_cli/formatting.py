@@ -3,13 +3,19 @@
 import io
 import math
 from collections.abc import Iterator, Sequence
+from datetime import datetime
 from pathlib import Path
 
 from activemem import InputError, Memory
-from activemem_cli.time_phrases import spell_duration, spell_time
 from activemem_schemas.answers import AnchorState, Location, Neighbour, Picture, Provenance
+from activemem_schemas.times import spell_duration
 
+TIME_HELP = "As in '10m ago', 'yesterday', 'this morning', '14:30' or '2025-03-01 14:30'."
 _MARK = (255, 214, 0)
+
+
+def spell_time(moment: datetime) -> str:
+    return f"{moment.astimezone():%Y-%m-%d %H:%M:%S}"
 
 
 def spell_location(location: Location) -> str:

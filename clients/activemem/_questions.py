@@ -12,8 +12,11 @@ from activemem_schemas import answers
 from activemem_schemas.errors import InputError
 from activemem_schemas.kinds.anchors import EpisodeType
 from activemem_schemas.names import format_time, normal_label
+from activemem_schemas.times import local_zone
 
 A = TypeVar("A", bound=BaseModel)
+Time = datetime | str
+"""With its zone, or a phrase such as "10m ago" or "yesterday", which is read in this machine's zone."""
 _PAGE = 1000
 
 
@@ -23,21 +26,33 @@ class Questions(ABC):
     @abstractmethod
     async def request(self, method: str, path: str, **options: Any) -> httpx.Response: ...
 
-    async def _ask(self, answer: type[A], path: str, **parameters: str | int | datetime | None) -> A:
-        given = {name: _spelt(value) for name, value in parameters.items() if value is not None}
+    @abstractmethod
+    def now(self) -> datetime: ...
+
+    def _times(self, **times: Time | None) -> dict[str, str]:
+        """As parameters. They fix `now`, so that a phrase means the same on every page of an answer."""
+        given = {name: _spelt(time) for name, time in times.items() if time is not None}
+        if any(isinstance(time, str) for time in times.values()):
+            return {"now": format_time(self.now()), "zone": local_zone()} | given
+        return given
+
+    async def _ask(self, answer: type[A], path: str, **parameters: str | int | None) -> A:
+        given = {name: value for name, value in parameters.items() if value is not None}
         return answer.model_validate_json((await self.request("GET", path, params=given)).content)
 
     async def objects(self) -> list[answers.KnownObject]:
         """Every label that was taught or seen."""
         return (await self._ask(answers.ObjectsAnswer, "/v1/objects")).objects
 
-    async def where(self, label: str, *, at: datetime | None = None) -> answers.WhereAnswer:
+    async def where(self, label: str, *, at: Time | None = None) -> answers.WhereAnswer:
         """Its `anchors` are best first, and empty if the object had not been seen."""
-        return await self._ask(answers.WhereAnswer, f"/v1/objects/{_segment(normal_label(label))}", at=at)
+        return await self._ask(
+            answers.WhereAnswer, f"/v1/objects/{_segment(normal_label(label))}", **self._times(at=at)
+        )
 
-    async def anchors(self, *, at: datetime | None = None, place: str | None = None) -> list[answers.AnchorState]:
+    async def anchors(self, *, at: Time | None = None, place: str | None = None) -> list[answers.AnchorState]:
         """All objects that have been seen, or those that are on one place."""
-        return (await self._ask(answers.AnchorsAnswer, "/v1/anchors", at=at, place=place)).anchors
+        return (await self._ask(answers.AnchorsAnswer, "/v1/anchors", place=place, **self._times(at=at))).anchors
 
     async def episodes(
         self,
@@ -46,13 +61,13 @@ class Questions(ABC):
         anchor: str | None = None,
         type: EpisodeType | None = None,
         place: str | None = None,
-        since: datetime | None = None,
-        until: datetime | None = None,
+        since: Time | None = None,
+        until: Time | None = None,
         order: Literal["oldest", "newest"] = "oldest",
         limit: int | None = None,
     ) -> list[answers.EpisodeRecord]:
         found: list[answers.EpisodeRecord] = []
-        cursor = None
+        cursor, period = None, self._times(since=since, until=until)
         while limit is None or len(found) < limit:
             page = await self._ask(
                 answers.EpisodesAnswer,
@@ -61,20 +76,22 @@ class Questions(ABC):
                 anchor=anchor,
                 type=type,
                 place=place,
-                since=since,
-                until=until,
                 order=order,
                 limit=_PAGE if limit is None else min(limit - len(found), _PAGE),
                 cursor=cursor,
+                **period,
             )
             found += page.episodes
             if (cursor := page.next) is None:
                 break
         return found
 
-    async def changes(self, since: datetime, *, place: str | None = None) -> list[answers.Change]:
+    async def changes(
+        self, since: Time, *, until: Time | None = None, place: str | None = None
+    ) -> list[answers.Change]:
         """For each object that something has happened to since then, how it was and how it is."""
-        return (await self._ask(answers.ChangesAnswer, "/v1/changes", since=since, place=place)).changes
+        period = self._times(since=since, until=until)
+        return (await self._ask(answers.ChangesAnswer, "/v1/changes", place=place, **period)).changes
 
     async def provenance(self, id: str) -> answers.Provenance:
         return await self._ask(answers.Provenance, f"/v1/documents/{_segment(id)}/provenance")
@@ -85,9 +102,11 @@ def _segment(text: str) -> str:
     return quote(text, safe="").replace(".", "%2E")
 
 
-def _spelt(value: str | int | datetime) -> str | int:
-    if not isinstance(value, datetime):
-        return value
-    if value.tzinfo is None:
+def _spelt(time: Time) -> str:
+    if isinstance(time, str):
+        return time
+    if not isinstance(time, datetime):
+        raise InputError(f"a time is a datetime, or a phrase such as '10m ago'; not {time!r}")
+    if time.tzinfo is None:
         raise InputError("a time needs its zone: use `memory.now()`, or `datetime.now(timezone.utc)`")
-    return format_time(value)
+    return format_time(time)

@@ -145,9 +145,10 @@ class Change(BaseModel):
 
 
 class ChangesAnswer(BaseModel):
-    """`GET /v1/changes?since=&place=`, oldest first."""
+    """`GET /v1/changes?since=&until=&place=`, oldest first."""
 
     since: datetime
+    until: datetime | None = None
     changes: list[Change]
 
 

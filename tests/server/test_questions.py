@@ -156,6 +156,21 @@ async def test_what_is_on_a_place_and_what_changed(memory, history):
         await memory.anchors(place="ofice desk")
 
 
+async def test_every_time_may_be_a_phrase_in_the_callers_zone(memory, server, history, monkeypatch):
+    def count(path, key, **times):
+        clock = {"now": minute(45).isoformat(), "zone": "Asia/Tokyo"}
+        return len(server.http.get(path, params=clock | times).raise_for_status().json()[key])
+
+    assert count("/v1/episodes", "episodes", since="10m ago") == 2
+    assert count("/v1/episodes", "episodes", since="between 18:05 and 18:25") == 2
+    assert count("/v1/documents", "documents", kind="episode", since="today", until="6.15 pm") == 3
+    assert count("/v1/changes", "changes", since="18:05", until="18:15") == 1
+    assert count("/v1/anchors", "anchors", at="half an hour ago") == 2
+    monkeypatch.setenv("TZ", "JST-9")
+    assert (await memory.where("cup", at="1 March 2025 at 18:09")).at == minute(9)
+    assert len(await memory.episodes(since="2025-03-01 18:30", until="2025-03-01")) == 3
+
+
 async def test_provenance_reaches_the_view_and_names_what_is_missing(memory, history):
     _, sighting, view = (await memory.provenance("a0")).documents
     assert (sighting.picture.box, view.kind, view.blobs) == (BOX, "view", [view.picture.sha256])
@@ -168,6 +183,10 @@ async def test_provenance_reaches_the_view_and_names_what_is_missing(memory, his
     [
         "/v1/episodes?cursor=nonsense",
         "/v1/episodes?since=2025-03-01T09:00:00",
+        "/v1/episodes?since=tomorrow+at+noon",
+        "/v1/documents?since=today&until=yesterday",
+        "/v1/changes?since=teatime",
+        "/v1/changes?since=today&zone=Mars",
         "/v1/episodes?type=vanished",
         "/v1/episodes?anchor=%00",
         "/v1/objects/%20",

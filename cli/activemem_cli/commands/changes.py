@@ -3,10 +3,10 @@ from typing import Annotated
 import typer
 
 from activemem import Memory
-from activemem_cli.formatting import spell_briefly, spell_labels
+from activemem_cli.formatting import TIME_HELP, spell_briefly, spell_labels
 from activemem_cli.terminal import JsonOption, print_json, print_table, say, with_memory
-from activemem_cli.time_phrases import TIME_HELP, parse_span, spell_duration, spell_time
 from activemem_schemas.answers import AnchorState, Change
+from activemem_schemas.times import spell_duration
 
 app = typer.Typer()
 
@@ -20,14 +20,13 @@ def changes(
     """Say what has changed since a time: a line for each object."""
 
     async def ask(memory: Memory) -> None:
-        start = parse_span(since, memory.now()).first
-        found = await memory.changes(start, place=place)
+        found = await memory.changes(since, place=place)
         if json:
             print_json({"changes": [change.model_dump(mode="json") for change in found]})
         elif found:
             print_table(("object", "what", "ago", "was", "is", "next to"), map(_row, found))
         else:
-            say(f"No change has been seen since {spell_time(start)}.")
+            say(f"No change has been seen since {since}.")
 
     with_memory(ask)
 

@@ -3,10 +3,9 @@ from typing import Annotated
 import typer
 
 from activemem import Blob, InputError, Memory, literal
-from activemem_cli.formatting import spell_location
+from activemem_cli.formatting import TIME_HELP, spell_location, spell_time
 from activemem_cli.pictures import learned, stored, views_of
 from activemem_cli.terminal import parse_box, say, with_memory
-from activemem_cli.time_phrases import TIME_HELP, parse_moment, spell_time
 from activemem_schemas.answers import AnchorState
 from activemem_schemas.kinds.objects import Correction
 from activemem_schemas.names import normal_label
@@ -66,7 +65,7 @@ async def _undo(memory: Memory, label: str) -> None:
 
 
 async def _stay(memory: Memory, label: str, id: str | None, at: str | None) -> AnchorState:
-    answer = await memory.where(label, at=None if at is None else parse_moment(at, memory.now()))
+    answer = await memory.where(label, at=at)
     anchors = [each for each in answer.anchors if id in (None, each.id)]
     if not anchors:
         which = (f" {id}" if id else "") + (" at that time" if at else "")

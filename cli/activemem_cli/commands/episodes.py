@@ -3,12 +3,12 @@ from typing import Annotated
 
 import typer
 
-from activemem import InputError, Memory
-from activemem_cli.formatting import save_pictures, spell_labels, spell_route, spell_unknown
+from activemem import Memory
+from activemem_cli.formatting import TIME_HELP, save_pictures, spell_labels, spell_route, spell_time, spell_unknown
 from activemem_cli.terminal import JsonOption, note, print_json, print_table, say, with_memory
-from activemem_cli.time_phrases import TIME_HELP, parse_span, spell_duration, spell_time
 from activemem_schemas.answers import EpisodeRecord
 from activemem_schemas.kinds.anchors import EpisodeType
+from activemem_schemas.times import spell_duration
 
 app = typer.Typer()
 
@@ -27,11 +27,9 @@ def episodes(
     """List what happened to objects, oldest first."""
 
     async def ask(memory: Memory) -> None:
-        start = None if since is None else parse_span(since, memory.now()).first
-        end = None if until is None else parse_span(until, memory.now()).last
-        if start and end and start > end:
-            raise InputError(f"--since ({spell_time(start)}) is after --until ({spell_time(end)}): swap them")
-        found = await memory.episodes(label, type=type, place=place, since=start, until=end, order="newest", limit=last)
+        found = await memory.episodes(
+            label, type=type, place=place, since=since, until=until, order="newest", limit=last
+        )
         found.reverse()
         if json:
             print_json({"episodes": [episode.model_dump(mode="json") for episode in found]})

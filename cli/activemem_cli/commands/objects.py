@@ -3,10 +3,10 @@ from typing import Annotated
 import typer
 
 from activemem import Memory
-from activemem_cli.formatting import spell_briefly, spell_labels
+from activemem_cli.formatting import TIME_HELP, spell_briefly, spell_labels
 from activemem_cli.terminal import JsonOption, print_json, print_table, say, with_memory
-from activemem_cli.time_phrases import TIME_HELP, parse_moment, spell_duration
 from activemem_schemas.answers import AnchorState
+from activemem_schemas.times import spell_duration
 
 app = typer.Typer()
 
@@ -20,16 +20,15 @@ def objects(
     """List the known objects and where they are, or what is on a sub-scene."""
 
     async def ask(memory: Memory) -> None:
-        moment = None if at is None else parse_moment(at, memory.now())
-        anchors = await memory.anchors(at=moment, place=place)
-        unseen = [] if place or moment else [each.label for each in await memory.objects() if not each.anchors]
+        anchors = await memory.anchors(at=at, place=place)
+        unseen = [] if place or at else [each.label for each in await memory.objects() if not each.anchors]
         if json:
             print_json({"anchors": [anchor.model_dump(mode="json") for anchor in anchors], "unseen": unseen})
         elif anchors or unseen:
             rows = [*map(_row, anchors), *((label, "not seen yet", "", "", "") for label in unseen)]
             print_table(("object", "state", "where", "last seen", "next to"), rows)
         else:
-            say("Nothing was seen there." if place or moment else "No objects yet: `activemem teach` adds one.")
+            say("Nothing was seen there." if place or at else "No objects yet: `activemem teach` adds one.")
 
     with_memory(ask)
 

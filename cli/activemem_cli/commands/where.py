@@ -4,9 +4,8 @@ from typing import Annotated
 import typer
 
 from activemem import Memory
-from activemem_cli.formatting import save_pictures, spell_anchor, spell_provenance, spell_unknown
+from activemem_cli.formatting import TIME_HELP, save_pictures, spell_anchor, spell_provenance, spell_time, spell_unknown
 from activemem_cli.terminal import JsonOption, note, print_json, say, with_memory
-from activemem_cli.time_phrases import TIME_HELP, parse_moment, spell_time
 
 app = typer.Typer()
 
@@ -22,8 +21,7 @@ def where(
     """Say where an object is, or was."""
 
     async def ask(memory: Memory) -> None:
-        moment = None if at is None else parse_moment(at, memory.now())
-        answer = await memory.where(" ".join(label), at=moment)
+        answer = await memory.where(" ".join(label), at=at)
         evidence = [await memory.provenance(anchor.evidence) for anchor in answer.anchors] if why else []
         if json:
             extra = {"provenance": [each.model_dump(mode="json") for each in evidence]} if why else {}
@@ -31,10 +29,10 @@ def where(
         elif not answer.known:
             say(spell_unknown(answer.label, answer.suggestions))
         elif not answer.anchors:
-            say(f"{answer.label}: not seen " + (f"by {spell_time(moment)}" if moment else "yet"))
+            say(f"{answer.label}: not seen " + (f"by {spell_time(answer.at)}" if answer.at else "yet"))
         else:
             for number, anchor in enumerate(answer.anchors):
-                say("\n".join(spell_anchor(anchor, past=moment is not None)))
+                say("\n".join(spell_anchor(anchor, past=at is not None)))
                 if why:
                     say("\n".join(spell_provenance(evidence[number])))
         if picture and answer.anchors:

@@ -1,11 +1,9 @@
 """Documents, one at a time or in transactions."""
 
 import re
-from datetime import datetime
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Depends, Header, Query, Request, Response
-from pydantic import AwareDatetime
 
 from activemem_schemas import wire
 from activemem_schemas.names import Layer, format_time
@@ -13,6 +11,7 @@ from activemem_schemas.problems import Refusal
 from activemem_server.api import INERT, takes
 from activemem_server.api.listing import Listing
 from activemem_server.api.services import Caller, Services, Use
+from activemem_server.api.times import During
 from activemem_server.events.filters import Filter
 from activemem_server.storage.records import Selection
 from activemem_server.write import transactions
@@ -46,13 +45,6 @@ def _revision_in(if_match: str | None) -> int | None:
     return int(found[1])
 
 
-def _spelled(time: datetime | None) -> str | None:
-    try:
-        return format_time(time) if time else None
-    except OverflowError:
-        raise Refusal("bad-request", f"the time {time} is outside the years 1 to 9999 in UTC") from None
-
-
 @router.post("/documents", status_code=201, openapi_extra=_XML)
 async def insert_document(
     services: Use, author: _Author, request: Request, response: Response, layer: Layer | None = None, key: _Key = None
@@ -66,23 +58,22 @@ async def insert_document(
 @router.get("/documents")
 async def list_documents(
     services: Use,
+    period: During,
     xpath: Annotated[str | None, Query(description="XPath 1.0, with the prefix `m` bound.")] = None,
     layer: Layer | None = None,
     kind: str | None = None,
-    since: Annotated[AwareDatetime | None, Query(description="The earliest `m:time`.")] = None,
-    until: Annotated[AwareDatetime | None, Query(description="The latest `m:time`.")] = None,
     fleeting: Annotated[bool | None, Query(description="Only fleeting documents, or none of them.")] = None,
     order: Literal["oldest", "newest"] = "oldest",
     limit: Annotated[int, Query(ge=1, description="A page has 1,000 at most.")] = 100,
     cursor: Annotated[str | None, Query(description="The `next` of the page before.")] = None,
 ) -> wire.Page:
-    """A page may be short or empty and still have a `next`: follow it until it is null."""
+    """`since` and `until` bound `m:time`. A page may be short or empty and still have a `next`: follow it."""
     matching = Filter(xpath)
     selection = Selection(
         kinds=frozenset({kind}) if kind else None,
         layer=layer,
-        since=_spelled(since),
-        until=_spelled(until),
+        since=format_time(period.since) if period.since else None,
+        until=format_time(period.until) if period.until else None,
         newest=order == "newest",
     )
     buffered = [] if fleeting is False else [held.stored for held in services.fleeting.documents()]

@@ -1,18 +1,17 @@
 """The HTTP calls that ask about objects."""
 
 import asyncio
-from datetime import UTC, datetime
 from typing import Annotated, Literal
 from xml.sax.saxutils import quoteattr
 
 from fastapi import APIRouter, Depends, Header, Query, Response
-from pydantic import AfterValidator, AwareDatetime
 
 from activemem_schemas import answers
 from activemem_schemas.fields import Label
 from activemem_schemas.kinds.anchors import EpisodeType
 from activemem_schemas.problems import Refusal
 from activemem_server.api.services import Use
+from activemem_server.api.times import At, During
 from activemem_server.objects import past
 from activemem_server.objects.inquiry import Inquiry
 from activemem_server.objects.provenance import trace
@@ -21,19 +20,11 @@ router = APIRouter(prefix="/v1", tags=["questions"])
 _XML = "application/xml"
 
 
-def _in_utc(time: datetime) -> datetime:
-    try:
-        return time.astimezone(UTC)
-    except OverflowError:
-        raise ValueError("this time is outside the years 1 to 9999") from None
-
-
 async def _inquiry(services: Use) -> Inquiry:
     return Inquiry(services.journal, services.index, services.fleeting)
 
 
 Ask = Annotated[Inquiry, Depends(_inquiry)]
-Moment = Annotated[AwareDatetime, AfterValidator(_in_utc)]
 
 
 @router.get("/objects")
@@ -43,33 +34,34 @@ async def list_objects(inquiry: Ask) -> answers.ObjectsAnswer:
 
 
 @router.get("/objects/{label:path}")
-async def where(inquiry: Ask, label: Label, at: Moment | None = None) -> answers.WhereAnswer:
+async def where(inquiry: Ask, label: Label, at: At) -> answers.WhereAnswer:
     """Where an object is, or was at a time."""
     return await inquiry.where(label, at)
 
 
 @router.get("/anchors")
-async def list_anchors(inquiry: Ask, at: Moment | None = None, place: str | None = None) -> answers.AnchorsAnswer:
+async def list_anchors(inquiry: Ask, at: At, place: str | None = None) -> answers.AnchorsAnswer:
     """All objects, or those on one sub-scene, now or at a time."""
     return await inquiry.anchors(at, place)
 
 
 @router.get("/changes")
-async def list_changes(inquiry: Ask, since: Moment, place: str | None = None) -> answers.ChangesAnswer:
-    """What is different now from then."""
-    return await inquiry.changes(since, place)
+async def list_changes(inquiry: Ask, period: During, place: str | None = None) -> answers.ChangesAnswer:
+    """What is different now from `since`, which is needed; or what was different at `until`."""
+    if period.since is None:
+        raise Refusal("bad-request", "since: say from when, as in since=yesterday")
+    return await inquiry.changes(period.since, period.until, place)
 
 
 @router.get("/episodes", response_model=answers.EpisodesAnswer, responses={200: {"content": {_XML: {}}}})
 async def list_episodes(
     inquiry: Ask,
     services: Use,
+    period: During,
     label: Label | None = None,
     anchor: str | None = None,
     type: EpisodeType | None = None,
     place: str | None = None,
-    since: Moment | None = None,
-    until: Moment | None = None,
     order: Literal["oldest", "newest"] = "oldest",
     limit: Annotated[int, Query(ge=1, le=1000)] = 100,
     cursor: str | None = None,
@@ -78,7 +70,7 @@ async def list_episodes(
 ) -> answers.EpisodesAnswer | Response:
     """A page of what happened. XML, as stored, is given for `format=xml` or `Accept: application/xml`."""
     planes = await inquiry.planes(place)
-    wanted = past.Wanted(label, anchor, type, planes, since, until, order == "newest")
+    wanted = past.Wanted(label, anchor, type, planes, *period, order == "newest")
     found, following = await past.episodes(services.index, wanted, limit, cursor)
     if format == "xml" or (format is None and accept.startswith((_XML, "text/xml"))):
         more = f" next={quoteattr(following)}" if following else ""

@@ -80,14 +80,14 @@ class Inquiry:
     async def planes(self, place: str | None) -> list[str] | None:
         return None if place is None else await asyncio.to_thread(self.present.planes_called, place)
 
-    async def changes(self, since: datetime, place: str | None) -> answers.ChangesAnswer:
-        planes, current = await self.planes(place), await self._at((await self._anchors()).values(), None)
-        earlier = await self._at((then.anchor for then in current.values()), since)
+    async def changes(self, since: datetime, until: datetime | None, place: str | None) -> answers.ChangesAnswer:
+        planes, current = await self.planes(place), await self._at((await self._anchors()).values(), until)
+        earlier = await self._at((await self._anchors()).values(), since)
         changed = {id: now for id, now in current.items() if now.anchor.time and now.anchor.time > since}
         were = (then for id, then in earlier.items() if id in changed)
         before = {each.id: each for each in await self._describe(were, earlier, since)}
         changes = []
-        for after in await self._describe(changed.values(), current, None):
+        for after in await self._describe(changed.values(), current, until):
             was = before.get(after.id)
             here = planes is None or after.plane in planes or (was and was.plane in planes)
             if here and not after.maybe:
@@ -103,7 +103,7 @@ class Inquiry:
                         after=after,
                     )
                 )
-        return answers.ChangesAnswer(since=since, changes=sorted(changes, key=lambda change: change.time))
+        return answers.ChangesAnswer(since=since, until=until, changes=sorted(changes, key=lambda change: change.time))
 
     def records(self, found: Iterable[str]) -> list[answers.EpisodeRecord]:
         """Blocks. An episode that its XSD lets through but that means nothing is passed over."""
