@@ -15,9 +15,8 @@ from sklearn.linear_model import LogisticRegression
 from activemem_agents.learning.learner import Learner
 from activemem_vision.features.appearance import describe
 from activemem_vision.features.colours import brightened
-from activemem_vision.features.crops import area
 from activemem_vision.features.networks import load_networks
-from activemem_vision.geometry import overlap, shared_area
+from activemem_vision.geometry import area, overlap, shared_area
 from activemem_vision.recognition.detections import DetectionSettings, Look, detections_among
 from activemem_vision.recognition.gallery import Gallery, ranked
 from activemem_vision.recognition.search import SearchSettings, comparable, short_list

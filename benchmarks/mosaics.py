@@ -6,18 +6,16 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from activemem import Intrinsics
 from activemem_agents.camera.capture import Capture
 from activemem_agents.camera.rig import Rig
 from activemem_agents.mosaicing.decomposition import Eye, Patch, from_depth
 from activemem_agents.mosaicing.plane_map import Keyframe, PlaneMap
-from activemem_agents.mosaicing.registration import mapped
 from activemem_agents.mosaicing.settings import MosaicSettings
 from activemem_agents.mosaicing.stitching import register
 from activemem_vision import sim
-from activemem_vision.geometry import Array, camera_matrix, rigid
+from activemem_vision.geometry import Array, angle_between_deg, camera_matrix, from_tum, mapped
 from activemem_vision.geometry.calibration import Lens
 from activemem_vision.media.video import Video
 from activemem_vision.stereo.matching import match
@@ -72,7 +70,7 @@ def decompositions() -> None:
         patches, spent_s, tilts_deg = method(), time.process_time() - started, []
         for true in from_depth(eye, seen.depth, settings):
             best = max(patches, key=lambda patch: (patch.mask & true.mask).sum())
-            tilts_deg.append(round(float(np.degrees(np.arccos(min(best.normal @ true.normal, 1)))), 1))
+            tilts_deg.append(round(angle_between_deg(best.normal, true.normal), 1))
         print(f"{name}: the planes, largest first, are off by {tilts_deg} degrees, in {spent_s:.2f} s of CPU")
 
 
@@ -83,7 +81,7 @@ def kitchen(folder: Path) -> None:
         for number, time_s, image in video:
             if number % 20 == 0:
                 depth = cv2.imread(str(folder / f"depth/{number:06}.png"), cv2.IMREAD_UNCHANGED) / np.float32(1000)
-                pose = rigid(Rotation.from_quat(poses[number, 4:]).as_matrix(), poses[number, 1:4])
+                pose = from_tum(poses[number, 1:])
                 started = time.process_time()
                 plane_map.see(Keyframe("kitchen", time_s, image, intrinsics, "kitchen", pose, depth))
                 spent_s += time.process_time() - started

@@ -8,13 +8,11 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from scipy.spatial.transform import Rotation
 from threadpoolctl import threadpool_limits
 
 from activemem.pictures import encode_image
 from activemem_agents.learning.learner import Picture
-from activemem_vision.features.crops import area, intersection
-from activemem_vision.geometry import overlap
+from activemem_vision.geometry import area, from_tum, intersection, invert, overlap, transform
 
 YCB_VIEWS = ("0_001", "0_005", "30_002", "30_007", "60_004", "60_009")
 TRACKED = ("Coke", "Tiger1", "Lemming", "Sylvester", "Vase", "book")
@@ -125,7 +123,7 @@ def kitchen_truths(data):
     objects, poses = json.loads((folder / "objects.json").read_text()), np.loadtxt(folder / "trajectory.txt")
 
     def seen(thing, frame):
-        return Rotation.from_quat(poses[frame, 4:]).inv().apply(thing["position"] - poses[frame, 1:4])
+        return transform(invert(from_tum(poses[frame, 1:])), thing["position"])
 
     def truths(frame):
         for thing in objects:

@@ -9,8 +9,9 @@ from dataclasses import dataclass, field
 
 import cv2
 import numpy as np
+from scipy.spatial.distance import cdist
 
-from activemem_agents.outside_in.constellations import as_cloud, distances, find_matches
+from activemem_agents.outside_in.constellations import as_cloud, find_matches
 from activemem_agents.outside_in.defining import define
 from activemem_agents.outside_in.settings import Settings
 from activemem_agents.outside_in.tracker import Estimate, Tracker
@@ -81,7 +82,7 @@ def main() -> None:
     learned = []
     for seed in range(options.scenes):
         scene, models = MarkerScene(seed, off_px=options.off_px), learned_models(seed, options.off_px)
-        learned += [distances(models[name], true).min(axis=1) for name, true in scene.models.items()]
+        learned += [cdist(models[name], true).min(axis=1) for name, true in scene.models.items()]
         trackers = {
             "over time": Tracker(PAIR, models),
             "each frame alone": Tracker(PAIR, models, Settings(coast_s=0, markers_to_find=4, markers_to_trust=4)),

@@ -12,10 +12,10 @@ import numpy as np
 
 from activemem.pictures import decode_image
 from activemem_agents.learning.learner import Learner
-from activemem_vision.features.crops import cut, full_box
+from activemem_vision.arrays import unit
+from activemem_vision.features.crops import cut
 from activemem_vision.features.networks import load_networks
-from activemem_vision.features.networks.graphs import unit
-from activemem_vision.geometry import crop
+from activemem_vision.geometry import crop, full_box
 from activemem_vision.recognition.detections import Detection
 from activemem_vision.recognition.gallery import Gallery
 from activemem_vision.recognition.search import Search, rank_box, search

@@ -7,10 +7,10 @@ import numpy as np
 
 from activemem_agents.anchoring.appearance import Appearance
 from activemem_agents.anchoring.image_place import Expectation
-from activemem_agents.anchoring.measurements import Look, relative
+from activemem_agents.anchoring.measurements import Look
 from activemem_agents.anchoring.resting_place import RestingPlace
 from activemem_agents.anchoring.settings import Settings
-from activemem_vision.geometry import Box, overlap, shared_area
+from activemem_vision.geometry import Box, area, overlap, relative, shared_area
 
 _IN_VIEW = 0.9
 _ZOOM = 0.55, 1.8
@@ -40,10 +40,9 @@ def judge(
 ) -> Verdict:
     """`namesakes` are the boxes found for its label that belong to no anchor, and `others` all the rest."""
     box, then = expected.box, expected.known.appearance
-    area = box[2] * box[3]
     whole_frame = 0, 0, look.viewpoint.width, look.viewpoint.height
     needed = _IN_VIEW * (0.6 if rest.latest.cut_off else 1)
-    if shared_area(box, whole_frame) < needed * area or (then and look.image is None):
+    if shared_area(box, whole_frame) < needed * area(box) or (then and look.image is None):
         return Verdict.UNSEEN
 
     by_depth = _by_depth(rest, expected, look)
@@ -53,7 +52,7 @@ def judge(
     taken = _is_taken(expected, [*others, *(each.box for each in look.regions)], namesakes)
     if then and now and then.stands_out:
         # An object that was slid along still covers part of its place, often with the same colours.
-        if expected.turn_rad <= _SAME_VIEW_RAD and any(shared_area(box, each) > area / 10 for each in namesakes):
+        if expected.turn_rad <= _SAME_VIEW_RAD and any(shared_area(box, each) > area(box) / 10 for each in namesakes):
             since_rest = rest.in_image.then_and_now(look) or (then, now)
             stayed = all(a.remains(b) >= _UNTOUCHED for a, b in ((then, now), since_rest))
             return Verdict.UNCHANGED if stayed and not rest.in_image.has_shifted(look) else Verdict.EMPTY

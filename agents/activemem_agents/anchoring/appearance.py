@@ -8,6 +8,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from activemem_vision.geometry import Array, Box
+from activemem_vision.media.pixels import resized, warped
 
 # The box is 16 cells wide. Round it lie 4 cells of surroundings, and 2 more so that a comparison can slide.
 _BOX, _RING, _SLACK = 16, 4, 2
@@ -36,14 +37,9 @@ class Appearance:
         step_x, step_y = box[2] / _BOX, box[3] / _BOX
         left, top = box[0] - (_RING + _SLACK) * step_x, box[1] - (_RING + _SLACK) * step_y
         image_from_patch = np.array([[step_x / fine, 0, left], [0, step_y / fine, top]])
-        patch = cv2.warpAffine(
-            image,
-            image_from_patch,
-            (side * fine, side * fine),
-            flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
-            borderMode=cv2.BORDER_REPLICATE,
+        small = (
+            resized(warped(image, image_from_patch, (side * fine, side * fine)), (side, side)).astype(np.float32) / 255
         )
-        small = cv2.resize(patch, (side, side), interpolation=cv2.INTER_AREA).astype(np.float32) / 255
         return cls(cv2.cvtColor(small, cv2.COLOR_BGR2Lab), float(np.median(image[::16, ::16])) + 1)
 
     @property

@@ -8,9 +8,9 @@ from weakref import WeakKeyDictionary
 import cv2
 import numpy as np
 
-from activemem_vision.features.keypoints import match
-from activemem_vision.features.networks.graphs import unit
-from activemem_vision.geometry import Array, Box
+from activemem_vision.features.keypoints import match, root_sift, sift
+from activemem_vision.geometry import Array, Box, Size, centred, mapped
+from activemem_vision.media.pixels import grey_of, resized, resized_mask, tiles
 
 _SIZE, _CELL = (320, 240), 20
 _FLAT = 1.5
@@ -30,8 +30,6 @@ _STEADY_PX = 2
 
 _WHOLE = np.array([0, 0, *_SIZE])
 
-Size = tuple[int, int]
-
 
 @dataclass(frozen=True, eq=False)
 class Motion:
@@ -48,9 +46,8 @@ class Backdrop:
     """A small grey copy of a frame. `foreground` has the boxes of what may move by itself."""
 
     def __init__(self, image: Array, foreground: Iterable[Box] = ()) -> None:
-        fine = cv2.resize(image, [round(side * _FINE) for side in _SIZE], interpolation=cv2.INTER_AREA)
-        self._fine = cv2.cvtColor(fine, cv2.COLOR_BGR2GRAY)
-        self._grey = cv2.resize(self._fine, _SIZE, interpolation=cv2.INTER_AREA)
+        self._fine = grey_of(resized(image, [round(side * _FINE) for side in _SIZE]))
+        self._grey = resized(self._fine, _SIZE)
         self._detail = _detail(self._grey)
         self._foreground = [np.multiply(box, np.tile(np.divide(_SIZE, image.shape[1::-1]), 2)) for box in foreground]
         self._size = image.shape[1], image.shape[0]
@@ -71,7 +68,7 @@ class Backdrop:
             if self._size != earlier._size:
                 self._standing[earlier] = self._resizing(earlier)
             else:
-                clear = _cells(self._clear & earlier._clear).min(axis=1) > 0
+                clear = tiles(self._clear & earlier._clear, _CELL).min(axis=1) > 0
                 stood = _agreement(self._detail, earlier._detail, clear=clear) is not None
                 self._standing[earlier] = STILL if stood else None
         return self._standing[earlier]
@@ -80,7 +77,7 @@ class Backdrop:
     def _clear(self) -> Array:
         """Smallest first, since the box of a whole person is mostly background, and is the first to be given up."""
         clear = np.ones_like(self._grey)
-        for box in sorted(self._foreground, key=lambda box: box[2] * box[3]):
+        for box in sorted(self._foreground, key=lambda box: box[2:].prod()):
             without = cv2.rectangle(clear.copy(), np.rint(box.clip(-1e4, 1e4)).astype(int).tolist(), 0, cv2.FILLED)
             clear = without if without.mean() > _LEAST_CLEAR else clear
         return clear
@@ -90,28 +87,24 @@ class Backdrop:
         fits = []
         for homography in resizings(earlier._size, self._size):
             small = (self._small_from_full @ homography @ np.linalg.inv(earlier._small_from_full))[:2]
-            shared = _cells(cv2.warpAffine(np.ones_like(earlier._grey), small, _SIZE)).min(axis=1) > 0
+            shared = tiles(cv2.warpAffine(np.ones_like(earlier._grey), small, _SIZE), _CELL).min(axis=1) > 0
             then = cv2.warpAffine(earlier._grey, small, _SIZE, borderMode=cv2.BORDER_REPLICATE)
             if shared.mean() > _LEAST_SHARED and (share := _agreement(self._detail, _detail(then), shared)) is not None:
                 fits.append((share, homography))
         return Motion(max(fits, key=lambda fit: fit[0])[1], stood=True) if fits else None
 
     @cached_property
-    def _features(self) -> tuple[Array, Array | None]:
+    def _features(self) -> tuple[Array, Array]:
         detail = self._fine - cv2.GaussianBlur(self._fine.astype(np.float32), (0, 0), 6)
         even = detail / (np.sqrt(cv2.GaussianBlur(detail**2, (0, 0), 10)) + _FLAT)
-        mask = cv2.resize(self._clear, self._fine.shape[::-1], interpolation=cv2.INTER_NEAREST)
-        sift = cv2.SIFT.create(1000, contrastThreshold=0.02)
-        points, descriptors = sift.detectAndCompute((128 + 50 * even).clip(0, 255).astype(np.uint8), mask)
-        found = np.array([point.pt for point in points], np.float32) / _FINE
-        return found, descriptors.astype(np.uint8) if len(points) >= _FEWEST_MATCHES else None
+        mask = resized_mask(self._clear, self._fine.shape[::-1])
+        points, descriptors, _ = sift((128 + 50 * even).clip(0, 255).astype(np.uint8), 1000, mask)
+        return points.astype(np.float32) / _FINE, descriptors.astype(np.uint8)
 
     def _matches(self, earlier: "Backdrop") -> tuple[Array, Array]:
-        (source, described), (target, sought) = earlier._features, self._features
-        if described is None or sought is None:
-            return np.zeros((0, 2)), np.zeros((0, 2))
         if earlier not in self._matched:
-            here, there = match(*(unit(np.sqrt(each, dtype=np.float32)) for each in (described, sought)))
+            (source, described), (target, sought) = earlier._features, self._features
+            here, there, _ = match(root_sift(described), root_sift(sought))
             self._matched[earlier] = source[here], target[there]
         return self._matched[earlier]
 
@@ -144,11 +137,6 @@ def resizings(earlier: Size, later: Size) -> list[Array]:
     ]
 
 
-def _cells(grey: Array) -> Array:
-    rows, columns = _SIZE[1] // _CELL, _SIZE[0] // _CELL
-    return grey.reshape(rows, _CELL, columns, _CELL).swapaxes(1, 2).reshape(rows * columns, -1)
-
-
 def _detail(grey: Array) -> Array:
     """Without the noise, and without the slow gradients that shadows make."""
     levels = grey.astype(np.float32)
@@ -157,7 +145,7 @@ def _detail(grey: Array) -> Array:
 
 def _agreement(detail: Array, earlier: Array, shared: Array | bool = True, clear: Array | bool = True) -> float | None:
     """The share of the textured cells that are as they were, or None if the camera cannot have stood."""
-    now, then = (cells - cells.mean(axis=1, keepdims=True) for cells in map(_cells, (detail, earlier)))
+    now, then = (cells - cells.mean(axis=1, keepdims=True) for cells in (tiles(detail, _CELL), tiles(earlier, _CELL)))
     textured = (np.maximum(now.std(axis=1), then.std(axis=1)) > _FLAT) & shared
     same = (now * then).mean(axis=1) > 0.85 * now.std(axis=1) * then.std(axis=1)
     share = float(same[textured].mean()) if textured.any() else 1
@@ -171,7 +159,7 @@ def carry(motion: Motion, box: Box) -> Box:
     """Where a motion takes a box."""
     x, y, width, height = box
     middles = [[x, y + height / 2], [x + width, y + height / 2], [x + width / 2, y], [x + width / 2, y + height]]
-    left, right, top, bottom = moved = cv2.perspectiveTransform(np.array([middles], float), motion.homography)[0]
+    left, right, top, bottom = moved = mapped(motion.homography, np.array(middles))
     width, height = max(float(np.linalg.norm(right - left)), 1), max(float(np.linalg.norm(bottom - top)), 1)
     x, y = moved.mean(axis=0).tolist()
-    return x - width / 2, y - height / 2, width, height
+    return centred(x, y, width, height)

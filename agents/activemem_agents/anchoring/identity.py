@@ -7,8 +7,7 @@ from enum import Enum, auto
 from activemem_agents.anchoring.absence import Verdict
 from activemem_agents.anchoring.beliefs import Belief
 from activemem_agents.anchoring.settings import Settings
-from activemem_vision.features.crops import area
-from activemem_vision.geometry import shared_area
+from activemem_vision.geometry import area, shared_area
 
 _REPEATED = 2
 """One frame can be wrong in any way; what two show is taken to be so."""

@@ -9,7 +9,7 @@ from activemem_agents.anchoring.appearance import Appearance
 from activemem_agents.anchoring.backdrop import STILL, Motion, carry, resizings
 from activemem_agents.anchoring.measurements import UNBOUNDED_PX, Look, Measurement, Viewpoint
 from activemem_agents.anchoring.settings import Settings
-from activemem_vision.geometry import Array, Box, centre, overlap
+from activemem_vision.geometry import Box, area, centre, corners, overlap
 
 _SOME_TURN_RAD = 0.2
 """Assumed between two frames that still match by their features."""
@@ -117,12 +117,12 @@ class ImagePlace:
         shift, sizes = np.subtract(centre(box), centre(expected)), np.maximum(expected[2:], box[2:])
         if cut_off and motion is not STILL:  # the frame's edge has moved, so only the sides that it leaves whole count
             whole = frame.whole_sides(known) & measurement.viewpoint.whole_sides(box)
-            shift = ((_sides(box) - _sides(expected)) * whole).sum(axis=0) / np.maximum(whole.sum(axis=0), 1)
+            shift = ((corners(box) - corners(expected))[::2] * whole).sum(axis=0) / np.maximum(whole.sum(axis=0), 1)
         # The motion is the background's, and misses an object in front of it by its parallax. A hand at the object
         # is a likelier reason for an offset than that.
         parallax = 1 if motion.stood else 1.3 if self.touched else 2.5
         offset = shift / (self._settings.centre_noise * parallax * sizes + 1)
-        growth = 0 if cut_off else math.log(box[2] * box[3] / (expected[2] * expected[3])) / 2
+        growth = 0 if cut_off else math.log(area(box) / area(expected)) / 2
         return float(offset @ offset) + (growth / 0.3) ** 2
 
     def expect(self, viewpoint: Viewpoint) -> Expectation | None:
@@ -154,7 +154,3 @@ def _same_pose(known: Viewpoint, viewpoint: Viewpoint) -> bool:
         return False
     shift = abs(viewpoint.world_from_camera - known.world_from_camera).max()
     return bool(shift < 0.002) and viewpoint.size == known.size
-
-
-def _sides(box: Box) -> Array:
-    return np.array([box[:2], np.add(box[:2], box[2:])])

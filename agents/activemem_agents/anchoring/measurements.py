@@ -13,8 +13,20 @@ from activemem_agents.anchoring.surfaces import Surface, range_on
 from activemem_schemas.element import Blob
 from activemem_schemas.kinds.cameras import Intrinsics, Placement
 from activemem_schemas.kinds.detections import Region
-from activemem_vision.features.crops import area
-from activemem_vision.geometry import Array, Box, centre, crop, matrix_of, overlap, rays, shared_area
+from activemem_vision.arrays import Array
+from activemem_vision.geometry.boxes import (
+    Box,
+    area,
+    centre,
+    crop,
+    intersection,
+    overlap,
+    padded,
+    relative,
+    shared_area,
+)
+from activemem_vision.geometry.cameras import rays
+from activemem_vision.geometry.motions import matrix_of
 
 _EDGE_PX = 2
 _REACH = 0.05
@@ -57,9 +69,8 @@ class Viewpoint:
 
     def clip(self, box: Box) -> Box | None:
         """The part of a box that is in the frame, if that is a pixel or more."""
-        left, top = max(box[0], 0), max(box[1], 0)
-        width, height = min(box[0] + box[2], self.width) - left, min(box[1] + box[3], self.height) - top
-        return (left, top, width, height) if min(width, height) >= 1 else None
+        inside = intersection(box, (0, 0, self.width, self.height))
+        return inside if min(inside[2:]) >= 1 else None
 
     def cuts_off(self, box: Box) -> bool:
         return not self.whole_sides(box).all()
@@ -89,9 +100,7 @@ class Look:
 
     def is_touched(self, box: Box, sizes: float = _REACH) -> bool:
         """Whether a hand comes within so many of its sizes of the box."""
-        x, y, width, height = box
-        reach = sizes * min(width, height)
-        return any(shared_area((x - reach, y - reach, width + 2 * reach, height + 2 * reach), h) for h in self.hands)
+        return any(shared_area(padded(box, sizes * min(box[2:])), hand) for hand in self.hands)
 
     def depths_in(self, box: Box) -> Array | None:
         """The known depths in the middle of a box, unless there are too few."""
@@ -171,10 +180,6 @@ def measure(look: Look, detection: Detection, surfaces: Iterable[Surface] = ()) 
     others = (each for each in beliefs if shared_area(each, box) and overlap(each, box) < _ITSELF)
     overlapping = tuple(relative(each, box) for each in others)
     return Measurement(look.viewpoint, detection, bearing, appearance, in_camera, look.is_touched(box), overlapping)
-
-
-def relative(box: Box, to: Box) -> Box:
-    return (box[0] - to[0]) / to[2], (box[1] - to[1]) / to[3], box[2] / to[2], box[3] / to[3]
 
 
 def _within(inner: Box, outer: Box) -> bool:

@@ -11,7 +11,7 @@ from activemem_agents.anchoring.locating import Fix, distance_to_fix, distance_t
 from activemem_agents.anchoring.measurements import Bearing, Measurement, Viewpoint
 from activemem_agents.anchoring.settings import Settings
 from activemem_agents.anchoring.surfaces import Surface, lying_on
-from activemem_vision.geometry import Array, invert, project, transform
+from activemem_vision.geometry import Array, centred, invert, project, transform
 
 _STANDPOINT_M, _STANDPOINTS, _BEARINGS_EACH = 0.08, 24, 3
 _WIDEST_TANGENT = 1.5
@@ -164,7 +164,7 @@ class RestingPlace:
         width, height = (np.array(known.extent_rad) * (lens.fx, lens.fy) * known_range_m / point[2]).tolist()
         x, y = project(lens, point).tolist()
         turn_rad = math.acos(min(1, float(known.direction @ (target - origin)) / range_m))
-        box = x - width / 2, y - height / 2, width, height
+        box = centred(x, y, width, height)
         depth_m = float(point[2]) if self.fix else None
         return Expectation(box, standpoint.measurement, turn_rad, known_range_m / range_m, depth_m)
 

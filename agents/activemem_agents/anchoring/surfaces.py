@@ -3,10 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-import cv2
-import numpy as np
-
-from activemem_vision.geometry import Array, invert, transform
+from activemem_vision.geometry import Array, inside_by, invert, transform
 
 _OVERHANG_M = 0.05
 _UNSEEN_M = 0.5
@@ -28,9 +25,7 @@ class Surface:
 
     def outside_m(self, point: Array) -> float:
         """How far a point in the plane's frame is beyond the outline."""
-        if len(self.outline) < 3:
-            return 0
-        return max(0, -cv2.pointPolygonTest(self.outline.astype(np.float32), (float(point[0]), float(point[1])), True))
+        return 0 if len(self.outline) < 3 else max(0, -float(inside_by(self.outline, point[None])[0]))
 
 
 def range_on(

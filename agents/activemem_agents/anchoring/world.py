@@ -15,7 +15,7 @@ from activemem_agents.anchoring.resting_place import RestingPlace
 from activemem_agents.anchoring.settings import Settings
 from activemem_agents.anchoring.surfaces import Surface
 from activemem_agents.anchoring.tracks import Tracks
-from activemem_vision.geometry import Box, overlap, shared_area
+from activemem_vision.geometry import Box, area, overlap, shared_area
 
 _NO_MATCH = 1e6
 _CANDIDATE_LIFE_S = 60
@@ -277,7 +277,7 @@ def _cover_of(place: Box, found: dict[Belief, Measurement]) -> Belief | None:
         belief: shared_area(measurement.detection.box, place) for belief, measurement in found.items() if belief.told
     }
     cover = max(shares, key=lambda belief: shares[belief], default=None)
-    return cover if cover and shares[cover] > place[2] * place[3] / 3 else None
+    return cover if cover and shares[cover] > area(place) / 3 else None
 
 
 def _distinct(detections: Sequence[Detection]) -> list[Detection]:
@@ -286,6 +286,6 @@ def _distinct(detections: Sequence[Detection]) -> list[Detection]:
     for detection in sorted(detections, key=lambda each: (-each.score, each.label, each.box)):
         box = detection.box
         rivals = (each.box for each in kept if each.label == detection.label)
-        if all(shared_area(box, each) < _SAME_BOX * min(box[2] * box[3], each[2] * each[3]) for each in rivals):
+        if all(shared_area(box, each) < _SAME_BOX * min(area(box), area(each)) for each in rivals):
             kept.append(detection)
     return kept

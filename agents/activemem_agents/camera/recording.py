@@ -7,10 +7,9 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from activemem_schemas.errors import InputError
-from activemem_vision.geometry import Array, rigid
+from activemem_vision.geometry import Array, from_tum
 
 COLOUR, RIGHT, CALIBRATION = "color.mp4", "right.mp4", "camera.yaml"
 TRAJECTORY, DEPTH = "trajectory.txt", "depth.txt"
@@ -87,7 +86,7 @@ class Trajectory:
             row = min(first, second, key=lambda each: abs(each[0] - time_s))
             if abs(row[0] - time_s) > frame_s / 2:
                 return None
-        return rigid(Rotation.from_quat(row[4:]).as_matrix(), row[1:4])
+        return from_tum(row[1:])
 
 
 class DepthImages:

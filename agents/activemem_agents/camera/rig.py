@@ -6,9 +6,9 @@ import cv2
 import numpy as np
 
 from activemem_agents.camera.capture import Capture
-from activemem_schemas.kinds.cameras import Intrinsics
-from activemem_vision.geometry import Array, camera_matrix, distortion_of, rays, rigid
-from activemem_vision.geometry.calibration import Lens, Size
+from activemem_vision.geometry import Array, Size, camera_matrix, distortion_of, intrinsics_of, rays, rigid
+from activemem_vision.geometry.calibration import Lens
+from activemem_vision.media.pixels import grey_of, scaled
 
 
 @dataclass(frozen=True)
@@ -25,8 +25,8 @@ class RigSettings:
 
 class Rig:
     def __init__(self, left: Lens, right: Lens, size: Size, settings: RigSettings = RigSettings()) -> None:
-        (fx, _, cx), (_, fy, cy), _ = shared = left.projection[:, :3]
-        self.intrinsics = Intrinsics(fx=fx, fy=fy, cx=cx, cy=cy)
+        shared = left.projection[:, :3]
+        self.intrinsics = intrinsics_of(shared)
         self.baseline_m = right.offset_m - left.offset_m
         self._size = size
         self._raw_from_rectified = rigid(left.rectification.T, (0, 0, 0))
@@ -45,7 +45,7 @@ class Rig:
         pixels = np.dstack(np.meshgrid(np.arange(size[0]), np.arange(size[1])))
         self._raw_depth_per_depth = rays(self.intrinsics, pixels) @ left.rectification[:, 2]
         self._scale = min(settings.widest_px / size[0], 1)
-        self._disparity_at_1_m = fx * self._scale * self.baseline_m
+        self._disparity_at_1_m = self.intrinsics.fx * self._scale * self.baseline_m
         widest = min(self._disparity_at_1_m / settings.nearest_m, size[0] * self._scale / 2.5)
         self._disparities = max(round(widest / 16), 1) * 16
         self._matcher = cv2.StereoSGBM.create(
@@ -79,8 +79,7 @@ class Rig:
         margin = self._disparities  # SGBM leaves a band this wide empty on the left, so it is given a spare one
         padded = []
         for image in (left, right):
-            grey = cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)
-            grey = cv2.resize(grey, None, fx=self._scale, fy=self._scale, interpolation=cv2.INTER_AREA)
+            grey = scaled(grey_of(image), self._scale)
             padded.append(cv2.copyMakeBorder(grey, 0, 0, margin, 0, cv2.BORDER_REPLICATE))
         disparity = self._matcher.compute(*padded)[:, margin:].astype(np.float32) / 16
         known = (disparity >= 1) & (disparity < margin - 1)

@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 
 from activemem_vision.geometry import Array
+from activemem_vision.media.pixels import scaled
 
 _LEAST_SAMPLES = 40
 _BACKGROUND_WIDTH_PX = 320
@@ -74,7 +75,7 @@ class Background:
             return
         self._frames += 1
         self._scale = min(_BACKGROUND_WIDTH_PX / image.shape[1], 1.0)
-        small = cv2.resize(image, None, fx=self._scale, fy=self._scale, interpolation=cv2.INTER_AREA)
+        small = scaled(image, self._scale)
         rate = min(max(elapsed_s / _BACKGROUND_MEMORY_S, 0.5 / self._frames), 1.0)
         moving = self._model.apply(small, learningRate=rate)
         if self._frames > 10:

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from activemem_agents.fusion.sphere import DIRECTIONS, ON_OBJECT, TURNS, Viewpoint
-from activemem_vision.features.networks.graphs import Vectors
+from activemem_vision.arrays import Vectors
 from activemem_vision.geometry import Array
 
 TaughtView = tuple[Vectors, Viewpoint | None]

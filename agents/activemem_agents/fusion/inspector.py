@@ -8,7 +8,7 @@ import numpy as np
 from activemem_agents.fusion.belief import Belief, Repertoire
 from activemem_agents.fusion.policies import Learned, Planned, Policy, unvisited
 from activemem_agents.fusion.sphere import STEP_DEG, TURNS, Viewpoint, hint
-from activemem_vision.features.networks.graphs import Vectors
+from activemem_vision.arrays import Vectors
 
 _UNPOSED = Viewpoint(0, STEP_DEG)
 """Where a camera without a pose is taken to be, each time."""

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from activemem_vision.geometry import Array
+from activemem_vision.geometry import Array, angle_between_deg, normalised, plane_frame
 
 TURNS = 16
 """Steps of azimuth, which are also the poses that an object can have."""
@@ -40,7 +40,7 @@ class Viewpoint(NamedTuple):
         return local if up is None else np.asarray(local @ _axes(up))
 
     def angle_deg(self, other: "Viewpoint") -> float:
-        return float(np.degrees(np.arccos(np.clip(self.direction() @ other.direction(), -1, 1))))
+        return angle_between_deg(self.direction(), other.direction())
 
 
 DIRECTIONS = np.array([Viewpoint.of_cell(cell).direction() for cell in range(RINGS * TURNS)])
@@ -51,11 +51,7 @@ ON_OBJECT = _CELLS // TURNS * TURNS + (_CELLS - np.arange(TURNS)) % TURNS
 
 def _axes(up: ArrayLike) -> Array:
     """Rows: azimuth 0, azimuth 90, and up. For the usual z they are the world's own axes."""
-    z = np.asarray(up, float) / np.linalg.norm(up)
-    x = np.eye(3)[np.argmin(abs(z))]
-    x = x - (x @ z) * z
-    x /= np.linalg.norm(x)
-    return np.array([x, np.cross(z, x), z])
+    return plane_frame(0, normalised(up))[:3, :3].T
 
 
 def hint(now: Viewpoint, wanted: Viewpoint) -> str:

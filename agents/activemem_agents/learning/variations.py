@@ -5,10 +5,12 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from activemem_vision.arrays import Image, Weights
 from activemem_vision.features.appearance import silhouette
-from activemem_vision.features.crops import Image, Weights, cut, resized
+from activemem_vision.features.crops import cut
 from activemem_vision.features.networks.embedding import PATCH_PX
 from activemem_vision.geometry import Array, Box
+from activemem_vision.media.pixels import resized
 
 _CANVAS_PX = 320
 _TURNS_DEG = 90, 0, 270, 0, 180, 0, 0, 45, 0, 315
@@ -38,7 +40,7 @@ def vary(image: Image, box: Box, number: int, seed: int, settings: VariationSett
     margin = 8
     source = cut(image, box, 100, margin)
     close = cut(image, box, 100, 1).pixels
-    inner = resized(silhouette(close), close.shape)
+    inner = resized(silhouette(close), close.shape[1::-1], cv2.INTER_LINEAR)
     mask = np.pad(inner / inner.max(), (margin - 1) * PATCH_PX)
     turn_deg = random.normal(0, settings.turn_deg) + _TURNS_DEG[number % len(_TURNS_DEG)]
     motion = _motion(source.pixels.shape, turn_deg, float(np.exp(random.normal(0, settings.squash))))

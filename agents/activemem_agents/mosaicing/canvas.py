@@ -10,11 +10,12 @@ from typing import Self
 import cv2
 import numpy as np
 
-from activemem_agents.mosaicing import comparison, registration
+from activemem_agents.mosaicing import comparison
 from activemem_agents.mosaicing.comparison import despeckled, grown
-from activemem_agents.mosaicing.registration import mapped, scaling, shift
 from activemem_agents.mosaicing.settings import MosaicSettings
-from activemem_vision.geometry import Array
+from activemem_vision.features import registration
+from activemem_vision.geometry import Array, mapped, scaling, shift
+from activemem_vision.media.pixels import resized, resized_mask, shrunk, warped
 
 CELL_PX = 4
 _COARSEST = 6
@@ -99,12 +100,12 @@ class Canvas:
         """`image_from_plane`, corrected so that the view falls on what is here; None if they share too little."""
         if (cells := self._reach(view, grow=False)) is None:
             return None
-        fixed, small_from_window = registration.shrunk(self.image[_pixels(cells)], _TRACKING_PX)
+        fixed, small_from_window = shrunk(self.image[_pixels(cells)], _TRACKING_PX)
         size = fixed.shape[1], fixed.shape[0]
         small_from_plane = small_from_window @ self._window_from_plane(cells)
-        moving = _warp(view.image, view.image_from_plane @ np.linalg.inv(small_from_plane), size)
+        moving = warped(view.image, view.image_from_plane @ np.linalg.inv(small_from_plane), size)
         shared = (self._rate(view, cells) > 0) & (self.quality[cells] > 0)
-        shared = cv2.resize(shared.astype(np.uint8), size, interpolation=cv2.INTER_NEAREST) > 0
+        shared = resized_mask(shared, size) > 0
         if (fixed_from_moving := registration.tighten(moving, fixed, shared)) is None:
             return None
         return np.asarray(
@@ -116,18 +117,16 @@ class Canvas:
             return
         quality, stored, picture = self._rate(view, cells), self.quality[cells], self.image[_pixels(cells)]
         size, grid = (picture.shape[1], picture.shape[0]), (quality.shape[1], quality.shape[0])
-        warped = _warp(
+        laid = warped(
             view.image, view.image_from_plane @ np.linalg.inv(self._window_from_plane(cells)), size, cv2.INTER_CUBIC
         )
-        new, old = (
-            cv2.resize(each, grid, interpolation=cv2.INTER_AREA).astype(np.float32) for each in (warped, picture)
-        )
+        new, old = (resized(each, grid).astype(np.float32) for each in (laid, picture))
         seen, known = quality > 0, stored > 0
         gain = comparison.gain(new, old, seen & known, self._settings.change_levels)
         if (excess := comparison.overexposure(new, gain, seen)) > 1.05:
             self.image[:] = cv2.convertScaleAbs(self.image, alpha=1 / excess)
             gain, old, self._rival = gain / excess, old / excess, self._rival / excess
-        evened = cv2.multiply(warped, cv2.resize(gain, size), dtype=cv2.CV_8U)
+        evened = cv2.multiply(laid, cv2.resize(gain, size), dtype=cv2.CV_8U)
         quality *= 1 - 0.4 * comparison.glare(new)
         taken, changed = self._choose(view, cells, new * gain, old, quality, evened)
         if not taken.any():
@@ -138,7 +137,7 @@ class Canvas:
         feathered = np.maximum(cv2.blur(taken.astype(np.float32), (5, 5)) * 2 - 1, 0)
         share = np.where(known, feathered, taken).astype(np.float32)
         # Interpolating across the rim would draw in the black beyond it, so there a cell is taken whole or not at all.
-        rim = cv2.resize(grown(~known, 1).view(np.uint8), size, interpolation=cv2.INTER_NEAREST) > 0
+        rim = resized_mask(grown(~known, 1), size) > 0
         alpha = np.where(rim, cv2.resize(share, size, interpolation=cv2.INTER_NEAREST), cv2.resize(share, size))
         picture[:] = cv2.blendLinear(evened, picture, alpha, 1 - alpha)
         stored[taken] = quality[taken]
@@ -197,11 +196,9 @@ class Canvas:
         """The view's quality at these cells."""
         height, width = view.mask.shape
         resolution = _resolution(view)[1]
-        rated: Array = np.where(resolution > 0, resolution * view.sharpness, -1e9).astype(
-            np.float32
-        )  # no cell is half in
-        x_scale, y_scale = width / view.image.shape[1], height / view.image.shape[0]
-        mask_from_image = np.array([[x_scale, 0, (x_scale - 1) / 2], [0, y_scale, (y_scale - 1) / 2], [0, 0, 1]])
+        # Far below 0 outside the mask, so that no cell is half in.
+        rated: Array = np.where(resolution > 0, resolution * view.sharpness, -1e9).astype(np.float32)
+        mask_from_image = scaling(width / view.image.shape[1], height / view.image.shape[0])
         cell_from_plane = scaling(1 / CELL_PX) @ self._window_from_plane(cells)
         mask_from_cell = mask_from_image @ view.image_from_plane @ np.linalg.inv(cell_from_plane)
         rows, columns = self.quality[cells].shape
@@ -220,10 +217,8 @@ class Canvas:
             self._suit(points, self._settings.oversampling * float(np.percentile(resolution[resolution > 0], 90)))
         left, top, right, bottom = self._bounds(points)
         rows, columns = self.quality.shape
-        if grow and (pads := ((max(-top, 0), max(bottom - rows, 0)), (max(-left, 0), max(right - columns, 0)))) != (
-            (0, 0),
-            (0, 0),
-        ):
+        pads = (max(-top, 0), max(bottom - rows, 0)), (max(-left, 0), max(right - columns, 0))
+        if grow and np.any(pads):
             self.image = np.pad(self.image, [*np.multiply(pads, CELL_PX), (0, 0)])
             self.quality = np.pad(self.quality, pads)
             self._rival = np.pad(self._rival, [*pads, (0, 0)])
@@ -257,18 +252,13 @@ class Canvas:
             whole = cv2.resize((self.quality > 0).astype(np.float32), None, fx=factor, fy=factor) > 0.99
             quality = cv2.resize(self.quality, None, fx=factor, fy=factor) * whole
             self.quality = np.minimum(quality[: grid[1], : grid[0]], abs(self.pixel_from_plane[0, 0]) / max(factor, 1))
-            self.image = _warp(self.image, scaling(1 / factor), (grid[0] * CELL_PX, grid[1] * CELL_PX))
+            self.image = warped(self.image, scaling(1 / factor), (grid[0] * CELL_PX, grid[1] * CELL_PX))
             self._forget_rivals()
 
 
 def _pixels(cells: Cells) -> Cells:
     rows, columns = cells
     return np.s_[rows.start * CELL_PX : rows.stop * CELL_PX, columns.start * CELL_PX : columns.stop * CELL_PX]
-
-
-def _warp(image: Array, image_from_result: Array, size: tuple[int, int], method: int = cv2.INTER_LINEAR) -> Array:
-    flags = method | cv2.WARP_INVERSE_MAP
-    return cv2.warpPerspective(image, image_from_result, size, flags=flags, borderMode=cv2.BORDER_REPLICATE)
 
 
 def _resolution(view: View) -> tuple[Array, Array]:

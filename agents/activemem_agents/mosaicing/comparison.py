@@ -3,8 +3,8 @@
 import cv2
 import numpy as np
 
-from activemem_agents.mosaicing import registration
 from activemem_vision.geometry import Array
+from activemem_vision.media.pixels import grey_of, resized
 
 _NEIGHBOURS = np.ones((3, 3), np.uint8)
 _SURROUNDINGS = (21, 21)
@@ -43,15 +43,15 @@ def crispness(view: Array, mosaic: Array, shared: Array) -> Array:
     inner = ~grown(~shared, 1)
     energies = []
     for image in (view, mosaic):
-        fine = cv2.Laplacian(cv2.GaussianBlur(registration.grey_of(image), (3, 3), 0), cv2.CV_32F)
-        energy = cv2.resize(fine * fine, shared.shape[::-1], interpolation=cv2.INTER_AREA) * inner
+        fine = cv2.Laplacian(cv2.GaussianBlur(grey_of(image), (3, 3), 0), cv2.CV_32F)
+        energy = resized(fine * fine, shared.shape[::-1]) * inner
         energies.append(cv2.blur(cv2.blur(energy, _SURROUNDINGS), _SURROUNDINGS) + _PLAIN_ENERGY)
     return np.where(shared, np.sqrt(energies[0] / energies[1]), 1)
 
 
 def sharpness_of(image: Array) -> float:
     """Fine detail against coarse, at the strongest edges. It falls with motion blur."""
-    grey = registration.grey_of(image)
+    grey = grey_of(image)
     fine, coarse = (
         np.percentile(abs(cv2.Laplacian(each, cv2.CV_16S)[::2, ::2]), 99)
         for each in (grey, cv2.pyrDown(cv2.pyrDown(grey)))

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from activemem_agents.mosaicing import registration
-from activemem_agents.mosaicing.registration import Features
 from activemem_agents.mosaicing.settings import MosaicSettings
-from activemem_vision.geometry import Array, invert, transform
+from activemem_vision.features import registration
+from activemem_vision.features.registration import Features
+from activemem_vision.geometry import Array, fit_plane, invert, transform
 
 _GRID_COLUMNS = 160
 _NEIGHBOURS = np.ones((3, 3), np.uint8)
@@ -56,12 +56,6 @@ class Patch:
     """Whether all that is in the mask was measured to lie on the plane."""
 
 
-def _fit(points: Array, eye: Array) -> tuple[Array, Array]:
-    centre = points.mean(axis=0, dtype=float)
-    normal = np.linalg.eigh((points - centre).T @ (points - centre))[1][:, 0]
-    return centre, normal if normal @ (eye - centre) > 0 else -normal
-
-
 def _thinned(points: Array, most: int = 600) -> Array:
     return points[:: max(len(points) // most, 1)].astype(float)
 
@@ -90,7 +84,7 @@ def from_depth(eye: Eye, depth: Array, settings: MosaicSettings, baseline_m: flo
         for _ in range(3):
             if chosen.sum() < 10:
                 return patches
-            centre, normal = _fit(p[chosen], origin)
+            centre, normal = fit_plane(p[chosen], origin)
             chosen = (abs((p - centre) @ normal) < t) & (n @ normal > _FACING)
         near = valid & (abs(points @ normal - centre @ normal) < settings.flat_m)
         level = free & near & (normals @ normal > _FACING)
@@ -101,7 +95,7 @@ def from_depth(eye: Eye, depth: Array, settings: MosaicSettings, baseline_m: flo
         for piece in (pieces == number for number in range(1, count) if stats[number, cv2.CC_STAT_AREA] >= least):
             own = _thinned(points[piece])
             for _ in range(2):  # what lies flat on it, such as a book, must not tilt it
-                centre, normal = _fit(own, origin)
+                centre, normal = fit_plane(own, origin)
                 heights = abs((own - centre) @ normal)
                 own = own[heights <= max(3 * np.median(heights), 0.003)]
             if -normal @ centre > _GRAZING * np.linalg.norm(centre):
@@ -149,7 +143,7 @@ def from_motion(eye: Eye, features: Features, before: Eye, earlier: Features, se
     for _ in range(3):
         if chosen.sum() < 20:
             return []
-        centre, normal = _fit(points[chosen], eye.position)
+        centre, normal = fit_plane(points[chosen], eye.position)
         heights = abs((points - centre) @ normal)
         chosen &= heights < max(2.5 * np.median(heights[chosen]), settings.thickness_m / 2)
     if np.median(heights[chosen]) > settings.thickness_m:

@@ -7,9 +7,9 @@ import numpy as np
 
 from activemem_agents.mosaicing.comparison import despeckled, grown
 from activemem_agents.mosaicing.decomposition import Eye, Patch
-from activemem_agents.mosaicing.registration import grey_of, mapped
 from activemem_agents.mosaicing.settings import MosaicSettings
-from activemem_vision.geometry import Array
+from activemem_vision.geometry import Array, mapped, plane_frame, scaling
+from activemem_vision.media.pixels import grey_of, resized, resized_mask
 
 _PX_PER_ELEMENT = 2
 """Flow is measured at this multiple of a patch's grid."""
@@ -41,10 +41,7 @@ class Parallax:
     def sift(self, patch: Patch, eye: Eye, image: Array, time_s: float) -> list[Patch]:
         """What is left of the patch."""
         size = _PX_PER_ELEMENT * eye.grid[0], _PX_PER_ELEMENT * eye.grid[1]
-        now, before = (
-            _Sight(eye, cv2.resize(grey_of(image), size, interpolation=cv2.INTER_AREA), time_s),
-            self._reference,
-        )
+        now, before = _Sight(eye, resized(grey_of(image), size), time_s), self._reference
         centre = patch.points.mean(axis=0)
         if before is None or before.eye.size != eye.size or abs(time_s - before.time_s) > _STALE_S:
             self._reference = now
@@ -83,7 +80,7 @@ class Parallax:
         flow = flow - _error_of_pose(now.picture, flow, shared, pixels)
         allowed_px = np.linalg.norm(mapped(np.linalg.pinv(on_plane) @ raised, pixels) - pixels, axis=2)
         off = (np.linalg.norm(flow, axis=2) > np.maximum(allowed_px, _NOISE_PX)) | ~shared
-        off = cv2.resize(off.astype(np.uint8), grid, interpolation=cv2.INTER_NEAREST)
+        off = resized_mask(off, grid)
         return (~despeckled(~grown(despeckled(off), 3))).astype(np.uint8)
 
 
@@ -103,11 +100,11 @@ def _error_of_pose(picture: Array, flow: Array, shared: Array, pixels: Array) ->
 def _projection(eye: Eye, px_per_element: int) -> Array:
     """From the world onto a multiple of the eye's grid."""
     x, y = (px_per_element * elements / pixels for elements, pixels in zip(eye.grid, eye.size, strict=True))
-    return np.asarray(np.array([[x, 0, (x - 1) / 2], [0, y, (y - 1) / 2], [0, 0, 1]]) @ eye.projection)
+    return np.asarray(scaling(x, y) @ eye.projection)
 
 
 def _homography(source: Eye, target: Eye, centre: Array, normal: Array, px_per_element: int) -> Array:
     """`target_from_source`, for what lies on the plane."""
-    world_from_plane = np.vstack([np.column_stack([*np.linalg.svd(normal[None])[2][1:], centre]), (0, 0, 1)])
+    world_from_plane = plane_frame(centre, normal)[:, [0, 1, 3]]
     first, second = (_projection(eye, px_per_element) @ world_from_plane for eye in (source, target))
     return np.asarray(second @ np.linalg.pinv(first))

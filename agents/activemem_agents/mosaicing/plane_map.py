@@ -7,16 +7,22 @@ from functools import lru_cache
 import cv2
 import numpy as np
 
-from activemem_agents.mosaicing import decomposition, registration
+from activemem_agents.mosaicing import decomposition
 from activemem_agents.mosaicing.canvas import CELL_PX, Canvas, View
 from activemem_agents.mosaicing.comparison import sharpness_of
 from activemem_agents.mosaicing.decomposition import Eye, Patch
 from activemem_agents.mosaicing.parallax import Parallax
-from activemem_agents.mosaicing.registration import Features, mapped
 from activemem_agents.mosaicing.settings import MosaicSettings
 from activemem_agents.mosaicing.surfaces import Extent, Surface
 from activemem_schemas.kinds.cameras import Intrinsics
-from activemem_vision.geometry import Array, camera_matrix, distortion_of, invert
+from activemem_vision.arrays import Array
+from activemem_vision.features import registration
+from activemem_vision.features.registration import Features
+from activemem_vision.geometry.boxes import corners, full_box
+from activemem_vision.geometry.cameras import camera_matrix, distortion_of, intrinsics_of
+from activemem_vision.geometry.homographies import mapped
+from activemem_vision.geometry.motions import invert
+from activemem_vision.media.pixels import resized, shrunk
 
 _TRIAL_KEYFRAMES = 12
 """A plane that is not yet established is dropped after this many keyframes without it."""
@@ -91,7 +97,7 @@ class PlaneMap:
         self._watches[frame.camera] = watch
         if len(self._watches) > _MOST_CAMERAS:
             del self._watches[next(iter(self._watches))]
-        thumbnail = cv2.resize(frame.image, (64, 48), interpolation=cv2.INTER_AREA)
+        thumbnail = resized(frame.image, (64, 48))
         alike = watch.thumbnail is not None and cv2.absdiff(thumbnail, watch.thumbnail).max() < 12
         if alike and watch.quiet:
             return
@@ -206,7 +212,7 @@ class PlaneMap:
 
     def _see_unposed(self, frame: Keyframe, watch: _Watch) -> list[Surface]:
         features = _describe(frame.image)
-        mask = np.ones(registration.shrunk(frame.image, 160)[0].shape[:2], bool)
+        mask = np.ones(shrunk(frame.image, 160)[0].shape[:2], bool)
         view = View(frame.image, np.eye(3), mask, frame.time_s, certain=False, sharpness=sharpness_of(frame.image))
         own = [s for s in self.surfaces if s.extent is None and s.camera == frame.camera]
         clues = [watch.unposed] if watch.unposed and watch.unposed[0] in own else []
@@ -292,9 +298,8 @@ def _largest_move_px(view: View, tracked: Array) -> float:
 
 def _is_moderate(view: View) -> bool:
     """Whether the view lies before the plane's horizon, and at a scale near that of the first view."""
-    height, width = view.image.shape[:2]
     plane_from_image = np.linalg.inv(view.image_from_plane)
-    depths = np.array([[0, 0, 1], [width, 0, 1], [0, height, 1], [width, height, 1]]) @ plane_from_image[2]
+    depths = corners(full_box(view.image)) @ plane_from_image[2, :2] + plane_from_image[2, 2]
     if depths.min() <= 0:
         return False
     areas = np.linalg.det(plane_from_image) / depths**3
@@ -306,7 +311,7 @@ def _undistortion(intrinsics: Intrinsics, size: tuple[int, int]) -> tuple[Array,
     matrix, distortion = camera_matrix(intrinsics), distortion_of(intrinsics)
     ideal = cv2.getOptimalNewCameraMatrix(matrix, distortion, size, 0)[0]
     x, y = cv2.initUndistortRectifyMap(matrix, distortion, np.eye(3), ideal, size, cv2.CV_32FC1)
-    return x, y, Intrinsics(fx=ideal[0, 0], fy=ideal[1, 1], cx=ideal[0, 2], cy=ideal[1, 2])
+    return x, y, intrinsics_of(ideal)
 
 
 def _undistorted(frame: Keyframe) -> Keyframe:

@@ -6,11 +6,12 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from activemem_agents.mosaicing import registration
 from activemem_agents.mosaicing.canvas import Canvas, View
-from activemem_agents.mosaicing.registration import Features, mapped
 from activemem_agents.mosaicing.settings import MosaicSettings
-from activemem_vision.geometry import Array
+from activemem_vision.features import registration
+from activemem_vision.features.registration import Features
+from activemem_vision.geometry import Array, corners, full_box, mapped, rigid, shift
+from activemem_vision.media.pixels import grey_of, resized_mask, shrunk
 
 _WORKING_PX = 1200
 _MOST_FEATURES = 2500
@@ -55,17 +56,12 @@ def register(images: Sequence[Array], advance: Callable[[], object] = lambda: No
 
 def _slanted_features(image: Array) -> Iterator[Features]:
     """As seen from the side in several directions (Morel and Yu's ASIFT), for views too far apart for SIFT."""
-    small, small_from_image = registration.shrunk(registration.grey_of(image), _WORKING_PX * 2 / 3)
-    height, width = small.shape
+    small, small_from_image = shrunk(grey_of(image), _WORKING_PX * 2 / 3)
     for angle in np.radians(range(0, 180, 30)):
-        squeeze = np.diag([0.45, 1, 1]) @ [
-            [np.cos(angle), -np.sin(angle), 0],
-            [np.sin(angle), np.cos(angle), 0],
-            [0, 0, 1],
-        ]
-        corners = mapped(squeeze, np.array([[0, 0], [width, 0], [0, height], [width, height]]))
-        squeeze = registration.shift(*-corners.min(axis=0)) @ squeeze
-        size = np.ptp(corners, axis=0).astype(int) + 1
+        squeeze = np.diag([0.45, 1, 1]) @ rigid((0, 0, angle), 0)[:3, :3]
+        outline = mapped(squeeze, corners(full_box(small)))
+        squeeze = shift(*-outline.min(axis=0)) @ squeeze
+        size = np.ptp(outline, axis=0).astype(int) + 1
         view = cv2.warpAffine(cv2.GaussianBlur(small, (0, 0), 0.7), squeeze[:2], size.tolist())
         found = registration.describe(view, longest_px=_WORKING_PX, most=_MOST_FEATURES)
         yield Features(mapped(np.linalg.inv(squeeze @ small_from_image), found.points), found.descriptors)
@@ -73,7 +69,7 @@ def _slanted_features(image: Array) -> Iterator[Features]:
 
 def _tighten(image: Array, first_from_image: Array, other: Array, first_from_other: Array) -> Array | None:
     """A better `first_from_image`, from laying `other` over the image; None if they share too little."""
-    small, small_from_image = registration.shrunk(registration.grey_of(image), _WORKING_PX)
+    small, small_from_image = shrunk(grey_of(image), _WORKING_PX)
     size = small.shape[1], small.shape[0]
     small_from_other = small_from_image @ np.linalg.inv(first_from_image) @ first_from_other
     shared = cv2.warpPerspective(np.ones(other.shape[:2], np.uint8), small_from_other, size, flags=cv2.INTER_NEAREST)
@@ -82,7 +78,7 @@ def _tighten(image: Array, first_from_image: Array, other: Array, first_from_oth
     ):
         return None
     longest_px = max(other.shape) * min(1.5 * np.sqrt(shared.sum() / other[..., 0].size) / 0.7, 1)
-    source, source_from_other = registration.shrunk(registration.grey_of(other), max(longest_px, 64))
+    source, source_from_other = shrunk(grey_of(other), max(longest_px, 64))
     laid = cv2.warpPerspective(source, small_from_other @ np.linalg.inv(source_from_other), size)
     if (correction := registration.tighten(laid, small, shared > 0)) is None:
         return None
@@ -94,8 +90,7 @@ def compose(images: Sequence[Array], homographies: Sequence[Array | None]) -> tu
     canvas = Canvas(np.eye(3), replace(MosaicSettings(), most_pixels=_MOST_PIXELS, change_s=1, oversampling=0))
     for index, (image, homography) in enumerate(zip(images, homographies, strict=True)):
         if homography is not None:
-            mask = np.ones(registration.shrunk(image, 400)[0].shape[:2], bool)
+            mask = np.ones(shrunk(image, 400)[0].shape[:2], bool)
             canvas.add(View(image, np.linalg.inv(homography), mask, time_s=index, certain=True))
-    known = np.where(canvas.quality > 0, 255, 0).astype(np.uint8)
-    alpha = cv2.resize(known, canvas.image.shape[1::-1], interpolation=cv2.INTER_NEAREST)
+    alpha = 255 * resized_mask(canvas.quality > 0, canvas.image.shape[1::-1])
     return np.dstack([canvas.image, alpha]), canvas.pixel_from_plane

@@ -7,9 +7,9 @@ import numpy as np
 
 from activemem_agents.mosaicing.canvas import Canvas, Packed
 from activemem_agents.mosaicing.decomposition import Eye, Patch
-from activemem_agents.mosaicing.registration import Features
 from activemem_agents.mosaicing.settings import MosaicSettings
-from activemem_vision.geometry import Array, invert, rigid, transform
+from activemem_vision.features.registration import Features
+from activemem_vision.geometry import Array, inside_by, invert, normal_of, plane_frame, transform
 
 _LARGE_M2 = 0.25
 _MEMORY = 40.0
@@ -34,9 +34,7 @@ class Extent:
         if squared:
             along = right - (right @ z) * z
             right = np.where(abs(along) == abs(along).max(), np.sign(along), 0)
-        x = right - (right @ z) * z if abs(right @ z) < 0.9 else np.cross(z, down)
-        x /= np.linalg.norm(x)
-        frame = rigid(np.column_stack([x, np.cross(z, x), z]), centre)
+        frame = plane_frame(centre, z, right if abs(right @ z) < 0.9 else np.cross(z, down))
         return cls(frame, _hull(transform(invert(frame), patch.points)[:, :2]), views=0)
 
     def _corners(self) -> Array:
@@ -46,32 +44,29 @@ class Extent:
         if patch.normal @ self.world_from_plane[:3, 2] < np.cos(np.radians(settings.same_angle_deg)):
             return False
         points = transform(invert(self.world_from_plane), patch.points[::4])
-        inside = np.array([cv2.pointPolygonTest(self.outline, (x, y), True) for x, y, _ in points.tolist()])
-        close = inside > -settings.same_gap_m
-        if not close.any() and cv2.intersectConvexConvex(self.outline, _hull(points[:, :2]))[0] <= 0:
+        close = inside_by(self.outline, points) > -settings.same_gap_m
+        shared_m2 = cv2.intersectConvexConvex(self.outline, _hull(points[:, :2]))[0]
+        if not close.any() and shared_m2 <= 0:
             return False
         # Heights are compared where the two meet, since a small tilt adds up far from there.
         height = abs(np.median(points[close if close.any() else slice(None), 2]))
         # Nothing as large as the plane itself hovers just over it: there the pose is at fault.
-        covers = cv2.intersectConvexConvex(self.outline, _hull(points[:, :2]))[0] > _LARGE_M2
-        return bool(height < settings.same_height_m * (2 if covers else 1))
+        return bool(height < settings.same_height_m * (2 if shared_m2 > _LARGE_M2 else 1))
 
     def covers(self, points: Array, settings: MosaicSettings) -> Array:
         """Which of these points in the world lie on it."""
-        x, y, z = transform(invert(self.world_from_plane), points).T.tolist()
-        inside = np.array([cv2.pointPolygonTest(self.outline, point, True) for point in zip(x, y, strict=True)])
-        return np.asarray((inside > -settings.same_gap_m) & (np.abs(z) < settings.flat_m))
+        local = transform(invert(self.world_from_plane), points)
+        return np.asarray(
+            (inside_by(self.outline, local) > -settings.same_gap_m) & (abs(local[:, 2]) < settings.flat_m)
+        )
 
     def take_in(self, patch: Patch) -> None:
         """Refit, turning and lifting the frame as little as possible, so that the mosaic stays in its place."""
         self._moments = self._moments * (1 - 1 / _MEMORY) + _moments(patch.points)
         mean = self._moments[3, :3] / self._moments[3, 3]
-        normal = np.linalg.eigh(self._moments[:3, :3] / self._moments[3, 3] - np.outer(mean, mean))[1][:, 0]
         x, _, z, origin = self.world_from_plane[:3].T
-        z = normal if normal @ z > 0 else -normal
-        x = x - (x @ z) * z
-        x /= np.linalg.norm(x)
-        self.world_from_plane = rigid(np.column_stack([x, np.cross(z, x), z]), origin - ((origin - mean) @ z) * z)
+        z = normal_of(self._moments[:3, :3] / self._moments[3, 3] - np.outer(mean, mean), z)
+        self.world_from_plane = plane_frame(origin - ((origin - mean) @ z) * z, z, x)
         self._reach(patch.points)
 
     def _reach(self, points: Array) -> None:

@@ -7,9 +7,10 @@ distance apart. A device is then a clique, which is grown greedily from the few 
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from activemem_agents.outside_in.blobs import Cloud
-from activemem_vision.geometry import Array, rigid, transform
+from activemem_vision.geometry import Array, align, transform
 
 _SEEDS = 12
 _MOST_NODES = 500
@@ -24,18 +25,6 @@ class Match:
     error_m: float
 
 
-def distances(first: Array, second: Array) -> Array:
-    return np.asarray(np.sqrt(((first[:, None] - second[None]) ** 2).sum(axis=2)))
-
-
-def align(source: Array, target: Array) -> Array:
-    """The rigid motion that best moves `source` onto `target` (Kabsch). It is never a mirroring."""
-    from_centre, to_centre = source.mean(axis=0), target.mean(axis=0)
-    u, _, vt = np.linalg.svd((target - to_centre).T @ (source - from_centre))
-    u[:, 2] *= np.sign(np.linalg.det(u @ vt))
-    return rigid(u @ vt, to_centre - u @ vt @ from_centre)
-
-
 def as_cloud(points: Array) -> Cloud:
     return Cloud(points, np.arange(len(points)).repeat(2).reshape(-1, 2))
 
@@ -46,7 +35,7 @@ def find_matches(
     """Distinct matches of at least `fewest` markers, best first. `allowed[marker, point]` narrows the pairings."""
     if len(cloud.points) < fewest:
         return []
-    wanted, found = distances(model, model), distances(cloud.points, cloud.points)
+    wanted, found = cdist(model, model), cdist(cloud.points, cloud.points)
     found[(cloud.blobs[:, None] == cloud.blobs[None]).any(axis=2)] = np.inf  # one blob cannot be two markers
     np.fill_diagonal(wanted, -np.inf)
     if allowed is None:

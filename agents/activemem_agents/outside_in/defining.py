@@ -3,9 +3,10 @@
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from activemem_agents.outside_in.blobs import Cloud
-from activemem_agents.outside_in.constellations import as_cloud, distances, find_matches
+from activemem_agents.outside_in.constellations import as_cloud, find_matches
 from activemem_agents.outside_in.settings import Settings
 from activemem_schemas.errors import InputError
 from activemem_schemas.kinds.devices import FEWEST_MARKERS, MOST_MARKERS
@@ -62,7 +63,7 @@ def _without_the_room(clouds: Sequence[Cloud], tolerance_m: float) -> list[Cloud
     sample = clouds[:: max(len(clouds) // 30, 1)]
     moving = []
     for cloud in clouds:
-        stays = sum((distances(cloud.points, other.points) < tolerance_m).any(axis=1) for other in sample)
+        stays = sum((cdist(cloud.points, other.points) < tolerance_m).any(axis=1) for other in sample)
         moving.append(cloud.where(np.flatnonzero(stays < _STILL_SHARE * len(sample))[:_MOST_MOVING]))
     return moving
 
@@ -92,7 +93,7 @@ def _grow(model: Array, clouds: Sequence[Cloud], tolerance_m: float) -> Array:
         return np.zeros((0, 3))
     carried = carried[:: len(carried) // 60 + 1]
     points, markers = np.concatenate(carried), []
-    apart = distances(points, points)
+    apart = cdist(points, points)
     free = np.ones(len(points), bool)
     while free.any():
         support = np.where(free, ((apart < tolerance_m) & free).sum(axis=1), 0)

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from activemem_agents.outside_in.blobs import Pair
-from activemem_agents.outside_in.constellations import distances
-from activemem_vision.geometry import Array, rigid, transform
+from activemem_vision.geometry import Array, projection_slopes, stepped, transform
 
 _DAMPING = np.diag([1.0] * 3 + [100.0] * 3)  # px² for each rad² and m²: holds still what the blobs leave open
 _ROBUST_PX = 0.3
@@ -38,7 +38,7 @@ def fit_to_blobs(model: Array, pose: Array, blobs: Sequence[Array], pair: Pair, 
         scale_px = max(_ROBUST_PX, gate_px / 2 if step == 0 else 0)
         weighted = jacobian.T / (1 + (errors**2).sum(axis=1) / scale_px**2).repeat(2)
         change = np.linalg.solve(weighted @ jacobian + _DAMPING, weighted @ errors.ravel())
-        pose = rigid(rigid(change[:3], (0, 0, 0))[:3, :3] @ pose[:3, :3], pose[:3, 3] + change[3:])
+        pose = stepped(pose, change)
     return Fit(pose, pairings)
 
 
@@ -47,7 +47,7 @@ def _pair_up(pixels: Array, blobs: Sequence[Array], gate_px: float) -> tuple[Arr
     pairings, errors = [np.zeros((0, 3), int)], [np.zeros((0, 2))]
     for image, (expected, seen) in enumerate(zip(pixels, blobs, strict=True)):
         if len(seen):
-            apart = distances(expected, seen)
+            apart = cdist(expected, seen)
             nearest, each = apart.argmin(axis=1), np.arange(len(expected))
             kept = (apart[each, nearest] < gate_px) & (apart.argmin(axis=0)[nearest] == each)
             pairings.append(np.column_stack([np.full(len(each), image), each, nearest])[kept])
@@ -57,8 +57,5 @@ def _pair_up(pixels: Array, blobs: Sequence[Array], gate_px: float) -> tuple[Arr
 
 def _jacobian(points: Array, arms: Array, pair: Pair) -> Array:
     """Of the pixels, by a turn about the device's origin and a shift."""
-    by_point = np.zeros((len(points), 2, 3))
-    by_point[:, 0, 0] = by_point[:, 1, 1] = 1
-    by_point[:, :, 2] = -points[:, :2] / points[:, 2:]
-    by_point *= np.array([[pair.intrinsics.fx], [pair.intrinsics.fy]]) / points[:, 2, None, None]
+    by_point = projection_slopes(points) * [[pair.intrinsics.fx], [pair.intrinsics.fy]]
     return np.concatenate([np.cross(arms[:, None], by_point), by_point], axis=2).reshape(-1, 6)

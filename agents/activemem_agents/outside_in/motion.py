@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import cv2
 import numpy as np
 
-from activemem_vision.geometry import Array, rigid
+from activemem_vision.geometry import Array, stepped
 
 
 @dataclass(frozen=True)
@@ -17,8 +17,7 @@ class Motion:
     velocity: Array = field(default_factory=lambda: np.zeros(6))
 
     def at(self, time_s: float) -> Array:
-        step = self.velocity * (time_s - self.time_s)
-        return rigid(cv2.Rodrigues(step[:3])[0] @ self.pose[:3, :3], self.pose[:3, 3] + step[3:])
+        return stepped(self.pose, self.velocity * (time_s - self.time_s))
 
     def then(self, time_s: float, pose: Array, gain: float = 1) -> "Motion":
         turn = cv2.Rodrigues(pose[:3, :3] @ self.pose[:3, :3].T)[0].ravel()

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from activemem_agents.outside_in.blobs import Cloud, Pair, find_blobs, triangulate
-from activemem_agents.outside_in.constellations import distances, find_matches
+from activemem_agents.outside_in.constellations import find_matches
 from activemem_agents.outside_in.fitting import Fit, fit_to_blobs
 from activemem_agents.outside_in.motion import Motion
 from activemem_agents.outside_in.settings import Settings
@@ -116,7 +117,7 @@ class Tracker:
         settings, age_s = self._settings, self._time_s - motion.time_s
         predicted, fresh = motion.at(self._time_s), age_s <= self._fresh_s
         reach_m = settings.reach_m + settings.acceleration_m_s2 * age_s**2 / 2
-        near = distances(transform(predicted, model), evidence.cloud.points) < reach_m
+        near = cdist(transform(predicted, model), evidence.cloud.points) < reach_m
         matches = find_matches(model, evidence.cloud, 3 if fresh else 4, settings.distance_m, near)
         # Markers that fit as well in two ways would flip the device; the way nearer the prediction wins.
         best = [match for match in matches if len(match.markers) == len(matches[0].markers)]

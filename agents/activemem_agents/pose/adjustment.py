@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from activemem_vision.geometry import Array, rigid, transform
+from activemem_vision.geometry import Array, projection_slopes, rigid, transform
 
 _STEPS = 3
 _CAUCHY_SIGMAS = 2.0
@@ -34,8 +34,8 @@ class Sightings:
         by_depth = (self.depths_m > 0) / depth_noise_m(self.depths_m)
         residuals = np.column_stack([(self.rays[:, :2] - flat) / self.noise_rad, (self.depths_m - depths) * by_depth])
         slopes = np.zeros((len(seen), 3, 3))
-        slopes[:, 0, 0] = slopes[:, 1, 1] = 1 / (depths * self.noise_rad)
-        slopes[:, :2, 2], slopes[:, 2, 2] = -flat / (depths * self.noise_rad)[:, None], by_depth
+        slopes[:, :2] = projection_slopes(np.column_stack([seen[:, :2], depths])) / self.noise_rad
+        slopes[:, 2, 2] = by_depth
         weights = (seen[:, 2] > _NEAREST_M) / np.sqrt(1 + (residuals**2).sum(1) / _CAUCHY_SIGMAS**2)
         slopes *= weights[:, None, None]
         by_pose = np.dstack([np.cross(seen[:, None], slopes), slopes])

@@ -9,8 +9,8 @@ import numpy as np
 from activemem_agents.pose.boards import Corners
 from activemem_schemas.errors import InputError
 from activemem_schemas.kinds.cameras import Intrinsics
-from activemem_vision.geometry import Array, camera_matrix, distortion_of
-from activemem_vision.geometry.calibration import Calibration, Lens, Size
+from activemem_vision.geometry import Array, Size, camera_matrix, distortion_of, intrinsics_of
+from activemem_vision.geometry.calibration import Calibration, Lens
 
 
 @dataclass(frozen=True)
@@ -91,8 +91,8 @@ def calibrate_pair(views: Sequence[tuple[Corners | None, Corners | None]], size:
     )
     calibration = Calibration(
         size,
-        Lens(_intrinsics(left_matrix, left_distortion), left_turn, left_projection),
-        Lens(_intrinsics(right_matrix, right_distortion), right_turn, right_projection),
+        Lens(intrinsics_of(left_matrix, left_distortion), left_turn, left_projection),
+        Lens(intrinsics_of(right_matrix, right_distortion), right_turn, right_projection),
     )
     return Result(calibration, len(shared), error_px, min(left.coverage, right.coverage))
 
@@ -142,14 +142,9 @@ def _fit(views: list[Corners], size: Size) -> tuple[float, Intrinsics, Array, fl
         )
         # The third radial term runs wild outside the part that the board covered, so it has to earn its place.
         error_px, matrix, distortion, turns, _, deviations, _, errors = full if full[0] < 0.9 * plain[0] else plain
-        intrinsics = _intrinsics(matrix, distortion)
+        intrinsics = intrinsics_of(matrix, distortion)
     except (cv2.error, ValueError):
         raise InputError(f"the views of the board are too alike to give a calibration: {_ADVICE}") from None
     normals = np.array([cv2.Rodrigues(turn)[0][:, 2] for turn in turns])
     tilt_deg = float(np.degrees(np.arccos((normals @ normals.T).min().clip(-1, 1))))
     return error_px, intrinsics, errors.ravel(), float(deviations[:4].max()) / intrinsics.fx, tilt_deg
-
-
-def _intrinsics(matrix: Array, distortion: Array) -> Intrinsics:
-    (fx, _, cx), (_, fy, cy), _ = matrix
-    return Intrinsics(fx=fx, fy=fy, cx=cx, cy=cy, distortion=tuple(distortion.flat))

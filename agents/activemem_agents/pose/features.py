@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
 
 from activemem_agents.pose.settings import PoseSettings
 from activemem_schemas.kinds.cameras import Intrinsics
-from activemem_vision.geometry import Array, rays
+from activemem_vision.features.keypoints import root_sift, sift
+from activemem_vision.geometry import Array, mapped, rays
+from activemem_vision.media.pixels import shrunk
 
 _GRID = (8, 6)
 _MOST_IN_CELL = 10
@@ -24,18 +25,13 @@ class Features:
 
 def detect(grey: Array, intrinsics: Intrinsics, settings: PoseSettings) -> Features:
     """The strongest few in each part of the picture, as a pose is firmest on points that are spread out."""
-    scale = min(settings.feature_width_px / max(grey.shape), 1)
-    small = cv2.resize(grey, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
-    sift = cv2.SIFT.create(nfeatures=900, contrastThreshold=0.015, enable_precise_upscale=True)
-    found, descriptors = sift.detectAndCompute(small, None)
-    if not found:
-        return Features(np.zeros((0, 2)), np.zeros((0, 3)), np.zeros((0, 128), np.float32))
-    pixels = (np.array([each.pt for each in found]) + 0.5) / scale - 0.5
+    small, small_from_image = shrunk(grey, settings.feature_width_px)
+    points, descriptors, strengths = sift(small, 900, contrast=0.015, precise=True)
+    pixels = mapped(np.linalg.inv(small_from_image), points)
     cells = (pixels / grey.shape[::-1] * _GRID).astype(int) @ (1, _GRID[0])
-    order = np.lexsort((pixels[:, 0], [-each.response for each in found], cells))
+    order = np.lexsort((pixels[:, 0], -strengths, cells))
     kept = order[np.arange(len(order)) - np.searchsorted(cells[order], cells[order]) < _MOST_IN_CELL]
-    roots = np.sqrt(descriptors[kept] / np.maximum(descriptors[kept].sum(1, keepdims=True), 1))
-    return Features(pixels[kept], rays(intrinsics, pixels[kept]), roots)
+    return Features(pixels[kept], rays(intrinsics, pixels[kept]), root_sift(descriptors[kept]))
 
 
 def depth_at(depth: Array, pixels: Array) -> Array:

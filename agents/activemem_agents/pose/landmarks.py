@@ -14,7 +14,8 @@ from activemem_agents.pose.features import Features
 from activemem_agents.pose.resection import Matches
 from activemem_agents.pose.settings import PoseSettings
 from activemem_schemas.errors import InputError
-from activemem_vision.geometry import Array, angle_deg, invert, transform
+from activemem_vision.features.keypoints import match
+from activemem_vision.geometry import Array, angle_deg, invert, normalised, transform
 
 _STORED = np.dtype(
     [
@@ -74,16 +75,10 @@ class LandmarkMap:
 
     def pair(self, features: Features) -> Array:
         """Rows of (point, feature) that look alike. A feature may have several, of which the place decides."""
-        if len(features.pixels) < 2 or not len(self._points):
-            return np.zeros((0, 2), int)
-        similarity = np.ascontiguousarray(self._points["descriptor"]) @ features.descriptors.T
-        rows, best = np.arange(len(similarity)), similarity.argmax(1)
-        first = similarity[rows, best]
-        similarity[rows, best] = -1
-        distinct = 1 - first < self._settings.distinctness**2 * (1 - similarity.max(1))
-        kept = np.flatnonzero(distinct & (first > self._settings.least_similarity))
-        kept = kept[np.lexsort((-first[kept], ~self._confirmed[kept]))]
-        return np.column_stack([kept, best[kept]])
+        known = np.ascontiguousarray(self._points["descriptor"])
+        points, seen, squared = match(known, features.descriptors, self._settings.distinctness, mutual=False)
+        order = np.lexsort((squared, ~self._confirmed[points]))
+        return np.column_stack([points, seen])[order[1 - squared[order] / 2 > self._settings.least_similarity]]
 
     def matches(self, pairs: Array, features: Features) -> tuple[Matches, Array]:
         """The best landmark for each feature that has one, and its hops from the board."""
@@ -214,7 +209,7 @@ class View:
         points["viewpoint"] = self._eye
         share = 1 / np.minimum(points["views"] + 1, 6)[:, None]
         mean = (1 - share) * points["descriptor"] + share * self._features.descriptors[chosen]
-        points["descriptor"] = mean / np.linalg.norm(mean, axis=1, keepdims=True)
+        points["descriptor"] = normalised(mean)
         points["views"] += 1
         points["misses"] = 0
         points["hops"] = np.minimum(points["hops"], hops)

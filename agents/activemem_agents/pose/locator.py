@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 from typing import Literal
 
-import cv2
 import numpy as np
 
 from activemem_agents.pose import features, resection
@@ -15,8 +14,9 @@ from activemem_agents.pose.settings import DEFAULTS, PoseSettings
 from activemem_agents.pose.surroundings import TopView
 from activemem_schemas.kinds.cameras import Intrinsics
 from activemem_schemas.kinds.landmarks import Board
-from activemem_vision.geometry import Array, angle_deg, invert, rays, transform
-from activemem_vision.geometry.calibration import scale_intrinsics
+from activemem_vision.features.flow import follow_points
+from activemem_vision.geometry import Array, angle_deg, invert, rays, scale_intrinsics, transform
+from activemem_vision.media.pixels import grey_of, shrunk
 
 _MOST_FOLLOWED = 90
 _FLOW_WINDOW = (15, 15)
@@ -82,11 +82,9 @@ class Locator:
         return TopView(grey, intrinsics, fix.world_from_camera, self.finder.half_size_m, self._settings)
 
     def _working_picture(self, image: Array, intrinsics: Intrinsics) -> tuple[Array, Intrinsics]:
-        grey = cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)
-        if (scale := self._settings.widest_px / max(grey.shape)) >= 1:
-            return grey, intrinsics
-        grey = cv2.resize(grey, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
-        return grey, scale_intrinsics(intrinsics, scale)
+        grey, small_from_image = shrunk(grey_of(image), self._settings.widest_px)
+        scale = float(small_from_image[0, 0])
+        return grey, scale_intrinsics(intrinsics, scale) if scale < 1 else intrinsics
 
     def _has_moved(self, first: Fix, second: Fix) -> bool:
         before, after = first.world_from_camera, second.world_from_camera
@@ -95,16 +93,9 @@ class Locator:
 
     def _follow(self, key: _Keyframe, grey: Array) -> Fix | None:
         """The flow is always from the keyframe's picture, so that its errors do not add up."""
-        pixels, found, _ = cv2.calcOpticalFlowPyrLK(
-            key.grey,
-            grey,
-            key.matches.pixels.astype(np.float32),
-            key.latest_pixels.astype(np.float32),
-            winSize=_FLOW_WINDOW,
-            flags=cv2.OPTFLOW_USE_INITIAL_FLOW,
-        )
+        pixels, found = follow_points(key.grey, grey, key.matches.pixels, key.latest_pixels, winSize=_FLOW_WINDOW)
         found = np.flatnonzero(found)
-        pixels = pixels.reshape(-1, 2)[found].astype(float)
+        pixels = pixels[found].astype(float)
         matches = replace(key.matches[found], pixels=pixels, rays=rays(key.intrinsics, pixels))
         result = resection.by_consensus(matches, key.intrinsics.fx, self._settings)
         if not result or result.agreeing.sum() < 0.6 * len(key.matches) or not self._is_firm(result):

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from activemem_agents.pose.settings import PoseSettings
-from activemem_vision.geometry import Array, angle_deg, invert, rigid, transform
+from activemem_vision.geometry import Array, angle_deg, invert, projection_slopes, rigid, transform
 
 _STEPS = 5
 _CAUCHY_SIGMAS = 2.0
@@ -52,7 +52,7 @@ def _linearise(camera_from_world: Array, matches: Matches, focal_px: float) -> t
     depth = np.maximum(seen[:, 2:], 1e-3)
     flat = seen[:, :2] / depth
     residuals = np.where(seen[:, 2:] > 1e-3, (matches.rays[:, :2] - flat) * focal_px, 1e6)
-    by_point = np.dstack([np.broadcast_to(np.eye(2), (len(seen), 2, 2)), -flat]) * (focal_px / depth)[..., None]
+    by_point = projection_slopes(np.hstack([seen[:, :2], depth])) * focal_px
     by_world = by_point @ camera_from_world[:3, :3]
     by_pose = np.dstack([np.cross(seen[:, None], by_point), by_point])
     return residuals, by_pose, by_world @ matches.covariances @ by_world.mT

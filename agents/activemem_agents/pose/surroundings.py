@@ -17,6 +17,7 @@ from activemem_agents.pose.settings import PoseSettings
 from activemem_schemas.errors import InputError
 from activemem_schemas.kinds.cameras import Intrinsics
 from activemem_vision.geometry import Array, camera_matrix, distortion_of, invert
+from activemem_vision.media.pixels import tiles
 
 _CELLS, _CELL_PX, _BITS = 20, 20, 192
 _SIDE_PX = _CELLS * _CELL_PX
@@ -43,10 +44,6 @@ def _hyperplanes() -> Array:
     """Stored codes depend on these. NumPy keeps the stream of `RandomState` the same in every version."""
     planes = np.random.RandomState(0).standard_normal((_CELL_PX**2, _BITS)).astype(np.float32)
     return np.asarray(planes - planes.mean(0))
-
-
-def _by_cell(image: Array) -> Array:
-    return image.reshape(_CELLS, _CELL_PX, _CELLS, _CELL_PX).swapaxes(1, 2).reshape(_CELLS**2, -1)
 
 
 class TopView:
@@ -77,13 +74,14 @@ class TopView:
         )
         detail = (fine - coarse) * weight
         self._signs = np.clip(detail / settings.least_detail, -1, 1)
-        self._shown = _by_cell(shown).mean(1) > 0.75
-        self._detailed = self._shown & (_by_cell(detail).std(1) > settings.least_detail)
+        self._shown = tiles(shown, _CELL_PX).mean(1) > 0.75
+        self._detailed = self._shown & (tiles(detail, _CELL_PX).std(1) > settings.least_detail)
         self._codes: dict[tuple[int, int], Array] = {}
 
     def _codes_at(self, shift: tuple[int, int]) -> Array:
         if shift not in self._codes:
-            self._codes[shift] = np.packbits(_by_cell(np.roll(self._signs, shift, (0, 1))) @ _hyperplanes() > 0, 1)
+            cells = tiles(np.roll(self._signs, shift, (0, 1)), _CELL_PX)
+            self._codes[shift] = np.packbits(cells @ _hyperplanes() > 0, 1)
         return self._codes[shift]
 
     @cached_property

@@ -11,7 +11,8 @@ import numpy as np
 from scipy import ndimage
 
 from activemem_schemas.errors import InputError
-from activemem_vision.geometry import Array, Box, overlap
+from activemem_vision.geometry import Array, Box, area, overlap
+from activemem_vision.media.pixels import resized, scaled
 from activemem_vision.tracker.picture import Picture, Region
 
 _WORK_PX = 320
@@ -47,7 +48,7 @@ def propose_box(image: Array, point: tuple[float, float] | None = None) -> Box:
     if not (0 <= x < width and 0 <= y < height):
         raise InputError(f"the point {x:g},{y:g} is outside the {width}x{height} image")
     scale = _WORK_PX / max(width, height)
-    small = cv2.resize(image, (math.ceil(width * scale), math.ceil(height * scale)), interpolation=cv2.INTER_AREA)
+    small = resized(image, (math.ceil(width * scale), math.ceil(height * scale)))
     things = _things(entropy(small))
     seed = _nearest(things, int(x * scale), int(y * scale))
     cuts = [cut for radius in _RADII if seed and (cut := _cut(small, things, seed, round(radius * _WORK_PX)))]
@@ -67,7 +68,7 @@ def refit_box(picture: Picture, box: Box) -> Box:
     middle = region.shifted((x + width / 2) / side - 0.5, (y + height / 2) / side - 0.5)
     found = middle.grown(width / side, height / side).box
     ran_away = min(x, y, side - x - width, side - y - height) <= 3
-    only_a_part = found[2] * found[3] < 0.6 * box[2] * box[3]
+    only_a_part = area(found) < 0.6 * area(box)
     return box if ran_away or only_a_part or overlap(found, box) < 0.4 else found
 
 
@@ -92,9 +93,7 @@ def _cut(image: Array, things: Array, seed: tuple[int, int], radius: int) -> tup
     left, top = max(seed[0] - radius, 0), max(seed[1] - radius, 0)
     window = np.s_[top : seed[1] + radius, left : seed[0] + radius]
     zoom = _CUT_PX / max(2 * radius, _CUT_PX)
-    pixels, guess = (
-        cv2.resize(each[window], None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA) for each in (image, things)
-    )
+    pixels, guess = (scaled(each[window], zoom) for each in (image, things))
     if min(guess.shape) < 12:
         return None
     x, y = min(int((seed[0] - left) * zoom), guess.shape[1] - 1), min(int((seed[1] - top) * zoom), guess.shape[0] - 1)
@@ -109,12 +108,8 @@ def _cut(image: Array, things: Array, seed: tuple[int, int], radius: int) -> tup
         return None
     box = cv2.boundingRect(mask)
     off_centre = math.hypot((x - box[0]) / box[2] - 0.5, (y - box[1]) / box[3] - 0.5)
-    return _wholeness(pixels, mask, guess) * (1 - off_centre), (
-        left + box[0] / zoom,
-        top + box[1] / zoom,
-        box[2] / zoom,
-        box[3] / zoom,
-    )
+    found = left + box[0] / zoom, top + box[1] / zoom, box[2] / zoom, box[3] / zoom
+    return _wholeness(pixels, mask, guess) * (1 - off_centre), found
 
 
 def _graph_cut(pixels: Array, labels: Array, x: int, y: int) -> Array:

@@ -7,7 +7,8 @@ import cv2
 import numpy as np
 
 from activemem_agents.teaching.segmentation import refit_box
-from activemem_vision.geometry import Array, Box, centre, shared_area
+from activemem_vision.arrays import unit
+from activemem_vision.geometry import Array, Box, area, centre, shared_area
 from activemem_vision.tracker import CornerFlow, Estimate, Picture, Tracker, starting_box
 from activemem_vision.tracker.features import describe
 from activemem_vision.tracker.picture import Region
@@ -40,8 +41,7 @@ class ViewSettings:
 def _look(picture: Picture, region: Region) -> Array:
     """A unit vector that the object's distance, and its turn in the image, do not change."""
     features = describe(picture.cut(region, _SIDE_PX, _SIDE_PX))
-    vector = ((features - features.mean(axis=(1, 2), keepdims=True)) * _MIDDLE).ravel()
-    return np.asarray(vector / max(float(np.linalg.norm(vector)), 1e-6))
+    return unit(((features - features.mean(axis=(1, 2), keepdims=True)) * _MIDDLE).ravel())
 
 
 def _sharpness(picture: Picture, region: Region) -> float:
@@ -81,7 +81,7 @@ class ViewFinder:
             and before.state == "visible"
             and now.confidence >= settings.least_confidence
             and time_s - self._view_s >= settings.pause_s
-            and shared_area(now.box, (0, 0, picture.width, picture.height)) > 0.95 * now.box[2] * now.box[3]
+            and shared_area(now.box, (0, 0, picture.width, picture.height)) > 0.95 * area(now.box)
             and np.linalg.norm(np.subtract(centre(now.box), centre(before.box)))
             <= settings.fastest * region.size * elapsed_s
         )

@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 
-from activemem_vision.geometry import Box, overlap, shared_area
+from activemem_vision.geometry import Box, area, overlap, shared_area
 from activemem_vision.tracker import CornerFlow, Estimate, Picture, Tracker, TrackerSettings
 
 
@@ -144,7 +144,7 @@ class Tracks:
         ]
 
     def _share_in_view(self, box: Box) -> float:
-        return round(shared_area(box, self._view) / (box[2] * box[3]), 2)
+        return round(shared_area(box, self._view) / area(box), 2)
 
     def _has_left(self, estimate: Estimate) -> bool:
         sliding_out = estimate.state == "visible" and self._share_in_view(estimate.box) < self.settings.least_in_view

@@ -6,12 +6,13 @@ from functools import cached_property
 import cv2
 import numpy as np
 
+from activemem_vision.arrays import Image, Vectors, Weights, unit
 from activemem_vision.features import colours
-from activemem_vision.features.crops import Image, Weights, cut, foreground, resized
+from activemem_vision.features.crops import cut, foreground
 from activemem_vision.features.keypoints import Keypoints, grey_crop
 from activemem_vision.features.networks.embedding import PATCH_PX, Embedding
-from activemem_vision.features.networks.graphs import Vectors, unit
 from activemem_vision.geometry import Box
+from activemem_vision.media.pixels import resized, scaled
 
 _PATCHES = 64
 """On the object. More see finer detail, and cost time in proportion."""
@@ -40,13 +41,13 @@ class Appearance:
 def describe(embedding: Embedding, image: Image, box: Box) -> Appearance:
     """`image` should have been `brightened`."""
     crop = cut(image, box, _PATCHES, margin=1)
-    small, mask = _halved(crop.pixels), silhouette(crop.pixels)
+    small, mask = scaled(crop.pixels, 0.5), silhouette(crop.pixels)
     core = np.asarray(cv2.erode(mask, np.ones((3, 3))) ** 2, np.float32)
     # The silhouette needs the whole margin; the network does as well with half of it, in four fifths of the time.
     trim, levels = PATCH_PX // 2, small.max(axis=2)[core >= 0.3 * core.max()]
     lit = colours.brightened(crop.pixels[trim:-trim, trim:-trim], levels)
     tokens = embedding.embed(lit)
-    grid = tokens.patches.shape[:2]
+    grid = tokens.patches.shape[1::-1]
     weights = resized(mask[trim // 2 : -trim // 2, trim // 2 : -trim // 2], grid)
     means = (unit(np.tensordot(weights**2, each, 2)) for each in (tokens.patches, tokens.textures))
     blocks = zip(_SHARES, (tokens.whole, *means, colours.histogram(small, core)), strict=True)
@@ -74,7 +75,7 @@ def mean_patches(descriptors: Vectors) -> Vectors:
 
 def silhouette(pixels: Image) -> Weights:
     """How surely each pixel shows the object, at half the size of a crop that has a margin of one patch."""
-    small = _halved(pixels)
+    small = scaled(pixels, 0.5)
     margin_px = PATCH_PX // 2
     down, across = (np.linspace(-1, 1, side - 2 * margin_px) ** 2 for side in small.shape[:2])
     prior = np.pad(0.1 + 0.5 * np.exp(-1.2 * np.add.outer(down, across) ** 2), margin_px).astype(np.float32)
@@ -84,7 +85,3 @@ def silhouette(pixels: Image) -> Weights:
     # An object reaches the sides of its box. If not, colour has lost some of it, as of a white cup on a white table.
     spans = np.divide(cv2.boundingRect((mask > 0.5).astype(np.uint8))[2:], (len(across), len(down)))
     return mask if mask.sum() > 0.25 * prior.sum() and spans.min() > _LEAST_SPAN else np.maximum(mask, 1.4 * prior)
-
-
-def _halved(pixels: Image) -> Image:
-    return np.asarray(cv2.resize(pixels, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA), np.uint8)

@@ -3,8 +3,7 @@
 import cv2
 import numpy as np
 
-from activemem_vision.features.crops import Image, Weights
-from activemem_vision.features.networks.graphs import Vectors, unit
+from activemem_vision.arrays import Image, Vectors, Weights, unit
 
 _BINS = 6, 24, 24
 HISTOGRAM_SIZE = int(np.prod(_BINS))

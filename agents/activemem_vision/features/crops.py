@@ -1,17 +1,21 @@
 """Parts of an image cut to the embedding's grid of patches, and which of their pixels show the object."""
 
-import math
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from activemem_vision.arrays import Image as Image
+from activemem_vision.arrays import Weights as Weights
 from activemem_vision.features.networks.embedding import PATCH_PX
 from activemem_vision.geometry import Box
-
-Image = NDArray[np.uint8]
-Weights = NDArray[np.float32]
+from activemem_vision.geometry import area as area
+from activemem_vision.geometry import full_box as full_box
+from activemem_vision.geometry import intersection as intersection
+from activemem_vision.media.pixels import greyed as greyed
+from activemem_vision.media.pixels import grid_shape, resized
+from activemem_vision.media.pixels import is_grey as is_grey
 
 _COLOUR_BINS = 20
 _CLUSTER_ROUNDS = 3
@@ -31,34 +35,10 @@ class Crop:
         return self.box[0] + x * across, self.box[1] + y * down, w * across, h * down
 
 
-def full_box(image: Image) -> Box:
-    return 0.0, 0.0, float(image.shape[1]), float(image.shape[0])
-
-
-def is_grey(image: Image) -> bool:
-    """Whether it was taken or saved without colour. A colour photo of grey things is never this even."""
-    return bool(np.ptp(image[::8, ::8], axis=2).max() <= 1)
-
-
-def greyed(image: Image) -> Image:
-    return np.asarray(cv2.cvtColor(cv2.cvtColor(image, cv2.COLOR_BGR2GRAY), cv2.COLOR_GRAY2BGR), np.uint8)
-
-
-def intersection(a: Box, b: Box) -> Box:
-    """Its width or height is 0 if the boxes are apart."""
-    x, y = max(a[0], b[0]), max(a[1], b[1])
-    return x, y, max(0.0, min(a[0] + a[2], b[0] + b[2]) - x), max(0.0, min(a[1] + a[3], b[1] + b[3]) - y)
-
-
-def area(box: Box) -> float:
-    return box[2] * box[3]
-
-
 def cut(image: Image, box: Box, patches: int, margin: int = 0) -> Crop:
     """The box on about `patches` patches, in its own proportions, with `margin` more patches on each side."""
     x, y, w, h = box
-    stretch = math.sqrt(min(max(w / h, 1 / 6), 6))
-    columns, rows = (max(2, round(math.sqrt(patches) * factor)) for factor in (stretch, 1 / stretch))
+    columns, rows = grid_shape(patches, w / h)
     across, down = w / columns * margin, h / rows * margin
     left, top = round(x - across), round(y - down)
     right, bottom = max(left + 1, round(x + w + across)), max(top + 1, round(y + h + down))
@@ -67,14 +47,7 @@ def cut(image: Image, box: Box, patches: int, margin: int = 0) -> Crop:
     beyond = (max(0, -top), max(0, bottom - height), max(0, -left), max(0, right - width))
     padded = cv2.copyMakeBorder(inside, *beyond, cv2.BORDER_REPLICATE)
     size = ((columns + 2 * margin) * PATCH_PX, (rows + 2 * margin) * PATCH_PX)
-    pixels = cv2.resize(padded, size, interpolation=cv2.INTER_AREA if size[0] < right - left else cv2.INTER_CUBIC)
-    return Crop(np.asarray(pixels, np.uint8), (left, top, right - left, bottom - top))
-
-
-def resized(weights: Weights, shape: tuple[int, ...]) -> Weights:
-    """A map at another number of rows and columns."""
-    how = cv2.INTER_AREA if shape[0] < weights.shape[0] else cv2.INTER_LINEAR
-    return np.asarray(cv2.resize(weights, (shape[1], shape[0]), interpolation=how), np.float32)
+    return Crop(resized(padded, size, cv2.INTER_CUBIC), (left, top, right - left, bottom - top))
 
 
 def colour_cells(pixels: Image) -> NDArray[np.intp]:

@@ -1,40 +1,64 @@
-"""Local features of a box, and the geometric check between two sets of them. Print and labels show up here."""
+"""SIFT features, their matching, and the geometric check between those of two boxes, where print and labels show."""
 
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
 
-from activemem_vision.features.crops import Image
-from activemem_vision.features.networks.graphs import Vectors, unit
-from activemem_vision.geometry import Box, crop
+from activemem_vision.arrays import Image, Vectors, unit
+from activemem_vision.geometry import Array, Box, corners, crop
+from activemem_vision.media.pixels import grey_of, resized
 
 _SIDE_PX, _MOST_ZOOM = 190, 1.6
 _MOST = 300
-_RATIO = 0.8
-"""Lowe's test, on squared distances."""
 _TOLERANCE_PX = 5
 _MOST_STRETCH = 3
 _FREE = 4
 """An affine map fits any three matches, and among a few dozen it often fits a fourth by chance."""
 
 
+def sift(
+    grey: Array, most: int, mask: Array | None = None, contrast: float = 0.02, *, precise: bool = False
+) -> tuple[Array, Vectors, Array]:
+    """The points, descriptors and strengths of about `most` features. `precise` avoids a bias of a quarter pixel."""
+    detector = cv2.SIFT.create(most, contrastThreshold=contrast, enable_precise_upscale=precise)
+    found, descriptors = detector.detectAndCompute(grey, mask)
+    points, strengths = np.reshape([each.pt for each in found], (-1, 2)), np.array([each.response for each in found])
+    return points, np.asarray(descriptors if found else np.zeros((0, 128)), np.float32), strengths
+
+
+def root_sift(descriptors: Array) -> Vectors:
+    """Unit vectors whose dot product is the Hellinger kernel (Arandjelović and Zisserman, 2012)."""
+    return unit(np.sqrt(descriptors, dtype=np.float32))
+
+
+def match(
+    first: Vectors, second: Vectors, ratio: float = 0.8**0.5, *, mutual: bool = True
+) -> tuple[Array, Array, Array]:
+    """The rows of descriptors that match, in each set, and their squared distances.
+
+    A match must be nearer than `ratio` times the next best (Lowe's test). If `mutual`, each is the other's nearest.
+    """
+    if not len(first) or len(second) < 2:
+        return np.zeros(0, int), np.zeros(0, int), np.zeros(0)
+    squared = first @ (-2 * second.T)
+    squared += (second**2).sum(axis=1)
+    squared += (first**2).sum(axis=1, keepdims=True)
+    rows, nearest = np.arange(len(first)), squared.argmin(axis=1)
+    best = squared[rows, nearest]
+    kept = best <= squared.min(axis=0)[nearest] if mutual else True
+    squared[rows, nearest] = np.inf
+    kept &= best < ratio**2 * squared.min(axis=1)
+    return rows[kept], nearest[kept], best[kept]
+
+
 def grey_crop(image: Image, box: Box) -> Image:
     """At one size and at full contrast, so that the cost and the tolerances are the same for every box."""
-    grey = cv2.cvtColor(crop(image, (box[0], box[1], box[2] + 1, box[3] + 1)), cv2.COLOR_BGR2GRAY)
+    grey = grey_of(crop(image, (box[0], box[1], box[2] + 1, box[3] + 1)))
     zoom = min(_SIDE_PX / grey.size**0.5, _MOST_ZOOM)
     size = [max(round(side * zoom), 1) for side in grey.shape[::-1]]
-    grey = cv2.resize(grey, size, interpolation=cv2.INTER_AREA if zoom < 1 else cv2.INTER_CUBIC)
+    grey = resized(grey, size, cv2.INTER_CUBIC)
     return np.asarray(cv2.normalize(grey, grey, 0, 255, cv2.NORM_MINMAX), np.uint8)
-
-
-def match(first: Vectors, second: Vectors) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-    """The rows of RootSIFT descriptors that are each other's nearest, and clearly so. Each set has two or more."""
-    distances = 1 - first @ second.T
-    nearest, (best, next_best) = distances.argmin(axis=1), np.partition(distances, 1, axis=1)[:, :2].T
-    matched = (best < _RATIO * next_best) & (distances.argmin(axis=0)[nearest] == np.arange(len(nearest)))
-    return np.flatnonzero(matched), nearest[matched]
 
 
 @dataclass(frozen=True, order=True)
@@ -55,19 +79,15 @@ class Keypoints:
 
     @classmethod
     def of(cls, grey: Image) -> "Keypoints":
-        found, descriptors = cv2.SIFT.create(_MOST, contrastThreshold=0.02).detectAndCompute(grey, None)
-        points = np.array([each.pt for each in found], np.float32).reshape(-1, 2)
-        roots = unit(np.sqrt(descriptors)) if found else np.zeros((0, 128), np.float32)
-        return cls(points, roots, (grey.shape[1], grey.shape[0]))
+        points, descriptors, _ = sift(grey, _MOST)
+        return cls(points.astype(np.float32), root_sift(descriptors), (grey.shape[1], grey.shape[0]))
 
     @property
     def corners(self) -> Vectors:
-        return np.array([(0, 0), (1, 0), (1, 1), (0, 1)], np.float32) * np.array(self.size, np.float32)
+        return corners((0, 0, *self.size)).astype(np.float32)
 
     def align(self, other: "Keypoints") -> Alignment:
-        if min(len(self.points), len(other.points)) <= _FREE:
-            return Alignment()
-        mine, theirs = match(self.descriptors, other.descriptors)
+        mine, theirs, _ = match(self.descriptors, other.descriptors)
         if len(mine) <= _FREE:
             return Alignment()
         here, there = self.points[mine], other.points[theirs]

@@ -9,10 +9,8 @@ import yaml
 
 from activemem_schemas.errors import InputError
 from activemem_schemas.kinds.cameras import Intrinsics
-from activemem_vision.geometry import Array, camera_matrix, distortion_of
-
-Size = tuple[int, int]
-"""Width and height."""
+from activemem_vision.geometry import Array, camera_matrix, distortion_of, scale_intrinsics, scaling
+from activemem_vision.geometry import Size as Size
 
 
 @dataclass(frozen=True)
@@ -38,8 +36,7 @@ class Lens:
         return replace(self, projection=projection)
 
     def scaled(self, factor: float) -> "Lens":
-        zoom = np.array([[factor, 0, (factor - 1) / 2], [0, factor, (factor - 1) / 2], [0, 0, 1]])
-        return Lens(scale_intrinsics(self.intrinsics, factor), self.rectification, zoom @ self.projection)
+        return Lens(scale_intrinsics(self.intrinsics, factor), self.rectification, scaling(factor) @ self.projection)
 
 
 @dataclass(frozen=True)
@@ -60,11 +57,6 @@ class Calibration:
                 "calibrate the camera at this size"
             )
         return Calibration(size, self.left.scaled(factor), self.right and self.right.scaled(factor))
-
-
-def scale_intrinsics(intrinsics: Intrinsics, factor: float) -> Intrinsics:
-    cx, cy = ((centre + 0.5) * factor - 0.5 for centre in (intrinsics.cx, intrinsics.cy))
-    return intrinsics.changed(fx=intrinsics.fx * factor, fy=intrinsics.fy * factor, cx=cx, cy=cy)
 
 
 def read_calibration(path: Path) -> Calibration:

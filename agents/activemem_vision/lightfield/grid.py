@@ -9,8 +9,9 @@ import cv2
 import numpy as np
 
 from activemem_schemas.errors import InputError
-from activemem_vision.geometry import Array
+from activemem_vision.geometry import Array, shift
 from activemem_vision.lightfield.sweep import Source, blend, find_levels
+from activemem_vision.media.pixels import grey_of, scaled
 
 Cell = tuple[int, int]
 """Row and column."""
@@ -67,11 +68,11 @@ def render_grid(images: Mapping[Cell, Array], weights: Mapping[Cell, float], *, 
     size = (views[0].shape[1], views[0].shape[0])
     if not depth or len(views) == 1 or min(size) < 32:
         return blend([Source(v, s, np.eye(3), np.zeros(3)) for v, s in zip(views, shares, strict=True)], size, 0.0)
-    shifts, baselines, levels = _calibrate(views)
+    offsets, baselines, levels = _calibrate(views)
     sources = [
-        Source(view, share, np.array([[1, 0, shift[0]], [0, 1, shift[1]], [0, 0, 1]]), np.array([*baseline, 0]))
-        for view, share, shift, baseline in zip(
-            views, shares, shifts - shares @ shifts, baselines - shares @ baselines, strict=True
+        Source(view, share, shift(*offset), np.array([*baseline, 0]))
+        for view, share, offset, baseline in zip(
+            views, shares, offsets - shares @ offsets, baselines - shares @ baselines, strict=True
         )
     ]
     return blend(sources, size, find_levels(sources, size, levels))
@@ -84,13 +85,9 @@ def _calibrate(views: Sequence[Array]) -> tuple[Array, Array, Array]:
     gives the baselines. The grid may therefore run in any direction, with unequal steps, and be a little askew.
     """
     scale = min(_FLOW_PX / max(views[0].shape), 1.0)
-    first, *others = (
-        cv2.resize(cv2.cvtColor(view, cv2.COLOR_BGR2GRAY), None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
-        for view in views
-    )
+    first, *others = (scaled(grey_of(view), scale) for view in views)
     flow = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
-    fields = [np.zeros((*first.shape, 2), np.float32) for _ in views]
-    fields[1:] = [flow.calc(first, other, np.empty(0)) / scale for other in others]
+    fields = [np.zeros((*first.shape, 2)), *(flow.calc(first, other, np.empty(0)) / scale for other in others)]
     corners = cv2.cornerMinEigenVal(first, 5)
     # The best corner of each neighbourhood, so that faintly textured depths are heard too.
     chosen = (corners >= cv2.dilate(corners, np.ones((7, 7)))) & (corners >= np.median(corners))

@@ -10,17 +10,10 @@ from scipy.spatial.transform import Rotation, Slerp
 
 from activemem_schemas.errors import InputError
 from activemem_schemas.kinds.cameras import Intrinsics
-from activemem_vision.geometry import (
-    Array,
-    Box,
-    camera_matrix,
-    centre,
-    distortion_of,
-    invert,
-    rays,
-    rigid,
-    transform,
-)
+from activemem_vision.arrays import Array
+from activemem_vision.geometry.boxes import Box, centre
+from activemem_vision.geometry.cameras import camera_matrix, distortion_of, rays
+from activemem_vision.geometry.motions import angle_between_deg, invert, normalised, rigid, transform
 from activemem_vision.lightfield.sweep import Source, blend, find_levels
 
 _LEVELS = 40
@@ -44,7 +37,7 @@ class PosedField:
     def __init__(self, views: Sequence[PosedView]) -> None:
         self.views = views
         self._eyes = np.array([view.world_from_camera[:3, 3] for view in views])
-        sights = _unit(np.array([v.world_from_camera[:3, :3] @ rays(v.intrinsics, centre(v.box)) for v in views]))
+        sights = normalised(np.array([v.world_from_camera[:3, :3] @ rays(v.intrinsics, centre(v.box)) for v in views]))
         if (sights @ sights.T).min() > np.cos(np.radians(_LEAST_SPREAD_DEG)):
             raise InputError("these views all look from one direction: teach more, from other sides")
         across = np.eye(3) - sights[:, :, None] * sights[:, None]
@@ -61,8 +54,8 @@ class PosedField:
 
     def path_deg(self) -> Array:
         """How far round the object each view is from the first, along the path."""
-        bearings = _unit(self._eyes - self.focus)
-        return np.cumsum([0, *(_angle_deg(a, b) for a, b in itertools.pairwise(bearings))])
+        bearings = normalised(self._eyes - self.focus)
+        return np.cumsum([0, *(angle_between_deg(a, b) for a, b in itertools.pairwise(bearings))])
 
     def pose_at(self, position: float) -> Array:
         """`world_from_camera` on an arc round the object."""
@@ -80,7 +73,7 @@ class PosedField:
         if distance <= 0:
             raise InputError("the object is behind that camera")
         size = (self.views[0].image.shape[1], self.views[0].image.shape[0])
-        weights = self._weights(_unit(world_from_camera[:3, 3] - self.focus))
+        weights = self._weights(normalised(world_from_camera[:3, 3] - self.focus))
         camera = camera_matrix(intrinsics or self.views[0].intrinsics)
         sources = [
             self._source(self.views[index], weight, world_from_camera, camera) for index, weight in weights.items()
@@ -92,7 +85,7 @@ class PosedField:
 
     def _weights(self, bearing: Array) -> dict[int, float]:
         """Each falls to nothing at the first view that is left out (Buehler et al., unstructured lumigraph, 2001)."""
-        angles = np.array([_angle_deg(bearing, other) for other in _unit(self._eyes - self.focus)])
+        angles = np.array([angle_between_deg(bearing, other) for other in normalised(self._eyes - self.focus)])
         order = np.argsort(angles, kind="stable")
         if angles[order[0]] > _FARTHEST_DEG:
             raise InputError(f"the nearest view is {angles.min():.0f} degrees away: teach one from that side")
@@ -107,11 +100,3 @@ class PosedField:
         source_from_new = invert(view.world_from_camera) @ world_from_camera
         homography = matrix @ source_from_new[:3, :3] @ np.linalg.inv(camera)
         return Source(image, weight, homography, matrix @ source_from_new[:3, 3])
-
-
-def _unit(vectors: Array) -> Array:
-    return np.asarray(vectors / np.linalg.norm(vectors, axis=-1, keepdims=True))
-
-
-def _angle_deg(first: Array, second: Array) -> float:
-    return float(np.degrees(np.arccos(np.clip(first @ second, -1, 1))))

@@ -13,6 +13,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from activemem_schemas.errors import InputError
 from activemem_vision.geometry import Array
+from activemem_vision.media.pixels import grey_of
 
 _SPACINGS_PX = (8, 4, 2)
 _TURN_STEP_DEG = 2.5
@@ -33,7 +34,7 @@ class Location:
 
 def _features(image: Array, spacing: int) -> Array:
     """The logarithms of the low-pass and of the detail's strength, at every `spacing` pixels."""
-    grey = (cv2.cvtColor(image, cv2.COLOR_BGR2GRAY) if image.ndim == 3 else image).astype(np.float32)
+    grey = grey_of(image).astype(np.float32)
     finer = cv2.GaussianBlur(grey, (0, 0), spacing / 4)
     detail = cv2.magnitude(*(cv2.Sobel(finer, cv2.CV_32F, dx, 1 - dx, scale=spacing / 8) for dx in (1, 0)))
     smooth = cv2.GaussianBlur(np.dstack([finer, detail]), (0, 0), spacing / 2)

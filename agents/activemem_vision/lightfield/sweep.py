@@ -1,12 +1,14 @@
 """Renders a new view from a few recorded ones, through one plane or through the depth that they agree on."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
-from activemem_vision.geometry import Array
+from activemem_vision.geometry import Array, scaling
+from activemem_vision.media.pixels import grey_of, resized, scaled, warped
 
 _LARGEST_SWEEP_PX = 1000
 """Depth is found at no more than this size, and enlarged."""
@@ -49,31 +51,26 @@ def find_levels(sources: Sequence[Source], size: tuple[int, int], levels: Array)
     """For each pixel of the new view, the level at which the sources look most alike (a plane sweep)."""
     scale = min(_LARGEST_SWEEP_PX / max(size), 1.0)
     small = (max(round(size[0] * scale), 1), max(round(size[1] * scale), 1))
-    enlarge = np.array([[1 / scale, 0, 0.5 / scale - 0.5], [0, 1 / scale, 0.5 / scale - 0.5], [0, 0, 1]])
-    images = [cv2.resize(each.image, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA) for each in sources]
+    enlarge = scaling(1 / scale)
+    images = [scaled(each.image, scale) for each in sources]
     # Gloss and exposure change a surface's shade from view to view, so most of what is smooth is taken away.
     images = [cv2.addWeighted(image, 1, cv2.GaussianBlur(image, (0, 0), 3), -0.8, 100) for image in images]
     costs = np.empty((len(levels), small[1], small[0]), np.float32)
     for index, level in enumerate(levels):
-        warped = []
-        for source, image in zip(sources, images, strict=True):
-            matrix = (
-                np.linalg.inv(enlarge) @ (source.homography + np.outer(level * source.parallax, (0, 0, 1))) @ enlarge
-            )
-            flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-            warped.append(cv2.warpPerspective(image, matrix, small, flags=flags, borderMode=cv2.BORDER_REPLICATE))
-        costs[index] = _disagreement(warped)
+        matrices = (each.homography + np.outer(level * each.parallax, (0, 0, 1)) for each in sources)
+        pairs = zip(images, (np.linalg.inv(enlarge) @ matrix @ enlarge for matrix in matrices), strict=True)
+        costs[index] = _disagreement([warped(image, matrix, small) for image, matrix in pairs])
     rough = _cheapest(np.array([cv2.blur(cost, (2 * _WINDOW_PX + 1,) * 2) for cost in costs]), levels)
     # A first rendering guides the second smoothing, so that depth changes where the picture has an edge.
-    guide = cv2.resize(blend(sources, size, cv2.resize(rough, size)), small, interpolation=cv2.INTER_AREA)
-    smoothing = cv2.ximgproc.createGuidedFilter(cv2.cvtColor(guide, cv2.COLOR_BGR2GRAY), _WINDOW_PX, _EDGE_VARIANCE)
+    guide = resized(blend(sources, size, cv2.resize(rough, size)), small)
+    smoothing = cv2.ximgproc.createGuidedFilter(grey_of(guide), _WINDOW_PX, _EDGE_VARIANCE)
     for cost in costs:
         cost[:] = smoothing.filter(cost) + 0.5 * cv2.stackBlur(cost, (16 * _WINDOW_PX + 1,) * 2)
     return cv2.resize(cv2.medianBlur(_cheapest(costs, levels), 5), size)
 
 
 def _disagreement(images: Sequence[Array]) -> Array:
-    pairs = [(first, second) for index, first in enumerate(images) for second in images[:index]]
+    pairs = itertools.combinations(images, 2)
     summed = np.ones((1, 3), np.float32)
     gaps = (cv2.transform(cv2.absdiff(first, second), summed) for first, second in pairs)
     return np.asarray(sum(np.minimum(gap, _OUTLIER, dtype=np.float32) for gap in gaps))

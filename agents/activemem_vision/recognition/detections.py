@@ -6,9 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from activemem_vision.features.crops import area
 from activemem_vision.features.networks.proposals import Proposal
-from activemem_vision.geometry import Box, overlap, shared_area
+from activemem_vision.geometry import Box, area, overlap, shared_area
 from activemem_vision.recognition.gallery import Match
 
 _CLEARLY_WORSE_FIT = 2

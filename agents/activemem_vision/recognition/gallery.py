@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 from scipy.special import expit, softmax
 
+from activemem_vision.arrays import Vectors
 from activemem_vision.features.appearance import Appearance, mean_patches
-from activemem_vision.features.networks.graphs import Vectors
 from activemem_vision.recognition.models import Model
 from activemem_vision.recognition.verification import Comparison, Evidence, compare
 

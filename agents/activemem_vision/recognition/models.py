@@ -11,9 +11,9 @@ from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
 from activemem_schemas.errors import InputError
+from activemem_vision.arrays import Vectors, unit
 from activemem_vision.features.appearance import Appearance
 from activemem_vision.features.keypoints import Keypoints
-from activemem_vision.features.networks.graphs import Vectors, unit
 
 _PARTS = 128
 """Typical patches kept for an object. More remember finer detail, and make its model larger."""

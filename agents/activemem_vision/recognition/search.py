@@ -10,14 +10,14 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from activemem_vision.arrays import Image, Vectors
 from activemem_vision.features.appearance import describe
 from activemem_vision.features.colours import brightened
-from activemem_vision.features.crops import Image, area, greyed, is_grey
 from activemem_vision.features.networks import Networks
 from activemem_vision.features.networks.embedding import Embedding
-from activemem_vision.features.networks.graphs import Vectors
 from activemem_vision.features.networks.proposals import Proposal
-from activemem_vision.geometry import Box, crop, overlap, shared_area
+from activemem_vision.geometry import Box, area, crop, overlap, padded, shared_area
+from activemem_vision.media.pixels import greyed, is_grey, resized
 from activemem_vision.recognition.detections import Detection, DetectionSettings, Look, detections_among
 from activemem_vision.recognition.gallery import Gallery, Match
 
@@ -92,7 +92,7 @@ class _Glance:
         difference = cv2.absdiff(self.thumbnail, then.thumbnail)
         if box:
             x, y, w, h = (side / _THUMBNAIL_STEP_PX for side in box)
-            difference = crop(difference, (x - 1, y - 1, w + 2, h + 2))
+            difference = crop(difference, padded((x, y, w, h), 1))
         return int(np.max(difference, initial=0)) <= settings.still_levels
 
 
@@ -110,7 +110,7 @@ class _Pass:
     def see(self, image: Image) -> list[Look]:
         settings, lit = self._settings, brightened(image)
         size = [max(round(side / _THUMBNAIL_STEP_PX), 1) for side in image.shape[1::-1]]
-        now = _Glance(next(self._numbers), image.shape, np.asarray(cv2.resize(lit, size, interpolation=cv2.INTER_AREA)))
+        now = _Glance(next(self._numbers), image.shape, resized(lit, size))
         if self._proposed_in is None or not now.is_like(self._proposed_in, settings):
             self.proposals, self._proposed_in = self._networks.proposer.propose(lit), now
         listed = short_list(self.proposals, self._gallery, settings)

@@ -5,9 +5,10 @@ import math
 import cv2
 import numpy as np
 
-from activemem_vision.features.crops import Image, area, cut, foreground, full_box, intersection
+from activemem_vision.arrays import Image
+from activemem_vision.features.crops import cut, foreground
 from activemem_vision.features.networks.proposals import Proposal, Proposer
-from activemem_vision.geometry import Box, centre
+from activemem_vision.geometry import Box, area, centre, full_box, intersection
 
 _PLAIN_RIM = 25.0
 """CIELAB units (of 255) within which the rim counts as one colour."""

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import softmax
 
+from activemem_vision.arrays import Vectors
 from activemem_vision.features.appearance import Appearance, block_similarities
 from activemem_vision.features.colours import chromaticity
 from activemem_vision.features.keypoints import Alignment
-from activemem_vision.features.networks.graphs import Vectors
 from activemem_vision.recognition.models import LAB_WEIGHTS, Model, Template
 
 _SAME_COLOUR = 20

@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from activemem_vision.geometry import Array, invert, transform
+from activemem_vision.media.pixels import scaled
 
 _NEAR_M = 0.03
 _FAR_M = 1e3
@@ -184,4 +185,4 @@ def _shift(region: Region) -> Array:
 
 
 def _shrink(image: Array, factor: int) -> Array:
-    return cv2.resize(image, None, fx=1 / factor, fy=1 / factor, interpolation=cv2.INTER_AREA)
+    return scaled(image, 1 / factor)

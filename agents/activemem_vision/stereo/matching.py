@@ -8,6 +8,7 @@ import numpy as np
 
 from activemem_schemas.errors import InputError
 from activemem_vision.geometry import Array
+from activemem_vision.media.pixels import resized
 from activemem_vision.stereo import information, slants, surfaces, visibility
 from activemem_vision.stereo.costs import Costs, winners
 from activemem_vision.stereo.expansion import Labelling, Window
@@ -47,7 +48,7 @@ def match(
     if scale >= 1:
         return _match(left, right, disparities, settings, progress)
     size = max(round(width * scale), 16), max(round(height * scale), 16)
-    left, right = (cv2.resize(image, size, interpolation=cv2.INTER_AREA) for image in (left, right))
+    left, right = (resized(image, size) for image in (left, right))
     small = _match(left, right, int(np.ceil((disparities - 1) * size[0] / width)) + 1, settings, progress)
     disparity, planes = (
         cv2.resize(each, (width, height), interpolation=cv2.INTER_NEAREST_EXACT)

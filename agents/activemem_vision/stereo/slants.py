@@ -76,15 +76,8 @@ def searched(costs: Costs, planes: Array, cell_px: int) -> Iterator[tuple[Array,
             start = random.integers(len(rows))
             plane = costs.search(planes[rows[start], columns[start]].astype(float), rows, columns, random)
             reach = 2 * cell_px
-            yield (
-                plane,
-                (
-                    max(top - cell_px, 0),
-                    min(top + reach, height),
-                    max(left - reach, 0),
-                    min(left + cell_px + reach, width),
-                ),
-            )
+            down = max(top - cell_px, 0), min(top + reach, height)
+            yield plane, (*down, max(left - reach, 0), min(left + cell_px + reach, width))
 
 
 def colour_regions(image: Array, coarseness: float) -> Array:

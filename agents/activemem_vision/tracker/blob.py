@@ -21,7 +21,7 @@ _LEAST_PIXELS = 20
 
 
 def _small(picture: Picture) -> tuple[Array, int]:
-    halvings = max(0, math.ceil(math.log2(max(picture.width, picture.height) / _WIDTH_PX)))
+    halvings = picture.halvings_to(_WIDTH_PX)
     image = cv2.cvtColor(picture.level(halvings, grey=False), cv2.COLOR_BGR2YCrCb)
     image[..., 1:] = image[..., 1:].clip(64, 191)
     return image, 2**halvings

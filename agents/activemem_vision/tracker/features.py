@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from activemem_vision.geometry import Array
+from activemem_vision.media.pixels import grey_of, resized
 
 CELL_PX = 4
 _DIRECTIONS = 18
@@ -45,8 +46,8 @@ def gradients(grey: Array) -> Array:
 
 def describe(patch: Array) -> Array:
     """Gradients, lightness and two of chroma for each cell of a BGR patch, as channels x rows x columns."""
-    shape = gradients(cv2.cvtColor(patch, cv2.COLOR_BGR2GRAY))
-    small = cv2.resize(patch, shape.shape[1::-1], interpolation=cv2.INTER_AREA)
+    shape = gradients(grey_of(patch))
+    small = resized(patch, shape.shape[1::-1])
     colour = cv2.cvtColor(small, cv2.COLOR_BGR2YCrCb).astype(np.float32)
     colour -= cv2.blur(colour, (15, 15))
     colour = np.tanh(colour / np.array([60, 15, 15], np.float32))

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 
-from activemem_vision.geometry import Array, Box
+from activemem_vision.geometry import Array, Box, centre, centred
+from activemem_vision.media.pixels import grey_of, warped
 
 _ROUNDNESS = 1.4
 """1 is a rectangle, and 2 an ellipse."""
@@ -24,7 +25,7 @@ class Region:
 
     @classmethod
     def of(cls, box: Box) -> "Region":
-        return cls(box[0] + box[2] / 2, box[1] + box[3] / 2, box[2], box[3])
+        return cls(*centre(box), box[2], box[3])
 
     @property
     def size(self) -> float:
@@ -38,7 +39,7 @@ class Region:
             ((self.width * a) ** _ROUNDNESS + (self.height * b) ** _ROUNDNESS) ** (1 / _ROUNDNESS)
             for a, b in ((cos, sin), (sin, cos))
         )
-        return self.x - width / 2, self.y - height / 2, width, height
+        return centred(self.x, self.y, width, height)
 
     def at(self, x: float, y: float) -> "Region":
         return replace(self, x=float(x), y=float(y))
@@ -58,13 +59,16 @@ class Picture:
 
     def __init__(self, image: Array) -> None:
         self.height, self.width = image.shape[:2]
-        self._levels = {False: [image], True: [image if image.ndim == 2 else cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)]}
+        self._levels = {False: [image], True: [grey_of(image)]}
 
     def level(self, halvings: int, *, grey: bool) -> Array:
         levels = self._levels[grey]
         while len(levels) <= halvings:
             levels.append(cv2.pyrDown(levels[-1]))
         return levels[halvings]
+
+    def halvings_to(self, longest_px: int) -> int:
+        return max(0, math.ceil(math.log2(max(self.width, self.height) / longest_px)))
 
     def cut(self, region: Region, width: int, height: int, *, grey: bool = False) -> Array:
         """The region, upright, at that many pixels. The image's edge is repeated where the region leaves it."""
@@ -78,10 +82,4 @@ class Picture:
         a, b, c, d = cos * across, -sin * down, sin * across, cos * down
         u, v = (width - 1) / 2, (height - 1) / 2
         image_from_patch = np.array([[a, b, region.x - 0.5 - a * u - b * v], [c, d, region.y - 0.5 - c * u - d * v]])
-        return cv2.warpAffine(
-            self.level(halvings, grey=grey),
-            image_from_patch / 2**halvings,
-            (width, height),
-            flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
-            borderMode=cv2.BORDER_REPLICATE,
-        )
+        return warped(self.level(halvings, grey=grey), image_from_patch / 2**halvings, (width, height))

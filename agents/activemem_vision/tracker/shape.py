@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from activemem_vision.geometry import Array
+from activemem_vision.media.pixels import grid_shape
 from activemem_vision.tracker.correlation import summit
 from activemem_vision.tracker.features import CELL_PX, gradients
 from activemem_vision.tracker.picture import Picture, Region
@@ -23,8 +24,7 @@ class ShapeFilter:
 
     def __init__(self, picture: Picture, region: Region, step: tuple[float, float, float], prior_share: float) -> None:
         self._step, self._prior_share = step, prior_share
-        stretch = math.sqrt(min(max(region.width / region.height, 1 / 4), 4))
-        self._size = [round(math.sqrt(_CELLS) * factor) * CELL_PX for factor in (stretch, 1 / stretch)]
+        self._size = [count * CELL_PX for count in grid_shape(_CELLS, region.width / region.height, 4)]
         self._first = self._lesson(picture, region)
         self._numerator, self._denominator = self._first
 

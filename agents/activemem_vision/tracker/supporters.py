@@ -1,18 +1,17 @@
 """Corners whose motion is coupled to the object's vote for its position (Grabner et al., CVPR 2010)."""
 
-import math
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
+from activemem_vision.features.flow import follow_both_ways
 from activemem_vision.geometry import Array
 from activemem_vision.tracker.picture import Picture, Region
 
 _CORNERS = 160
 _FLOW_WIDTH_PX = 400
 _REFILL_EVERY = 8
-_ROUND_TRIP_PX = 1.0
 
 _MEMORY = 0.2
 """The weight of the newest frame in a corner's coupling."""
@@ -39,7 +38,7 @@ class CornerFlow:
         self._frames = self._issued = 0
 
     def update(self, picture: Picture) -> Corners:
-        halvings = max(0, math.ceil(math.log2(max(picture.width, picture.height) / _FLOW_WIDTH_PX)))
+        halvings = picture.halvings_to(_FLOW_WIDTH_PX)
         grey = picture.level(halvings, grey=True)
         if self._previous is not None and len(self._ids):
             self._follow(self._previous, grey)
@@ -49,9 +48,8 @@ class CornerFlow:
         return Corners(self._ids, self._points * 2**halvings)
 
     def _follow(self, before: Array, after: Array) -> None:
-        ahead, found = _flow(before, after, self._points)
-        back, returned = _flow(after, before, ahead)
-        kept = found & returned & (np.linalg.norm(back - self._points, axis=1) < _ROUND_TRIP_PX)
+        stop = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 10, 0.05)
+        ahead, kept = follow_both_ways(before, after, self._points, winSize=(9, 9), criteria=stop)
         self._ids, self._points = self._ids[kept], ahead[kept]
 
     def _refill(self, grey: Array) -> None:
@@ -63,14 +61,6 @@ class CornerFlow:
             self._points = np.concatenate([self._points, fresh.reshape(-1, 2)])
             self._ids = np.concatenate([self._ids, self._issued + np.arange(len(fresh))])
             self._issued += len(fresh)
-
-
-def _flow(before: Array, after: Array, points: Array) -> tuple[Array, Array]:
-    stop = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 10, 0.05)
-    moved, found, _ = cv2.calcOpticalFlowPyrLK(
-        before, after, points, points.copy(), winSize=(9, 9), maxLevel=3, criteria=stop
-    )
-    return moved.reshape(-1, 2), found.ravel().astype(bool)
 
 
 class Supporters:

@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 
 from activemem_schemas.errors import InputError
-from activemem_vision.geometry import Array, Box, shared_area
+from activemem_vision.geometry import Array, Box, area, intersection, shared_area
 from activemem_vision.tracker.blob import ColourBlob
 from activemem_vision.tracker.colours import Colours
 from activemem_vision.tracker.correlation import CorrelationFilter, summit
@@ -50,14 +50,13 @@ class _Match:
 
 def starting_box(box: Box, width: int, height: int) -> Box:
     """The part of a user's box that lies in the image."""
-    left, top = max(box[0], 0), max(box[1], 0)
-    across, down = min(box[0] + box[2], width) - left, min(box[1] + box[3], height) - top
-    if not (across >= SMALLEST_PX and down >= SMALLEST_PX):
+    inside = intersection(box, (0, 0, width, height))
+    if not all(side >= SMALLEST_PX for side in inside[2:]):
         raise InputError(
             f"the box {','.join(f'{value:g}' for value in box)} (x,y,w,h) must cover at least "
             f"{SMALLEST_PX}x{SMALLEST_PX} pixels of the {width}x{height} image"
         )
-    return left, top, across, down
+    return inside
 
 
 def _thumbnail(picture: Picture, region: Region) -> Array:
@@ -165,7 +164,7 @@ class Tracker:
 
     def _strength(self, match: _Match, picture: Picture) -> float:
         box = match.region.box
-        if shared_area(box, (0, 0, picture.width, picture.height)) < 0.3 * box[2] * box[3]:
+        if shared_area(box, (0, 0, picture.width, picture.height)) < 0.3 * area(box):
             return 0.0
         return max(match.peak, 0.0) / self._usual_peak
 

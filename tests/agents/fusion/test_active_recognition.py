@@ -15,7 +15,7 @@ from activemem_agents.learning import learner
 from activemem_agents.learning.agent import Learning
 from activemem_schemas.kinds.fusion import Inspection, NextView
 from activemem_schemas.kinds.objects import Rename
-from activemem_vision.features.networks.graphs import unit
+from activemem_vision.arrays import unit
 from activemem_vision.geometry import look_at
 from tests.harness import until
 

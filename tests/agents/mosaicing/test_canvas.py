@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from activemem_agents.mosaicing.canvas import Canvas, View
-from activemem_agents.mosaicing.registration import mapped, shift
 from activemem_agents.mosaicing.settings import MosaicSettings
+from activemem_vision.geometry import mapped, shift
 from tests import harness
 
 

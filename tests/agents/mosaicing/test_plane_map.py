@@ -7,9 +7,8 @@ import pytest
 
 from activemem_agents.mosaicing.canvas import Canvas
 from activemem_agents.mosaicing.plane_map import Keyframe, PlaneMap
-from activemem_agents.mosaicing.registration import mapped
 from activemem_agents.mosaicing.settings import MosaicSettings
-from activemem_vision.geometry import invert, project, transform
+from activemem_vision.geometry import invert, mapped, project, transform
 from activemem_vision.sim import INTRINSICS, SHELF_HEIGHT_M, Desk, Item, looking_at
 
 SETTINGS = MosaicSettings(oversampling=0.7)

@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
+from scipy.spatial.distance import cdist
 
 from activemem import InputError
 from activemem_agents.outside_in.blobs import find_blobs
-from activemem_agents.outside_in.constellations import as_cloud, distances, find_matches
+from activemem_agents.outside_in.constellations import as_cloud, find_matches
 from activemem_agents.outside_in.defining import check_distinct, define
 from activemem_agents.outside_in.mounting import solve_mounting
 from activemem_agents.outside_in.settings import Settings
@@ -84,7 +85,7 @@ def test_showing_a_device_defines_its_markers_and_no_stray():
     for name, learned in learned_models(2).items():
         true = MarkerScene(2).models[name]
         assert len(true) - 1 <= len(learned) <= len(true)  # the body may hide one from a camera throughout
-        assert distances(learned, true).min(axis=1).max() < 0.002
+        assert cdist(learned, true).min(axis=1).max() < 0.002
 
 
 def test_a_device_that_lies_still_is_not_learned():

@@ -14,10 +14,10 @@ from activemem_agents.learning.teacher import Teacher, measure
 from activemem_agents.recognition.keyframes import Keyframes
 from activemem_cli.pictures import in_sequence
 from activemem_vision.features.appearance import describe
-from activemem_vision.features.crops import greyed
 from activemem_vision.features.keypoints import Keypoints, grey_crop
 from activemem_vision.features.networks import load_networks
 from activemem_vision.geometry import crop, overlap
+from activemem_vision.media.pixels import greyed
 from activemem_vision.recognition.gallery import Gallery
 from activemem_vision.recognition.models import Model
 from activemem_vision.recognition.search import Search, SearchSettings, rank_box, search

@@ -6,9 +6,10 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
+from activemem_vision.arrays import Vectors, unit
 from activemem_vision.features.networks import dinov2
 from activemem_vision.features.networks.checkpoints import Arrays, Checkpoint
-from activemem_vision.features.networks.graphs import Transformer, Vectors, unit
+from activemem_vision.features.networks.graphs import Transformer
 
 CHECKPOINT = Checkpoint(
     "DINOv2", "facebook/dinov2-small", "ed25f3a31f01632728cabb09d1542f84ab7b0056", 88, "ACTIVEMEM_MODEL", dinov2.convert

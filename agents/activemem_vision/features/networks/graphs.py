@@ -7,17 +7,13 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-Vectors = NDArray[np.float32]
+from activemem_vision.arrays import Vectors as Vectors
+from activemem_vision.arrays import unit as unit
 
 RUNTIME = "com.microsoft"
 HEAD_WIDTH = 64
 # Seven bits, because x86 without VNNI adds pairs of int8 products in 16 bits, which eight would overflow.
 _LARGEST_WEIGHT = 63
-
-
-def unit(vectors: NDArray[np.floating]) -> Vectors:
-    """Each vector along the last axis at length 1; a zero vector stays zero."""
-    return np.asarray(vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-9), np.float32)
 
 
 class Graph:

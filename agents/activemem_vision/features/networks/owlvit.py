@@ -5,8 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
+from activemem_vision.arrays import Vectors, unit
 from activemem_vision.features.networks.checkpoints import Arrays, Weights
-from activemem_vision.features.networks.graphs import HEAD_WIDTH, RUNTIME, Graph, Vectors, unit
+from activemem_vision.features.networks.graphs import HEAD_WIDTH, RUNTIME, Graph
 
 VOCABULARY_FILE = "vocab.json"
 OBJECTS = (

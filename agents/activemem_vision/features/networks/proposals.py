@@ -8,10 +8,12 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from activemem_vision.arrays import Vectors, unit
 from activemem_vision.features.networks import owlvit
 from activemem_vision.features.networks.checkpoints import WEIGHTS_FILE, Arrays, Checkpoint
-from activemem_vision.features.networks.graphs import Transformer, Vectors, unit
+from activemem_vision.features.networks.graphs import Transformer
 from activemem_vision.geometry import Box
+from activemem_vision.media.pixels import grid_shape, resized
 
 CHECKPOINT = Checkpoint(
     "OWL-ViT",
@@ -63,10 +65,8 @@ class Proposer:
         """The most distinct first. They may be parts of one another."""
         height, width = image_bgr.shape[:2]
         patches = min(settings.patches, width * height / settings.least_patch_px**2)
-        stretch = math.sqrt(min(max(width / height, 1 / 6), 6))
-        columns, rows = (max(2, round(math.sqrt(patches) * factor)) for factor in (stretch, 1 / stretch))
-        how = cv2.INTER_AREA if columns * _PATCH_PX < width else cv2.INTER_CUBIC
-        pixels = cv2.resize(image_bgr, (columns * _PATCH_PX, rows * _PATCH_PX), interpolation=how)
+        columns, rows = grid_shape(patches, width / height)
+        pixels = resized(image_bgr, (columns * _PATCH_PX, rows * _PATCH_PX), cv2.INTER_CUBIC)
         logits, embeddings, shift, scale = self._transformer.run((pixels[..., ::-1] - _MEAN_RGB) / _DEVIATION_RGB)
         boxes, embeddings = _boxes(logits, rows, columns) * (width, height, width, height), unit(embeddings)
         things, people = (((embeddings @ each.T + shift) * (scale + 1)).max(axis=1) for each in self._prompts)

@@ -17,7 +17,8 @@ from activemem_schemas import element
 from activemem_schemas.element import Element
 from activemem_schemas.kinds.cameras import Intrinsics, Placement
 from activemem_schemas.names import M
-from activemem_server.objects.erasing.geometry import EVERYWHERE, Box, Viewpoint
+from activemem_server.objects.erasing.geometry import EVERYWHERE, Viewpoint
+from activemem_vision.geometry import Box
 
 E = TypeVar("E", bound=Element)
 _LARGEST = 1e9
@@ -101,7 +102,7 @@ def numbers_of(node: etree._Element, name: str, count: int) -> tuple[float, ...]
 
 def box_of(node: etree._Element, name: str = "box") -> Box | None:
     numbers = numbers_of(node, name, 4)
-    return Box(*numbers) if numbers and min(numbers[2:]) > 1 / _LARGEST else None
+    return (numbers[0], numbers[1], numbers[2], numbers[3]) if numbers and min(numbers[2:]) > 1 / _LARGEST else None
 
 
 def time_of(node: etree._Element, name: str = M + "time") -> float:

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from activemem_server.objects.erasing.geometry import Array, Box, Region
+from activemem_server.objects.erasing.geometry import Region
+from activemem_vision.geometry import Array, Box, corners
 
 _SIZE = 160, 120
 _SAME_VIEW, _ALIKE_PATCH, _SAME_PATCH = 0.8, 0.6, 0.95
@@ -55,11 +56,9 @@ class Thumbnail:
 
     @cached_property
     def _keypoints(self) -> tuple[Array, Array]:
-        import cv2  # here, so that only a server that needs it loads it
+        from activemem_vision.features.keypoints import sift  # here, so that only a server that needs OpenCV loads it
 
-        sift = cv2.SIFT.create(_MOST_KEYPOINTS, contrastThreshold=0.02)
-        keypoints, descriptors = sift.detectAndCompute(np.asarray(self._detail), None)
-        return np.reshape([each.pt for each in keypoints], (-1, 2)), descriptors
+        return sift(np.asarray(self._detail), _MOST_KEYPOINTS)[:2]
 
     def locate(self, box: Box, source: "Thumbnail", ignored: Box) -> Location | None:
         """Where a box of `source` lies here, if they show one scene from any two places.
@@ -68,32 +67,29 @@ class Thumbnail:
         """
         import cv2
 
+        from activemem_vision.features.keypoints import match
+
         if np.minimum(self._colours, source._colours).sum() < _LEAST_COLOURS:
             return None
         (here, ours), (there, theirs) = self._keypoints, source._keypoints
-        low, high = ignored.corners[::2] * self._scale
+        low, high = corners(ignored)[::2] * self._scale
         outside = ((here < low) | (here > high)).any(axis=1)
         if min(outside.sum(), len(there)) < _LEAST_INLIERS:
             return None
-        pairs = {  # one for each place there, or a homography that maps all to one point would fit
-            tuple(there[best.trainIdx]): here[outside][best.queryIdx]
-            for best, second in cv2.BFMatcher().knnMatch(ours[outside], theirs, 2)
-            if best.distance < _RATIO * second.distance
-        }
+        mine, its, _ = match(ours[outside], theirs, _RATIO, mutual=False)
+        # One for each place there, or a homography that maps all to one point would fit.
+        pairs = dict(zip(map(tuple, there[its]), here[outside][mine], strict=True))
         if len(pairs) < _LEAST_INLIERS:
             return None
-        homography, inliers = cv2.findHomography(
-            np.array([*pairs]), np.array([*pairs.values()]), cv2.RANSAC, _TOLERANCE_PX
-        )
+        points = np.array([*pairs])
+        homography, inliers = cv2.findHomography(points, np.array([*pairs.values()]), cv2.RANSAC, _TOLERANCE_PX)
         if homography is None or inliers.sum() < _LEAST_INLIERS:
             return None
-        corners = box.corners * source._scale
-        away_px = np.sort(np.linalg.norm(np.array([*pairs])[inliers.ravel() > 0] - corners.mean(0), axis=1))[
-            _SUPPORTERS - 1
-        ]
-        mapped, pad = Region(corners).mapped(homography).margin, _ERROR_PX + _ERROR_PER_PX * away_px
+        outline = corners(box) * source._scale
+        away_px = np.sort(np.linalg.norm(points[inliers.ravel() > 0] - outline.mean(0), axis=1))[_SUPPORTERS - 1]
+        mapped, pad = Region(outline).mapped(homography).margin, _ERROR_PX + _ERROR_PER_PX * away_px
         low, high = (mapped.min(0) - pad) / self._scale, (mapped.max(0) + pad) / self._scale
-        return Location(Region(Box(*low, *high - low).corners), bool(away_px < _NEAR_PX))
+        return Location(Region(corners((*low, *high - low))), bool(away_px < _NEAR_PX))
 
     def find(self, box: Box, source: "Thumbnail") -> Match | None:
         """Where a box of `source` lies here, if a shift brings the two views into line (by phase correlation)."""
@@ -111,11 +107,8 @@ class Thumbnail:
         small = np.array(box) * np.tile(np.divide(_SIZE, source.size), 2) + [dx, dy, 0, 0]
         (left, top), (right, bottom) = (each.clip(0).round().astype(int) for each in (small[:2], small[:2] + small[2:]))
         patch, still = np.s_[top:bottom, left:right], dx == dy == 0
-        here = Box(*small * np.tile(np.divide(self.size, _SIZE), 2))
-        region, likeness = (
-            Region.of(here, 1 if still else _SHIFTED_SLACK),
-            _correlation(self._grey[patch], moved[patch]),
-        )
+        region = Region.of(tuple(small * np.tile(np.divide(self.size, _SIZE), 2)), 1 if still else _SHIFTED_SLACK)
+        likeness = _correlation(self._grey[patch], moved[patch])
         return Match(region, likeness > _ALIKE_PATCH, still and likeness > _SAME_PATCH, still)
 
 

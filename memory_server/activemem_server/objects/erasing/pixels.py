@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageDraw, ImageOps, JpegImagePlugin
 
-from activemem_server.objects.erasing.geometry import Array, Box, Region
+from activemem_server.objects.erasing.geometry import Region
+from activemem_vision.geometry import Array, Box, corners, overlap
 
 GREY, UNKNOWN = 128, 0
 _SAME_THING = 0.8
@@ -66,17 +67,17 @@ def mask_of(
     def fill(polygon: Array, level: int) -> None:
         draw.polygon(np.nan_to_num(polygon).clip(-_FAR_PX, _FAR_PX).ravel().tolist(), fill=level)
 
-    regions = [r for r in regions if not (r.box and any(r.box.overlap(box) > _SAME_THING for box in spared))]
+    regions = [r for r in regions if not (r.box and any(overlap(r.box, box) > _SAME_THING for box in spared))]
     for region in regions:
         fill(region.margin, 255)
     for box in spared:
-        fill(box.corners, 0)
+        fill(corners(box), 0)
     for region in regions:
         if region.core is not None:
             fill(region.core, 255)
     for box in taught:
-        (left, top), (right, bottom) = box.corners[::2].clip(0).astype(int)
+        (left, top), (right, bottom) = corners(box)[::2].clip(0).astype(int)
         inside = np.asarray(mask)[top:bottom, left:right]
         if np.count_nonzero(inside) > _MOST_COVERED * inside.size:
-            fill(box.corners, 0)
+            fill(corners(box), 0)
     return mask if mask.getbbox() else None

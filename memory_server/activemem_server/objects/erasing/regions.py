@@ -11,10 +11,11 @@ from lxml import etree
 from PIL import Image
 
 from activemem_server.objects.erasing.depictions import Depiction, numbers_of
-from activemem_server.objects.erasing.geometry import EVERYWHERE, Array, Box, Region
+from activemem_server.objects.erasing.geometry import EVERYWHERE, Region
 from activemem_server.objects.erasing.matching import Location, Match, Thumbnail
 from activemem_server.objects.erasing.pixels import Picture
 from activemem_server.objects.erasing.stays import Stay, Testimony
+from activemem_vision.geometry import Array, Box
 
 _GLANCE_S = 5
 """A camera may have had an object in view for this long before or after it recognised it."""

@@ -14,8 +14,9 @@ from activemem_schemas.kinds.anchors import Withdrawal
 from activemem_schemas.kinds.withheld import WithheldView
 from activemem_schemas.names import M
 from activemem_server.objects.erasing.depictions import Depiction, box_of, depiction_of, name_of, numbers_of, time_of
-from activemem_server.objects.erasing.geometry import Ball, Box
+from activemem_server.objects.erasing.geometry import Ball
 from activemem_server.storage.records import label_key
+from activemem_vision.geometry import Box
 
 _UNNOTICED_S = 600
 """How long an object may have lain in a place before it was first noticed there."""

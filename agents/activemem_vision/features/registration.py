@@ -5,7 +5,10 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from activemem_vision.geometry import Array
+from activemem_vision.features.flow import follow_both_ways
+from activemem_vision.features.keypoints import match, root_sift, sift
+from activemem_vision.geometry import Array, align, mapped
+from activemem_vision.media.pixels import grey_of, resized, resized_mask, shrunk
 
 _RATIO = 0.8
 _FEWEST_MATCHES = 15
@@ -18,55 +21,21 @@ class Features:
     descriptors: Array
 
 
-def mapped(homography: Array, points: Array) -> Array:
-    lifted = points @ homography[:, :-1].T + homography[:, -1]
-    return np.asarray(lifted[..., :2] / lifted[..., 2:])
-
-
-def scaling(factor: float) -> Array:
-    """What `cv2.resize` does to pixel coordinates."""
-    return np.array([[factor, 0, (factor - 1) / 2], [0, factor, (factor - 1) / 2], [0, 0, 1]])
-
-
-def shift(x: float, y: float) -> Array:
-    return np.array([[1, 0, x], [0, 1, y], [0, 0, 1.0]])
-
-
-def shrunk(image: Array, longest_px: float) -> tuple[Array, Array]:
-    """The image, no larger than that, and the homography onto it."""
-    factor = min(longest_px / max(image.shape[:2]), 1)
-    if min(image.shape[:2]) * factor < 1:
-        factor = 1
-    return cv2.resize(image, None, fx=factor, fy=factor, interpolation=cv2.INTER_AREA), scaling(factor)
-
-
-def grey_of(image: Array) -> Array:
-    return image if image.ndim == 2 else cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)
-
-
 def describe(image: Array, *, longest_px: int, most: int, mask: Array | None = None) -> Features:
     """RootSIFT, in the coordinates of `image`."""
     small, small_from_image = shrunk(grey_of(image), longest_px)
     if mask is not None:
-        mask = cv2.resize(mask.astype(np.uint8), small.shape[::-1], interpolation=cv2.INTER_NEAREST)
-    keypoints, descriptors = cv2.SIFT.create(most, contrastThreshold=0.02).detectAndCompute(small, mask)
-    if not keypoints:
-        return Features(np.zeros((0, 2)), np.zeros((0, 128), np.float32))
-    points = mapped(np.linalg.inv(small_from_image), np.array([keypoint.pt for keypoint in keypoints]))
-    return Features(points, np.sqrt(descriptors / np.maximum(descriptors.sum(axis=1, keepdims=True), 1)))
+        mask = resized_mask(mask, small.shape[::-1])
+    points, descriptors, _ = sift(small, most, mask)
+    return Features(mapped(np.linalg.inv(small_from_image), points), root_sift(descriptors))
 
 
 def correspond(source: Features, target: Features) -> tuple[Array, Array]:
     """The points that are each other's clear best match."""
     if min(len(source.points), len(target.points)) < _FEWEST_MATCHES:
         return np.zeros((0, 2)), np.zeros((0, 2))
-    likeness = source.descriptors @ target.descriptors.T
-    rows, best = np.arange(len(likeness)), likeness.argmax(axis=1)
-    first = likeness[rows, best]
-    mutual = first >= likeness.max(axis=0)[best]
-    likeness[rows, best] = 0
-    clear = mutual & (1 - first < _RATIO**2 * (1 - likeness.max(axis=1)))
-    return source.points[clear], target.points[best[clear]]
+    here, there, _ = match(source.descriptors, target.descriptors, _RATIO)
+    return source.points[here], target.points[there]
 
 
 def _fit(source: Array, target: Array, tolerance_px: float) -> tuple[Array, Array] | None:
@@ -103,17 +72,8 @@ def _levelled(grey: Array, mask: Array) -> Array:
 
 def _follow(first: Array, second: Array, corners: Array, guess: Array) -> tuple[Array, Array] | None:
     """Fit `first_from_second` to the corners that can be tracked there and back, starting from a shift of `guess`."""
-
-    def flow(source: Array, target: Array, points: Array, start: Array) -> tuple[Array, Array]:
-        ends, found, _ = cv2.calcOpticalFlowPyrLK(
-            source, target, points, start, winSize=(17, 17), maxLevel=2, flags=cv2.OPTFLOW_USE_INITIAL_FLOW
-        )
-        return ends, found.ravel() > 0
-
-    there, found = flow(first, second, corners, corners + guess)
-    back, _ = flow(second, first, there, there - guess)
-    good = found & (np.linalg.norm(back - corners, axis=2).ravel() < 1)
-    return _fit(there[good, 0], corners[good, 0], 1.5)
+    there, found = follow_both_ways(first, second, corners[:, 0], guess, winSize=(17, 17), maxLevel=2)
+    return _fit(there[found], corners[found, 0], 1.5)
 
 
 def bent_onto(moving: Array, fixed: Array, shared: Array) -> Array:
@@ -122,14 +82,14 @@ def bent_onto(moving: Array, fixed: Array, shared: Array) -> Array:
     if min(height, width) < 128:
         return moving
     size = width // 2, height // 2
-    first, second = (cv2.resize(grey_of(image), size, interpolation=cv2.INTER_AREA) for image in (fixed, moving))
-    first = np.where(cv2.resize(shared.astype(np.uint8), size, interpolation=cv2.INTER_NEAREST) > 0, first, second)
+    first, second = (resized(grey_of(image), size) for image in (fixed, moving))
+    first = np.where(resized_mask(shared, size) > 0, first, second)
     flow = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_FAST).calc(
         first, second, np.zeros((*first.shape, 2), np.float32)
     )
     grid = shared.shape[::-1]
-    flow = cv2.resize(flow, grid, interpolation=cv2.INTER_AREA).clip(-_LARGEST_BEND_PX / 2, _LARGEST_BEND_PX / 2)
-    edges = cv2.morphologyEx(cv2.resize(first, grid, interpolation=cv2.INTER_AREA), cv2.MORPH_GRADIENT, np.ones((3, 3)))
+    flow = resized(flow, grid).clip(-_LARGEST_BEND_PX / 2, _LARGEST_BEND_PX / 2)
+    edges = cv2.morphologyEx(resized(first, grid), cv2.MORPH_GRADIENT, np.ones((3, 3)))
     weight = np.square(edges * shared, dtype=np.float32)
     smooth = (
         cv2.GaussianBlur(flow * weight[..., None], (0, 0), 5) / (cv2.GaussianBlur(weight, (0, 0), 5) + 100)[..., None]
@@ -156,7 +116,4 @@ def tighten(moving: Array, fixed: Array, shared: Array) -> Array | None:
     # A homography from a small patch goes wild beyond it, so that gets only a turn and a shift.
     if cv2.contourArea(cv2.convexHull(agreed)) > 0.35 * shared.sum():
         return homography
-    before, after = agreed @ (1, 1j), mapped(homography, agreed) @ (1, 1j)
-    turn = np.exp(1j * np.angle(np.vdot(before - before.mean(), after - after.mean())))
-    move = after.mean() - turn * before.mean()
-    return np.array([[turn.real, -turn.imag, move.real], [turn.imag, turn.real, move.imag], [0, 0, 1]])
+    return align(agreed.astype(float), mapped(homography, agreed))
