@@ -9,7 +9,9 @@ class RedDetector(Agent):
     @on("/frame", latest=True)
     async def look(self, event: Event) -> None:
         frame = event.read(Frame)
-        red = cv2.inRange(await self.memory.read_image(frame.image), (0, 0, 150), (80, 80, 255))
+        if (image := await self.frames.image(frame)) is None:  # it has expired
+            return
+        red = cv2.inRange(image, (0, 0, 150), (80, 80, 255))
         boxes = [patch[:4] for patch in cv2.connectedComponentsWithStats(red)[2][1:] if patch[4] > 400]
         async with self.memory.transaction() as transaction:
             for box in boxes:

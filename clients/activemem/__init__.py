@@ -4,6 +4,8 @@ from activemem._agent import Agent
 from activemem._base_agent import every, on
 from activemem._blocking import BlockingMemory, BlockingSubscription, BlockingTransaction
 from activemem._errors import Conflict, CursorLost, LeaseLost, NotFound, NotSettled, Refused, Unauthorized, Unreachable
+from activemem._frame_history import FrameHistory, hypothesis_of
+from activemem._frame_input import DecodedFrame, FrameInput
 from activemem._joining import join
 from activemem._memory import Memory
 from activemem._profile import DEFAULT_PORT, Profile
@@ -35,12 +37,15 @@ __all__ = [
     "Conflict",
     "CursorLost",
     "DeadLetter",
+    "DecodedFrame",
     "Document",
     "DocumentError",
     "Element",
     "Episode",
     "Event",
     "Frame",
+    "FrameHistory",
+    "FrameInput",
     "Gap",
     "Hypothesis",
     "InputError",
@@ -66,6 +71,7 @@ __all__ = [
     "View",
     "Written",
     "every",
+    "hypothesis_of",
     "join",
     "literal",
     "new_id",

@@ -5,11 +5,13 @@ import inspect
 import logging
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar, Protocol, TypeVar
 
 from typing_extensions import Self
 
 from activemem._arguments import Arguments
+from activemem._frame_input import FrameInput
 from activemem._memory import Memory
 from activemem_schemas.document import Document
 from activemem_schemas.wire import Action, Gap
@@ -117,6 +119,11 @@ class BaseAgent:
 
     async def on_gap(self, gap: Gap) -> None:
         """Runs when a handler has missed events, before its next one."""
+
+    @cached_property
+    def frames(self) -> FrameInput:
+        """Frames' pixels and poses, as in `await self.frames.load(frame)`."""
+        return FrameInput(self)
 
     def serves(self, camera: str) -> bool:
         return not self.cameras or camera in self.cameras

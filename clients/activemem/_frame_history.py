@@ -1,9 +1,10 @@
 """The last few seconds of one camera's frames, without their pixels, and what a tracker says about a frame."""
 
 from collections import deque
+from typing import Protocol
 
-from activemem import Frame, Hypothesis
-from activemem_vision.tracker import Estimate
+from activemem_schemas.kinds.cameras import Frame
+from activemem_schemas.kinds.detections import Hypothesis
 
 _KEPT = 300
 
@@ -43,13 +44,15 @@ class FrameHistory:
         return later[:: -max(-(-len(later) // most), 1)][::-1]
 
 
-def hypothesis_of(estimate: Estimate, frame: Frame, label: str, track: str) -> Hypothesis:
-    x, y, width, height = (round(value, 2) for value in estimate.box)
-    return Hypothesis.of(
-        frame,
-        label=label,
-        box=(x, y, width, height),
-        score=round(estimate.confidence, 3),
-        track=track,
-        state=estimate.state,
-    )
+class _Estimate(Protocol):
+    @property
+    def box(self) -> tuple[float, float, float, float]: ...
+    @property
+    def confidence(self) -> float: ...
+    @property
+    def state(self) -> str: ...
+
+
+def hypothesis_of(estimate: _Estimate, frame: Frame, label: str, track: str, *, carried: bool = True) -> Hypothesis:
+    box, score = tuple(round(value, 2) for value in estimate.box), round(estimate.confidence, 3)
+    return Hypothesis.of(frame, label=label, box=box, score=score, track=track, carried=carried, state=estimate.state)

@@ -1,113 +1,149 @@
-"""Joins frames with the poses that the pose agent, or outside-in tracking, finds for them a moment later."""
+"""How an agent gets a frame's pixels and its pose."""
 
 import asyncio
-import time
-from collections import defaultdict, deque
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Protocol
 
-from activemem import Agent, DocumentError, Frame, NotFound, Pose
-from activemem._asyncio import timeout
-from activemem_schemas.kinds.devices import Device
-from activemem_vision.geometry import Array, matrix_of
+from activemem._blobs import StoredBlob
+from activemem._errors import NotFound
+from activemem._memory import Memory
+from activemem._picture_cache import Decoder, PictureCache
+from activemem._poses import Poses
+from activemem_schemas.document import DocumentError
+from activemem_schemas.element import Blob
+from activemem_schemas.kinds.cameras import Frame, Placement, Pose
 
-_KEPT_POSES = 128
-_POSE_WAIT_S = 20.0
-"""Reached only when the pose agent hangs: it answers for each calibrated frame, or for a later one."""
-_ROLL_CALL_S = 1.0
-_POSE, _OUTSIDE_IN = _POSERS = "pose", "outside-in"
+if TYPE_CHECKING:  # NumPy is imported on first use, as most commands need none
+    from activemem.pictures import Array
+
+_Listener = Callable[[asyncio.Event], Coroutine[Any, Any, None]]
 
 
 @dataclass(frozen=True)
 class DecodedFrame:
-    """A frame with its pixels. `depth` is in metres, and 0 where unknown."""
+    """A frame with its pixels, which are read-only. `depth` is in metres, and 0 where unknown."""
 
     frame: Frame
-    image: Array
-    depth: Array | None
+    image: "Array"
+    depth: "Array | None"
 
     @property
-    def world_from_camera(self) -> Array | None:
-        return matrix_of(self.frame.placement) if self.frame.placement else None
+    def world_from_camera(self) -> "Array | None":
+        import numpy as np
+
+        return np.reshape(self.frame.placement.world_from_camera, (4, 4)) if self.frame.placement else None
+
+
+class _Agent(Protocol):
+    memory: Memory
+
+    def background(self, work: Coroutine[Any, Any, None], *, counts_as_lag: bool) -> asyncio.Task[None]: ...
 
 
 class FrameInput:
-    """Make one in `Agent.start`, with `await FrameInput.open(self)`."""
+    """An agent's `self.frames`. Frames last for seconds, so each call gives None for what has expired.
 
-    def __init__(self, agent: Agent) -> None:
-        self._memory = agent.memory
-        self._poses: defaultdict[str, deque[Pose]] = defaultdict(lambda: deque(maxlen=_KEPT_POSES))
-        self._arrived = asyncio.Event()
-        self._posing: list[tuple[str, list[str]]] = []
-        self._asked_at = -_ROLL_CALL_S
+    The agents of one process share each picture, which is fetched and decoded once: `copy()` it before you draw on it.
+    """
 
-    @classmethod
-    async def open(cls, agent: Agent) -> "FrameInput":
-        frames = cls(agent)
-        agent.background(frames._listen(), counts_as_lag=False)
-        await frames._arrived.wait()
-        return frames
-
-    async def _listen(self) -> None:
-        async with self._memory.subscribe("/pose", actions=["insert"]) as events:
-            self._arrived.set()
-            async for event in events:
-                with suppress(DocumentError):
-                    pose = event.read(Pose)
-                    self._poses[pose.camera].append(pose)
-                    self._arrived.set()
-
-    async def posed(self, frame: Frame) -> Frame:
-        """`frame`, or a later one if the pose agent skipped it, with its placement filled in where that is known."""
-        if frame.placement or not frame.intrinsics:
-            return frame
-        deadline = time.monotonic() + _POSE_WAIT_S
-        while True:
-            answers = {poser: answer for poser in _POSERS if (answer := self._answer_for(frame, poser))}
-            if pose := next((answer for answer in answers.values() if answer.placement), None):
-                break
-            self._arrived.clear()
-            if time.monotonic() > deadline or await self._posers_of(frame.camera) <= answers.keys():
-                return frame
-            with suppress(TimeoutError):
-                async with timeout(_ROLL_CALL_S):
-                    await self._arrived.wait()
-        try:
-            chosen = frame if pose.frame == frame.id else await self._memory.get(pose.frame, Frame)
-        except NotFound:
-            return frame
-        return chosen.changed(placement=pose.placement)
-
-    def _answer_for(self, frame: Frame, poser: str) -> Pose | None:
-        poses = [pose for pose in self._poses[frame.camera] if _poser_of(pose) == poser]
-        if own := [pose for pose in poses if pose.frame == frame.id]:
-            return next((pose for pose in own if pose.placement), own[0])
-        # A recording may be played again, so a later pose is one that was also stored later.
-        later = (p for p in poses if p.time_s > frame.time_s and p.stored and frame.stored and p.stored > frame.stored)
-        return next(later, None)
-
-    async def _posers_of(self, camera: str) -> set[str]:
-        """Those from which a pose for this camera can be expected."""
-        if time.monotonic() > self._asked_at + _ROLL_CALL_S:
-            agents = [agent for agent in (await self._memory.status()).agents if agent.state == "running"]
-            posing = [(agent.name, agent.cameras) for agent in agents if agent.name == _POSE]
-            if trackers := [agent.cameras for agent in agents if agent.name == _OUTSIDE_IN]:
-                mounted = [device.mount.camera for device in await self._memory.find(Device) if device.mount]
-                posing += [(_OUTSIDE_IN, [each]) for each in mounted for own in trackers if not own or each in own]
-            self._posing, self._asked_at = posing, time.monotonic()
-        return {poser for poser, cameras in self._posing if not cameras or camera in cameras}
+    def __init__(self, agent: _Agent) -> None:
+        self._agent = agent
+        self._listening: dict[_Listener, asyncio.Event] = {}
 
     async def load(self, frame: Frame, *, depth: bool = True) -> DecodedFrame | None:
-        """The posed frame with its pixels, or None if they have expired."""
+        """What `posed` gives, with its pixels."""
         frame = await self.posed(frame)
-        try:
-            image = await self._memory.read_image(frame.image)
-            return DecodedFrame(
-                frame, image, await self._memory.read_depth(frame.depth) if depth and frame.depth else None
-            )
-        except NotFound:
+        image, depth_m = await self.image(frame), await self.depth(frame) if depth else None
+        if image is None or (depth and frame.depth and depth_m is None):
             return None
+        return DecodedFrame(frame, image, depth_m)
 
+    async def get(self, id: str) -> Frame | None:
+        """The frame that a hypothesis, an observation or a pose names."""
+        with suppress(NotFound):
+            return await self._agent.memory.get(id, Frame)
+        return None
 
-def _poser_of(pose: Pose) -> str:
-    return _OUTSIDE_IN if pose.source.endswith(f"/{_OUTSIDE_IN}") else _POSE
+    async def posed(self, frame: Frame) -> Frame:
+        """The frame with its placement, if one can be had; or a later frame, if those who provide poses skipped it."""
+        pose = await self._pose(frame)
+        chosen = pose and (frame if pose.frame == frame.id else await self.get(pose.frame))
+        return chosen.changed(placement=pose.placement) if pose and chosen else frame
+
+    async def placement(self, frame: Frame) -> Placement | None:
+        """Where the camera was for this very frame."""
+        pose = await self._pose(frame)
+        return pose.placement if pose and pose.frame == frame.id else frame.placement
+
+    async def image(self, source: Frame | Blob | None) -> "Array | None":
+        """BGR, of a frame or of any picture."""
+        from activemem.pictures import decode_image
+
+        return await self._array(source.image if isinstance(source, Frame) else source, decode_image)
+
+    async def grey(self, source: Frame | Blob | None) -> "Array | None":
+        from activemem.pictures import decode_grey
+
+        return await self._array(source.image if isinstance(source, Frame) else source, decode_grey)
+
+    async def depth(self, source: Frame | Blob | None) -> "Array | None":
+        """In metres, and 0 where unknown."""
+        from activemem.pictures import decode_depth
+
+        return await self._array(source.depth if isinstance(source, Frame) else source, decode_depth)
+
+    async def keep(self, picture: Blob | None) -> Blob | None:
+        """For a lasting document. That names it by its hash, and uploads it only if it has expired by then."""
+        with suppress(NotFound):
+            if picture:
+                await self._listen(self._for_erasures)
+                return StoredBlob.copy_of(picture, await self._cache.data(self._agent.memory, picture))
+        return None
+
+    async def _array(self, blob: Blob | None, decode: Decoder) -> "Array | None":
+        with suppress(NotFound):
+            if blob:
+                await self._listen(self._for_erasures)
+                return await self._cache.array(self._agent.memory, blob, decode)
+        return None
+
+    async def _pose(self, frame: Frame) -> Pose | None:
+        if frame.placement or not frame.intrinsics:
+            return None
+        await self._listen(self._for_poses)
+        return await self._poses.wait_for(self._agent.memory, frame)
+
+    async def _listen(self, listener: _Listener) -> None:
+        """Start it on first use in each lease, so that an agent hears nothing that it has no use for."""
+        if (ready := self._listening.get(listener)) is None:
+            ready = asyncio.Event()
+            task = self._agent.background(listener(ready), counts_as_lag=False)
+            self._listening[listener] = ready
+            task.add_done_callback(lambda _: self._listening.pop(listener).set())
+        await ready.wait()
+
+    async def _for_poses(self, ready: asyncio.Event) -> None:
+        memory, self._poses = self._agent.memory, Poses()
+        async with memory.subscribe(Pose.xpath(), actions=["insert"]) as events:
+            for earlier in await memory.find(Pose, fleeting=True):
+                self._poses.add(earlier)
+            ready.set()
+            async for event in events:
+                with suppress(DocumentError):
+                    self._poses.add(event.read(Pose))
+
+    async def _for_erasures(self, ready: asyncio.Event) -> None:
+        """Nothing says which pictures showed an erased object, so all go."""
+        memory = self._agent.memory
+        self._cache = PictureCache.of(memory)
+        try:
+            async with memory.subscribe(actions=["remove"], gaps=True) as removals:
+                ready.set()
+                async for event in removals:
+                    if event.xml is None:
+                        self._cache.clear()
+                        memory._blobs.clear()
+        finally:
+            self._cache.clear()

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, cast
 import httpx
 from typing_extensions import Self, TypeVar
 
-from activemem._blobs import Blobs
+from activemem._blobs import Blobs, StoredBlob
 from activemem._errors import Conflict, NotFound, NotSettled, Refused
 from activemem._link import Link, log
 from activemem._profile import Profile
@@ -165,7 +165,7 @@ class Memory(Questions):
 
     async def _send(self, transaction: Transaction, message: dict[str, Any]) -> list[Written]:
         for blob, fleeting in transaction.blobs.items():
-            if blob.data is not None:
+            if blob.data is not None and not isinstance(blob, StoredBlob):
                 await self._blobs.upload(blob.data, fleeting=fleeting)
         try:
             return await self._writer.write(message)

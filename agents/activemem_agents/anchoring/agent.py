@@ -6,7 +6,6 @@ from collections.abc import Collection
 from datetime import datetime, timedelta
 
 from activemem import Agent, Event, Hypothesis, Observation, Plane, every, on
-from activemem._frame_input import FrameInput
 from activemem_agents.anchoring import corrections
 from activemem_agents.anchoring.backfill import Backfill
 from activemem_agents.anchoring.clocks import SLACK, Clocks
@@ -21,7 +20,6 @@ from activemem_schemas.kinds.cameras import LONGEST_LEAD
 from activemem_schemas.kinds.objects import Rename
 from activemem_schemas.kinds.scenes import Scene
 
-_TRACKER = "/tracking"
 _GATHER_S = 0.2
 """How long a frame's hypotheses are collected from a detector that sends no observation to close them."""
 _IDLE_S = 10
@@ -35,8 +33,7 @@ class Anchoring(Agent):
 
     async def start(self) -> None:
         self._world = World()
-        self._store = Store(self.memory, self._world)
-        self._input = await FrameInput.open(self)
+        self._store = Store(self.memory, self.frames, self._world)
         self._surfaces: dict[str, Surface] = {}
         self._scenes: dict[str, Scene] = {}
         self._pending: dict[tuple[str, str], list[Hypothesis]] = {}
@@ -65,7 +62,7 @@ class Anchoring(Agent):
             await self._take_in(report, self._pending.pop(key, []), [each.label for each in report.sought])
         elif report.state != "visible":
             return
-        elif report.track and report.source.endswith(_TRACKER):
+        elif report.track and report.carried:
             self._world.tracks.add(report.camera, report.label, report.time_s, report.track, report.box)
         else:
             if key not in self._pending:
@@ -87,7 +84,7 @@ class Anchoring(Agent):
             if not found and not any(belief.label in sought for belief in self._world.beliefs):
                 return
             await self._store.ready()
-            look = await look_at(self.memory, self._input, report, [each.box for each in found])
+            look = await look_at(self.frames, report, [each.box for each in found])
             detections = [Detection(h.label, h.box, h.score, h.track, h.position, h.derived_from) for h in found]
             past = await self._labels_in_the_past(report, {each.label for each in detections})
             await self._backfill(look, [each for each in detections if each.label in past], past & set(sought))

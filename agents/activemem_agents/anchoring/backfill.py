@@ -44,7 +44,7 @@ class Backfill:
         self._memory, self._store, self._present = memory, store, present
         self._world = World(replace(present.settings, tentative=False))
         self._world.framings, self._world.tracks = present.framings, present.tracks
-        self._draft = Store(memory, self._world)
+        self._draft = Store(memory, store.frames, self._world)
         """It is only read into."""
         self._drafted: dict[str, Document] = {}
         self._pasts: dict[str, _Past] = {}

@@ -7,17 +7,16 @@ from typing import TypeVar
 from activemem import (
     ActiveMemError,
     Anchor,
-    Blob,
     Document,
     DocumentError,
     Episode,
+    FrameInput,
     InputError,
     Memory,
     NotFound,
     Sighting,
     literal,
 )
-from activemem.pictures import decode_image
 from activemem_agents.anchoring.backdrop import Backdrop
 from activemem_agents.anchoring.beliefs import Belief
 from activemem_agents.anchoring.clocks import redated
@@ -35,8 +34,8 @@ _AT_ONCE = 200
 
 
 class Store:
-    def __init__(self, memory: Memory, world: World) -> None:
-        self._memory, self._world = memory, world
+    def __init__(self, memory: Memory, frames: FrameInput, world: World) -> None:
+        self._memory, self.frames, self._world = memory, frames, world
         self.cache = WriteCache(world)
         self._in_doubt = False
 
@@ -151,11 +150,9 @@ class Store:
         sighting = await self.get(next(iter(anchor.derived_from), None), Sighting) or Sighting(
             time=anchor.last_seen, label=anchor.label, camera=anchor.camera, box=anchor.box, score=1
         )
-        picture = image = None
-        with suppress(NotFound, InputError):
-            if sighting.image:
-                picture = Blob.of(data := await self._memory.read(sighting.image))
-                image = decode_image(data)
+        picture, image = await self.frames.keep(sighting.image), None
+        with suppress(InputError):
+            image = await self.frames.image(picture)
         viewpoint = Viewpoint(
             sighting.camera,
             sighting.time_s,

@@ -2,12 +2,11 @@
 
 import asyncio
 from collections import defaultdict
-from contextlib import suppress
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from activemem import Agent, Event, Frame, Hypothesis, NotFound, Observation, new_id, on
+from activemem import Agent, Event, Hypothesis, Observation, new_id, on
 from activemem_agents.crowd.cascade import Cascade
 
 
@@ -55,9 +54,7 @@ class Crowd(Agent):
             if kind.cascade.time_s - about.time_s < 1:  # a second detector's word on a frame that is done
                 return
             kind.cascade, kind.name = Cascade(), new_id()[:8]
-        image = None
-        with suppress(NotFound):
-            image = await self.memory.read_image((await self.memory.get(about.frame, Frame)).image)
+        image = await self.frames.image(await self.frames.get(about.frame))
         estimates = await asyncio.to_thread(kind.cascade.update, detections, about.time_s, image)
         async with self.memory.transaction() as transaction:
             for number, estimate in estimates.items():

@@ -92,7 +92,7 @@ class Fusion(Agent):
             if isinstance(event.document, Hypothesis):
                 each.found = [*(h for h in each.found if h.frame == event.document.frame), event.document]
             elif seen := self._target(each, event.read(Observation)):
-                with suppress(NotFound, Conflict):  # the frame has expired, or the inspection was just removed
+                with suppress(NotFound, Conflict):  # the inspection was just removed
                     await self._fuse(each, seen)
 
     def _target(self, each: _Open, observation: Observation) -> Hypothesis | None:
@@ -112,8 +112,9 @@ class Fusion(Agent):
         return min(found, key=lambda seen: math.dist(centre(seen.box), aim), default=None)
 
     async def _fuse(self, each: _Open, seen: Hypothesis) -> None:
-        request, frame = each.request, await self.memory.get(seen.frame, Frame)
-        image = await self.memory.read_image(frame.image)
+        request, frame = each.request, await self.frames.get(seen.frame)
+        if frame is None or (image := await self.frames.image(frame)) is None:
+            return
         if each.position is None and not each.begun:
             each.position = await self._position(frame, seen)
         networks, gallery = await self._known.ready()
@@ -130,9 +131,9 @@ class Fusion(Agent):
             await self._advise(request, advice, posed=bool(seen.placement))
 
     async def _position(self, frame: Frame, seen: Hypothesis) -> Array | None:
-        if not (frame.depth and seen.placement and seen.intrinsics):
+        if not (seen.placement and seen.intrinsics) or (depth_m := await self.frames.depth(frame)) is None:
             return None
-        depths_m = crop(await self.memory.read_depth(frame.depth), seen.box, margin=-0.25)
+        depths_m = crop(depth_m, seen.box, margin=-0.25)
         if not depths_m.any():
             return None
         point = rays(seen.intrinsics, centre(seen.box)) * np.median(depths_m[depths_m > 0])
@@ -143,8 +144,9 @@ class Fusion(Agent):
         views = await self.memory.find(View, f"@label={literal(label)} and @origin='user'")
         # Thinned evenly, since the first few of a turntable's pictures show only one side.
         for view in views[:: math.ceil(len(views) / _VIEWS_EACH) or 1]:
-            with suppress(InputError):  # the learning agent reports a view that is no picture
-                image = await self.memory.read_image(view.image)
+            with suppress(InputError):  # whoever learns from it reports a view that is no picture
+                if (image := await self.frames.image(view.image)) is None:
+                    continue
                 box = intersection(
                     view.box or await asyncio.to_thread(subject_box, networks.proposer, image), full_box(image)
                 )

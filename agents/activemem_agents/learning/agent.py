@@ -6,7 +6,6 @@ from contextlib import suppress
 
 from activemem import (
     Agent,
-    Blob,
     Conflict,
     Event,
     Frame,
@@ -18,8 +17,6 @@ from activemem import (
     literal,
     on,
 )
-from activemem._frame_input import FrameInput
-from activemem.pictures import decode_image
 from activemem_agents.learning import corrections, teacher
 from activemem_agents.learning.training_set import Material, TrainingSet
 from activemem_schemas.kinds.objects import Correction, Rename
@@ -37,7 +34,6 @@ class Learning(Agent):
     async def start(self) -> None:
         self._training_set = TrainingSet(self.memory)
         self._teacher = teacher.Teacher()
-        self._input = await FrameInput.open(self)
         self._depth_frames: deque[Frame] = deque(maxlen=_DEPTH_FRAMES)
         self._lessons: set[str] = set()
         self._renamed: set[str] = set()
@@ -114,7 +110,7 @@ class Learning(Agent):
         seen = event.read(Hypothesis)
         frame = next((frame for frame in reversed(self._depth_frames) if frame.id == seen.frame), None)
         if frame and seen.track and seen.track not in self._lessons and self._teacher.is_due(seen.track, seen.time_s):
-            with suppress(NotFound, Conflict):  # the frame has expired, or the object is being forgotten
+            with suppress(NotFound, Conflict):  # the object is being forgotten
                 await self._learn_from_track(seen, seen.track, frame)
 
     async def _learn_from_track(self, seen: Hypothesis, track: str, frame: Frame) -> None:
@@ -122,19 +118,20 @@ class Learning(Agent):
         taught = [view for view in views if view.origin == "user"]
         if not taught or len(views) - len(taught) >= teacher.SETTINGS.most_views:
             return
-        frame = await self._input.posed(frame)
-        if frame.id != seen.frame or not (frame.depth and frame.intrinsics and frame.placement):
+        placement = await self.frames.placement(frame)
+        if not (placement and frame.intrinsics) or (depth_m := await self.frames.depth(frame)) is None:
             return
-        depth_m = await self.memory.read_depth(frame.depth)
-        if not self._teacher.confirms(track, seen.box, depth_m, frame.intrinsics, matrix_of(frame.placement)):
+        if not self._teacher.confirms(track, seen.box, depth_m, frame.intrinsics, matrix_of(placement)):
             return
-        picture, learner = await self.memory.read(frame.image), await self._training_set.learner()
-        image = brightened(decode_image(picture))
-        appearance = await asyncio.to_thread(describe, learner.networks.embedding, image, seen.box)
+        picture, image = await self.frames.keep(frame.image), await self.frames.image(frame)
+        if picture is None or image is None:
+            return
+        learner = await self._training_set.learner()
+        appearance = await asyncio.to_thread(describe, learner.networks.embedding, brightened(image), seen.box)
         prior = {view.id: (await self._training_set.appearance(view)).descriptor for view in taught[:24]}
         vouchers, gallery = self._teacher.vouchers(appearance, prior), self._training_set.gallery()
         if not vouchers:
             return
         if await asyncio.to_thread(self._teacher.is_worth_learning, seen.label, appearance, gallery):
-            view = View(label=seen.label, origin="track", box=seen.box, image=Blob.of(picture), time=frame.time)
+            view = View(label=seen.label, origin="track", box=seen.box, image=picture, time=frame.time)
             await self.memory.insert(view, derived_from=vouchers)

@@ -6,7 +6,6 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from activemem import Agent, Anchor, Event, Frame, Mosaic, Plane, on
-from activemem._frame_input import FrameInput
 from activemem_agents.mosaicing.archive import Archive
 from activemem_agents.mosaicing.plane_map import Keyframe, PlaneMap
 from activemem_vision.geometry.marker import WORLD
@@ -28,7 +27,6 @@ class Mosaicing(Agent):
     provides = (Plane, Mosaic)
 
     async def start(self) -> None:
-        self._input = await FrameInput.open(self)
         self._plane_map = PlaneMap()
         self._archive = Archive(self.memory, self._plane_map)
         self._times: defaultdict[str, _Times] = defaultdict(_Times)
@@ -83,7 +81,7 @@ class Mosaicing(Agent):
         if abs(frame.time_s - times.keyframe_s) < settings.keyframe_s:
             return
         times.keyframe_s = frame.time_s
-        if (decoded := await self._input.load(frame)) is None:
+        if (decoded := await self.frames.load(frame)) is None:
             return
         placement = decoded.frame.placement if frame.intrinsics else None
         if placement is None and frame.intrinsics and self._expects_pose(frame, times):

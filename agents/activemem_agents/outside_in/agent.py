@@ -5,8 +5,8 @@ from typing import Literal
 
 import numpy as np
 
-from activemem import Agent, Event, Frame, NotFound, Pose, on
-from activemem_agents.outside_in.frames import STEREO, model_of, pair_of, read_pair
+from activemem import Agent, Event, Frame, Pose, on
+from activemem_agents.outside_in.frames import STEREO, model_of, pair_of
 from activemem_agents.outside_in.tracker import Tracker
 from activemem_schemas.kinds.cameras import Placement
 from activemem_schemas.kinds.devices import Device, DevicePose, Mount
@@ -37,15 +37,14 @@ class OutsideIn(Agent):
         if not self._devices:
             return
         frame = event.read(Frame)
-        try:
-            images = await read_pair(self.memory, frame)
-        except NotFound:
+        left, right = await asyncio.gather(self.frames.grey(frame.image), self.frames.grey(frame.right))
+        if left is None or right is None:
             return
         tracker = self._trackers.get(frame.camera)
         if tracker is None or tracker.pair != pair_of(frame):
             tracker = self._trackers[frame.camera] = Tracker(pair_of(frame), {})
         tracker.models = {device.name: model_of(device) for device in self._devices.values()}
-        estimates = await asyncio.to_thread(tracker.update, frame.time_s, *images)
+        estimates = await asyncio.to_thread(tracker.update, frame.time_s, left, right)
         async with self.memory.transaction() as transaction:
             for name in sorted({*estimates, *self._reported.get(frame.camera, ())}):
                 pose = DevicePose(time=frame.time, device=name, camera=frame.camera, state="lost")

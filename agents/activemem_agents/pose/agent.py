@@ -80,10 +80,8 @@ class PoseAgent(Agent):
         """If the frame shows another desk, the camera starts again in that world."""
         if not frame.intrinsics or not camera.locator.wants(frame.time_s):
             return camera, None
-        try:
-            image = await self.memory.read_image(frame.image)
-            depth = await self.memory.read_depth(frame.depth) if frame.depth else None
-        except NotFound:
+        image, depth = await self.frames.image(frame), await self.frames.depth(frame)
+        if image is None:
             return camera, None
         fix = await asyncio.to_thread(camera.locator.update, image, frame.intrinsics, frame.time_s, depth)
         unbroken, camera.saw_board = camera.saw_board and camera.locator.followed, bool(fix and fix.basis == "board")

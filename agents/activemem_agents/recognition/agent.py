@@ -5,8 +5,7 @@ from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from activemem import Agent, Event, Frame, Hypothesis, NotFound, ObjectModel, Observation, on
-from activemem._frame_input import DecodedFrame, FrameInput
+from activemem import Agent, DecodedFrame, Event, Frame, Hypothesis, NotFound, ObjectModel, Observation, on
 from activemem_agents.recognition.keyframes import Keyframes
 from activemem_agents.recognition.regions import regions_among
 from activemem_agents.recognition.requests import answer
@@ -31,7 +30,6 @@ class Recognition(Agent):
 
     async def start(self) -> None:
         self._known = KnownObjects()
-        self._input = await FrameInput.open(self)
         self._cameras: defaultdict[str, _Camera] = defaultdict(_Camera)
 
     # One subscription, so that a request meets every model that was stored before it. It takes turns with the frames.
@@ -63,7 +61,7 @@ class Recognition(Agent):
         wanted = camera.keyframes.wants(frame.time_s, depth=bool(frame.depth), last=frame.last)
         if not self._known or camera.is_past(frame) or not wanted:
             return
-        decoded = await self._input.load(frame, depth=False)
+        decoded = await self.frames.load(frame, depth=False)
         if decoded is None:
             return
         frame = decoded.frame

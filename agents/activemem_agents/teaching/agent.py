@@ -6,13 +6,24 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 
-from activemem import Agent, Conflict, Event, Frame, Hypothesis, InputError, NotFound, View, literal, on
-from activemem._frame_history import FrameHistory, hypothesis_of
-from activemem._frame_input import FrameInput
+from activemem import (
+    Agent,
+    Conflict,
+    Event,
+    Frame,
+    FrameHistory,
+    Hypothesis,
+    InputError,
+    NotFound,
+    View,
+    hypothesis_of,
+    literal,
+    on,
+)
 from activemem_agents.teaching.segmentation import propose_box
 from activemem_agents.teaching.views import ViewFinder
 from activemem_schemas.kinds.lessons import Lesson, ViewProposal, ViewVerdict
-from activemem_vision.geometry import Array, Box
+from activemem_vision.geometry import Box
 from activemem_vision.tracker import starting_box
 
 _OUT_OF_SIGHT_S = 15.0
@@ -37,7 +48,6 @@ class Teaching(Agent):
     provides = (ViewProposal, View, Hypothesis)
 
     async def start(self) -> None:
-        self._input = await FrameInput.open(self)
         self._histories: defaultdict[str, FrameHistory] = defaultdict(FrameHistory)
         self._running: dict[str, _Running] = {}
         """By camera."""
@@ -67,10 +77,7 @@ class Teaching(Agent):
             await self._finish(earlier.lesson, "Another lesson began.")
         self._running[lesson.camera] = running = _Running(lesson)
         recent = self._histories[lesson.camera]
-        pointed_at = None
-        if lesson.frame:
-            with suppress(NotFound):
-                pointed_at = await self.memory.get(lesson.frame, Frame)
+        pointed_at = await self.frames.get(lesson.frame) if lesson.frame else None
         if pointed_at and pointed_at.camera == lesson.camera:
             if not recent.is_past(pointed_at):
                 recent.add(pointed_at)
@@ -82,7 +89,7 @@ class Teaching(Agent):
 
     async def _begin(self, running: _Running, frame: Frame) -> bool:
         """Returns False if the frame's pixels have expired."""
-        if (image := await self._image(frame)) is None:
+        if (image := await self.frames.image(frame)) is None:
             return False
         lesson = running.lesson
         try:
@@ -96,7 +103,7 @@ class Teaching(Agent):
         await self._propose(running, frame, box)
         # The object has moved on while the user drew its box.
         for later in self._histories[frame.camera].after(frame, _CATCH_UP_FRAMES):
-            if (image := await self._image(later)) is not None:
+            if (image := await self.frames.image(later)) is not None:
                 frame = later
                 await asyncio.to_thread(finder.update, image, frame.time_s, wanted=False)
         await self._report(running, finder, frame)
@@ -118,36 +125,29 @@ class Teaching(Agent):
             await self._finish(lesson, "The object is out of sight.")
         elif frame.time_s - running.started_s > _LONGEST_S:
             await self._finish(lesson, "The lesson's time is up.")
-        elif (image := await self._image(frame)) is not None:
+        elif (image := await self.frames.image(frame)) is not None:
             wanted = lesson.accepted + running.waiting < lesson.views
             if box := await asyncio.to_thread(finder.update, image, frame.time_s, wanted=wanted):
                 await self._propose(running, frame, box)
             await self._report(running, finder, frame)
 
     async def _propose(self, running: _Running, frame: Frame, box: Box) -> None:
-        posed = await self._input.posed(frame)
-        depth = frame.depth
-        try:
-            if depth:
-                await self.memory.read(depth)  # keeps a copy, should the frame expire before the proposal is stored
-        except NotFound:
-            depth = None
         proposal = ViewProposal(
             time=frame.time,
             label=running.lesson.label,
             lesson=running.lesson.id,
             box=box,
-            image=frame.image,
-            depth=depth,
+            image=await self.frames.keep(frame.image) or frame.image,
+            depth=await self.frames.keep(frame.depth),
             intrinsics=frame.intrinsics,
-            placement=posed.placement if posed.id == frame.id else None,
+            placement=await self.frames.placement(frame),
         )
         await self.memory.insert(proposal, ttl_s=_KEPT_S)
         running.waiting += 1
 
     async def _report(self, running: _Running, finder: ViewFinder, frame: Frame) -> None:
         lesson = running.lesson
-        await self.memory.insert(hypothesis_of(finder.estimate, frame, lesson.label, lesson.id))
+        await self.memory.insert(hypothesis_of(finder.estimate, frame, lesson.label, lesson.id, carried=False))
         # A brief occlusion is not worth a lasting change.
         await self._tell(running, state="lost" if frame.time_s - finder.seen_s > 1 else "following")
 
@@ -204,12 +204,6 @@ class Teaching(Agent):
 
     def _stop(self, id: str) -> None:
         self._running = {camera: running for camera, running in self._running.items() if running.lesson.id != id}
-
-    async def _image(self, frame: Frame) -> Array | None:
-        try:
-            return await self.memory.read_image(frame.image)
-        except NotFound:
-            return None
 
 
 def _is_fresh(frame_stored: datetime | None, asked: datetime | None) -> bool:

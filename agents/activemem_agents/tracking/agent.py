@@ -12,15 +12,16 @@ from activemem import (
     Conflict,
     Event,
     Frame,
+    FrameHistory,
     Hypothesis,
     InputError,
     NotFound,
     ObjectModel,
     Observation,
+    hypothesis_of,
     new_id,
     on,
 )
-from activemem._frame_history import FrameHistory, hypothesis_of
 from activemem_agents.tracking.tracks import Track, TrackingSettings, Tracks
 from activemem_schemas.kinds.lessons import TrackRequest
 from activemem_schemas.kinds.objects import Correction
@@ -172,11 +173,8 @@ class Tracking(Agent):
 
     async def _reach(self, id: str, camera: str) -> Frame | None:
         """The frame of that id, with the tracks brought up to it if it has overtaken the stream of frames."""
-        try:
-            frame = await self.memory.get(id, Frame)
-        except NotFound:
-            return None
-        if frame.camera != camera:
+        frame = await self.frames.get(id)
+        if frame is None or frame.camera != camera:
             return None
         await self._advance(frame)
         return frame if self._histories[camera].leads_from(frame) else None
@@ -192,7 +190,7 @@ class Tracking(Agent):
                 frame = later
                 track.advance(frame.time_s, await asyncio.to_thread(track.tracker.update, picture))
         if not track.tentative:
-            await self.memory.insert(hypothesis_of(track.estimate, frame, label, id))
+            await self.memory.insert(hypothesis_of(track.estimate, frame, track.label, track.id))
         return True
 
     async def _end(self, camera: str, ending: Iterable[Track], why: str) -> None:
@@ -210,7 +208,5 @@ class Tracking(Agent):
                 await self.memory.replace(request.changed(ended=why, ttl_s=_ENDED_REQUEST_TTL_S))
 
     async def _picture(self, frame: Frame) -> Picture | None:
-        try:
-            return Picture(await self.memory.read_image(frame.image))
-        except NotFound:
-            return None
+        image = await self.frames.image(frame)
+        return None if image is None else Picture(image)

@@ -25,8 +25,9 @@ def define(
     wait: Wait = 10,
 ) -> None:
     """Learn a device by showing it: move and turn it in view of both cameras."""
+    from activemem.pictures import decode_grey
     from activemem_agents.outside_in import defining
-    from activemem_agents.outside_in.frames import STEREO, model_of, pair_of, read_pair
+    from activemem_agents.outside_in.frames import STEREO, model_of, pair_of
     from activemem_agents.outside_in.tracker import Tracker
 
     name = normal_label(name)
@@ -45,7 +46,8 @@ def define(
                     )
                 tracker = tracker or Tracker(pair_of(frame), others)
                 with suppress(NotFound):
-                    tracker.update(frame.time_s, *await read_pair(memory, frame))
+                    pair = [decode_grey(await memory.read(each)) for each in (frame.image, frame.right) if each]
+                    tracker.update(frame.time_s, *pair)
                     clouds.append(tracker.unexplained)
                 if len(clouds) == frames:
                     break

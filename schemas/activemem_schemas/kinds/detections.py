@@ -25,6 +25,8 @@ class Hypothesis(Document, layer="episodic", fleeting=True):
     score: Probability
     track: str | None = None
     """Set by a tracker, and the same for as long as it follows one object."""
+    carried: bool = False
+    """The label was carried over from an earlier frame, not recognised in this one, so it is no evidence of itself."""
     state: Literal["visible", "inferred", "lost"] = "visible"
     position: Vector3 | None = None
     """In the placement's world, from a detector that measures it itself."""

@@ -7,7 +7,6 @@ from contextlib import asynccontextmanager
 import numpy as np
 
 from activemem import Agent, Frame, Pose, on
-from activemem._frame_input import FrameInput
 from activemem_agents.outside_in.agent import OutsideIn
 from activemem_schemas.kinds.devices import Device, Mount
 from activemem_vision.geometry import matrix_of, rigid
@@ -89,9 +88,6 @@ async def test_other_agents_wait_for_the_devices_answer_when_the_board_is_lost(m
 
     class User(Agent):
         name = "user"
-
-        async def start(self):
-            self.frames = await FrameInput.open(self)
 
         @on("/pose[not(contains(@m:source, 'outside-in'))]")
         async def use(self, event):
