@@ -40,10 +40,5 @@ def owner_token() -> str:
 
 
 def save_profile(profile: Profile) -> None:
-    """A profile from an invitation cannot be had again, so one that is replaced is kept beside the new one."""
-    path, saved = Profile.path(), Profile.saved()
-    own = path.with_name("owner-token")
-    if saved and saved.token != profile.token and not (own.exists() and own.read_text("ascii").strip() == saved.token):
-        kept = path.replace(path.with_name(f"profile-{secrets.token_hex(3)}.json"))
-        note(f"Commands now use {profile.url}. For {saved.url}, set ACTIVEMEM_PROFILE={kept}")
-    profile.save()
+    if notice := profile.adopt():
+        note(notice)

@@ -1,6 +1,7 @@
 """Where the memory is, and how to prove who is asking."""
 
 import os
+import secrets
 import tempfile
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -66,6 +67,16 @@ class Profile(BaseModel):
         with tempfile.NamedTemporaryFile("w", dir=path.parent, delete=False, encoding="utf-8") as file:
             file.write(self.model_dump_json(indent=2))
         Path(file.name).replace(path)
+
+    def adopt(self) -> str | None:
+        """Save it. A profile from an invitation cannot be had again, so it is kept beside this one: returns where."""
+        path, saved, notice = self.path(), self.saved(), None
+        own = path.with_name("owner-token")
+        if saved and saved.token not in (self.token, own.exists() and own.read_text("ascii").strip()):
+            kept = path.replace(path.with_name(f"profile-{secrets.token_hex(3)}.json"))
+            notice = f"Commands now use {self.url}. For {saved.url}, set ACTIVEMEM_PROFILE={kept}"
+        self.save()
+        return notice
 
 
 def _is_server_url(url: str) -> bool:
