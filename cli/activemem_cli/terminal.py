@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-import math
+import logging
 import re
 import sys
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
@@ -10,7 +10,7 @@ from typing import Annotated, TypeVar
 
 import typer
 
-from activemem import InputError, Memory
+from activemem import Memory
 
 T = TypeVar("T")
 
@@ -43,6 +43,15 @@ def note(text: str) -> None:
     print(plain(text), file=sys.stderr, flush=True)
 
 
+def note_log() -> None:
+    """Makes remarks of what the client and the readers of video log."""
+    handler = logging.StreamHandler()
+    handler.format = lambda record: plain(record.getMessage())  # type: ignore[method-assign]
+    log = logging.getLogger("activemem")
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+
+
 def print_json(value: object) -> None:
     """One line."""
     print(json.dumps(value), flush=True)
@@ -65,13 +74,3 @@ def progress(items: Iterable[T], description: str, total: int | None = None) -> 
     yield from track(
         items, escape(description), total, console=console, transient=True, disable=not console.is_terminal
     )
-
-
-def parse_box(text: str) -> tuple[float, float, float, float]:
-    try:
-        x, y, width, height = map(float, re.split(r"[,;\s]+", text.strip("()[] \t")))
-    except ValueError:
-        raise InputError(f"a box is four numbers, x,y,w,h, as in 120,80,64,48; not {text!r}") from None
-    if not (math.isfinite(x + y + width + height) and width > 0 and height > 0):
-        raise InputError(f"the box {text} needs a width and a height above 0: it is x,y,w,h, in pixels")
-    return x, y, width, height

@@ -11,6 +11,7 @@ from activemem._memory import Memory
 from activemem._profile import DEFAULT_PORT, Profile
 from activemem._runner import run_agent, run_until_signalled
 from activemem._subscription import Event, Subscription
+from activemem._teaching import Played
 from activemem._transaction import Transaction, new_id
 from activemem_schemas.document import Document, DocumentError
 from activemem_schemas.element import Blob, Element
@@ -22,6 +23,7 @@ from activemem_schemas.kinds.detections import Hypothesis, Observation, Sought
 from activemem_schemas.kinds.objects import ObjectModel, View
 from activemem_schemas.kinds.planes import Mosaic, Plane
 from activemem_schemas.names import literal, stable_id
+from activemem_schemas.teaching import Recognized, Taught
 from activemem_schemas.wire import Gap, Written
 
 __all__ = [
@@ -59,12 +61,15 @@ __all__ = [
     "Observation",
     "Placement",
     "Plane",
+    "Played",
     "Pose",
     "Profile",
+    "Recognized",
     "Refused",
     "Sighting",
     "Sought",
     "Subscription",
+    "Taught",
     "Transaction",
     "Unauthorized",
     "Unreachable",

@@ -155,6 +155,15 @@ class BlockingMemory(_Proxy[Memory]):
     read_depth = _awaited(Memory.read_depth)
     read_array = _awaited(Memory.read_array)
 
+    play = _awaited(Memory.play)
+    teach = _awaited(Memory.teach)
+    recognize = _awaited(Memory.recognize)
+    readiness = _awaited(Memory.readiness)
+    correct = _awaited(Memory.correct)
+    undo_correction = _awaited(Memory.undo_correction)
+    views = _awaited(Memory.views)
+    drop_views = _awaited(Memory.drop_views)
+
     objects = _awaited(Memory.objects)
     where = _awaited(Memory.where)
     anchors = _awaited(Memory.anchors)

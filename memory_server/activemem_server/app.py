@@ -24,6 +24,7 @@ from activemem_server.api import (
     schemas,
     sign_in,
     status,
+    teaching,
 )
 from activemem_server.api.middleware import Middleware, needs_token
 from activemem_server.api.services import VERSION, Services
@@ -36,6 +37,7 @@ ROUTERS = [
     status.router,
     documents.router,
     questions.router,
+    teaching.router,
     query.router,
     schemas.router,
     forgetting.router,

@@ -20,6 +20,8 @@ class Limits:
     request_bytes: int = REQUEST_BYTES
     operations: int = 10_000
     blob_bytes: int = 1024 * MIB
+    picture_bytes: int = 256 * MIB
+    """Of a photo that is taught, recognised or published. Past 16 MiB it waits in a temporary file."""
     fleeting_blob_bytes: int = 32 * MIB
     fleeting_bytes: int = 256 * MIB
     """Ten seconds of three VGA cameras with depth. Past it, the busiest camera's frames go sooner."""

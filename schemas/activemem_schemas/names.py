@@ -1,6 +1,7 @@
-"""The names and spellings that all parts share: layers, metadata attributes, times, labels, XPath strings."""
+"""The names and spellings that all parts share: layers, metadata attributes, times, labels, boxes, XPath strings."""
 
 import hashlib
+import math
 import re
 import unicodedata
 from datetime import datetime, timezone
@@ -35,6 +36,16 @@ def normal_label(text: str) -> str:
     if _NOT_IN_XML.search(label):
         raise InputError(f"the label {label!r} holds a control character; type it again without")
     return label
+
+
+def parse_box(text: str) -> tuple[float, float, float, float]:
+    try:
+        x, y, width, height = map(float, re.split(r"[,;\s]+", text.strip("()[] \t")))
+    except ValueError:
+        raise InputError(f"a box is four numbers, x,y,w,h, as in 120,80,64,48; not {text!r}") from None
+    if not (math.isfinite(x + y + width + height) and width > 0 and height > 0):
+        raise InputError(f"the box {text} needs a width and a height above 0: it is x,y,w,h, in pixels")
+    return x, y, width, height
 
 
 def literal(text: str) -> str:

@@ -1,4 +1,4 @@
-"""The dialog that drops a view, against the rule of the learning agent."""
+"""The dialog that drops a view."""
 
 from playwright.sync_api import expect
 

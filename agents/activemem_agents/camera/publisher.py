@@ -2,14 +2,18 @@
 
 import logging
 import math
+import threading
 import time
 from contextlib import suppress
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
+from os import PathLike
+from pathlib import Path
 
-from activemem import BlockingMemory, Intrinsics, NotFound, Unreachable
+from activemem import BlockingMemory, InputError, Intrinsics, NotFound, Profile, Unreachable
 from activemem_agents.camera.capture import Capture
 from activemem_agents.camera.rig import Rig
 from activemem_agents.camera.source import Source
+from activemem_schemas.kinds.cameras import LONGEST_LEAD
 from activemem_schemas.kinds.landmarks import Board
 
 _log = logging.getLogger("activemem.camera")
@@ -99,3 +103,55 @@ class Publisher:
         self._start = self._start or now
         time.sleep(max(self._began_s + capture.time_s / self._speed - time.monotonic(), 0))
         return self._start + timedelta(seconds=capture.time_s)
+
+
+def checked_start(source: Source, speed: float | None, start: datetime | str | None) -> datetime | None:
+    """Refuses a pace that does not suit the source. A start without a zone is in this machine's."""
+    if speed is not None and not speed > 0:
+        raise InputError(f"the speed must be above 0, not {speed:g}")
+    if source.is_live and (speed not in (None, 1) or start):
+        raise InputError("a speed and a start are for files; this source is live")
+    if start is None:
+        return None
+    try:
+        time = (datetime.fromisoformat(start.strip()) if isinstance(start, str) else start).astimezone()
+    except (ValueError, OverflowError):
+        raise InputError(f"the start is a time such as 2025-03-14T09:30, not {start!r}") from None
+    if time > datetime.now(UTC) + LONGEST_LEAD:
+        raise InputError(f"the start is when the file was filmed, and {str(start).strip()} lies in the future")
+    return time
+
+
+def play(
+    profile: Profile,
+    source: str,
+    stop: threading.Event,
+    *,
+    name: str | None,
+    world: str | None,
+    speed: float | None,
+    lockstep: bool,
+    start: datetime | str | None,
+    calibration: str | PathLike[str] | None,
+    right: str | PathLike[str] | None,
+    board: Board | None,
+) -> tuple[str, int]:
+    """For `Memory.play`, on a thread. Gives the camera's name and the number of frames."""
+    count, second = 0, str(right) if right else None
+    with (
+        Source(source, right=second, calibration=Path(calibration) if calibration else None) as opened,
+        BlockingMemory.connect(profile=profile, patience_s=5 if opened.is_live else 60) as memory,
+    ):
+        if (world or board) and not opened.calibration:
+            raise InputError("a world and a board are about poses, which need the camera's `calibration`")
+        began = checked_start(opened, speed, start)
+        publisher = Publisher(memory, opened, name=name, world=world, speed=speed, lockstep=lockstep, start=began)
+        if world and not opened.world:
+            board = (board or Board(camera=publisher.name)).changed(world=world)
+        publisher.declare(board and board.changed(id=Board.id_for(publisher.name), camera=publisher.name))
+        for capture in opened:
+            if stop.is_set():
+                break
+            publisher.publish(capture)
+            count += 1
+    return publisher.name, count

@@ -9,6 +9,7 @@ import numpy as np
 from activemem import InputError
 from activemem.pictures import decode_image
 from activemem_agents.learning.variations import vary
+from activemem_schemas.kinds.objects import LEAST_SIDE_PX
 from activemem_vision.features.appearance import Appearance, describe
 from activemem_vision.features.colours import brightened
 from activemem_vision.features.crops import Image, area, cut, full_box, greyed, intersection, is_grey
@@ -20,7 +21,6 @@ from activemem_vision.recognition.models import Model, Template, spread_out
 from activemem_vision.recognition.subject import subject_box
 from activemem_vision.recognition.verification import compare
 
-LEAST_SIDE_PX = 8
 _CLOSE_PATCHES = 400
 
 

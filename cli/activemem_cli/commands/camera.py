@@ -2,7 +2,6 @@ import logging
 import signal
 from collections.abc import Mapping
 from contextlib import ExitStack
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated
 
@@ -12,7 +11,6 @@ from activemem import BlockingMemory, InputError
 from activemem_cli.boards import ChessboardOption, SquareOption, board_of
 from activemem_cli.sources import SOURCE_HELP
 from activemem_cli.terminal import note, progress
-from activemem_schemas.kinds.cameras import LONGEST_LEAD
 
 app = typer.Typer()
 
@@ -33,13 +31,11 @@ def camera(
     square: SquareOption = None,
 ) -> None:
     """Publish a webcam, stream, video or recording, until its end or Ctrl-C."""
-    from activemem_agents.camera.publisher import Publisher
+    from activemem_agents.camera.publisher import Publisher, checked_start
     from activemem_agents.camera.recorder import Recorder
     from activemem_agents.camera.source import Source
     from activemem_agents.pose.boards import check_for_poses
 
-    if speed is not None and not speed > 0:
-        raise InputError(f"--speed must be above 0, not {speed:g}")
     if not (publish or record):
         raise InputError("--no-publish leaves nothing to do without --record DIR")
     about_board = {"--world": world, "--chessboard": chessboard, "--square": square}
@@ -48,14 +44,12 @@ def camera(
         raise InputError(f"{option} is about what is published, so it does not go with --no-publish")
     if chessboard and square is None:
         raise InputError("--chessboard needs --square, the side of its squares in millimetres")
-    started = _parse_time(start) if start else None
     logging.basicConfig(format="%(message)s")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     count, recorder, publisher = 0, None, None
     with ExitStack() as stack:
         opened = stack.enter_context(Source(source, right=right, calibration=calibration))
-        if opened.is_live and (speed not in (None, 1) or start):
-            raise InputError("--speed and --start are for files; this source is live")
+        started = checked_start(opened, speed, start)
         if not opened.calibration and (option := _first_given(about_board)):
             raise InputError(
                 f"{option} is about poses, which need the camera's --calibration: see `activemem calibrate`"
@@ -91,13 +85,3 @@ def camera(
 
 def _first_given(options: Mapping[str, object]) -> str | None:
     return next((name for name, value in options.items() if value), None)
-
-
-def _parse_time(text: str) -> datetime:
-    try:
-        time = datetime.fromisoformat(text.strip()).astimezone()
-    except (ValueError, OverflowError):
-        raise InputError(f"--start takes a time such as 2025-03-14T09:30, not {text!r}") from None
-    if time > datetime.now(UTC) + LONGEST_LEAD:
-        raise InputError(f"--start is when the file was filmed, and {text.strip()} lies in the future")
-    return time

@@ -42,11 +42,14 @@ def demo(
         stack.enter_context(system)
         memory = stack.enter_context(BlockingMemory.connect(profile=system.profile))
         note(f"Teaching, from four photographs each: {', '.join(story.TAUGHT)}. A first run downloads a model.")
-        show.teach(memory)
+        show.teach(memory, wait=False)
         note(f"Rendering {story.DURATION_S} s of a desk, as a stereo recording with no poses and no depth.")
         for _ in progress(story.film(folder / "desk"), "Rendering", story.FPS * story.DURATION_S):
             pass
-        asyncio.run(_prepare(system.profile, attended))
+        show.teach(memory, wait=True)
+        memory.settled(show.PATIENCE_S)
+        if attended:
+            asyncio.run(_offer_console(system.profile))
         note("Playing the recording to the agents.")
         start = show.play(memory, folder / "desk")
         for label, place in story.PLACES.items():
@@ -65,10 +68,6 @@ def demo(
     note("\nNext, your own desk: `activemem up --camera 0`.")
 
 
-async def _prepare(profile: Profile, attended: bool) -> None:
-    from activemem_cli.demo import show
-
+async def _offer_console(profile: Profile) -> None:
     async with Memory.connect(profile=profile) as memory:
-        await show.await_learning(memory)
-        if attended:
-            await offer_console(memory)
+        await offer_console(memory)

@@ -4,9 +4,10 @@ from typing import Annotated
 import typer
 
 from activemem import ActiveMemError, Camera, InputError, Memory, NotFound, literal, new_id
-from activemem_cli.readiness import models_at_hand
-from activemem_cli.terminal import JsonOption, parse_box, print_json, say, with_memory
+from activemem_cli.commands.recognize import await_models
+from activemem_cli.terminal import JsonOption, print_json, say, with_memory
 from activemem_schemas.kinds.fusion import Inspection, NextView
+from activemem_schemas.names import parse_box
 
 app = typer.Typer()
 
@@ -29,7 +30,7 @@ def identify(
     async def work(memory: Memory) -> NextView:
         if not any(agent.name == "fusion" and agent.state != "missing" for agent in (await memory.status()).agents):
             raise InputError("the fusion agent is not running: start it with `activemem agent fusion`")
-        await models_at_hand(memory)
+        await await_models(memory)
         names = sorted(each.name for each in await memory.find(Camera))
         if camera not in names and (camera or len(names) != 1):
             raise InputError(

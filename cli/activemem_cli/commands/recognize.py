@@ -1,20 +1,15 @@
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from activemem import InputError, Memory
-from activemem_cli.pictures import pictures_in
-from activemem_cli.readiness import models_at_hand
+from activemem.picture_files import pictures_in
 from activemem_cli.terminal import JsonOption, note, print_json, say, with_memory
-
-if TYPE_CHECKING:
-    from activemem_vision.features.networks import Networks
-    from activemem_vision.geometry import Array, Box
-    from activemem_vision.recognition.gallery import Gallery
 
 app = typer.Typer()
 
-_RANKED = 5
+_WAIT_S = 20
+_NAMED = 5
 
 
 @app.command()
@@ -24,48 +19,46 @@ def recognize(
     json: JsonOption = False,
 ) -> None:
     """Find the taught objects in pictures."""
-    from activemem_vision.media.images import read_image
-
     paths = pictures_in(images)
-    networks, gallery = with_memory(_taught)
-    unread = False
-    for path in paths:
-        try:
-            found = _objects(networks, gallery, read_image(path), whole)
-        except InputError as error:
-            note(f"activemem: {error}")
-            unread = True
-            continue
-        objects = [(label, round(score, 4), [round(value) for value in box]) for label, score, box in found]
-        if json:
-            print_json({"image": path, "objects": [{"label": a, "score": b, "box": c} for a, b, c in objects]})
-        else:
-            spelled = (f"{a} {b:.2f}" + ("" if whole else f" at {','.join(map(str, c))}") for a, b, c in objects)
-            say(f"{path}: {'; '.join(spelled) or 'nothing that was taught'}")
-    if unread:
+
+    async def work(memory: Memory) -> bool:
+        await await_models(memory)
+        all_read = True
+        for path in paths:
+            try:
+                objects = (await memory.recognize(path, whole=whole, wait_s=0)).objects
+            except InputError as error:
+                note(f"activemem: {error}")
+                all_read = False
+                continue
+            if json:
+                print_json({"image": path, "objects": [each.model_dump() for each in objects]})
+            else:
+                places = ("" if whole else f" at {','.join(map(str, each.box))}" for each in objects)
+                spelled = (f"{each.label} {each.score:.2f}{at}" for each, at in zip(objects, places, strict=True))
+                say(f"{path}: {'; '.join(spelled) or 'nothing that was taught'}")
+        return all_read
+
+    if not with_memory(work):
         raise typer.Exit(1)
 
 
-async def _taught(memory: Memory) -> "tuple[Networks, Gallery]":
-    from activemem_vision.recognition.known import KnownObjects
+async def await_models(memory: Memory) -> None:
+    """Waits for those that are nearly finished, and names the objects that still are not."""
+    now = await memory.readiness()
+    if now.soon:
+        note(f"Waiting up to {_WAIT_S} s for the learning agent to finish {_listed(now.not_learned + now.unfinished)}.")
+        now = await memory.readiness(wait_s=_WAIT_S)
+    advice = "`activemem status` shows how the learning agent is getting on"
+    if not now.models:
+        first = "nothing has been taught yet: start with `activemem teach LABEL IMAGE`"
+        raise InputError(f"no object has a model yet; {advice}" if now.not_learned else first)
+    if now.not_learned:
+        note(f"Not looked for, as there is no model yet: {_listed(now.not_learned)}; {advice}.")
+    if now.unfinished:
+        note(f"Scores may still change, as learning is not finished: {_listed(now.unfinished)}.")
 
-    known = KnownObjects()
-    for document in await models_at_hand(memory):
-        known.add(document, await memory.read(document.features))
-    networks, gallery = await known.ready()
-    if not gallery.models:
-        raise InputError(
-            "the objects were learned with other weights. After an upgrade the learning agent rebuilds them: wait with "
-            "`activemem status --wait 600`. Otherwise use its ACTIVEMEM_MODEL and ACTIVEMEM_PROPOSAL_MODEL"
-        )
-    return networks, gallery
 
-
-def _objects(networks: "Networks", gallery: "Gallery", image: "Array", whole: bool) -> "list[tuple[str, float, Box]]":
-    from activemem_vision.recognition.search import rank_box, search
-    from activemem_vision.recognition.subject import subject_box
-
-    if not whole:
-        return [(detection.label, detection.score, detection.box) for detection in search(networks, gallery, image)]
-    box = subject_box(networks.proposer, image)
-    return [(match.label, match.score, box) for match in rank_box(networks.embedding, gallery, image, box)[:_RANKED]]
+def _listed(labels: list[str]) -> str:
+    more = f" and {len(labels) - _NAMED} more" if len(labels) > _NAMED else ""
+    return ", ".join(sorted(labels)[:_NAMED]) + more

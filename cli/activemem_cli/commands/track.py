@@ -8,7 +8,8 @@ from typing import Annotated
 import typer
 
 from activemem import InputError
-from activemem_cli.terminal import note, parse_box, progress
+from activemem_cli.terminal import note, progress
+from activemem_schemas.names import parse_box
 
 app = typer.Typer()
 

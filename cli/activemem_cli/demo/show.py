@@ -5,11 +5,10 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 from pathlib import Path
 
-from activemem import BlockingMemory, Memory, View
+from activemem import BlockingMemory
 from activemem_agents.camera.publisher import Publisher
 from activemem_agents.camera.source import Source
 from activemem_cli.demo import story
-from activemem_cli.pictures import learned, stored
 from activemem_cli.terminal import note, progress
 from activemem_vision.sim import Desk
 
@@ -18,19 +17,12 @@ PATIENCE_S = 1800
 """The first run downloads a model."""
 
 
-def teach(memory: BlockingMemory) -> None:
+def teach(memory: BlockingMemory, *, wait: bool) -> None:
+    """Teaching the same pictures again stores nothing, so a second call can wait for the first."""
     desk = Desk(seed=1)
-    with memory.transaction() as transaction:
-        for label in story.TAUGHT:
-            for image, box in desk.teaching_views(label, _VIEWS):
-                picture, inside = stored(image, box, label)
-                transaction.insert(View(label=label, image=picture, box=inside))
-
-
-async def await_learning(memory: Memory) -> None:
-    for label in progress(story.TAUGHT, "Learning"):
-        await learned(memory, label, lambda model: bool(model and len(model.learned) == _VIEWS))
-        await memory.settled(PATIENCE_S)
+    for label in progress(story.TAUGHT, "Learning") if wait else story.TAUGHT:
+        for image, box in desk.teaching_views(label, _VIEWS):
+            memory.teach(label, image, box=box, wait=wait)
 
 
 def play(memory: BlockingMemory, recording: Path) -> datetime:

@@ -3,14 +3,14 @@
 import re
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, Depends, Header, Query, Request, Response
+from fastapi import APIRouter, Header, Query, Request, Response
 
 from activemem_schemas import wire
 from activemem_schemas.names import Layer, format_time
 from activemem_schemas.problems import Refusal
 from activemem_server.api import INERT, takes
 from activemem_server.api.listing import Listing
-from activemem_server.api.services import Caller, Services, Use
+from activemem_server.api.services import Services, Use, Writing
 from activemem_server.api.times import During
 from activemem_server.events.filters import Filter
 from activemem_server.storage.records import Selection
@@ -24,17 +24,8 @@ _Key = Annotated[str | None, Header(alias="Idempotency-Key", max_length=200, des
 _IfMatch = Annotated[str | None, Header(alias="If-Match", description="The `ETag` that the document must still have.")]
 
 
-async def _author(client: Caller, agent: Annotated[str | None, Header(alias=wire.AGENT_HEADER)] = None) -> Author:
-    return Author.named(client, agent)
-
-
-_Author = Annotated[Author, Depends(_author)]
-
-
 async def _write_one(services: Services, author: Author, asked: Asked, key: str | None) -> wire.Written:
-    request = transactions.Request(author, [asked], services.catalogue, services.settings.limits, key)
-    results = wire.Receipt.model_validate_json(await services.write(request)).results
-    return results[0]
+    return (await services.apply(author, [asked], key))[0]
 
 
 def _revision_in(if_match: str | None) -> int | None:
@@ -47,7 +38,7 @@ def _revision_in(if_match: str | None) -> int | None:
 
 @router.post("/documents", status_code=201, openapi_extra=_XML)
 async def insert_document(
-    services: Use, author: _Author, request: Request, response: Response, layer: Layer | None = None, key: _Key = None
+    services: Use, author: Writing, request: Request, response: Response, layer: Layer | None = None, key: _Key = None
 ) -> wire.Written:
     """`layer` is for kinds that have no schema, and documents with no `m:layer`."""
     written = await _write_one(services, author, Asked("insert", None, await request.body(), layer), key)
@@ -94,7 +85,7 @@ async def get_document(services: Use, id: str) -> Response:
 @router.put("/documents/{id}", openapi_extra=_XML)
 async def replace_document(
     services: Use,
-    author: _Author,
+    author: Writing,
     id: str,
     request: Request,
     layer: Layer | None = None,
@@ -107,7 +98,7 @@ async def replace_document(
 
 @router.delete("/documents/{id}")
 async def remove_document(
-    services: Use, author: _Author, id: str, if_match: _IfMatch = None, key: _Key = None
+    services: Use, author: Writing, id: str, if_match: _IfMatch = None, key: _Key = None
 ) -> wire.Written:
     return await _write_one(services, author, Asked("remove", id, if_revision=_revision_in(if_match)), key)
 
@@ -115,7 +106,7 @@ async def remove_document(
 @router.post("/transactions", response_model=wire.Receipt)
 async def commit_transaction(
     services: Use,
-    author: _Author,
+    author: Writing,
     sent: wire.Transaction,
     imported: Annotated[bool, Query(description="Keep each document's source, creator and stored time.")] = False,
     key: _Key = None,

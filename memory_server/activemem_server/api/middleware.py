@@ -13,6 +13,7 @@ from activemem_server.api import problem_response
 from activemem_server.api.events import Wish, stream_events
 from activemem_server.api.services import VERSION, Services
 from activemem_server.api.strictness import check_parameters
+from activemem_server.api.teaching import TAKES_PICTURE
 from activemem_server.api.websocket import Socket
 from activemem_server.api.writes import take_writes
 from activemem_server.auth.access import Client
@@ -38,12 +39,15 @@ class Middleware:
         if scope["type"] == "websocket":
             await self._websocket(connection, receive, send)
             return
+        limits = self._services.settings.limits
+        binary = limits.blob_bytes if scope["path"] == "/v1/blobs" else None
+        if scope["method"] == "POST" and TAKES_PICTURE.fullmatch(scope["path"]):
+            binary = limits.picture_bytes
         try:
             limit = _OPEN_REQUEST_BYTES
             if needs_token(scope["path"]):
                 self._admit(connection)
-                limits = self._services.settings.limits
-                limit = limits.blob_bytes if scope["path"] == "/v1/blobs" else limits.request_bytes
+                limit = binary or limits.request_bytes
             if int(connection.headers.get("content-length", 0)) > limit:
                 raise Refusal("too-large", _too_large(limit))
         except Refusal as refusal:
@@ -51,7 +55,7 @@ class Middleware:
             await problem_response(refusal)(scope, receive, send)
             return
         receive = _limited(receive, limit)
-        if scope["path"] != "/v1/blobs" and "json" in connection.headers.get("content-type", "").lower():
+        if not binary and "json" in connection.headers.get("content-type", "").lower():
             receive = _limited_json(receive, self._services.settings.limits.operations)
         try:
             await self._routes(scope, receive, send)
@@ -86,7 +90,7 @@ class Middleware:
 
 
 def _too_large(limit: int) -> str:
-    return f"the body of this request may have {limit:,} bytes at most; split it"
+    return f"the body of this request may have {limit:,} bytes at most; send less at once"
 
 
 def _limited(receive: Receive, limit: int) -> Receive:

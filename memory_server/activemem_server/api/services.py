@@ -1,13 +1,17 @@
 """The parts of a running server, wired together. A route takes them as `services: Use`."""
 
 import asyncio
+from collections.abc import Sequence
+from functools import partial
 from importlib.metadata import version
 from typing import Annotated
 
-from fastapi import Depends
+from fastapi import Depends, Header
 from starlette.requests import HTTPConnection
 
-from activemem_schemas.wire import Status
+from activemem_schemas.kinds.objects import ObjectModel
+from activemem_schemas.kinds.recognition import RecognitionAnswer
+from activemem_schemas.wire import AGENT_HEADER, Receipt, Status, Written
 from activemem_server.api.metrics import Metrics
 from activemem_server.auth.access import Access, Client
 from activemem_server.auth.members import Members
@@ -15,6 +19,10 @@ from activemem_server.events.filters import Matcher
 from activemem_server.events.hub import Hub
 from activemem_server.index import Index
 from activemem_server.objects.erasing.eraser import Eraser
+from activemem_server.objects.learning import Learning
+from activemem_server.objects.providers import Provider
+from activemem_server.objects.recognizing import Recognizing
+from activemem_server.objects.teaching import Teaching
 from activemem_server.retention.forgetter import Forgetter
 from activemem_server.retention.policies import Policies
 from activemem_server.settings import Settings
@@ -27,7 +35,7 @@ from activemem_server.write import catalogue
 from activemem_server.write.agents import Agents
 from activemem_server.write.committer import Committer, Group
 from activemem_server.write.dead_letters import DeadLetters
-from activemem_server.write.transactions import Request
+from activemem_server.write.transactions import Asked, Author, Request
 from activemem_server.write.writer import Writer
 
 VERSION = version("activemem")
@@ -60,6 +68,11 @@ class Services:
         self.policies = Policies(self.journal, self.blobs, self.matcher)
         self.forgetter = Forgetter(self.journal, self.committer, self.blobs, settings.retention, self.policies)
         self.eraser = Eraser(self)
+        provider = partial(Provider, agents=self.agents, hub=self.hub, expected=settings.expected_agents)
+        self.learning = Learning(self.journal, provider(ObjectModel.KIND, "learning"))
+        self.teaching = Teaching(self.journal, self.apply, self.learning)
+        recognizer = provider(RecognitionAnswer.KIND, "recognition")
+        self.recognizing = Recognizing(self.fleeting, self.apply, recognizer, self.learning)
         self.policy_stored = asyncio.Event()
         self.metrics = Metrics(self)
 
@@ -91,6 +104,10 @@ class Services:
         receipt = self.writer.submit(request)
         return receipt if isinstance(receipt, str) else await receipt
 
+    async def apply(self, author: Author, operations: Sequence[Asked], key: str | None = None) -> list[Written]:
+        request = Request(author, operations, self.catalogue, self.settings.limits, key)
+        return Receipt.model_validate_json(await self.write(request)).results
+
     def status(self) -> Status:
         dead_letter_count, dead_letters = self.dead_letters.summary()
         return Status(
@@ -119,3 +136,10 @@ async def _caller(connection: HTTPConnection) -> Client:
 
 Use = Annotated[Services, Depends(_services)]
 Caller = Annotated[Client, Depends(_caller)]
+
+
+async def _author(client: Caller, agent: Annotated[str | None, Header(alias=AGENT_HEADER)] = None) -> Author:
+    return Author.named(client, agent)
+
+
+Writing = Annotated[Author, Depends(_author)]

@@ -66,6 +66,13 @@ async def _at(
         return None if at is None else clock.moment(at)
 
 
+async def _time(
+    clock: CallersClock, zone: Zone = None, time: Annotated[str | None, Query(description=_PHRASE)] = None
+) -> datetime:
+    with _parameter("time", time, zone):
+        return clock.now if time is None else clock.moment(time)
+
+
 async def _period(
     services: Use,
     clock: CallersClock,
@@ -99,4 +106,5 @@ async def is_future(services: Services, clock: Clock, moment: datetime) -> bool:
 
 
 At = Annotated[datetime | None, Depends(_at)]
+FrameTime = Annotated[datetime, Depends(_time)]
 During = Annotated[Period, Depends(_period)]

@@ -28,14 +28,14 @@ class Present:
     def __init__(self, journal: Journal, presences: Iterable[Stored]) -> None:
         self._journal, self._presences = journal, presences
 
-    def _all(self, kind: type[D], label: str | None = None) -> Iterator[D]:
+    def all(self, kind: type[D], label: str | None = None) -> Iterator[D]:
         for stored in self._journal.scan(Selection(kinds=frozenset({kind.KIND}), label=label)):
             if isinstance(document := _parsed(kind, stored.xml), kind):
                 yield document
 
     @cached_property
     def anchors(self) -> dict[str, Anchor]:
-        anchors = {anchor.id: anchor for anchor in self._all(Anchor)}
+        anchors = {anchor.id: anchor for anchor in self.all(Anchor)}
         for stored in self._presences:
             with suppress(DocumentError):
                 for seen in Presence.from_xml(stored.xml).seen:
@@ -46,7 +46,7 @@ class Present:
 
     @cached_property
     def _place_names(self) -> dict[str, str | None]:
-        return {plane.id: plane.name for plane in self._all(Plane)}
+        return {plane.id: plane.name for plane in self.all(Plane)}
 
     def label_of(self, anchor: str | None) -> str | None:
         return self.anchors[anchor].label if anchor and anchor in self.anchors else None
@@ -56,7 +56,7 @@ class Present:
         return bool(self._journal.select(Selection(kinds=kinds, label=label), 1)[1])
 
     def suggestions(self, label: str) -> list[str]:
-        labels = {anchor.label for anchor in self.anchors.values()} | {model.label for model in self._all(ObjectModel)}
+        labels = {anchor.label for anchor in self.anchors.values()} | {model.label for model in self.all(ObjectModel)}
         return _near(label, labels)
 
     def planes_called(self, place: str) -> list[str]:
@@ -109,9 +109,9 @@ class Present:
 
     def objects(self, moment: datetime) -> list[KnownObject]:
         views: dict[str, list[View]] = {}
-        for view in self._all(View):
+        for view in self.all(View):
             views.setdefault(view.label, []).append(view)
-        ready = {model.label for model in self._all(ObjectModel)}
+        ready = {model.label for model in self.all(ObjectModel)}
         anchors = self.describe(self.anchors.values(), self.anchors.values(), moment)
         ids = self._journal.object_ids()
         return [

@@ -12,7 +12,7 @@ from activemem_schemas.pictures import MAX_FRAME_PIXELS, MAX_PICTURE_PIXELS, Hea
 from activemem_schemas.problems import Refusal
 from activemem_schemas.wire import ProblemCode
 
-_LEAST_INSIDE = 0.5
+LEAST_INSIDE = 0.5
 """Of a box's area. A tracked object is shown while it slides out of the frame, and must be open to correction."""
 
 Opener = Callable[[str], BinaryIO]
@@ -51,7 +51,7 @@ def _check_view(view: View | Correction, open_blob: Opener) -> None:
     if view.box:
         x, y, w, h = view.box
         across, down = max(min(x + w, width) - max(x, 0), 0), max(min(y + h, height) - max(y, 0), 0)
-        if across / w * down / h < _LEAST_INSIDE:
+        if across / w * down / h < LEAST_INSIDE:
             raise Refusal(
                 "invalid",
                 f"the box {x:g},{y:g},{w:g},{h:g} lies outside the {view.KIND}'s picture, which is {width}x{height} "

@@ -1,12 +1,12 @@
 """A transaction as a client asked for it, checked as far as can be done without the journal."""
 
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from activemem_schemas.names import Layer
 from activemem_schemas.problems import Refusal
-from activemem_schemas.wire import Fence, Transaction
+from activemem_schemas.wire import Fence, Transaction, Written
 from activemem_server.auth.access import Client
 from activemem_server.retention.policies import check_policy
 from activemem_server.settings import Limits
@@ -41,6 +41,10 @@ class Asked(NamedTuple):
     xml: str | bytes | None = None
     layer: Layer | None = None
     if_revision: int | None = None
+
+
+Apply = Callable[[Author, Sequence[Asked]], Awaitable[list[Written]]]
+"""How the server itself writes a transaction on a client's behalf, within that client's rights."""
 
 
 class Step(NamedTuple):

@@ -7,6 +7,9 @@ from activemem_schemas.element import Blob, Element
 from activemem_schemas.fields import Box, Label, Time, Vector2
 from activemem_schemas.kinds.cameras import Intrinsics, Placement
 
+LEAST_SIDE_PX = 8
+"""Of an object that can be learned."""
+
 
 class View(Document, layer="pictorial"):
     """A picture that teaches an object. Without a box, the object is what stands out from the picture's rim."""

@@ -13,6 +13,7 @@ from activemem.pictures import encode_image
 from activemem_agents.learning.agent import Learning
 from activemem_agents.learning.learner import Learner
 from activemem_agents.learning.training_set import TrainingSet
+from activemem_agents.recognition.agent import Recognition
 from activemem_vision.sim import Desk
 from tests.harness import COMMAND, PATIENCE_S, until
 
@@ -45,6 +46,7 @@ async def started(server, *arguments):
 
 async def test_recognize_answers_from_the_models_that_exist(memory, run_agent, cli, gate, mug, photo):
     agent = await run_agent(Learning)
+    await run_agent(Recognition)
     await teach(memory, Desk(0).teaching_views("can", 1)[0], *(f"can {number}" for number in range(11)))
     await teach(memory, mug, "mug")
 
@@ -60,7 +62,7 @@ async def test_recognize_answers_from_the_models_that_exist(memory, run_agent, c
     await asyncio.gather(agent, return_exceptions=True)
     await teach(memory, mug, "newcomer")
     (folder := Path(photo).parent).joinpath("clip.mp4").touch()
-    said = cli("recognize", folder, "--whole").stderr
+    said = (await asyncio.to_thread(cli, "recognize", folder, "--whole")).stderr
     assert "no model yet: newcomer" in said and "are read: clip.mp4" in said
 
 
@@ -68,6 +70,7 @@ async def test_recognize_says_that_it_waits_for_a_model_that_is_nearly_done(
     server, memory, run_agent, gate, mug, photo
 ):
     await run_agent(Learning)
+    await run_agent(Recognition)
     await teach(memory, mug, "mug")
     await until(lambda: memory.find(ObjectModel))
     command = await started(server, "recognize", photo, "--whole")

@@ -173,6 +173,7 @@ async def test_a_track_adds_a_view_only_where_it_stays_put_and_a_correction_take
 
 async def test_teach_recognize_correct_rename_and_drop(memory, run_agent, cli, scene, mug, tmp_path):
     await run_agent(Learning)
+    await run_agent(Recognition)
     photos, picture = tmp_path / "photos", tmp_path / "desk.png"
     photos.mkdir()
     cv2.imwrite(str(photos / "phone.jpg"), cv2.resize(mug[0], None, fx=4, fy=4))

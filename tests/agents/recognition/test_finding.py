@@ -8,11 +8,11 @@ import pytest
 from safetensors.numpy import save
 
 from activemem import InputError, Intrinsics
+from activemem.picture_files import in_sequence
 from activemem.pictures import encode_image
 from activemem_agents.learning.learner import Learner, Picture, extended
 from activemem_agents.learning.teacher import Teacher, measure
 from activemem_agents.recognition.keyframes import Keyframes
-from activemem_cli.pictures import in_sequence
 from activemem_vision.features.appearance import describe
 from activemem_vision.features.keypoints import Keypoints, grey_crop
 from activemem_vision.features.networks import load_networks

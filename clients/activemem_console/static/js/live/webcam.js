@@ -1,10 +1,9 @@
 /** This device as a camera. It goes on publishing while other views are open. */
 
-import { ApiError, tolerate, upload } from "../core/api.js";
-import { commit, find, insert, inserting, replacing } from "../core/documents.js";
+import { ApiError, request, tolerate } from "../core/api.js";
 import { pause } from "../core/pace.js";
 import { Value } from "../core/value.js";
-import { Doc, literal, newId } from "../core/xml.js";
+import { newId } from "../core/xml.js";
 import { h } from "../ui/dom.js";
 import { toast } from "../ui/toast.js";
 import { deviceProblem } from "./devices.js";
@@ -21,17 +20,10 @@ function ownName() {
   return localStorage.getItem(NAME_KEY);
 }
 
-async function describe(name, width, height) {
-  const camera = Doc.make("camera", { name, width, height });
-  const [known] = await find(`/camera[@name=${literal(name)}]`);
-  await commit(known ? replacing(camera, known.id) : inserting(camera));
-}
-
 /** One frame is in flight at a time, so a slow network lowers the rate and never adds delay. */
 async function publish(video, track, name) {
   const canvas = h("canvas");
   const intervalMs = 1000 / Math.min(MOST_HZ, track.getSettings().frameRate || MOST_HZ);
-  let described = "";
   while (track.readyState === "live") {
     const due = pause(intervalMs);
     const scale = Math.min(1, LONGEST_SIDE / Math.max(video.videoWidth, video.videoHeight));
@@ -39,11 +31,9 @@ async function publish(video, track, name) {
     try {
       // A muted track, as in a phone's background tab, would repeat an old picture as if it were new.
       if (width && !track.muted) {
-        if (described !== `${width}x${height}`) await describe(name, width, height);
-        described = `${width}x${height}`;
         Object.assign(canvas, { width, height }).getContext("2d").drawImage(video, 0, 0, width, height);
         const jpeg = await new Promise((resolve) => canvas.toBlob(resolve, "image/jpeg", 0.88));
-        await insert(Doc.make("frame", { camera: name, width, height }, Doc.blob("image", await upload(jpeg, { fleeting: true }))));
+        await request("POST", "/v1/frames", { query: { camera: name }, body: jpeg });
       }
     } catch (error) {
       tolerate(error);

@@ -1,7 +1,7 @@
 /** Putting the memory right: correcting, renaming and forgetting. */
 
 import { request, segment } from "../core/api.js";
-import { commit, insert, removing } from "../core/documents.js";
+import { insert } from "../core/documents.js";
 import { labels } from "../core/known.js";
 import { go } from "../core/router.js";
 import { clock } from "../core/time.js";
@@ -18,19 +18,21 @@ export function labelInput(name, attributes) {
   return [textInput(name, { list: id, maxlength: 200, ...attributes }), h("datalist", { id }, labels().map((value) => h("option", { value })))];
 }
 
-export async function undoCorrection(id) {
-  await commit(removing(id));
+/** Drops a view, or undoes a correction. The pages follow the models by themselves, so nothing waits for them. */
+export const dropView = (label, id) => request("DELETE", "/v1/views", { query: { label, ids: id, wait: false } });
+
+export async function undoCorrection(label, id) {
+  await dropView(label, id);
   toast("The correction is undone.");
 }
 
-/** `id` and `since` name the anchor and its stay, if the mistake has one; `keep` stores a picture that is only a passing frame. */
-export async function correct({ id, since, state, label, picture: source, keep }) {
-  await keep?.();
+/** `id` and `since` name the anchor and its stay. A mistake in a passing frame has that frame's `bytes` instead. */
+export function correct({ id, since, state, label, picture: source, bytes }) {
   const [actual, known] = labelInput("What is it?", { placeholder: "What is it? (optional)", autofocus: true });
   async function save() {
-    const attributes = { label, box: source.box, anchor: id, at: since, actual: normalLabel(actual.value) || null };
-    const correction = await insert(Doc.make("correction", attributes, Doc.blob("image", source.sha256)));
-    toast(`Noted: that is not the ${label}.`, "plain", { name: "Undo", action: () => undoCorrection(correction) });
+    const thing = bytes ? { box: source.box.join() } : { anchor: id, at: since };
+    const made = await request("POST", "/v1/corrections", { query: { label, ...thing, actual: actual.value.trim(), wait: false }, body: bytes });
+    toast(`Noted: that is not the ${label}.`, "plain", { name: "Undo", action: () => undoCorrection(label, made.id) });
   }
   const body = [
     picture(source, `What was taken for the ${label}`, { aspect: 16 / 9, margin: 1.8, outline: "#ff8a8f" }),

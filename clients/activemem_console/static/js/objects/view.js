@@ -1,6 +1,6 @@
 /** The taught objects, and one object with its views. */
 
-import { commit, find, removing } from "../core/documents.js";
+import { get } from "../core/api.js";
 import { mirror } from "../core/events.js";
 import { objects } from "../core/known.js";
 import { href } from "../core/router.js";
@@ -9,8 +9,7 @@ import { badge, button, card, count, empty, heading, linkButton, waiting } from 
 import { openDialog } from "../ui/dialog.js";
 import { h, show, showEach } from "../ui/dom.js";
 import { picture, thumbnail } from "../ui/picture.js";
-import { forget, rename, undoCorrection } from "./actions.js";
-import { goingWith } from "./dependence.js";
+import { dropView, forget, rename, undoCorrection } from "./actions.js";
 import { appearance, portrait, summary } from "./summary.js";
 
 const teachLink = (text, label) => linkButton(text, href("live", { teach: 1, label }), { symbol: "plus", look: "primary" });
@@ -37,23 +36,22 @@ function gallery(signal) {
 
 const sourceOf = (view) => ({ sha256: view.blob("image"), box: view.numbers("box") });
 
-/** The learning agent removes the views that go too, which are its own. */
 async function drop(view) {
-  const views = await find(`/view[@label=${literal(view.text("label"))}]`);
-  const more = goingWith(view, views);
-  const last = views.length === more.length + 1;
+  const { label, views, dropped } = await get("/v1/views", { label: view.text("label"), without: view.id });
+  const more = dropped.slice(1);
+  const last = views.every((each) => each.origin === "correction");
   const body = [
     picture(sourceOf(view), "The view", { aspect: 16 / 9 }),
     more.length > 0 && [
       h("p", `${count(more.length, "self-taught view")} will go too, as no other view vouches for ${more.length > 1 ? "them" : "it"}:`),
-      h(".views", more.map((each) => h("figure.view", thumbnail(sourceOf(each), "A view that goes too")))),
+      h(".views", more.map((each) => h("figure.view", thumbnail(each, "A view that goes too")))),
     ],
     h("p.muted", last ? "With no view left, the object will not be recognised." : `The object is learned again without ${more.length ? "them" : "it"}.`),
   ];
   openDialog(more.length ? `Drop ${more.length + 1} views?` : "Drop this view?", body, {
     confirm: more.length ? "Drop them" : "Drop it",
     look: "danger",
-    action: () => commit(removing(view.id)),
+    action: () => dropView(label, view.id),
   });
 }
 
@@ -71,7 +69,7 @@ function correction(made) {
   const undo = () =>
     openDialog("Undo this correction?", [picture(sourceOf(made), "What was corrected", { aspect: 16 / 9 }), h("p.muted", `It may be taken for the ${made.text("label")} again.`, made.text("anchor") && " Its stay returns to the history.", actual && ` The view of the ${actual} that this taught goes.`)], {
       confirm: "Undo it",
-      action: () => undoCorrection(made.id),
+      action: () => undoCorrection(made.text("label"), made.id),
     });
   return h(
     "figure.view",

@@ -1,0 +1,246 @@
+"""The client's calls that teach, correct, recognise and play."""
+
+import asyncio
+import pkgutil
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import datetime
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar
+
+import httpx
+from pydantic import BaseModel, ValidationError
+
+from activemem._errors import Refused
+from activemem._link import Link, log
+from activemem._questions import Questions, Time
+from activemem.picture_files import VIDEO_ENDINGS, pictures_in
+from activemem_schemas.document import describe
+from activemem_schemas.errors import ActiveMemError, InputError
+from activemem_schemas.kinds.landmarks import Board
+from activemem_schemas.names import normal_label, parse_box
+from activemem_schemas.teaching import (
+    MOST_PICTURES,
+    KeptPicture,
+    NewViews,
+    Readiness,
+    Recognized,
+    Taught,
+    ViewRecord,
+    Views,
+)
+
+if TYPE_CHECKING:
+    from activemem_schemas.arrays import Array
+
+A = TypeVar("A", bound=BaseModel)
+File: TypeAlias = str | PathLike[str]
+Photo: TypeAlias = "str | PathLike[str] | bytes | Array"
+"""A picture's file, that file's bytes, or a BGR array."""
+
+_QUIET_S = 2
+_MANY_PICTURES = 20
+_UNHURRIED = httpx.Timeout(60, connect=4, read=None)
+"""The server bounds its own waits, and a first one includes the download of the networks."""
+
+
+class Played(NamedTuple):
+    """The camera's name, and how many frames it published."""
+
+    camera: str
+    frames: int
+
+
+class Teaching(Questions):
+    """The part of `Memory` that deals in pictures. A box is `x, y, w, h` in the upright picture's pixels.
+
+    With `wait`, a call returns once the models have followed it. Without, it needs no learning agent.
+    """
+
+    _link: Link
+
+    async def _call(self, answer: type[A], method: str, path: str, parameters: dict[str, Any], **options: Any) -> A:
+        given = {name: value for name, value in parameters.items() if value is not None}
+        reply = await self.request(method, path, params=given, timeout=_UNHURRIED, **options)
+        return answer.model_validate_json(reply.content)
+
+    async def _send_photo(
+        self, answer: type[A], path: str, photo: Photo, parameters: dict[str, Any], **options: Any
+    ) -> A:
+        content = await asyncio.to_thread(_bytes_of, photo)
+        try:
+            if not content:
+                raise InputError("this picture is empty")
+            return await self._call(answer, "POST", path, parameters, content=content, **options)
+        except (InputError, Refused) as error:
+            if isinstance(error, Refused) and error.problem.code not in ("bad-request", "too-large"):
+                raise
+            raise InputError(f"{photo}: {error}" if isinstance(photo, str | PathLike) else str(error)) from None
+
+    async def teach(
+        self,
+        label: str,
+        picture: "Photo | Iterable[Photo]",
+        *,
+        box: "Sequence[float] | Array | None" = None,
+        frame: int | None = None,
+        turntable: float | None = None,
+        wait: bool = True,
+    ) -> Taught:
+        """Teach an object from a picture, several, a folder, or a video from its `frame` on. All are stored, or none.
+
+        One `box` serves for every picture; without one, the object is what stands out.
+        `turntable` says that the pictures go once round the object, the camera moving right, that many degrees above.
+        """
+        label, spelt = normal_label(label), _spelt(box)
+        one = isinstance(picture, str | PathLike | bytes) or hasattr(picture, "shape")
+        given: list[Any] = [picture] if one or not isinstance(picture, Iterable) else list(picture)
+        files = [Path(each) for each in given if isinstance(each, str | PathLike)]
+        if frame is not None or any(file.suffix.lower() in VIDEO_ENDINGS for file in files):
+            if len(given) != 1 or not files or turntable is not None:
+                raise InputError("teach from one video without a turntable, or from pictures without a frame")
+            lesson = _installed("teaching.from_video:lesson_in_video", "teaching from a video")
+            found = await asyncio.to_thread(lesson, files[0], frame or 0, parse_box(spelt) if spelt else None)
+            photos = [(view.image, _spelt(view.box)) for view in found]
+        else:
+            lists = (pictures_in([each]) if isinstance(each, str | PathLike) else [each] for each in given)
+            photos = [(photo, spelt) for photos in lists for photo in photos]
+        if not 0 < len(photos) <= MOST_PICTURES:
+            raise InputError(f"these are {len(photos)} pictures; give 1 to {MOST_PICTURES}, and a handful is enough")
+        if len(photos) > _MANY_PICTURES:
+            log.info("Reading %d pictures.", len(photos))
+        kept = [await self._send_photo(KeptPicture, "/v1/pictures", photo, {"box": box}) for photo, box in photos]
+        try:
+            views = NewViews(label=label, pictures=kept, turntable=turntable).model_dump()
+        except ValidationError as error:
+            raise InputError(describe(error)) from None
+        with _saying_if_slow(label):
+            return await self._call(Taught, "POST", "/v1/views", {"wait": wait}, json=views)
+
+    async def recognize(self, picture: Photo, *, whole: bool = False, wait_s: float | None = None) -> Recognized:
+        """Find the taught objects, best first. With `whole` the picture shows one thing, and five labels are ranked.
+
+        It first waits for models that are nearly finished: up to `wait_s`, which is 20 by default.
+        """
+        return await self._send_photo(Recognized, "/v1/recognize", picture, {"whole": whole, "wait": wait_s})
+
+    async def readiness(self, *, wait_s: float = 0) -> Readiness:
+        """Which taught objects cannot be recognised yet, after up to `wait_s` for those that are nearly finished."""
+        return await self._call(Readiness, "GET", "/v1/readiness", {"wait": wait_s})
+
+    async def correct(
+        self,
+        label: str,
+        picture: "Photo | None" = None,
+        *,
+        box: "Sequence[float] | Array | None" = None,
+        anchor: str | None = None,
+        at: Time | None = None,
+        actual: str | None = None,
+        wait: bool = True,
+    ) -> ViewRecord:
+        """Say that the thing in a picture is not `label`, and perhaps what it `actual`ly is.
+
+        Without a picture, it is the thing that `where(label, at=at)` gives; among several, name the `anchor`.
+        """
+        label = normal_label(label)
+        said = {"label": label, "box": _spelt(box), "anchor": anchor, "actual": actual, "wait": wait}
+        said |= self._times(at=at)
+        with _saying_if_slow(label):
+            if picture is not None:
+                return await self._send_photo(ViewRecord, "/v1/corrections", picture, said)
+            # Not repeated after a break: by then `where` may give another stay.
+            return await self._call(ViewRecord, "POST", "/v1/corrections", said, patience_s=0)
+
+    async def undo_correction(self, label: str, *, wait: bool = True) -> Views:
+        """Take back an object's latest correction, which is the first of `dropped`."""
+        with _saying_if_slow(label := normal_label(label)):
+            undone = {"label": label, "wait": wait}
+            return await self._call(Views, "DELETE", "/v1/corrections/latest", undone, patience_s=0)
+
+    async def views(self, label: str) -> Views:
+        """The views and corrections that an object is learned from."""
+        return await self._call(Views, "GET", "/v1/views", {"label": normal_label(label)})
+
+    async def drop_views(
+        self, label: str, ids: str | Iterable[str], *, dry_run: bool = False, wait: bool = True
+    ) -> Views:
+        """Drop views and undo corrections. `dropped` also has what goes with them; `dry_run` only says so."""
+        label, listed = normal_label(label), ids if isinstance(ids, str) else ",".join(ids)
+        if dry_run:
+            return await self._call(Views, "GET", "/v1/views", {"label": label, "without": listed})
+        with _saying_if_slow(label):
+            return await self._call(Views, "DELETE", "/v1/views", {"label": label, "ids": listed, "wait": wait})
+
+    async def play(
+        self,
+        source: File | int,
+        *,
+        camera: str | None = None,
+        speed: float | None = None,
+        lockstep: bool = False,
+        start: datetime | str | None = None,
+        world: str | None = None,
+        calibration: File | None = None,
+        right: File | None = None,
+        board: Board | None = None,
+    ) -> Played:
+        """Publish a recording, video, stream or webcam as `activemem camera` does, until it ends or is cancelled.
+
+        A file plays at `speed` times its own pace from the time `start`, or in `lockstep` as fast as the agents follow.
+        """
+        play, stop = _installed("camera.publisher:play", "playing a source"), threading.Event()
+        pacing = {"speed": speed, "lockstep": lockstep, "start": start}
+        rig = {"name": camera, "world": world, "calibration": calibration, "right": right, "board": board}
+        try:
+            return Played(*await asyncio.to_thread(play, self._link.profile, str(source), stop, **pacing, **rig))
+        finally:
+            stop.set()
+
+
+def _installed(name: str, purpose: str) -> Any:
+    """Reading video takes OpenCV, which the client alone does not install."""
+    try:
+        return pkgutil.resolve_name(f"activemem_agents.{name}")
+    except ImportError as error:
+        raise ActiveMemError(
+            f"{purpose} needs all of activemem, and here {error.name} is missing: install it with `pip install .`, "
+            "or read the frames yourself and pass them to `publish_frame` or `teach`"
+        ) from None
+
+
+def _bytes_of(photo: Photo) -> bytes:
+    if isinstance(photo, bytes):
+        return photo
+    if isinstance(photo, str | PathLike):
+        try:
+            return Path(photo).read_bytes()
+        except OSError as error:
+            raise InputError(f"{photo} cannot be read: {error.strerror}") from None
+    from activemem_schemas.arrays import encode_picture
+
+    if not hasattr(photo, "dtype"):
+        raise InputError(f"a picture is a path, bytes or a BGR array, not {type(photo).__name__}: was it read?")
+    pixels = photo[..., 0] if photo.shape[2:] == (1,) else photo
+    if pixels.dtype == "uint16" and pixels.ndim == 3:  # as a file of 16-bit colour is read
+        pixels = (pixels >> 8).astype("uint8")
+    if pixels.dtype not in ("uint8", "uint16") or pixels.ndim < 2 or pixels.shape[2:] not in ((), (3,), (4,)):
+        raise InputError(f"a picture is height x width (x 3, BGR) of uint8; this is {photo.shape} of {photo.dtype}")
+    return encode_picture(pixels, "PNG", compress_level=0) if pixels.size else b""
+
+
+def _spelt(box: "Sequence[float] | Array | None") -> str | None:
+    if box is None:
+        return None
+    return ",".join(map(str, parse_box(box if isinstance(box, str) else ",".join(map(str, box)))))
+
+
+@contextmanager
+def _saying_if_slow(label: str) -> Iterator[None]:
+    timer = asyncio.get_running_loop().call_later(_QUIET_S, log.info, "Waiting for the agent to learn %s.", label)
+    try:
+        yield
+    finally:
+        timer.cancel()

@@ -1,0 +1,41 @@
+"""Finds the pictures among the files and folders that a user names."""
+
+import re
+from collections.abc import Iterable
+from os import PathLike, fspath
+from pathlib import Path
+
+from activemem._link import log
+from activemem_schemas.errors import InputError
+
+PICTURE_ENDINGS = {".avif", ".bmp", ".gif", ".heic", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
+VIDEO_ENDINGS = {".3gp", ".avi", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".ogv", ".webm", ".wmv"}
+
+
+def pictures_in(paths: Iterable[str | PathLike[str]]) -> list[str]:
+    """Files as they were given; for a folder, the pictures in it, with numbers in their names in counting order."""
+    found = []
+    for given in map(fspath, paths):
+        if not Path(given).is_dir():
+            found.append(given)
+            continue
+        visible = {path for path in Path(given).iterdir() if path.name[0] != "."}
+        inside = {path for path in visible if path.suffix.lower() in PICTURE_ENDINGS}
+        if not inside:
+            raise InputError(f"the folder {given} holds no pictures")
+        if others := sorted(path.name for path in visible - inside):
+            more = f" and {len(others) - 1} more" if others[1:] else ""
+            log.warning("Left out of %s, as only its pictures are read: %s%s.", given, others[0], more)
+        found += sorted(map(str, inside), key=_counting)
+    return found
+
+
+def in_sequence(paths: list[str]) -> list[str]:
+    """Numbered files in counting order, though a shell puts 10 before 2. Other names, or a countdown, stay as given."""
+    counted = sorted(paths, key=_counting)
+    numbered = len({re.sub(r"\d+", "", path) for path in paths}) == 1
+    return counted if numbered and paths != counted[::-1] else paths
+
+
+def _counting(path: str) -> list[str]:
+    return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", path.lower())]

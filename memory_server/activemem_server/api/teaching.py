@@ -1,0 +1,166 @@
+"""The calls that teach, correct, recognise and publish."""
+
+import asyncio
+import hashlib
+import re
+from collections.abc import AsyncIterator
+from tempfile import SpooledTemporaryFile
+from typing import Annotated, BinaryIO, cast
+
+from fastapi import APIRouter, Depends, Query, Request
+
+from activemem_schemas.element import Blob
+from activemem_schemas.fields import Box, Label
+from activemem_schemas.kinds.objects import Correction
+from activemem_schemas.names import parse_box
+from activemem_schemas.problems import Refusal, storage_failure
+from activemem_schemas.teaching import KeptPicture, NewViews, Readiness, Recognized, Taught, ViewRecord, Views
+from activemem_schemas.wire import Written
+from activemem_server.api import takes
+from activemem_server.api.questions import Ask
+from activemem_server.api.services import Caller, Services, Use, Writing
+from activemem_server.api.times import At, FrameTime
+from activemem_server.objects import frames
+from activemem_server.objects.photos import as_view, in_turn
+from activemem_server.objects.teaching import correction_of_stay
+from activemem_server.write.pictures import LEAST_INSIDE
+
+router = APIRouter(prefix="/v1", tags=["teaching"])
+
+TAKES_PICTURE = re.compile("/v1/(pictures|frames|recognize|corrections|objects/.*/views)", re.DOTALL)
+_PICTURE = takes("application/octet-stream", format="binary")
+_IN_RAM_BYTES = 16 * 2**20
+
+
+async def _body(request: Request) -> AsyncIterator[BinaryIO | None]:
+    if request.headers.get("content-type", "").startswith("multipart/"):
+        start = await anext(chunks := request.stream())
+        if start.startswith(b"--"):
+            raise Refusal("bad-request", "send the picture itself as the body, not a form: `curl --data-binary @FILE`")
+    else:
+        start, chunks = b"", request.stream()
+    with SpooledTemporaryFile(_IN_RAM_BYTES) as file:
+        try:
+            file.write(start)
+            async for chunk in chunks:
+                file.write(chunk)
+        except OSError as error:
+            raise storage_failure(error) from None
+        yield cast(BinaryIO, file) if file.tell() else None
+
+
+_Body = Annotated[BinaryIO | None, Depends(_body)]
+
+
+async def _picture(body: _Body) -> BinaryIO:
+    if body is None:
+        raise Refusal("bad-request", "this call takes a picture as its body, as in `curl --data-binary @photo.jpg`")
+    return body
+
+
+async def _box(box: Annotated[str | None, Query(description="`x,y,w,h` in the upright picture.")] = None) -> Box | None:
+    return None if box is None else parse_box(box)
+
+
+_Picture = Annotated[BinaryIO, Depends(_picture)]
+_Box = Annotated[Box | None, Depends(_box)]
+_Wait = Annotated[bool, Query(description="Answer only once the models have followed.")]
+_WaitS = Annotated[float, Query(ge=0, le=600, description="Seconds to wait for models that are nearly finished.")]
+_Ids = Query(description="Ids of views and corrections, with commas between.")
+
+
+async def _keep(services: Services, file: BinaryIO, box: Box | None, **options: float) -> KeptPicture:
+    view = await in_turn(as_view, file, box, **options)
+    sha256 = hashlib.sha256(view.data).hexdigest()
+    try:
+        await asyncio.to_thread(services.blobs.write, sha256, view.data)
+    except OSError as error:
+        raise storage_failure(error) from None
+    return KeptPicture(sha256=sha256, box=view.box)
+
+
+@router.post("/objects/{label:path}/views", openapi_extra=_PICTURE)
+async def teach(
+    services: Use, author: Writing, label: Label, box: _Box, picture: _Picture, wait: _Wait = True
+) -> Taught:
+    """Teaches an object from one picture. Without a box, the object is what stands out."""
+    views = NewViews(label=label, pictures=[await _keep(services, picture, box)])
+    return await services.teaching.teach(author, views, wait=wait)
+
+
+@router.post("/pictures", status_code=201, openapi_extra=_PICTURE)
+async def keep_picture(services: Use, box: _Box, picture: _Picture) -> KeptPicture:
+    """Checks a picture and its box, and keeps it for an hour, for `POST /v1/views`."""
+    return await _keep(services, picture, box)
+
+
+@router.post("/views")
+async def teach_views(services: Use, author: Writing, views: NewViews, wait: _Wait = True) -> Taught:
+    """Teaches an object from several pictures."""
+    return await services.teaching.teach(author, views, wait=wait)
+
+
+@router.get("/views")
+async def list_views(services: Use, label: Label, without: Annotated[str | None, _Ids] = None) -> Views:
+    """An object's views and corrections. `without` shows what dropping some would do."""
+    return await services.teaching.views(label, without.split(",") if without else ())
+
+
+@router.delete("/views")
+async def drop_views(
+    services: Use, author: Writing, label: Label, ids: Annotated[str, _Ids], wait: _Wait = True
+) -> Views:
+    """Drops views and undoes corrections, with what goes with them."""
+    return await services.teaching.drop(author, label, ids.split(","), wait=wait)
+
+
+@router.post("/corrections", openapi_extra={"requestBody": _PICTURE["requestBody"] | {"required": False}})
+async def correct(
+    services: Use,
+    author: Writing,
+    inquiry: Ask,
+    label: Label,
+    box: _Box,
+    picture: _Body,
+    at: At,
+    anchor: str | None = None,
+    actual: Label | None = None,
+    wait: _Wait = True,
+) -> ViewRecord:
+    """The thing in the picture is not `label`. Without a picture, it is the thing that `where` gives, now or `at`."""
+    if (anchor or at) if picture else box:
+        raise Refusal("bad-request", "name either a picture, with a box if need be, or an anchor and a time")
+    if picture:
+        kept = await _keep(services, picture, box, least_inside=LEAST_INSIDE)
+        correction = Correction(label=label, image=Blob(sha256=kept.sha256), box=kept.box)
+    else:
+        correction = correction_of_stay(await inquiry.where(label, at), anchor)
+    return await services.teaching.correct(author, correction.changed(actual=actual), wait=wait)
+
+
+@router.delete("/corrections/latest")
+async def undo_correction(services: Use, author: Writing, label: Label, wait: _Wait = True) -> Views:
+    """Takes back an object's latest correction."""
+    return await services.teaching.undo(author, label, wait=wait)
+
+
+@router.post("/recognize", openapi_extra=_PICTURE)
+async def recognize(
+    services: Use, client: Caller, picture: _Picture, whole: bool = False, wait: _WaitS = 20
+) -> Recognized:
+    """Finds the taught objects. With `whole` the picture shows one thing, and the five likeliest labels are ranked."""
+    return await services.recognizing.recognize(client, picture, whole=whole, wait_s=wait)
+
+
+@router.get("/readiness")
+async def readiness(services: Use, wait: _WaitS = 0) -> Readiness:
+    """Which taught objects cannot be recognised yet."""
+    return await services.learning.readiness(wait)
+
+
+@router.post("/frames", status_code=201, openapi_extra=_PICTURE)
+async def publish_frame(
+    services: Use, author: Writing, picture: _Picture, time: FrameTime, camera: str = "camera"
+) -> Written:
+    """Publishes a picture as a camera's frame, taken now or at `time`."""
+    return await frames.publish(services.journal, services.fleeting, services.apply, author, picture, camera, time)

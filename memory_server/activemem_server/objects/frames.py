@@ -1,0 +1,36 @@
+"""Publishes a picture as a camera's frame."""
+
+import asyncio
+from datetime import datetime
+from typing import BinaryIO
+
+from activemem_schemas.element import Blob
+from activemem_schemas.kinds.cameras import Camera, Frame
+from activemem_schemas.names import stable_id
+from activemem_schemas.problems import Refusal
+from activemem_schemas.wire import Written
+from activemem_server.objects.photos import as_frame
+from activemem_server.objects.present import Present
+from activemem_server.storage.fleeting import FleetingBuffer
+from activemem_server.storage.sqlite import Journal
+from activemem_server.write.transactions import Apply, Asked, Author
+
+
+async def publish(
+    journal: Journal, fleeting: FleetingBuffer, apply: Apply, author: Author, file: BinaryIO, name: str, time: datetime
+) -> Written:
+    """Also keeps the camera's own document up to date."""
+    picture = await asyncio.to_thread(as_frame, file)
+    width, height = picture.size
+    frame = Frame(camera=name, time=time, width=width, height=height, image=Blob.of(picture.data))
+    xml = frame.to_xml()
+    known = next((each for each in Present(journal, ()).all(Camera) if each.name == name), None)
+    if known is None or (known.width, known.height) != picture.size:
+        camera = Camera(id=known.id if known else stable_id("camera", name), name=name, width=width, height=height)
+        try:
+            await apply(author, [Asked("replace" if known else "insert", camera.id, camera.to_xml())])
+        except Refusal as refusal:
+            if refusal.code != "exists":  # another of its first frames came at the same time
+                raise
+    fleeting.add_blob(frame.image.sha256, picture.data)
+    return (await apply(author, [Asked("insert", xml=xml)]))[0]

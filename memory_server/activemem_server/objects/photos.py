@@ -1,0 +1,84 @@
+"""What becomes of a photo that is sent to be taught, recognised or published."""
+
+import asyncio
+import io
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
+from typing import BinaryIO, NamedTuple, ParamSpec
+
+from PIL import ExifTags, Image
+
+from activemem_schemas.errors import InputError
+from activemem_schemas.fields import Box
+from activemem_schemas.kinds.objects import LEAST_SIDE_PX
+from activemem_schemas.photos import read_photo
+from activemem_schemas.pictures import MAX_FRAME_PIXELS, read_header
+
+_VIEW_PX = 1280
+_OBJECT_PX = 160
+"""A view is kept larger than `_VIEW_PX` if its object would otherwise be smaller than this."""
+_LEAST_INSIDE = 0.8
+_SEARCHED_PX = 2048
+"""The networks see 768 px of a whole picture, and about 200 px of each thing in it."""
+_DECODERS = ThreadPoolExecutor(2, "photos")
+"""Bounds the RAM, as the largest photo takes 270 MB once decoded."""
+
+P = ParamSpec("P")
+
+
+class Encoded(NamedTuple):
+    data: bytes
+    size: tuple[int, int]
+    scale: float = 1
+    box: Box | None = None
+
+
+async def in_turn(convert: Callable[P, Encoded], *arguments: P.args, **options: P.kwargs) -> Encoded:
+    return await asyncio.get_running_loop().run_in_executor(_DECODERS, partial(convert, *arguments, **options))
+
+
+def as_view(file: BinaryIO, box: Box | None, *, least_inside: float = _LEAST_INSIDE) -> Encoded:
+    """At a size worth keeping and without its metadata, with the box checked and scaled to match."""
+    photo = read_photo(file)
+    x, y, w, h = box or (0, 0, *photo.size)
+    left, top = max(x, 0), max(y, 0)
+    across, down = max(min(x + w, photo.width) - left, 0), max(min(y + h, photo.height) - top, 0)
+    if across / w * down / h < least_inside:
+        raise InputError(
+            f"the box {x:g},{y:g},{w:g},{h:g} lies outside the picture, which is {photo.width}x{photo.height} "
+            "when upright; a box is x,y,w,h"
+        )
+    if min(across, down) < LEAST_SIDE_PX:
+        raise InputError(f"the object is too small to learn: it needs {LEAST_SIDE_PX} pixels each way")
+    scale = min(1, max(_VIEW_PX / max(photo.size), _OBJECT_PX / min(across, down)))
+    x, y, w, h = (round(value * scale, 1) for value in (left, top, across, down))
+    return _encoded(photo, scale, "JPEG")._replace(box=(x, y, w, h) if box else None)
+
+
+def as_query(file: BinaryIO) -> Encoded:
+    """Without loss, as it is only handed on."""
+    photo = read_photo(file)
+    return _encoded(photo, min(1, _SEARCHED_PX / max(photo.size)), "BMP")
+
+
+def as_frame(file: BinaryIO) -> Encoded:
+    """What cameras send, a whole and upright JPEG, is kept as it is."""
+    with suppress(Exception):  # `read_photo` says what is wrong with it
+        width, height, _ = read_header(file, MAX_FRAME_PIXELS)
+        jpeg = Image.open(file, formats=["JPEG"])
+        if jpeg.mode in ("RGB", "L") and jpeg.getexif().get(ExifTags.Base.Orientation, 1) == 1:
+            jpeg.draft("L", (1, 1))  # an eighth of the size is enough to find that it is cut short
+            jpeg.load()
+            file.seek(0)
+            return Encoded(file.read(), (width, height))
+    return _encoded(read_photo(file, most_pixels=MAX_FRAME_PIXELS), 1, "JPEG")
+
+
+def _encoded(photo: Image.Image, scale: float, format: str) -> Encoded:
+    size = max(round(photo.width * scale), 1), max(round(photo.height * scale), 1)
+    smaller = photo.resize(size, Image.Resampling.HAMMING, reducing_gap=2)
+    smaller.info.clear()
+    smaller.save(file := io.BytesIO(), format, quality=95)
+    return Encoded(file.getvalue(), size, scale)

@@ -1,0 +1,142 @@
+"""Adds, lists and drops the views and corrections that objects are learned from."""
+
+import asyncio
+from collections.abc import Collection, Sequence
+from datetime import UTC, datetime
+
+from activemem_schemas.answers import WhereAnswer
+from activemem_schemas.dependence import going_with, taught_by
+from activemem_schemas.element import Blob
+from activemem_schemas.kinds.objects import Correction, View
+from activemem_schemas.problems import Refusal
+from activemem_schemas.teaching import NewViews, Taught, ViewRecord, Views
+from activemem_server.objects.learning import Learning
+from activemem_server.objects.present import Present
+from activemem_server.storage.sqlite import Journal
+from activemem_server.write.transactions import Apply, Asked, Author
+
+
+class Teaching:
+    """With `wait`, a call returns once the models have followed it."""
+
+    def __init__(self, journal: Journal, apply: Apply, learning: Learning) -> None:
+        self._journal, self._apply, self._learning = journal, apply, learning
+        self._adding = asyncio.Lock()
+        """Held from looking for a picture among the views until it is stored, so that it is stored once."""
+
+    async def _material(self, label: str) -> tuple[list[View], list[Correction]]:
+        present = Present(self._journal, ())
+        return await asyncio.to_thread(lambda: (list(present.all(View, label)), list(present.all(Correction, label))))
+
+    async def teach(self, author: Author, asked: NewViews, *, wait: bool) -> Taught:
+        views = {}
+        for number, picture in enumerate(asked.pictures):
+            viewpoint = None if asked.turntable is None else (360 * number / len(asked.pictures), asked.turntable)
+            view = View(label=asked.label, image=Blob(sha256=picture.sha256), box=picture.box, viewpoint=viewpoint)
+            views[_shown(view)] = view
+        async with self._adding:
+            known, _ = await self._material(asked.label)
+            ids = {_shown(view): view.id for view in known if view.origin == "user" and _shown(view) in views}
+            if new := [shown for shown in views if shown not in ids]:
+                written = await self._apply(author, [Asked("insert", xml=views[shown].to_xml()) for shown in new])
+                ids |= {shown: each.id for shown, each in zip(new, written, strict=True)}
+        taught = [ids[shown] for shown in views]
+        if wait:
+            await self._learning.learned(taught)
+        while stored := self._journal.get(taught[0]):  # it may be renamed, even between these two reads
+            label = View.from_xml(stored.xml).label
+            if id := self._journal.object_ids(label).get(label):
+                return Taught(object=id, label=label, views=taught)
+            if stored == self._journal.get(taught[0]):
+                break
+        raise Refusal("missing-source", f"{asked.label!r} was forgotten while it was being taught")
+
+    async def correct(self, author: Author, correction: Correction, *, wait: bool) -> ViewRecord:
+        """Saying the same twice stores it once."""
+        if correction.actual == correction.label:
+            raise Refusal("invalid", f"it cannot both be and not be {correction.label!r}; to add a view, teach it")
+        async with self._adding:
+            views, earlier = await self._material(correction.label)
+            if not (views or correction.anchor):  # a user's own agent may anchor what nobody taught
+                raise await self._untaught(correction.label)
+            id = next((each.id for each in earlier if _said(each) == _said(correction)), None)
+            if id is None:
+                id = (await self._apply(author, [Asked("insert", xml=correction.to_xml())]))[0].id
+        if wait and views:
+            await self._learning.learned([id], [taught_by(id)] if correction.actual else [])
+        if (stored := self._journal.get(id)) is None:
+            raise Refusal("missing-source", "that correction has been undone or forgotten already")
+        return _record(Correction.from_xml(stored.xml))
+
+    async def undo(self, author: Author, label: str, *, wait: bool) -> Views:
+        _, corrections = await self._material(label)
+        if not corrections:
+            raise Refusal("not-found", f"{label!r} has no correction to undo")
+        return await self.drop(author, label, [corrections[-1].id], wait=wait)
+
+    async def views(self, label: str, without: Collection[str] = ()) -> Views:
+        """As they would be after dropping these views and corrections."""
+        views, corrections = await self._material(label)
+        material: list[View | Correction] = [*views, *corrections]
+        if not material:
+            raise await self._untaught(label)
+        if unknown := set(without) - {each.id for each in material}:
+            raise Refusal("not-found", f"{label!r} has no view or correction {min(unknown)}; list its views")
+        for actual in sorted({each.actual for each in corrections if each.id in without and each.actual} - {label}):
+            views += (await self._material(actual))[0]
+        going = [*(each for each in material if each.id in without), *going_with(without, views)] if without else []
+        left = (each for each in material if each not in going)
+        return Views(label=label, views=list(map(_record, left)), dropped=list(map(_record, going)))
+
+    async def drop(self, author: Author, label: str, ids: Sequence[str], *, wait: bool) -> Views:
+        """The learning agent removes the rest of what goes, which is its own."""
+        after = await self.views(label, ids)
+        await self._apply(author, [Asked("remove", id) for id in dict.fromkeys(ids)])
+        if wait:
+            await self._learning.unlearned([each.id for each in after.dropped])
+        return after
+
+    async def _untaught(self, label: str) -> Refusal:
+        near = await asyncio.to_thread(Present(self._journal, ()).suggestions, label)
+        guess = next((f"; did you mean {each!r}?" for each in near if each != label), "")
+        return Refusal("not-found", f"nothing has been taught as {label!r}{guess}")
+
+
+def correction_of_stay(answer: WhereAnswer, anchor: str | None) -> Correction:
+    """That the thing in this answer is not the object."""
+    label, stays = answer.label, [each for each in answer.anchors if anchor in (None, each.id)]
+    if not stays:
+        which = (f" {anchor}" if anchor else "") + (" at that time" if answer.at else "")
+        guess = f" Did you mean {answer.suggestions[0]!r}?" if answer.suggestions else ""
+        raise Refusal("not-found", f"{label!r} has no anchor{which}; give a picture of the mistaken thing.{guess}")
+    if len(stays) > 1:
+        choices = (
+            f"{each.id} ({each.state}, at {each.box[0]:.0f},{each.box[1]:.0f} in {each.camera})" for each in stays
+        )
+        raise Refusal("invalid", f"{label!r} has several anchors; choose the anchor from {', '.join(choices)}")
+    (stay,) = stays
+    if stay.picture is None:
+        raise Refusal("not-found", f"no picture of that {label!r} was kept; give one of the mistaken thing")
+    return Correction(
+        label=label, anchor=stay.id, at=stay.since, image=Blob(sha256=stay.picture.sha256), box=stay.picture.box
+    )
+
+
+def _shown(view: View) -> object:
+    return view.image.sha256, view.box, view.viewpoint
+
+
+def _said(correction: Correction) -> object:
+    return correction.image.sha256, correction.box, correction.anchor, correction.at, correction.actual
+
+
+def _record(material: View | Correction) -> ViewRecord:
+    return ViewRecord(
+        id=material.id,
+        label=material.label,
+        origin=material.origin if isinstance(material, View) else "correction",
+        time=material.time or datetime.now(UTC),
+        sha256=material.image.sha256,
+        box=material.box,
+        actual=material.actual if isinstance(material, Correction) else None,
+    )
