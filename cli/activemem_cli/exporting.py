@@ -11,7 +11,7 @@ from activemem_schemas.document import parse_xml
 from activemem_schemas.names import M
 from activemem_schemas.wire import Schemas
 from activemem_server.storage.files import filling
-from activemem_server.write.drafts import blobs_in
+from activemem_server.storage.parsing import blobs_in
 
 DOCUMENTS, BLOBS, SCHEMAS = "documents", "blobs", "schemas"
 _FILES_PER_FOLDER = 10_000

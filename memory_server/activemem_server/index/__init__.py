@@ -4,19 +4,15 @@ from activemem_server.index.errors import IndexUnavailableError, QueryError, Que
 from activemem_server.index.index import Index, ensure_jar
 from activemem_server.index.scope import Scope
 from activemem_server.index.settings import IndexSettings
-from activemem_server.index.source import Batch, Entry, Source
 from activemem_server.index.vocabulary import too_varied
 
 __all__ = [
-    "Batch",
-    "Entry",
     "Index",
     "IndexSettings",
     "IndexUnavailableError",
     "QueryError",
     "QueryLimitError",
     "Scope",
-    "Source",
     "ensure_jar",
     "too_varied",
 ]

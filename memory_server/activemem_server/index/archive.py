@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from struct import Struct
 from zlib import crc32
 
-from activemem_server.index.source import Entry
+from activemem_server.storage.feed import Entry
 
 # Written here because `zipfile` takes longer over a small file than the server takes to parse and check it.
 _FILE = Struct("<HHHHHIIIHH")  # version, flags, method, time, date, checksum, both sizes, lengths of name and extra

@@ -15,7 +15,7 @@ from activemem_server.index.jvm import Jvm
 from activemem_server.index.manifest import FORMAT, Manifest, Segment
 from activemem_server.index.session import BaseXError
 from activemem_server.index.settings import IndexSettings
-from activemem_server.index.source import Batch, Entry, Source
+from activemem_server.storage.feed import Batch, Entry, Feed
 
 _ADDS_PER_DELETE = 10  # deleting a document takes BaseX about as long as adding this many
 _CHEAP_DELETES = 50
@@ -30,7 +30,7 @@ class Feeder:
     lets equal counts prove equal contents.
     """
 
-    def __init__(self, path: Path, jvm: Jvm, source: Source, gate: Gate, settings: IndexSettings) -> None:
+    def __init__(self, path: Path, jvm: Jvm, source: Feed, gate: Gate, settings: IndexSettings) -> None:
         self._path, self._source, self._gate, self._settings = path, source, gate, settings
         self.manifest = Manifest.load(path, f"{FORMAT} {source.memory_id} {jvm.jar.version}", source.revision)
         self.databases = Databases(jvm, self.manifest, settings)

@@ -18,7 +18,7 @@ from activemem_server.index.readers import BaseXFaultError, Readers, check_query
 from activemem_server.index.scope import Scope, everything, windows
 from activemem_server.index.session import BaseXError, Value
 from activemem_server.index.settings import IndexSettings
-from activemem_server.index.source import Source
+from activemem_server.storage.feed import Feed
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +35,7 @@ async def ensure_jar() -> Jar:
 class Index:
     """Everything in `folder` is derived from `source`, and is rebuilt if it is lost."""
 
-    def __init__(self, folder: Path, source: Source, settings: IndexSettings | None = None) -> None:
+    def __init__(self, folder: Path, source: Feed, settings: IndexSettings | None = None) -> None:
         self._folder, self._source, self._settings = folder.resolve(), source, settings or IndexSettings()
         self._gate = Gate()
         self._slots = asyncio.Semaphore(self._settings.parallel_queries)

@@ -11,7 +11,7 @@ from pathlib import Path
 from pydantic import BaseModel, ValidationError
 
 from activemem_server.index import vocabulary
-from activemem_server.index.source import Entry
+from activemem_server.storage.feed import Entry
 
 FORMAT = 1
 _SPAN_DOCUMENTS = 512

@@ -14,10 +14,9 @@ from activemem_schemas.problems import Refusal
 from activemem_server.events.filters import Candidate, Filter, Matcher
 from activemem_server.events.filters.candidate import start_tag
 from activemem_server.storage.blobs import BlobStore
-from activemem_server.storage.parsing import parse_stored
+from activemem_server.storage.parsing import blobs_in, parse_stored
 from activemem_server.storage.records import Selection, Stored
 from activemem_server.storage.sqlite import Journal
-from activemem_server.write.drafts import blobs_in
 
 _STEP = 100
 

@@ -10,9 +10,8 @@ from activemem_schemas.names import M
 from activemem_server.storage import folder
 from activemem_server.storage.backups import RECEIPT, SNAPSHOT, read_receipt
 from activemem_server.storage.files import Progress, blob_path, fault_of, quietly
-from activemem_server.storage.parsing import parse_stored
+from activemem_server.storage.parsing import blobs_in, parse_stored
 from activemem_server.storage.sqlite.inspection import Inspection, inspect
-from activemem_server.write.drafts import blobs_in
 
 
 @dataclass(frozen=True)

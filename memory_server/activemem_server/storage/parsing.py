@@ -16,6 +16,8 @@ _FIELDS_PER_OPERATION = 6
 _ENVELOPES = 256
 """JSON objects and arrays around the operations of one message."""
 
+_blob_attributes = etree.XPath("descendant::*/@m:blob | @m:blob", namespaces={"m": NAMESPACE}, smart_strings=False)
+
 
 class _NothingExternal(etree.Resolver):
     def resolve(self, system_url: str, public_id: str, context: Any) -> Any:  # type: ignore[override]
@@ -39,6 +41,10 @@ _parsers = _Parsers()
 
 def parse_stored(xml: str) -> etree._Element:
     return etree.fromstring(xml.encode(), _parsers.utf8)
+
+
+def blobs_in(root: etree._Element) -> frozenset[str]:
+    return frozenset(_blob_attributes(root))  # type: ignore[arg-type]
 
 
 def parse(xml: str | bytes, max_bytes: int, *, allowance: int = 0) -> etree._Element:

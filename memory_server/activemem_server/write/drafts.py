@@ -11,10 +11,10 @@ from typing import NamedTuple
 from lxml import etree
 
 from activemem_schemas.document import Document, DocumentError, built_in_kinds
-from activemem_schemas.names import ID_PATTERN, LAYERS, NAMESPACE, Layer, M, format_time
+from activemem_schemas.names import ID_PATTERN, LAYERS, Layer, M, format_time
 from activemem_schemas.problems import Refusal
 from activemem_server.index import too_varied
-from activemem_server.storage.parsing import check_size, parse
+from activemem_server.storage.parsing import blobs_in, check_size, parse
 from activemem_server.storage.records import label_key
 from activemem_server.storage.sqlite import Version
 from activemem_server.write.catalogue import Schema
@@ -34,11 +34,6 @@ _MAX_SOURCES = 10_000
 _is_source = re.compile("[^/]{1,64}(/.{1,256})?").fullmatch
 is_id = re.compile(ID_PATTERN).fullmatch
 _is_hash = re.compile("[0-9a-f]{64}").fullmatch
-_blob_attributes = etree.XPath("descendant::*/@m:blob | @m:blob", namespaces={"m": NAMESPACE}, smart_strings=False)
-
-
-def blobs_in(root: etree._Element) -> frozenset[str]:
-    return frozenset(_blob_attributes(root))  # type: ignore[arg-type]
 
 
 def typed(stored: etree._Element) -> Document | None:

@@ -8,11 +8,12 @@ from lxml import etree
 from activemem_schemas.names import M
 from activemem_server.events.event import Event
 from activemem_server.storage.blobs import BlobStore
+from activemem_server.storage.parsing import blobs_in
 from activemem_server.storage.sqlite import Editor, blanked
 from activemem_server.storage.sqlite.erasure import STEP_S
 from activemem_server.storage.sqlite.traces import parsed
 from activemem_server.write.committer import Group
-from activemem_server.write.drafts import Draft, blobs_in, typed
+from activemem_server.write.drafts import Draft, typed
 
 
 def repoint_stored(ids: Sequence[str], stand_ins: Mapping[str, str], group: Group) -> int:

@@ -3,7 +3,8 @@
 import asyncio
 from contextlib import asynccontextmanager
 
-from activemem_server.index import Batch, Entry, Index, IndexSettings, IndexUnavailableError
+from activemem_server.index import Index, IndexSettings, IndexUnavailableError
+from activemem_server.storage.feed import Batch, Entry
 
 
 def time_of(second):

@@ -5,7 +5,7 @@ import sqlite3
 from collections.abc import Sequence
 from contextlib import closing
 
-from activemem_server.index.source import Batch, Entry
+from activemem_server.storage.feed import Batch, Entry
 from activemem_server.storage.sqlite.format import head, meta_number
 from activemem_server.storage.sqlite.reader import Journal, up_to_bytes
 

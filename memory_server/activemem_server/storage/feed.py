@@ -28,7 +28,7 @@ class Batch(NamedTuple):
     erased: int
 
 
-class Source(Protocol):
+class Feed(Protocol):
     """The coroutines may be called while writes go on, and must not block the event loop."""
 
     @property
