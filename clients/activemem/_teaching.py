@@ -192,8 +192,14 @@ class Teaching(Questions):
         A file plays at `speed` times its own pace from the time `start`, or in `lockstep` as fast as the agents follow.
         """
         play, stop = _installed("camera.publisher:play", "playing a source"), threading.Event()
-        pacing = {"speed": speed, "lockstep": lockstep, "start": start}
-        rig = {"name": camera, "world": world, "calibration": calibration, "right": right, "board": board}
+        pacing: dict[str, object] = {"speed": speed, "lockstep": lockstep, "start": start}
+        rig: dict[str, object] = {
+            "name": camera,
+            "world": world,
+            "calibration": calibration,
+            "right": right,
+            "board": board,
+        }
         try:
             return Played(*await asyncio.to_thread(play, self._link.profile, str(source), stop, **pacing, **rig))
         finally:

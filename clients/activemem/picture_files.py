@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from os import PathLike, fspath
+from os import PathLike
 from pathlib import Path
 
 from activemem._link import log
@@ -15,7 +15,7 @@ VIDEO_ENDINGS = {".3gp", ".avi", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg"
 def pictures_in(paths: Iterable[str | PathLike[str]]) -> list[str]:
     """Files as they were given; for a folder, the pictures in it, with numbers in their names in counting order."""
     found = []
-    for given in map(fspath, paths):
+    for given in map(str, paths):
         if not Path(given).is_dir():
             found.append(given)
             continue

@@ -1,6 +1,7 @@
 """Answers the server's requests to recognise a picture."""
 
 import asyncio
+import logging
 
 from activemem import ActiveMemError, Memory
 from activemem_schemas.kinds.recognition import Found, RecognitionAnswer, RecognitionRequest
@@ -10,6 +11,8 @@ from activemem_vision.recognition.gallery import Gallery
 from activemem_vision.recognition.known import KnownObjects
 from activemem_vision.recognition.search import rank_box, search
 from activemem_vision.recognition.subject import subject_box
+
+log = logging.getLogger(__name__)
 
 _RANKED = 5
 _OTHER_WEIGHTS = (
@@ -28,6 +31,9 @@ async def answer(memory: Memory, known: KnownObjects, request: RecognitionReques
         found = await asyncio.to_thread(_rank if request.whole else _find, networks, gallery, image)
     except ActiveMemError as error:
         return RecognitionAnswer(request=request.id, error=str(error))
+    except Exception as error:
+        log.exception("failed to search a picture")
+        return RecognitionAnswer(request=request.id, error=f"the search failed: {error!r}; see the agent's log")
     return RecognitionAnswer(request=request.id, found=found)
 
 
