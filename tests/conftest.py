@@ -20,7 +20,7 @@ DATA = Path(__file__).parents[2] / "shared" / "data"
 def _away_from_the_users_memory(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("ACTIVEMEM_PROFILE", str(tmp_path_factory.mktemp("config") / "profile.json"))
-        for name in ("ACTIVEMEM_URL", "ACTIVEMEM_TOKEN", "ACTIVEMEM_CERTIFICATE"):
+        for name in ("ACTIVEMEM_URL", "ACTIVEMEM_TOKEN", "ACTIVEMEM_CERTIFICATE", "ACTIVEMEM_CONFIG"):
             patch.delenv(name, raising=False)
         yield
 

@@ -20,7 +20,7 @@ def names() -> list[str]:
 
 def _known(name: str) -> str:
     if name not in names():
-        raise InputError(f"there is no agent {name!r}: choose from {', '.join(names())}")
+        raise InputError(f"there is no agent {name!r}: choose from {', '.join(names())}, or name your FILE.py")
     return name
 
 

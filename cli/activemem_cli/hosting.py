@@ -21,6 +21,10 @@ CertificateOption = Annotated[
     Path | None, typer.Option(help="With --lan and --key: your own certificate, as PEM. Otherwise one is made.")
 ]
 KeyOption = Annotated[Path | None, typer.Option(help="That certificate's private key, as PEM.")]
+ConfigOption = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="Settings, as `activemem config` prints them. By default, $ACTIVEMEM_CONFIG."),
+]
 
 
 def given_token() -> str:

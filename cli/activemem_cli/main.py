@@ -15,7 +15,7 @@ from activemem_cli import commands, supervision
 from activemem_schemas.errors import ActiveMemError
 
 _PANELS = {
-    "Run": ["demo", "up", "serve", "agent", "camera", "console", "status", "dead-letters"],
+    "Run": ["demo", "up", "serve", "agent", "config", "camera", "console", "status", "dead-letters"],
     "Teach and ask": [
         "teach",
         "where",

@@ -17,6 +17,7 @@ from activemem_cli import supervision
 from activemem_cli.terminal import note
 from activemem_schemas.invitation import read_certificate
 
+COMMAND = (sys.executable, "-P", "-m", "activemem_cli")
 _LONGEST_PAUSE_S = 30.0
 
 
@@ -41,14 +42,22 @@ class System:
     """`with System(data, port=..., token=..., agents=...) as system`; then `Memory.connect(profile=system.profile)`.
 
     Entering returns once the server takes writes. `Memory.settled` then waits for the agents.
+    `own_agents` has the arguments of `activemem agent` for each user's agent, by its name.
     """
 
     def __init__(
-        self, data: Path, *, port: int, token: str, agents: Sequence[str], server_options: Sequence[str] = ()
+        self,
+        data: Path,
+        *,
+        port: int,
+        token: str,
+        agents: Sequence[str],
+        own_agents: Mapping[str, Sequence[str]] | None = None,
+        server_options: Sequence[str] = (),
     ) -> None:
-        self._agents = list(agents)
+        self._agents = {name: [name] for name in agents} | {name: [*each] for name, each in (own_agents or {}).items()}
         self._serve = ["serve", "--data", str(data), "--port", str(port), *server_options]
-        self._serve += [f"--expect={agent}" for agent in agents]
+        self._serve += [f"--expect={agent}" for agent in self._agents]
         self.profile = Profile(url=f"http://127.0.0.1:{port}", token=token)
         self.environment = os.environ | {"ACTIVEMEM_TOKEN": token, "ACTIVEMEM_URL": "", "ACTIVEMEM_CERTIFICATE": ""}
         """What makes another `activemem` process use this memory."""
@@ -59,8 +68,8 @@ class System:
     def __enter__(self) -> Self:
         try:
             self._await_server(self.start("the server", self._serve))
-            for agent in self._agents:
-                self.start(f"the {agent} agent", ["agent", agent, "--wait"])
+            for agent, arguments in self._agents.items():
+                self.start(f"the {agent} agent", ["agent", "--wait", *arguments])
             self._watcher.start()
         except BaseException:
             self.__exit__()
@@ -94,7 +103,7 @@ class System:
     def _spawn(self, arguments: Sequence[str], secrets: Mapping[str, str]) -> subprocess.Popen[bytes]:
         # In a session of its own, so that Ctrl-C reaches this process alone, which ends them in order.
         return subprocess.Popen(
-            [sys.executable, "-P", "-m", "activemem_cli", *arguments],
+            [*COMMAND, *arguments],
             env={**self.environment, **secrets, supervision.VARIABLE: "1"},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE if arguments[0] == "serve" else None,

@@ -13,6 +13,7 @@ from activemem._runner import run_agent, run_until_signalled
 from activemem._subscription import Event, Subscription
 from activemem._teaching import Played
 from activemem._transaction import Transaction, new_id
+from activemem.settings import Tuning
 from activemem_schemas.document import Document, DocumentError
 from activemem_schemas.element import Blob, Element
 from activemem_schemas.errors import ActiveMemError, InputError
@@ -71,6 +72,7 @@ __all__ = [
     "Subscription",
     "Taught",
     "Transaction",
+    "Tuning",
     "Unauthorized",
     "Unreachable",
     "View",

@@ -5,8 +5,7 @@ from functools import partial
 from typing import Protocol
 
 from activemem._base_agent import BaseAgent
-from activemem._runner import run_until_signalled
-from activemem_schemas.errors import ActiveMemError
+from activemem.launching import run_program
 
 
 class _Run(Protocol):
@@ -15,14 +14,7 @@ class _Run(Protocol):
 
 class _OnClassOrInstance:
     def __get__(self, instance: "Agent | None", kind: "type[Agent]") -> _Run:
-        return partial(_run, kind if instance is None else instance)
-
-
-def _run(agent: "Agent | type[Agent]", *, cameras: Sequence[str] = ()) -> None:
-    try:
-        run_until_signalled([agent], cameras)
-    except ActiveMemError as error:
-        raise SystemExit(f"{agent.name}: {error}") from None
+        return partial(run_program, kind if instance is None else instance)
 
 
 class Agent(BaseAgent):
@@ -33,4 +25,7 @@ class Agent(BaseAgent):
     """
 
     run = _OnClassOrInstance()
-    """Serve until Ctrl-C or SIGTERM, finding the memory as `Memory.connect` does."""
+    """Serve until Ctrl-C or SIGTERM, finding the memory as `Memory.connect` does.
+
+    On a class, the constructor's parameters are taken from the command line and from the settings file.
+    """

@@ -4,7 +4,7 @@ import dataclasses
 import hashlib
 import inspect
 import re
-from collections.abc import Callable, Mapping, Set
+from collections.abc import Mapping, Set
 from contextlib import suppress
 from datetime import date, time, timedelta, tzinfo
 from enum import Enum
@@ -16,6 +16,8 @@ from types import SimpleNamespace
 from typing import Any
 from uuid import UUID
 
+from activemem.settings import tunings
+
 _SPELLED_OUT = (PurePath, UUID, date, time, timedelta, tzinfo, range, Number, IPv4Address, IPv6Address)
 _MAX_DEPTH = 12
 _ROUNDS = 200_000
@@ -26,14 +28,16 @@ class Arguments:
     """They count by value, whatever their order, and not at all where they equal their defaults. So a parameter
     that is added with a default leaves an agent its cursor."""
 
-    def __init__(self, constructor: Callable[..., None], positional: tuple[Any, ...], named: dict[str, Any]) -> None:
+    def __init__(self, kind: type, positional: tuple[Any, ...], named: dict[str, Any]) -> None:
         self.opaque: list[str] = []
         """The parameters that hold something whose value cannot be told in full, such as a lock."""
         self._text = ""
-        signature = inspect.signature(constructor)
+        signature = inspect.signature(inspect.getattr_static(kind, "__init__"))
+        left_out = tunings(kind) if positional or named else set()
         with suppress(TypeError):  # the constructor is about to say what is wrong
             for name, value in sorted([*signature.bind_partial(None, *positional, **named).arguments.items()][1:]):
-                self._add(name, value, signature.parameters[name].default)
+                if name not in left_out:
+                    self._add(name, value, signature.parameters[name].default)
 
     def _add(self, name: str, value: object, default: object) -> None:
         opaque: list[type] = []

@@ -88,7 +88,7 @@ class BaseAgent:
     """The kinds that it writes, as in `[Pose]`. Whoever needs a kind waits for its providers, whatever their names."""
     variant: str = ""
     """Copies with different variants each have their own lease and cursor. Unless it is given, it is a digest of the
-    constructor's arguments. `status` shows it."""
+    constructor's arguments, but for those marked `Tuning`. `status` shows it."""
 
     memory: Memory
     cameras: tuple[str, ...]
@@ -101,7 +101,7 @@ class BaseAgent:
         if (positional or named) and cls.__init__ is object.__init__:
             raise TypeError(f"{cls.__name__} takes no arguments, as it has no `__init__`")
         agent = super().__new__(cls)
-        agent._constructed_with = Arguments(cls.__init__, positional, named)
+        agent._constructed_with = Arguments(cls, positional, named)
         return agent
 
     def __init_subclass__(cls) -> None:

@@ -7,6 +7,7 @@ import signal
 import socket
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from typing import NamedTuple
 
 from pydantic import ValidationError
 
@@ -24,6 +25,12 @@ from activemem_schemas.wire import Grant, Heartbeat
 
 _BEAT_S = 1.0
 _GRACE_S = 5.0
+
+
+class Launch(NamedTuple):
+    agent: BaseAgent | type[BaseAgent]
+    cameras: Sequence[str] = ()
+    wait_s: float = 0
 
 
 async def run_agent(
@@ -140,6 +147,10 @@ class _Runner:
 def run_until_signalled(
     agents: Sequence[BaseAgent | type[BaseAgent]], cameras: Sequence[str] = (), wait_s: float = 0
 ) -> None:
+    run_launches([Launch(agent, cameras, wait_s) for agent in agents])
+
+
+def run_launches(launches: Sequence[Launch]) -> None:
     logging.basicConfig(format="%(asctime)s %(name)s: %(message)s", datefmt="%H:%M:%S")
     logging.getLogger("activemem").setLevel(logging.INFO)
 
@@ -151,7 +162,7 @@ def run_until_signalled(
         try:
             # A group cancels its tasks once, so a second signal does not cut their leave-taking short.
             async with TaskGroup() as group:
-                for agent in agents:
+                for agent, cameras, wait_s in launches:
                     group.create_task(run_agent(agent, cameras=cameras, wait_s=wait_s))
         except BaseExceptionGroup as errors:
             raise errors.exceptions[0] from errors.exceptions[0].__cause__

@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Annotated
+
+from pydantic import Field, PositiveFloat, PositiveInt
 
 from activemem_schemas.wire import REQUEST_BYTES
 from activemem_server.index import IndexSettings
@@ -15,35 +18,47 @@ DAY_S = 24 * HOUR_S
 class Limits:
     """Past one of these a request is refused, or a buffer sheds its oldest. Each costs the server's RAM."""
 
-    document_bytes: int = 4 * MIB
-    """Also bounds how long one parse or one filter holds up the other clients."""
-    request_bytes: int = REQUEST_BYTES
-    operations: int = 10_000
-    blob_bytes: int = 1024 * MIB
-    picture_bytes: int = 256 * MIB
+    document_bytes: PositiveInt = 4 * MIB
+    """One document. It also bounds how long one parse or one filter holds up the other clients."""
+    request_bytes: PositiveInt = REQUEST_BYTES
+    """One transaction, or any other request or message. The Python client sends 16 MiB at most."""
+    operations: PositiveInt = 10_000
+    """In one transaction."""
+    blob_bytes: PositiveInt = 1024 * MIB
+    """One lasting blob, which is streamed."""
+    picture_bytes: PositiveInt = 256 * MIB
     """Of a photo that is taught, recognised or published. Past 16 MiB it waits in a temporary file."""
-    fleeting_blob_bytes: int = 32 * MIB
-    fleeting_bytes: int = 256 * MIB
-    """Ten seconds of three VGA cameras with depth. Past it, the busiest camera's frames go sooner."""
-    subscriptions: int = 2000
-    queue_bytes: int = 4 * MIB
+    fleeting_blob_bytes: PositiveInt = 32 * MIB
+    """One blob of a frame."""
+    fleeting_bytes: PositiveInt = 256 * MIB
+    """All frames: ten seconds of three VGA cameras with depth. Past it, the busiest camera's go sooner."""
+    subscriptions: PositiveInt = 2000
+    """Open at one time. An agent has up to seven."""
+    queue_bytes: PositiveInt = 4 * MIB
     """Unsent events of one subscriber. Past it, it is fed from the journal and misses fleeting documents."""
-    agents: int = 1000
-    schemas: int = 1000
+    agents: PositiveInt = 1000
+    """Running copies."""
+    schemas: PositiveInt = 1000
+    """Users' kinds that are validated."""
 
 
 @dataclass(frozen=True)
 class Retention:
     """How long things are kept. Longer costs disk or RAM; shorter strands slow clients sooner."""
 
-    fleeting_s: float = 10.0
-    awaited_fleeting_s: float = 120.0
+    fleeting_s: PositiveFloat = 10.0
+    """Frames, poses and hypotheses."""
+    awaited_fleeting_s: PositiveFloat = 120.0
     """For the newest few documents of each camera, while an agent is still busy."""
-    history_s: float = 7 * DAY_S
-    history_changes: int = 1_000_000
-    receipt_s: float = DAY_S
-    loose_blob_s: float = HOUR_S
-    sweep_s: float = 30.0
+    history_s: PositiveFloat = 7 * DAY_S
+    """The changes from which subscribers resume, up to this age."""
+    history_changes: PositiveInt = 1_000_000
+    """And up to this number."""
+    receipt_s: PositiveFloat = DAY_S
+    """Idempotency keys. A write that is repeated later than this is applied twice."""
+    loose_blob_s: PositiveFloat = HOUR_S
+    """A blob that no current document names."""
+    sweep_s: PositiveFloat = 30.0
     """Between passes of the policies, of history trimming and of blob collection."""
 
 
@@ -60,5 +75,5 @@ class Settings:
     limits: Limits = field(default_factory=Limits)
     retention: Retention = field(default_factory=Retention)
     index: IndexSettings = field(default_factory=IndexSettings)
-    lease_s: float = 7.0
+    lease_s: Annotated[float, Field(ge=2)] = 7.0
     """Silence after which a standby takes over. Shorter lets a busy agent lose its lease."""

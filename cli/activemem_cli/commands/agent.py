@@ -1,25 +1,59 @@
 import logging
-import math
+from itertools import takewhile
 from typing import Annotated
 
 import typer
 
-from activemem import run_until_signalled
-from activemem_cli import supervision
+from activemem import InputError
+from activemem.config import AGENTS
+from activemem.launching import Launch, prepare, run_launches
+from activemem_cli import builtin_agents, configuration, hosting, own_agents, supervision
 
 app = typer.Typer()
 
 
-@app.command()
+@app.command(context_settings={"ignore_unknown_options": True}, add_help_option=False)
 def agent(
-    names: Annotated[list[str], typer.Argument(metavar="NAME", help="Built-in agents, as in `anchoring`.")],
+    context: typer.Context,
+    words: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="AGENT... [--SETTING VALUE]...",
+            help="Built-in agents, as in `anchoring`, or your own, as in `finder.py` or `agents.py:Finder`.",
+        ),
+    ] = None,
     camera: Annotated[list[str] | None, typer.Option(help="Serve only this camera; may be repeated.")] = None,
+    config: hosting.ConfigOption = None,
     wait: Annotated[bool, typer.Option("--wait", help="If the server is not there yet, wait for it.")] = False,
+    check: Annotated[bool, typer.Option("--check", help="Only check the settings, and print the names.")] = False,
+    help: Annotated[bool, typer.Option("--help", help="Show this message, or one agent's settings.")] = False,
 ) -> None:
     """Run agents on this machine. A second copy of one stands by, and takes over if the first is lost."""
-    from activemem_cli import builtin_agents
-
-    kinds = [builtin_agents.load(name) for name in builtin_agents.listed(names)]
+    names = list(takewhile(lambda word: not word.startswith("-"), words or ()))
+    flags = (words or [])[len(names) :]
+    files = list(dict.fromkeys(filter(own_agents.is_file, names)))
+    built_in = builtin_agents.listed([name for name in names if name not in files])
+    if help and len(files) + len(built_in) != 1:
+        print(context.get_help())
+        return
+    if not names:
+        raise InputError(f"first name an agent: a file of yours, or one of {', '.join(builtin_agents.names())}")
+    if flags and len(files) + len(built_in) > 1:
+        raise InputError(f"a setting such as {flags[0]} goes with one agent; for several, use --config")
+    options = [f"--camera={each}" for each in camera or ()] + [f"--config={config}"] * bool(config) + ["--help"] * help
     if supervision.supervised:  # `up` speaks for all of them
         logging.getLogger("activemem.runner").setLevel(logging.WARNING)
-    run_until_signalled(kinds, camera or (), math.inf if wait else 0)
+    if built_in or not config or config.suffix == ".toml":  # else it may be meant for a user's setting of that name
+        configuration.read(config)
+
+    def go_on(launches: list[Launch], waiting: list[str]) -> None:
+        if waiting:
+            own_agents.load(waiting[0], flags, options, lambda launch: go_on([*launches, launch], waiting[1:]))
+        elif check:
+            print(*(launch.agent.name for launch in launches))
+        else:
+            run_launches([launch._replace(wait_s=float("inf") if wait else 0) for launch in launches])
+
+    arguments = [*flags, *options]
+    kinds = map(builtin_agents.load, built_in)
+    go_on([prepare(kind, arguments, table=AGENTS, program=f"activemem agent {kind.name}") for kind in kinds], files)

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from activemem import DEFAULT_PORT, InputError, Profile
-from activemem_cli import hosting, supervision
+from activemem_cli import configuration, hosting, supervision
 from activemem_cli.terminal import note
 from activemem_schemas.invitation import read_certificate
 
@@ -18,6 +18,7 @@ app = typer.Typer()
 def serve(
     data: hosting.DataOption = hosting.DEFAULT_DATA,
     port: hosting.PortOption = DEFAULT_PORT,
+    config: hosting.ConfigOption = None,
     lan: hosting.LanOption = False,
     host: hosting.HostOption = None,
     certificate: hosting.CertificateOption = None,
@@ -34,6 +35,7 @@ def serve(
     if not lan and (host or certificate or key or share_certificate):
         raise InputError("--host and the options for certificates go with --lan")
     host = _address(host or "0.0.0.0") if lan else "127.0.0.1"
+    settings = configuration.server_settings(configuration.read(config))
     token = hosting.owner_token()
     tls = _certificate_and_key(data, host, token, certificate, key) if lan else None
     pinned = read_certificate(tls[0]) if tls else None
@@ -51,7 +53,7 @@ def serve(
 
     logging.basicConfig(format="%(asctime)s server: %(message)s", datefmt="%H:%M:%S")
     logging.getLogger("activemem_server").setLevel(logging.WARNING if supervision.supervised else logging.INFO)
-    run.serve(Settings(data, token, port, host, expected_agents=tuple(expect or ()), tls=tls), announce)
+    run.serve(Settings(data, token, port, host, expected_agents=tuple(expect or ()), tls=tls, **settings), announce)
 
 
 def _address(host: str) -> str:

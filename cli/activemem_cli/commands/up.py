@@ -1,5 +1,7 @@
 import asyncio
+import os
 import signal
+import subprocess
 import sys
 import time
 from pathlib import Path
@@ -7,11 +9,12 @@ from typing import Annotated
 
 import typer
 
-from activemem import DEFAULT_PORT, Memory, NotSettled
-from activemem_cli import hosting
+from activemem import DEFAULT_PORT, InputError, Memory, NotSettled, ObjectModel
+from activemem.config import OWN_AGENTS, VARIABLE
+from activemem_cli import builtin_agents, configuration, hosting, own_agents
 from activemem_cli.sign_in import offer_console
 from activemem_cli.sources import SOURCE_HELP
-from activemem_cli.system import System
+from activemem_cli.system import COMMAND, System
 from activemem_cli.terminal import note
 
 app = typer.Typer()
@@ -19,31 +22,47 @@ app = typer.Typer()
 _AGENTS_START_S = 300
 
 
-@app.command()
+@app.command(context_settings={"ignore_unknown_options": True, "allow_extra_args": True})
 def up(
+    context: typer.Context,
     data: hosting.DataOption = hosting.DEFAULT_DATA,
     port: hosting.PortOption = DEFAULT_PORT,
     camera: Annotated[str | None, typer.Option(metavar="SOURCE", help=f"Also publish this. {SOURCE_HELP}")] = None,
-    extra: Annotated[list[str] | None, typer.Option("--with", metavar="AGENT", help="Add an optional agent.")] = None,
+    extra: Annotated[
+        list[str] | None,
+        typer.Option("--with", metavar="AGENT", help="Add an optional agent, or your FILE.py. Its flags may follow."),
+    ] = None,
     without: Annotated[list[str] | None, typer.Option(metavar="AGENT", help="Leave an agent out.")] = None,
+    config: hosting.ConfigOption = None,
     lan: hosting.LanOption = False,
     host: hosting.HostOption = None,
     certificate: hosting.CertificateOption = None,
     key: hosting.KeyOption = None,
 ) -> None:
     """Run the server and the agents until Ctrl-C."""
-    from activemem_cli import builtin_agents
-
-    agents = builtin_agents.choose(extra or (), without or ())
+    files = list(dict.fromkeys(filter(own_agents.is_file, extra or ())))
+    built_in = builtin_agents.choose([name for name in extra or () if name not in files], without or ())
+    if context.args and len(files) != 1:
+        context.fail(f"No such option or argument: {context.args[0]}")
+    configuration.check(settings := configuration.read(config))
+    if config:
+        os.environ[VARIABLE] = str(config.resolve())  # for every child
+    own = _by_name([[file, *context.args] for file in files], built_in)
+    for name in settings.table(OWN_AGENTS).keys() - own.keys():
+        note(f"No agent here is called {name}, so [{OWN_AGENTS}.{name}] in {settings.path} is not used.")
     source, secrets = (None, {}) if camera is None else _checked(camera)
     given = {"host": host, "certificate": certificate, "key": key}
     options = ["--lan"] * lan + [f"--{name}={value}" for name, value in given.items() if value]
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-    with System(data, port=port, token=hosting.owner_token(), agents=agents, server_options=options) as system:
+    token = hosting.owner_token()
+    with System(data, port=port, token=token, agents=built_in, own_agents=own, server_options=options) as system:
         if not hosting.given_token():
             hosting.save_profile(system.profile)
         note(f"The memory in {data} is at {system.profile.url}. Ctrl-C ends it.")
-        note(f"Agents: {', '.join(agents) or 'none'}." + (" Let a device in with `activemem invite NAME`." * lan))
+        note(
+            f"Agents: {', '.join([*built_in, *own]) or 'none'}."
+            + (" Let a device in with `activemem invite NAME`." * lan)
+        )
         asyncio.run(_greet(system, source))
         if source is not None:
             publisher = system.start("the camera", ["camera", "--", source], restarts=False, secrets=secrets)
@@ -51,6 +70,22 @@ def up(
                 note("The camera has failed. The memory stays up: try another with `activemem camera SOURCE`.")
         while True:
             time.sleep(60)
+
+
+def _by_name(commands: list[list[str]], built_in: list[str]) -> dict[str, list[str]]:
+    """Each is tried in a process of its own, as a program may open a device that only one can hold."""
+    found: dict[str, list[str]] = {}
+    for arguments in commands:
+        tried = subprocess.run([*COMMAND, "agent", "--check", *arguments], stdout=subprocess.PIPE, errors="replace")
+        if tried.returncode:  # it has said why
+            raise SystemExit(1)
+        if not (printed := tried.stdout.split()):
+            raise InputError(f"{arguments[0]} ended before it came to an agent")
+        if (name := printed[-1]) in (*built_in, *found):
+            advice = f"add `--without {name}`, or give" if name in built_in else "give"
+            raise InputError(f"two agents are called {name}: {advice} the one in {arguments[0]} another `name`")
+        found[name] = arguments
+    return found
 
 
 def _checked(camera: str) -> tuple[str, dict[str, str]]:
@@ -78,8 +113,8 @@ async def _await_agents(memory: Memory, *, is_file: bool) -> None:
     """Or they would miss the start of a video. Only a file, which is seen once, is held back for learning's backlog."""
     deadline = time.monotonic() + _AGENTS_START_S
     while not (status := await memory.status(wait_s=1)).settled:
-        behind = {(agent.name, agent.state) for agent in status.agents if not agent.caught_up}
-        if behind == {("learning", "running")} and not is_file:
+        behind = [agent for agent in status.agents if not agent.caught_up]
+        if behind and all(each.state == "running" and each.writes(ObjectModel.KIND) for each in behind) and not is_file:
             return
         if time.monotonic() > deadline:
             note(f"Starting the camera, although {NotSettled(status, _AGENTS_START_S)}")

@@ -1,0 +1,187 @@
+import asyncio
+import subprocess
+import sys
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Literal
+
+import pytest
+from pydantic import BaseModel, Field, PositiveInt
+from typer.testing import CliRunner
+
+from activemem import Agent, InputError, Tuning
+from activemem._runner import _first_heartbeat
+from activemem.launching import prepare
+from activemem_cli import builtin_agents
+from activemem_cli.main import app
+from tests import harness
+
+FINDER = '''
+from activemem import Agent
+
+class Finder(Agent):
+    """Looks for one thing."""
+
+    def __init__(self, label: str, times: int = 1):
+        self.label, self.times = label, times
+
+    async def start(self):
+        await self.memory.insert(f"<found what='{self.label * self.times}'/>", layer="episodic")
+'''
+
+
+@dataclass(frozen=True)
+class Zone:
+    radius_m: float = 1.0
+    """How far it reaches, in 100% of cases."""
+    cells: PositiveInt = 4
+
+
+@dataclass
+class Guard(Agent):
+    label: str
+    camera: str = "door"
+    labels: tuple[str, ...] = ()
+    mode: Literal["loud", "quiet"] = "loud"
+    log_to: Path | None = None
+    strict: bool = True
+    threshold: Tuning[Annotated[float, Field(le=1)]] = 0.5
+    zone: Zone = field(default_factory=lambda: Zone(cells=9))
+
+
+@pytest.fixture
+def write(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    monkeypatch.setattr(sys, "argv", [*sys.argv])
+
+    def write(name, text):
+        Path(name).write_text(text)
+        return name
+
+    return write
+
+
+def command(*arguments):
+    """What it printed, or its error."""
+    done = CliRunner().invoke(app, arguments)
+    assert done.exception is None or isinstance(done.exception, InputError | SystemExit), done.exception
+    return done.output + str(done.exception or "")
+
+
+@contextmanager
+def running(arguments, env):
+    with subprocess.Popen(arguments, env=env) as process:
+        try:
+            yield
+        finally:
+            process.terminate()
+
+
+def test_a_flag_wins_over_the_file_and_the_file_over_the_default(write):
+    write("s.toml", "[own_agents.guard]\nlabel = 'cup'\nthreshold = 1\nmode = 'quiet'\nzone.radius_m = 2.5")
+    flags = "--config s.toml --label 007 --labels a b --no-strict --log-to out --camera hall"
+    launch = prepare(Guard, flags.split())
+    assert launch.agent == Guard("007", "hall", ("a", "b"), "quiet", Path("out"), False, 1.0, Zone(2.5, 9))
+    assert not launch.cameras
+
+
+def test_a_pydantic_model_can_hold_the_settings():
+    class Options(BaseModel):
+        size: int = Field(3, gt=0, description="How large.")
+
+    class Modelled(Agent):
+        def __init__(self, options: Options):
+            self.options = options
+
+    assert prepare(Modelled, []).agent.options.size == 3
+    assert prepare(Modelled, ["--size", "5"]).agent.options.size == 5
+    with pytest.raises(InputError, match="--size cannot be '0'"):
+        prepare(Modelled, ["--size", "0"])
+
+
+@pytest.mark.parametrize(
+    ("flags", "table", "cause"),
+    [
+        ("", "", "label has no default: give --label"),
+        ("--lable cup", "", "no setting --lable; did you mean --label?"),
+        ("--label cup --threshold high", "", "--threshold cannot be 'high'"),
+        ("--label cup --zone.radius-m nan", "", "finite"),
+        ("", "label = 7", "s.toml: own_agents.guard.label cannot be 7"),
+        ("--label cup", "zone.cells = true", "zone.cells cannot be True"),
+        ("--label cup", "zone.cells = 0", "greater than 0"),
+        ("--label cup", "zone = 3", "guard.zone is a table"),
+        ("--label cup", "treshold = 0.1", "guard.treshold; did you mean threshold?"),
+        ("--label cup", "label = ", "s.toml is not TOML"),
+    ],
+)
+def test_a_bad_setting_is_refused_by_name(write, flags, table, cause):
+    with pytest.raises(InputError) as raised:
+        prepare(Guard, ["--config", write("s.toml", f"[own_agents.guard]\n{table}"), *flags.split()])
+    assert cause in str(raised.value)
+
+
+def test_a_tuning_leaves_an_agent_its_variant_and_a_flag_counts_like_an_argument():
+    def variant(agent):
+        return _first_heartbeat(agent, ()).variant
+
+    tuned = prepare(Guard, ["--label", "cup", "--threshold", "0.9"]).agent
+    assert variant(tuned) == variant(Guard("cup")) != variant(Guard("mug"))
+
+
+@pytest.mark.parametrize(
+    ("program", "arguments", "said"),
+    [
+        (FINDER, "a.py --help", "Default: 1."),
+        (FINDER + "Finder.run()", "a.py --help", "Looks for one thing."),
+        (FINDER + "Finder('cup').run()", "a.py --check", "finder"),
+        (FINDER + "Finder('cup').run()", "a.py --label mug", "the program makes the agent itself"),
+        (FINDER + "import sys; Finder(sys.argv[2]).run()", "a.py --thing mug --check", "finder"),
+        (FINDER + "class Better(Finder): pass", "a.py --label cup --check", "better"),
+        (FINDER + "class Other(Agent): pass", "a.py", "several agents, Finder, Other: choose one, as in a.py:Finder"),
+        (FINDER + "class Other(Agent): pass", "a.py:Other crowd --check", "crowd other"),
+        (FINDER, "a.py:Fnder", "no agent Fnder"),
+        (FINDER, "a.py crowd --label cup", "goes with one agent"),
+        ("from activemem import Agent", "a.py", "a.py has no agent"),
+        ("\nimport absent_module", "a.py", "a.py, line 2: ModuleNotFoundError"),
+        ("def (", "a.py", "SyntaxError"),
+        ("", "b.py", "there is no file b.py"),
+    ],
+)
+def test_a_file_gives_its_agent_or_the_reason_why_not(write, program, arguments, said):
+    write("a.py", program)
+    assert said in command("agent", *arguments.split())
+
+
+async def test_a_program_runs_with_its_flags_by_the_command_and_by_python(write, server, memory):
+    write("finder.py", FINDER + "Finder.run()")
+    optional = FINDER.replace("label: str", "label: str = 'own'")
+    write("parsing.py", optional + "import argparse; argparse.ArgumentParser().parse_known_args(); Finder.run()")
+    write("optional.py", optional + "Finder.run()")
+
+    async def are_all_there():
+        return len(await memory.query("$memory/found")) == 4
+
+    with (
+        running([*harness.COMMAND, "agent", "finder.py", "--label", "cup", "--times", "2"], server.env),
+        running([sys.executable, "finder.py", "--label", "mug"], server.env),
+        running([sys.executable, "optional.py", "--times", "3"], server.env),
+        running([sys.executable, "parsing.py", "--times", "5", "--verbose"], server.env),
+    ):
+        await harness.until(are_all_there)
+    assert sorted(await memory.query("$memory/found/string(@what)")) == ["cupcup", "mug", "own", "ownownown"]
+
+
+async def test_up_runs_a_users_agent_and_gives_everyone_the_settings(write, tmp_path):
+    write("s.toml", "[server.limits]\ndocument_bytes = 2000\n[own_agents.finder]\ntimes = 2")
+    others = "--without", ",".join(builtin_agents.names())
+    options = "--config", "s.toml", "--with", write("finder.py", FINDER), "--label", "cup", *others
+    with harness.Server(tmp_path, *options, verb="up") as system:
+        async with system.connect() as memory:
+            await memory.settled()
+            assert await memory.query("$memory/found/string(@what)") == ["cupcup"]
+        refused = await asyncio.to_thread(
+            system.http.post, "/v1/documents?layer=feature", content=f"<a>{'x' * 2000}</a>"
+        )
+        assert refused.status_code == 413
