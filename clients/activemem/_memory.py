@@ -14,6 +14,7 @@ from activemem._blobs import Blobs, StoredBlob
 from activemem._errors import Conflict, NotFound, NotSettled, Refused
 from activemem._link import Link, log
 from activemem._profile import Profile
+from activemem._questions import Time
 from activemem._subscription import Event, Subscription
 from activemem._teaching import Teaching
 from activemem._transaction import Transaction, new_id
@@ -24,7 +25,7 @@ from activemem_schemas.element import Blob
 from activemem_schemas.errors import ActiveMemError, InputError
 from activemem_schemas.kinds.cameras import Camera, Frame, Intrinsics
 from activemem_schemas.kinds.dead_letters import DeadLetter
-from activemem_schemas.names import Layer, document_path, format_time, stable_id
+from activemem_schemas.names import Layer, document_path, stable_id
 from activemem_schemas.wire import Action, Listed, Page, QueryResult, Status, Written
 
 if TYPE_CHECKING:
@@ -249,15 +250,15 @@ class Memory(Teaching):
         xpath: str | None = None,
         *,
         layer: Layer | None = None,
-        since: datetime | None = None,
-        until: datetime | None = None,
+        since: Time | None = None,
+        until: Time | None = None,
         fleeting: bool | None = None,
         order: Literal["oldest", "newest"] = "oldest",
         limit: int | None = None,
     ) -> AsyncIterator[Listed]:
         """Documents of any kind that match, fetched a page at a time."""
         parameters: dict[str, Any] = {"xpath": xpath, "layer": layer, "fleeting": fleeting}
-        parameters |= {"since": since and format_time(since), "until": until and format_time(until)}
+        parameters |= self._times(since=since, until=until)
         parameters["order"] = "newest" if order == "newest" else None
         while limit is None or limit > 0:
             parameters["limit"] = min(limit or _PAGE, _PAGE)
@@ -270,10 +271,22 @@ class Memory(Teaching):
             parameters["cursor"] = page.next
             limit = None if limit is None else limit - len(page.documents)
 
-    async def find(self, /, kind: type[D], where: str = "", **options: Any) -> list[D]:
-        """`find(View, f"@label={literal(label)}")`, with the options of `find_xml`."""
+    async def find(
+        self,
+        kind: type[D],
+        where: str = "",
+        *,
+        layer: Layer | None = None,
+        since: Time | None = None,
+        until: Time | None = None,
+        fleeting: bool | None = None,
+        order: Literal["oldest", "newest"] = "oldest",
+        limit: int | None = None,
+    ) -> list[D]:
+        """The documents of a kind for which an XPath predicate holds: `find(View, f"@label={literal(label)}")`."""
         xpath = kind.xpath() + (f"[{where}]" if where else "")
-        return [kind.from_xml(listed.xml) async for listed in self.find_xml(xpath, **options)]
+        found = self.find_xml(xpath, layer=layer, since=since, until=until, fleeting=fleeting, order=order, limit=limit)
+        return [kind.from_xml(listed.xml) async for listed in found]
 
     async def query(self, xquery: str, /, **variables: str | bool | float) -> list[str]:
         """Run XQuery over `$memory`. Pass users' values as variables, never inside the text."""

@@ -1,6 +1,6 @@
 import asyncio
 import time
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import pytest
@@ -199,6 +199,13 @@ async def test_a_client_whose_clock_is_off_stamps_the_servers_time(server, monke
     monkeypatch.setattr(time, "time", lambda: true_time() + 86400)
     async with server.connect() as memory:
         assert abs(memory.now().timestamp() - true_time()) < 600
+
+
+async def test_documents_are_found_by_a_time_phrase(memory):
+    for minutes in (30, 5):
+        await memory.insert(Note(text=str(minutes)), time=memory.now() - timedelta(minutes=minutes))
+    assert [note.text for note in await memory.find(Note, since="10m ago")] == ["5"]
+    assert [note.text for note in await memory.find(Note, until="10m ago")] == ["30"]
 
 
 async def test_arrays_are_stored_whole_and_an_answers_picture_is_read(server, memory):
