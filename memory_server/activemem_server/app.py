@@ -19,6 +19,7 @@ from activemem_server.api import (
     forgetting,
     members,
     problem_response,
+    prometheus,
     query,
     questions,
     schemas,
@@ -35,6 +36,7 @@ from activemem_server.index import IndexUnavailableError, QueryError, QueryLimit
 ROUTERS = [
     blobs.router,
     status.router,
+    prometheus.router,
     documents.router,
     questions.router,
     teaching.router,

@@ -2,7 +2,6 @@
 
 import asyncio
 import hashlib
-import os
 from collections.abc import Iterator
 from typing import Annotated, BinaryIO
 
@@ -13,6 +12,7 @@ from activemem_schemas.problems import Refusal, storage_failure
 from activemem_schemas.wire import StoredBlob
 from activemem_server.api import INERT, takes
 from activemem_server.api.services import Use
+from activemem_server.storage.blobs import BlobStore
 
 router = APIRouter(prefix="/v1", tags=["blobs"])
 
@@ -50,13 +50,30 @@ async def upload_blob(services: Use, request: Request, fleeting: bool = False) -
 async def get_blob(services: Use, sha256: Annotated[str, Path(pattern="^[0-9a-f]{64}$")]) -> Response:
     if (data := services.fleeting.blob(sha256)) is not None:
         return Response(data, headers=INERT, media_type=_media_type(data))
-    file = await asyncio.to_thread(services.blobs.open, sha256)
-    start, size = file.read(_CHUNK_BYTES), os.fstat(file.fileno()).st_size
+    file, size = await asyncio.to_thread(_open_intact, services.blobs, sha256)
+    start = file.read(_CHUNK_BYTES)
     if size == len(start):
         file.close()
         return Response(start, headers=INERT, media_type=_media_type(start))
     headers = INERT | {"Content-Length": str(size)}
     return StreamingResponse(_chunks(start, file), headers=headers, media_type=_media_type(start))
+
+
+def _open_intact(blobs: BlobStore, sha256: str) -> tuple[BinaryIO, int]:
+    """The blob and its size, once it has been read through."""
+    try:
+        file = blobs.open(sha256)
+    except FileNotFoundError:
+        raise Refusal("not-found", f"there is no blob {sha256}: it has expired, or was never stored") from None
+    digest = hashlib.sha256()
+    while chunk := file.read(_CHUNK_BYTES):
+        digest.update(chunk)
+    if digest.hexdigest() != sha256:
+        file.close()
+        raise Refusal("not-found", f"the blob {sha256} is damaged; upload it again, or restore a backup")
+    size = file.tell()
+    file.seek(0)
+    return file, size
 
 
 def _media_type(start: bytes) -> str:

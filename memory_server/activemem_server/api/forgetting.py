@@ -9,9 +9,9 @@ from activemem_schemas.problems import Refusal
 from activemem_schemas.wire import Erased, PolicyPreview
 from activemem_server.api import takes
 from activemem_server.api.services import Caller, Use
-from activemem_server.retention.policies import check_policy
 from activemem_server.storage.parsing import parse
 from activemem_server.storage.records import label_key
+from activemem_server.write.policies import check_policy
 
 router = APIRouter(prefix="/v1", tags=["forgetting"])
 

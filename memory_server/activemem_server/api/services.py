@@ -27,7 +27,7 @@ from activemem_server.retention.forgetter import Forgetter
 from activemem_server.retention.policies import Policies
 from activemem_server.settings import Settings
 from activemem_server.storage import folder
-from activemem_server.storage.blobs import BlobStore
+from activemem_server.storage.blob_folder import BlobFolder
 from activemem_server.storage.fleeting import FleetingBuffer
 from activemem_server.storage.sqlite import Editor, Journal
 from activemem_server.storage.sqlite.feed import IndexFeed
@@ -49,7 +49,7 @@ class Services:
         folder.refuse_if_journal_is_missing(data)
         self.settings = settings
         self.journal = Journal(data / folder.JOURNAL)
-        self.blobs = BlobStore(data / folder.BLOBS)
+        self.blobs = BlobFolder(data / folder.BLOBS)
         self.access = Access(settings.token)
         self.members = Members(data / folder.CLIENTS, self.access)
         self.catalogue = catalogue.load(self.journal.schemas())
@@ -74,7 +74,7 @@ class Services:
         recognizer = provider(RecognitionAnswer.KIND, "recognition")
         self.recognizing = Recognizing(self.fleeting, self.apply, recognizer, self.learning)
         self.policy_stored = asyncio.Event()
-        self.metrics = Metrics(self)
+        self.metrics = Metrics()
 
     async def close(self) -> None:
         await self.committer.close()

@@ -4,7 +4,6 @@ from datetime import UTC, datetime
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
-from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from activemem_schemas.wire import PROTOCOL, AgentList, Grant, Health, Heartbeat, Status
 from activemem_server.api.services import VERSION, Caller, Use
@@ -48,9 +47,3 @@ async def dismiss_agent(services: Use, client: Caller, instance: str) -> None:
 async def replay_dead_letter(services: Use, id: str) -> None:
     """Asks its agent to handle the event again. It then removes the dead letter, or replaces it with the new error."""
     services.dead_letters.replay(id)
-
-
-@router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
-async def metrics(services: Use) -> Response:
-    """For Prometheus."""
-    return Response(generate_latest(services.metrics.registry), media_type=CONTENT_TYPE_LATEST)

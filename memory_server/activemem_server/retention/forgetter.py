@@ -3,9 +3,11 @@
 import asyncio
 import itertools
 import logging
+import re
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import partial
 
 from activemem_schemas.kinds.policies import Policy
@@ -22,6 +24,7 @@ log = logging.getLogger(__name__)
 _STEP = 100
 _STEP_BYTES = 4 * 2**20
 _SHARDS_PER_SWEEP = 16
+_PICTURE = re.compile(rb"\xff\xd8\xff|\x89PNG|GIF8|BM|II\*\0|MM\0\*|RIFF....WEBP", re.DOTALL)
 
 
 class Forgetter:
@@ -74,7 +77,12 @@ class Forgetter:
 
     async def collect_pictures(self, before_s: float) -> int:
         """All those that no current document names, without their time of grace. Counts them."""
-        return await self._collect(self._blobs.shards(), before_s, self._blobs.is_picture)
+        return await self._collect(SHARDS, before_s, self._is_picture)
+
+    def _is_picture(self, sha256: str) -> bool:
+        with suppress(OSError), self._blobs.open(sha256) as file:
+            return _PICTURE.match(file.read(12)) is not None
+        return False
 
     async def _collect(self, shards: Iterable[str], before_s: float, chosen: Callable[[str], bool]) -> int:
         def find(shard: str) -> list[str]:

@@ -192,7 +192,7 @@ class Planner:
 
         def open_blob(sha256: str) -> BinaryIO:
             try:
-                return io.BytesIO(in_ram[sha256]) if sha256 in in_ram else self._blobs.path(sha256).open("rb")
+                return io.BytesIO(in_ram[sha256]) if sha256 in in_ram else self._blobs.open(sha256)
             except OSError:
                 raise _no_blob(sha256) from None
 

@@ -8,10 +8,10 @@ from activemem_schemas.names import Layer
 from activemem_schemas.problems import Refusal
 from activemem_schemas.wire import Fence, Transaction, Written
 from activemem_server.auth.access import Client
-from activemem_server.retention.policies import check_policy
 from activemem_server.settings import Limits
 from activemem_server.write.catalogue import Schema
 from activemem_server.write.drafts import Draft, is_id
+from activemem_server.write.policies import check_policy
 from activemem_server.write.rights import check_kind
 
 _MAX_POLICIES = 50

@@ -4,7 +4,9 @@ import asyncio
 import hashlib
 import math
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import partial
+from io import BytesIO
 
 import numpy as np
 from lxml import etree
@@ -105,7 +107,10 @@ class Blanking:
         return [user for user in users if user.id not in self._leaving and user.label != self._label]
 
     def _load(self, sha256: str) -> Picture | None:
-        return Picture.open(self._fleeting.blob(sha256) or self._blobs.path(sha256))
+        data = self._fleeting.blob(sha256)
+        with suppress(FileNotFoundError), BytesIO(data) if data else self._blobs.open(sha256) as file:
+            return Picture.open(file)
+        return None
 
     def _paint_next(self, hashes: Iterator[str]) -> dict[str, str]:
         """Stores the next picture that needs blanking, and its depth or weights. Returns what stands for each."""

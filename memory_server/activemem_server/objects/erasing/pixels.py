@@ -1,10 +1,8 @@
 """Paints regions out of pictures."""
 
-import errno
 from collections.abc import Sequence
 from io import BytesIO
-from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageOps, JpegImagePlugin
@@ -36,13 +34,13 @@ class Picture:
         self.image.info.clear()  # metadata may hold a thumbnail
 
     @classmethod
-    def open(cls, source: Path | bytes) -> "Picture | None":
-        """None if it is gone, or is no picture."""
+    def open(cls, file: BinaryIO) -> "Picture | None":
+        """None if it is no picture."""
         try:
-            with Image.open(BytesIO(source) if isinstance(source, bytes) else source) as opened:
+            with Image.open(file) as opened:
                 return cls(opened)
         except (OSError, ValueError, Image.DecompressionBombError) as error:
-            if getattr(error, "errno", None) not in (None, errno.ENOENT):  # the disk's fault, and not the picture's
+            if getattr(error, "errno", None) is not None:  # the disk's fault, and not the picture's
                 raise
             return None
 
