@@ -13,6 +13,8 @@ x-service: &service
     ACTIVEMEM_URL: https://server:7420
     ACTIVEMEM_TOKEN: ${ACTIVEMEM_TOKEN:?put a long random ACTIVEMEM_TOKEN into .env}
     ACTIVEMEM_CERTIFICATE: /trust/certificate.pem
+    ACTIVEMEM_CONFIG: /etc/activemem.toml
+  configs: [{ source: settings, target: /etc/activemem.toml }]
 
 x-client: &client
   <<: *service
@@ -108,6 +110,9 @@ services:
     network_mode: host # its console listens on loopback
     volumes: ["cache:/home/activemem/.cache"]
     profiles: [demo]
+
+configs:
+  settings: { file: "${ACTIVEMEM_CONFIG:-./deploy/activemem.toml}" }
 
 volumes:
   data:

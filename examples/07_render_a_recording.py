@@ -22,6 +22,8 @@ with Recorder(Path("desk"), SIZE, FPS, Calibration(SIZE, Lens.alone(INTRINSICS))
             items.append(Item("can", 0.1, 0.3))
         pose = looking_at(0.05, 0.2, turn_deg=2 * time_s - 8)
         seen = desk.render(items, pose)
-        recorder.add(Capture(time_s, seen.image, depth_mm=(seen.depth * 1000).astype(np.uint16), world_from_camera=pose))
+        recorder.add(
+            Capture(time_s, seen.image, depth_mm=(seen.depth * 1000).astype(np.uint16), world_from_camera=pose)
+        )
         if time_s == 0:
             print("Boxes in the first frame:", seen.boxes)

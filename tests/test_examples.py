@@ -24,9 +24,11 @@ def server(tmp_path_factory):
 
 
 @contextmanager
-def running(server, name, interpreter=(sys.executable,)):
+def running(server, name, *flags, interpreter=(sys.executable,)):
     env = server.env | {"NODE_EXTRA_CA_CERTS": server.env["ACTIVEMEM_CERTIFICATE"]}
-    with subprocess.Popen([*interpreter, EXAMPLES / name], env=env, stdout=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(
+        [*interpreter, EXAMPLES / name, *flags], env=env, stdout=subprocess.PIPE, text=True
+    ) as process:
         try:
             yield process
         finally:
@@ -49,6 +51,14 @@ async def test_subscribe_and_react(server, memory):
         assert example.stdout.readline() == "Listening.\n"
         await memory.insert(removal("cup"))
         assert example.stdout.readline() == "The cup is gone.\n"
+
+
+async def test_an_agent_with_settings(server, memory):
+    with running(server, "09_an_agent_with_settings.py", "--label", "keys", "--message", "are missing") as example:
+        await agent_runs(memory, "watchdog")
+        for label in ("cup", "keys"):
+            await memory.insert(removal(label))
+        assert example.stdout.readline() == "The keys are missing.\n"
 
 
 async def test_a_kind_of_your_own(server, memory):
@@ -82,7 +92,7 @@ async def test_your_own_detector_finds_what_the_robot_sees_and_anchoring_places_
 @pytest.mark.skipif(not shutil.which("curl"), reason="curl is not installed")
 async def test_curl(server, memory):
     await memory.query("1")  # the index is ready
-    with running(server, "05_curl.sh", ["sh"]) as example:
+    with running(server, "05_curl.sh", interpreter=["sh"]) as example:
         written, page, answer = map(json.loads, example.stdout)
     assert [listed["id"] for listed in page["documents"]] == [written["id"]]
     assert answer["items"] == ["1"]
@@ -96,7 +106,7 @@ def node_has_websockets():
 async def test_javascript(server, memory):
     if not node_has_websockets():
         pytest.skip("Node.js 20.10 or later is not installed")
-    with running(server, "06_websocket.mjs", ["node", "--experimental-websocket"]) as example:
+    with running(server, "06_websocket.mjs", interpreter=["node", "--experimental-websocket"]) as example:
         assert example.stdout.readline() == "Listening.\n"
         await memory.insert(removal("pen"))
         assert 'label="pen"' in example.stdout.readline()

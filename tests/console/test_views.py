@@ -268,7 +268,7 @@ def test_talking_explains_what_to_install_and_asks_back_before_obeying_a_guess(c
 
     # The test plays the agent's part: what Whisper would hear in a fake microphone depends on timing.
     status = server.http.get("/v1/status").json()
-    status["agents"] = [AgentStatus(name="speech", state="running").model_dump()]
+    status["agents"] = [AgentStatus(name="speech", provides=["transcript"], state="running").model_dump()]
     with page.route("**/v1/status", lambda route: route.fulfill(json=status)):
         expect(page.get_by_role("rowheader", name="speech")).to_be_visible()
         with page.expect_request("**/v1/blobs?*") as upload, page.expect_request("**/v1/transactions") as sent:

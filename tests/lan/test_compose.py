@@ -41,7 +41,8 @@ def test_there_is_no_default_token():
 
 
 def test_each_agent_is_a_service_that_becomes_healthy_over_tls(tmp_path):
-    services = json.loads(compose_config(secrets.token_hex(16)).stdout)["services"]
+    composed = json.loads(compose_config(secrets.token_hex(16)).stdout)
+    services = composed["services"]
     assert services.keys() == {"server", "demo", *builtin_agents.names()}
     running = {name: service for name, service in services.items() if "profiles" not in service}
     assert running.keys() == {"server", *builtin_agents.choose()}
@@ -53,6 +54,8 @@ def test_each_agent_is_a_service_that_becomes_healthy_over_tls(tmp_path):
     (tmp_path / "trust").mkdir()
 
     def here(text):
+        if text == services["pose"]["configs"][0]["target"]:
+            return composed["configs"]["settings"]["file"]
         moved = f"{tmp_path}{text}" if text.startswith(("/data", "/trust")) else text
         return moved.replace("server:7420", f"127.0.0.1:{port}")
 

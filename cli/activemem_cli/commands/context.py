@@ -51,7 +51,7 @@ def label(
     async def tell(memory: Memory) -> None:
         plane = (await find_place(memory, place)).id if place else None
         given = SceneLabel(id=new_id(), scene=normal_label(scene), plane=plane, duration_s=60 * minutes)
-        is_heard = any(a.name == "context" and a.state == "running" for a in (await memory.status()).agents)
+        is_heard = any(agent.state == "running" for agent in (await memory.status()).providers(Scene.KIND))
         async with memory.subscribe(f"/scene-label[@m:id={literal(given.id)} and (@plane or @camera)]") as placed:
             await memory.insert(given)
             with suppress(TimeoutError):

@@ -28,7 +28,7 @@ def identify(
         raise InputError("--up is a direction, so it cannot be 0 0 0")
 
     async def work(memory: Memory) -> NextView:
-        if not any(agent.name == "fusion" and agent.state != "missing" for agent in (await memory.status()).agents):
+        if not any(agent.state != "missing" for agent in (await memory.status()).providers(NextView.KIND)):
             raise InputError("the fusion agent is not running: start it with `activemem agent fusion`")
         await await_models(memory)
         names = sorted(each.name for each in await memory.find(Camera))

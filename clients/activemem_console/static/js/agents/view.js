@@ -23,7 +23,7 @@ function figures({ agents, documents, revision, index, version, settled }) {
 }
 
 function row(agent) {
-  const which = [agent.variant, agent.cameras.join(", ")].filter(Boolean).join(" · ");
+  const which = [agent.variant, agent.cameras.join(", "), agent.provides.length && `provides ${agent.provides.join(", ")}`].filter(Boolean).join(" · ");
   return h(
     "tr",
     h("th", { scope: "row" }, agent.name, which && h("div.muted.small", which)),

@@ -22,7 +22,7 @@ async function askWho(signal) {
 /** The answer of `/v1/status`, renewed every few seconds; null until the first. */
 export const status = new Value(null);
 
-export const isRunning = (name) => status.now?.agents.some((agent) => agent.name === name && agent.state === "running");
+export const isProvided = (kind) => status.now?.agents.some((agent) => agent.provides.includes(kind) && agent.state === "running");
 
 async function codeFor(invitation) {
   const { token } = await request("POST", "/v1/join", { json: { code: invitation } });

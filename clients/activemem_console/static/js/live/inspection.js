@@ -4,7 +4,7 @@ import { tolerate } from "../core/api.js";
 import { commit, insert, removing } from "../core/documents.js";
 import { mirror } from "../core/events.js";
 import { labels } from "../core/known.js";
-import { isRunning, status } from "../core/session.js";
+import { isProvided, status } from "../core/session.js";
 import { now } from "../core/time.js";
 import { Doc } from "../core/xml.js";
 import { button, percent } from "../ui/controls.js";
@@ -20,7 +20,7 @@ const candidates = (step) => step.children("candidate").slice(0, 3).map((each) =
 /** The agent removes the hint when its inspection goes; without the agent, we do. */
 async function stop(step) {
   await commit(removing(step.text("inspection"))).catch((error) => (error.status === 403 ? Promise.reject(error) : tolerate(error)));
-  if (!isRunning("fusion")) await commit(removing(step.id)).catch(tolerate);
+  if (!isProvided("next-view")) await commit(removing(step.id)).catch(tolerate);
 }
 
 /** Shows the latest hint or answer for the viewer's camera, and returns the button that asks. */
@@ -39,7 +39,7 @@ export function inspection(viewer, signal) {
   function draw() {
     const step = current();
     const state = step?.text("state");
-    start.hidden = !isRunning("fusion") || !viewer.camera.now || !labels().length;
+    start.hidden = !isProvided("next-view") || !viewer.camera.now || !labels().length;
     show(viewer.hint, [step?.id, step?.meta("revision")], () => step && [
       icon(state === "decided" ? "check" : "eye"),
       h("div", h("strong", step.text("hint")), h(".small", candidates(step))),

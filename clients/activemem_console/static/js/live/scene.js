@@ -4,7 +4,7 @@ import { commit, find, insert, removing, replacing } from "../core/documents.js"
 import { mirror } from "../core/events.js";
 import { objects } from "../core/known.js";
 import { repeat } from "../core/pace.js";
-import { isRunning, session } from "../core/session.js";
+import { isProvided, session } from "../core/session.js";
 import { now } from "../core/time.js";
 import { Doc, literal, normalLabel } from "../core/xml.js";
 import { badge, button, card, form, percent, select, textInput } from "../ui/controls.js";
@@ -91,7 +91,7 @@ export function sceneCard(signal) {
   async function label() {
     await insert(Doc.make("scene-label", { scene: normalLabel(name.value), plane: plane || null, "duration-s": LEARNING_S }));
     name.value = "";
-    if (!isRunning("context")) toast("Saved, but the context agent is not running to learn from it.");
+    if (!isProvided("scene")) toast("Saved, but the context agent is not running to learn from it.");
   }
   const element = card("Scene", !session.readOnly && chooser, h(".stack.padded", current, lessons, form(label, h(".line", name, button("Label", { type: "submit", writes: true })))));
   element.classList.add("scene");

@@ -1,6 +1,6 @@
 /** The panel that teaches an object: name it, point at it, judge its views. */
 
-import { isRunning, session, status } from "../core/session.js";
+import { isProvided, session, status } from "../core/session.js";
 import { normalLabel } from "../core/xml.js";
 import { labelInput } from "../objects/actions.js";
 import { listenFor } from "../speech/talk.js";
@@ -155,7 +155,7 @@ export class Teacher {
     const advice = this.#pointingAdvice();
     show(this.#advice, advice, () => advice);
 
-    const absent = !isRunning("teaching");
+    const absent = !isProvided("view-proposal");
     show(this.#trouble, absent, () => [
       session.readOnly && failure({ message: `${READ_ONLY}.` }),
       absent && failure({ message: ["The teaching agent is not running. Start it with ", command("activemem agent teaching")] }),

@@ -3,7 +3,7 @@
 import { ApiError, upload } from "../core/api.js";
 import { insert } from "../core/documents.js";
 import { subscribe } from "../core/events.js";
-import { isRunning } from "../core/session.js";
+import { isProvided } from "../core/session.js";
 import { Doc, literal, newId } from "../core/xml.js";
 import { deviceProblem } from "../live/devices.js";
 import { attempt, button, command } from "../ui/controls.js";
@@ -90,7 +90,7 @@ export function talkButton(menuCommands, signal) {
   async function begin() {
     if (recording) return end();
     if (element.disabled || element.ariaBusy === "true") return undefined;
-    if (!isRunning("speech")) return explain();
+    if (!isProvided("transcript")) return explain();
     const mine = (recording = { began: performance.now() });
     try {
       mine.stop = await record();
