@@ -128,7 +128,7 @@ def slots(model: type[Element]) -> tuple[Slot, ...]:
             kind, notes = unwrap(get_args(kind)[0])
         else:
             notes = (*notes, *info.metadata)
-        nested = kind if isinstance(kind, type) and issubclass(kind, Element) else None
+        nested = kind if not get_origin(kind) and isinstance(kind, type) and issubclass(kind, Element) else None
         name = next((M + note.name for note in notes if isinstance(note, Metadata)), field.replace("_", "-"))
         is_child = repeated or nested is not None or AsText in notes
         spaced = get_origin(kind) is tuple
