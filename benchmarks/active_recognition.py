@@ -9,8 +9,8 @@ import cv2
 import numpy as np
 from scipy import stats
 
-from activemem_agents.fusion.belief import SETTINGS, Belief, Repertoire
-from activemem_agents.fusion.policies import Learned, Planned, unvisited
+from activemem_agents.fusion.belief import SETTINGS, Posterior, Repertoire
+from activemem_agents.fusion.policies import LearnedPolicy, PlannedPolicy, unvisited
 from activemem_agents.fusion.sphere import ON_OBJECT, TURNS, Viewpoint
 from activemem_vision.features.appearance import describe
 from activemem_vision.features.colours import brightened
@@ -47,7 +47,7 @@ def described(data):
 
 def inspect(repertoire, evidence, policy, pose, start):
     """The object named and the entropy after each view. `evidence` is for the cells of the object's own sphere."""
-    cells, belief, cell, steps = np.array(sorted(evidence)), Belief.ignorant(repertoire), start, []
+    cells, belief, cell, steps = np.array(sorted(evidence)), Posterior.ignorant(repertoire), start, []
     while True:
         belief = belief.fused(evidence[ON_OBJECT[cell, pose]], cell)
         steps.append((belief.best[0], belief.entropy_bits))
@@ -66,8 +66,8 @@ def one_seed(repertoire, evidence, seed):
         for _ in range(TRIALS_EACH)
     ]
     policies = {
-        "planned": Planned(repertoire),
-        "learned": Learned(repertoire, cells, seed),
+        "planned": PlannedPolicy(repertoire),
+        "learned": LearnedPolicy(repertoire, cells, seed),
         "random": lambda _, free: random.choice(free),
     }
     for name, policy in policies.items():

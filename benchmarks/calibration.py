@@ -17,7 +17,7 @@ from activemem_vision.features.appearance import describe
 from activemem_vision.features.colours import brightened
 from activemem_vision.features.networks import load_networks
 from activemem_vision.geometry import area, overlap, shared_area
-from activemem_vision.recognition.detections import DetectionSettings, Look, detections_among
+from activemem_vision.recognition.detections import DetectionSettings, ScoredProposal, detections_among
 from activemem_vision.recognition.gallery import Gallery, ranked
 from activemem_vision.recognition.search import SearchSettings, comparable, short_list
 from activemem_vision.recognition.subject import subject_box
@@ -26,7 +26,7 @@ from benchmarks.objects import CLUTTER, Task, data_folder, eth80
 
 SHARES = {"hope": 1, "dreambooth": 1, "ycb": 0.7, "kitchen": 1, "in_hand": 0.7, "eth80": 0.6}
 """What each set's objects count in the fit, however many pictures it has. ETH-80 enters as two halves."""
-LISTED = SearchSettings(looks=16)
+LISTED = SearchSettings(most_verified=16)
 RARE = 0.3
 """What galleries of one object, and grey ones, count beside the others."""
 
@@ -78,7 +78,7 @@ def study(load, data):
                 }
                 trials[name].append([(None, gallery.candidates(looked[None]))])
             else:
-                most = LISTED.looks if name == "all" else 4 if name.startswith("alone") else 8
+                most = LISTED.most_verified if name == "all" else 4 if name.startswith("alone") else 8
                 trials[name].append([*looks_at(image, networks, gallery, most, looked)])
     return Study(load.__name__, replace(task, tested=[(None, truths) for _, truths in task.tested]), trials)
 
@@ -98,8 +98,8 @@ def examples(each):
     rows = [
         (*candidate.evidence, right, RARE if name.startswith(("alone", "grey")) else 1)
         for name, pictures in each.trials.items()
-        for looks, (_, truths) in zip(pictures, each.task.tested, strict=True)
-        for proposal, candidates in looks
+        for verified, (_, truths) in zip(pictures, each.task.tested, strict=True)
+        for proposal, candidates in verified
         for candidate in candidates
         if (right := is_right(proposal, candidate.label, truths, each.task.least_overlap)) is not None
     ]
@@ -124,8 +124,8 @@ def matches(candidates, weights):
 def answers(each, weights, least_score=0.5, gallery="all"):
     settings = DetectionSettings(least_score=least_score)
     return [
-        detections_among([Look(proposal, matches(found, weights)) for proposal, found in looks], settings)
-        for looks in each.trials[gallery]
+        detections_among([ScoredProposal(proposal, matches(found, weights)) for proposal, found in verified], settings)
+        for verified in each.trials[gallery]
     ]
 
 

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from activemem_agents.outside_in.blobs import Pair
+from activemem_agents.outside_in.blobs import StereoPair
 from activemem_schemas.kinds.cameras import Intrinsics
 from activemem_vision.geometry import Array, rigid, transform
 
 WIDTH, HEIGHT = 1280, 720
-PAIR = Pair(Intrinsics(fx=700, fy=700, cx=639.5, cy=359.5), baseline_m=1.6)
+PAIR = StereoPair(Intrinsics(fx=700, fy=700, cx=639.5, cy=359.5), baseline_m=1.6)
 CENTRE = np.array([0.8, 0, 2.0])
 MARKER_RADIUS_M, BODY_RADIUS_M, ARM_RADIUS_M = 0.007, 0.035, 0.09
 NOISE = 6

@@ -10,7 +10,7 @@ import numpy as np
 from activemem import Intrinsics
 from activemem_agents.camera.capture import Capture
 from activemem_agents.camera.rig import Rig
-from activemem_agents.mosaicing.decomposition import Eye, Patch, from_depth
+from activemem_agents.mosaicing.decomposition import Patch, PosedCamera, from_depth
 from activemem_agents.mosaicing.plane_map import Keyframe, PlaneMap
 from activemem_agents.mosaicing.settings import MosaicSettings
 from activemem_agents.mosaicing.stitching import register
@@ -54,7 +54,10 @@ def decompositions() -> None:
     scene, pose, settings = sim.Desk(), sim.looking_at(0.45, 0.25), MosaicSettings()
     items, lens = [sim.Item("mug", 0.3, 0.08)], Lens.alone(sim.INTRINSICS)
     seen, right = scene.render(items, pose), scene.render_right(items, pose)
-    eye, rig = Eye(camera_matrix(sim.INTRINSICS), sim.SIZE, pose), Rig(lens, lens.shifted(sim.BASELINE_M), sim.SIZE)
+    eye, rig = (
+        PosedCamera(camera_matrix(sim.INTRINSICS), sim.SIZE, pose),
+        Rig(lens, lens.shifted(sim.BASELINE_M), sim.SIZE),
+    )
 
     def by_sgbm() -> list[Patch]:
         return from_depth(eye, rig.rectify(Capture(0, seen.image, right)).depth_mm / 1000, settings, sim.BASELINE_M)

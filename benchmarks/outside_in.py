@@ -14,7 +14,7 @@ from scipy.spatial.distance import cdist
 from activemem_agents.outside_in.constellations import as_cloud, find_matches
 from activemem_agents.outside_in.defining import define
 from activemem_agents.outside_in.settings import Settings
-from activemem_agents.outside_in.tracker import Estimate, Tracker
+from activemem_agents.outside_in.tracker import DeviceEstimate, Tracker
 from activemem_vision.geometry import Array, angle_deg, transform
 from benchmarks.marker_scene import PAIR, MarkerScene
 
@@ -30,7 +30,7 @@ class Score:
     costs_s: list[float] = field(default_factory=list)
     chances: int = 0
 
-    def add(self, estimates: dict[str, Estimate], truth: dict[str, Array]) -> None:
+    def add(self, estimates: dict[str, DeviceEstimate], truth: dict[str, Array]) -> None:
         self.chances += len(truth)
         for name, estimate in estimates.items():
             error_m = float(np.linalg.norm((estimate.camera_from_device - truth[name])[:3, 3]))

@@ -13,7 +13,7 @@ from activemem import Intrinsics
 from activemem_agents.camera.capture import Capture
 from activemem_agents.camera.rig import Rig
 from activemem_agents.camera.source import Source
-from activemem_agents.pose.boards import BoardFinder, Corners
+from activemem_agents.pose.boards import BoardCorners, BoardFinder
 from activemem_agents.pose.locator import Locator
 from activemem_schemas.kinds.landmarks import Board, Chessboard
 from activemem_vision import sim
@@ -67,11 +67,11 @@ class ImaginedBoard(BoardFinder):
         self._intrinsics = intrinsics
         self.pose: Array | None = None
 
-    def find(self, grey: Array) -> Corners | None:
+    def find(self, grey: Array) -> BoardCorners | None:
         if self.pose is None:
             return None
         points = np.array([(x, y, 0) for x in np.linspace(-0.3, 0.3, 5) for y in (-0.15, 0, 0.15)])
-        return Corners(np.arange(15), points, project(self._intrinsics, transform(invert(self.pose), points)))
+        return BoardCorners(np.arange(15), points, project(self._intrinsics, transform(invert(self.pose), points)))
 
 
 def kitchen(folder: Path) -> None:

@@ -10,11 +10,15 @@ from collections import Counter
 from pathlib import Path
 
 from activemem_agents.speech.audio import read_wav
-from activemem_agents.speech.lexicon import Entry
+from activemem_agents.speech.lexicon import LexiconEntry
 from activemem_agents.speech.recognizer import Recognizer
 
-DIGITS = [Entry(word) for word in ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")]
-OTHERS = [Entry(word) for word in ("cup", "keys", "phone", "book", "stapler", "teach", "accept", "reject", "cancel")]
+DIGITS = [
+    LexiconEntry(word) for word in ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
+]
+OTHERS = [
+    LexiconEntry(word) for word in ("cup", "keys", "phone", "book", "stapler", "teach", "accept", "reject", "cancel")
+]
 
 
 def main() -> None:

@@ -5,8 +5,8 @@ from enum import Enum, auto
 
 import numpy as np
 
-from activemem_agents.anchoring.appearance import Appearance
-from activemem_agents.anchoring.image_place import Expectation
+from activemem_agents.anchoring.appearance import PlaceAppearance
+from activemem_agents.anchoring.image_place import ExpectedView
 from activemem_agents.anchoring.measurements import Look
 from activemem_agents.anchoring.resting_place import RestingPlace
 from activemem_agents.anchoring.settings import Settings
@@ -32,7 +32,7 @@ class Verdict(Enum):
 
 def judge(
     rest: RestingPlace,
-    expected: Expectation,
+    expected: ExpectedView,
     look: Look,
     others: Iterable[Box],
     namesakes: list[Box],
@@ -48,7 +48,7 @@ def judge(
     by_depth = _by_depth(rest, expected, look)
     if by_depth is Verdict.HIDDEN:
         return by_depth
-    now = Appearance.of(look.image, box) if then and look.image is not None else None
+    now = PlaceAppearance.of(look.image, box) if then and look.image is not None else None
     taken = _is_taken(expected, [*others, *(each.box for each in look.regions)], namesakes)
     if then and now and then.stands_out:
         # An object that was slid along still covers part of its place, often with the same colours.
@@ -70,18 +70,18 @@ def judge(
     return Verdict.EMPTY
 
 
-def _is_taken(expected: Expectation, beliefs: Iterable[Box], namesakes: Iterable[Box]) -> bool:
+def _is_taken(expected: ExpectedView, others: Iterable[Box], namesakes: Iterable[Box]) -> bool:
     """Whether something that was not there before lies over the place. One much larger shows in the surroundings."""
     unit = 0, 0, 1, 1
     own = [relative(each, expected.box) for each in namesakes]
-    for box in (relative(each, expected.box) for each in beliefs):
+    for box in (relative(each, expected.box) for each in others):
         over = shared_area(box, unit) > _COVERED and max(box[2:]) < _LARGEST_COVER
         if over and all(overlap(box, each) < _SAME_THING for each in (*expected.known.overlapping, *own)):
             return True
     return False
 
 
-def _by_depth(rest: RestingPlace, expected: Expectation, look: Look) -> Verdict | None:
+def _by_depth(rest: RestingPlace, expected: ExpectedView, look: Look) -> Verdict | None:
     """Depth decides if it ends well before the object, or well behind it; a flat object is left to its picture."""
     depths = look.depths_in(expected.box)
     if depths is None or rest.fix is None or expected.depth_m is None:

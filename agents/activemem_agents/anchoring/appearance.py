@@ -25,21 +25,20 @@ _BIN_CENTRES = np.stack(
 
 
 @dataclass(frozen=True, eq=False)
-class Appearance:
+class PlaceAppearance:
     cells: Array
     """CIELAB."""
     brightness: float
     """Of the whole frame, to allow for a change of exposure."""
 
     @classmethod
-    def of(cls, image: Array, box: Box) -> "Appearance":
+    def of(cls, image: Array, box: Box) -> "PlaceAppearance":
         side, fine = _SIDE + 2 * _SLACK, 4
         step_x, step_y = box[2] / _BOX, box[3] / _BOX
         left, top = box[0] - (_RING + _SLACK) * step_x, box[1] - (_RING + _SLACK) * step_y
         image_from_patch = np.array([[step_x / fine, 0, left], [0, step_y / fine, top]])
-        small = (
-            resized(warped(image, image_from_patch, (side * fine, side * fine)), (side, side)).astype(np.float32) / 255
-        )
+        patch = warped(image, image_from_patch, (side * fine, side * fine))
+        small = resized(patch, (side, side)).astype(np.float32) / 255
         return cls(cv2.cvtColor(small, cv2.COLOR_BGR2Lab), float(np.median(image[::16, ::16])) + 1)
 
     @property
@@ -65,30 +64,30 @@ class Appearance:
     def _colours(self) -> Array:
         return _histogram(self._centred[_CORE])
 
-    def similarity(self, other: "Appearance") -> float:
+    def similarity(self, other: "PlaceAppearance") -> float:
         """Of the objects' colours, from 0 to 1, whatever the viewpoint."""
         return float(self._colours @ other._colours)
 
-    def colours_remain(self, now: "Appearance") -> bool:
+    def colours_remain(self, now: "PlaceAppearance") -> bool:
         """Whether the box's colours are nearer to the object's than to its surroundings'."""
         ground = _histogram(self._centred[_AROUND])
         return self.similarity(now) > max(float(now._colours @ ground), (1 + float(self._colours @ ground)) / 2)
 
-    def remains(self, now: "Appearance") -> float:
+    def remains(self, now: "PlaceAppearance") -> float:
         """The share of the object's cells that are as they were."""
         # Where the surroundings repeat closely, so would the object: a dark bag differs little from dark ground.
         unrest = np.median(self._distances(now, _AROUND), axis=-1).min()
         return self._agreement(now, self._own, float(np.clip(3 * unrest, _SAME_COLOUR / 2, _SAME_COLOUR)))
 
-    def is_covered(self, now: "Appearance") -> bool:
+    def is_covered(self, now: "PlaceAppearance") -> bool:
         """Whether something fills the object's outline. Only on plain ground can that be told from what lay behind."""
         plain = now._unlike_ground[_AROUND].mean() < 1 - _NEARLY_ALL
         return bool(plain and self.stands_out and now._unlike_ground[self._own].mean() > _NEARLY_ALL)
 
-    def surroundings_remain(self, now: "Appearance") -> float:
+    def surroundings_remain(self, now: "PlaceAppearance") -> float:
         return self._agreement(now, _AROUND, _SAME_GROUND)
 
-    def has_shifted(self, now: "Appearance") -> bool:
+    def has_shifted(self, now: "PlaceAppearance") -> bool:
         """Whether the object fits far better a little to one side. Something that only covers a part of it does not."""
         margin = _RING + _SLACK
         own = np.pad(self._unlike_ground, _SLACK)[margin:-margin, margin:-margin]
@@ -99,10 +98,10 @@ class Appearance:
         errors[margin - _SLACK : margin + _SLACK + 1, margin - _SLACK : margin + _SLACK + 1] = np.inf
         return bool(errors.min() < min(0.6 * near, near - 1, _SAME_COLOUR))
 
-    def _agreement(self, now: "Appearance", mask: Array, tolerance: float) -> float:
+    def _agreement(self, now: "PlaceAppearance", mask: Array, tolerance: float) -> float:
         return float((self._distances(now, mask) < tolerance).mean(axis=-1).max())
 
-    def _distances(self, now: "Appearance", mask: Array) -> Array:
+    def _distances(self, now: "PlaceAppearance", mask: Array) -> Array:
         """For each gain and each small shift, those of the masked cells."""
         shifted = np.moveaxis(sliding_window_view(now.cells, (_SIDE, _SIDE), axis=(0, 1)), 2, -1)[:, :, mask]
         # The exposure may have changed, or an arm may throw its shadow.

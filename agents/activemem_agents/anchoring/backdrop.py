@@ -32,14 +32,14 @@ _WHOLE = np.array([0, 0, *_SIZE])
 
 
 @dataclass(frozen=True, eq=False)
-class Motion:
+class CameraMotion:
     """From one frame's pixels to a later one's. A camera that `stood` may still have changed its resolution."""
 
     homography: Array
     stood: bool
 
 
-STILL = Motion(np.eye(3), stood=True)
+STILL = CameraMotion(np.eye(3), stood=True)
 
 
 class Backdrop:
@@ -52,17 +52,17 @@ class Backdrop:
         self._foreground = [np.multiply(box, np.tile(np.divide(_SIZE, image.shape[1::-1]), 2)) for box in foreground]
         self._size = image.shape[1], image.shape[0]
         self._small_from_full = np.diag([_SIZE[0] / image.shape[1], _SIZE[1] / image.shape[0], 1])
-        self._standing: WeakKeyDictionary[Backdrop, Motion | None] = WeakKeyDictionary()
+        self._standing: WeakKeyDictionary[Backdrop, CameraMotion | None] = WeakKeyDictionary()
         self._matched: WeakKeyDictionary[Backdrop, tuple[Array, Array]] = WeakKeyDictionary()
 
-    def motion_since(self, earlier: "Backdrop", place: Box | None = None) -> Motion | None:
+    def motion_since(self, earlier: "Backdrop", place: Box | None = None) -> CameraMotion | None:
         """`STILL` itself if the camera stood and kept its resolution, and None if the two share no view.
 
         Near things move more than far ones, so the motion holds only round `place`, a box in the earlier frame.
         """
         return self.standing_since(earlier) or self._register(earlier, place)
 
-    def standing_since(self, earlier: "Backdrop") -> Motion | None:
+    def standing_since(self, earlier: "Backdrop") -> CameraMotion | None:
         """The same, but None if the camera has moved at all."""
         if earlier not in self._standing:
             if self._size != earlier._size:
@@ -82,7 +82,7 @@ class Backdrop:
             clear = without if without.mean() > _LEAST_CLEAR else clear
         return clear
 
-    def _resizing(self, earlier: "Backdrop") -> Motion | None:
+    def _resizing(self, earlier: "Backdrop") -> CameraMotion | None:
         """The change of resolution that best explains this frame, if the camera stood."""
         fits = []
         for homography in resizings(earlier._size, self._size):
@@ -91,7 +91,7 @@ class Backdrop:
             then = cv2.warpAffine(earlier._grey, small, _SIZE, borderMode=cv2.BORDER_REPLICATE)
             if shared.mean() > _LEAST_SHARED and (share := _agreement(self._detail, _detail(then), shared)) is not None:
                 fits.append((share, homography))
-        return Motion(max(fits, key=lambda fit: fit[0])[1], stood=True) if fits else None
+        return CameraMotion(max(fits, key=lambda fit: fit[0])[1], stood=True) if fits else None
 
     @cached_property
     def _features(self) -> tuple[Array, Array]:
@@ -108,7 +108,7 @@ class Backdrop:
             self._matched[earlier] = source[here], target[there]
         return self._matched[earlier]
 
-    def _register(self, earlier: "Backdrop", place: Box | None) -> Motion | None:
+    def _register(self, earlier: "Backdrop", place: Box | None) -> CameraMotion | None:
         source, target = self._matches(earlier)
         x, y, width, height = np.multiply(place, np.tile(np.diag(earlier._small_from_full)[:2], 2)) if place else _WHOLE
         gaps = np.linalg.norm(source - source.clip((x, y), (x + width, y + height)), axis=1)
@@ -125,7 +125,7 @@ class Backdrop:
         if self._size == earlier._size and shift_px < _STEADY_PX:
             return STILL
         homography = np.linalg.inv(self._small_from_full) @ np.vstack([affine, (0, 0, 1)]) @ earlier._small_from_full
-        return Motion(homography, stood=False)
+        return CameraMotion(homography, stood=False)
 
 
 def resizings(earlier: Size, later: Size) -> list[Array]:
@@ -155,7 +155,7 @@ def _agreement(detail: Array, earlier: Array, shared: Array | bool = True, clear
     return share if (textured & ~same).mean() < 0.15 or share > _STILL_SHARE else None
 
 
-def carry(motion: Motion, box: Box) -> Box:
+def carry(motion: CameraMotion, box: Box) -> Box:
     """Where a motion takes a box."""
     x, y, width, height = box
     middles = [[x, y + height / 2], [x + width, y + height / 2], [x + width / 2, y], [x + width / 2, y + height]]

@@ -13,8 +13,8 @@ _BEST_SCORES = 3
 _MOST_EVIDENCE = 4
 """In units of its strength, so that what is only ever recognised weakly stays doubtful."""
 _VOTE_MEMORY = 0.9
-_LONGEST_GLANCE_S = 2
-"""The most that the gap between two searches counts as time spent looking."""
+_LONGEST_SEARCH_GAP_S = 2
+"""The most that the gap between two searches counts as time spent searching."""
 
 
 @dataclass(eq=False)
@@ -26,7 +26,7 @@ class Belief:
     first_s: float
     """When it was first detected at all."""
     since_s: float
-    """When it came to this spot, or was found gone from it."""
+    """When it came to this place, or was found gone from it."""
     found_s: float = -math.inf
     seen_s: float = -math.inf
     """As `found_s`, but the tracker's word counts too."""
@@ -51,7 +51,7 @@ class Belief:
     """How often it was seen while, or before, each of these was seen elsewhere."""
     verdict: Verdict | None = None
     """The latest since it was found, other than `UNSEEN`."""
-    hidden_looks: int = 0
+    hidden_searches: int = 0
     hidden_since_s: float | None = None
     hidden: bool = False
     """Its place has been covered for so long that nobody can say whether it is still there."""
@@ -64,9 +64,8 @@ class Belief:
 
     @classmethod
     def at(cls, measurement: Measurement, settings: Settings) -> "Belief":
-        belief = cls(
-            measurement.detection.label, RestingPlace(measurement, settings), measurement.time_s, measurement.time_s
-        )
+        time_s = measurement.time_s
+        belief = cls(measurement.detection.label, RestingPlace(measurement, settings), time_s, time_s)
         belief.credit(measurement)
         return belief
 
@@ -106,7 +105,7 @@ class Belief:
             self.forget_misses()
 
     def forget_misses(self) -> None:
-        self.verdict, self.hidden_looks, self.empty_times, self.empty_s = None, 0, [], 0
+        self.verdict, self.hidden_searches, self.empty_times, self.empty_s = None, 0, [], 0
         self.hidden_since_s, self.hidden, self.missing, self.cover = None, False, False, None
 
     def miss(self, verdict: Verdict, time_s: float, settings: Settings) -> None:
@@ -116,18 +115,18 @@ class Belief:
         if verdict is Verdict.UNCHANGED:
             self.forget_misses()
         elif verdict is Verdict.HIDDEN:
-            self.hidden_looks, self.empty_s, self.missing = self.hidden_looks + 1, 0, False
+            self.hidden_searches, self.empty_s, self.missing = self.hidden_searches + 1, 0, False
             self.hidden_since_s = time_s if self.hidden_since_s is None else min(self.hidden_since_s, time_s)
             self.hidden |= time_s - self.hidden_since_s >= settings.hidden_s
         elif not self.empty_times or time_s > self.empty_times[-1]:
-            self.empty_s += min(time_s - self.empty_times[-1], _LONGEST_GLANCE_S) if self.empty_times else 0
-            self.empty_times = [*self.empty_times[: settings.gone_looks], time_s]
+            self.empty_s += min(time_s - self.empty_times[-1], _LONGEST_SEARCH_GAP_S) if self.empty_times else 0
+            self.empty_times = [*self.empty_times[: settings.gone_searches], time_s]
         self.verdict = verdict
         if not self.told and verdict is not Verdict.HIDDEN:
             self.evidence -= settings.miss_cost
 
     def is_gone(self, after_s: float, settings: Settings) -> bool:
-        return len(self.empty_times) >= settings.gone_looks and self.empty_s >= after_s
+        return len(self.empty_times) >= settings.gone_searches and self.empty_s >= after_s
 
     def take_over(self, other: "Belief") -> None:
         """It turns out to be `other`."""
@@ -140,7 +139,7 @@ class Belief:
 
 @dataclass(frozen=True, eq=False)
 class Change:
-    """An episode. It `continues` the thing's previous one if the object never came to rest in between."""
+    """An episode. It `continues` the object's previous one if the object never came to rest in between."""
 
     type: EpisodeType
     belief: Belief

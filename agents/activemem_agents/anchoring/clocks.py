@@ -19,7 +19,7 @@ _TICK = timedelta(milliseconds=1)
 
 
 @dataclass(frozen=True)
-class _Reading:
+class _ClockReading:
     time: datetime
     arrived: datetime
     error: timedelta
@@ -29,7 +29,7 @@ class Clocks:
     """What each camera's clock last said, and by how much it is taken to be ahead."""
 
     def __init__(self) -> None:
-        self._latest: dict[str, _Reading] = {}
+        self._latest: dict[str, _ClockReading] = {}
 
     def corrected(self, camera: str, time: datetime, arrived: datetime) -> datetime:
         """After a leap into the future, the camera's time goes on from where it was."""
@@ -42,13 +42,13 @@ class Clocks:
                 error -= last.time - last.error - last.arrived
         else:
             error = timedelta()
-        self._latest[camera] = _Reading(time, arrived, error)
+        self._latest[camera] = _ClockReading(time, arrived, error)
         return time - error
 
     def set_back(self, camera: str) -> None:
         """Another camera has shown that this one is ahead."""
         if (last := self._latest.get(camera)) and last.time > last.arrived:
-            self._latest[camera] = _Reading(last.time, last.arrived, last.time - last.arrived)
+            self._latest[camera] = _ClockReading(last.time, last.arrived, last.time - last.arrived)
 
 
 def redated(documents: Sequence[Document], now: datetime) -> list[Document]:

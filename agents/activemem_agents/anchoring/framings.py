@@ -23,7 +23,7 @@ class _Framing:
         return backdrop.standing_since(self.last) is STILL and backdrop.motion_since(self.first) in (None, STILL)
 
 
-class Framings:
+class FramingRegistry:
     def __init__(self) -> None:
         self._known: defaultdict[str, deque[_Framing]] = defaultdict(lambda: deque(maxlen=_KEPT))
 

@@ -93,7 +93,7 @@ def _is_within_reach(anchor: Belief, candidate: Belief) -> bool:
 
 
 def _may_be_passing(candidate: Belief, anchors: Sequence[Belief], settings: Settings) -> bool:
-    """People's shoes and shadows give doubtful finds as they pass. Some objects never give better ones."""
+    """People's shoes and shadows give doubtful detections as they pass. Some objects never give better ones."""
     usual = any(candidate.strength >= settings.twin_ratio * anchor.strength for anchor in anchors)
     brief = candidate.found_s - candidate.first_s < settings.held_rest_s
     return candidate.among_people and brief and candidate.strength < settings.sure_strength and not usual
@@ -111,7 +111,7 @@ def _gives_way(anchor: Belief, candidate: Belief, settings: Settings) -> bool:
 
 
 def _was_bared(candidate: Belief, anchor: Belief, settings: Settings) -> bool:
-    """Whether it is a weaker and far smaller find at a sure anchor's place, as a stain or a stand is."""
+    """Whether it is a weaker and far smaller detection at a sure anchor's place, as a stain or a stand is."""
     latest = candidate.rest.latest
     if anchor.strength < settings.sure_strength or _as_strong(candidate, anchor, settings):
         return False
@@ -136,7 +136,7 @@ def _has_left(candidate: Belief, anchor: Belief, settings: Settings) -> bool:
     if distance is None or (distance < settings.vicinity and anchor.verdict is None and not handled):
         return False
     followed = candidate.track is not None and candidate.track == anchor.track
-    covered = anchor.hidden_looks >= settings.gone_looks and candidate.first_s > anchor.found_s
+    covered = anchor.hidden_searches >= settings.gone_searches and candidate.first_s > anchor.found_s
     if anchor.rest.is_adrift(candidate.rest.latest.viewpoint) and not handled:
         return False  # parallax is the likelier cause
     return (handled or followed or covered) and _as_strong(candidate, anchor, settings)

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from activemem_agents.anchoring.appearance import Appearance
-from activemem_agents.anchoring.backdrop import STILL, Motion, carry, resizings
+from activemem_agents.anchoring.appearance import PlaceAppearance
+from activemem_agents.anchoring.backdrop import STILL, CameraMotion, carry, resizings
 from activemem_agents.anchoring.measurements import UNBOUNDED_PX, Look, Measurement, Viewpoint
 from activemem_agents.anchoring.settings import Settings
 from activemem_vision.geometry import Box, area, centre, corners, overlap
@@ -22,7 +22,7 @@ _FRAME_REACH = 0.2
 
 
 @dataclass(frozen=True, eq=False)
-class Expectation:
+class ExpectedView:
     """How the object would show in a frame, and its measurement from the nearest known direction, `turn_rad` away."""
 
     box: Box
@@ -68,7 +68,7 @@ class ImagePlace:
         self.touched = not free or (self.touched and not unmoved and not (motion is STILL and steady))
         self._latest = measurement
 
-    def _follow_camera(self, measurement: Measurement, motion: Motion | None) -> None:
+    def _follow_camera(self, measurement: Measurement, motion: CameraMotion | None) -> None:
         """Keeps to one frame for as long as that can be compared, so that a slow move adds up."""
         viewpoint, box = measurement.viewpoint, measurement.detection.box
         old = viewpoint.time_s - self._frame.time_s > _FRAME_LIFE_S
@@ -84,7 +84,9 @@ class ImagePlace:
         motion = self._motion(self._frame, self._box, viewpoint)
         return motion is not None and motion.stood
 
-    def _motion(self, known: Viewpoint, place: Box, viewpoint: Viewpoint, *, posed: bool = False) -> Motion | None:
+    def _motion(
+        self, known: Viewpoint, place: Box, viewpoint: Viewpoint, *, posed: bool = False
+    ) -> CameraMotion | None:
         """`posed` takes the poses' word for it."""
         if viewpoint.camera != known.camera:
             return None
@@ -102,7 +104,7 @@ class ImagePlace:
             return STILL
         # Without pixels, how a frame was cropped to another shape is a guess.
         same_shape = math.isclose(viewpoint.width * known.height, known.width * viewpoint.height, rel_tol=0.01)
-        return Motion(resizings(known.size, viewpoint.size)[0], stood=same_shape)
+        return CameraMotion(resizings(known.size, viewpoint.size)[0], stood=same_shape)
 
     def distance(self, measurement: Measurement, *, posed: bool = False) -> float | None:
         """The squared Mahalanobis distance, or None if the frames cannot be compared."""
@@ -111,7 +113,7 @@ class ImagePlace:
                 return self._distance(known, frame, measurement, motion)
         return None
 
-    def _distance(self, known: Box, frame: Viewpoint, measurement: Measurement, motion: Motion) -> float:
+    def _distance(self, known: Box, frame: Viewpoint, measurement: Measurement, motion: CameraMotion) -> float:
         expected, box = carry(motion, known), measurement.detection.box
         cut_off = measurement.cut_off or frame.cuts_off(known)
         shift, sizes = np.subtract(centre(box), centre(expected)), np.maximum(expected[2:], box[2:])
@@ -125,23 +127,23 @@ class ImagePlace:
         growth = 0 if cut_off else math.log(area(box) / area(expected)) / 2
         return float(offset @ offset) + (growth / 0.3) ** 2
 
-    def expect(self, viewpoint: Viewpoint) -> Expectation | None:
+    def expect(self, viewpoint: Viewpoint) -> ExpectedView | None:
         for known in (self._calm, self._latest):
             if motion := self._motion(known.viewpoint, known.detection.box, viewpoint):
                 box = carry(motion, known.detection.box)
                 if motion.stood:
-                    return Expectation(box, known)
+                    return ExpectedView(box, known)
                 zoom = (box[2] / viewpoint.width) / (known.detection.box[2] / known.viewpoint.width)
-                return Expectation(box, known, _SOME_TURN_RAD, zoom)
+                return ExpectedView(box, known, _SOME_TURN_RAD, zoom)
         return None
 
-    def then_and_now(self, look: Look) -> tuple[Appearance, Appearance] | None:
+    def then_and_now(self, look: Look) -> tuple[PlaceAppearance, PlaceAppearance] | None:
         """The place as the stay began and in this look, if the camera has stood. A slow slide shows only so."""
         first, box = self._first, self._first.detection.box
         if look.image is None or first.appearance is None or not first.appearance.stands_out or first.held:
             return None
         motion = self._motion(first.viewpoint, box, look.viewpoint, posed=bool(first.bearing and look.viewpoint.world))
-        return (first.appearance, Appearance.of(look.image, box)) if motion is STILL else None
+        return (first.appearance, PlaceAppearance.of(look.image, box)) if motion is STILL else None
 
     def has_shifted(self, look: Look) -> bool:
         """Whether the pixels show a move that is too small for boxes to tell."""

@@ -19,7 +19,7 @@ _INDEPENDENT = 3
 
 
 @dataclass(frozen=True, eq=False)
-class Fix:
+class PositionFix:
     position: Array
     covariance: Array
     size_m: float
@@ -29,7 +29,7 @@ class Fix:
         return float(np.sqrt(np.linalg.eigvalsh(self.covariance)[-1]))
 
 
-def locate(bearings: Sequence[Bearing], settings: Settings) -> Fix | None:
+def locate(bearings: Sequence[Bearing], settings: Settings) -> PositionFix | None:
     """Robust least squares; None while there is neither a distance nor enough parallax."""
     origins = np.array([bearing.origin for bearing in bearings])
     directions = np.array([bearing.direction for bearing in bearings])
@@ -61,10 +61,10 @@ def locate(bearings: Sequence[Bearing], settings: Settings) -> Fix | None:
         information /= 1 + errors[:, None, None] / 4
         total = information.sum(axis=0) + 1e-6 * np.eye(3)
         position = position + np.linalg.solve(total, np.einsum("nij,nj->i", information, points - position))
-    return Fix(position, np.linalg.inv(total) * max(1, len(bearings) / _INDEPENDENT), size_m)
+    return PositionFix(position, np.linalg.inv(total) * max(1, len(bearings) / _INDEPENDENT), size_m)
 
 
-def distance_to_fix(fix: Fix, bearing: Bearing, settings: Settings) -> float:
+def distance_to_fix(fix: PositionFix, bearing: Bearing, settings: Settings) -> float:
     """The squared Mahalanobis distance."""
     return _least_distance(fix.position[None], np.array([fix.size_m]), fix.covariance, bearing, settings)
 

@@ -7,24 +7,14 @@ from functools import cached_property
 
 import numpy as np
 
-from activemem_agents.anchoring.appearance import Appearance
+from activemem_agents.anchoring.appearance import PlaceAppearance
 from activemem_agents.anchoring.backdrop import Backdrop
 from activemem_agents.anchoring.surfaces import Surface, range_on
 from activemem_schemas.element import Blob
 from activemem_schemas.kinds.cameras import Intrinsics, Placement
 from activemem_schemas.kinds.detections import Region
 from activemem_vision.arrays import Array
-from activemem_vision.geometry.boxes import (
-    Box,
-    area,
-    centre,
-    crop,
-    intersection,
-    overlap,
-    padded,
-    relative,
-    shared_area,
-)
+from activemem_vision.geometry import Box, area, centre, crop, intersection, overlap, padded, relative, shared_area
 from activemem_vision.geometry.cameras import rays
 from activemem_vision.geometry.motions import matrix_of
 
@@ -152,7 +142,7 @@ class Measurement:
     viewpoint: Viewpoint
     detection: Detection
     bearing: Bearing | None = None
-    appearance: Appearance | None = None
+    appearance: PlaceAppearance | None = None
     position_in_camera: tuple[float, float, float] | None = None
     held: bool = False
     """A hand is at it, so it may be on its way, and its box and surroundings are not what they will be."""
@@ -174,10 +164,10 @@ class Measurement:
 
 
 def measure(look: Look, detection: Detection, surfaces: Iterable[Surface] = ()) -> Measurement:
-    appearance = None if look.image is None else Appearance.of(look.image, detection.box)
+    appearance = None if look.image is None else PlaceAppearance.of(look.image, detection.box)
     bearing, in_camera = _bearing(look, detection, surfaces), _position_in_camera(look, detection.box)
-    box, beliefs = detection.box, (each.box for each in look.regions if each.shows == "object")
-    others = (each for each in beliefs if shared_area(each, box) and overlap(each, box) < _ITSELF)
+    box, objects = detection.box, (each.box for each in look.regions if each.shows == "object")
+    others = (each for each in objects if shared_area(each, box) and overlap(each, box) < _ITSELF)
     overlapping = tuple(relative(each, box) for each in others)
     return Measurement(look.viewpoint, detection, bearing, appearance, in_camera, look.is_touched(box), overlapping)
 

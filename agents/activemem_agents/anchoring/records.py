@@ -7,7 +7,7 @@ import numpy as np
 
 from activemem import Anchor, Plane, Sighting
 from activemem_agents.anchoring.beliefs import Belief
-from activemem_agents.anchoring.locating import Fix
+from activemem_agents.anchoring.locating import PositionFix
 from activemem_agents.anchoring.measurements import Detection, Look, Measurement, Viewpoint, measure
 from activemem_agents.anchoring.resting_place import RestingPlace
 from activemem_agents.anchoring.settings import Settings
@@ -133,9 +133,8 @@ def revive(anchor: Anchor, history: EpisodeType | None, look: Look, sources: tup
     return belief
 
 
-def _fix_of(site: Anchor | Site) -> Fix | None:
+def _fix_of(site: Anchor | Site) -> PositionFix | None:
     if site.position is None:
         return None
-    return Fix(
-        np.array(site.position), np.eye(3) * (site.uncertainty_m or _UNSTATED_M) ** 2, site.size_m or _UNSTATED_M
-    )
+    covariance = np.eye(3) * (site.uncertainty_m or _UNSTATED_M) ** 2
+    return PositionFix(np.array(site.position), covariance, site.size_m or _UNSTATED_M)

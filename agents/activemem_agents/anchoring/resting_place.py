@@ -6,20 +6,20 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from activemem_agents.anchoring.image_place import Expectation, ImagePlace
-from activemem_agents.anchoring.locating import Fix, distance_to_fix, distance_to_ray, locate
+from activemem_agents.anchoring.image_place import ExpectedView, ImagePlace
+from activemem_agents.anchoring.locating import PositionFix, distance_to_fix, distance_to_ray, locate
 from activemem_agents.anchoring.measurements import Bearing, Measurement, Viewpoint
 from activemem_agents.anchoring.settings import Settings
 from activemem_agents.anchoring.surfaces import Surface, lying_on
 from activemem_vision.geometry import Array, centred, invert, project, transform
 
-_STANDPOINT_M, _STANDPOINTS, _BEARINGS_EACH = 0.08, 24, 3
+_CLUSTER_M, _MOST_CLUSTERS, _BEARINGS_EACH = 0.08, 24, 3
 _WIDEST_TANGENT = 1.5
 """Farther off the axis, a lens's distortion polynomial can fold a point back into the image."""
 
 
 @dataclass(eq=False)
-class _Standpoint:
+class _ViewCluster:
     """The first bearings from about one camera position are kept, so that a slow slide is not averaged away."""
 
     bearings: list[Bearing]
@@ -27,20 +27,20 @@ class _Standpoint:
 
 
 def _key(bearing: Bearing) -> tuple[object, ...]:
-    return *np.round(bearing.origin / _STANDPOINT_M).tolist(), bearing.range_m is None, bearing.cut_off
+    return *np.round(bearing.origin / _CLUSTER_M).tolist(), bearing.range_m is None, bearing.cut_off
 
 
 class RestingPlace:
     def __init__(self, measurement: Measurement, settings: Settings) -> None:
         self._settings = settings
-        self._standpoints: dict[tuple[object, ...], _Standpoint] = {}
+        self._clusters: dict[tuple[object, ...], _ViewCluster] = {}
         self.in_image = ImagePlace(measurement, settings)
-        self._settled: Fix | None = None
+        self._settled: PositionFix | None = None
         """Where the stay began. More views may refine `fix`, but cannot take it away from here."""
         self.first_s = measurement.time_s
         self.latest = measurement
         self.world: str | None = None
-        self.fix: Fix | None = None
+        self.fix: PositionFix | None = None
         self.hits = 0
         self.best_score = 0.0
         self.add(measurement)
@@ -48,9 +48,8 @@ class RestingPlace:
     def add(self, measurement: Measurement) -> None:
         self.hits += 1
         self.best_score = max(self.best_score, measurement.detection.score)
-        if measurement.time_s >= self.latest.time_s and (
-            measurement.viewpoint.picture or not self.latest.viewpoint.picture
-        ):
+        loses_picture = self.latest.viewpoint.picture and not measurement.viewpoint.picture
+        if measurement.time_s >= self.latest.time_s and not loses_picture:
             lacks_depth = self.latest.position_in_camera and not (measurement.position_in_camera or measurement.bearing)
             if lacks_depth and self.in_image.camera_stood(measurement.viewpoint):
                 measurement = replace(measurement, position_in_camera=self.latest.position_in_camera)
@@ -60,8 +59,10 @@ class RestingPlace:
             self._add_bearing(measurement.bearing, measurement)
 
     @classmethod
-    def known(cls, measurement: Measurement, world: str | None, fix: Fix | None, settings: Settings) -> "RestingPlace":
-        """One whose position was worked out earlier. It weighs as much as a standpoint that measured it."""
+    def known(
+        cls, measurement: Measurement, world: str | None, fix: PositionFix | None, settings: Settings
+    ) -> "RestingPlace":
+        """One whose position was worked out earlier. It weighs as much as a cluster of views that measured it."""
         rest = cls(measurement, settings)
         if fix and world:
             origin = measurement.bearing.origin if measurement.bearing else fix.position + np.array([0, 0, 1])
@@ -70,7 +71,7 @@ class RestingPlace:
             direction = (fix.position - origin) / range_m
             bearing = Bearing(world, origin, direction, extent, measurement.cut_off, range_m, fix.uncertainty_m)
             rest.world, rest.fix, rest._settled = world, fix, fix
-            rest._standpoints = {_key(bearing): _Standpoint([bearing] * _BEARINGS_EACH, measurement)}
+            rest._clusters = {_key(bearing): _ViewCluster([bearing] * _BEARINGS_EACH, measurement)}
         return rest
 
     def settle(self) -> None:
@@ -83,25 +84,25 @@ class RestingPlace:
         if self.in_image.camera_stood(other.latest.viewpoint):
             return
         self.in_image.settle(other.latest)
-        for standpoint in other._standpoints.values():
-            for bearing in standpoint.bearings:
-                self._add_bearing(bearing, standpoint.measurement)
+        for cluster in other._clusters.values():
+            for bearing in cluster.bearings:
+                self._add_bearing(bearing, cluster.measurement)
         self.add(other.latest)
 
     def _add_bearing(self, bearing: Bearing, measurement: Measurement) -> None:
         self.world = bearing.world
-        standpoint = self._standpoints.setdefault(_key(bearing), _Standpoint([], measurement))
-        if measurement.appearance and (standpoint.measurement.held or not measurement.held):
-            standpoint.measurement = measurement
-        if len(standpoint.bearings) < _BEARINGS_EACH:
-            standpoint.bearings.append(bearing)
-            if len(self._standpoints) > _STANDPOINTS:
+        cluster = self._clusters.setdefault(_key(bearing), _ViewCluster([], measurement))
+        if measurement.appearance and (cluster.measurement.held or not measurement.held):
+            cluster.measurement = measurement
+        if len(cluster.bearings) < _BEARINGS_EACH:
+            cluster.bearings.append(bearing)
+            if len(self._clusters) > _MOST_CLUSTERS:
                 self._drop_most_redundant()
-            bearings = [each for standpoint in self._standpoints.values() for each in standpoint.bearings]
+            bearings = [each for cluster in self._clusters.values() for each in cluster.bearings]
             if (fix := locate(bearings, self._settings)) and self._is_refinement(fix):
                 self.fix, self._settled = fix, self._settled or fix
 
-    def _is_refinement(self, fix: Fix) -> bool:
+    def _is_refinement(self, fix: PositionFix) -> bool:
         if self._settled is None:
             return True
         offset, noise_m = fix.position - self._settled.position, self._settings.centre_noise * self._settled.size_m
@@ -109,16 +110,16 @@ class RestingPlace:
         return bool(offset @ np.linalg.solve(spread, offset) <= self._settings.gate)
 
     def _drop_most_redundant(self) -> None:
-        directions = np.array([standpoint.bearings[0].direction for standpoint in self._standpoints.values()])
-        del self._standpoints[list(self._standpoints)[int(np.triu(directions @ directions.T, 1).max(axis=1).argmax())]]
+        directions = np.array([cluster.bearings[0].direction for cluster in self._clusters.values()])
+        del self._clusters[list(self._clusters)[int(np.triu(directions @ directions.T, 1).max(axis=1).argmax())]]
 
-    def _nearest(self, origin: Array) -> _Standpoint:
-        """The standpoint that saw the whole object most nearly as it is seen from `origin`."""
+    def _nearest(self, origin: Array) -> _ViewCluster:
+        """The cluster that saw the whole object most nearly as it is seen from `origin`."""
 
-        def remoteness(standpoint: _Standpoint) -> tuple[bool, float]:
-            return standpoint.bearings[0].cut_off, math.dist(standpoint.bearings[0].origin, origin)
+        def remoteness(cluster: _ViewCluster) -> tuple[bool, float]:
+            return cluster.bearings[0].cut_off, math.dist(cluster.bearings[0].origin, origin)
 
-        return min(reversed(self._standpoints.values()), key=remoteness)
+        return min(reversed(self._clusters.values()), key=remoteness)
 
     def is_foreign(self, world: str | None) -> bool:
         """Whether it lies in another world. Then nothing is compared, not even pictures that look alike."""
@@ -144,15 +145,15 @@ class RestingPlace:
             return max(distance, self.in_image.distance(measurement, posed=True) or 0)
         return self.in_image.distance(measurement)
 
-    def expect(self, viewpoint: Viewpoint) -> Expectation | None:
+    def expect(self, viewpoint: Viewpoint) -> ExpectedView | None:
         """None if it is behind the camera, or if nothing says where it would show."""
         if self.is_foreign(viewpoint.world):
             return None
         if not (self.world and self.world == viewpoint.world and viewpoint.intrinsics):
             return self.in_image.expect(viewpoint)
         origin, lens = viewpoint.world_from_camera[:3, 3], viewpoint.intrinsics
-        standpoint = self._nearest(origin)
-        known = standpoint.bearings[-1]
+        cluster = self._nearest(origin)
+        known = cluster.bearings[-1]
         if self.fix is None and math.dist(known.origin, origin) > self._settings.pose_noise_m:
             return self.in_image.expect(viewpoint)
         known_range_m = math.dist(self.fix.position, known.origin) if self.fix else 1
@@ -166,7 +167,7 @@ class RestingPlace:
         turn_rad = math.acos(min(1, float(known.direction @ (target - origin)) / range_m))
         box = centred(x, y, width, height)
         depth_m = float(point[2]) if self.fix else None
-        return Expectation(box, standpoint.measurement, turn_rad, known_range_m / range_m, depth_m)
+        return ExpectedView(box, cluster.measurement, turn_rad, known_range_m / range_m, depth_m)
 
     def surface(self, surfaces: Iterable[Surface]) -> str | None:
         if self.world and self.fix:

@@ -53,7 +53,7 @@ class Settings:
     """The same while somebody is in view, in whose hand the object may be, or if the detector does not say."""
     hidden_s: float = 2
     """How long a place must be covered before the answer is unsure. Lower costs a write for each passer-by."""
-    gone_looks: int = 3
+    gone_searches: int = 3
     """How many searches must have seen it empty. Lower lets a few bad frames remove an object."""
     familiar_rad: float = 0.6
     """Without depth, a place counts as empty only this near to a direction that the object was recognised from."""

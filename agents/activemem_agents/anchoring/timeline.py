@@ -118,26 +118,26 @@ class Timeline:
             if origin and not (points and points[-1].role == "gone"):
                 before = sources[0] if len(sources) > 1 else None
                 add("seen", min(origin.seen or time, time), origin, image=episode.before, sighting=before)
-            told = {name: getattr(episode, name) for name in ("type", "reliability", "empty_box", "cover", "beside")}
-            told |= {"episode": episode.id, "image": episode.after, "sighting": sources[-1] if sources else None}
+            copied = {name: getattr(episode, name) for name in ("type", "reliability", "empty_box", "cover", "beside")}
+            copied |= {"episode": episode.id, "image": episode.after, "sighting": sources[-1] if sources else None}
             if episode.destination:
                 follows, stay = stay, episode.id
-                add("arrived", time, episode.destination, follows=follows, **told)
+                add("arrived", time, episode.destination, follows=follows, **copied)
             elif origin:
-                add("gone", time, origin, **told)
+                add("gone", time, origin, **copied)
 
         place = anchor.model_dump(include=Site.model_fields.keys() - {"doubt"})
         site = Site(**place, doubt="look-alike" if anchor.doubt == "look-alike" else None)
         pictured = {"image": anchor.image, "sighting": next(iter(anchor.derived_from), None)}
         since = anchor.time or anchor.last_seen
-        untold = not points or points[-1].time < since  # a policy has taken its episode, or it never had one
-        if untold and points:
+        unrecorded = not points or points[-1].time < since  # a policy has taken its episode, or it never had one
+        if unrecorded and points:
             stay = f"{anchor.id}-now"
-        if untold and anchor.state == "present":
+        if unrecorded and anchor.state == "present":
             add("arrived", since, site, **pictured)
-        if untold or anchor.state == "present":
+        if unrecorded or anchor.state == "present":
             add("seen", anchor.last_seen, site, **pictured)
-        if untold and anchor.state == "removed":
+        if unrecorded and anchor.state == "removed":
             add("gone", since, site)
         return points
 
@@ -224,11 +224,8 @@ def _episodes_of(anchor: Anchor, stays: Iterable[Stay], kept_ids: Collection[str
 def _arrival_type(before: Stay, arrival: Waypoint) -> EpisodeType:
     """What a camera told stands, unless another stay has come before it and their places say more."""
     same = same_place(before.seen[-1].site, arrival.site)
-    if (
-        (same is None or arrival.follows in before.names)
-        and arrival.type
-        and (before.gone or arrival.type != "returned")
-    ):
+    stands = same is None or arrival.follows in before.names
+    if stands and arrival.type and (before.gone or arrival.type != "returned"):
         return arrival.type
     return "returned" if same and before.gone else "moved"
 

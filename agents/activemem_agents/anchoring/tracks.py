@@ -9,7 +9,7 @@ _SAME_MOMENT_S = 0.25
 _SAME_OBJECT = 0.4
 
 
-class Tracks:
+class RecentTracks:
     def __init__(self) -> None:
         self._recent: deque[tuple[str, str, float, str, Box]] = deque(maxlen=_KEPT)
 

@@ -8,13 +8,14 @@ from scipy.optimize import linear_sum_assignment
 
 from activemem_agents.anchoring.absence import Verdict, judge
 from activemem_agents.anchoring.beliefs import Belief, Change
-from activemem_agents.anchoring.framings import Framings
+from activemem_agents.anchoring.framings import FramingRegistry
 from activemem_agents.anchoring.identity import Identity, identify
 from activemem_agents.anchoring.measurements import Detection, Look, Measurement, measure
 from activemem_agents.anchoring.resting_place import RestingPlace
 from activemem_agents.anchoring.settings import Settings
 from activemem_agents.anchoring.surfaces import Surface
-from activemem_agents.anchoring.tracks import Tracks
+from activemem_agents.anchoring.tracks import RecentTracks
+from activemem_schemas.kinds.anchors import EpisodeType
 from activemem_vision.geometry import Box, area, overlap, shared_area
 
 _NO_MATCH = 1e6
@@ -29,8 +30,8 @@ class World:
         self.settings = settings or Settings()
         self.beliefs: list[Belief] = []
         self.surfaces: list[Surface] = []
-        self.tracks = Tracks()
-        self.framings = Framings()
+        self.tracks = RecentTracks()
+        self.framings = FramingRegistry()
         self._with_regions: set[str] = set()
         """The cameras whose detector lists people, so that listing none means that nobody is in view."""
         self.contexts: dict[str, Callable[[str, float], float]] = {}
@@ -99,11 +100,7 @@ class World:
 
     def _associate(self, look: Look, measurements: Sequence[Measurement]) -> dict[Belief, Measurement]:
         beliefs = [belief for belief in self.beliefs if belief.history != "removed"]
-        beliefs = [
-            belief
-            for belief in beliefs
-            if not (belief.present and measurements and belief.rest.in_image.has_shifted(look))
-        ]
+        beliefs = [b for b in beliefs if not (b.present and measurements and b.rest.in_image.has_shifted(look))]
         costs = np.array([[self._cost(belief, measurement) for measurement in measurements] for belief in beliefs])
         if not costs.size:
             return {}
@@ -138,7 +135,7 @@ class World:
         return False
 
     def _start_or_follow(self, measurement: Measurement, found: Collection[Belief]) -> Belief:
-        """A candidate that has just vanished from its spot is being carried, and keeps its evidence."""
+        """A candidate that has just vanished from its place is being carried, and keeps its evidence."""
         for belief in self.beliefs:
             if belief.told or belief.look_alike_of or belief in found or belief.label != measurement.detection.label:
                 continue
@@ -152,7 +149,7 @@ class World:
         return self.beliefs[-1]
 
     def _note_company(self, found: Collection[Belief]) -> None:
-        """Two things are distinct if they show together, or if a candidate is found again after the anchor was."""
+        """Two objects are distinct if they show together, or if a candidate is found again after the anchor was."""
         for belief in found:
             for other in self.beliefs:
                 if other is not belief and other.label == belief.label and other.history != "removed":
@@ -252,14 +249,8 @@ class World:
         anchor.since_s = max(anchor.since_s, earliest_s)
         anchor.former = former if continues else origin
         self.drop(candidate)
-        return Change(
-            "returned" if anchor.history == "returned" else "moved",
-            anchor,
-            anchor.since_s,
-            measurement,
-            origin,
-            continues,
-        )
+        type: EpisodeType = "returned" if anchor.history == "returned" else "moved"
+        return Change(type, anchor, anchor.since_s, measurement, origin, continues)
 
     def _prune(self, time_s: float) -> None:
         candidates = sorted((belief for belief in self.beliefs if not belief.told), key=lambda belief: -belief.found_s)
@@ -273,9 +264,7 @@ class World:
 
 def _cover_of(place: Box, found: dict[Belief, Measurement]) -> Belief | None:
     """The anchor that takes up most of a place, if that is a good part of it."""
-    shares = {
-        belief: shared_area(measurement.detection.box, place) for belief, measurement in found.items() if belief.told
-    }
+    shares = {belief: shared_area(each.detection.box, place) for belief, each in found.items() if belief.told}
     cover = max(shares, key=lambda belief: shares[belief], default=None)
     return cover if cover and shares[cover] > area(place) / 3 else None
 

@@ -31,7 +31,7 @@ class Lookout:
         self._settings = settings
         self.anchors: dict[str, Anchor] = {}
         self._cells: dict[str, tuple[Plane, list[_Cell], Array]] = {}
-        self._looks: defaultdict[tuple[Place, str], Counter[_Cell]] = defaultdict(Counter)
+        self._searches: defaultdict[tuple[Place, str], Counter[_Cell]] = defaultdict(Counter)
         self.searched: defaultdict[Place, set[str]] = defaultdict(set)
         """The labels for which each sub-scene has been searched enough."""
         self._latest: Observation | None = None
@@ -50,14 +50,14 @@ class Lookout:
     def drop_plane(self, id: str) -> None:
         if self._cells.pop(id, None):
             self.searched.pop(Place(id, None), None)
-            for key in [key for key in self._looks if key[0].plane == id]:
-                del self._looks[key]
+            for key in [key for key in self._searches if key[0].plane == id]:
+                del self._searches[key]
 
     def drop_label(self, label: str) -> None:
         for labels in self.searched.values():
             labels.discard(label)
-        for key in [key for key in self._looks if key[1] == label]:
-            del self._looks[key]
+        for key in [key for key in self._searches if key[1] == label]:
+            del self._searches[key]
 
     def look(self, observation: Observation) -> bool:
         """Whether this search has completed the search of some sub-scene for some label."""
@@ -72,11 +72,12 @@ class Lookout:
         completed = False
         for place, cells, seen in views:
             for label in {each.label for each in observation.sought} - self.searched[place]:
-                looks = self._looks[place, label]
-                looks.update(seen)
-                if sum(looks[cell] >= self._settings.looks for cell in cells) >= self._settings.coverage * len(cells):
+                searches = self._searches[place, label]
+                searches.update(seen)
+                covered = sum(searches[cell] >= self._settings.searches for cell in cells)
+                if covered >= self._settings.coverage * len(cells):
                     self.searched[place].add(label)
-                    del self._looks[place, label]
+                    del self._searches[place, label]
                     completed = True
         return completed
 

@@ -24,7 +24,7 @@ class Example:
 
 
 @dataclass(frozen=True)
-class Learned:
+class LearnedNetwork:
     network: Network
     examples: int
     held_out_accuracy: float | None
@@ -42,7 +42,7 @@ class Learned:
         )
 
 
-def learn(examples: Sequence[Example], settings: ContextSettings | None = None) -> Learned:
+def learn(examples: Sequence[Example], settings: ContextSettings | None = None) -> LearnedNetwork:
     """The simplest structure that no richer one clearly beats on held-out examples, fitted to all of them."""
     settings = settings or ContextSettings()
     scenes, truth = np.unique([example.scene for example in examples], return_inverse=True)
@@ -55,7 +55,7 @@ def learn(examples: Sequence[Example], settings: ContextSettings | None = None) 
 
     everything, folds = np.ones(len(examples), bool), _folds(truth, settings.folds)
     if len(examples) < settings.fewest_for_links or len(scenes) < 2 or len(folds) < 2:
-        return Learned(fitted(everything, settings.smoothings[0]), len(examples), None)
+        return LearnedNetwork(fitted(everything, settings.smoothings[0]), len(examples), None)
 
     def held_out(smoothing: float, share: float) -> tuple[Array, Array]:
         """For each example, the log of its true scene's probability, and whether that came first."""
@@ -73,10 +73,10 @@ def learn(examples: Sequence[Example], settings: ContextSettings | None = None) 
         if _standard_score(new_fit - fit) > settings.standard_errors and _standard_score(new_right - right) > -1:
             best, fit, right = share, new_fit, new_right
     links = _share_of(_strongest_links(seen, truth), best) if best else []
-    return Learned(fitted(everything, smoothing, links), len(examples), round(float(right.mean()), 3))
+    return LearnedNetwork(fitted(everything, smoothing, links), len(examples), round(float(right.mean()), 3))
 
 
-def localize(network: Network, examples: Sequence[Example], settings: ContextSettings) -> Learned:
+def localize(network: Network, examples: Sequence[Example], settings: ContextSettings) -> LearnedNetwork:
     """The network of all sub-scenes, with its tables moved toward the examples of one."""
     truth = np.array([network.scenes.index(example.scene) for example in examples])
     seen, imagined = _rows(examples, network.labels), settings.local_smoothing
@@ -86,7 +86,7 @@ def localize(network: Network, examples: Sequence[Example], settings: ContextSet
         among = (network.parents == NO_PARENT) | (seen[:, network.parents] == state)
         present[..., state] = _rates(seen, member, among, network.present[..., state].T, imagined).T
     prior = (member.sum(axis=1) + imagined * network.prior) / (len(examples) + imagined)
-    return Learned(replace(network, prior=prior, present=present), len(examples), None)
+    return LearnedNetwork(replace(network, prior=prior, present=present), len(examples), None)
 
 
 def _folds(truth: Array, count: int) -> list[Array]:

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 class ContextSettings:
     reliable: float = 0.6
     """The least reliability of an anchor that counts as evidence. Less learns from mistakes too."""
-    looks: int = 4
-    """Searches of a spot before an object counts as not there. Fewer outrun the anchoring of what is there."""
+    searches: int = 4
+    """Searches of a cell before an object counts as not there. Fewer outrun the anchoring of what is there."""
     coverage: float = 0.7
     """The share of a plane that must have been searched. More leaves absence unproved on a large one."""
     cell_m: float = 0.2
     reach_m: float = 3.0
-    """Spots further from the camera do not count as searched."""
+    """Cells further from the camera do not count as searched."""
     most_examples: int = 50
     """For each scene; the oldest go. More remembers old habits longer."""
 

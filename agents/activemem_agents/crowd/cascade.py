@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from activemem_agents.crowd.filters import Background, GroundPlane, Trajectories
+from activemem_agents.crowd.filters import BackgroundFilter, GroundPlaneFilter, TrajectoryFilter
 from activemem_agents.crowd.particles import Particles
 from activemem_vision.geometry import Array, overlap
 from activemem_vision.tracker import Estimate
@@ -48,7 +48,7 @@ class Cascade:
 
     def __init__(self, settings: CascadeSettings | None = None) -> None:
         self._settings = settings or CascadeSettings()
-        self._ground, self._background, self._trajectories = GroundPlane(), Background(), Trajectories()
+        self._ground, self._background, self._trajectories = GroundPlaneFilter(), BackgroundFilter(), TrajectoryFilter()
         self._random = np.random.default_rng(0)
         self._tracks: list[_Track] = []
         self._started = 0

@@ -21,7 +21,7 @@ def centres(boxes: Array) -> Array:
     return np.asarray(boxes[:, :2] + boxes[:, 2:4] / 2)
 
 
-class GroundPlane:
+class GroundPlaneFilter:
     """Things of one kind that stand on a plane have a height that is linear in where their foot is in the image.
 
     That relation is fitted to confident detections, so the camera needs no calibration.
@@ -60,7 +60,7 @@ def _feet(boxes: Array) -> Array:
     return np.column_stack([boxes[:, 0] + boxes[:, 2] / 2, boxes[:, 1] + boxes[:, 3], np.ones(len(boxes))])
 
 
-class Background:
+class BackgroundFilter:
     """A mixture of Gaussians for each pixel (Stauffer and Grimson, 1999). What never changes is not a person."""
 
     def __init__(self) -> None:
@@ -97,7 +97,7 @@ class Background:
         return np.ones(len(boxes)) if shares is None else np.interp(shares, (0.02, 0.2), (0.5, 1))
 
 
-class Trajectories:
+class TrajectoryFilter:
     """A real thing leaves a tube in the volume of x, y and time; a false detection leaves a speck."""
 
     def __init__(self) -> None:

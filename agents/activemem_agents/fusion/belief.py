@@ -72,12 +72,12 @@ class Repertoire:
         trust = self.settings.optimism * np.exp(-((angles_deg / self.settings.reach_deg) ** 2))
         return np.array([self._evidence(row) for row in self._gram]), np.argmax(own, axis=1), trust.astype(np.float32)
 
-    def imagine(self, thing: int, pose: int, cells: Array) -> Array:
+    def imagine(self, object_index: int, pose: int, cells: Array) -> Array:
         """The log likelihoods (cells, objects, poses) to be expected from those cells, if this is what stands there."""
         evidence, nearest, trust = self._expected
         sides = ON_OBJECT[cells, pose]
-        seen = evidence[nearest[thing, sides][:, None], :, ON_OBJECT[cells]].swapaxes(1, 2)
-        return np.asarray(seen * trust[thing, sides][:, None, None])
+        seen = evidence[nearest[object_index, sides][:, None], :, ON_OBJECT[cells]].swapaxes(1, 2)
+        return np.asarray(seen * trust[object_index, sides][:, None, None])
 
 
 def normalised(log_joint: Array) -> Array:
@@ -88,28 +88,28 @@ def normalised(log_joint: Array) -> Array:
 
 def entropy_bits(joint: Array) -> Array:
     """Of the object, whatever its pose: a plain mug's pose may stay unknown for ever."""
-    things = joint.sum(axis=-1)
-    return np.asarray(-(things * np.log2(things)).sum(axis=-1))
+    marginals = joint.sum(axis=-1)
+    return np.asarray(-(marginals * np.log2(marginals)).sum(axis=-1))
 
 
 @dataclass(frozen=True)
-class Belief:
+class Posterior:
     """Log probabilities (objects, poses), up to a constant, after the views from `visited`."""
 
     log_joint: Array
     visited: tuple[int, ...] = ()
 
     @classmethod
-    def ignorant(cls, repertoire: Repertoire) -> "Belief":
+    def ignorant(cls, repertoire: Repertoire) -> "Posterior":
         return cls(np.zeros((len(repertoire.labels), TURNS), np.float32))
 
-    def fused(self, evidence: Array, cell: int) -> "Belief":
+    def fused(self, evidence: Array, cell: int) -> "Posterior":
         """Bayes' rule, for a view from that cell."""
-        return Belief(self.log_joint + evidence[:, ON_OBJECT[cell]], (*self.visited, cell))
+        return Posterior(self.log_joint + evidence[:, ON_OBJECT[cell]], (*self.visited, cell))
 
-    def turned_blindly(self) -> "Belief":
+    def turned_blindly(self) -> "Posterior":
         """After a movement that nobody measured, the pose is unknown again."""
-        return Belief(np.log(self.joint.sum(axis=1, keepdims=True)).repeat(TURNS, axis=1))
+        return Posterior(np.log(self.joint.sum(axis=1, keepdims=True)).repeat(TURNS, axis=1))
 
     @cached_property
     def joint(self) -> Array:
@@ -122,5 +122,5 @@ class Belief:
     @property
     def best(self) -> tuple[int, int]:
         """The most probable object, and its most probable pose."""
-        thing = int(self.joint.sum(axis=1).argmax())
-        return thing, int(self.joint[thing].argmax())
+        object_index = int(self.joint.sum(axis=1).argmax())
+        return object_index, int(self.joint[object_index].argmax())

@@ -5,8 +5,8 @@ from typing import Literal
 
 import numpy as np
 
-from activemem_agents.fusion.belief import Belief, Repertoire
-from activemem_agents.fusion.policies import Learned, Planned, Policy, unvisited
+from activemem_agents.fusion.belief import Posterior, Repertoire
+from activemem_agents.fusion.policies import LearnedPolicy, PlannedPolicy, unvisited
 from activemem_agents.fusion.sphere import STEP_DEG, TURNS, Viewpoint, hint
 from activemem_vision.arrays import Vectors
 
@@ -32,8 +32,8 @@ class Inspector:
     def __init__(self, repertoire: Repertoire, policy: Literal["planned", "learned"] = "planned") -> None:
         self.repertoire = repertoire
         self._cells = np.arange(3 * TURNS)  # up to 45°: from higher up, all sides look much the same
-        self._policy: Policy = Planned(repertoire) if policy == "planned" else Learned(repertoire, self._cells)
-        self._belief = Belief.ignorant(repertoire)
+        self._policy = PlannedPolicy(repertoire) if policy == "planned" else LearnedPolicy(repertoire, self._cells)
+        self._belief = Posterior.ignorant(repertoire)
         self._seen: list[tuple[Vectors, Viewpoint | None]] = []
 
     def see(self, descriptor: Vectors, viewpoint: Viewpoint | None) -> Advice | None:
@@ -51,8 +51,8 @@ class Inspector:
         belief = self._belief = self._belief.fused(self.repertoire.evidence(descriptor), here.cell)
         # Wider than `apart_deg`, so that a camera that gets roughly there has a view that counts.
         free = unvisited(belief, self._cells, 2 * settings.apart_deg)
-        things = belief.joint.sum(axis=1)
-        candidates = [(self.repertoire.labels[index], min(float(things[index]), 1.0)) for index in np.argsort(-things)]
+        marginals = belief.joint.sum(axis=1)
+        candidates = [(self.repertoire.labels[n], min(float(marginals[n]), 1.0)) for n in np.argsort(-marginals)]
         known = (len(self._seen), belief.entropy_bits, candidates, belief.best[1] * STEP_DEG)
         if belief.entropy_bits <= settings.sure_bits:
             return Advice("decided", f"it is the {candidates[0][0]}", *known, None)

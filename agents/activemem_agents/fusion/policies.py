@@ -1,46 +1,42 @@
-"""Where to look next: planned from the expected entropy, or learned by trial."""
-
-from collections.abc import Callable
+"""Where to look next: planned from the expected entropy, or learned by trial. A policy picks a given cell."""
 
 import numpy as np
 
-from activemem_agents.fusion.belief import Belief, Repertoire, entropy_bits, normalised
+from activemem_agents.fusion.belief import Posterior, Repertoire, entropy_bits, normalised
 from activemem_agents.fusion.sphere import DIRECTIONS, ON_OBJECT, TURNS
 from activemem_vision.geometry import Array
-
-Policy = Callable[[Belief, Array], int]
-"""Chooses one of the cells that are given."""
 
 _OBJECTS, _POSES = 4, 4
 """The most probable hypotheses, over which the expectation is taken."""
 _EPISODES_EACH, _STEPS, _DISCOUNT = 60, 3, 0.3
 
 
-def unvisited(belief: Belief, cells: Array, apart_deg: float) -> Array:
+def unvisited(belief: Posterior, cells: Array, apart_deg: float) -> Array:
     """Those cells that would give a new view, the farthest from all earlier ones first."""
     closeness = (DIRECTIONS[cells] @ DIRECTIONS[list(belief.visited)].T).max(axis=1, initial=-1)
     order = np.argsort(closeness.round(6), kind="stable")
     return np.asarray(cells[order][closeness[order] < np.cos(np.radians(apart_deg))])
 
 
-class Planned:
+class PlannedPolicy:
     """The view with the largest expected drop in entropy."""
 
     def __init__(self, repertoire: Repertoire) -> None:
         self._repertoire = repertoire
 
-    def __call__(self, belief: Belief, cells: Array) -> int:
+    def __call__(self, belief: Posterior, cells: Array) -> int:
         expected_bits = np.zeros(len(cells))
-        things = belief.joint.sum(axis=1)
-        for thing in np.argsort(-things)[:_OBJECTS]:
-            poses = np.argsort(-belief.joint[thing])[:_POSES]
-            for pose, share in zip(poses, belief.joint[thing, poses] / belief.joint[thing, poses].sum(), strict=True):
-                after = normalised(belief.log_joint + self._repertoire.imagine(thing, pose, cells))
-                expected_bits += things[thing] * share * entropy_bits(after)
+        marginals = belief.joint.sum(axis=1)
+        for object_index in np.argsort(-marginals)[:_OBJECTS]:
+            poses = np.argsort(-belief.joint[object_index])[:_POSES]
+            chances = belief.joint[object_index, poses]
+            for pose, share in zip(poses, chances / chances.sum(), strict=True):
+                after = normalised(belief.log_joint + self._repertoire.imagine(object_index, pose, cells))
+                expected_bits += marginals[object_index] * share * entropy_bits(after)
         return int(cells[np.argmin(expected_bits)])
 
 
-class Learned:
+class LearnedPolicy:
     """Q-learning, with the drop in entropy as the reward.
 
     The state is the most probable object, and an action is the side of it to look at. It practises on the taught
@@ -53,13 +49,13 @@ class Learned:
         tries = np.zeros_like(self._values)
         # A trial also says something about the neighbouring sides, which saves most of the practice.
         spread = np.exp(12 * (DIRECTIONS @ DIRECTIONS.T - 1))
-        for thing in np.tile(np.arange(len(repertoire.labels)), _EPISODES_EACH):
+        for object_index in np.tile(np.arange(len(repertoire.labels)), _EPISODES_EACH):
             pose = int(random.integers(TURNS))
             first, *path = random.choice(cells, _STEPS + 1)
-            seen = repertoire.imagine(thing, pose, np.array([first, *path]))
-            belief = Belief(seen[0])
+            seen = repertoire.imagine(object_index, pose, np.array([first, *path]))
+            belief = Posterior(seen[0])
             for cell, evidence in zip(path, seen[1:], strict=True):
-                after = Belief(belief.log_joint + evidence)
+                after = Posterior(belief.log_joint + evidence)
                 state, side = belief.best[0], ON_OBJECT[cell, belief.best[1]]
                 reward = 1 - after.entropy_bits / max(belief.entropy_bits, 1e-3)
                 target = max(reward, -1) + _DISCOUNT * self._values[after.best[0]].mean()
@@ -67,6 +63,6 @@ class Learned:
                 self._values[state] += spread[side] / tries[state] * (target - self._values[state])
                 belief = after
 
-    def __call__(self, belief: Belief, cells: Array) -> int:
-        thing, pose = belief.best
-        return int(cells[np.argmax(self._values[thing, ON_OBJECT[cells, pose]])])
+    def __call__(self, belief: Posterior, cells: Array) -> int:
+        object_index, pose = belief.best
+        return int(cells[np.argmax(self._values[object_index, ON_OBJECT[cells, pose]])])

@@ -23,13 +23,13 @@ _COARSEST = 6
 _SEAM_CELLS = 200
 """Replacing fewer leaves no seam that is worth closing."""
 _TRACKING_PX = 560
-_LONGEST_LOOK_S = 1.0
+_LONGEST_VIEW_GAP_S = 1.0
 
 Cells = tuple[slice, slice]
 
 
 @dataclass(frozen=True)
-class View:
+class PlaneView:
     """`mask`, of any size, says where `image` shows the plane. It is `certain` if depth vouches for that."""
 
     image: Array
@@ -96,7 +96,7 @@ class Canvas:
             canvas._forget_rivals()
         return canvas
 
-    def track(self, view: View) -> Array | None:
+    def track(self, view: PlaneView) -> Array | None:
         """`image_from_plane`, corrected so that the view falls on what is here; None if they share too little."""
         if (cells := self._reach(view, grow=False)) is None:
             return None
@@ -108,18 +108,16 @@ class Canvas:
         shared = resized_mask(shared, size) > 0
         if (fixed_from_moving := registration.tighten(moving, fixed, shared)) is None:
             return None
-        return np.asarray(
-            view.image_from_plane @ np.linalg.inv(fixed_from_moving @ small_from_plane) @ small_from_plane
-        )
+        plane_from_fixed = np.linalg.inv(fixed_from_moving @ small_from_plane)
+        return np.asarray(view.image_from_plane @ plane_from_fixed @ small_from_plane)
 
-    def add(self, view: View) -> None:
+    def add(self, view: PlaneView) -> None:
         if (cells := self._reach(view, grow=True)) is None:
             return
         quality, stored, picture = self._rate(view, cells), self.quality[cells], self.image[_pixels(cells)]
         size, grid = (picture.shape[1], picture.shape[0]), (quality.shape[1], quality.shape[0])
-        laid = warped(
-            view.image, view.image_from_plane @ np.linalg.inv(self._window_from_plane(cells)), size, cv2.INTER_CUBIC
-        )
+        image_from_window = view.image_from_plane @ np.linalg.inv(self._window_from_plane(cells))
+        laid = warped(view.image, image_from_window, size, cv2.INTER_CUBIC)
         new, old = (resized(each, grid).astype(np.float32) for each in (laid, picture))
         seen, known = quality > 0, stored > 0
         gain = comparison.gain(new, old, seen & known, self._settings.change_levels)
@@ -144,7 +142,7 @@ class Canvas:
         self._rival_held_s[cells][taken] = np.nan
         self.news += changed + taken.sum() / np.count_nonzero(self.quality)
 
-    def erase(self, view: View) -> None:
+    def erase(self, view: PlaneView) -> None:
         """Forget what lies in the view's mask."""
         if (cells := self._reach(view, grow=False)) is not None:
             gone = grown(self._rate(view, cells) > 0, 2)
@@ -153,7 +151,7 @@ class Canvas:
             self.news += gone.mean()
 
     def _choose(
-        self, view: View, cells: Cells, new: Array, old: Array, quality: Array, evened: Array
+        self, view: PlaneView, cells: Cells, new: Array, old: Array, quality: Array, evened: Array
     ) -> tuple[Array, bool]:
         """The cells to take from the view, and whether the scene has changed."""
         settings, stored = self._settings, self.quality[cells]
@@ -161,7 +159,7 @@ class Canvas:
         differs = despeckled(seen & known & comparison.differ(new, old, settings.change_levels))
         unproven = seen & ~known & (not view.certain)
         held_s = self._hold(cells, new, differs | unproven, seen, view.time_s)
-        # A glimpse from afar does not overrule a close look: gloss alone would differ that much.
+        # A view from afar does not overrule a close one: gloss alone would differ that much.
         credible = differs & (quality > stored / 3)
         changed = grown(despeckled(credible & (held_s >= settings.change_s * (1 if view.aligned else 3))), 5) & seen
 
@@ -183,7 +181,7 @@ class Canvas:
         rival, held_s = self._rival[cells], self._rival_held_s[cells]
         steady = contested & ~comparison.differ(new, rival, self._settings.change_levels) & ~np.isnan(held_s)
         np.copyto(rival, new, where=(seen & ~steady)[..., None])
-        held_s[steady] += min(abs(time_s - self._time_s), _LONGEST_LOOK_S)
+        held_s[steady] += min(abs(time_s - self._time_s), _LONGEST_VIEW_GAP_S)
         held_s[seen & ~steady] = np.nan
         held_s[contested & ~steady] = 0
         self._time_s = time_s
@@ -192,7 +190,7 @@ class Canvas:
     def _window_from_plane(self, cells: Cells) -> Array:
         return np.asarray(shift(-cells[1].start * CELL_PX, -cells[0].start * CELL_PX) @ self.pixel_from_plane)
 
-    def _rate(self, view: View, cells: Cells) -> Array:
+    def _rate(self, view: PlaneView, cells: Cells) -> Array:
         """The view's quality at these cells."""
         height, width = view.mask.shape
         resolution = _resolution(view)[1]
@@ -207,7 +205,7 @@ class Canvas:
         a, b, c = mask_from_cell[2]
         return np.where((a * np.arange(columns) + b * np.arange(rows)[:, None] + c > 0) & (rated > 0), rated, 0)
 
-    def _reach(self, view: View, *, grow: bool) -> Cells | None:
+    def _reach(self, view: PlaneView, *, grow: bool) -> Cells | None:
         """The cells that the view covers. To `grow` is to make room for it, at a resolution that suits it."""
         points, resolution = _resolution(view)
         if not resolution.any():
@@ -261,7 +259,7 @@ def _pixels(cells: Cells) -> Cells:
     return np.s_[rows.start * CELL_PX : rows.stop * CELL_PX, columns.start * CELL_PX : columns.stop * CELL_PX]
 
 
-def _resolution(view: View) -> tuple[Array, Array]:
+def _resolution(view: PlaneView) -> tuple[Array, Array]:
     """For each element of the mask, its place on the plane, and pixels for each unit in the worst direction, or 0."""
     height, width = view.mask.shape
     x = (np.arange(width) + 0.5) * view.image.shape[1] / width - 0.5

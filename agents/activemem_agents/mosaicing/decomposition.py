@@ -18,7 +18,7 @@ _GRAZING = np.sin(np.radians(14))
 
 
 @dataclass(frozen=True)
-class Eye:
+class PosedCamera:
     """A pinhole camera without distortion, and where it is."""
 
     matrix: Array
@@ -60,7 +60,9 @@ def _thinned(points: Array, most: int = 600) -> Array:
     return points[:: max(len(points) // most, 1)].astype(float)
 
 
-def from_depth(eye: Eye, depth: Array, settings: MosaicSettings, baseline_m: float | None = None) -> list[Patch]:
+def from_depth(
+    eye: PosedCamera, depth: Array, settings: MosaicSettings, baseline_m: float | None = None
+) -> list[Patch]:
     """The largest patches, by RANSAC from single points and their normals."""
     z = cv2.resize(depth.astype(np.float32), eye.grid, interpolation=cv2.INTER_NEAREST_EXACT)
     valid = (z > 0) & (z < settings.farthest_m)
@@ -113,7 +115,9 @@ def _shown(piece: Array, near: Array, valid: Array) -> Array:
     return np.asarray(cv2.erode((grown | (surrounded[gaps] & ~valid)).astype(np.uint8), _NEIGHBOURS, iterations=2) > 0)
 
 
-def _seen_part(eye: Eye, centre: Array, normal: Array, allowed: Array | bool, settings: MosaicSettings) -> list[Patch]:
+def _seen_part(
+    eye: PosedCamera, centre: Array, normal: Array, allowed: Array | bool, settings: MosaicSettings
+) -> list[Patch]:
     """Where the eye's rays meet a plane that is not too far or too oblique."""
     rays, height = eye.rays(), normal @ (eye.position - centre)
     descent, lengths = -rays @ normal, np.linalg.norm(rays, axis=2)
@@ -123,12 +127,14 @@ def _seen_part(eye: Eye, centre: Array, normal: Array, allowed: Array | bool, se
     return [Patch(_thinned(eye.position + rays[mask] * (height / descent[mask])[:, None]), normal, mask, certain=False)]
 
 
-def from_board(eye: Eye, settings: MosaicSettings) -> list[Patch]:
+def from_board(eye: PosedCamera, settings: MosaicSettings) -> list[Patch]:
     """The board lies on the table, so that is z = 0."""
     return _seen_part(eye, np.zeros(3), np.array([0, 0, 1.0]), True, settings)
 
 
-def from_motion(eye: Eye, features: Features, before: Eye, earlier: Features, settings: MosaicSettings) -> list[Patch]:
+def from_motion(
+    eye: PosedCamera, features: Features, before: PosedCamera, earlier: Features, settings: MosaicSettings
+) -> list[Patch]:
     """The plane of the dominant homography between two posed views, which the poses make metric."""
     here, there = registration.correspond(features, earlier)
     if len(here) < 30:

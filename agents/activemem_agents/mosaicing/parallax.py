@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from activemem_agents.mosaicing.comparison import despeckled, grown
-from activemem_agents.mosaicing.decomposition import Eye, Patch
+from activemem_agents.mosaicing.decomposition import Patch, PosedCamera
 from activemem_agents.mosaicing.settings import MosaicSettings
 from activemem_vision.geometry import Array, mapped, plane_frame, scaling
 from activemem_vision.media.pixels import grey_of, resized, resized_mask
@@ -20,8 +20,8 @@ _STALE_S = 5.0
 
 
 @dataclass(frozen=True)
-class _Sight:
-    eye: Eye
+class _PosedImage:
+    eye: PosedCamera
     picture: Array
     time_s: float
 
@@ -31,17 +31,17 @@ class Parallax:
 
     def __init__(self, settings: MosaicSettings) -> None:
         self._settings = settings
-        self._reference: _Sight | None = None
-        self._off: _Sight | None = None
+        self._reference: _PosedImage | None = None
+        self._off: _PosedImage | None = None
 
     @property
     def has_measured(self) -> bool:
         return self._off is not None
 
-    def sift(self, patch: Patch, eye: Eye, image: Array, time_s: float) -> list[Patch]:
+    def filter(self, patch: Patch, eye: PosedCamera, image: Array, time_s: float) -> list[Patch]:
         """What is left of the patch."""
         size = _PX_PER_ELEMENT * eye.grid[0], _PX_PER_ELEMENT * eye.grid[1]
-        now, before = _Sight(eye, resized(grey_of(image), size), time_s), self._reference
+        now, before = _PosedImage(eye, resized(grey_of(image), size), time_s), self._reference
         centre = patch.points.mean(axis=0)
         if before is None or before.eye.size != eye.size or abs(time_s - before.time_s) > _STALE_S:
             self._reference = now
@@ -63,7 +63,7 @@ class Parallax:
         points = patch.points[kept[elements[:, 1], elements[:, 0]]]
         return [replace(patch, mask=kept, points=points)] if len(points) > 20 else []
 
-    def _measure(self, now: _Sight, before: _Sight, centre: Array, normal: Array) -> Array:
+    def _measure(self, now: _PosedImage, before: _PosedImage, centre: Array, normal: Array) -> Array:
         """On the grid, 1 for what is off the plane, or was out of view before."""
         size, grid = now.picture.shape[::-1], now.eye.grid
         on_plane, raised = (
@@ -90,20 +90,18 @@ def _error_of_pose(picture: Array, flow: Array, shared: Array, pixels: Array) ->
     corners = cv2.goodFeaturesToTrack(picture, 400, 0.002, 6, mask=slight.astype(np.uint8))
     if corners is None or len(corners) < 20:
         return np.zeros(2)
-    x, y = corners.reshape(-1, 2).astype(int).T
-    motion, _ = cv2.estimateAffine2D(
-        corners.reshape(-1, 2), corners.reshape(-1, 2) + flow[y, x], ransacReprojThreshold=_NOISE_PX / 2
-    )
+    x, y = corners[:, 0].astype(int).T
+    motion, _ = cv2.estimateAffine2D(corners[:, 0], corners[:, 0] + flow[y, x], ransacReprojThreshold=_NOISE_PX / 2)
     return np.zeros(2) if motion is None else np.asarray(pixels @ motion[:, :2].T + motion[:, 2] - pixels)
 
 
-def _projection(eye: Eye, px_per_element: int) -> Array:
+def _projection(eye: PosedCamera, px_per_element: int) -> Array:
     """From the world onto a multiple of the eye's grid."""
     x, y = (px_per_element * elements / pixels for elements, pixels in zip(eye.grid, eye.size, strict=True))
     return np.asarray(scaling(x, y) @ eye.projection)
 
 
-def _homography(source: Eye, target: Eye, centre: Array, normal: Array, px_per_element: int) -> Array:
+def _homography(source: PosedCamera, target: PosedCamera, centre: Array, normal: Array, px_per_element: int) -> Array:
     """`target_from_source`, for what lies on the plane."""
     world_from_plane = plane_frame(centre, normal)[:, [0, 1, 3]]
     first, second = (_projection(eye, px_per_element) @ world_from_plane for eye in (source, target))

@@ -8,9 +8,9 @@ import cv2
 import numpy as np
 
 from activemem_agents.mosaicing import decomposition
-from activemem_agents.mosaicing.canvas import CELL_PX, Canvas, View
+from activemem_agents.mosaicing.canvas import CELL_PX, Canvas, PlaneView
 from activemem_agents.mosaicing.comparison import sharpness_of
-from activemem_agents.mosaicing.decomposition import Eye, Patch
+from activemem_agents.mosaicing.decomposition import Patch, PosedCamera
 from activemem_agents.mosaicing.parallax import Parallax
 from activemem_agents.mosaicing.settings import MosaicSettings
 from activemem_agents.mosaicing.surfaces import Extent, Surface
@@ -51,14 +51,14 @@ class Keyframe:
 
 
 @dataclass
-class _Watch:
+class _CameraHistory:
     """What is kept from a camera's earlier keyframes."""
 
     parallax: Parallax
     thumbnail: Array | None = None
     quiet: bool = False
     """Whether another view like the last would add nothing."""
-    posed: tuple[Eye, Features] | None = None
+    posed: tuple[PosedCamera, Features] | None = None
     unposed: tuple[Surface, Features] | None = None
     """The plane that it last showed, and that view's features in the plane's coordinates."""
 
@@ -69,7 +69,7 @@ class PlaneMap:
         self.surfaces: list[Surface] = []
         self.absorbed: list[Surface] = []
         """Planes that proved to be part of another. Whoever stored them takes them from this list."""
-        self._watches: dict[str, _Watch] = {}
+        self._histories: dict[str, _CameraHistory] = {}
         self._keyframes = 0
 
     def is_established(self, surface: Surface) -> bool:
@@ -87,39 +87,40 @@ class PlaneMap:
 
     def drop(self, surface: Surface) -> None:
         self.surfaces.remove(surface)
-        self._watches.clear()
+        self._histories.clear()
 
     def clear(self) -> None:
-        self.surfaces, self.absorbed, self._watches = [], [], {}
+        self.surfaces, self.absorbed, self._histories = [], [], {}
 
     def see(self, frame: Keyframe) -> None:
-        watch = self._watches.pop(frame.camera, _Watch(Parallax(self.settings)))
-        self._watches[frame.camera] = watch
-        if len(self._watches) > _MOST_CAMERAS:
-            del self._watches[next(iter(self._watches))]
+        history = self._histories.pop(frame.camera, _CameraHistory(Parallax(self.settings)))
+        self._histories[frame.camera] = history
+        if len(self._histories) > _MOST_CAMERAS:
+            del self._histories[next(iter(self._histories))]
         thumbnail = resized(frame.image, (64, 48))
-        alike = watch.thumbnail is not None and cv2.absdiff(thumbnail, watch.thumbnail).max() < 12
-        if alike and watch.quiet:
+        alike = history.thumbnail is not None and cv2.absdiff(thumbnail, history.thumbnail).max() < 12
+        if alike and history.quiet:
             return
         self._keyframes += 1
         frame = _undistorted(frame)
         if frame.intrinsics and frame.world_from_camera is not None:
             size = frame.image.shape[1], frame.image.shape[0]
-            shown = self._see_posed(frame, Eye(camera_matrix(frame.intrinsics), size, frame.world_from_camera), watch)
+            camera = PosedCamera(camera_matrix(frame.intrinsics), size, frame.world_from_camera)
+            shown = self._see_posed(frame, camera, history)
         else:
-            shown = self._see_unposed(frame, watch)
-        watch.thumbnail = thumbnail
-        watch.quiet = alike and not any(
+            shown = self._see_unposed(frame, history)
+        history.thumbnail = thumbnail
+        history.quiet = alike and not any(
             surface.sightings < self.settings.sightings or surface.canvas(self.settings).undecided for surface in shown
         )
         self._tidy()
 
-    def _see_posed(self, frame: Keyframe, eye: Eye, watch: _Watch) -> list[Surface]:
+    def _see_posed(self, frame: Keyframe, eye: PosedCamera, history: _CameraHistory) -> list[Surface]:
         shown: dict[Surface, list[Patch]] = {}
-        patches = self._decompose(frame, eye, watch)
+        patches = self._decompose(frame, eye, history)
         if frame.depth is None and patches:
-            patches = watch.parallax.sift(patches[0], eye, frame.image, frame.time_s)
-        checked = frame.depth is not None or watch.parallax.has_measured
+            patches = history.parallax.filter(patches[0], eye, frame.image, frame.time_s)
+        checked = frame.depth is not None or history.parallax.has_measured
         for patch in patches:
             if surface := self._identify(patch, frame, eye):
                 shown.setdefault(surface, []).append(patch)
@@ -131,7 +132,7 @@ class PlaneMap:
                 surface.extent.take_in(patch)
             image_from_plane = eye.projection @ surface.extent.world_from_plane[:, [0, 1, 3]]
             mask = np.logical_or.reduce([patch.mask for patch in patches])
-            view = View(frame.image, image_from_plane, mask, frame.time_s, patches[0].certain, sharpness)
+            view = PlaneView(frame.image, image_from_plane, mask, frame.time_s, patches[0].certain, sharpness)
             if checked and surface.is_draft:
                 surface.canvas(self.settings).erase(replace(view, mask=~mask))
             surface.is_draft = not checked and (surface.is_draft or not surface.sightings)
@@ -148,32 +149,28 @@ class PlaneMap:
                 if surface.misses > _FORGIVEN_MISSES:
                     self.surfaces.remove(surface)
 
-    def _decompose(self, frame: Keyframe, eye: Eye, watch: _Watch) -> list[Patch]:
+    def _decompose(self, frame: Keyframe, eye: PosedCamera, history: _CameraHistory) -> list[Patch]:
         if frame.depth is not None:
             return decomposition.from_depth(eye, frame.depth, self.settings, frame.baseline_m)
         if frame.on_board:
             return decomposition.from_board(eye, self.settings)
-        before = watch.posed
+        before = history.posed
         if before and np.linalg.norm(before[0].position - eye.position) < self.settings.baseline_m:
             return []
-        watch.posed = eye, _describe(frame.image)
-        return decomposition.from_motion(*watch.posed, *before, self.settings) if before else []
+        history.posed = eye, _describe(frame.image)
+        return decomposition.from_motion(*history.posed, *before, self.settings) if before else []
 
-    def _identify(self, patch: Patch, frame: Keyframe, eye: Eye) -> Surface | None:
+    def _identify(self, patch: Patch, frame: Keyframe, eye: PosedCamera) -> Surface | None:
         """The plane that the patch is part of. If it is part of several, they become one, unless users named them."""
         same = [
             s for s in self.surfaces if s.world == frame.world and s.extent and s.extent.holds(patch, self.settings)
         ]
-        if not any(surface.sightings >= self.settings.sightings for surface in same) and self._is_explained(
-            patch, frame
-        ):
+        known = any(surface.sightings >= self.settings.sightings for surface in same)
+        if not known and self._is_explained(patch, frame):
             return None
         if not same:
-            scale = (
-                self.settings.oversampling
-                * eye.matrix[0, 0]
-                / np.linalg.norm(patch.points - eye.position, axis=1).min()
-            )
+            nearest_m = np.linalg.norm(patch.points - eye.position, axis=1).min()
+            scale = self.settings.oversampling * eye.matrix[0, 0] / nearest_m
             return self._start(frame, Extent.of(patch, eye, squared=frame.on_board), np.diag([scale, -scale, 1]))
         keeper, *others = sorted(same, key=lambda surface: (not surface.named, not surface.id))
         for other in others:
@@ -197,7 +194,8 @@ class PlaneMap:
         if (known := canvas.quality > 0).any():
             image_from_plane = canvas.pixel_from_plane @ motion[np.ix_([0, 1, 3], [0, 1, 3])]
             sharpness = float(np.median(canvas.quality[known])) / canvas.pixel_from_plane[0, 0]
-            keeper.canvas(self.settings).add(View(canvas.image, image_from_plane, known, other.time_s, True, sharpness))
+            view = PlaneView(canvas.image, image_from_plane, known, other.time_s, True, sharpness)
+            keeper.canvas(self.settings).add(view)
         keeper.extent.absorb(other.extent)
         self.surfaces.remove(other)
         if other.id:
@@ -210,13 +208,14 @@ class PlaneMap:
         self.surfaces.append(Surface(frame.camera, world, extent, Canvas(pixel_from_plane, self.settings)))
         return self.surfaces[-1]
 
-    def _see_unposed(self, frame: Keyframe, watch: _Watch) -> list[Surface]:
+    def _see_unposed(self, frame: Keyframe, history: _CameraHistory) -> list[Surface]:
         features = _describe(frame.image)
         mask = np.ones(shrunk(frame.image, 160)[0].shape[:2], bool)
-        view = View(frame.image, np.eye(3), mask, frame.time_s, certain=False, sharpness=sharpness_of(frame.image))
+        view = PlaneView(frame.image, np.eye(3), mask, frame.time_s, certain=False, sharpness=sharpness_of(frame.image))
         own = [s for s in self.surfaces if s.extent is None and s.camera == frame.camera]
-        clues = [watch.unposed] if watch.unposed and watch.unposed[0] in own else []
-        found = self._find(view, features, clues) or self._find(view, features, [(s, self._marks(s)) for s in own])
+        candidates = [history.unposed] if history.unposed and history.unposed[0] in own else []
+        found = self._find(view, features, candidates)
+        found = found or self._find(view, features, [(s, self._features_of(s)) for s in own])
         if found is None:
             if len(features.points) < 50 or (started := self._start_unposed(frame, own)) is None:
                 return []
@@ -226,7 +225,8 @@ class PlaneMap:
             return []
         self._integrate(surface, view)
         surface.features = None
-        watch.unposed = surface, replace(features, points=mapped(np.linalg.inv(view.image_from_plane), features.points))
+        on_plane = mapped(np.linalg.inv(view.image_from_plane), features.points)
+        history.unposed = surface, replace(features, points=on_plane)
         return [surface]
 
     def _start_unposed(self, frame: Keyframe, own: list[Surface]) -> Surface | None:
@@ -238,7 +238,7 @@ class PlaneMap:
                 return surface
         return self._start(frame, None, pixel_from_plane) if len(own) < self.settings.most_unposed_planes else None
 
-    def _marks(self, surface: Surface) -> Features:
+    def _features_of(self, surface: Surface) -> Features:
         if surface.features is None:
             canvas = surface.canvas(self.settings)
             if not canvas.quality.any():
@@ -248,17 +248,17 @@ class PlaneMap:
         return surface.features
 
     def _find(
-        self, view: View, features: Features, clues: list[tuple[Surface, Features]]
-    ) -> tuple[Surface, View] | None:
+        self, view: PlaneView, features: Features, candidates: list[tuple[Surface, Features]]
+    ) -> tuple[Surface, PlaneView] | None:
         """The plane that the view's dominant homography leads to, and the view laid on it."""
-        for surface, marks in clues:
-            if found := registration.find_homography(marks, features):
+        for surface, known in candidates:
+            if found := registration.find_homography(known, features):
                 laid = self._tracked(surface, replace(view, image_from_plane=found[0]))
                 if _is_moderate(laid):
                     return surface, laid
         return None
 
-    def _tracked(self, surface: Surface, view: View) -> View:
+    def _tracked(self, surface: Surface, view: PlaneView) -> PlaneView:
         """The second stage: the view laid exactly on the plane's mosaic, which makes up for errors of pose."""
         canvas = surface.canvas(self.settings)
         if not canvas.quality.any():
@@ -268,7 +268,7 @@ class PlaneMap:
             return replace(view, sharpness=view.sharpness / 2, aligned=False)
         return replace(view, image_from_plane=tracked)
 
-    def _integrate(self, surface: Surface, view: View) -> None:
+    def _integrate(self, surface: Surface, view: PlaneView) -> None:
         surface.canvas(self.settings).add(view)
         surface.sightings += 1
         surface.keyframe, surface.time_s = self._keyframes, view.time_s
@@ -289,14 +289,14 @@ def _describe(image: Array) -> Features:
     return registration.describe(image, longest_px=480, most=800)
 
 
-def _largest_move_px(view: View, tracked: Array) -> float:
+def _largest_move_px(view: PlaneView, tracked: Array) -> float:
     rows, columns = np.nonzero(view.mask[::4, ::4])
     pixels = np.column_stack([columns, rows]) * (4 * view.image.shape[1] / view.mask.shape[1])
     moved = np.linalg.norm(mapped(tracked @ np.linalg.inv(view.image_from_plane), pixels) - pixels, axis=1)
     return float(moved.max(initial=0))
 
 
-def _is_moderate(view: View) -> bool:
+def _is_moderate(view: PlaneView) -> bool:
     """Whether the view lies before the plane's horizon, and at a scale near that of the first view."""
     plane_from_image = np.linalg.inv(view.image_from_plane)
     depths = corners(full_box(view.image)) @ plane_from_image[2, :2] + plane_from_image[2, 2]

@@ -6,7 +6,7 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from activemem_agents.mosaicing.canvas import Canvas, View
+from activemem_agents.mosaicing.canvas import Canvas, PlaneView
 from activemem_agents.mosaicing.settings import MosaicSettings
 from activemem_vision.features import registration
 from activemem_vision.features.registration import Features
@@ -73,9 +73,8 @@ def _tighten(image: Array, first_from_image: Array, other: Array, first_from_oth
     size = small.shape[1], small.shape[0]
     small_from_other = small_from_image @ np.linalg.inv(first_from_image) @ first_from_other
     shared = cv2.warpPerspective(np.ones(other.shape[:2], np.uint8), small_from_other, size, flags=cv2.INTER_NEAREST)
-    if shared.sum() < 0.2 * min(
-        shared.size, other[..., 0].size * abs(np.linalg.det(small_from_other / small_from_other[2, 2]))
-    ):
+    other_px = other[..., 0].size * abs(np.linalg.det(small_from_other / small_from_other[2, 2]))
+    if shared.sum() < 0.2 * min(shared.size, other_px):
         return None
     longest_px = max(other.shape) * min(1.5 * np.sqrt(shared.sum() / other[..., 0].size) / 0.7, 1)
     source, source_from_other = shrunk(grey_of(other), max(longest_px, 64))
@@ -91,6 +90,6 @@ def compose(images: Sequence[Array], homographies: Sequence[Array | None]) -> tu
     for index, (image, homography) in enumerate(zip(images, homographies, strict=True)):
         if homography is not None:
             mask = np.ones(shrunk(image, 400)[0].shape[:2], bool)
-            canvas.add(View(image, np.linalg.inv(homography), mask, time_s=index, certain=True))
+            canvas.add(PlaneView(image, np.linalg.inv(homography), mask, time_s=index, certain=True))
     alpha = 255 * resized_mask(canvas.quality > 0, canvas.image.shape[1::-1])
     return np.dstack([canvas.image, alpha]), canvas.pixel_from_plane

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from activemem_agents.mosaicing.canvas import Canvas, Packed
-from activemem_agents.mosaicing.decomposition import Eye, Patch
+from activemem_agents.mosaicing.decomposition import Patch, PosedCamera
 from activemem_agents.mosaicing.settings import MosaicSettings
 from activemem_vision.features.registration import Features
 from activemem_vision.geometry import Array, inside_by, invert, normal_of, plane_frame, transform
@@ -24,7 +24,7 @@ class Extent:
         self._moments = views * _moments(self._corners())
 
     @classmethod
-    def of(cls, patch: Patch, eye: Eye, *, squared: bool) -> "Extent":
+    def of(cls, patch: Patch, eye: PosedCamera, *, squared: bool) -> "Extent":
         """Its x runs to the eye's right, so that the mosaic is upright for whoever first saw it.
 
         If `squared`, x is then turned onto the nearest of the world's axes: a board mostly lies square on its desk.
@@ -56,9 +56,8 @@ class Extent:
     def covers(self, points: Array, settings: MosaicSettings) -> Array:
         """Which of these points in the world lie on it."""
         local = transform(invert(self.world_from_plane), points)
-        return np.asarray(
-            (inside_by(self.outline, local) > -settings.same_gap_m) & (abs(local[:, 2]) < settings.flat_m)
-        )
+        within = inside_by(self.outline, local) > -settings.same_gap_m
+        return np.asarray(within & (abs(local[:, 2]) < settings.flat_m))
 
     def take_in(self, patch: Patch) -> None:
         """Refit, turning and lifting the frame as little as possible, so that the mosaic stays in its place."""
@@ -76,7 +75,7 @@ class Extent:
         self._reach(other._corners())
 
     def departs_from(self, other: "Extent") -> bool:
-        """Whether the difference is worth telling."""
+        """Whether the difference is worth storing."""
         lifted = abs(transform(invert(other.world_from_plane), self._corners())[:, 2]).max()
         return bool(lifted > 0.01 or cv2.contourArea(self.outline) > 1.05 * cv2.contourArea(other.outline))
 

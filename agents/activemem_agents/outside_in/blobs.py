@@ -11,7 +11,7 @@ from activemem_vision.geometry import Array
 
 
 @dataclass(frozen=True)
-class Pair:
+class StereoPair:
     """Two rectified cameras. Points are in the left one's frame, and the right one is `baseline_m` along its x."""
 
     intrinsics: Intrinsics
@@ -49,16 +49,14 @@ def find_blobs(grey: Array, settings: Settings) -> Array:
         # Weights that start below the threshold keep the rim, which holds the sub-pixel position.
         patch = cv2.subtract(grey[y - 1 : y + height + 1, x - 1 : x + width + 1], settings.brightness // 2)  # type: ignore[call-overload]
         moments = cv2.moments(patch)
-        spread, skew = (
-            moments["mu20"] + moments["mu02"],
-            np.hypot(moments["mu20"] - moments["mu02"], 2 * moments["mu11"]),
-        )
+        spread = moments["mu20"] + moments["mu02"]
+        skew = np.hypot(moments["mu20"] - moments["mu02"], 2 * moments["mu11"])
         if spread + skew <= settings.elongation**2 * (spread - skew):
             centres.append((x - 1 + moments["m10"] / moments["m00"], y - 1 + moments["m01"] / moments["m00"]))
     return np.array(centres).reshape(-1, 2)
 
 
-def triangulate(left: Array, right: Array, pair: Pair, settings: Settings) -> Cloud:
+def triangulate(left: Array, right: Array, pair: StereoPair, settings: Settings) -> Cloud:
     lens = pair.intrinsics
     off_row = abs(left[:, None, 1] - right[None, :, 1])
     disparity = left[:, None, 0] - right[None, :, 0]

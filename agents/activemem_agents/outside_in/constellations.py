@@ -17,7 +17,7 @@ _MOST_NODES = 500
 
 
 @dataclass(frozen=True)
-class Match:
+class MarkerMatch:
     markers: Array
     points: Array
     """Indices into the cloud, one for each of `markers`."""
@@ -31,7 +31,7 @@ def as_cloud(points: Array) -> Cloud:
 
 def find_matches(
     model: Array, cloud: Cloud, fewest: int, tolerance_m: float, allowed: Array | None = None
-) -> list[Match]:
+) -> list[MarkerMatch]:
     """Distinct matches of at least `fewest` markers, best first. `allowed[marker, point]` narrows the pairings."""
     if len(cloud.points) < fewest:
         return []
@@ -49,7 +49,7 @@ def find_matches(
         pose = align(source, target)
         errors = np.linalg.norm(transform(pose, source) - target, axis=1)
         if errors.max() < tolerance_m:  # a mirror image has the right distances too
-            matches.append(Match(markers[clique], points[clique], pose, float(errors.mean())))
+            matches.append(MarkerMatch(markers[clique], points[clique], pose, float(errors.mean())))
     return sorted(matches, key=lambda match: (-len(match.markers), match.error_m))
 
 

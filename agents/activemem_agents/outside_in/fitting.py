@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from activemem_agents.outside_in.blobs import Pair
+from activemem_agents.outside_in.blobs import StereoPair
 from activemem_vision.geometry import Array, projection_slopes, stepped, transform
 
 _DAMPING = np.diag([1.0] * 3 + [100.0] * 3)  # px² for each rad² and m²: holds still what the blobs leave open
@@ -24,7 +24,7 @@ class Fit:
         return len(set(self.pairings[:, 1].tolist()))
 
 
-def fit_to_blobs(model: Array, pose: Array, blobs: Sequence[Array], pair: Pair, gates_px: Sequence[float]) -> Fit:
+def fit_to_blobs(model: Array, pose: Array, blobs: Sequence[Array], pair: StereoPair, gates_px: Sequence[float]) -> Fit:
     """One step of Gauss-Newton for each gate, on the blobs within that gate of where the markers should show."""
     for step, gate_px in enumerate(gates_px):
         points = transform(pose, model)
@@ -55,7 +55,7 @@ def _pair_up(pixels: Array, blobs: Sequence[Array], gate_px: float) -> tuple[Arr
     return np.concatenate(pairings), np.concatenate(errors)
 
 
-def _jacobian(points: Array, arms: Array, pair: Pair) -> Array:
+def _jacobian(points: Array, arms: Array, pair: StereoPair) -> Array:
     """Of the pixels, by a turn about the device's origin and a shift."""
     by_point = projection_slopes(points) * [[pair.intrinsics.fx], [pair.intrinsics.fy]]
     return np.concatenate([np.cross(arms[:, None], by_point), by_point], axis=2).reshape(-1, 6)

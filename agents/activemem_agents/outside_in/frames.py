@@ -3,7 +3,7 @@
 import numpy as np
 
 from activemem import Frame
-from activemem_agents.outside_in.blobs import Pair
+from activemem_agents.outside_in.blobs import StereoPair
 from activemem_schemas.kinds.devices import Device
 from activemem_vision.geometry import Array
 
@@ -15,6 +15,6 @@ def model_of(device: Device) -> Array:
     return np.reshape(device.markers, (-1, 3))
 
 
-def pair_of(frame: Frame) -> Pair:
+def pair_of(frame: Frame) -> StereoPair:
     assert frame.intrinsics and frame.baseline_m
-    return Pair(frame.intrinsics, frame.baseline_m)
+    return StereoPair(frame.intrinsics, frame.baseline_m)

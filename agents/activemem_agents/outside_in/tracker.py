@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from activemem_agents.outside_in.blobs import Cloud, Pair, find_blobs, triangulate
+from activemem_agents.outside_in.blobs import Cloud, StereoPair, find_blobs, triangulate
 from activemem_agents.outside_in.constellations import find_matches
 from activemem_agents.outside_in.fitting import Fit, fit_to_blobs
 from activemem_agents.outside_in.motion import Motion
@@ -24,7 +24,7 @@ _PROPOSALS = 3
 
 
 @dataclass(frozen=True)
-class Estimate:
+class DeviceEstimate:
     state: Literal["tracked", "predicted"]
     camera_from_device: Array
     markers: int
@@ -37,7 +37,7 @@ class _Track:
     confirmed: bool
 
 
-class _Evidence:
+class _Unexplained:
     """The blobs and points of one frame that no device has explained yet."""
 
     def __init__(self, blobs: list[Array], cloud: Cloud) -> None:
@@ -60,7 +60,7 @@ class _Evidence:
 class Tracker:
     """Devices keep to their predictions if they can; only what they leave over is searched for the others."""
 
-    def __init__(self, pair: Pair, models: Mapping[str, Array], settings: Settings | None = None) -> None:
+    def __init__(self, pair: StereoPair, models: Mapping[str, Array], settings: Settings | None = None) -> None:
         self.pair, self.models, self._settings = pair, dict(models), settings or Settings()
         self.reset()
 
@@ -70,16 +70,16 @@ class Tracker:
         self.unexplained = Cloud(np.zeros((0, 3)), np.zeros((0, 2), int))
         """The points of the last frame that belong to no device."""
 
-    def update(self, time_s: float, left: Array, right: Array) -> dict[str, Estimate]:
+    def update(self, time_s: float, left: Array, right: Array) -> dict[str, DeviceEstimate]:
         """Takes grey images. Devices that are lost are left out."""
         return self.update_blobs(time_s, find_blobs(left, self._settings), find_blobs(right, self._settings))
 
-    def update_blobs(self, time_s: float, left: Array, right: Array) -> dict[str, Estimate]:
+    def update_blobs(self, time_s: float, left: Array, right: Array) -> dict[str, DeviceEstimate]:
         if time_s <= self._time_s:
             self.reset()
         self._fresh_s = max(_FRESH_S, min(time_s - self._time_s, _SLOWEST_FRAME_S))
         self._time_s, settings = time_s, self._settings
-        evidence = _Evidence([left, right], triangulate(left, right, self.pair, settings))
+        evidence = _Unexplained([left, right], triangulate(left, right, self.pair, settings))
         old = {
             name: track
             for name, track in self._tracks.items()
@@ -101,9 +101,9 @@ class Tracker:
         self._tracks = {name: track for name, track in old.items() if track.confirmed} | self._tracks
         self.unexplained = evidence.cloud
         return {
-            name: Estimate("tracked", track.motion.pose, track.markers)
+            name: DeviceEstimate("tracked", track.motion.pose, track.markers)
             if track.motion.time_s == time_s
-            else Estimate("predicted", track.motion.at(time_s), 0)
+            else DeviceEstimate("predicted", track.motion.at(time_s), 0)
             for name, track in self._tracks.items()
             if track.confirmed
         }
@@ -113,7 +113,7 @@ class Tracker:
         track = self._tracks.get(name)
         return track.motion if track and track.confirmed else None
 
-    def _follow(self, model: Array, motion: Motion, evidence: _Evidence) -> Fit | None:
+    def _follow(self, model: Array, motion: Motion, evidence: _Unexplained) -> Fit | None:
         settings, age_s = self._settings, self._time_s - motion.time_s
         predicted, fresh = motion.at(self._time_s), age_s <= self._fresh_s
         reach_m = settings.reach_m + settings.acceleration_m_s2 * age_s**2 / 2
@@ -133,7 +133,7 @@ class Tracker:
         plausible = stays_near and angle_deg(fit.pose, predicted) < _FLIP_DEG
         return fit if plausible and len(fit.pairings) >= _FEWEST_BLOBS else None
 
-    def _find(self, model: Array, evidence: _Evidence) -> Fit | None:
+    def _find(self, model: Array, evidence: _Unexplained) -> Fit | None:
         """Four points propose a pose, and the blobs of both images must bear it out."""
         settings = self._settings
         matches = find_matches(model, evidence.cloud, 4, settings.distance_m)[:_PROPOSALS]
@@ -147,7 +147,7 @@ class Tracker:
                 return None  # it fits as well in two ways; a later frame will tell which
         return fits[0]
 
-    def _polish(self, model: Array, pose: Array, evidence: _Evidence) -> Fit | None:
+    def _polish(self, model: Array, pose: Array, evidence: _Unexplained) -> Fit | None:
         fit_px = self._settings.fit_px
         fit = fit_to_blobs(model, pose, evidence.blobs, self.pair, (1.5 * fit_px, fit_px))
         return fit if len(fit.pairings) >= _FEWEST_BLOBS else None

@@ -17,7 +17,7 @@ _NEAREST_M = 0.05
 
 
 @dataclass(frozen=True)
-class Sightings:
+class Observations:
     """Points as one camera saw them."""
 
     rays: Array
@@ -47,39 +47,39 @@ def depth_noise_m(distances_m: Array) -> Array:
 
 
 @dataclass
-class Station:
+class WindowKeyframe:
     """A keyframe whose pose is still open to correction."""
 
     camera_from_world: Array
     serials: Array
     """Of the points that it saw."""
-    sightings: Sightings
-    board: tuple[Array, Sightings] | None
+    observations: Observations
+    board: tuple[Array, Observations] | None
     """The corners that it saw, whose places are certain."""
 
 
 def adjust(
-    stations: list[Station], rows: list[Array], positions: Array, settled: Array, information: Array
+    keyframes: list[WindowKeyframe], rows: list[Array], positions: Array, settled: Array, information: Array
 ) -> tuple[Array, Array]:
-    """Correct the stations' poses, and give the points' positions and covariances.
+    """Correct the keyframes' poses, and give the points' positions and covariances.
 
-    `rows` has, for each station, the place of each of its points in `positions`. What else is known of the points is
+    `rows` has, for each keyframe, the place of each of its points in `positions`. What else is known of the points is
     a Gaussian round `settled`, whose inverse covariance is `information`.
     """
-    count = len(stations)
+    count = len(keyframes)
     for _ in range(_STEPS):
         of_points, pull = information.copy(), np.einsum("nij,nj->ni", information, settled - positions)
         of_poses, pose_pull = _POSE_DAMPING * np.eye(6 * count), np.zeros(6 * count)
         coupling = np.zeros((len(positions), 3, 6 * count))
-        for number, (station, own) in enumerate(zip(stations, rows, strict=True)):
+        for number, (keyframe, own) in enumerate(zip(keyframes, rows, strict=True)):
             block = np.s_[6 * number : 6 * number + 6]
-            residuals, by_pose, by_point = station.sightings.linearise(station.camera_from_world, positions[own])
+            residuals, by_pose, by_point = keyframe.observations.linearise(keyframe.camera_from_world, positions[own])
             of_points[own] += by_point.mT @ by_point
             pull[own] += np.einsum("nij,ni->nj", by_point, residuals)
             coupling[own, :, block] = by_point.mT @ by_pose
-            if station.board:
-                corners, sightings = station.board
-                more, more_by_pose, _ = sightings.linearise(station.camera_from_world, corners)
+            if keyframe.board:
+                corners, observations = keyframe.board
+                more, more_by_pose, _ = observations.linearise(keyframe.camera_from_world, corners)
                 residuals, by_pose = np.vstack([residuals, more]), np.vstack([by_pose, more_by_pose])
             slopes = by_pose.reshape(-1, 6)
             of_poses[block, block] += slopes.T @ slopes
@@ -91,6 +91,6 @@ def adjust(
             of_poses - coupling.reshape(-1, 6 * count).T @ eliminated, pose_pull - eliminated.T @ pull.ravel()
         )
         positions = positions + np.einsum("nij,nj->ni", covariances, pull - coupling @ changes)
-        for station, change in zip(stations, changes.reshape(-1, 6), strict=True):
-            station.camera_from_world = rigid(change[:3], change[3:]) @ station.camera_from_world
+        for keyframe, change in zip(keyframes, changes.reshape(-1, 6), strict=True):
+            keyframe.camera_from_world = rigid(change[:3], change[3:]) @ keyframe.camera_from_world
     return positions, covariances

@@ -14,7 +14,7 @@ _REFINEMENT = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 30, 0.005)
 
 
 @dataclass(frozen=True)
-class Corners:
+class BoardCorners:
     """Those of a board's inner corners that one picture shows."""
 
     numbers: Array
@@ -44,7 +44,7 @@ class BoardFinder:
         self._points = np.column_stack([columns, -rows, 0 * rows]) * board.square_m
         self.half_size_m: Array = self._points[:, :2].max(0) + board.square_m
 
-    def find(self, grey: Array) -> Corners | None:
+    def find(self, grey: Array) -> BoardCorners | None:
         numbers, pixels = self._find_marker(grey) if self._charuco else self._find_chessboard(grey)
         points = self._points[numbers]
         if len(numbers) < _LEAST_CORNERS or _nearly_in_line(numbers, self._shape[1]):
@@ -53,7 +53,7 @@ class BoardFinder:
         gaps = np.linalg.norm(pixels[:, None] - pixels, axis=2) + np.diag(np.full(len(pixels), np.inf))
         reach = int(np.clip(gaps.min() * (0.14 if self._charuco else 0.35), 2, 9))
         refined = cv2.cornerSubPix(grey, pixels.astype(np.float32), (reach, reach), (-1, -1), _REFINEMENT)
-        return Corners(numbers, points, refined.reshape(-1, 2).astype(float))
+        return BoardCorners(numbers, points, refined.reshape(-1, 2).astype(float))
 
     def _find_marker(self, grey: Array) -> tuple[Array, Array]:
         assert self._charuco is not None

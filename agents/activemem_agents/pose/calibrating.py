@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 
-from activemem_agents.pose.boards import Corners
+from activemem_agents.pose.boards import BoardCorners
 from activemem_schemas.errors import InputError
 from activemem_schemas.kinds.cameras import Intrinsics
-from activemem_vision.geometry import Array, Size, camera_matrix, distortion_of, intrinsics_of
+from activemem_vision.geometry import Array, Size, camera_matrix, corners, distortion_of, intrinsics_of, mapped
 from activemem_vision.geometry.calibration import Calibration, Lens
 
 
@@ -32,7 +32,7 @@ _ADVICE = "film it near and far, in every corner of the picture, and tilted by 3
 
 
 @dataclass(frozen=True)
-class Result:
+class CalibrationResult:
     calibration: Calibration
     views: int
     error_px: float
@@ -41,7 +41,7 @@ class Result:
     """The share of the picture that the board's corners reached. Beyond it, the distortion is extrapolated."""
 
 
-def calibrate(views: Sequence[Corners], size: Size) -> Result:
+def calibrate(views: Sequence[BoardCorners], size: Size) -> CalibrationResult:
     views = _most_different([each for each in views if len(each.numbers) >= _LIMITS.least_corners])
     _, _, errors, _, _ = _fit(views, size)
     views = [each for each, error in zip(views, errors, strict=True) if error < 3 * np.median(errors)]  # not blurred
@@ -55,10 +55,10 @@ def calibrate(views: Sequence[Corners], size: Size) -> Result:
         )
     hull = cv2.convexHull(np.concatenate([each.pixels for each in views]).astype(np.float32))
     coverage = cv2.contourArea(hull) / (size[0] * size[1])
-    return Result(Calibration(size, Lens.alone(intrinsics)), len(views), error_px, coverage)
+    return CalibrationResult(Calibration(size, Lens.alone(intrinsics)), len(views), error_px, coverage)
 
 
-def calibrate_pair(views: Sequence[tuple[Corners | None, Corners | None]], size: Size) -> Result:
+def calibrate_pair(views: Sequence[tuple[BoardCorners | None, BoardCorners | None]], size: Size) -> CalibrationResult:
     """Each view holds what the left and the right camera saw at one moment."""
     left, right = (calibrate([seen for view in views if (seen := view[side])], size) for side in (0, 1))
     shared = [_shared(first, second) for first, second in views if first and second]
@@ -94,12 +94,12 @@ def calibrate_pair(views: Sequence[tuple[Corners | None, Corners | None]], size:
         Lens(intrinsics_of(left_matrix, left_distortion), left_turn, left_projection),
         Lens(intrinsics_of(right_matrix, right_distortion), right_turn, right_projection),
     )
-    return Result(calibration, len(shared), error_px, min(left.coverage, right.coverage))
+    return CalibrationResult(calibration, len(shared), error_px, min(left.coverage, right.coverage))
 
 
-def _shared(left: Corners, right: Corners) -> tuple[Corners, Corners]:
+def _shared(left: BoardCorners, right: BoardCorners) -> tuple[BoardCorners, BoardCorners]:
     numbers, in_left, in_right = np.intersect1d(left.numbers, right.numbers, return_indices=True)
-    first = Corners(numbers, left.points[in_left], left.pixels[in_left])
+    first = BoardCorners(numbers, left.points[in_left], left.pixels[in_left])
     pixels = right.pixels[in_right]
     # A symmetric chessboard may be numbered from opposite ends in the two pictures.
     if len(numbers) and (pixels[-1] - pixels[0]) @ (first.pixels[-1] - first.pixels[0]) < 0:
@@ -107,17 +107,15 @@ def _shared(left: Corners, right: Corners) -> tuple[Corners, Corners]:
     return first, replace(first, pixels=pixels)
 
 
-def _most_different(views: list[Corners]) -> list[Corners]:
+def _most_different(views: list[BoardCorners]) -> list[BoardCorners]:
     """Picks in turn the view whose board lies furthest from those of all picked before."""
     if len(views) < _LIMITS.least_views:
         raise InputError(
             f"the board is clearly seen in {len(views)} frames, and {_LIMITS.least_views} are needed: {_ADVICE}"
         )
     reach = np.concatenate([each.points[:, :2] for each in views]).max(0)
-    outline = (reach * np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)]))[None]
-    places = np.array(
-        [cv2.perspectiveTransform(outline, cv2.findHomography(v.points[:, :2], v.pixels)[0]).ravel() for v in views]
-    )
+    outline = corners((*-reach, *2 * reach))
+    places = np.array([mapped(cv2.findHomography(v.points[:, :2], v.pixels)[0], outline).ravel() for v in views])
     picked: list[int] = []
     gaps = np.full(len(views), np.inf)
     while len(picked) < _LIMITS.most_views and gaps.max() > 0:
@@ -132,7 +130,7 @@ def _flags(with_k3: bool) -> int:
     return 0 if with_k3 else cv2.CALIB_FIX_K3
 
 
-def _fit(views: list[Corners], size: Size) -> tuple[float, Intrinsics, Array, float, float]:
+def _fit(views: list[BoardCorners], size: Size) -> tuple[float, Intrinsics, Array, float, float]:
     """The error, the lens, each view's error, the focal length's doubt and the spread of the board's tilt."""
     points, pixels = ([getattr(each, name).astype(np.float32) for each in views] for name in ("points", "pixels"))
     try:

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from activemem_agents.pose.adjustment import Sightings, Station, adjust, depth_noise_m
+from activemem_agents.pose.adjustment import Observations, WindowKeyframe, adjust, depth_noise_m
 from activemem_agents.pose.features import Features
 from activemem_agents.pose.resection import Matches
 from activemem_agents.pose.settings import PoseSettings
@@ -53,7 +53,7 @@ class LandmarkMap:
         self._settings = settings
         self._points = np.zeros(0, _POINT) if stored is None else _decode(stored)
         self._next_serial = len(self._points)
-        self._stations: list[Station] = []
+        self._keyframes: list[WindowKeyframe] = []
         self.changes = 0
         """How many landmarks have come and gone."""
 
@@ -88,7 +88,7 @@ class LandmarkMap:
         found = Matches(points["position"], points["covariance"], features.pixels[seen], features.rays[seen], noise)
         return found[np.arange(len(found))], points["hops"]
 
-    def learn(self, pairs: Array, view: "View", eligible: Array, hops: int) -> Array:
+    def learn(self, pairs: Array, view: "PosedFeatures", eligible: Array, hops: int) -> Array:
         """Take in a view, of whose features only `eligible` ones may be added. Returns its pose, adjusted."""
         before = self._confirmed
         expected = view.should_show(self._points)
@@ -107,50 +107,50 @@ class LandmarkMap:
         fresh = np.setdiff1d(np.flatnonzero(eligible & (hops <= self._settings.most_hops)), taken[:, 1])
         return self._measure(view, serials, taken[:, 1], fresh, hops)
 
-    def _measure(self, view: "View", serials: Array, matched: Array, fresh: Array, hops: int) -> Array:
+    def _measure(self, view: "PosedFeatures", serials: Array, matched: Array, fresh: Array, hops: int) -> Array:
         """The `matched` features show the points with these `serials`, and the `fresh` ones become candidates."""
         candidates = view.candidates(fresh, hops)
         candidates["serial"] = self._next_serial + np.arange(len(fresh))
         self._next_serial += len(fresh)
         self._points = np.concatenate([self._points, candidates])
         self._trim()
-        if not self._is_new_standpoint(view):
-            # Its sightings would only repeat the last ones, and with them their errors.
-            self._settle(view.station(candidates["serial"], fresh))
+        if not self._is_new_viewpoint(view):
+            # Its observations would only repeat the last ones, and with them their errors.
+            self._settle(view.keyframe(candidates["serial"], fresh))
             return view.world_from_camera
-        self._stations.append(view.station(np.r_[serials, candidates["serial"]], np.r_[matched, fresh]))
-        if len(self._stations) > self._settings.adjusted_views:
-            self._settle(self._stations.pop(0))
+        self._keyframes.append(view.keyframe(np.r_[serials, candidates["serial"]], np.r_[matched, fresh]))
+        if len(self._keyframes) > self._settings.adjusted_views:
+            self._settle(self._keyframes.pop(0))
         self._adjust()
-        return invert(self._stations[-1].camera_from_world)
+        return invert(self._keyframes[-1].camera_from_world)
 
-    def _is_new_standpoint(self, view: "View") -> bool:
-        if not self._stations:
+    def _is_new_viewpoint(self, view: "PosedFeatures") -> bool:
+        if not self._keyframes:
             return True
-        last, pose = invert(self._stations[-1].camera_from_world), view.world_from_camera
+        last, pose = invert(self._keyframes[-1].camera_from_world), view.world_from_camera
         shift_m = float(np.linalg.norm(last[:3, 3] - pose[:3, 3]))
         return shift_m > self._settings.keyframe_m / 2 or angle_deg(last, pose) > self._settings.keyframe_deg / 2
 
-    def _rows_of(self, station: Station) -> Array:
+    def _rows_of(self, keyframe: WindowKeyframe) -> Array:
         """Where its points are in the map. It forgets those that have been dropped."""
-        kept = np.isin(station.serials, self._points["serial"])
-        station.serials, seen = station.serials[kept], station.sightings
-        station.sightings = replace(seen, rays=seen.rays[kept], depths_m=seen.depths_m[kept])
-        return np.searchsorted(self._points["serial"], station.serials)
+        kept = np.isin(keyframe.serials, self._points["serial"])
+        keyframe.serials, seen = keyframe.serials[kept], keyframe.observations
+        keyframe.observations = replace(seen, rays=seen.rays[kept], depths_m=seen.depths_m[kept])
+        return np.searchsorted(self._points["serial"], keyframe.serials)
 
     def _adjust(self) -> None:
-        rows = [self._rows_of(station) for station in self._stations]
+        rows = [self._rows_of(keyframe) for keyframe in self._keyframes]
         seen = np.unique(np.concatenate(rows))
         known = (self._points[name][seen] for name in ("position", "settled", "information"))
-        positions, covariances = adjust(self._stations, [np.searchsorted(seen, own) for own in rows], *known)
+        positions, covariances = adjust(self._keyframes, [np.searchsorted(seen, own) for own in rows], *known)
         self._points["position"][seen] = positions
         self._points["covariance"][seen] = covariances + _SHARED_ERROR_M**2 * np.eye(3)
 
-    def _settle(self, station: Station) -> None:
+    def _settle(self, keyframe: WindowKeyframe) -> None:
         """Take its pose as final, and fold what it saw into its points."""
-        rows = self._rows_of(station)
+        rows = self._rows_of(keyframe)
         positions, settled, before = (self._points[name][rows] for name in ("position", "settled", "information"))
-        residuals, _, slopes = station.sightings.linearise(station.camera_from_world, positions)
+        residuals, _, slopes = keyframe.observations.linearise(keyframe.camera_from_world, positions)
         after = before + slopes.mT @ slopes
         pull = before @ (settled - positions)[..., None] + slopes.mT @ residuals[..., None]
         self._points["settled"][rows] = positions + np.linalg.solve(after, pull)[..., 0]
@@ -165,7 +165,7 @@ class LandmarkMap:
         self._points = self._points[np.union1d(best, np.flatnonzero(~confirmed)[-room:])]
 
 
-class View:
+class PosedFeatures:
     """What one posed picture says of the places of its features."""
 
     def __init__(
@@ -174,7 +174,7 @@ class View:
         depths_m: Array,
         world_from_camera: Array,
         noise_rad: float,
-        board: tuple[Array, Sightings] | None,
+        board: tuple[Array, Observations] | None,
     ) -> None:
         """`depths_m` is 0 where unknown. `board` has the corners from which the pose came, if it did."""
         self._features, self._depths_m, self._noise_rad, self._board = features, depths_m, noise_rad, board
@@ -200,9 +200,9 @@ class View:
         offsets, weights = positions - points["position"], np.linalg.inv(covariances + points["covariance"])
         return np.asarray(np.einsum("ni,nij,nj->n", offsets, weights, offsets))
 
-    def station(self, serials: Array, chosen: Array) -> Station:
-        sightings = Sightings(self._features.rays[chosen], self._depths_m[chosen], self._noise_rad)
-        return Station(self._camera_from_world, serials, sightings, self._board)
+    def keyframe(self, serials: Array, chosen: Array) -> WindowKeyframe:
+        observations = Observations(self._features.rays[chosen], self._depths_m[chosen], self._noise_rad)
+        return WindowKeyframe(self._camera_from_world, serials, observations, self._board)
 
     def merged(self, points: Array, chosen: Array, hops: int) -> Array:
         """The points after being seen as these features."""

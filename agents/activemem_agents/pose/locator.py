@@ -6,9 +6,9 @@ from typing import Literal
 import numpy as np
 
 from activemem_agents.pose import features, resection
-from activemem_agents.pose.adjustment import Sightings
+from activemem_agents.pose.adjustment import Observations
 from activemem_agents.pose.boards import BoardFinder
-from activemem_agents.pose.landmarks import LandmarkMap, View
+from activemem_agents.pose.landmarks import LandmarkMap, PosedFeatures
 from activemem_agents.pose.resection import Matches, Resection
 from activemem_agents.pose.settings import DEFAULTS, PoseSettings
 from activemem_agents.pose.surroundings import TopView
@@ -135,8 +135,9 @@ class Locator:
         own_hops = 0 if from_board else 1 + int(np.quantile(hops[result.agreeing], 0.25))
         board = None
         if corners and from_board:
-            board = corners.points, Sightings(corners.rays, np.zeros(len(corners)), settings.corner_noise_px / focal_px)
-        view = View(seen, depths_m, pose, 1.5 * settings.feature_noise_px / focal_px, board)
+            noise_rad = settings.corner_noise_px / focal_px
+            board = corners.points, Observations(corners.rays, np.zeros(len(corners)), noise_rad)
+        view = PosedFeatures(seen, depths_m, pose, 1.5 * settings.feature_noise_px / focal_px, board)
         pose = self.landmarks.learn(pairs, view, eligible, own_hops)
         fix = Fix(pose, result.error_m, "board" if from_board else "landmarks")
         return fix, self._to_follow(matches[result.agreeing], pose)

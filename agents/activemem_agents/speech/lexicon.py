@@ -10,7 +10,7 @@ _AS_WORDS = {digits: word for word, digits in _AS_DIGITS.items()}
 
 
 @dataclass(frozen=True)
-class Entry:
+class LexiconEntry:
     """A phrase, with the label that fills its slot if it has one."""
 
     phrase: str
@@ -22,10 +22,10 @@ class Entry:
         return {" " + cased for text in texts if text for cased in (text, text.capitalize(), text.title())}
 
 
-def expand(phrases: Sequence[str], labels: Iterable[str]) -> list[Entry]:
+def expand(phrases: Sequence[str], labels: Iterable[str]) -> list[LexiconEntry]:
     """With no phrases, each label alone."""
     names = sorted(set(labels))
-    entries: list[Entry] = []
+    entries: list[LexiconEntry] = []
     for phrase in dict.fromkeys(phrases or [_SLOT]):
-        entries += [Entry(phrase, label) for label in names] if _SLOT in phrase else [Entry(phrase)]
+        entries += [LexiconEntry(phrase, label) for label in names] if _SLOT in phrase else [LexiconEntry(phrase)]
     return entries

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import logsumexp
 
 from activemem_agents.speech.audio import FRAMES_PER_S, RATE_HZ, Floats, log_mel
-from activemem_agents.speech.lexicon import Entry
+from activemem_agents.speech.lexicon import LexiconEntry
 from activemem_agents.speech.whisper import Decoding, Whisper
 from activemem_schemas.errors import ActiveMemError
 from activemem_vision.features.hub import NetworkError, fetch
@@ -43,11 +43,11 @@ class SpeechSettings:
 
 
 @dataclass(frozen=True)
-class Heard:
+class SpeechResult:
     """`text` is free dictation. `best` is the likeliest entry, `confidence` its share among them."""
 
     text: str = ""
-    best: Entry | None = None
+    best: LexiconEntry | None = None
     confidence: float = 0
     accepted: bool = False
     plausible: bool = False
@@ -59,7 +59,7 @@ class _Prefix:
     """A node of the tree of all spellings' tokens."""
 
     following: dict[int, "_Prefix"] = field(default_factory=dict)
-    completes: Entry | None = None
+    completes: LexiconEntry | None = None
 
 
 class Recognizer:
@@ -91,9 +91,9 @@ class Recognizer:
         except NetworkError as error:
             raise SpeechError(str(error)) from error
 
-    def recognize(self, samples: Floats, lexicon: Sequence[Entry]) -> Heard:
+    def recognize(self, samples: Floats, lexicon: Sequence[LexiconEntry]) -> SpeechResult:
         if len(samples) < RATE_HZ / 10 or np.abs(samples).max() < self._settings.quietest_peak:
-            return Heard()
+            return SpeechResult()
         # A word that starts on the very first sample is often misheard.
         samples = np.pad(samples * (0.5 / np.abs(samples).max()), (RATE_HZ // 4, 0))
         frames = max(self._settings.window_s, len(samples) // RATE_HZ + 2) * FRAMES_PER_S
@@ -102,15 +102,15 @@ class Recognizer:
             start = self._model.extend(start, [0], [token])
         text, dictated = self._dictate(start)
         if text.startswith(_SOUND_MARKS):
-            return Heard()
+            return SpeechResult()
         scores = self._score(start, lexicon)
         if not scores:
-            return Heard(text)
+            return SpeechResult(text)
         best = max(scores, key=scores.__getitem__)
         confidence = float(np.exp(scores[best] - logsumexp(list(scores.values()))))
         behind = dictated - scores[best]
         accepted, plausible = behind < self._settings.margin_nats, behind < self._settings.guess_nats
-        return Heard(text, best, min(confidence, 1), accepted, plausible)
+        return SpeechResult(text, best, min(confidence, 1), accepted, plausible)
 
     def _dictate(self, decoding: Decoding) -> tuple[str, float]:
         """The greedy transcript of the first sentence, and its log-probability."""
@@ -127,9 +127,9 @@ class Recognizer:
         # It is repeating itself, and the sum over all that would make any entry look good.
         return "", float(scores[0])
 
-    def _score(self, decoding: Decoding, lexicon: Sequence[Entry]) -> dict[Entry, float]:
+    def _score(self, decoding: Decoding, lexicon: Sequence[LexiconEntry]) -> dict[LexiconEntry, float]:
         """Beam search along the lexicon's spellings, so that its size costs little. One entry's spellings add up."""
-        scores: dict[Entry, float] = {}
+        scores: dict[LexiconEntry, float] = {}
         beam = [(0.0, self._tree(lexicon))]
         while True:
             longer = []
@@ -145,7 +145,7 @@ class Recognizer:
             decoding = self._model.extend(decoding, [each[1] for each in longer], [each[2] for each in longer])
             beam = [(each[0], each[3]) for each in longer]
 
-    def _tree(self, lexicon: Sequence[Entry]) -> _Prefix:
+    def _tree(self, lexicon: Sequence[LexiconEntry]) -> _Prefix:
         root = _Prefix()
         for entry in lexicon:
             for spelling in sorted(entry.spellings()):

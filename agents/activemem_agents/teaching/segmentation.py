@@ -13,7 +13,7 @@ from scipy import ndimage
 from activemem_schemas.errors import InputError
 from activemem_vision.geometry import Array, Box, area, overlap
 from activemem_vision.media.pixels import resized, scaled
-from activemem_vision.tracker.picture import Picture, Region
+from activemem_vision.tracker.picture import Picture, RotatedBox
 
 _WORK_PX = 320
 _LEVELS = 12
@@ -49,9 +49,9 @@ def propose_box(image: Array, point: tuple[float, float] | None = None) -> Box:
         raise InputError(f"the point {x:g},{y:g} is outside the {width}x{height} image")
     scale = _WORK_PX / max(width, height)
     small = resized(image, (math.ceil(width * scale), math.ceil(height * scale)))
-    things = _things(entropy(small))
-    seed = _nearest(things, int(x * scale), int(y * scale))
-    cuts = [cut for radius in _RADII if seed and (cut := _cut(small, things, seed, round(radius * _WORK_PX)))]
+    foreground = _foreground(entropy(small))
+    seed = _nearest(foreground, int(x * scale), int(y * scale))
+    cuts = [cut for radius in _RADII if seed and (cut := _cut(small, foreground, seed, round(radius * _WORK_PX)))]
     if not cuts:
         raise InputError(f"no object stands out at {x:.0f},{y:.0f}: put it on a plain surface, or give its box")
     left, top, across, down = (value / scale for value in max(cuts)[1])
@@ -60,7 +60,7 @@ def propose_box(image: Array, point: tuple[float, float] | None = None) -> Box:
 
 def refit_box(picture: Picture, box: Box) -> Box:
     """A tracker keeps to the face that it knows as the object turns away. This takes in the whole object again."""
-    region, side = Region.of(box).grown(2.2, 2.2), 96
+    region, side = RotatedBox.of(box).grown(2.2, 2.2), 96
     down, across = np.ogrid[:side, :side]
     distance = np.hypot(across - side / 2, down - side / 2) / (side / 4.4)
     labels = np.select([distance < 0.4, distance < 1], [cv2.GC_FGD, cv2.GC_PR_FGD], cv2.GC_PR_BGD).astype(np.uint8)
@@ -72,36 +72,35 @@ def refit_box(picture: Picture, box: Box) -> Box:
     return box if ran_away or only_a_part or overlap(found, box) < 0.4 else found
 
 
-def _things(bits: Array) -> Array:
+def _foreground(bits: Array) -> Array:
     """What has high entropy, or is enclosed by it."""
     threshold = cv2.threshold((bits * 64).astype(np.uint8), 0, 1, cv2.THRESH_OTSU)[0] / 64
     busy = cv2.morphologyEx((bits > max(threshold, _FLAT_BITS)).astype(np.uint8), cv2.MORPH_CLOSE, np.ones((5, 5)))
     return np.asarray(ndimage.binary_fill_holes(busy), np.uint8)
 
 
-def _nearest(things: Array, x: int, y: int) -> tuple[int, int] | None:
+def _nearest(foreground: Array, x: int, y: int) -> tuple[int, int] | None:
     """The point itself, unless it has just missed a thing."""
-    rows, columns = np.nonzero(cv2.erode(things, np.ones((_WINDOW_PX + 2,) * 2)))
+    rows, columns = np.nonzero(cv2.erode(foreground, np.ones((_WINDOW_PX + 2,) * 2)))
     distances = np.hypot(columns - x, rows - y)
     if not len(rows) or distances.min() > _REACH * _WORK_PX:
         return x, y
     return int(columns[distances.argmin()]), int(rows[distances.argmin()])
 
 
-def _cut(image: Array, things: Array, seed: tuple[int, int], radius: int) -> tuple[float, Box] | None:
+def _cut(image: Array, foreground: Array, seed: tuple[int, int], radius: int) -> tuple[float, Box] | None:
     """The object at `seed`, supposing that it ends within `radius`, and how much it looks like a whole thing."""
     left, top = max(seed[0] - radius, 0), max(seed[1] - radius, 0)
     window = np.s_[top : seed[1] + radius, left : seed[0] + radius]
     zoom = _CUT_PX / max(2 * radius, _CUT_PX)
-    pixels, guess = (scaled(each[window], zoom) for each in (image, things))
+    pixels, guess = (scaled(each[window], zoom) for each in (image, foreground))
     if min(guess.shape) < 12:
         return None
     x, y = min(int((seed[0] - left) * zoom), guess.shape[1] - 1), min(int((seed[1] - top) * zoom), guess.shape[0] - 1)
     down, across = np.ogrid[: guess.shape[0], : guess.shape[1]]
     distance = np.hypot(across - x, down - y) / (radius * zoom)
-    labels = np.where(((guess > 0) & (distance < 0.75)) | (distance < 0.2), cv2.GC_PR_FGD, cv2.GC_PR_BGD).astype(
-        np.uint8
-    )
+    likely = ((guess > 0) & (distance < 0.75)) | (distance < 0.2)
+    labels = np.where(likely, cv2.GC_PR_FGD, cv2.GC_PR_BGD).astype(np.uint8)
     labels[distance < 0.06] = cv2.GC_FGD
     mask = _graph_cut(pixels, labels, x, y)
     if mask.sum() < 4 * (distance < 0.06).sum() or not guess[mask > 0].any():
@@ -117,9 +116,8 @@ def _graph_cut(pixels: Array, labels: Array, x: int, y: int) -> Array:
     labels[:2] = labels[-2:] = labels[:, :2] = labels[:, -2:] = cv2.GC_BGD
     cv2.setRNGSeed(0)  # GrabCut starts from random clusters
     cv2.grabCut(pixels, labels, (0, 0, 0, 0), np.zeros((1, 65)), np.zeros((1, 65)), 2, cv2.GC_INIT_WITH_MASK)
-    solid = cv2.morphologyEx(
-        np.asarray(ndimage.binary_fill_holes(labels & 1), np.uint8), cv2.MORPH_OPEN, np.ones((3, 3))
-    )
+    filled = np.asarray(ndimage.binary_fill_holes(labels & 1), np.uint8)
+    solid = cv2.morphologyEx(filled, cv2.MORPH_OPEN, np.ones((3, 3)))
     parts = cv2.connectedComponents(solid)[1]
     return _lobe((parts == parts[y, x]).astype(np.uint8), x, y) if solid[y, x] else np.zeros_like(solid)
 
@@ -136,13 +134,13 @@ def _lobe(mask: Array, x: int, y: int) -> Array:
     return np.asarray(mask & (nearest == nearest[y, x]))
 
 
-def _wholeness(pixels: Array, mask: Array, things: Array) -> float:
+def _wholeness(pixels: Array, mask: Array, foreground: Array) -> float:
     """A whole thing is compact, has an edge all round, and has the table beside it rather than more of itself."""
     outline = cv2.morphologyEx(mask, cv2.MORPH_GRADIENT, np.ones((3, 3))) > 0
     contrast = cv2.morphologyEx(pixels, cv2.MORPH_GRADIENT, np.ones((3, 3))).max(axis=2)
     edged = np.minimum(contrast[outline] / 40, 1).mean()
     compact = mask.sum() / max(cv2.contourArea(cv2.convexHull(cv2.findNonZero(mask))), mask.sum())
     beside = (cv2.dilate(mask, np.ones((15, 15))) > 0) & (cv2.dilate(mask, np.ones((7, 7))) == 0)
-    free = 1 - things[beside].mean() if beside.any() else 0.0
+    free = 1 - foreground[beside].mean() if beside.any() else 0.0
     cramped = outline[:3].any() + 0 + outline[-3:].any() + outline[:, :3].any() + outline[:, -3:].any()
     return float(edged * compact**2 * (1 + free) * 0.7**cramped)

@@ -11,7 +11,7 @@ from activemem_vision.arrays import unit
 from activemem_vision.geometry import Array, Box, area, centre, shared_area
 from activemem_vision.tracker import CornerFlow, Estimate, Picture, Tracker, starting_box
 from activemem_vision.tracker.features import describe
-from activemem_vision.tracker.picture import Region
+from activemem_vision.tracker.picture import RotatedBox
 
 FEWEST_VIEWS = 4
 _SIDE_PX = 48
@@ -38,13 +38,13 @@ class ViewSettings:
     """Between two views, so that one turn of the hand does not fill the lesson."""
 
 
-def _look(picture: Picture, region: Region) -> Array:
+def _descriptor(picture: Picture, region: RotatedBox) -> Array:
     """A unit vector that the object's distance, and its turn in the image, do not change."""
     features = describe(picture.cut(region, _SIDE_PX, _SIDE_PX))
     return unit(((features - features.mean(axis=(1, 2), keepdims=True)) * _MIDDLE).ravel())
 
 
-def _sharpness(picture: Picture, region: Region) -> float:
+def _sharpness(picture: Picture, region: RotatedBox) -> float:
     grey = picture.cut(region, _SIDE_PX, _SIDE_PX, grey=True)
     return float(cv2.Laplacian(grey, cv2.CV_32F).std() / (grey.std() + 1))
 
@@ -57,7 +57,7 @@ class ViewFinder:
         picture = Picture(image)
         self._flow, self._tracker = CornerFlow(), Tracker(picture, box)
         self._flow.update(picture)
-        self._looks = [_look(picture, self._tracker.region)]
+        self._descriptors = [_descriptor(picture, self._tracker.region)]
         self._first_sharpness = _sharpness(picture, self._tracker.region)
         self._recent = deque([(time_s, self._first_sharpness)])
         self._views = 1
@@ -87,15 +87,15 @@ class ViewFinder:
         )
         if not clear:
             return None
-        known = np.array(self._looks)
+        known = np.array(self._descriptors)
         waited = min((time_s - self._view_s) / settings.relax_s, 1.0) if self._views < FEWEST_VIEWS else 0.0
         limit = settings.same_above + waited * (settings.same_at_last - settings.same_above)
-        if any((known @ _look(picture, region.shifted(*slip))).max() > limit for slip in sorted(_SLIPS, key=any)):
+        if any((known @ _descriptor(picture, region.shifted(*slip))).max() > limit for slip in sorted(_SLIPS, key=any)):
             return None
         # Each view becomes the tracker's prior, as the back of a thing need not look like its front.
         box = starting_box(refit_box(picture, now.box), picture.width, picture.height)
         self._tracker, self._view_s = Tracker(picture, box), time_s
-        self._looks += [_look(picture, region), _look(picture, self._tracker.region)]
+        self._descriptors += [_descriptor(picture, region), _descriptor(picture, self._tracker.region)]
         self._views += 1
         return box
 

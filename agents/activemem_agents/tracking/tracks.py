@@ -11,7 +11,7 @@ from activemem_vision.tracker import CornerFlow, Estimate, Picture, Tracker, Tra
 
 @dataclass(frozen=True)
 class TrackingSettings:
-    tracker: TrackerSettings = field(default_factory=lambda: TrackerSettings(glances=3, search_every=4))
+    tracker: TrackerSettings = field(default_factory=lambda: TrackerSettings(skipped_frames=3, search_every=4))
     most_tracks: int = 12
     """For each camera. More cost time, and so frames."""
     sure_score: float = 0.8

@@ -71,11 +71,11 @@ def foreground(pixels: Image, prior: Weights) -> Weights:
     cells = colour_cells(pixels)
     belief, behind = prior, (prior == 0).astype(np.float32)
     for _ in range(_CLUSTER_ROUNDS):
-        thing = prior * colour_density(cells, belief, (2.0, 0.7))[cells]
+        own = prior * colour_density(cells, belief, (2.0, 0.7))[cells]
         background = (1 - prior) * colour_density(cells, behind, (2.0, 0.7))[cells]
-        belief = np.asarray(cv2.blur(thing / (thing + background + 1e-12), (3, 3)) * (prior > 0), np.float32)
+        belief = np.asarray(cv2.blur(own / (own + background + 1e-12), (3, 3)) * (prior > 0), np.float32)
         behind = (1 - belief) ** 4
-    # Against a backdrop that is quite even, a difference too small for the histogram's cells is telling.
+    # Against a backdrop that is quite even, a difference too small for the histogram's cells still counts.
     lab = cv2.cvtColor(pixels, cv2.COLOR_BGR2Lab).astype(np.float32)
     distance = np.linalg.norm(lab - np.median(lab[prior == 0], axis=0), axis=2)
     distinct = distance > 6 + 4 * np.quantile(distance[prior == 0], 0.9)

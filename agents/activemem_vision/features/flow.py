@@ -12,10 +12,8 @@ _ROUND_TRIP_PX = 1.0
 
 def follow_points(before: Array, after: Array, points: Array, guesses: Array, **options: Any) -> tuple[Array, Array]:
     """Where the points (n, 2) have gone, and which were found. `options` are those of `calcOpticalFlowPyrLK`."""
-    starts, ends = points.astype(np.float32), guesses.astype(np.float32)
-    moved, found, _ = cv2.calcOpticalFlowPyrLK(
-        before, after, starts, ends, flags=cv2.OPTFLOW_USE_INITIAL_FLOW, **options
-    )
+    starts, ends, flags = points.astype(np.float32), guesses.astype(np.float32), cv2.OPTFLOW_USE_INITIAL_FLOW
+    moved, found, _ = cv2.calcOpticalFlowPyrLK(before, after, starts, ends, flags=flags, **options)
     return moved.reshape(-1, 2), found.ravel() > 0
 
 

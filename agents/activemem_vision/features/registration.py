@@ -84,16 +84,14 @@ def bent_onto(moving: Array, fixed: Array, shared: Array) -> Array:
     size = width // 2, height // 2
     first, second = (resized(grey_of(image), size) for image in (fixed, moving))
     first = np.where(resized_mask(shared, size) > 0, first, second)
-    flow = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_FAST).calc(
-        first, second, np.zeros((*first.shape, 2), np.float32)
-    )
+    follower = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_FAST)
+    flow = follower.calc(first, second, np.zeros((*first.shape, 2), np.float32))
     grid = shared.shape[::-1]
     flow = resized(flow, grid).clip(-_LARGEST_BEND_PX / 2, _LARGEST_BEND_PX / 2)
     edges = cv2.morphologyEx(resized(first, grid), cv2.MORPH_GRADIENT, np.ones((3, 3)))
     weight = np.square(edges * shared, dtype=np.float32)
-    smooth = (
-        cv2.GaussianBlur(flow * weight[..., None], (0, 0), 5) / (cv2.GaussianBlur(weight, (0, 0), 5) + 100)[..., None]
-    )
+    support = cv2.GaussianBlur(weight, (0, 0), 5) + 100
+    smooth = cv2.GaussianBlur(flow * weight[..., None], (0, 0), 5) / support[..., None]
     sources = cv2.resize(np.asarray(2 * smooth, np.float32), (width, height))
     return cv2.remap(moving, sources, None, cv2.INTER_CUBIC | cv2.WARP_RELATIVE_MAP, borderMode=cv2.BORDER_REPLICATE)
 

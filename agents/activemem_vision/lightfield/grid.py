@@ -10,7 +10,7 @@ import numpy as np
 
 from activemem_schemas.errors import InputError
 from activemem_vision.geometry import Array, shift
-from activemem_vision.lightfield.sweep import Source, blend, find_levels
+from activemem_vision.lightfield.sweep import SourceView, blend, find_levels
 from activemem_vision.media.pixels import grey_of, scaled
 
 Cell = tuple[int, int]
@@ -67,10 +67,10 @@ def render_grid(images: Mapping[Cell, Array], weights: Mapping[Cell, float], *, 
         raise InputError(f"the views differ in size: {sizes}")
     size = (views[0].shape[1], views[0].shape[0])
     if not depth or len(views) == 1 or min(size) < 32:
-        return blend([Source(v, s, np.eye(3), np.zeros(3)) for v, s in zip(views, shares, strict=True)], size, 0.0)
+        return blend([SourceView(v, s, np.eye(3), np.zeros(3)) for v, s in zip(views, shares, strict=True)], size, 0.0)
     offsets, baselines, levels = _calibrate(views)
     sources = [
-        Source(view, share, shift(*offset), np.array([*baseline, 0]))
+        SourceView(view, share, shift(*offset), np.array([*baseline, 0]))
         for view, share, offset, baseline in zip(
             views, shares, offsets - shares @ offsets, baselines - shares @ baselines, strict=True
         )

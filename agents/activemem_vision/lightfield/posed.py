@@ -14,7 +14,7 @@ from activemem_vision.arrays import Array
 from activemem_vision.geometry.boxes import Box, centre
 from activemem_vision.geometry.cameras import camera_matrix, distortion_of, rays
 from activemem_vision.geometry.motions import angle_between_deg, invert, normalised, rigid, transform
-from activemem_vision.lightfield.sweep import Source, blend, find_levels
+from activemem_vision.lightfield.sweep import SourceView, blend, find_levels
 
 _LEVELS = 40
 _MOST_SOURCES = 3
@@ -93,10 +93,10 @@ class PosedField:
         weights = {int(i): (1 - angles[i] / limit) / (angles[i] + 1e-3) for i in order[:_MOST_SOURCES]}
         return {index: weight for index, weight in weights.items() if weight > 0.05 * max(weights.values())}
 
-    def _source(self, view: PosedView, weight: float, world_from_camera: Array, camera: Array) -> Source:
+    def _source(self, view: PosedView, weight: float, world_from_camera: Array, camera: Array) -> SourceView:
         matrix, image = camera_matrix(view.intrinsics), view.image
         if any(view.intrinsics.distortion):
             image = cv2.undistort(image, matrix, distortion_of(view.intrinsics))
         source_from_new = invert(view.world_from_camera) @ world_from_camera
         homography = matrix @ source_from_new[:3, :3] @ np.linalg.inv(camera)
-        return Source(image, weight, homography, matrix @ source_from_new[:3, 3])
+        return SourceView(image, weight, homography, matrix @ source_from_new[:3, 3])

@@ -23,7 +23,7 @@ _NOISE = 0.03
 
 
 @dataclass(frozen=True)
-class Location:
+class PoseEstimate:
     """`x` and `y` are where a training image's top left corner would lie. The likelihood is a mean over features."""
 
     turn_deg: float
@@ -84,7 +84,7 @@ class PoseModel:
         ordered = [images[index] for index in order]
         self._levels = [_Level(ordered, taught, self._turns_deg, spacing, closed) for spacing in _SPACINGS_PX]
 
-    def locate(self, image: Array) -> Location:
+    def locate(self, image: Array) -> PoseEstimate:
         if image.shape[0] < self._size[0] or image.shape[1] < self._size[1]:
             raise InputError("the picture is smaller than the object was in its views")
         coarse, *finer = self._levels
@@ -93,7 +93,7 @@ class PoseModel:
         found = []
         for _ in range(_CANDIDATES):
             row, column, turn = (int(index) for index in np.unravel_index(scores.argmax(), scores.shape))
-            found.append(Location(self._turns_deg[turn], column * coarse.spacing, row * coarse.spacing, 0.0))
+            found.append(PoseEstimate(self._turns_deg[turn], column * coarse.spacing, row * coarse.spacing, 0.0))
             scores[:, :, self._near(self._turns_deg[turn], 15)] = -np.inf
         for level in finer:
             features = _features(image, level.spacing)
@@ -103,10 +103,10 @@ class PoseModel:
     def _near(self, turn_deg: float, within_deg: float) -> Array:
         return np.flatnonzero(abs((self._turns_deg - turn_deg + 180) % 360 - 180) <= within_deg)
 
-    def _refine(self, level: _Level, features: Array, location: Location) -> Location:
+    def _refine(self, level: _Level, features: Array, location: PoseEstimate) -> PoseEstimate:
         top, left = (max(place // level.spacing - 2, 0) for place in (location.y, location.x))
         turns = self._near(location.turn_deg, 10)
         scores = level.log_likelihoods(features, np.s_[top : top + 4], np.s_[left : left + 4], turns)
         row, column, turn = (int(index) for index in np.unravel_index(scores.argmax(), scores.shape))
         x, y = (left + column) * level.spacing, (top + row) * level.spacing
-        return Location(float(self._turns_deg[turns[turn]]), x, y, float(scores.max()))
+        return PoseEstimate(float(self._turns_deg[turns[turn]]), x, y, float(scores.max()))

@@ -19,7 +19,7 @@ _EDGE_VARIANCE = 60.0
 
 
 @dataclass(frozen=True)
-class Source:
+class SourceView:
     """A recorded view. The new view's pixel p, at the level d, shows what this has at `homography p + d parallax`.
 
     A level is a disparity or an inverse depth. Pixels are homogeneous.
@@ -31,7 +31,7 @@ class Source:
     parallax: Array
 
 
-def blend(sources: Sequence[Source], size: tuple[int, int], levels: Array | float) -> Array:
+def blend(sources: Sequence[SourceView], size: tuple[int, int], levels: Array | float) -> Array:
     """With one level, this is two-plane interpolation; with one for each pixel, it is corrected by depth."""
     across, down = np.meshgrid(np.arange(size[0], dtype=np.float32), np.arange(size[1], dtype=np.float32))
     total, weights = np.zeros((*across.shape, 3), np.float32), np.zeros_like(across)
@@ -47,7 +47,7 @@ def blend(sources: Sequence[Source], size: tuple[int, int], levels: Array | floa
     return np.asarray(np.rint(total / weights[..., None]), np.uint8)
 
 
-def find_levels(sources: Sequence[Source], size: tuple[int, int], levels: Array) -> Array:
+def find_levels(sources: Sequence[SourceView], size: tuple[int, int], levels: Array) -> Array:
     """For each pixel of the new view, the level at which the sources look most alike (a plane sweep)."""
     scale = min(_LARGEST_SWEEP_PX / max(size), 1.0)
     small = (max(round(size[0] * scale), 1), max(round(size[1] * scale), 1))

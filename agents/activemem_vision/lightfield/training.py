@@ -8,7 +8,7 @@ from activemem_schemas.kinds.cameras import Intrinsics
 from activemem_vision.geometry import Array, Box, invert, project, transform
 from activemem_vision.lightfield.posed import PosedField, PosedView
 from activemem_vision.lightfield.statistical import PoseModel
-from activemem_vision.tracker.picture import Picture, Region
+from activemem_vision.tracker.picture import Picture, RotatedBox
 
 _SIDE_PX = 64
 _SIDE_RADII = 1.6
@@ -18,7 +18,7 @@ _LONGEST_GAP_DEG = 30.0
 
 
 @dataclass(frozen=True)
-class Found:
+class ObjectLocation:
     position: float
     """Along the light field's views."""
     box: Box
@@ -42,27 +42,27 @@ class Locator:
                 turns.append(path[index] + share * gap)
         self._model = PoseModel(images, turns)
 
-    def locate(self, image: Array) -> Found:
+    def locate(self, image: Array) -> ObjectLocation:
         """A larger picture may show more than the views, or the same in more pixels: `teach` shrinks photographs."""
         picture = Picture(image)
         zooms = {1.0, max(max(picture.width, picture.height) / self._longest_px, 1.0)}
         found = (self._locate(picture, zoom * self._side_px) for zoom in sorted(zooms))
         return max(found, key=lambda each: each.log_likelihood)
 
-    def _locate(self, picture: Picture, side_px: float) -> Found:
+    def _locate(self, picture: Picture, side_px: float) -> ObjectLocation:
         scale = _SIDE_PX / side_px
         width, height = (round(side * scale) + _SIDE_PX // 2 for side in (picture.width, picture.height))
-        whole = Region(picture.width / 2, picture.height / 2, width / scale, height / scale)
+        whole = RotatedBox(picture.width / 2, picture.height / 2, width / scale, height / scale)
         found = self._model.locate(picture.cut(whole, width, height))
         box = (whole.box[0] + found.x / scale, whole.box[1] + found.y / scale, side_px, side_px)
         position = float(np.interp(found.turn_deg, self._path_deg, np.arange(len(self._path_deg))))
-        return Found(position, box, found.log_likelihood)
+        return ObjectLocation(position, box, found.log_likelihood)
 
 
-def _region(field: PosedField, view: PosedView) -> Region:
+def _region(field: PosedField, view: PosedView) -> RotatedBox:
     focus = transform(invert(view.world_from_camera), field.focus)
     side = _SIDE_RADII * field.radius_m / focus[2] * view.intrinsics.fx
-    return Region(0, 0, side, side).at(*project(view.intrinsics, focus))
+    return RotatedBox(0, 0, side, side).at(*project(view.intrinsics, focus))
 
 
 def _close_up(field: PosedField, view: PosedView) -> PosedView:

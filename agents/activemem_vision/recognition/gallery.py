@@ -1,4 +1,4 @@
-"""Names a thing among all the taught objects, with the probability that the name is right."""
+"""Names the thing in a box, the query, among all the taught objects, with the probability that the name is right."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -39,7 +39,7 @@ class NamingSettings:
 
 
 @dataclass(frozen=True)
-class Match:
+class LabelMatch:
     label: str
     score: float
     """The probability that the thing is this object."""
@@ -51,7 +51,7 @@ class Match:
 
 
 @dataclass(frozen=True)
-class Candidate:
+class LabelCandidate:
     """A label for a thing, and what speaks for it."""
 
     label: str
@@ -102,15 +102,15 @@ class Gallery:
         """The labels whose mean descriptor is most similar."""
         return [self.labels[index] for index in np.argsort(-(self._centres @ descriptor), kind="stable")[:count]]
 
-    def rank(self, thing: Appearance) -> list[Match]:
+    def rank(self, query: Appearance) -> list[LabelMatch]:
         """The nearest labels, best first."""
-        return ranked([(each, each.evidence.log_odds) for each in self.candidates(thing)])
+        return ranked([(each, each.evidence.log_odds) for each in self.candidates(query)])
 
-    def candidates(self, thing: Appearance) -> list[Candidate]:
-        settings, descriptor = self.settings, thing.descriptor
+    def candidates(self, query: Appearance) -> list[LabelCandidate]:
+        settings, descriptor = self.settings, query.descriptor
         listed = {label: self.models[label].template for label in self.nearest(descriptor, settings.listed)}
         labels = sorted(listed, key=lambda label: -(listed[label].descriptors @ descriptor).max())[: settings.verified]
-        compared = {label: compare(listed[label], thing) for label in labels}
+        compared = {label: compare(listed[label], query) for label in labels}
         sides = {label: listed[label].views[np.argmax(listed[label].views @ descriptor)] for label in listed}
         found = []
         for label, own in compared.items():
@@ -125,15 +125,15 @@ class Gallery:
                 crowding=classifier.crowding,
             )
             vote = float(self._classifier(label, frozenset([label])).weights @ descriptor)
-            found.append(Candidate(label, own, evidence, doubles, vote, self._uncorrected(model, own, thing)))
+            found.append(LabelCandidate(label, own, evidence, doubles, vote, self._uncorrected(model, own, query)))
         return found
 
-    def _uncorrected(self, model: Model, own: Comparison, thing: Appearance) -> float:
+    def _uncorrected(self, model: Model, own: Comparison, query: Appearance) -> float:
         if model.mistaken is None:
             return 1
-        settings, mistake = self.settings, model.mistaken.views[np.argmax(model.mistaken.views @ thing.descriptor)]
+        settings, mistake = self.settings, model.mistaken.views[np.argmax(model.mistaken.views @ query.descriptor)]
         twin = (model.template.descriptors @ mistake).max() > settings.corrected_twin
-        lead = own.likeness - compare(model.mistaken, thing).likeness
+        lead = own.likeness - compare(model.mistaken, query).likeness
         return float(expit(settings.correction_weight * (lead + settings.correction_margin * (1 if twin else -1))))
 
     def _classifier(self, label: str, doubles: frozenset[str]) -> _Classifier:
@@ -152,9 +152,9 @@ class Gallery:
         return self._classifiers[label, doubles]
 
 
-def ranked(weighed: list[tuple[Candidate, float]]) -> list[Match]:
+def ranked(weighed: list[tuple[LabelCandidate, float]]) -> list[LabelMatch]:
     """From candidates with their log odds. A thing has one name, so each gets only what the better ones have left."""
-    matches: list[Match] = []
+    matches: list[LabelMatch] = []
     left, waiting = 1.0, sorted(weighed, key=lambda pair: -pair[1])
     while waiting:
         best, log_odds = waiting[0]
@@ -164,7 +164,7 @@ def ranked(weighed: list[tuple[Candidate, float]]) -> list[Match]:
         scores = left * expit(log_odds) * shares * [each.uncorrected for each, _ in group]
         known = float(scores.sum())
         matches += [
-            Match(each.label, float(s), known, each.comparison, each.uncorrected < 0.5)
+            LabelMatch(each.label, float(s), known, each.comparison, each.uncorrected < 0.5)
             for (each, _), s in zip(group, scores, strict=True)
         ]
         left -= known

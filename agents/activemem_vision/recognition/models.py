@@ -1,4 +1,4 @@
-"""What is known about one object's looks, and the bytes in which an `object-model` holds it."""
+"""What is known about one object's appearance, and the bytes in which an `object-model` holds it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
@@ -86,7 +86,7 @@ class Template:
 class Model:
     template: Template
     cues: Vectors
-    """The embeddings of the proposals that lay on it in its views. They choose the proposals that get a closer look."""
+    """The embeddings of the proposals that lay on it in its views. They choose the proposals that are verified."""
     neighbours: Vectors
     """Descriptors of the other things in its pictures."""
     mistaken: Template | None = None

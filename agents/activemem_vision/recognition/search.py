@@ -18,26 +18,26 @@ from activemem_vision.features.networks.embedding import Embedding
 from activemem_vision.features.networks.proposals import Proposal
 from activemem_vision.geometry import Box, area, crop, overlap, padded, shared_area
 from activemem_vision.media.pixels import greyed, is_grey, resized
-from activemem_vision.recognition.detections import Detection, DetectionSettings, Look, detections_among
-from activemem_vision.recognition.gallery import Gallery, Match
+from activemem_vision.recognition.detections import Detection, DetectionSettings, ScoredProposal, detections_among
+from activemem_vision.recognition.gallery import Gallery, LabelMatch
 
 _THUMBNAIL_STEP_PX = 8
 
 
 @dataclass(frozen=True)
 class SearchSettings:
-    looks: int = 24
-    """Closer looks at one picture, which bounds the number of finds."""
-    looks_at_once: int = 7
+    most_verified: int = 24
+    """Proposals that are verified in one picture, which bounds the number of detections."""
+    verified_at_once: int = 7
     """Those in one keyframe, which bounds its time. A scene that stays as it is gets the rest in the next ones."""
     least_promise: float = 0.18
-    """Resemblance to some object and weighted objectness, for a closer look. Lower finds stranger views, slower."""
+    """Resemblance to some object and weighted objectness, to be verified. Lower finds stranger views, slower."""
     promising: float = 0.6
-    """The resemblance from which an object that got no look comes first next time, and does not count as missed."""
+    """The resemblance from which an unverified object comes first next time, and does not count as missed."""
     objectness_weight: float = 0.06
     """What log odds of being an object count beside resemblance. More prefers whole things to their parts."""
     repeat_cost: float = 0.02
-    """Lowers further proposals for one label, so that an object with many look-alikes does not take every look."""
+    """Lowers further proposals for one label, so that an object with many look-alikes does not fill the short list."""
     still_levels: int = 10
     """The largest change of any cell of a thumbnail, in grey levels, under which a place is not looked at again."""
     still_pictures: int = 40
@@ -47,7 +47,7 @@ class SearchSettings:
 SETTINGS = SearchSettings()
 
 
-class Listed(NamedTuple):
+class Shortlisted(NamedTuple):
     """A proposal, and the object that it resembles most."""
 
     proposal: Proposal
@@ -63,40 +63,40 @@ class Search:
         self.proposals: list[Proposal] = []
         """Those of the last picture."""
         self.sought = gallery.labels
-        """The labels that it was searched for: all, unless there were more likely places than looks."""
-        self._passes: dict[Gallery, _Pass] = {}
+        """The labels that it was searched for: all, unless there were more likely places than could be verified."""
+        self._searches: dict[Gallery, _GallerySearch] = {}
 
     def see(self, image: Image) -> list[Detection]:
-        """Every taught object in the image, best first. Two of the same are two finds."""
-        looks: list[Look] = []
+        """Every taught object in the image, best first. Two of the same are two detections."""
+        verified: list[ScoredProposal] = []
         put_off: set[str] = set()
         for part, seen in comparable(self.gallery, image):
-            each = self._passes.setdefault(part, _Pass(self._networks, part, self._settings))
-            looks += each.see(seen)
+            each = self._searches.setdefault(part, _GallerySearch(self._networks, part, self._settings))
+            verified += each.see(seen)
             self.proposals, put_off = each.proposals, put_off | each.put_off
         self.sought = [label for label in self.gallery.labels if label not in put_off]
-        return detections_among(looks)
+        return detections_among(verified)
 
 
 @dataclass(frozen=True)
-class _Glance:
-    """A thumbnail of the picture that a piece of work was done in, and that picture's number."""
+class _Thumbnail:
+    """Of the picture that a piece of work was done in, and that picture's number."""
 
     number: int
     shape: tuple[int, ...]
-    thumbnail: Image
+    pixels: Image
 
-    def is_like(self, then: "_Glance", settings: SearchSettings, box: Box | None = None) -> bool:
+    def is_like(self, then: "_Thumbnail", settings: SearchSettings, box: Box | None = None) -> bool:
         if self.shape != then.shape or self.number - then.number > settings.still_pictures:
             return False
-        difference = cv2.absdiff(self.thumbnail, then.thumbnail)
+        difference = cv2.absdiff(self.pixels, then.pixels)
         if box:
             x, y, w, h = (side / _THUMBNAIL_STEP_PX for side in box)
             difference = crop(difference, padded((x, y, w, h), 1))
         return int(np.max(difference, initial=0)) <= settings.still_levels
 
 
-class _Pass:
+class _GallerySearch:
     """The search for those objects that see the picture in one way: in colour, or in grey."""
 
     def __init__(self, networks: Networks, gallery: Gallery, settings: SearchSettings) -> None:
@@ -104,46 +104,48 @@ class _Pass:
         self.proposals: list[Proposal] = []
         self.put_off: set[str] = set()
         self._numbers = itertools.count()
-        self._proposed_in: _Glance | None = None
-        self._looks: dict[Look, _Glance] = {}
+        self._proposed_in: _Thumbnail | None = None
+        self._verified: dict[ScoredProposal, _Thumbnail] = {}
 
-    def see(self, image: Image) -> list[Look]:
+    def see(self, image: Image) -> list[ScoredProposal]:
         settings, lit = self._settings, brightened(image)
         size = [max(round(side / _THUMBNAIL_STEP_PX), 1) for side in image.shape[1::-1]]
-        now = _Glance(next(self._numbers), image.shape, resized(lit, size))
+        now = _Thumbnail(next(self._numbers), image.shape, resized(lit, size))
         if self._proposed_in is None or not now.is_like(self._proposed_in, settings):
             self.proposals, self._proposed_in = self._networks.proposer.propose(lit), now
         listed = short_list(self.proposals, self._gallery, settings)
-        self._looks = {
-            look: then
-            for look, then in self._looks.items()
-            if self._is_wanted(look, listed) and now.is_like(then, settings, look.proposal.box)
+        self._verified = {
+            scored: then
+            for scored, then in self._verified.items()
+            if self._is_wanted(scored, listed) and now.is_like(then, settings, scored.proposal.box)
         }
         firsts = [each for n, each in enumerate(listed) if all(other.label != each.label for other in listed[:n])]
-        overdue = [each for each in firsts if each.label in self.put_off][: math.ceil(settings.looks_at_once / 2)]
+        overdue = [each for each in firsts if each.label in self.put_off][: math.ceil(settings.verified_at_once / 2)]
         waiting = (each for each in sorted(listed, key=lambda each: each not in overdue) if self._is_open(each))
-        for each in itertools.islice(waiting, settings.looks_at_once):
-            thing = describe(self._networks.embedding, lit, each.proposal.box)
-            self._looks[Look(each.proposal, self._gallery.rank(thing))] = now
+        for each in itertools.islice(waiting, settings.verified_at_once):
+            query = describe(self._networks.embedding, lit, each.proposal.box)
+            self._verified[ScoredProposal(each.proposal, self._gallery.rank(query))] = now
         self.put_off = {each.label for each in firsts if each.resemblance > settings.promising and self._is_open(each)}
-        return list(self._looks)
+        return list(self._verified)
 
-    def _is_wanted(self, look: Look, listed: Sequence[Listed]) -> bool:
-        found = look.best.known > DetectionSettings.least_support
-        return found or any(overlap(look.proposal.box, each.proposal.box) > 0.7 for each in listed)
+    def _is_wanted(self, scored: ScoredProposal, listed: Sequence[Shortlisted]) -> bool:
+        found = scored.best.known > DetectionSettings.least_support
+        return found or any(overlap(scored.proposal.box, each.proposal.box) > 0.7 for each in listed)
 
-    def _is_open(self, listed: Listed) -> bool:
-        return not any(self._answers(look, listed.proposal, listed.label) for look in self._looks)
+    def _is_open(self, listed: Shortlisted) -> bool:
+        return not any(self._answers(scored, listed.proposal, listed.label) for scored in self._verified)
 
-    def _answers(self, look: Look, proposal: Proposal, label: str) -> bool:
-        """Whether a proposal is one that was looked at, or a lesser part of an object that was found."""
-        box, found = proposal.box, look.proposal
+    def _answers(self, scored: ScoredProposal, proposal: Proposal, label: str) -> bool:
+        """Whether a proposal is one that was verified, or a lesser part of an object that was found."""
+        box, found = proposal.box, scored.proposal
         inside = shared_area(box, found.box) > 0.9 * area(box) and proposal.objectness < found.objectness - 1
-        return overlap(box, found.box) > 0.8 or (inside and look.best.label == label and look.best.known > 0.9)
+        return overlap(box, found.box) > 0.8 or (inside and scored.best.label == label and scored.best.known > 0.9)
 
 
-def short_list(proposals: Sequence[Proposal], gallery: Gallery, settings: SearchSettings = SETTINGS) -> list[Listed]:
-    """The proposals that deserve a closer look, best first."""
+def short_list(
+    proposals: Sequence[Proposal], gallery: Gallery, settings: SearchSettings = SETTINGS
+) -> list[Shortlisted]:
+    """The proposals that deserve to be verified, best first."""
     if not proposals:
         return []
     resemblances = gallery.resemblances(np.stack([each.embedding for each in proposals]))
@@ -153,16 +155,16 @@ def short_list(proposals: Sequence[Proposal], gallery: Gallery, settings: Search
     for index in np.argsort(-promise, kind="stable"):
         promise[index] -= settings.repeat_cost * math.log1p(earlier[labels[index]])
         earlier[labels[index]] += 1
-    order = (index for index in np.argsort(-promise, kind="stable") if worthy[index])
-    return [Listed(proposals[i], gallery.labels[labels[i]], float(best[i])) for i in order][: settings.looks]
+    order = [index for index in np.argsort(-promise, kind="stable") if worthy[index]][: settings.most_verified]
+    return [Shortlisted(proposals[i], gallery.labels[labels[i]], float(best[i])) for i in order]
 
 
 def search(networks: Networks, gallery: Gallery, image: Image) -> list[Detection]:
     """What a camera that stayed on this picture would come to find."""
-    return Search(networks, gallery, SearchSettings(looks_at_once=SETTINGS.looks)).see(image)
+    return Search(networks, gallery, SearchSettings(verified_at_once=SETTINGS.most_verified)).see(image)
 
 
-def rank_box(embedding: Embedding, gallery: Gallery, image: Image, box: Box) -> list[Match]:
+def rank_box(embedding: Embedding, gallery: Gallery, image: Image, box: Box) -> list[LabelMatch]:
     """The likeliest labels for the thing in a box, best first."""
     ranked = (part.rank(describe(embedding, brightened(seen), box)) for part, seen in comparable(gallery, image))
     return sorted((match for matches in ranked for match in matches), key=lambda match: (-match.known, -match.score))

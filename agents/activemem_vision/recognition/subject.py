@@ -46,5 +46,5 @@ def _in_clutter(proposer: Proposer, image: Image) -> Box | None:
         share = area(proposal.box) / area(whole)
         return proposal.objectness - 6 * aside + 0.5 * math.log(min(share, 0.25)) - 2 * (share > 0.85)
 
-    things = [each for each in proposer.propose(image) if each.objectness > _LEAST_OBJECTNESS]
-    return max(things, key=prominence).box if things else None
+    proposals = [each for each in proposer.propose(image) if each.objectness > _LEAST_OBJECTNESS]
+    return max(proposals, key=prominence).box if proposals else None

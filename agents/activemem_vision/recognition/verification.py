@@ -53,21 +53,21 @@ class Comparison:
         return (self.similarity + self.explained + self.covered) / 3
 
 
-def compare(template: Template, thing: Appearance) -> Comparison:
-    blocks = block_similarities(template.descriptors, thing.descriptor)
-    gaps = np.linalg.norm((thing.patch_colours[:, None] - template.part_colours) * LAB_WEIGHTS, axis=2)
-    shapes = thing.patches @ template.parts.T
+def compare(template: Template, query: Appearance) -> Comparison:
+    blocks = block_similarities(template.descriptors, query.descriptor)
+    gaps = np.linalg.norm((query.patch_colours[:, None] - template.part_colours) * LAB_WEIGHTS, axis=2)
+    shapes = query.patches @ template.parts.T
     matches = shapes - (1 - np.exp(-((gaps / _SAME_COLOUR) ** 2))) / 2
-    nearest = np.argsort(-(template.views @ thing.descriptor), kind="stable")[:_CHECKED_VIEWS]
+    nearest = np.argsort(-(template.views @ query.descriptor), kind="stable")[:_CHECKED_VIEWS]
     return Comparison(
-        similarity=float((template.descriptors @ thing.descriptor).max()),
+        similarity=float((template.descriptors @ query.descriptor).max()),
         kind=float(blocks[:, 0].max()),
         texture=float(blocks[template.is_view, 2].max()),
         colours=float(blocks[:, 3].max()),
-        pattern=_pattern(shapes, thing.patch_colours, template.part_colours),
+        pattern=_pattern(shapes, query.patch_colours, template.part_colours),
         explained=float(matches.max(axis=1).mean()),
         covered=float((template.layouts @ matches.max(axis=0)).max()),
-        alignment=max(thing.keypoints.align(template.keypoints_of(view)) for view in nearest),
+        alignment=max(query.keypoints.align(template.keypoints_of(view)) for view in nearest),
     )
 
 

@@ -40,7 +40,7 @@ class Mesh:
     texture: Array
 
 
-class Canvas:
+class Framebuffer:
     """One camera's picture while it is drawn. `owner` holds the number of the mesh that each pixel shows."""
 
     def __init__(self, camera_matrix: Array, size: tuple[int, int], world_from_camera: Array) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 from activemem_schemas.kinds.cameras import Intrinsics
 from activemem_vision.geometry import Array, Box, camera_matrix, look_at, rigid, transform
 from activemem_vision.sim.furniture import furnish, surface_height_m
-from activemem_vision.sim.raster import Canvas, Panel
+from activemem_vision.sim.raster import Framebuffer, Panel
 from activemem_vision.sim.shapes import mesh_of
 
 SIZE = (640, 480)
@@ -86,7 +86,7 @@ class Desk:
 
     def render(self, items: Sequence[Item], world_from_camera: Array) -> Rendering:
         """The lens has no distortion."""
-        canvas = Canvas(camera_matrix(self.intrinsics), self.size, world_from_camera)
+        canvas = Framebuffer(camera_matrix(self.intrinsics), self.size, world_from_camera)
         for panel in self._panels:
             canvas.draw_panel(panel)
         for item in items:

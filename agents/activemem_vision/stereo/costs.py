@@ -40,12 +40,8 @@ class Costs:
     def of_plane(self, plane: Array, window: Window) -> Array:
         top, bottom, left, right = window
         radius, (height, width) = self._settings.window_px, self.trusted.shape
-        y0, y1, x0, x1 = (
-            max(top - radius, 0),
-            min(bottom + radius, height),
-            max(left - radius, 0),
-            min(right + radius, width),
-        )
+        y0, y1 = max(top - radius, 0), min(bottom + radius, height)
+        x0, x1 = max(left - radius, 0), min(right + radius, width)
         disparity = plane[0] * np.arange(x0, x1) + plane[1] * np.arange(y0, y1)[:, None] + plane[2]
         own = _sample(self._own, disparity, y0, x0)
         if own.shape == (height, width):

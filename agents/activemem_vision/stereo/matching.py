@@ -16,7 +16,7 @@ from activemem_vision.stereo.settings import StereoSettings
 
 
 @dataclass(frozen=True)
-class Match:
+class StereoMatch:
     disparity: Array
     """In pixels: the left pixel x shows what the right pixel x - d does."""
     planes: Array
@@ -31,7 +31,7 @@ def match(
     disparities: int,
     settings: StereoSettings | None = None,
     progress: Callable[[float], None] = lambda share: None,
-) -> Match:
+) -> StereoMatch:
     """Match a rectified pair of 8-bit BGR images over the disparities from 0 to `disparities - 1`."""
     settings = settings or StereoSettings()
     height, width = left.shape[:2]
@@ -54,10 +54,12 @@ def match(
         cv2.resize(each, (width, height), interpolation=cv2.INTER_NEAREST_EXACT)
         for each in (small.disparity, small.planes)
     )
-    return Match(np.minimum(disparity * (width / size[0]), disparities - 1), planes, small.consistent)
+    return StereoMatch(np.minimum(disparity * (width / size[0]), disparities - 1), planes, small.consistent)
 
 
-def _match(left: Array, right: Array, count: int, settings: StereoSettings, progress: Callable[[float], None]) -> Match:
+def _match(
+    left: Array, right: Array, count: int, settings: StereoSettings, progress: Callable[[float], None]
+) -> StereoMatch:
     """The right image goes first, mirrored and less thoroughly, to tell which of the left pixels are hidden from it."""
     first, second = (cv2.flip(image, 1) for image in (right, left))
     mirrored = _one_way(
@@ -73,7 +75,7 @@ def _one_way(
     settings: StereoSettings,
     opposite: Array | None,
     progress: Callable[[float], None],
-) -> Match:
+) -> StereoMatch:
     height, width = left.shape[:2]
     whole = (0, height, 0, width)
     cues = information.cues(left), information.cues(right)
@@ -126,7 +128,7 @@ def _one_way(
         planes = surfaces.joined(labelling.labels, labelling.disparity, settings.flat_px)
         offer(slants.proposals(planes, costs.measured, agreed, settings.dominant_planes))
     planes = surfaces.joined(labelling.labels, labelling.disparity, settings.flat_px)
-    return Match(np.clip(labelling.disparity, 0, count - 1), planes, float(costs.trusted.mean()))
+    return StereoMatch(np.clip(labelling.disparity, 0, count - 1), planes, float(costs.trusted.mean()))
 
 
 def _edge_weights(image: Array, settings: StereoSettings) -> Array:

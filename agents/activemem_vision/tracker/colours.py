@@ -13,7 +13,7 @@ def _bins(patch: Array) -> Array:
     return np.asarray((levels[..., 0] * _LEVELS + levels[..., 1]) * _LEVELS + levels[..., 2])
 
 
-class Colours:
+class ColourModel:
     """Works on search windows, in which the object is `extent` pixels wide and high."""
 
     def __init__(self, patch: Array, extent: tuple[float, float]) -> None:

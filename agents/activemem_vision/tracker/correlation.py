@@ -2,7 +2,7 @@
 
 It is ridge regression over every shift of the search window, with a penalty that grows away from the object, so
 that the rest of the window supplies real negatives (Danelljan et al., SRDCF, 2015). The normal equations are kept
-for each frequency, which sums up all lessons in constant space.
+for each frequency, which sums up all samples in constant space.
 """
 
 import cv2
@@ -26,13 +26,12 @@ class CorrelationFilter:
         down, across = np.ogrid[:rows, :columns]
         distance = np.hypot(down - rows // 2, across - columns // 2) / (_PEAK_WIDTH * np.sqrt(np.prod(extent)))
         self._wanted = fft.rfft2(fft.ifftshift(np.exp(-0.5 * distance**2)).astype(np.float32))
-        reach = ((down - (rows - 1) / 2) * 2 / extent[1]) ** 2 + ((across - (columns - 1) / 2) * 2 / extent[0]) ** 2
+        down, across = down - (rows - 1) / 2, across - (columns - 1) / 2
+        reach = (down * 2 / extent[1]) ** 2 + (across * 2 / extent[0]) ** 2
         penalty = (rows * columns * (_PENALTY_CENTRE + _PENALTY_EDGE * np.minimum(reach, 4))) ** 2
         self._penalty = penalty.astype(np.float32)
-        self._on_object = (abs(down - (rows - 1) / 2) < extent[1] / 2 + 0.6) & (
-            abs(across - (columns - 1) / 2) < extent[0] / 2 + 0.6
-        )
-        self._first = self._lesson(self.spectrum(features))
+        self._on_object = (abs(down) < extent[1] / 2 + 0.6) & (abs(across) < extent[0] / 2 + 0.6)
+        self._first = self._sample(self.spectrum(features))
         self._covariance, self._target = (part.copy() for part in self._first)
         self._filter = np.zeros_like(self._target)
         self._solve(_FIRST_STEPS)
@@ -61,8 +60,8 @@ class CorrelationFilter:
 
     def learn(self, features: Array, rate: float) -> None:
         """`features` has the object in its middle."""
-        lesson = self._lesson(self.spectrum(features))
-        for kept, new, first in zip((self._covariance, self._target), lesson, self._first, strict=True):
+        sample = self._sample(self.spectrum(features))
+        for kept, new, first in zip((self._covariance, self._target), sample, self._first, strict=True):
             kept *= 1 - rate
             kept += rate * (1 - self._prior_share) * new
             kept += rate * self._prior_share * first
@@ -72,7 +71,7 @@ class CorrelationFilter:
     def _cut_out(self) -> Array:
         return np.asarray(fft.rfft2(fft.irfft2(self._filter, self._shape) * self._on_object))
 
-    def _lesson(self, spectrum: Array) -> tuple[Array, Array]:
+    def _sample(self, spectrum: Array) -> tuple[Array, Array]:
         return spectrum[:, None] * spectrum.conj(), spectrum * self._wanted.conj()
 
     def _apply(self, candidate: Array) -> Array:

@@ -14,7 +14,7 @@ _ROUNDNESS = 1.4
 
 
 @dataclass(frozen=True)
-class Region:
+class RotatedBox:
     """A rectangle by its centre, its sides in pixels, and its clockwise turn in radians."""
 
     x: float
@@ -24,7 +24,7 @@ class Region:
     angle: float = 0.0
 
     @classmethod
-    def of(cls, box: Box) -> "Region":
+    def of(cls, box: Box) -> "RotatedBox":
         return cls(*centre(box), box[2], box[3])
 
     @property
@@ -41,17 +41,17 @@ class Region:
         )
         return centred(self.x, self.y, width, height)
 
-    def at(self, x: float, y: float) -> "Region":
+    def at(self, x: float, y: float) -> "RotatedBox":
         return replace(self, x=float(x), y=float(y))
 
-    def shifted(self, across: float, down: float) -> "Region":
+    def shifted(self, across: float, down: float) -> "RotatedBox":
         """Moved along its own axes, by shares of its own sides."""
         cos, sin = math.cos(self.angle), math.sin(self.angle)
         u, v = across * self.width, down * self.height
         return self.at(self.x + cos * u - sin * v, self.y + sin * u + cos * v)
 
-    def grown(self, across: float, down: float, turn: float = 0.0) -> "Region":
-        return Region(self.x, self.y, self.width * across, self.height * down, self.angle + turn)
+    def grown(self, across: float, down: float, turn: float = 0.0) -> "RotatedBox":
+        return RotatedBox(self.x, self.y, self.width * across, self.height * down, self.angle + turn)
 
 
 class Picture:
@@ -70,12 +70,12 @@ class Picture:
     def halvings_to(self, longest_px: int) -> int:
         return max(0, math.ceil(math.log2(max(self.width, self.height) / longest_px)))
 
-    def cut(self, region: Region, width: int, height: int, *, grey: bool = False) -> Array:
+    def cut(self, region: RotatedBox, width: int, height: int, *, grey: bool = False) -> Array:
         """The region, upright, at that many pixels. The image's edge is repeated where the region leaves it."""
         shrinking = region.size / math.sqrt(width * height)
         return self.warp(region, width, height, max(0, math.floor(math.log2(shrinking) + 0.25)), grey=grey)
 
-    def warp(self, region: Region, width: int, height: int, halvings: int, *, grey: bool) -> Array:
+    def warp(self, region: RotatedBox, width: int, height: int, halvings: int, *, grey: bool) -> Array:
         """As `cut`, from a level of the caller's choosing."""
         across, down = region.width / width, region.height / height
         cos, sin = math.cos(region.angle), math.sin(region.angle)

@@ -12,15 +12,15 @@ class TrackerSettings:
     context: float = 4.0
     """The window's side, in object sizes. More follows faster motion, and leaves fewer cells on the object."""
     learn_every: int = 3
-    """Frames between lessons. Fewer cost more, and over-fit to the last moment."""
+    """Frames between updates. Fewer cost more, and over-fit to the last moment."""
     learning_rate: float = 0.04
-    """The weight of one lesson. More adapts sooner, and forgets sooner."""
+    """The weight of one update. More adapts sooner, and forgets sooner."""
     prior_share: float = 0.1
     """The weight that the first view keeps for ever. More resists drift, and real change too."""
     shape_prior_share: float = 0.3
     """The same for scale, aspect and turn, whose errors would otherwise add up."""
     prior_floor: float = 0.2
-    """The first view's filter must give this share of its first answer for a full lesson; at half of it, none."""
+    """The first view's filter must give this share of its first answer for a full update; at half of it, none."""
     prior_floor_recoloured: float = 0.55
     """The same once the colours, too, are unlike the first view's."""
     doubted_frames: int = 15
@@ -30,13 +30,13 @@ class TrackerSettings:
     hidden_below: float = 0.35
     """Strength under which the object counts as hidden. More gives up on objects that turn quickly."""
     learn_above: float = 0.5
-    """Strength needed for a lesson. Less learns occluders."""
+    """Strength needed for a update. Less learns occluders."""
     found_above: float = 0.6
     """Strength needed to take the object up again somewhere else. Less jumps to look-alikes."""
     inferred_frames: int = 90
     """How long supporters may stand in for the object before it counts as lost."""
-    glances: int = 0
-    """How many frames in a row an unchanged object may get only a glance. More is cheaper, and a little coarser."""
+    skipped_frames: int = 0
+    """How many frames in a row an unchanged object may be skipped. More is cheaper, and a little coarser."""
     search_every: int | None = 1
     """Frames between searches for an object that is out of sight, if any. More is cheaper, and slower to find it."""
     use_prior: bool = True

@@ -7,7 +7,7 @@ import numpy as np
 
 from activemem_vision.features.flow import follow_both_ways
 from activemem_vision.geometry import Array
-from activemem_vision.tracker.picture import Picture, Region
+from activemem_vision.tracker.picture import Picture, RotatedBox
 
 _CORNERS = 160
 _FLOW_WIDTH_PX = 400
@@ -69,7 +69,7 @@ class Supporters:
     def __init__(self) -> None:
         self._ids, self._offsets, self._slip = np.empty(0, np.int64), np.empty((0, 2)), np.empty(0)
 
-    def learn(self, corners: Corners, region: Region) -> None:
+    def learn(self, corners: Corners, region: RotatedBox) -> None:
         """The object is seen at `region`."""
         known, now = self._match(corners)
         offsets = np.array([region.x, region.y]) - corners.points

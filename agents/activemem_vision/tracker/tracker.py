@@ -12,10 +12,10 @@ import numpy as np
 from activemem_schemas.errors import InputError
 from activemem_vision.geometry import Array, Box, area, intersection, shared_area
 from activemem_vision.tracker.blob import ColourBlob
-from activemem_vision.tracker.colours import Colours
+from activemem_vision.tracker.colours import ColourModel
 from activemem_vision.tracker.correlation import CorrelationFilter, summit
 from activemem_vision.tracker.features import CELL_PX, describe
-from activemem_vision.tracker.picture import Picture, Region
+from activemem_vision.tracker.picture import Picture, RotatedBox
 from activemem_vision.tracker.settings import TrackerSettings
 from activemem_vision.tracker.shape import ShapeFilter
 from activemem_vision.tracker.supporters import CornerFlow, Corners, Supporters
@@ -42,8 +42,8 @@ class Estimate:
 
 
 @dataclass(frozen=True)
-class _Match:
-    region: Region
+class _Peak:
+    region: RotatedBox
     peak: float
     prior: float
 
@@ -59,23 +59,23 @@ def starting_box(box: Box, width: int, height: int) -> Box:
     return inside
 
 
-def _thumbnail(picture: Picture, region: Region) -> Array:
+def _thumbnail(picture: Picture, region: RotatedBox) -> Array:
     return picture.cut(region.grown(1.2, 1.2), 16, 16, grey=True).astype(np.float32)
 
 
 class Tracker:
-    """The first view is the fixed prior: it keeps a share of the model, and decides how much each lesson counts."""
+    """The first view is the fixed prior: it keeps a share of the model, and decides how much each update counts."""
 
     def __init__(self, picture: Picture, box: Box, settings: TrackerSettings | None = None) -> None:
         self._settings = settings = settings or TrackerSettings()
-        self._region = region = Region.of(starting_box(box, picture.width, picture.height))
+        self._region = region = RotatedBox.of(starting_box(box, picture.width, picture.height))
         stretch = math.sqrt(min(max(region.width / region.height, 1 / 4), 4))
         side = settings.cells / settings.context
         self._extent = (side * stretch, side / stretch)
         share, shape_share = (settings.prior_share, settings.shape_prior_share) if settings.use_prior else (0.0, 0.0)
         patch = self._window(picture, region)
         self._filter = CorrelationFilter(describe(patch), self._extent, share)
-        self._colours = Colours(patch, (self._extent[0] * CELL_PX, self._extent[1] * CELL_PX))
+        self._colours = ColourModel(patch, (self._extent[0] * CELL_PX, self._extent[1] * CELL_PX))
         self._shapes = [
             ShapeFilter(picture, region, step, shape_share) for step in (_SCALE_STEP, _ASPECT_STEP, _TURN_STEP)
         ]
@@ -84,8 +84,8 @@ class Tracker:
         self._first_aspect = region.width / region.height
         self._first_peak = max(float(self._filter.respond(self._filter.spectrum(describe(patch)))[1].max()), 0.05)
         self._usual_peak = 0.6 * self._first_peak
-        self._frames = self._lessons = self._hidden_for = self._doubted_for = self._searches = 0
-        self._thumbnail, self._glances_left = _thumbnail(picture, region), 0
+        self._frames = self._updates = self._hidden_for = self._doubted_for = self._searches = 0
+        self._thumbnail, self._skips_left = _thumbnail(picture, region), 0
         self.estimate = Estimate(region.box, 1.0, "visible")
 
     def update(self, picture: Picture, corners: Corners | None = None) -> Estimate:
@@ -94,10 +94,10 @@ class Tracker:
         corners = corners if settings.use_supporters else None
         vote = self._supporters.vote(corners, self._region.size) if corners else None
         expected = self._region.at(*vote) if vote else self._region
-        if self._glance(picture, expected):
+        if self._skip_if_unchanged(picture, expected):
             return self.estimate
         self._frames += 1
-        match = self._look(picture, expected)
+        match = self._best_match(picture, expected)
         needed = settings.hidden_below if not self._hidden_for else self._needed_near(match, expected)
         seen = self._strength(match, picture) >= needed
         trust = self._trust(picture, match) if seen else 0.0
@@ -111,7 +111,7 @@ class Tracker:
             self._region = self._fit_shape(picture, match.region)
             self._learn(picture, match, trust)
             self._see(self._region, strength, corners)
-            self._thumbnail, self._glances_left = _thumbnail(picture, self._region), settings.glances
+            self._thumbnail, self._skips_left = _thumbnail(picture, self._region), settings.skipped_frames
         elif patch := self._blob.find(picture, expected, 1.5 + 0.5 * self._hidden_for):
             # The patch may be a part of the object, so the template keeps its own size.
             self._region = expected.at(patch.x, patch.y)
@@ -128,32 +128,32 @@ class Tracker:
         return self.estimate
 
     @property
-    def region(self) -> Region:
+    def region(self) -> RotatedBox:
         """The template's rectangle, with its turn."""
         return self._region
 
-    def _glance(self, picture: Picture, expected: Region) -> bool:
+    def _skip_if_unchanged(self, picture: Picture, expected: RotatedBox) -> bool:
         """Take the object to be where it is expected, if that place looks just as the object last did."""
-        left, self._glances_left = self._glances_left, 0
+        left, self._skips_left = self._skips_left, 0
         if not left or abs(_thumbnail(picture, expected) - self._thumbnail).mean() > _UNCHANGED * self._thumbnail.std():
             return False
-        self._region, self._glances_left = expected, left - 1
+        self._region, self._skips_left = expected, left - 1
         self.estimate = Estimate(expected.box, self.estimate.confidence, "visible")
         return True
 
-    def _see(self, region: Region, confidence: float, corners: Corners | None) -> None:
+    def _see(self, region: RotatedBox, confidence: float, corners: Corners | None) -> None:
         self._hidden_for = 0
         if corners:
             self._supporters.learn(corners, region)
         self.estimate = Estimate(region.box, confidence, "visible")
 
-    def _needed_near(self, match: _Match, expected: Region) -> float:
+    def _needed_near(self, match: _Peak, expected: RotatedBox) -> float:
         """A hidden object is believed more readily where it was expected."""
         distance = math.hypot(match.region.x - expected.x, match.region.y - expected.y) / expected.size
         least = (self._settings.hidden_below + self._settings.learn_above) / 2
         return least + (self._settings.found_above - least) * min(distance, 1.0)
 
-    def _trust(self, picture: Picture, match: _Match) -> float:
+    def _trust(self, picture: Picture, match: _Peak) -> float:
         """How far the first view accepts a match as the object, from 0 to 1."""
         settings = self._settings
         if not settings.use_prior or match.prior >= settings.prior_floor_recoloured:
@@ -162,20 +162,20 @@ class Tracker:
         floor = np.interp(likeness, (0.3, 0.6), (settings.prior_floor_recoloured, settings.prior_floor))
         return float(np.clip(2 * match.prior / floor - 1, 0, 1))
 
-    def _strength(self, match: _Match, picture: Picture) -> float:
+    def _strength(self, match: _Peak, picture: Picture) -> float:
         box = match.region.box
         if shared_area(box, (0, 0, picture.width, picture.height)) < 0.3 * area(box):
             return 0.0
         return max(match.peak, 0.0) / self._usual_peak
 
-    def _cut(self, picture: Picture, region: Region, columns: int, rows: int) -> Array:
+    def _cut(self, picture: Picture, region: RotatedBox, columns: int, rows: int) -> Array:
         span = region.grown(columns / self._extent[0], rows / self._extent[1])
         return picture.cut(span, columns * CELL_PX, rows * CELL_PX)
 
-    def _window(self, picture: Picture, region: Region) -> Array:
+    def _window(self, picture: Picture, region: RotatedBox) -> Array:
         return self._cut(picture, region, self._settings.cells, self._settings.cells)
 
-    def _look(self, picture: Picture, region: Region) -> _Match:
+    def _best_match(self, picture: Picture, region: RotatedBox) -> _Peak:
         """The best match in the window round `region`."""
         cells, weight = self._settings.cells, self._settings.colour_weight
         patch = self._window(picture, region)
@@ -185,22 +185,21 @@ class Tracker:
         row, column = divmod(int(merged.argmax()), cells)
         across, down = summit(merged[row], column) - cells // 2, summit(merged[:, column], row) - cells // 2
         near = np.s_[max(row - 1, 0) : row + 2, max(column - 1, 0) : column + 2]
-        return _Match(
+        return _Peak(
             region.shifted(across / self._extent[0], down / self._extent[1]),
             float(core[near].max()),
             float(prior[near].max()) / self._first_peak,
         )
 
-    def _search(self, picture: Picture) -> _Match | None:
+    def _search(self, picture: Picture) -> _Peak | None:
         """Search one part of the image at one scale. Successive calls go through them all."""
         self._searches += 1
         turn, scale_index = divmod(self._searches, len(_SEARCH_SCALES))
         scale = _SEARCH_SCALES[scale_index]
-        region = Region(0, 0, self._region.width * scale, self._region.height * scale)
+        region = RotatedBox(0, 0, self._region.width * scale, self._region.height * scale)
         counts, centres = [], []
-        for length, side, extent in zip(
-            (picture.width, picture.height), (region.width, region.height), self._extent, strict=True
-        ):
+        lengths, sides = (picture.width, picture.height), (region.width, region.height)
+        for length, side, extent in zip(lengths, sides, self._extent, strict=True):
             cells = length / side * extent
             counts.append(min(2 * math.ceil(cells / 2) + 2, _SEARCH_CELLS))
             parts = max(math.ceil((cells - extent) / (_SEARCH_CELLS - extent)), 1)
@@ -210,14 +209,14 @@ class Tracker:
         response = self._filter.scan(describe(self._cut(picture, region, *counts)))
         column, row = cv2.minMaxLoc(response)[3]
         best = region.shifted((column - counts[0] / 2) / self._extent[0], (row - counts[1] / 2) / self._extent[1])
-        match = self._look(picture, best)
+        match = self._best_match(picture, best)
         if self._strength(match, picture) < self._settings.found_above:
             return None
         if self._trust(picture, match) < 0.5:
             return None
         return match if self._colours.likeness(self._window(picture, match.region)) > _LIKE_COLOURS else None
 
-    def _fit_shape(self, picture: Picture, region: Region) -> Region:
+    def _fit_shape(self, picture: Picture, region: RotatedBox) -> RotatedBox:
         """Scale in each frame; aspect and turn, which change more slowly, in turns."""
         fitted = self._shapes[1 + self._frames % 2].fit(picture, self._shapes[0].fit(picture, region))
         sensible = (
@@ -227,17 +226,17 @@ class Tracker:
         )
         return fitted if sensible else region
 
-    def _learn(self, picture: Picture, match: _Match, trust: float) -> None:
+    def _learn(self, picture: Picture, match: _Peak, trust: float) -> None:
         settings = self._settings
         self._usual_peak += 0.03 * trust * (match.peak - self._usual_peak)
         if self._frames % settings.learn_every or not trust:
             return
-        self._lessons += 1
-        rate = trust * max(settings.learning_rate, 1 / (self._lessons + 4))
+        self._updates += 1
+        rate = trust * max(settings.learning_rate, 1 / (self._updates + 4))
         patch = self._window(picture, self._region)
         self._filter.learn(describe(patch), rate)
         self._colours.learn(patch, 2 * rate)
-        if self._lessons % 3 == 0:
+        if self._updates % 3 == 0:
             self._blob.check(picture, self._region)
         for shape in self._shapes:
             shape.learn(picture, self._region, rate)

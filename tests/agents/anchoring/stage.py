@@ -131,7 +131,7 @@ class Stage:
 
 
 class RecordedStage(Stage):
-    """One with a ledger, which keeps what the memory would hold."""
+    """One with a write cache, which keeps what the memory would hold."""
 
     def __init__(self, rig="depth"):
         super().__init__(rig)

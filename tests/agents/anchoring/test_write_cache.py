@@ -1,4 +1,4 @@
-"""What the stored anchors and episodes say, for stories that are shown to a world and its ledger."""
+"""What the stored anchors and episodes say, for stories that are shown to a world and its write cache."""
 
 import itertools
 import math

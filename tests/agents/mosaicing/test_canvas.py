@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 import pytest
 
-from activemem_agents.mosaicing.canvas import Canvas, View
+from activemem_agents.mosaicing.canvas import Canvas, PlaneView
 from activemem_agents.mosaicing.settings import MosaicSettings
 from activemem_vision.geometry import mapped, shift
 from tests import harness
@@ -21,7 +21,7 @@ SETTINGS = MosaicSettings(oversampling=1)
 
 
 def view(time_s, left=0, scene=POSTER, certain=False):
-    return View(scene[:240, left : left + 320].copy(), shift(-left, 0), np.ones((60, 80), bool), time_s, certain)
+    return PlaneView(scene[:240, left : left + 320].copy(), shift(-left, 0), np.ones((60, 80), bool), time_s, certain)
 
 
 def error(canvas, scene, left=20, right=300):
@@ -68,7 +68,7 @@ def test_exposure_is_evened_out():
 def test_tracking_corrects_a_wrong_pose():
     canvas = Canvas(np.eye(3), SETTINGS)
     canvas.add(view(0, certain=True))
-    askew = View(view(1, left=60).image, shift(-49, 7), np.ones((60, 80), bool), 1, True)
+    askew = PlaneView(view(1, left=60).image, shift(-49, 7), np.ones((60, 80), bool), 1, True)
     assert mapped(canvas.track(askew), np.array([200.0, 100])) == pytest.approx([140, 100], abs=0.5)
 
 

@@ -10,7 +10,7 @@ from activemem import InputError, Intrinsics
 from activemem_agents.camera.capture import Capture
 from activemem_agents.camera.recorder import Recorder
 from activemem_agents.camera.rig import Rig
-from activemem_agents.pose.boards import BoardFinder, Corners
+from activemem_agents.pose.boards import BoardCorners, BoardFinder
 from activemem_agents.pose.calibrating import calibrate, calibrate_pair
 from activemem_agents.pose.sheet import marker_pdf
 from activemem_schemas.kinds.landmarks import Board
@@ -33,7 +33,7 @@ def corners_from(world_from_cameras):
     points = np.array([((x - 4) * 0.04, (2.5 - y) * 0.04, 0) for y in range(6) for x in range(9)])
     noise = np.random.default_rng(0).normal(0, 0.1, (len(world_from_cameras), 54, 2))
     pixels = [project(LENS, transform(invert(pose), points)) for pose in world_from_cameras]
-    return [Corners(np.arange(54), points, each) for each in pixels + noise]
+    return [BoardCorners(np.arange(54), points, each) for each in pixels + noise]
 
 
 def test_the_lens_and_its_distortion_are_recovered():

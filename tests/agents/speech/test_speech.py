@@ -7,7 +7,7 @@ import pytest
 from activemem import Blob
 from activemem_agents.speech.agent import Speech
 from activemem_agents.speech.audio import RATE_HZ, read_wav
-from activemem_agents.speech.lexicon import Entry, expand
+from activemem_agents.speech.lexicon import LexiconEntry, expand
 from activemem_agents.speech.recognizer import MODEL_VARIABLE, Recognizer, SpeechError
 from activemem_schemas.errors import InputError
 from activemem_schemas.kinds.speech import Phrase, Utterance
@@ -55,9 +55,9 @@ def test_unusable_audio_is_refused_with_the_cause(audio, cause):
 
 def test_a_slot_is_filled_with_each_label():
     assert expand(["cancel", "find {label}"], ["cup", "box 2"]) == [
-        Entry("cancel"),
-        Entry("find {label}", "box 2"),
-        Entry("find {label}", "cup"),
+        LexiconEntry("cancel"),
+        LexiconEntry("find {label}", "box 2"),
+        LexiconEntry("find {label}", "cup"),
     ]
     assert {" box two", " Box 2"} <= expand([], ["box 2"])[0].spellings()
 
@@ -72,14 +72,14 @@ def test_a_folder_without_the_model_is_named(tmp_path, monkeypatch):
 def test_a_word_is_accepted_only_if_it_is_in_the_lexicon(recognizer, said, digit, word):
     samples = read_wav(said(digit))
     heard = recognizer.recognize(samples, expand(WORDS, []))
-    assert heard.accepted and heard.best == Entry(word)
+    assert heard.accepted and heard.best == LexiconEntry(word)
     assert not recognizer.recognize(samples, expand(["stapler", "show the map"], [])).plausible
 
 
 def test_a_poor_fit_is_only_offered_as_a_guess(recognizer, data):
     samples = read_wav((data / "speech/fsdd/3_nicolas_0.wav").read_bytes())  # dictated as "Please"
     heard = recognizer.recognize(samples, expand(["three", "cup"], []))
-    assert heard.best == Entry("three") and heard.plausible and not heard.accepted
+    assert heard.best == LexiconEntry("three") and heard.plausible and not heard.accepted
 
 
 def test_silence_and_noise_are_no_command(recognizer):

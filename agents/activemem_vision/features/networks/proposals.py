@@ -36,7 +36,7 @@ class ProposalSettings:
     least_patch_px: float = 20
     """A small image gets fewer patches, of this many of its pixels across."""
     same_box: float = 0.7
-    """The overlap from which only the more object-like of two boxes is kept. Higher wastes closer looks."""
+    """The overlap from which only the more object-like of two boxes is kept. Higher wastes verification."""
     least_side_px: float = 8
     least_log_odds: float = -6
     """Of being a thing or a person. Lower lets in patches of ground, which resemble anything dark or plain."""
@@ -69,10 +69,10 @@ class Proposer:
         pixels = resized(image_bgr, (columns * _PATCH_PX, rows * _PATCH_PX), cv2.INTER_CUBIC)
         logits, embeddings, shift, scale = self._transformer.run((pixels[..., ::-1] - _MEAN_RGB) / _DEVIATION_RGB)
         boxes, embeddings = _boxes(logits, rows, columns) * (width, height, width, height), unit(embeddings)
-        things, people = (((embeddings @ each.T + shift) * (scale + 1)).max(axis=1) for each in self._prompts)
-        odds = np.exp(np.maximum(things, people)) * (boxes[:, 2:].min(axis=1) >= settings.least_side_px)
+        objects, people = (((embeddings @ each.T + shift) * (scale + 1)).max(axis=1) for each in self._prompts)
+        odds = np.exp(np.maximum(objects, people)) * (boxes[:, 2:].min(axis=1) >= settings.least_side_px)
         kept = cv2.dnn.NMSBoxes(boxes.tolist(), odds.tolist(), math.exp(settings.least_log_odds), settings.same_box)
-        return [Proposal(tuple(boxes[i].tolist()), float(things[i]), float(people[i]), embeddings[i]) for i in kept]
+        return [Proposal(tuple(boxes[i].tolist()), float(objects[i]), float(people[i]), embeddings[i]) for i in kept]
 
 
 def _boxes(logits: Vectors, rows: int, columns: int) -> Vectors:

@@ -12,9 +12,7 @@ from activemem.picture_files import in_sequence
 from activemem.pictures import encode_image
 from activemem_agents.learning.learner import Learner, Picture, extended
 from activemem_agents.learning.teacher import Teacher, measure
-from activemem_agents.recognition.keyframes import Keyframes
 from activemem_vision.features.appearance import describe
-from activemem_vision.features.keypoints import Keypoints, grey_crop
 from activemem_vision.features.networks import load_networks
 from activemem_vision.geometry import crop, overlap
 from activemem_vision.media.pixels import greyed
@@ -24,7 +22,6 @@ from activemem_vision.recognition.search import Search, SearchSettings, rank_box
 from activemem_vision.recognition.subject import subject_box
 from activemem_vision.recognition.verification import compare
 from activemem_vision.sim import Desk, Item, looking_at
-from tests.agents.tracking.stage import texture
 
 DESK = Desk(0)
 POSE = looking_at(0.25, 0.05, distance_m=0.9, turn_deg=15)
@@ -78,7 +75,7 @@ def test_dim_light_loses_nothing(networks, gallery, scene):
     assert sorted(detection.label for detection in search(networks, gallery, scene.image // 4)) == ["book", "mug"]
 
 
-def test_twins_that_touch_are_two_finds(networks, gallery):
+def test_twins_that_touch_are_two_detections(networks, gallery):
     twins = DESK.render([Item("mug", 0.2, 0.05), Item("mug", 0.3, 0.07, name="twin")], POSE)
     detections = search(networks, gallery, twins.image)
     assert len(detections) == 2
@@ -87,25 +84,25 @@ def test_twins_that_touch_are_two_finds(networks, gallery):
     )
 
 
-def test_a_still_scene_gets_its_looks_a_few_at_a_time_and_then_costs_nothing(networks, gallery, scene):
+def test_a_still_scene_is_verified_a_few_proposals_at_a_time_and_then_costs_nothing(networks, gallery, scene):
     counted = replace(networks, proposer=Counted(networks.proposer), embedding=Counted(networks.embedding))
-    camera, looks = Search(counted, gallery, SearchSettings(looks=6, looks_at_once=2)), []
+    camera, passes = Search(counted, gallery, SearchSettings(most_verified=6, verified_at_once=2)), []
     for _ in range(5):
         detections = camera.see(scene.image)
-        looks.append(counted.embedding.passes)
+        passes.append(counted.embedding.passes)
 
-    assert (counted.proposer.passes, looks[0], looks[2]) == (1, 2, looks[4])
-    assert detections == Search(networks, gallery, SearchSettings(looks=6, looks_at_once=6)).see(scene.image)
+    assert (counted.proposer.passes, passes[0], passes[2]) == (1, 2, passes[4])
+    assert detections == Search(networks, gallery, SearchSettings(most_verified=6, verified_at_once=6)).see(scene.image)
 
 
-def test_a_change_ends_the_find_that_it_touches_and_leaves_the_others_as_they_were(networks, gallery, scene):
+def test_a_change_ends_the_detection_that_it_touches_and_leaves_the_others_as_they_were(networks, gallery, scene):
     camera = Search(networks, gallery)
     before = {detection.label: detection for detection in camera.see(scene.image)}
     assert camera.see(DESK.render(ITEMS[1:], POSE).image) == [before["book"]]
 
 
-def test_a_moving_camera_with_more_objects_than_looks_takes_turns_and_misses_none(networks, gallery, scene):
-    camera, found = Search(networks, gallery, SearchSettings(looks_at_once=1)), []
+def test_a_moving_camera_with_more_objects_than_it_can_verify_takes_turns_and_misses_none(networks, gallery, scene):
+    camera, found = Search(networks, gallery, SearchSettings(verified_at_once=1)), []
     for shift in (0, 8):
         found.append([detection.label for detection in camera.see(np.roll(scene.image, shift, axis=1))])
         assert camera.sought == found[-1]
@@ -154,17 +151,6 @@ def test_a_model_that_is_extended_knows_both_views(networks, learner):
         assert match.score > 0.95
         assert match.comparison.covered == pytest.approx(single.comparison.covered, abs=0.02)
         assert match.comparison.alignment.inliers >= 0.8 * single.comparison.alignment.inliers
-
-
-def test_keypoints_tell_the_object_from_a_part_of_it_and_from_another():
-    poster, whole = texture(1, 300, 300, 14), (50, 50, 200, 200)
-    taught = Keypoints.of(grey_crop(poster, whole))
-    turned = Keypoints.of(grey_crop(cv2.rotate(poster, cv2.ROTATE_90_CLOCKWISE), whole)).align(taught)
-    part = Keypoints.of(grey_crop(poster, (50, 50, 200, 80))).align(taught)
-
-    assert turned.inliers > 20 and turned.overlap > 0.9
-    assert part.inliers > 5 and part.overlap == pytest.approx(0.4, abs=0.05)
-    assert Keypoints.of(grey_crop(texture(2, 300, 300, 14), whole)).align(taught).inliers <= 1
 
 
 @pytest.mark.parametrize(
@@ -226,13 +212,6 @@ def test_a_jump_in_depth_or_a_cut_off_box_is_not_confirmed():
     assert measure(depth_m, (0, 215, 50, 50), lens) is None
     depth_m[:, :315] = 0.7
     assert measure(depth_m, (295, 215, 50, 50), lens) is None
-
-
-def test_keyframes_wait_only_so_long_for_depth_and_follow_a_replay():
-    keyframes = Keyframes()
-    keyframes.take(100, depth=True, pose=True)
-    assert [keyframes.wants(time, depth=False) for time in (100.6, 101.2, 50)] == [False, True, True]
-    assert [keyframes.wants(100.6, depth=True, pose=pose) for pose in (True, False)] == [True, False]
 
 
 def pattern_of(learner, shape, change):

@@ -3,20 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from activemem import Intrinsics
-from activemem_vision.geometry import angle_deg, crop, invert, look_at, overlap, project, rays, rigid, transform
-
-vectors = st.tuples(*[st.floats(-3, 3)] * 3)
-motions = st.builds(rigid, vectors, vectors)
-
-
-@given(motions, motions, vectors)
-def test_motions_compose_and_invert(first, second, point):
-    assert np.allclose(transform(first @ second, point), transform(first, transform(second, point)))
-    assert np.allclose(invert(first) @ first, np.eye(4))
-
-
-def test_the_angle_between_two_rotations():
-    assert np.isclose(angle_deg(rigid((0, 0, 0.2), (1, 2, 3)), rigid((0, 0, 0.7), (0, 0, 0))), np.degrees(0.5))
+from activemem_vision.geometry import intrinsics_of, invert, look_at, project, projection_slopes, rays, transform
 
 
 @given(st.floats(0, 640), st.floats(0, 480), st.floats(0.1, 10), st.sampled_from([(), (-0.1, 0.02)]))
@@ -34,8 +21,12 @@ def test_a_camera_sees_its_target_in_the_middle_and_the_sky_above():
     assert np.isclose(np.linalg.det(look_at((0, 0, 1), (0, 0, 0))), 1)
 
 
-def test_boxes_overlap_and_crop():
-    assert overlap((0, 0, 2, 2), (1, 0, 2, 2)) == 1 / 3
-    assert overlap((0, 0, 2, 2), (5, 5, 2, 2)) == 0
-    assert crop(np.zeros((10, 20)), (-5, 8, 10, 10)).shape == (2, 5)
-    assert crop(np.zeros((10, 20)), (-9, 0, 4, 4)).size == 0
+def test_the_slopes_of_projection_predict_a_small_move():
+    lens, points, move = (
+        intrinsics_of(np.eye(3)),
+        np.array([[0.3, -0.2, 2.0], [-1, 1, 0.5]]),
+        np.array([1, 2, -3]) * 1e-6,
+    )
+    assert np.allclose(
+        projection_slopes(points) @ move, project(lens, points + move) - project(lens, points), atol=1e-9
+    )

@@ -13,10 +13,12 @@ from tests.agents.tracking.stage import OTHER, THING, scene, write_video
 BOX = (100, 90, 48, 48)
 
 
-@pytest.mark.parametrize("glances", [0, 3])
-def test_follows_position_scale_and_aspect(glances):
+@pytest.mark.parametrize("skipped_frames", [0, 3])
+def test_follows_position_scale_and_aspect(skipped_frames):
     boxes = [(60 + 3 * n, 90 - n // 2, 40 + n, 40 + n // 5) for n in range(40)]
-    estimates = list(follow((scene((THING, box)) for box in boxes), boxes[0], TrackerSettings(glances=glances)))
+    estimates = list(
+        follow((scene((THING, box)) for box in boxes), boxes[0], TrackerSettings(skipped_frames=skipped_frames))
+    )
     assert {estimate.state for estimate in estimates} == {"visible"}
     assert overlap(estimates[-1].box, boxes[-1]) > 0.8
 
