@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from activemem_vision.geometry import Array, invert, transform
+from activemem_vision.geometry import Array, invert, scaling, shift, transform
 from activemem_vision.media.pixels import scaled
 
 _NEAR_M = 0.03
@@ -62,9 +62,9 @@ class Framebuffer:
         cv2.fillConvexPoly(cover, _fixed_point(outline), 255, cv2.LINE_AA, _SUBPIXEL_BITS)
         cover[depth > self.depth[region] + _COPLANAR_M] = 0
         size = (width * panel.samples, height * panel.samples)
-        fine_from_texel = _zoom(panel.samples) @ pixel_from_texel
+        fine_from_texel = scaling(panel.samples) @ pixel_from_texel
         colour = cv2.warpPerspective(panel.texture, fine_from_texel, size, borderMode=cv2.BORDER_REPLICATE)
-        self._blend(region, _shrink(colour, panel.samples), cover, depth)
+        self._blend(region, scaled(colour, 1 / panel.samples), cover, depth)
 
     def draw_shadow(self, panel: Panel) -> None:
         """Darken the surface that `panel` lies on by its texture, which holds shares from 0 to 1."""
@@ -90,7 +90,9 @@ class Framebuffer:
             return 0.0
         light = (mesh.normals[order] @ world_from_mesh[:3, :3].T @ _LIGHT).clip(-0.3, 1) * 0.42 + 0.64
         values = np.dstack([mesh.texels[order], light, np.ones_like(light)])
-        colour, cover, depth = _rasterise(lifted @ (_zoom(2) @ _shift(region)).T, values, mesh.texture, region)
+        colour, cover, depth = _rasterise(
+            lifted @ (scaling(2) @ _window_from_image(region)).T, values, mesh.texture, region
+        )
         unhidden = int((cover > 127).sum())
         cover[depth > self.depth[region] + 4 * _COPLANAR_M] = 0
         self._blend(region, colour, cover, depth)
@@ -114,7 +116,7 @@ class Framebuffer:
             return None
         step_x, step_y = across / panel.texture.shape[1], down / panel.texture.shape[0]
         first = corner + (step_x + step_y) / 2
-        pixel_from_texel = _shift(region) @ self._matrix @ np.column_stack([step_x, step_y, first])
+        pixel_from_texel = _window_from_image(region) @ self._matrix @ np.column_stack([step_x, step_y, first])
         a, b, c = np.linalg.inv(pixel_from_texel)[2].astype(np.float32)
         rows, columns = (np.arange(each.stop - each.start, dtype=np.float32) for each in region)
         depth = 1 / np.maximum(a * columns + (b * rows + c)[:, None], np.float32(1 / _FAR_M))
@@ -151,9 +153,9 @@ def _rasterise(lifted: Array, values: Array, texture: Array, region: Region) -> 
     fields[inside] = over_depth
     u, v, light, nearness = cv2.split(fields)
     colour = cv2.remap(texture, u, v, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
-    share = _shrink(inside.astype(np.float32), 2)
-    lit = _shrink(colour * light.clip(0, 1.1)[..., None], 2) / np.maximum(share, 0.25)[..., None]
-    depth = np.where(share > 0, share / np.maximum(_shrink(nearness, 2), 1e-6), _FAR_M)
+    share = scaled(inside.astype(np.float32), 0.5)
+    lit = scaled(colour * light.clip(0, 1.1)[..., None], 0.5) / np.maximum(share, 0.25)[..., None]
+    depth = np.where(share > 0, share / np.maximum(scaled(nearness, 0.5), 1e-6), _FAR_M)
     return cv2.convertScaleAbs(lit), (share * 255).astype(np.uint8), depth.astype(np.float32)
 
 
@@ -176,13 +178,5 @@ def _fixed_point(pixels: Array) -> Array:
     return np.asarray(np.rint(pixels * 2**_SUBPIXEL_BITS), np.int32)
 
 
-def _zoom(factor: int) -> Array:
-    return np.array([[factor, 0, (factor - 1) / 2], [0, factor, (factor - 1) / 2], [0, 0, 1]])
-
-
-def _shift(region: Region) -> Array:
-    return np.array([[1.0, 0, -region[1].start], [0, 1, -region[0].start], [0, 0, 1]])
-
-
-def _shrink(image: Array, factor: int) -> Array:
-    return scaled(image, 1 / factor)
+def _window_from_image(region: Region) -> Array:
+    return shift(-region[1].start, -region[0].start)
