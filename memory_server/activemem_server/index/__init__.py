@@ -3,8 +3,8 @@
 from activemem_server.index.errors import IndexUnavailableError, QueryError, QueryLimitError
 from activemem_server.index.index import Index, ensure_jar
 from activemem_server.index.scope import Scope
-from activemem_server.index.settings import IndexSettings
 from activemem_server.index.vocabulary import too_varied
+from activemem_server.settings import IndexSettings
 
 __all__ = [
     "Index",

@@ -10,7 +10,7 @@ from activemem_server.index import archive, vocabulary
 from activemem_server.index.jvm import Jvm
 from activemem_server.index.manifest import Manifest, Segment, folder_checksum
 from activemem_server.index.session import BaseXError, Session
-from activemem_server.index.settings import IndexSettings
+from activemem_server.settings import IndexSettings
 from activemem_server.storage.feed import Entry
 
 log = logging.getLogger(__name__)

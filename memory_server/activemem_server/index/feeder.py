@@ -14,7 +14,7 @@ from activemem_server.index.gate import Gate
 from activemem_server.index.jvm import Jvm
 from activemem_server.index.manifest import FORMAT, Manifest, Segment
 from activemem_server.index.session import BaseXError
-from activemem_server.index.settings import IndexSettings
+from activemem_server.settings import IndexSettings
 from activemem_server.storage.feed import Batch, Entry, Feed
 
 _ADDS_PER_DELETE = 10  # deleting a document takes BaseX about as long as adding this many

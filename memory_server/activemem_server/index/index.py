@@ -17,7 +17,7 @@ from activemem_server.index.jvm import Jvm
 from activemem_server.index.readers import BaseXFaultError, Readers, check_query
 from activemem_server.index.scope import Scope, everything, windows
 from activemem_server.index.session import BaseXError, Value
-from activemem_server.index.settings import IndexSettings
+from activemem_server.settings import IndexSettings
 from activemem_server.storage.feed import Feed
 
 log = logging.getLogger(__name__)

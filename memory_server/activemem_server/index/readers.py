@@ -9,7 +9,7 @@ from activemem_server.index.jvm import Jvm
 from activemem_server.index.prolog import Completed
 from activemem_server.index.scope import Window
 from activemem_server.index.session import BaseXError, ReplyTooLargeError, Session, Value
-from activemem_server.index.settings import IndexSettings
+from activemem_server.settings import IndexSettings
 
 _NAME = re.compile(r"[^\W\d][\w.-]*")
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
