@@ -5,9 +5,10 @@ import math
 from collections import defaultdict
 from dataclasses import dataclass
 
-from activemem import Agent, Anchor, Event, Frame, Mosaic, Plane, on
+from activemem import Agent, Anchor, Event, Frame, Mosaic, Plane, Tuning, on
 from activemem_agents.mosaicing.archive import Archive
 from activemem_agents.mosaicing.plane_map import Keyframe, PlaneMap
+from activemem_agents.mosaicing.settings import MosaicSettings
 from activemem_vision.geometry.marker import WORLD
 
 _PAUSE_S = 3.0
@@ -26,8 +27,11 @@ class _Times:
 class Mosaicing(Agent):
     provides = (Plane, Mosaic)
 
+    def __init__(self, settings: Tuning[MosaicSettings | None] = None) -> None:
+        self.settings = settings or MosaicSettings()
+
     async def start(self) -> None:
-        self._plane_map = PlaneMap()
+        self._plane_map = PlaneMap(self.settings)
         self._archive = Archive(self.memory, self._plane_map)
         self._times: defaultdict[str, _Times] = defaultdict(_Times)
         self._saved_s = -math.inf
@@ -70,14 +74,14 @@ class Mosaicing(Agent):
     @on("/frame[not(depth)]", latest=True)
     async def without_depth(self, event: Event) -> None:
         frame = event.read(Frame)
-        times, wait_s = self._times[frame.camera], self._plane_map.settings.depth_wait_s
+        times, wait_s = self._times[frame.camera], self.settings.depth_wait_s
         if times.no_depth_s is None or frame.time_s < times.no_depth_s - wait_s:
             times.no_depth_s = frame.time_s
         if frame.time_s - times.no_depth_s >= wait_s:
             await self._consider(frame)
 
     async def _consider(self, frame: Frame) -> None:
-        times, settings = self._times[frame.camera], self._plane_map.settings
+        times, settings = self._times[frame.camera], self.settings
         if abs(frame.time_s - times.keyframe_s) < settings.keyframe_s:
             return
         times.keyframe_s = frame.time_s
@@ -113,7 +117,7 @@ class Mosaicing(Agent):
         if times.no_pose_s is None:
             times.no_pose_s = frame.time_s
         had_one = any(surface.world and surface.camera == frame.camera for surface in self._plane_map.surfaces)
-        return had_one or abs(frame.time_s - times.no_pose_s) < self._plane_map.settings.pose_wait_s
+        return had_one or abs(frame.time_s - times.no_pose_s) < self.settings.pose_wait_s
 
     async def _save_in_pauses(self) -> None:
         while True:

@@ -5,8 +5,9 @@ from typing import Literal
 
 import numpy as np
 
-from activemem import Agent, Event, Frame, Pose, on
+from activemem import Agent, Event, Frame, Pose, Tuning, on
 from activemem_agents.outside_in.frames import STEREO, model_of, pair_of
+from activemem_agents.outside_in.settings import Settings
 from activemem_agents.outside_in.tracker import Tracker
 from activemem_schemas.kinds.cameras import Placement
 from activemem_schemas.kinds.devices import Device, DevicePose, Mount
@@ -18,6 +19,9 @@ _LONGEST_PREDICTION_S = 0.1
 class OutsideIn(Agent):
     name = "outside-in"
     provides = (DevicePose, Pose)
+
+    def __init__(self, settings: Tuning[Settings | None] = None) -> None:
+        self.settings = settings or Settings()
 
     async def start(self) -> None:
         self._devices: dict[str, Device] = {}
@@ -42,7 +46,7 @@ class OutsideIn(Agent):
             return
         tracker = self._trackers.get(frame.camera)
         if tracker is None or tracker.pair != pair_of(frame):
-            tracker = self._trackers[frame.camera] = Tracker(pair_of(frame), {})
+            tracker = self._trackers[frame.camera] = Tracker(pair_of(frame), {}, self.settings)
         tracker.models = {device.name: model_of(device) for device in self._devices.values()}
         estimates = await asyncio.to_thread(tracker.update, frame.time_s, left, right)
         async with self.memory.transaction() as transaction:
