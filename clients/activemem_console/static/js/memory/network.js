@@ -77,7 +77,7 @@ function network(model) {
   choose(byName.has(choices.get(name)) ? choices.get(name) : (objects[0]?.name ?? SCENE));
   const accuracy = model.number("held-out-accuracy");
   const notes = [count(model.number("examples"), "example"), accuracy !== null && `${percent(accuracy)} right on held-out ones`];
-  const shown = objects.length > MOST_OBJECTS ? `The ${MOST_OBJECTS} most telling of ${objects.length} objects. ` : "";
+  const shown = objects.length > MOST_OBJECTS ? `The ${MOST_OBJECTS} most informative of ${objects.length} objects. ` : "";
   return card(`The ${name} network`, notes.filter(Boolean).map((note) => badge(note)), drawing, h("p.muted.small.caption", `${shown}Choose a node to see its table.`), tables);
 }
 
