@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 from scipy import stats
 
-from activemem_agents.fusion.belief import SETTINGS, Posterior, Repertoire
+from activemem_agents.fusion.belief import FusionSettings, Posterior, Repertoire
 from activemem_agents.fusion.policies import LearnedPolicy, PlannedPolicy, unvisited
 from activemem_agents.fusion.sphere import ON_OBJECT, TURNS, Viewpoint
 from activemem_vision.features.appearance import describe
@@ -53,7 +53,7 @@ def inspect(repertoire, evidence, policy, pose, start):
         steps.append((belief.best[0], belief.entropy_bits))
         if len(steps) == VIEWS:
             return steps
-        cell = policy(belief, unvisited(belief, cells, SETTINGS.apart_deg))
+        cell = policy(belief, unvisited(belief, cells, FusionSettings.apart_deg))
 
 
 def one_seed(repertoire, evidence, seed):
@@ -73,7 +73,7 @@ def one_seed(repertoire, evidence, seed):
     for name, policy in policies.items():
         steps = np.array([inspect(repertoire, evidence[thing], policy, pose, start) for thing, pose, start in trials])
         right = steps[..., 0] == np.array(trials)[:, :1]
-        sure = steps[..., 1] <= SETTINGS.sure_bits
+        sure = steps[..., 1] <= FusionSettings.sure_bits
         stop = np.where(sure.any(axis=1), sure.argmax(axis=1), VIEWS - 1)
         yield name, [*100 * right.mean(axis=0), 100 * right[np.arange(len(stop)), stop].mean(), stop.mean() + 1]
 

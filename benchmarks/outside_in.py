@@ -13,7 +13,7 @@ from scipy.spatial.distance import cdist
 
 from activemem_agents.outside_in.constellations import as_cloud, find_matches
 from activemem_agents.outside_in.defining import define
-from activemem_agents.outside_in.settings import Settings
+from activemem_agents.outside_in.settings import OutsideInSettings
 from activemem_agents.outside_in.tracker import DeviceEstimate, Tracker
 from activemem_vision.geometry import Array, angle_deg, transform
 from benchmarks.marker_scene import PAIR, MarkerScene
@@ -66,7 +66,9 @@ def learned_models(seed: int, off_px: float = 0) -> dict[str, Array]:
             tracker.update(time_s, *scene.render(time_s))
             clouds.append(tracker.unexplained)
         learned = define(clouds)
-        models[name] = transform(find_matches(learned, as_cloud(true), 4, Settings().distance_m)[0].pose, learned)
+        models[name] = transform(
+            find_matches(learned, as_cloud(true), 4, OutsideInSettings().distance_m)[0].pose, learned
+        )
     return models
 
 
@@ -85,7 +87,9 @@ def main() -> None:
         learned += [cdist(models[name], true).min(axis=1) for name, true in scene.models.items()]
         trackers = {
             "over time": Tracker(PAIR, models),
-            "each frame alone": Tracker(PAIR, models, Settings(coast_s=0, markers_to_find=4, markers_to_trust=4)),
+            "each frame alone": Tracker(
+                PAIR, models, OutsideInSettings(coast_s=0, markers_to_find=4, markers_to_trust=4)
+            ),
         }
         for time_s in np.arange(0, options.seconds, 1 / options.rate):
             images, truth = scene.render(time_s), {name: path.pose(time_s) for name, path in scene.paths.items()}

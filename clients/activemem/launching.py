@@ -50,9 +50,9 @@ def run_program(agent: Runnable, *, cameras: Sequence[str] = ()) -> None:
 
 def _takes_the_command_line(agent: Runnable) -> bool:
     """If it could not run without; or if it has settings, and is the program, which has no other use for them."""
-    defaults = [setting.default for _, setting in _section(agent).settings()]
+    section = _section(agent)
     is_the_program = agent.__module__ == "__main__" and not reads_its_own_arguments(sys.modules["__main__"])
-    return any(each is REQUIRED for each in defaults) or (bool(defaults) and is_the_program)
+    return section.required or (bool(section.members) and is_the_program)
 
 
 def reads_its_own_arguments(program: Any) -> bool:
@@ -88,7 +88,8 @@ def prepare(
             raise InputError(f"[{where}] is of no use, as {_made_already(agent)}")
         for path, value in flags.items():
             given = _with(given, path, Flag(flag(path), value))
-        agent = section.build(given, where) if section.values(given, where) or section.required else agent
+        if given != {} or section.required:
+            agent = section.build(given, where)
     return Launch(agent, options.get("--camera", cameras), math.inf if options.get("--wait") else 0)
 
 
@@ -123,7 +124,7 @@ def _parse(
     if unknown:
         name = unknown[0].partition("=")[0]
         advice = suggest(name, paths | _OPTIONS) if isinstance(agent, type) else _made_already(agent)
-        raise InputError(f"{agent.name} has no setting {name}; {advice}")
+        raise InputError(f"there is no setting {name}; {advice}")
     given = vars(found)
     return {n: v for n, v in given.items() if n not in paths}, {paths[n]: v for n, v in given.items() if n in paths}
 

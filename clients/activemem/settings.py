@@ -65,32 +65,30 @@ class Section:
     """Whether the object must be made even if none of its settings is given."""
 
     @classmethod
-    def of(cls, kind: type, default: Any = REQUIRED, meaning: str = "") -> "Section":
+    def of(cls, kind: type, default: Any = REQUIRED, around: tuple[type, ...] = ()) -> "Section":
         """The members' defaults are those of `default`, if that is an instance."""
         members: dict[str, Setting | Section] = {}
-        meanings, inherited = _docstrings(kind), {}
+        meanings, inherited, required = _docstrings(kind), {}, False
         for name, annotation, usual in _parameters(kind):
             if isinstance(default, kind):
                 usual = inherited[name] = getattr(default, name)
+            required |= usual is REQUIRED
             inner, notes = _unwrap(annotation)
             described = [note.description for note in notes if isinstance(note, FieldInfo) and note.description]
-            about = meanings.get(name, "".join(described))
-            if (
-                isinstance(inner, type)
-                and not get_origin(inner)
-                and (dataclasses.is_dataclass(inner) or issubclass(inner, BaseModel))
-            ):
-                members[name] = dataclasses.replace(cls.of(inner, usual, about), required=usual is REQUIRED)
-            else:
-                with suppress(PydanticUserError):  # a lock, say, which only Python can give
+            meaning = meanings.get(name, "".join(described))
+            with suppress(PydanticUserError, InputError):  # a lock, say, which only Python can give
+                if not _has_fields(inner):
                     adapter = TypeAdapter(annotation, config=ConfigDict(allow_inf_nan=False))
-                    members[name] = Setting(inner, usual, about, adapter)
+                    members[name] = Setting(inner, usual, meaning, adapter)
+                elif inner not in around:
+                    nested = cls.of(inner, usual, (*around, inner))
+                    members[name] = dataclasses.replace(nested, meaning=meaning, required=usual is REQUIRED)
             if name not in members and usual is REQUIRED:
                 raise InputError(
                     f"the `{name}` of {kind.__name__} can only be given in Python: "
                     f"end the program with `{kind.__name__}(...).run()`"
                 )
-        return cls(partial(kind, **inherited), members, meaning)
+        return cls(partial(kind, **inherited), members, required=required)
 
     def flattened(self) -> "Section":
         """If all settings are in one object, its name is left out: `--looks`, not `--settings.looks`."""
@@ -151,6 +149,11 @@ def suggest(name: str, known: Collection[str]) -> str:
 
 def tunings(kind: type) -> set[str]:
     return {name for name, annotation, _ in _parameters(kind, factories=False) if _TUNING in _unwrap(annotation)[1]}
+
+
+def _has_fields(kind: Any) -> bool:
+    is_class = isinstance(kind, type) and not get_origin(kind)
+    return is_class and (dataclasses.is_dataclass(kind) or issubclass(kind, BaseModel))
 
 
 def _unwrap(annotation: Any) -> tuple[Any, tuple[Any, ...]]:

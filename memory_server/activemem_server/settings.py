@@ -32,7 +32,7 @@ class Limits:
     fleeting_bytes: PositiveInt = 256 * MIB
     """All frames: ten seconds of three VGA cameras with depth. Past it, the busiest camera's go sooner."""
     subscriptions: PositiveInt = 2000
-    """Open at one time. An agent has up to seven."""
+    """Open at one time. Each agent has several."""
     queue_bytes: PositiveInt = 4 * MIB
     """Unsent events of one subscriber. Past it, it is fed from the journal and misses fleeting documents."""
     agents: PositiveInt = 1000

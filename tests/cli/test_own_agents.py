@@ -10,7 +10,7 @@ import pytest
 from pydantic import BaseModel, Field, PositiveInt
 from typer.testing import CliRunner
 
-from activemem import Agent, InputError, Tuning
+from activemem import Agent, InputError, Intrinsics, Tuning
 from activemem._runner import _first_heartbeat
 from activemem.launching import prepare
 from activemem_cli import builtin_agents
@@ -99,6 +99,20 @@ def test_a_pydantic_model_can_hold_the_settings():
     assert prepare(Modelled, ["--size", "5"]).agent.options.size == 5
     with pytest.raises(InputError, match="--size cannot be '0'"):
         prepare(Modelled, ["--size", "0"])
+
+
+def test_what_only_python_can_give_is_left_to_its_default_or_asked_for():
+    class Locking(Agent):
+        def __init__(self, lock: asyncio.Lock | None = None, lens: Intrinsics | None = None):
+            pass
+
+    class Needy(Agent):
+        def __init__(self, lock: asyncio.Lock):
+            pass
+
+    assert prepare(Locking, []).agent is Locking
+    with pytest.raises(InputError, match="`lock` of Needy can only be given in Python"):
+        prepare(Needy, [])
 
 
 @pytest.mark.parametrize(

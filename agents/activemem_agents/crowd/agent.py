@@ -6,15 +6,15 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from activemem import Agent, Event, Hypothesis, Observation, new_id, on
-from activemem_agents.crowd.cascade import Cascade
+from activemem import Agent, Event, Hypothesis, Observation, Tuning, new_id, on
+from activemem_agents.crowd.cascade import Cascade, CascadeSettings
 
 
 @dataclass
 class _Kind:
     """One label before one camera."""
 
-    cascade: Cascade = field(default_factory=Cascade)
+    cascade: Cascade
     name: str = field(default_factory=lambda: new_id()[:8])
     pending: list[Hypothesis] = field(default_factory=list)
 
@@ -22,8 +22,11 @@ class _Kind:
 class Crowd(Agent):
     provides = (Hypothesis,)
 
+    def __init__(self, settings: Tuning[CascadeSettings | None] = None) -> None:
+        self.settings = settings or CascadeSettings()
+
     async def start(self) -> None:
-        self._kinds: defaultdict[tuple[str, str], _Kind] = defaultdict(_Kind)
+        self._kinds: defaultdict[tuple[str, str], _Kind] = defaultdict(lambda: _Kind(Cascade(self.settings)))
 
     @on("/hypothesis[not(@track)][not(@state) or @state='visible'] | /observation")
     async def detected(self, event: Event) -> None:
@@ -53,7 +56,7 @@ class Crowd(Agent):
         if kind.cascade.time_s is not None and about.time_s <= kind.cascade.time_s:
             if kind.cascade.time_s - about.time_s < 1:  # a second detector's word on a frame that is done
                 return
-            kind.cascade, kind.name = Cascade(), new_id()[:8]
+            kind.cascade, kind.name = Cascade(self.settings), new_id()[:8]
         image = await self.frames.image(await self.frames.get(about.frame))
         estimates = await asyncio.to_thread(kind.cascade.update, detections, about.time_s, image)
         async with self.memory.transaction() as transaction:

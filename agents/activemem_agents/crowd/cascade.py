@@ -1,33 +1,38 @@
 """Passes each frame's detections through the filters, and links what is left into tracks."""
 
 from dataclasses import dataclass
+from typing import Literal, get_args
 
 import numpy as np
+from pydantic import NonNegativeInt, PositiveFloat
 from scipy.optimize import linear_sum_assignment
 
 from activemem_agents.crowd.filters import BackgroundFilter, GroundPlaneFilter, TrajectoryFilter
 from activemem_agents.crowd.particles import Particles
+from activemem_schemas.fields import Probability
 from activemem_vision.geometry import Array, overlap
 from activemem_vision.tracker import Estimate
 
 _OCCUPIED = 0.2
-FILTERS = ("geometry", "background", "trajectory", "particles")
+Filter = Literal["geometry", "background", "trajectory", "particles"]
+FILTERS = get_args(Filter)
 
 
 @dataclass(frozen=True)
 class CascadeSettings:
-    filters: frozenset[str] = frozenset(FILTERS)
+    filters: frozenset[Filter] = frozenset(FILTERS)
     """Without particles, a detection is linked to the box that it overlaps in the frame before."""
-    start_above: float = 0.7
+    start_above: Probability = 0.7
     """The filtered confidence that starts a track. Less finds things sooner, and more that are not there."""
-    continue_above: float = 0.3
-    report_above: float = 0.6
+    continue_above: Probability = 0.3
+    """The same for one that continues a track."""
+    report_above: Probability = 0.6
     """The mean over a track's life. More hides a fixture sooner, and so a person who stands still for long."""
-    least_likelihood: float = 0.003
+    least_likelihood: PositiveFloat = 0.003
     """For a detection to belong to a track. Less bridges longer gaps, and swaps more identities."""
-    inferred_frames: int = 3
+    inferred_frames: NonNegativeInt = 3
     """How long a track is reported without a detection. More bridges occlusions, and outlasts those who leave."""
-    kept_s: float = 2.0
+    kept_s: PositiveFloat = 2.0
     """How long it can be taken up again."""
 
 

@@ -19,12 +19,13 @@ from activemem import (
     NotFound,
     ObjectModel,
     Observation,
+    Tuning,
     View,
     literal,
     on,
     stable_id,
 )
-from activemem_agents.fusion.belief import Repertoire, TaughtView
+from activemem_agents.fusion.belief import FusionSettings, Repertoire, TaughtView
 from activemem_agents.fusion.inspector import Advice, Inspector
 from activemem_agents.fusion.sphere import Viewpoint
 from activemem_schemas.kinds.fusion import Candidate, Inspection, NextView
@@ -57,6 +58,9 @@ def _viewpoint(seen: Hypothesis | View, up: tuple[float, float, float]) -> Viewp
 
 class Fusion(Agent):
     provides = (NextView,)
+
+    def __init__(self, settings: Tuning[FusionSettings | None] = None) -> None:
+        self.settings = settings or FusionSettings()
 
     async def start(self) -> None:
         self._known = KnownObjects()
@@ -126,7 +130,8 @@ class Fusion(Agent):
             taught = {label: views for label in labels if (views := await self._taught(networks, label, request))}
             if not taught:
                 return
-            each.inspector, each.begun = await asyncio.to_thread(Inspector, Repertoire(taught), request.policy), True
+            repertoire = Repertoire(taught, self.settings)
+            each.inspector, each.begun = await asyncio.to_thread(Inspector, repertoire, request.policy), True
         if advice := await asyncio.to_thread(each.inspector.see, descriptor, _viewpoint(seen, request.up)):
             await self._advise(request, advice, posed=bool(seen.placement))
 

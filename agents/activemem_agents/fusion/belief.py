@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
 from activemem_agents.fusion.sphere import DIRECTIONS, ON_OBJECT, TURNS, Viewpoint
+from activemem_schemas.fields import Probability
 from activemem_vision.arrays import Vectors
 from activemem_vision.geometry import Array
 
@@ -15,31 +17,31 @@ TaughtView = tuple[Vectors, Viewpoint | None]
 
 @dataclass(frozen=True)
 class FusionSettings:
-    vote_weight: float = 8.0
+    vote_weight: NonNegativeFloat = 8.0
     """Log odds for a whole vote of the ridge regression that names objects. More decides sooner, and errs more."""
-    similarity_weight: float = 15.0
+    similarity_weight: NonNegativeFloat = 15.0
     """Log odds for a unit of similarity to the views taught from that side. This is what finds the pose."""
-    ridge: float = 0.1
-    sharpness: float = 8.0
+    ridge: PositiveFloat = 0.1
+    """Regularises that regression. Less trusts smaller differences."""
+    sharpness: PositiveFloat = 8.0
     """Concentration of the weights that interpolate between taught views. More suits densely taught objects."""
-    reach_deg: float = 60.0
+    reach_deg: PositiveFloat = 60.0
     """The angle from the nearest taught view at which a view is expected to tell 1/e as much."""
-    optimism: float = 0.5
+    optimism: Probability = 0.5
     """How much of a taught view's own evidence a new view from the same side is expected to give."""
-    sure_bits: float = 0.1
+    sure_bits: PositiveFloat = 0.1
     """The entropy at which to stop. This is about 99% for one object."""
-    most_views: int = 8
-    apart_deg: float = 20.0
+    most_views: PositiveInt = 8
+    """After so many it gives up."""
+    apart_deg: PositiveFloat = 20.0
     """Views closer than this count once, since Bayes' rule takes them to be independent."""
-
-
-SETTINGS = FusionSettings()
 
 
 class Repertoire:
     """The candidates' taught views, on their view spheres. A view with no viewpoint may be from any side."""
 
-    def __init__(self, views: Mapping[str, Sequence[TaughtView]], settings: FusionSettings = SETTINGS) -> None:
+    def __init__(self, views: Mapping[str, Sequence[TaughtView]], settings: FusionSettings | None = None) -> None:
+        settings = settings or FusionSettings()
         self.settings = settings
         self.labels = sorted(views)
         flat = [view for label in self.labels for view in views[label]]

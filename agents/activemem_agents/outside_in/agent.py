@@ -7,7 +7,7 @@ import numpy as np
 
 from activemem import Agent, Event, Frame, Pose, Tuning, on
 from activemem_agents.outside_in.frames import STEREO, model_of, pair_of
-from activemem_agents.outside_in.settings import Settings
+from activemem_agents.outside_in.settings import OutsideInSettings
 from activemem_agents.outside_in.tracker import Tracker
 from activemem_schemas.kinds.cameras import Placement
 from activemem_schemas.kinds.devices import Device, DevicePose, Mount
@@ -20,8 +20,8 @@ class OutsideIn(Agent):
     name = "outside-in"
     provides = (DevicePose, Pose)
 
-    def __init__(self, settings: Tuning[Settings | None] = None) -> None:
-        self.settings = settings or Settings()
+    def __init__(self, settings: Tuning[OutsideInSettings | None] = None) -> None:
+        self.settings = settings or OutsideInSettings()
 
     async def start(self) -> None:
         self._devices: dict[str, Device] = {}

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from activemem_agents.outside_in.settings import Settings
+from activemem_agents.outside_in.settings import OutsideInSettings
 from activemem_schemas.kinds.cameras import Intrinsics
 from activemem_vision.geometry import Array
 
@@ -36,7 +36,7 @@ class Cloud:
         return Cloud(self.points[kept], self.blobs[kept])
 
 
-def find_blobs(grey: Array, settings: Settings) -> Array:
+def find_blobs(grey: Array, settings: OutsideInSettings) -> Array:
     """The centres (n, 2) of round, bright blobs, weighted by brightness."""
     mask = cv2.compare(grey, settings.brightness, cv2.CMP_GT)  # type: ignore[call-overload]
     outlines, _ = cv2.findContours(mask, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
@@ -56,7 +56,7 @@ def find_blobs(grey: Array, settings: Settings) -> Array:
     return np.array(centres).reshape(-1, 2)
 
 
-def triangulate(left: Array, right: Array, pair: StereoPair, settings: Settings) -> Cloud:
+def triangulate(left: Array, right: Array, pair: StereoPair, settings: OutsideInSettings) -> Cloud:
     lens = pair.intrinsics
     off_row = abs(left[:, None, 1] - right[None, :, 1])
     disparity = left[:, None, 0] - right[None, :, 0]

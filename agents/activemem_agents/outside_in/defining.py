@@ -7,7 +7,7 @@ from scipy.spatial.distance import cdist
 
 from activemem_agents.outside_in.blobs import Cloud
 from activemem_agents.outside_in.constellations import as_cloud, find_matches
-from activemem_agents.outside_in.settings import Settings
+from activemem_agents.outside_in.settings import OutsideInSettings
 from activemem_schemas.errors import InputError
 from activemem_schemas.kinds.devices import FEWEST_MARKERS, MOST_MARKERS
 from activemem_vision.geometry import Array, invert, transform
@@ -23,9 +23,9 @@ _SEED_FRAMES = 12
 _CLOSEST_MARKERS_M = 0.012
 
 
-def define(clouds: Sequence[Cloud], settings: Settings | None = None) -> Array:
+def define(clouds: Sequence[Cloud], settings: OutsideInSettings | None = None) -> Array:
     """The markers (n, 3) about their centroid, of the largest rigid set of points that moves."""
-    tolerance_m = (settings or Settings()).distance_m
+    tolerance_m = (settings or OutsideInSettings()).distance_m
     if not any(len(cloud.points) >= FEWEST_MARKERS for cloud in clouds):
         raise InputError(
             f"both cameras must see at least {FEWEST_MARKERS} bright markers on the same rows, and never did: "
@@ -46,9 +46,9 @@ def define(clouds: Sequence[Cloud], settings: Settings | None = None) -> Array:
     return np.asarray(model - model.mean(axis=0))
 
 
-def check_distinct(model: Array, others: Mapping[str, Array], settings: Settings | None = None) -> None:
+def check_distinct(model: Array, others: Mapping[str, Array], settings: OutsideInSettings | None = None) -> None:
     """Refuses a device that could be taken for another, or for itself turned round."""
-    settings = settings or Settings()
+    settings = settings or OutsideInSettings()
     if np.linalg.svd(model - model.mean(axis=0), compute_uv=False)[1] < 2 * settings.distance_m:
         raise InputError("the markers lie on one line, so a turn about it cannot be seen: move one to the side")
     fewest = min(len(model), settings.markers_to_find)

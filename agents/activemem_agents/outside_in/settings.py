@@ -9,7 +9,7 @@ from activemem_schemas.fields import Probability
 
 
 @dataclass(frozen=True)
-class Settings:
+class OutsideInSettings:
     brightness: Annotated[int, Field(gt=0, lt=255)] = 110
     """Grey level above which a pixel belongs to a blob. Lower finds dimmer markers, and more that are none."""
     widest_blob_px: PositiveInt = 60
@@ -21,9 +21,9 @@ class Settings:
     row_px: PositiveFloat = 1.2
     """How far off its epipolar line a match may lie. Higher bears a worse calibration, and makes more ghosts."""
     nearest_m: PositiveFloat = 0.3
-    """Markers are sought from this distance,"""
+    """The least distance of a marker."""
     farthest_m: PositiveFloat = 8.0
-    """and up to this one."""
+    """The greatest."""
     distance_m: PositiveFloat = 0.004
     """By how much the distance between two markers may be off. Higher makes devices harder to tell apart."""
     markers_to_find: Annotated[int, Field(ge=3)] = 5

@@ -11,7 +11,7 @@ from activemem_agents.outside_in.blobs import Cloud, StereoPair, find_blobs, tri
 from activemem_agents.outside_in.constellations import find_matches
 from activemem_agents.outside_in.fitting import Fit, fit_to_blobs
 from activemem_agents.outside_in.motion import Motion
-from activemem_agents.outside_in.settings import Settings
+from activemem_agents.outside_in.settings import OutsideInSettings
 from activemem_vision.geometry import Array, angle_deg, transform
 
 _FRESH_S = 0.05
@@ -60,8 +60,10 @@ class _Unexplained:
 class Tracker:
     """Devices keep to their predictions if they can; only what they leave over is searched for the others."""
 
-    def __init__(self, pair: StereoPair, models: Mapping[str, Array], settings: Settings | None = None) -> None:
-        self.pair, self.models, self._settings = pair, dict(models), settings or Settings()
+    def __init__(
+        self, pair: StereoPair, models: Mapping[str, Array], settings: OutsideInSettings | None = None
+    ) -> None:
+        self.pair, self.models, self._settings = pair, dict(models), settings or OutsideInSettings()
         self.reset()
 
     def reset(self) -> None:

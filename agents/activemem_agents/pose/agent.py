@@ -5,10 +5,11 @@ import math
 from dataclasses import dataclass
 from functools import partial
 
-from activemem import Agent, Blob, Event, Frame, InputError, NotFound, Placement, Pose, literal, on, stable_id
+from activemem import Agent, Blob, Event, Frame, InputError, NotFound, Placement, Pose, Tuning, literal, on, stable_id
 from activemem_agents.pose.boards import check_for_poses, describe
 from activemem_agents.pose.desks import Desk
 from activemem_agents.pose.locator import Fix, Locator
+from activemem_agents.pose.settings import PoseSettings
 from activemem_schemas.kinds.landmarks import Board, Landmark, Surroundings
 
 _MOST_CAMERAS = 32
@@ -42,6 +43,9 @@ class _Camera:
 class PoseAgent(Agent):
     name = "pose"
     provides = (Pose, Landmark, Surroundings)
+
+    def __init__(self, settings: Tuning[PoseSettings | None] = None) -> None:
+        self.settings = settings or PoseSettings()
 
     async def start(self) -> None:
         self._cameras: dict[str, _Camera] = {}
@@ -118,10 +122,11 @@ class PoseAgent(Agent):
         known = await self.memory.find(Landmark, f"@world={literal(world)} and @board={literal(describe(board))}")
         if stored := max(known, key=lambda each: (each.camera == board.camera, each.count, each.camera), default=None):
             try:
-                return _Camera(board, world, Locator(board, await self.memory.read(stored.points)), desk)
+                points = await self.memory.read(stored.points)
+                return _Camera(board, world, Locator(board, points, self.settings), desk)
             except (InputError, NotFound) as error:
                 self.log.warning("learns the landmarks for %s afresh: %s", board.camera, error)
-        return _Camera(board, world, Locator(board), desk)
+        return _Camera(board, world, Locator(board, settings=self.settings), desk)
 
     async def _save(self, camera: _Camera) -> None:
         landmarks = camera.locator.landmarks

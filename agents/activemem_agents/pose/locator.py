@@ -10,7 +10,7 @@ from activemem_agents.pose.adjustment import Observations
 from activemem_agents.pose.boards import BoardFinder
 from activemem_agents.pose.landmarks import LandmarkMap, PosedFeatures
 from activemem_agents.pose.resection import Matches, Resection
-from activemem_agents.pose.settings import DEFAULTS, PoseSettings
+from activemem_agents.pose.settings import PoseSettings
 from activemem_agents.pose.surroundings import TopView
 from activemem_schemas.kinds.cameras import Intrinsics
 from activemem_schemas.kinds.landmarks import Board
@@ -42,7 +42,8 @@ class _Keyframe:
 
 
 class Locator:
-    def __init__(self, board: Board, stored: bytes | None = None, settings: PoseSettings = DEFAULTS) -> None:
+    def __init__(self, board: Board, stored: bytes | None = None, settings: PoseSettings | None = None) -> None:
+        settings = settings or PoseSettings()
         """`stored` comes from an earlier `landmarks.to_bytes()`."""
         self._settings = settings
         self.finder = BoardFinder(board)

@@ -2,9 +2,10 @@
 
 import asyncio
 
-from activemem import Agent, Event, on
+from activemem import Agent, Event, Tuning, on
 from activemem_agents.speech.audio import read_wav
 from activemem_agents.speech.lexicon import expand
+from activemem_agents.speech.recognizer import Recognizer, SpeechSettings
 from activemem_schemas.errors import ActiveMemError
 from activemem_schemas.kinds.objects import ObjectModel
 from activemem_schemas.kinds.speech import Transcript, Utterance
@@ -15,10 +16,11 @@ class Speech(Agent):
 
     provides = (Transcript,)
 
-    async def start(self) -> None:
-        from activemem_agents.speech.recognizer import Recognizer
+    def __init__(self, settings: Tuning[SpeechSettings | None] = None) -> None:
+        self.settings = settings or SpeechSettings()
 
-        self._recognizer = await asyncio.to_thread(Recognizer.load)
+    async def start(self) -> None:
+        self._recognizer = await asyncio.to_thread(Recognizer.load, self.settings)
 
     @on("/utterance")
     async def heard(self, event: Event) -> None:

@@ -4,15 +4,17 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Self
+from typing import Annotated, Self
 
 import numpy as np
+from pydantic import Field, NonNegativeFloat, PositiveInt
 from scipy.special import logsumexp
 
 from activemem_agents.speech.audio import FRAMES_PER_S, RATE_HZ, Floats, log_mel
 from activemem_agents.speech.lexicon import LexiconEntry
 from activemem_agents.speech.whisper import Decoding, Whisper
 from activemem_schemas.errors import ActiveMemError
+from activemem_schemas.fields import Probability
 from activemem_vision.features.hub import NetworkError, fetch
 
 HUB_MODEL = "openai/whisper-tiny"
@@ -28,17 +30,17 @@ class SpeechError(ActiveMemError):
 
 @dataclass(frozen=True)
 class SpeechSettings:
-    margin_nats: float = 2.0
+    margin_nats: NonNegativeFloat = 2.0
     """How much likelier dictation may be than the best entry. More accepts more mumbling, and more wrong words."""
-    guess_nats: float = 4.0
+    guess_nats: NonNegativeFloat = 4.0
     """The same for an entry that is offered to the speaker to confirm. More asks back after more stray words."""
-    beam: int = 12
+    beam: PositiveInt = 12
     """Beginnings kept at each token. More costs time, and helps only where many entries begin alike."""
-    window_s: int = 10
+    window_s: Annotated[int, Field(gt=0, le=30)] = 10
     """Audio is padded to this. Whisper was trained on 30, which takes three times as long."""
-    quietest_peak: float = 0.004
+    quietest_peak: Probability = 0.004
     """Of full scale. Below it nothing was said: Whisper invents words for silence."""
-    most_tokens: int = 32
+    most_tokens: PositiveInt = 32
     """Dictation stops here, which bounds the time spent on a recording that makes Whisper repeat itself."""
 
 

@@ -15,13 +15,14 @@ from activemem import (
     Hypothesis,
     InputError,
     NotFound,
+    Tuning,
     View,
     hypothesis_of,
     literal,
     on,
 )
 from activemem_agents.teaching.segmentation import propose_box
-from activemem_agents.teaching.views import ViewFinder
+from activemem_agents.teaching.views import ViewFinder, ViewSettings
 from activemem_schemas.kinds.lessons import Lesson, ViewProposal, ViewVerdict
 from activemem_vision.geometry import Box
 from activemem_vision.tracker import starting_box
@@ -46,6 +47,9 @@ class _Running:
 
 class Teaching(Agent):
     provides = (ViewProposal, View, Hypothesis)
+
+    def __init__(self, settings: Tuning[ViewSettings | None] = None) -> None:
+        self.settings = settings or ViewSettings()
 
     async def start(self) -> None:
         self._histories: defaultdict[str, FrameHistory] = defaultdict(FrameHistory)
@@ -98,7 +102,7 @@ class Teaching(Agent):
         except InputError as error:
             await self._finish(lesson, f"{str(error).capitalize()}.")
             return True
-        running.finder = finder = await asyncio.to_thread(ViewFinder, image, box, frame.time_s)
+        running.finder = finder = await asyncio.to_thread(ViewFinder, image, box, frame.time_s, self.settings)
         running.started_s = frame.time_s
         await self._propose(running, frame, box)
         # The object has moved on while the user drew its box.

@@ -5,8 +5,10 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
+from pydantic import NonNegativeFloat, PositiveFloat
 
 from activemem_agents.teaching.segmentation import refit_box
+from activemem_schemas.fields import Probability
 from activemem_vision.arrays import unit
 from activemem_vision.geometry import Array, Box, area, centre, shared_area
 from activemem_vision.tracker import CornerFlow, Estimate, Picture, Tracker, starting_box
@@ -21,20 +23,21 @@ _MIDDLE = np.outer(np.hanning(14)[1:-1], np.hanning(14)[1:-1]).astype(np.float32
 
 @dataclass(frozen=True)
 class ViewSettings:
-    same_above: float = 0.6
+    same_above: Probability = 0.6
     """The likeness, up to 1, above which two views are the same. More gives views sooner, and less varied ones."""
-    same_at_last: float = 0.76
-    relax_s: float = 3.0
+    same_at_last: Probability = 0.76
+    """See `relax_s`."""
+    relax_s: PositiveFloat = 3.0
     """While there are under four views, the limit rises to `same_at_last` in this time, for things that vary little."""
-    least_confidence: float = 0.6
+    least_confidence: Probability = 0.6
     """The tracker's. Less lets in views of the hand that covers the object."""
-    least_sharpness: float = 0.7
+    least_sharpness: Probability = 0.7
     """As a share of the first view's, or of the sharpest recent frame's if that is less. Less lets in motion blur."""
-    recent_s: float = 2.0
+    recent_s: PositiveFloat = 2.0
     """More waits longer before it allows for a plain side or another light. Less lets in a long blur."""
-    fastest: float = 2.0
+    fastest: PositiveFloat = 2.0
     """In object sizes a second. More lets in blur and ill-fitting boxes."""
-    pause_s: float = 0.5
+    pause_s: NonNegativeFloat = 0.5
     """Between two views, so that one turn of the hand does not fill the lesson."""
 
 

@@ -18,6 +18,7 @@ from activemem import (
     NotFound,
     ObjectModel,
     Observation,
+    Tuning,
     hypothesis_of,
     new_id,
     on,
@@ -37,9 +38,11 @@ _RELEARNING = timedelta(seconds=30)
 class Tracking(Agent):
     provides = (Hypothesis,)
 
+    def __init__(self, settings: Tuning[TrackingSettings | None] = None) -> None:
+        self.settings = settings or TrackingSettings()
+
     async def start(self) -> None:
-        settings = TrackingSettings()
-        self._tracks: defaultdict[str, Tracks] = defaultdict(lambda: Tracks(settings))
+        self._tracks: defaultdict[str, Tracks] = defaultdict(lambda: Tracks(self.settings))
         self._histories: defaultdict[str, FrameHistory] = defaultdict(FrameHistory)
         self._labels: dict[str, str] = {}
         """By model id. The removal of an erased model says no more than that id."""

@@ -5,6 +5,9 @@ from collections import deque
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 
+from pydantic import NonNegativeFloat, PositiveInt
+
+from activemem_schemas.fields import Probability
 from activemem_vision.geometry import Box, area, overlap, shared_area
 from activemem_vision.tracker import CornerFlow, Estimate, Picture, Tracker, TrackerSettings
 
@@ -12,25 +15,26 @@ from activemem_vision.tracker import CornerFlow, Estimate, Picture, Tracker, Tra
 @dataclass(frozen=True)
 class TrackingSettings:
     tracker: TrackerSettings = field(default_factory=lambda: TrackerSettings(skipped_frames=3, search_every=4))
-    most_tracks: int = 12
+    """Of the tracker that follows each box. Strengths are its filter's peak, as a share of the usual height."""
+    most_tracks: PositiveInt = 12
     """For each camera. More cost time, and so frames."""
-    sure_score: float = 0.8
+    sure_score: Probability = 0.8
     """The score from which one detection is enough for a track. Lower draws a second of boxes on each look-alike."""
-    same_object: float = 0.25
+    same_object: Probability = 0.25
     """The overlap from which a detection belongs to a track. More splits tracks; less joins neighbours."""
-    restart_below: float = 0.7
+    restart_below: Probability = 0.7
     """The overlap under which a track starts afresh from its detection. More follows the detector's jitter."""
-    merge_above: float = 0.6
+    merge_above: Probability = 0.6
     """The overlap from which two tracks of one label follow one object. Less ends one of two that pass each other."""
-    misses: int = 2
+    misses: PositiveInt = 2
     """Searches in a row that fail to find a visible track's object, which end it. More let it drift for longer."""
-    other_object: float = 0.5
+    other_object: Probability = 0.5
     """The overlap with a detection of another label that ends a track at once, unless its own was found too."""
-    least_in_view: float = 0.6
+    least_in_view: Probability = 0.6
     """The share of its box that must be in the frame. With less, a track holds on to what lies beside the object."""
-    patience_s: float = 3.0
+    patience_s: NonNegativeFloat = 3.0
     """How long supporters may stand in for a hidden object. Once it is lost, recognition will start another track."""
-    user_patience_s: float = 60.0
+    user_patience_s: NonNegativeFloat = 60.0
     """The same for a user's box, which nothing would start again."""
 
 

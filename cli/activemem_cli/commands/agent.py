@@ -18,8 +18,9 @@ def agent(
     words: Annotated[
         list[str] | None,
         typer.Argument(
-            metavar="AGENT... [--SETTING VALUE]...",
-            help="Built-in agents, as in `anchoring`, or your own, as in `finder.py` or `agents.py:Finder`.",
+            metavar="AGENT",
+            help="Built-in agents, as in `anchoring`, or your own, as in `finder.py` or `agents.py:Finder`. "
+            "One agent may be followed by its settings, as in `--label cup`.",
         ),
     ] = None,
     camera: Annotated[list[str] | None, typer.Option(help="Serve only this camera; may be repeated.")] = None,

@@ -7,7 +7,7 @@ from activemem_agents.outside_in.blobs import find_blobs
 from activemem_agents.outside_in.constellations import as_cloud, find_matches
 from activemem_agents.outside_in.defining import check_distinct, define
 from activemem_agents.outside_in.mounting import solve_mounting
-from activemem_agents.outside_in.settings import Settings
+from activemem_agents.outside_in.settings import OutsideInSettings
 from activemem_agents.outside_in.tracker import Tracker
 from activemem_vision.geometry import angle_deg, rigid, transform
 from benchmarks.marker_scene import CENTRE, PAIR, MarkerScene, Wander, random_device
@@ -78,7 +78,7 @@ def test_a_mirror_image_is_not_the_device():
 
 @pytest.mark.parametrize("grey", [0, 255])
 def test_a_blank_image_has_no_blobs(grey):
-    assert find_blobs(np.full((90, 120), grey, np.uint8), Settings()).shape == (0, 2)
+    assert find_blobs(np.full((90, 120), grey, np.uint8), OutsideInSettings()).shape == (0, 2)
 
 
 def test_showing_a_device_defines_its_markers_and_no_stray():
