@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from lxml import etree
 
@@ -9,11 +10,12 @@ from activemem import InputError, Memory, NotFound
 from activemem_cli.terminal import progress
 from activemem_schemas.document import parse_xml
 from activemem_schemas.names import M
-from activemem_schemas.wire import Schemas
+from activemem_schemas.wire import ObjectIds, Schemas
 from activemem_server.storage.files import filling
 from activemem_server.storage.parsing import blobs_in
+from activemem_server.storage.records import label_key
 
-DOCUMENTS, BLOBS, SCHEMAS = "documents", "blobs", "schemas"
+DOCUMENTS, BLOBS, SCHEMAS, OBJECTS = "documents", "blobs", "schemas", "objects.json"
 _FILES_PER_FOLDER = 10_000
 
 
@@ -24,6 +26,12 @@ class Exported:
     missing_blobs: list[str]
 
 
+class _Written(NamedTuple):
+    file: str
+    blobs: tuple[str, ...]
+    label: str
+
+
 async def export_memory(memory: Memory, folder: Path, xpath: str | None = None) -> Exported:
     """The lasting documents as they were at one revision. File names keep their order of insertion."""
     if xpath is not None and not xpath.strip():
@@ -32,7 +40,11 @@ async def export_memory(memory: Memory, folder: Path, xpath: str | None = None) 
         for name in (DOCUMENTS, BLOBS, SCHEMAS):
             (scratch / name).mkdir()
         written = await _write_documents(memory, scratch / DOCUMENTS, xpath)
-        blobs, missing = sorted({sha256 for _, used in written.values() for sha256 in used}), []
+        ids = ObjectIds.model_validate_json((await memory.request("GET", "/v1/object-ids")).content).ids
+        labels = {label for _, _, label in written.values()}
+        exported = ObjectIds(ids={label: id for label, id in ids.items() if label in labels})
+        (scratch / OBJECTS).write_text(exported.model_dump_json(indent=2), encoding="utf-8")
+        blobs, missing = sorted({sha256 for _, used, _ in written.values() for sha256 in used}), []
         for sha256 in progress(blobs, "Fetching blobs"):
             try:
                 (scratch / BLOBS / sha256).write_bytes(await memory.read(sha256))
@@ -48,18 +60,19 @@ async def export_memory(memory: Memory, folder: Path, xpath: str | None = None) 
     return Exported(len(written), len(blobs) - len(missing), missing)
 
 
-async def _write_documents(memory: Memory, folder: Path, xpath: str | None) -> dict[str, tuple[str, tuple[str, ...]]]:
-    """The file and the blobs of each document, by its id."""
-    written: dict[str, tuple[str, tuple[str, ...]]] = {}
+async def _write_documents(memory: Memory, folder: Path, xpath: str | None) -> dict[str, _Written]:
+    """By their ids."""
+    written: dict[str, _Written] = {}
     async with memory.subscribe(xpath, snapshot=True) as events:
         number = 0
         while (event := await events.next()).action != "synced":
             if event.id in written:  # it has changed or gone since a snapshot that broke off
-                (folder / written.pop(event.id)[0]).unlink()
+                (folder / written.pop(event.id).file).unlink()
             if event.xml and event.revision and not event.gone:
                 number += 1
                 name = f"{number // _FILES_PER_FOLDER:04}/{number:08}-{event.id}.xml"
                 (folder / name).parent.mkdir(exist_ok=True)
                 (folder / name).write_bytes(event.xml.encode())
-                written[event.id] = name, tuple(blobs_in(parse_xml(event.xml)))
+                root = parse_xml(event.xml)
+                written[event.id] = _Written(name, tuple(blobs_in(root)), label_key(root.get("label", "")))
     return written

@@ -9,13 +9,14 @@ from typing import Any, Literal, NamedTuple
 
 import orjson
 from lxml import etree
+from pydantic import ValidationError
 
 from activemem import InputError, Memory, Refused, Unauthorized, new_id
-from activemem_cli.exporting import BLOBS, DOCUMENTS, SCHEMAS
+from activemem_cli.exporting import BLOBS, DOCUMENTS, OBJECTS, SCHEMAS
 from activemem_cli.terminal import progress
 from activemem_schemas.errors import ActiveMemError
 from activemem_schemas.names import M
-from activemem_schemas.wire import Schemas
+from activemem_schemas.wire import ObjectIds, Schemas
 from activemem_server.settings import Limits
 from activemem_server.storage.files import fault_of
 from activemem_server.storage.parsing import parse, parse_stored
@@ -94,6 +95,7 @@ async def import_files(memory: Memory, folder: Path, conflicts: Conflicts) -> Im
         if fault := fault_of(folder / BLOBS / sha256, sha256):
             user = next(file.path for file in needed if sha256 in file.blobs)
             raise InputError(f"{folder / BLOBS / sha256}, which {user} names, is {fault}; nothing was imported")
+    await memory.request("PUT", "/v1/object-ids", json=_object_ids(folder / OBJECTS).model_dump())
     for path in schemas:
         try:
             await memory.request(
@@ -109,6 +111,14 @@ async def import_files(memory: Memory, folder: Path, conflicts: Conflicts) -> Im
     dropped = sum(source not in known for file in needed for source in file.summary.sources)
     written, expired = len(documents) + len(policies), len(found) - len(files)
     return Imported(written, present, expired, dropped, [file.path for file in skipped])
+
+
+def _object_ids(path: Path) -> ObjectIds:
+    """Without the file, the objects get new ids."""
+    try:
+        return ObjectIds.model_validate_json(path.read_bytes()) if path.exists() else ObjectIds(ids={})
+    except ValidationError as error:
+        raise InputError(f"{path}: {error.errors()[0]['msg']}; nothing was imported") from None
 
 
 async def _send(memory: Memory, operations: list[dict[str, Any]]) -> None:

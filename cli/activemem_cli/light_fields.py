@@ -7,7 +7,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from activemem import Blob, InputError, Memory, Placement, View, literal, stable_id
+from activemem import Blob, InputError, Memory, Placement, View, literal
 from activemem_schemas.kinds.light_fields import GridSample, LightField, PosedSample
 from activemem_schemas.names import normal_label
 from activemem_vision.geometry import matrix_of
@@ -69,7 +69,8 @@ def _order_round(field: PosedField) -> list[int]:
 
 
 async def _store(memory: Memory, field: LightField) -> LightField:
-    await memory.put(field.changed(id=stable_id("light-field", field.label)))
+    earlier = await memory.find(LightField, f"@label={literal(field.label)}", order="newest", limit=1)
+    await (memory.replace(field, id=earlier[0].id) if earlier else memory.insert(field))
     return field
 
 
@@ -80,7 +81,7 @@ async def find_field(memory: Memory, label: str) -> LightField:
     if found[0].derived_from:
         views = await memory.find(View, f"@label={literal(found[0].label)}")
         if not {view.id for view in views}.issuperset(found[0].derived_from):
-            raise InputError(f"views of {label!r} have been renamed or dropped: build its light field again")
+            raise InputError(f"views of {label!r} have been dropped: build its light field again")
     return found[0]
 
 

@@ -25,7 +25,7 @@ from activemem_schemas.kinds.objects import ObjectModel, View
 from activemem_schemas.kinds.planes import Mosaic, Plane
 from activemem_schemas.names import literal, stable_id
 from activemem_schemas.teaching import Recognized, Taught
-from activemem_schemas.wire import Gap, Written
+from activemem_schemas.wire import Erased, Gap, Renamed, Written
 
 __all__ = [
     "DEFAULT_PORT",
@@ -45,6 +45,7 @@ __all__ = [
     "DocumentError",
     "Element",
     "Episode",
+    "Erased",
     "Event",
     "Frame",
     "FrameHistory",
@@ -67,6 +68,7 @@ __all__ = [
     "Profile",
     "Recognized",
     "Refused",
+    "Renamed",
     "Sighting",
     "Sought",
     "Subscription",

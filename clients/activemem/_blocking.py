@@ -163,6 +163,8 @@ class BlockingMemory(_Proxy[Memory]):
     undo_correction = _awaited(Memory.undo_correction)
     views = _awaited(Memory.views)
     drop_views = _awaited(Memory.drop_views)
+    rename = _awaited(Memory.rename)
+    forget = _awaited(Memory.forget)
 
     objects = _awaited(Memory.objects)
     where = _awaited(Memory.where)

@@ -10,11 +10,10 @@ from activemem_schemas.document import DocumentError, parse_xml
 from activemem_schemas.element import Blob
 from activemem_schemas.errors import ActiveMemError, InputError
 from activemem_schemas.kinds.dead_letters import MAX_ERROR_LENGTH, DeadLetter, KeptEvent
-from activemem_schemas.kinds.objects import Correction, Rename
+from activemem_schemas.kinds.objects import SECOND_LABEL, Rename
 from activemem_schemas.names import M, normal_label, stable_id
 from activemem_schemas.wire import Heartbeat
 
-_SECOND_LABEL = {Correction.KIND: "actual", Rename.KIND: "old"}
 _MAX_SOURCES = 50
 _NOT_IN_XML = re.compile("[\x00-\x1f\ud800-\udfff\ufffe\uffff]")
 
@@ -58,7 +57,7 @@ class DeadLetters:
         label = _label(root.get("label"))
         for rename in await self._memory.find(Rename, f"@m:revision > {event.revision}") if label else ():
             label = rename.label if rename.old == label else label
-        other = _label(root.get(_SECOND_LABEL[root.tag])) if root.tag in _SECOND_LABEL else None
+        other = _label(root.get(SECOND_LABEL[root.tag])) if root.tag in SECOND_LABEL else None
         sources = [event.id, *([] if label else root.get(M + "from", "").split()[:_MAX_SOURCES])]
         # A fleeting blob reaches the disk only with its document, so a letter that is refused leaves nothing there.
         reply = await self._memory.request("POST", "/v1/blobs", params={"fleeting": True}, content=xml.encode())

@@ -13,10 +13,10 @@ from typing_extensions import Self, TypeVar
 from activemem._blobs import Blobs, StoredBlob
 from activemem._errors import Conflict, NotFound, NotSettled, Refused
 from activemem._link import Link, log
+from activemem._objects import Objects
 from activemem._profile import Profile
 from activemem._questions import Time
 from activemem._subscription import Event, Subscription
-from activemem._teaching import Teaching
 from activemem._transaction import Transaction, new_id
 from activemem._writer import Writer
 from activemem_schemas.answers import Picture
@@ -40,7 +40,7 @@ _LONGEST_POLL_S = 20
 _REPLAY_POLL_S = 0.1
 
 
-class Memory(Teaching):
+class Memory(Objects):
     """A connection to the memory: `async with Memory.connect() as memory`."""
 
     def __init__(self, link: Link) -> None:

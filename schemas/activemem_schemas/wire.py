@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from activemem_schemas.fields import Label
 from activemem_schemas.names import ID_PATTERN, Layer
 
 PROTOCOL = 1
@@ -311,6 +312,28 @@ class Schemas(BaseModel):
     """`GET /v1/schemas` gives all; `PUT` and `DELETE` give those that they changed."""
 
     schemas: list[SchemaEntry]
+
+
+class NewLabel(BaseModel, extra="forbid"):
+    """The body of `PATCH /v1/objects/{label}`."""
+
+    label: Label
+    merge: bool = False
+    """If the label is another object's, make the two one, which keeps that object's id."""
+
+
+class Renamed(BaseModel):
+    """`PATCH /v1/objects/{label}`. A label that has no view, model, anchor or episode has no `object` id."""
+
+    object: str | None
+    label: str
+    old: str
+
+
+class ObjectIds(BaseModel, extra="forbid"):
+    """`/v1/object-ids`, and `objects.json` in an export: each object's id, by its label."""
+
+    ids: dict[Annotated[str, Field(min_length=0)], Annotated[str, Field(pattern=ID_PATTERN)]]
 
 
 class Erased(BaseModel):

@@ -172,6 +172,7 @@ async def test_forgetting_an_object_erases_the_events_that_were_kept_about_it(se
     await put(memory, "other", "<job label='pen'/>")
     await memory.remove("removed")
     await memory.remove("renamed")
+    await put(memory, "kept", "<note label='foal'/>")
     await memory.insert(Rename(id="renaming", old="foal", label="zebra"))
     await run_agent(worker)
     await memory.settled()

@@ -17,7 +17,6 @@ from activemem_agents.anchoring.surfaces import Surface
 from activemem_agents.anchoring.world import World
 from activemem_schemas.kinds.anchors import Anchor, Episode, Presence, Sighting, Withdrawal
 from activemem_schemas.kinds.cameras import LONGEST_LEAD
-from activemem_schemas.kinds.objects import Rename
 from activemem_schemas.kinds.scenes import Scene
 
 _GATHER_S = 0.2
@@ -81,6 +80,8 @@ class Anchoring(Agent):
     ) -> None:
         async with self._turn:
             self._searched_at = time.monotonic()
+            found = [each.changed(label=self._store.label_now(each.label, report.stored)) for each in found]
+            sought = [self._store.label_now(label, report.stored) for label in sought]
             if not found and not any(belief.label in sought for belief in self._world.beliefs):
                 return
             await self._store.ready()
@@ -165,20 +166,16 @@ class Anchoring(Agent):
 
     @on("/anchor")
     async def follow_others(self, event: Event) -> None:
-        """Users edit anchors and forget objects, and other copies of this agent serve other cameras."""
+        """Users edit anchors, and rename and forget objects, and other copies of this agent serve other cameras."""
         async with self._turn:
-            known = self._store.revision_of(event.id)
-            if known is not None if event.gone else (event.revision or 0) > (known or 0):
+            if self._store.is_news(event):
                 await self._store.load()
 
-    @on("/rename | /correction[@anchor]", resume=True)
+    @on("/correction[@anchor]", resume=True)
     async def obey(self, event: Event) -> None:
         async with self._turn:
             await self._write_all()
-            if event.kind == Rename.KIND:
-                if event.action == "insert":
-                    await self._store.rename(event.read(Rename).old, event.read(Rename).label)
-            elif event.action == "insert":
+            if event.action == "insert":
                 await corrections.withdraw(self._store, event.id)
             elif event.action == "remove":
                 await corrections.restore(self._store, event.id, erased=event.xml is None)

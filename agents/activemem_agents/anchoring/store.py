@@ -1,15 +1,19 @@
 """Keeps the world and the memory in step, whichever of them changes."""
 
+from collections import deque
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
+from datetime import datetime
 from typing import TypeVar
 
 from activemem import (
     ActiveMemError,
     Anchor,
+    Conflict,
     Document,
     DocumentError,
     Episode,
+    Event,
     FrameInput,
     InputError,
     Memory,
@@ -24,7 +28,7 @@ from activemem_agents.anchoring.measurements import UNBOUNDED_PX, Look, Viewpoin
 from activemem_agents.anchoring.records import revive
 from activemem_agents.anchoring.timeline import Timeline
 from activemem_agents.anchoring.world import World
-from activemem_agents.anchoring.write_cache import Batch, Entry, WriteCache
+from activemem_agents.anchoring.write_cache import Batch, Entry, WriteCache, is_only_relabelled
 from activemem_schemas.document import parse_xml
 from activemem_schemas.kinds.anchors import EpisodeType, Withdrawal
 from activemem_schemas.names import M
@@ -38,9 +42,26 @@ class Store:
         self._memory, self.frames, self._world = memory, frames, world
         self.cache = WriteCache(world)
         self._in_doubt = False
+        self._renames: deque[tuple[str, str, datetime]] = deque(maxlen=_AT_ONCE)
 
-    def revision_of(self, anchor: str) -> int | None:
-        return next((each.anchor.revision for each in self.cache.entries.values() if each.anchor.id == anchor), None)
+    def is_news(self, event: Event) -> bool:
+        """Of an anchor. One of its own writes is news if the server has given it the label that the object has now."""
+        known = next((each.anchor for each in self.cache.entries.values() if each.anchor.id == event.id), None)
+        if known is None or event.gone or not event.xml:
+            return (known is not None) == event.gone
+        relabelled = parse_xml(event.xml).get("label") != known.label
+        return (event.revision or 0, relabelled) > (known.revision or 0, False)
+
+    def label_now(self, label: str, stored: datetime | None) -> str:
+        """For a report that was on its way when its object was renamed."""
+        for old, new, noticed in self._renames:
+            if old == label and stored and stored < noticed:
+                label = new
+        return label
+
+    def _follow_rename(self, belief: Belief, stored: Anchor) -> None:
+        self._renames.append((self.cache.entries[belief].anchor.label, stored.label, self._memory.now()))
+        self.cache.relabel(belief, stored)
 
     def anchors_of(self, label: str) -> list[Anchor]:
         return [entry.anchor for entry in self.cache.entries.values() if entry.anchor.label == label]
@@ -50,16 +71,8 @@ class Store:
 
     async def commit(self, batch: Batch) -> None:
         """If it fails, what it touched is read back, so that the belief never runs ahead of the memory."""
-        transaction = self._memory.transaction()
         try:
-            for document in batch.inserts:
-                transaction.insert(await self._grounded(document) if isinstance(document, Sighting) else document)
-            for document in batch.replaces:
-                transaction.replace(document)
-            for each in batch.removes:
-                if each and await self._is_lasting(each):
-                    transaction.remove(each)
-            revisions = {written.id: written.revision for written in await transaction.commit()}
+            revisions = await self._send(batch)
         except ActiveMemError:
             for belief in batch.touched:
                 self._discard(belief)
@@ -71,6 +84,28 @@ class Store:
             entry.anchor = entry.anchor.changed(revision=revisions[entry.anchor.id])
         for anchor in batch.relabelled:
             await self._relabel((Episode, Sighting, Withdrawal), f"@anchor={literal(anchor.id)}", anchor.label)
+
+    async def _send(self, batch: Batch) -> dict[str, int | None]:
+        """A rename does not cost the batch: it is sent again, for the anchors as they are called now."""
+        transaction = self._memory.transaction()
+        for document in batch.inserts:
+            transaction.insert(await self._grounded(document) if isinstance(document, Sighting) else document)
+        anchors = {each.anchor.id: each.anchor for each in map(self.cache.entries.__getitem__, batch.touched)}
+        for document in batch.replaces:
+            transaction.replace(anchors.get(document.id, document))
+        for each in batch.removes:
+            if each and await self._is_lasting(each):
+                transaction.remove(each)
+        try:
+            return {written.id: written.revision for written in await transaction.commit()}
+        except Conflict:
+            stored = {belief: await self.get(self.cache.entries[belief].anchor.id, Anchor) for belief in batch.touched}
+            renamed = {belief: each for belief, each in stored.items() if each and each.label != belief.label}
+            if batch.relabelled or not renamed:
+                raise
+        for belief, anchor in renamed.items():
+            self._follow_rename(belief, anchor)
+        return await self._send(batch)
 
     async def rewrite(
         self, before: Iterable[Document], after: Iterable[Document], revisions: Mapping[str, int | None] | None = None
@@ -121,7 +156,10 @@ class Store:
         """Take up the anchors that are new or were changed by someone else, and let go of those that are gone."""
         stored = {anchor.id: anchor for anchor in await self.find(Anchor)}
         for belief, entry in list(self.cache.entries.items()):
-            if entry.anchor.id in stored and stored[entry.anchor.id].revision == entry.anchor.revision:
+            anchor = stored.get(entry.anchor.id)
+            if anchor and is_only_relabelled(entry.anchor, anchor):
+                self._follow_rename(belief, anchor)
+            if anchor and anchor.revision == entry.anchor.revision:
                 del stored[entry.anchor.id]
             else:
                 self._discard(belief)
@@ -199,11 +237,6 @@ class Store:
             belief.rested = True  # however short its stay has become
             belief.empty_times = [time_s for time_s in belief.empty_times if time_s <= now.timestamp()]
         return bool(changed)
-
-    async def rename(self, old: str, label: str) -> None:
-        self.let_go(old, anchors=False)
-        await self._relabel((Sighting, Episode, Withdrawal, Anchor), f"@label={literal(old)}", label)
-        await self.load()
 
     async def _relabel(self, kinds: Sequence[type[Document]], where: str, label: str) -> None:
         for kind in kinds:

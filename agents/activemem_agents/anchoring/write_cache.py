@@ -65,6 +65,15 @@ class WriteCache:
                 self._remove_superseded(old, entry, batch)
         return batch
 
+    def relabel(self, belief: Belief, stored: Anchor) -> None:
+        """The memory has given its documents another label. What has yet to be written stays."""
+        entry, label = self.entries[belief], stored.label
+        belief.votes[label] = belief.votes.pop(entry.anchor.label, 0) + belief.votes.get(label, 0)
+        belief.label = label
+        entry.anchor = entry.anchor.changed(label=label, revision=stored.revision)
+        entry.sighting = entry.sighting.changed(label=label)
+        entry.episode = entry.episode and entry.episode.changed(label=label)
+
     def presences(self) -> list[Presence]:
         """For each camera, the anchors that it has seen since they were written."""
         seen: dict[str, list[Seen]] = {}
@@ -205,6 +214,11 @@ class WriteCache:
             needed.update(old.episode.derived_from)
         used = dict.fromkeys([old.sighting.id, *(old.episode.derived_from if old.episode else ())])
         batch.removes += [each for each in used if each not in needed]
+
+
+def is_only_relabelled(before: Anchor, after: Anchor) -> bool:
+    same_stay = (before.episode, before.last_seen) == (after.episode, after.last_seen)
+    return before.label != after.label and same_stay and not _differs(before.changed(label=after.label), after)
 
 
 def _differs(stored: Anchor, anchor: Anchor) -> bool:

@@ -3,12 +3,11 @@
 import asyncio
 from contextlib import suppress
 
-from activemem import Agent, Anchor, Event, NotFound, ObjectModel, Observation, Plane, literal, on, stable_id
+from activemem import Agent, Anchor, Event, NotFound, ObjectModel, Observation, Plane, on, stable_id
 from activemem_agents.context import lessons, verdicts
 from activemem_agents.context.evidence import Lookout, Place
 from activemem_agents.context.network import Network
 from activemem_agents.context.settings import ContextSettings
-from activemem_schemas.kinds.objects import Rename
 from activemem_schemas.kinds.scenes import ContextModel, Scene, SceneExample, SceneFinding, SceneLabel
 
 
@@ -47,9 +46,13 @@ class Context(Agent):
             if self._models.pop(event.id, None):
                 self._must_relearn = True
         elif isinstance(document := event.document, Anchor):
+            if (earlier := self._lookout.anchors.get(event.id)) and earlier.label != document.label:
+                self._lookout.drop_label(earlier.label)
             self._lookout.anchors[event.id] = document
             self._now_s = max(self._now_s, document.last_seen.timestamp())
         elif isinstance(document, ObjectModel):
+            if (label := self._taught.get(event.id, document.label)) != document.label:
+                self._lookout.drop_label(label)
             self._taught[event.id] = document.label
         elif isinstance(document, Plane):
             self._lookout.put_plane(document)
@@ -61,7 +64,7 @@ class Context(Agent):
 
     @on("/scene-example | /scene-finding")
     async def unlearn(self, event: Event) -> None:
-        if event.gone:
+        if event.gone or event.action == "replace":
             self._must_relearn = True
             self._review_soon()
 
@@ -70,16 +73,6 @@ class Context(Agent):
         observation = event.read(Observation)
         self._now_s = observation.time_s
         if self._lookout.look(observation):
-            self._review_soon()
-
-    @on("/rename", resume=True)
-    async def rename(self, event: Event) -> None:
-        if event.action == "insert":
-            rename = event.read(Rename)
-            self._lookout.drop_label(rename.old)
-            for finding in await self.memory.find(SceneFinding, f"@label={literal(rename.old)}"):
-                await self.memory.replace(finding.changed(label=rename.label))
-            self._must_relearn = True
             self._review_soon()
 
     def _review_soon(self) -> None:

@@ -14,13 +14,11 @@ from activemem import (
     ObjectModel,
     View,
     every,
-    literal,
     on,
 )
 from activemem_agents.learning import corrections, teacher
-from activemem_agents.learning.training_set import Material, TrainingSet
-from activemem_schemas.kinds.objects import Correction, Rename
-from activemem_schemas.kinds.withheld import WithheldView
+from activemem_agents.learning.training_set import TrainingSet
+from activemem_schemas.kinds.objects import Correction
 from activemem_vision.features.appearance import describe
 from activemem_vision.features.colours import brightened
 from activemem_vision.geometry import matrix_of
@@ -36,7 +34,6 @@ class Learning(Agent):
         self._teacher = teacher.Teacher()
         self._depth_frames: deque[Frame] = deque(maxlen=_DEPTH_FRAMES)
         self._lessons: set[str] = set()
-        self._renamed: set[str] = set()
         self._synced = False
         self.background(self._warm_up(), counts_as_lag=False)
 
@@ -52,12 +49,10 @@ class Learning(Agent):
             self._training_set.drop(event.id, event.revision)
         elif event.kind == "lesson":
             self._lessons.add(event.id)
-        elif event.kind != ObjectModel.KIND:
-            self._training_set.add(event.document)
-        elif self._synced:
-            return
-        else:
+        elif event.kind == ObjectModel.KIND and not self._synced:
             await self._training_set.adopt(event.read(ObjectModel))
+        else:
+            await self._training_set.follow(event.document)
         if self._synced:
             self.background(self._training_set.catch_up())
 
@@ -68,37 +63,12 @@ class Learning(Agent):
         if self._training_set.behind:
             self.background(self._training_set.catch_up())
 
-    @on("/rename | /correction", resume=True)
+    @on("/correction", resume=True)
     async def requested(self, event: Event) -> None:
-        if event.action == "insert" and event.kind == Rename.KIND:
-            await self._rename(event.read(Rename), event)
-        elif event.action == "insert":
-            await corrections.apply(self.memory, self._training_set, event.read(Correction))
-        elif event.action == "remove" and event.kind == Correction.KIND and event.xml:  # erasing leaves no XML
+        if event.action == "insert":
+            await corrections.apply(self.memory, self._training_set, event.id)
+        elif event.action == "remove" and event.xml:  # erasing leaves no XML
             await corrections.undo(self.memory, self._training_set, event.read(Correction))
-
-    async def _rename(self, rename: Rename, event: Event) -> None:
-        named = f"@label={literal(rename.old)} or @actual={literal(rename.old)}"
-        while True:
-            found: list[Material] = [*await self.memory.find(View, named), *await self.memory.find(Correction, named)]
-            found += await self.memory.find(WithheldView, named)
-            # What was taught under the old name after the request is a new object.
-            older = [
-                each for each in found if (each.revision or 0) < (rename.revision or 0) or each.id in self._renamed
-            ]
-            try:
-                async with self.memory.transaction(completes=event) as transaction:
-                    for each in older:
-                        renamed = each.changed(**{"label" if each.label == rename.old else "actual": rename.label})
-                        transaction.replace(renamed)
-                        if isinstance(renamed, Correction) and renamed.actual == renamed.label:
-                            transaction.remove(each.id)  # as renamed, which tells this from an undoing
-            except (Conflict, NotFound) as refused:
-                if refused.problem.code not in ("stale", "not-found"):
-                    raise
-            else:
-                self._renamed.update(each.id for each in older)
-                return
 
     @on("/frame[depth and intrinsics] | /hypothesis[@track and @state='visible' and @score >= 0.5 and intrinsics]")
     async def tracked(self, event: Event) -> None:

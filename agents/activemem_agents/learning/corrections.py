@@ -13,8 +13,10 @@ _SAME_THING = 0.9
 """An added view this similar to a correction showed the mistaken thing."""
 
 
-async def apply(memory: Memory, training_set: TrainingSet, correction: Correction) -> None:
-    if not await memory.find(Correction, f"@m:id={literal(correction.id)}"):  # it has been undone already
+async def apply(memory: Memory, training_set: TrainingSet, id: str) -> None:
+    try:
+        correction = await memory.get(id, Correction)
+    except NotFound:  # it has been undone already
         return
     if correction.actual:
         view = View(id=taught_by(correction.id), label=correction.actual, image=correction.image, box=correction.box)

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Literal
 
-from activemem import Blob, Conflict, InputError, Memory, NotFound, ObjectModel, View, stable_id
+from activemem import Blob, Conflict, InputError, Memory, NotFound, ObjectModel, View, new_id
 from activemem_agents.learning.learner import Learner, Picture, extended
 from activemem_schemas.dependence import is_unvouched
 from activemem_schemas.kinds.objects import Correction, Learned
@@ -46,6 +46,7 @@ class TrainingSet:
         self._memory = memory
         self._material: dict[str, Material] = {}
         self._models: dict[str, tuple[ObjectModel, Model]] = {}
+        """By id."""
         self._stale: dict[str, None] = {}
         self._learner: Learner | None = None
         self._failure: NetworkError | None = None
@@ -65,13 +66,43 @@ class TrainingSet:
         return sorted(found, key=lambda each: (each.image.sha256, each.box or (), each.id))
 
     def gallery(self) -> Gallery:
-        return Gallery({label: model for label, (_, model) in self._models.items()})
+        return Gallery({document.label: model for document, model in self._models.values()})
 
-    def add(self, material: Material) -> None:
-        if earlier := self._material.get(material.id):
-            self._touch(earlier.label)
-        self._material[material.id] = material
-        self._touch(material.label)
+    def _models_of(self, label: str) -> list[tuple[ObjectModel, Model]]:
+        """A merge leaves two, until the first has been extended."""
+        return [each for each in self._models.values() if each[0].label == label]
+
+    async def follow(self, document: Material | ObjectModel) -> None:
+        """A rename is one commit, but its events come singly. Read whole, it leaves nothing to learn again."""
+        known = self._known(document.id)
+        if known is None and not isinstance(document, ObjectModel):
+            self._material[document.id] = document
+            self._touch(document.label)
+        elif known and known.label != document.label:
+            async with self._writing:
+                found: list[Material | ObjectModel] = [*await self._memory.find(View)]
+                found += [*await self._memory.find(Correction), *await self._memory.find(ObjectModel)]
+                for each in found:
+                    self._update(each)
+        else:
+            self._update(document)
+
+    def _known(self, id: str) -> Material | ObjectModel | None:
+        return self._models[id][0] if id in self._models else self._material.get(id)
+
+    def _update(self, document: Material | ObjectModel) -> None:
+        known = self._known(document.id)
+        if known is None or (known.revision or 0, known.label == document.label) >= (document.revision or 0, True):
+            return
+        if not isinstance(document, ObjectModel):
+            self._material[document.id] = document
+        elif isinstance(known, ObjectModel):  # its features are still the ones that were stored from here
+            self._models[document.id] = (
+                known.changed(label=document.label, revision=document.revision),
+                self._models[document.id][1],
+            )
+        self._touch(known.label)
+        self._touch(document.label)
 
     def _touch(self, label: str) -> None:
         self._stale.pop(label, None)
@@ -81,16 +112,14 @@ class TrainingSet:
         """Take over a model that was stored before this start."""
         self._stale[document.label] = None
         with suppress(InputError, NotFound):
-            self._models[document.label] = document, Model.from_bytes(await self._memory.read(document.features))
+            self._models[document.id] = document, Model.from_bytes(await self._memory.read(document.features))
 
     def drop(self, id: str, revision: int | None) -> None:
         if material := self._material.pop(id, None):
             self._touch(material.label)
             self._learner = None  # its caches hold the picture
-        for label, (document, _) in list(self._models.items()):
-            if document.id == id and (document.revision or 0) < (revision or 0):
-                del self._models[label]
-                self._stale[label] = None
+        if id in self._models and (self._models[id][0].revision or 0) < (revision or 0):
+            self._stale[self._models.pop(id)[0].label] = None
 
     async def learner(self) -> Learner:
         """A failure stands until `forget_failure`, or else each waiting view would sit out a download of its own."""
@@ -148,14 +177,15 @@ class TrainingSet:
         material = self.material(label)
         if not any(isinstance(each, View) for each in material):
             async with self._writing:
-                if gone := self._models.pop(label, None):
-                    await self._memory.remove(gone[0].id)
+                if not any(isinstance(each, View) for each in self.material(label)):
+                    await self._write(None, self._models_of(label))
             return
         start, new = None, material
-        if (current := self._models.get(label)) and current[0].embedding == learner.networks.name:
+        if (current := next(iter(self._models_of(label)), None)) and current[0].embedding == learner.networks.name:
             learned = {each.view for each in current[0].learned}
             added = [each for each in material if isinstance(each, View) and each.id not in learned]
-            if current[0].basis == _basis([each for each in material if each not in added]):
+            is_part = current[0].basis == _basis([each for each in material if each not in added])
+            if is_part and (added or len(self._models_of(label)) == 1):
                 start, new = current[1], list(added)
         if not new or not await self._all_usable(learner, new):
             return
@@ -174,7 +204,7 @@ class TrainingSet:
         return True
 
     async def _consolidate(self, label: str) -> None:
-        material, current = self.material(label), self._models.get(label)
+        material, current = self.material(label), next(iter(self._models_of(label)), None)
         if current and current[0].stage == "quick" and current[0].basis == _basis(material):
             learner = await self.learner()
             model = await self._make(learner.consolidated, material, _SLOW_LANE)
@@ -200,7 +230,6 @@ class TrainingSet:
     ) -> None:
         features = model.to_bytes()
         document = ObjectModel(
-            id=stable_id("object-model", label),
             label=label,
             embedding=learner.networks.name,
             stage=stage,
@@ -212,7 +241,22 @@ class TrainingSet:
         )
         async with self._writing:
             # A quick model is worth having even if more views have come; a slow one must not undo a newer quick one.
-            if stage == "quick" or document.basis == _basis(self.material(label)):
-                written = await self._memory.put(document)
-                stored = document.changed(revision=written.revision, features=Blob(sha256=document.features.sha256))
-                self._models[label] = stored, Model.from_bytes(features)
+            now = self.material(label)
+            if now and (stage == "quick" or document.basis == _basis(now)):
+                await self._write((document, Model.from_bytes(features)), self._models_of(label))
+
+    async def _write(self, new: tuple[ObjectModel, Model] | None, old: Sequence[tuple[ObjectModel, Model]]) -> None:
+        """The new one takes the place of the old ones. It fails if one of those has been renamed meanwhile."""
+        transaction, ids = self._memory.transaction(), [document.id for document, _ in old]
+        if new and old:
+            transaction.replace(new[0].changed(id=ids[0], revision=old[0][0].revision))
+        elif new:
+            transaction.insert(new[0].changed(id=new_id()))
+        for document, _ in old[bool(new) :]:
+            transaction.remove(document.id, if_revision=document.revision)
+        written = await transaction.commit()
+        for id in ids:
+            self._models.pop(id, None)
+        if new:
+            document, id = new[0].changed(features=Blob(sha256=new[0].features.sha256)), written[0].id
+            self._models[id] = document.changed(id=id, revision=written[0].revision), new[1]

@@ -3,9 +3,7 @@ from typing import Annotated
 
 import typer
 
-from activemem import Memory
 from activemem_cli.terminal import JsonOption, note, plain, print_json, say, with_memory
-from activemem_schemas.wire import Erased
 
 app = typer.Typer()
 
@@ -20,11 +18,7 @@ def forget(
     if not yes and sys.stdin.isatty() and sys.stderr.isatty():
         typer.confirm(plain(f"Erase everything about {label!r}? This cannot be undone."), abort=True, err=True)
 
-    async def erase(memory: Memory) -> Erased:
-        reply = await memory.request("POST", "/v1/erasures", json={"label": label}, timeout=None)
-        return Erased.model_validate_json(reply.content)
-
-    erased = with_memory(erase)
+    erased = with_memory(lambda memory: memory.forget(label))
     if json:
         print_json(erased.model_dump())
     elif erased.documents:

@@ -29,7 +29,7 @@ from activemem_server.settings import Settings
 from activemem_server.storage import folder
 from activemem_server.storage.blob_folder import BlobFolder
 from activemem_server.storage.fleeting import FleetingBuffer
-from activemem_server.storage.sqlite import Editor, Journal
+from activemem_server.storage.sqlite import Editor, Journal, labels
 from activemem_server.storage.sqlite.feed import IndexFeed
 from activemem_server.write import catalogue
 from activemem_server.write.agents import Agents
@@ -48,6 +48,7 @@ class Services:
         data = settings.data
         folder.refuse_if_journal_is_missing(data)
         self.settings = settings
+        labels.upgrade(data / folder.JOURNAL)
         self.journal = Journal(data / folder.JOURNAL)
         self.blobs = BlobFolder(data / folder.BLOBS)
         self.access = Access(settings.token)
@@ -63,7 +64,7 @@ class Services:
         self.agents = Agents(settings, self.journal, self.committer)
         self.dead_letters = DeadLetters(self.journal, self.agents)
         self.writer = Writer(
-            self.journal, self.committer, self.blobs, self.fleeting, self.agents, self.catalogue, self.hub.publish
+            self.journal, self.committer, self.blobs, self.fleeting, self.agents, self.catalogue, self.hub
         )
         self.policies = Policies(self.journal, self.blobs, self.matcher)
         self.forgetter = Forgetter(self.journal, self.committer, self.blobs, settings.retention, self.policies)
@@ -91,6 +92,8 @@ class Services:
             self.hub.publish(event)
             if event.kind == "policy":
                 self.policy_stored.set()
+            elif event.kind == "rename":
+                self.writer.read_successors()
         for callback in group.afterwards:
             callback()
         if advanced:

@@ -22,6 +22,7 @@ take a fifth of their worst. With less, ordinary bursts put subscribers behind, 
 _LOG_QUEUES = 16
 """The log holds as much as this many subscribers' queues."""
 _MAX_KINDS = 1000
+_MOST_PUBLISHED = 1000
 
 
 class Hub:
@@ -76,6 +77,18 @@ class Hub:
             self.log.append(event)
             if self.log.size > _LOG_QUEUES * self._limits.queue_bytes:
                 self._shrink_log(self.log.size // 2)
+
+    def publish_stored(self, after: int, until: int, kinds: set[str]) -> None:
+        """The changes between two revisions, which are of these kinds. Subscribers read many from the journal."""
+        changes = self._journal.changes(after, until - after) if until - after <= _MOST_PUBLISHED else []
+        if len(changes) == until - after:
+            for change in changes:
+                self.publish(Event.replayed(change))
+            return
+        for subscription in self.subscriptions:
+            if kinds.intersection(subscription.interest.filter.kinds or kinds):
+                subscription.skip_log()
+                subscription.read_journal_up_to(until)
 
     def had_fleeting(self, kinds: frozenset[str] | None, revision: int) -> bool:
         """Whether a fleeting document of one of those kinds may have come since that revision, in this run."""

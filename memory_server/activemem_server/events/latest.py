@@ -47,6 +47,9 @@ class LatestSubscription(Subscription):
         self._gap = _DROPPED
         self._stirred.set()
 
+    def read_journal_up_to(self, revision: int) -> None:
+        self._give_up_unmatched(revision)
+
     def withdraw(self, ids: set[str]) -> None:
         self._newest = {lane: queued for lane, queued in self._newest.items() if queued.id not in ids}
         self._queued_bytes = sum(len(queued.message) for queued in self._newest.values())

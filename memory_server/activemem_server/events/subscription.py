@@ -115,6 +115,11 @@ class Subscription:
         self._queued_bytes = 0
         self._stirred.set()
 
+    def read_journal_up_to(self, revision: int) -> None:
+        """For changes that are not published."""
+        self._fall_back_on_journal()
+        self._backlog_end = max(self._backlog_end, revision)
+
     def skip_log(self) -> None:
         """Gives up the events that its filter has not looked at."""
         if self.place is not None and self.place < self._log.end:

@@ -38,6 +38,8 @@ class Group:
     new_blobs: dict[str, bytes] = field(default_factory=dict)
     released_blobs: set[str] = field(default_factory=set)
     fleeting_ids: set[str] = field(default_factory=set)
+    bulk: list[Callable[[], object]] = field(default_factory=list)
+    """Long changes of a job that is `alone`. They are made on the thread, after it and before the commit."""
     afterwards: list[Callable[[], object]] = field(default_factory=list)
     """Called on the event loop, if and when the group has been committed."""
 
@@ -80,13 +82,13 @@ class Committer:
         self._failing = False
         self._sync_s = math.inf
 
-    def submit(self, work: Callable[[Group], T], *, slow: bool = False) -> asyncio.Future[T]:
+    def submit(self, work: Callable[[Group], T], *, slow: bool = False, alone: bool = False) -> asyncio.Future[T]:
         """The future is done once the work is durable and published; cancelling it does not stop the work.
 
-        A `slow` job has a group to itself, and runs on the thread.
+        A job that is `alone` has a group to itself. So has a `slow` one, which runs on the thread.
         """
         future: asyncio.Future[T] = self._loop.create_future()
-        self._jobs.append(_Job(work, future, slow, alone=slow))
+        self._jobs.append(_Job(work, future, slow, alone=slow or alone))
         if self._draining is None:
             self._draining = self._loop.create_task(self._drain())
         return future
@@ -108,9 +110,12 @@ class Committer:
         group, jobs = Group(self._editor), list[_Job]()
         try:
             outcomes = await self._work(group, jobs)
+            for change in group.bulk:
+                await self._loop.run_in_executor(self._thread, change)
             started = time.perf_counter()
             if self._editor.changed:
-                if len(group.events) == 1 and not (self._jobs or group.new_blobs) and self._sync_s < _QUICK_SYNC_S:
+                lone = len(group.events) == 1 and not (self._jobs or group.new_blobs or group.bulk)
+                if lone and self._sync_s < _QUICK_SYNC_S:
                     self._make_durable(group)
                 else:
                     await self._loop.run_in_executor(self._thread, self._make_durable, group)

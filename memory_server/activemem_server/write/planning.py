@@ -16,13 +16,14 @@ from activemem_server.auth.access import Client
 from activemem_server.storage.blobs import BlobStore
 from activemem_server.storage.fleeting import FleetingBuffer
 from activemem_server.storage.parsing import parse_stored
-from activemem_server.storage.sqlite import Current, Editor, Journal, Version
+from activemem_server.storage.sqlite import Current, Editor, Journal, Version, erasure
 from activemem_server.storage.sqlite.editor import hashed
 from activemem_server.write.catalogue import Schema
 from activemem_server.write.committer import Group
 from activemem_server.write.drafts import Draft, Origin, typed
 from activemem_server.write.pictures import check_pictures
-from activemem_server.write.rights import Guard, creator_of
+from activemem_server.write.renaming import Move, PendingLabels
+from activemem_server.write.rights import Guard, creator_of, is_person
 from activemem_server.write.transactions import Request, Step
 
 
@@ -35,14 +36,15 @@ class Planned(NamedTuple):
     draft: Draft | None = None
     version: Version | None = None
     blobs: dict[str, bytes] | None = None
+    move: Move | None = None
 
 
 class PendingState:
     """The documents as they will be once the steps that have been checked so far are applied."""
 
-    def __init__(self, editor: Editor, client: Client, agent: str | None) -> None:
+    def __init__(self, editor: Editor, client: Client, agent: str | None, labels: PendingLabels) -> None:
         """`agent` is the one whose lease the transaction holds."""
-        self.editor, self.guard = editor, Guard(client, agent, editor)
+        self.editor, self.guard, self.labels = editor, Guard(client, agent), labels
         self.drafts: dict[str, Draft] = {}
         self.revision = editor.revision
         self.changed: dict[str, Current | None] = {}
@@ -90,6 +92,7 @@ class Planner:
 
     def _step(self, step: Step, request: Request, outlook: PendingState, group: Group) -> Planned:
         action, id, draft, if_revision = step
+        move = outlook.labels.check(step, request)
         old = outlook.current(id) if id else None
         if (
             action == "insert"
@@ -108,7 +111,7 @@ class Planner:
         if draft is None:
             outlook.changed[id] = None
             return Planned(id, revision, old)
-        outlook.guard.check_content(draft, revision)
+        outlook.guard.check_content(draft)
         schema = self._catalogue.get(draft.kind)
         if schema and schema is not draft.schema:  # registered while this waited its turn
             schema.check(draft.root)
@@ -122,7 +125,7 @@ class Planner:
         version = draft.stamp(id, revision, layer, Origin(request.author.source, creator, group.stored, group.now))
         outlook.drafts[id] = draft
         outlook.changed[id] = Current(id, old.first_revision if old else revision, revision, layer, draft.kind)
-        return Planned(id, revision, old, draft, version, self._check_blobs(draft, earlier))
+        return Planned(id, revision, old, draft, version, self._check_blobs(draft, earlier), move)
 
     def _fleeting_step(self, step: Step, request: Request, taken: set[str], now: float, stored: str) -> Planned:
         id, draft = step.id or next(self._ids), step.draft
@@ -156,20 +159,23 @@ class Planner:
         erased_at = self._erased_labels.get(hashed(label))
         if erased_at is None or label in outlook.readmitted:
             return
+        if erasure.is_under_way(outlook.editor, label):
+            raise Refusal("missing-source", "this object is being forgotten; once that is done, it can be taught again")
 
         def is_new_and_by_a_person(id: str) -> bool:
             found = outlook.editor.current(id)
             if found is None or found.first_revision <= erased_at:
                 return False
-            return "/" not in parse_stored(outlook.editor.xml(found.revision)).get(M + "source", "")
+            return is_person(parse_stored(outlook.editor.xml(found.revision)).get(M + "source", ""))
 
-        if (request.author.agent or request.fence) and not any(map(is_new_and_by_a_person, draft.sources)):
+        by_agent = request.fence or not is_person(request.author.source)
+        if by_agent and not any(map(is_new_and_by_a_person, draft.sources)):
             raise Refusal("missing-source", "this object has been forgotten; agents cannot write it until it is taught")
         outlook.readmitted.add(label)
 
     def _check_sources(self, plan: list[Planned], outlook: PendingState) -> None:
         written = {planned.id for planned in plan if planned.revision and planned.version}
-        for _, revision, old, draft, _, _ in plan:
+        for _, revision, old, draft, *_ in plan:
             if not revision or not draft or not draft.sources:
                 continue
             had = outlook.editor.sources(old.revision) if old else set()

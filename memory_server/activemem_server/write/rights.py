@@ -5,8 +5,6 @@ is a narrow exception that teaching or a camera needs.
 """
 
 from collections.abc import Callable
-from functools import cached_property
-from typing import NamedTuple
 
 from lxml import etree
 
@@ -18,10 +16,9 @@ from activemem_schemas.kinds.objects import Correction, Rename, View
 from activemem_schemas.kinds.planes import Plane
 from activemem_schemas.kinds.policies import Policy
 from activemem_schemas.names import M
+from activemem_schemas.problems import Refusal
 from activemem_server.auth.access import Client
-from activemem_server.storage.parsing import parse_stored
-from activemem_server.storage.records import label_key
-from activemem_server.storage.sqlite import Current, Editor
+from activemem_server.storage.sqlite import Current
 from activemem_server.write.drafts import Draft, typed
 
 _IN_CHARGE = {
@@ -38,17 +35,11 @@ _CONSOLE = "console"
 """It has a place in `m:source`, but is no agent: no lease reaches what people did there."""
 
 
-class _Renaming(NamedTuple):
-    revision: int
-    old: str
-    new: str
-
-
 class Guard:
     """Judges the steps of one transaction. `agent` is the one whose lease the transaction holds."""
 
-    def __init__(self, client: Client, agent: str | None, editor: Editor) -> None:
-        self._client, self._agent, self._editor = client, agent, editor
+    def __init__(self, client: Client, agent: str | None) -> None:
+        self._client, self._agent = client, agent
         self._teacher: str | None = None
 
     def creator_of_new(self, kind: str) -> str:
@@ -70,22 +61,17 @@ class Guard:
         if client == self._client.name or self._agent in {agent, _IN_CHARGE.get(old.kind, "")} - {_CONSOLE}:
             return
         before = typed(stored)
-        if not (before and self._is_exception(old, before, draft)):
+        if not (before and self._is_exception(before, draft)):
             self._client.must_manage(f"{'replace' if draft else 'remove'} the {old.kind} {old.id} of {creator}")
 
-    def check_content(self, draft: Draft, revision: int) -> None:
+    def check_content(self, draft: Draft) -> None:
         """Of a lasting insert or a replace that would make an agent act on what others have stored."""
         if self._client.manage:
             return
         if _recorder_of(draft) not in (None, self._agent):
             self._client.must_manage(f"write a {draft.kind} without the lease of the agent that it is for")
-        if not isinstance(rename := draft.document, Rename):
-            return
-        if self._is_taken(rename.label, rename.old):
-            self._client.must_manage(f"give {rename.old!r} the name {rename.label!r}, which another object has or had")
-        self._renamings.append(_Renaming(revision, rename.old, rename.label))
 
-    def _is_exception(self, old: Current, before: Document, draft: Draft | None) -> bool:
+    def _is_exception(self, before: Document, draft: Draft | None) -> bool:
         after = draft.document if draft else None
         if draft and type(after) is not type(before):
             return False
@@ -96,50 +82,18 @@ class Guard:
                 return not isinstance(after, Board) or (after.camera, after.ttl_s) == (before.camera, None)
             case Plane():
                 return isinstance(after, Plane) and _content(after) == _content(before) | {"name": after.name}
-            case Correction() if after is None:  # one between two objects that have become one says nothing
-                return self._agent is not None and before.label == before.actual
-            case View() | Correction() if after:
-                return self._agent is not None and self._follows_a_rename(old, before, after)
         return False
-
-    def _follows_a_rename(self, old: Current, before: View | Correction, after: Document) -> bool:
-        content = _content(before)
-        for revision, former, new in self._renamings:
-            names = {field: new for field in ("label", "actual") if content.get(field) == former}
-            if names and old.first_revision < revision and _content(after) == content | names:
-                return True
-        return False
-
-    def _is_taken(self, label: str, name: str) -> bool:
-        """Renames count as well as documents: the agents may have yet to carry one out."""
-        query = "SELECT 1 FROM documents WHERE label = ? AND kind IN ('view', 'anchor', 'episode')"
-        if self._editor.database.execute(query, (label,)).fetchone():
-            return True
-        for _, old, new in reversed(self._renamings):
-            if new == name:
-                if (name := old) == label:
-                    return False  # it goes back to a name of its own
-            elif label in (old, new):
-                return True
-        return False
-
-    @cached_property
-    def _renamings(self) -> list[_Renaming]:
-        """Oldest first."""
-        query = "SELECT revision, label FROM documents WHERE kind = ? ORDER BY revision"
-        return [
-            _Renaming(revision, label_key(parse_stored(self._editor.xml(revision)).get("old", "")), new)
-            for revision, new in self._editor.database.execute(query, (Rename.KIND,)).fetchall()
-        ]
 
 
 def check_kind(client: Client, draft: Draft) -> None:
     """What can be judged without the journal, so for fleeting documents too."""
     if draft.kind == Policy.KIND:
         client.must_manage("store a policy")
+    elif draft.kind == Rename.KIND and draft.fleeting:
+        raise Refusal("invalid", "a rename cannot be fleeting: leave out m:fleeting")
     elif draft.kind == Rename.KIND and draft.ttl_s:
         client.must_manage("store a rename that expires")
-    elif draft.fleeting and (draft.kind in (Rename.KIND, Correction.KIND) or _recorder_of(draft) is not None):
+    elif draft.fleeting and (draft.kind == Correction.KIND or _recorder_of(draft) is not None):
         client.must_manage(f"store a fleeting {draft.kind}, which would act but leave no record")
 
 
@@ -148,6 +102,10 @@ def _recorder_of(draft: Draft) -> str | None:
     if draft.kind == "dead-letter":
         return "/".join(filter(None, (draft.root.get("agent"), draft.root.get("variant"))))
     return "anchoring" if draft.kind == "withdrawal" else None
+
+
+def is_person(source: str) -> bool:
+    return source.partition("/")[2] in ("", _CONSOLE)
 
 
 def creator_of(stored: etree._Element) -> str:

@@ -1,22 +1,23 @@
 """Applies transactions: every check first, then every change."""
 
 import asyncio
-from collections.abc import Callable
 from functools import partial
 
 import orjson
 
 from activemem_schemas.problems import Refusal
 from activemem_server.events.event import Event
+from activemem_server.events.hub import Hub
 from activemem_server.storage.blobs import BlobStore
 from activemem_server.storage.fleeting import FleetingBuffer
-from activemem_server.storage.sqlite import Journal, Version
+from activemem_server.storage.sqlite import Journal, Version, labels
 from activemem_server.storage.sqlite.editor import hashed
 from activemem_server.write.agents import Agents
 from activemem_server.write.catalogue import Schema
 from activemem_server.write.committer import Committer, Group
 from activemem_server.write.drafts import Draft
 from activemem_server.write.planning import PendingState, Planned, Planner
+from activemem_server.write.renaming import Move, PendingLabels, forward, rename_in
 from activemem_server.write.repointing import repoint_drafts
 from activemem_server.write.transactions import Request
 
@@ -30,17 +31,20 @@ class Writer:
         fleeting: FleetingBuffer,
         agents: Agents,
         catalogue: dict[str, Schema],
-        publish: Callable[[Event], None],
+        hub: Hub,
     ) -> None:
         self._committer, self._blobs, self._fleeting = committer, blobs, fleeting
-        self._agents, self._publish = agents, publish
+        self._agents, self._hub, self._journal, self._catalogue = agents, hub, journal, catalogue
         self.erased_labels = journal.erased_labels()
+        self.successors = labels.successors(journal)
+        """For each former label, the one that its object has now."""
         self._planner = Planner(journal, blobs, fleeting, catalogue, self.erased_labels)
 
     def submit(self, request: Request, *, in_turn: bool = False) -> str | asyncio.Future[str]:
         """The receipt, as JSON. Fleeting documents do not wait for the disk, unless they must stay `in_turn`."""
         if request.lasting or in_turn:
-            return self._committer.submit(partial(self.apply, request))
+            renames = any(rename_in(step, request) for step in request.steps)
+            return self._committer.submit(partial(self._apply, request), alone=renames)
         return self._apply_at_once(request)
 
     def _apply_at_once(self, request: Request) -> str:
@@ -48,17 +52,19 @@ class Writer:
             return answer
         if request.fence:
             self._agents.holder(request.fence.lease)
+        for step in request.steps if self.successors and not request.imported else ():
+            if step.draft:
+                forward(step.draft, lambda label: self.successors.get(label, label))
         plan = self._planner.plan_fleeting(request)
         for planned in plan:
             if event := self._keep_fleeting(planned):
-                self._publish(event)
+                self._hub.publish(event)
         answer = _receipt(plan)
         if request.key:
             self._fleeting.keep_receipt(request.key, request.checksum, answer)
         return answer
 
-    def apply(self, request: Request, group: Group) -> str:
-        """For a job of the committer, which may read the editor before and after with no other write between."""
+    def _apply(self, request: Request, group: Group) -> str:
         editor, key, fence = group.editor, request.key, request.fence
         if key and (answer := _same_answer(request, editor.receipt(key) or self._fleeting.receipt(key))):
             return answer
@@ -67,11 +73,14 @@ class Writer:
             raise Refusal("cursor-lost", f"the cursor {fence.cursor} is not a revision of this memory")
         if request.author.agent or fence:
             repoint_drafts((step.draft for step in request.steps), editor, self._blobs)
-        outlook = PendingState(editor, request.author.client, holder.post[0] if holder else None)
+        names = PendingLabels(editor, self._catalogue, any_former=bool(self.successors))
+        outlook = PendingState(editor, request.author.client, holder.post[0] if holder else None, names)
         plan = self._planner.plan(request, outlook, group)
 
         lasting = outlook.revision > editor.revision
         for planned in plan:
+            if planned.move and planned.revision:
+                self._move(planned.id, planned.move, (planned.revision, outlook.revision), group)
             self._carry_out(planned, group)
         for label in outlook.readmitted:
             editor.readmit_label(label)
@@ -85,8 +94,27 @@ class Writer:
             group.afterwards.append(partial(self._fleeting.keep_receipt, key, request.checksum, answer))
         return answer
 
+    def _move(self, id: str, move: Move, revisions: tuple[int, int], group: Group) -> None:
+        """`revisions` are those of the step that asks for it, and of its transaction's last."""
+        editor, (old, new) = group.editor, move
+
+        def relabel() -> None:
+            after, kinds = editor.revision, labels.relabel(editor, old, new, revisions, group.now)
+            group.afterwards.append(partial(self._hub.publish_stored, after, editor.revision, kinds))
+
+        if old == new:
+            labels.release(editor, old)
+            group.afterwards.append(self.read_successors)
+        else:
+            labels.move(editor, old, new, id)
+            group.bulk.append(relabel)
+
+    def read_successors(self) -> None:
+        """Call when a rename has been stored or removed."""
+        self.successors = labels.successors(self._journal)
+
     def _carry_out(self, planned: Planned, group: Group) -> None:
-        id, revision, old, draft, version, blobs = planned
+        id, revision, old, draft, version, blobs, _ = planned
         editor = group.editor
         if revision is None:
             if draft and version:
@@ -107,7 +135,7 @@ class Writer:
             group.remove(old)
 
     def _keep_fleeting(self, planned: Planned) -> Event | None:
-        id, _, _, draft, version, blobs = planned
+        id, _, _, draft, version, blobs, _ = planned
         if not draft or not version or id in self._fleeting:
             return None
         self._fleeting.add(version, blobs or {}, draft.ttl_s)

@@ -6,6 +6,7 @@ from activemem_schemas.document import Document
 from activemem_schemas.element import Blob, Element
 from activemem_schemas.fields import Box, Label, Time, Vector2
 from activemem_schemas.kinds.cameras import Intrinsics, Placement
+from activemem_schemas.kinds.dead_letters import DeadLetter
 
 LEAST_SIDE_PX = 8
 """Of an object that can be learned."""
@@ -58,7 +59,13 @@ class Correction(Document, layer="pictorial"):
 
 
 class Rename(Document, layer="episodic"):
-    """The object `old` is called `label` from now on. If that name is taken, the two become one."""
+    """The object `old` is called `label` from now on. The server sees to that as it inserts this document."""
 
     label: Label
     old: Label
+    merge: bool = True
+    """If that name is taken, the two become one. Without `merge`, the rename is then refused."""
+
+
+SECOND_LABEL = {Correction.KIND: "actual", Rename.KIND: "old", DeadLetter.KIND: "other-label"}
+"""Kinds that are about two objects, and the attribute that names the other one."""

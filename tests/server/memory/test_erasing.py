@@ -4,7 +4,7 @@ import pytest
 
 from activemem_schemas.element import Blob
 from activemem_schemas.kinds.fusion import Candidate, NextView
-from activemem_schemas.kinds.objects import Correction, Rename
+from activemem_schemas.kinds.objects import Correction, Rename, View
 from activemem_schemas.kinds.scenes import Expectation, Scene, SceneFinding
 from tests.pictures import png
 
@@ -55,25 +55,26 @@ async def test_a_picture_of_it_that_corrects_another_object_goes(site, forget):
 
 
 async def test_what_it_left_under_a_former_name_goes_but_not_others_of_that_name(site, forget):
-    await site.transact(
+    picture = Blob(sha256=await site.upload(png()))
+    reply = await site.transact(
         "<a @M m:id='earlier' label='cup'/>",
         Rename(id="to-mug", old="cup", label="mug").to_xml(),
+        View(id="secret", label="cup", image=picture).to_xml(),
         "<a @M m:id='removed' label='cup'>secret</a>",
         {"action": "remove", "id": "removed"},
-        "<a @M m:id='not-relabelled' label='cup'>secret</a>",
         Rename(old="cup", label="glass").to_xml(),
         Rename(old="glass", label="goblet").to_xml(),
-        "<a @M m:id='later' label='cup'/>",
+        View(id="later", label="cup", image=picture).to_xml(),
     )
+    assert reply.is_success, reply.text
     assert "secret" not in await forget("goblet")
     assert await site.ids() == ["earlier", "to-mug", "later"]
 
 
-async def test_forgetting_a_name_that_was_given_up_spares_the_object(site, forget):
-    await site.transact(
-        "<a @M m:id='kept' label='cup'/>",
-        Rename(old="cup", label="mug").to_xml(),
-        Rename(old="mug", label="cup").to_xml(),
-    )
-    assert "mug" not in await forget("mug")
-    assert await site.ids() == ["kept"]
+async def test_forgetting_an_object_spares_the_past_of_one_that_had_its_name(site, forget):
+    await site.transact("<a @M m:id='removed' label='cup'>secret</a>", {"action": "remove", "id": "removed"})
+    await site.transact("<a @M m:id='kept' label='cup'/>", Rename(id="to-mug", old="cup", label="mug").to_xml())
+    await site.insert(View(label="cup", image=Blob(sha256=await site.upload(png()))).to_xml())
+    assert "secret" in await forget("cup")
+    assert await site.ids() == ["kept", "to-mug"]
+    assert await forget("mug") == ""

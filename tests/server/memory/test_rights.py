@@ -160,29 +160,19 @@ async def test_a_rename_neither_merges_nor_takes_over_a_name(guest, teach):
     for label in ("cup", "pen"):
         await teach(label, f"label='{label}'")
     assert await rename("cup", "PEN") == 403
-    assert await rename("cup", "mug", "m:fleeting='true'") == await rename("cup", "mug", "m:ttl='1'") == 403
+    assert await rename("cup", "mug", "m:ttl='1'") == 403
     assert await rename("cup", "mug") == 200
-    assert await rename("pen", "mug") == 403  # though no agent has carried the first one out
-    assert await (await Caller(guest.site, "laptop").run("learning")).edit("cup", 'label="cup"', 'label="mug"') == 200
+    assert await rename("pen", "mug") == 403
     assert await guest.do("remove", "cup-mug") == await rename("pen", "cup") == 403
     assert await rename("mug", "cup") == 200
+    assert (await guest.call("PATCH", "/v1/objects/cup", json={"label": "pen", "merge": True})).status_code == 403
+    assert (await guest.call("PUT", "/v1/object-ids", json={"ids": {}})).status_code == 403
 
 
-async def test_an_agent_changes_others_views_only_as_a_rename_says(owner, guest, teach):
+async def test_no_agent_changes_others_views(guest, teach):
     await teach("view", "label='cup' box='0 0 20 20'")
-    await teach("between", "label='mug' actual='cup'", "correction")
-    await teach("apart", "label='pen' actual='cup'", "correction")
     await guest.run("learning")
-    assert await guest.edit("view", 'label="cup"', 'label="mug"') == await guest.do("remove", "between") == 403
-    await owner.do("insert", "rename", "<rename old='cup' label='mug'/>")
-    await teach("later", "label='cup'")
-    assert await guest.edit("later", 'label="cup"', 'label="mug"') == 403
-    for change in ('label="pen"', 'label="mug" m:ttl="1"', 'label="mug" origin="track"'):
-        assert await guest.edit("view", 'label="cup"', change) == 403
-    assert await guest.edit("view", 'label="cup"', 'label="mug"') == 200
-    assert await guest.edit("between", 'actual="cup"', 'actual="mug"') == await guest.do("remove", "between") == 200
-    assert await guest.edit("apart", 'actual="cup"', 'actual="mug"') == 200
-    assert await guest.do("remove", "view") == await guest.do("remove", "apart") == 403
+    assert await guest.edit("view", 'label="cup"', 'label="mug"') == await guest.do("remove", "view") == 403
 
 
 async def test_a_correction_is_undone_by_whoever_made_it(guest, teach):

@@ -15,7 +15,7 @@ from activemem_schemas.wire import Erased
 from activemem_server.events.event import Event
 from activemem_server.index import IndexUnavailableError
 from activemem_server.objects.erasing.blanking import Blanking
-from activemem_server.storage.sqlite import erasure, traces
+from activemem_server.storage.sqlite import erasure, labels, traces
 from activemem_server.storage.sqlite.editor import hashed
 from activemem_server.storage.sqlite.wiping import Wipe
 from activemem_server.write.committer import Group
@@ -81,10 +81,17 @@ class Eraser:
         return bool(stand_ins)
 
     def _begin(self, label: str, group: Group) -> None:
-        erasure.begin(group.editor, label)
-        group.afterwards.append(
-            partial(self._services.writer.erased_labels.update, {hashed(label): group.editor.revision})
-        )
+        def stop_writes() -> None:
+            for each in names:
+                writer.erased_labels[hashed(each)] = group.editor.revision
+                writer.successors.pop(each, None)
+            for former in names[1:]:
+                self._withdraw(set(self._services.fleeting.erase(former, set())))
+
+        if (now := labels.successor(group.editor, label)) != label:
+            raise Refusal("not-found", f"{label!r} has been renamed: it is called {now!r} now, and nothing was erased")
+        writer, names = self._services.writer, erasure.begin(group.editor, label)
+        group.afterwards.append(stop_writes)
 
     async def _erase_rows(self) -> dict[str, Erased]:
         return {label: await self._erase_one(label, began) for label, began in erasure.under_way(self._journal).items()}

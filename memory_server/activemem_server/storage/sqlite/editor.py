@@ -157,6 +157,8 @@ class Editor:
             (self.revision, old.id, old.first_revision, old.revision, now, old.layer, old.kind),
         )
         self._drop(old)
+        if old.kind == "rename":
+            self._run("DELETE FROM former_labels WHERE rename = ?", (old.id,))
 
     def _drop(self, old: Current) -> None:
         self._run("DELETE FROM documents WHERE first_revision = ?", (old.first_revision,))

@@ -23,11 +23,20 @@ class Removal(NamedTuple):
     xml: str
 
 
-def begin(editor: Editor, label: str) -> None:
-    """Once this is committed, the erasure will be finished whatever happens."""
+def begin(editor: Editor, label: str) -> list[str]:
+    """Once this is committed, the erasure will be finished whatever happens. Returns the labels that stood for it."""
+    run = editor.database.execute
     editor.begin()
-    editor.database.execute("INSERT OR REPLACE INTO erasures VALUES (?, ?)", (label, editor.revision))
-    editor.database.execute("INSERT OR REPLACE INTO erased_labels VALUES (?, ?)", (hashed(label), editor.revision))
+    labels = [label, *(former for (former,) in run("SELECT label FROM former_labels WHERE successor = ?", (label,)))]
+    run("DELETE FROM former_labels WHERE successor = ?", (label,))
+    run("INSERT OR REPLACE INTO erasures VALUES (?, ?)", (label, editor.revision))
+    for each in labels:
+        run("INSERT OR REPLACE INTO erased_labels VALUES (?, ?)", (hashed(each), editor.revision))
+    return labels
+
+
+def is_under_way(editor: Editor, label: str) -> bool:
+    return editor.database.execute("SELECT 1 FROM erasures WHERE label = ?", (label,)).fetchone() is not None
 
 
 def under_way(journal: Journal) -> dict[str, int]:

@@ -85,10 +85,12 @@ MIGRATIONS: tuple[str, ...] = (
     CREATE INDEX by_blanked_blob ON blanked (sha256);
     CREATE INDEX by_blanked_label ON blanked (digest);
 
-    -- Each object's id, under the label that it has now.
+    -- Each object's id under the label that it has now, and the labels that have been given up for that one.
     CREATE TABLE objects (label TEXT PRIMARY KEY, id TEXT NOT NULL UNIQUE) WITHOUT ROWID;
-    INSERT INTO objects SELECT label, {NEW_OBJECT_ID} FROM documents
-        WHERE label IS NOT NULL AND kind IN {OBJECT_KINDS} GROUP BY label;
+    -- A former label lapses with its rename, the document's id.
+    CREATE TABLE former_labels (label TEXT PRIMARY KEY, successor TEXT NOT NULL, rename TEXT NOT NULL) WITHOUT ROWID;
+    -- labels.upgrade fills both, and then deletes this row.
+    INSERT INTO meta VALUES ('unfinished-renames', 1);
     """,
 )
 """Step N takes a journal from format N to format N + 1. Add steps; never edit one that has been released."""

@@ -12,14 +12,11 @@ from lxml import etree
 from activemem_schemas.document import DocumentError
 from activemem_schemas.kinds.anchors import Sighting, Withdrawal
 from activemem_schemas.kinds.dead_letters import DeadLetter
-from activemem_schemas.kinds.objects import Correction, Rename
+from activemem_schemas.kinds.objects import SECOND_LABEL, Correction, Rename
 from activemem_schemas.kinds.withheld import WithheldView
 from activemem_server.storage.parsing import parse_stored
 from activemem_server.storage.records import label_key
 from activemem_server.storage.sqlite.reader import Journal
-
-_SECOND_LABEL = {Correction.KIND: "actual", Rename.KIND: "old", DeadLetter.KIND: "other-label"}
-"""Kinds that are about two objects, and the attribute that names the other one."""
 
 _possible_names = etree.XPath("//@label | //text()", smart_strings=False)
 
@@ -51,13 +48,15 @@ class _Renaming(NamedTuple):
 def exists(journal: Journal, label: str) -> bool:
     with journal.reading() as database:
         current = database.execute("SELECT 1 FROM documents WHERE label = ?", (label,)).fetchone()
-        return bool(current or _about(database, label, math.inf))
+        return bool(current or any(_about(database, label, math.inf, [])))
 
 
 def find(journal: Journal, label: str, began: int) -> Traces:
     """What carried the label or a former name of it at the revision `began`, and what is derived from that."""
     with journal.reading() as database:
-        own = {*_about(database, label, began), *_under_former_names(database, _renamings(database), label, began + 1)}
+        query = "SELECT revision, id, kind FROM documents WHERE label = ? AND revision <= ? AND kind != ?"
+        own = set(map(_Found._make, database.execute(query, (label, began, Rename.KIND))))
+        own.update(_about(database, label, began + 1, _renamings(database)))
         query = "SELECT revision, id FROM changes WHERE revision > ? AND action = 'erase'"
         erased = dict(database.execute(query, (began,)))
         traces = _follow(database, label, own, set(erased.values()))
@@ -158,38 +157,29 @@ def _root(database: sqlite3.Connection, revision: int) -> etree._Element | None:
     return parsed(database.execute("SELECT xml FROM changes WHERE revision = ?", (revision,)).fetchone()[0])
 
 
-def _about(database: sqlite3.Connection, label: str, until: float) -> list[_Found]:
-    query = "SELECT revision, id, kind, label FROM changes WHERE label = ? OR (kind IN (?, ?, ?) AND label IS NOT NULL)"
-    return [
-        _Found(revision, id, kind)
-        for revision, id, kind, first in database.execute(query, (label, *_SECOND_LABEL))
-        if revision <= until and (first == label or _second_label(database, revision, kind) == label)
-    ]
+def _about(database: sqlite3.Connection, label: str, until: float, renamings: list[_Renaming]) -> Iterator[_Found]:
+    """Of the object that had this label just before the revision `until`. A label may have passed through others."""
+    since = max((each.revision for each in renamings if each.old == label and each.revision < until), default=0)
+    query = (
+        "SELECT revision, id, kind, label FROM changes WHERE revision > ? AND revision < ? "
+        "AND (label = ? OR (kind IN (?, ?, ?) AND label IS NOT NULL))"
+    )
+    for revision, id, kind, first in database.execute(query, (since, until, label, *SECOND_LABEL)).fetchall():
+        if first == label or _second_label(database, revision, kind) == label:
+            yield _Found(revision, id, kind)
+    for revision, old, new in renamings:
+        if new == label and since < revision < until:
+            yield from _about(database, old, revision, renamings)
 
 
 def _second_label(database: sqlite3.Connection, revision: int, kind: str) -> str:
     root = _root(database, revision)
-    return "" if root is None else label_key(root.get(_SECOND_LABEL[kind], ""))
+    return "" if root is None else label_key(root.get(SECOND_LABEL[kind], ""))
 
 
 def _renamings(database: sqlite3.Connection) -> list[_Renaming]:
     rows = database.execute("SELECT revision, label FROM documents WHERE kind = ?", (Rename.KIND,))
     return [_Renaming(revision, _second_label(database, revision, Rename.KIND), new) for revision, new in rows]
-
-
-def _under_former_names(
-    database: sqlite3.Connection, renamings: list[_Renaming], label: str, until: int
-) -> Iterator[_Found]:
-    """Of the object that had this label just before the revision `until`. A name may have passed through others."""
-
-    def vacated(name: str, before: int) -> int:
-        return max((each.revision for each in renamings if each.old == name and each.revision < before), default=0)
-
-    for revision, old, new in renamings:
-        if new == label and vacated(label, until) < revision < until:
-            query = "SELECT revision, id, kind FROM changes WHERE label = ? AND revision > ? AND revision < ?"
-            yield from map(_Found._make, database.execute(query, (old, vacated(old, revision), revision)).fetchall())
-            yield from _under_former_names(database, renamings, old, revision)
 
 
 def _names(database: sqlite3.Connection, revision: int, label: str) -> bool:

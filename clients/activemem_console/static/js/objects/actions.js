@@ -47,15 +47,17 @@ export function correct({ id, since, state, label, picture: source, bytes }) {
 export function rename(old) {
   const name = textInput("New name", { value: old, required: true, maxlength: 200, autofocus: true });
   const merging = h("p.muted", "Its views and history take the new name too.");
+  let merge = false; // only what the dialog has announced
   name.addEventListener("input", () => {
     const label = normalLabel(name.value);
-    merging.textContent = label !== old && labels().includes(label) ? `There is a ${label} already: the two become one object, for good.` : "Its views and history take the new name too.";
+    merge = label !== old && labels().includes(label);
+    merging.textContent = merge ? `There is a ${label} already: the two become one object, for good.` : "Its views and history take the new name too.";
   });
   async function save() {
     const label = normalLabel(name.value);
     if (label === old) return;
-    await insert(Doc.make("rename", { label, old }));
-    toast(`Renaming the ${old} to ${label}.`);
+    await request("PATCH", `/v1/objects/${segment(old)}`, { json: { label, merge } });
+    toast(`The ${old} is now called ${label}.`);
     go("objects");
   }
   openDialog(`Rename the ${old}`, [name, merging], { confirm: "Rename", action: save });
