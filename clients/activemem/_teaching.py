@@ -5,7 +5,6 @@ import pkgutil
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from datetime import datetime
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar
@@ -181,7 +180,7 @@ class Teaching(Questions):
         camera: str | None = None,
         speed: float | None = None,
         lockstep: bool = False,
-        start: datetime | str | None = None,
+        start: Time | None = None,
         world: str | None = None,
         calibration: File | None = None,
         right: File | None = None,

@@ -158,6 +158,16 @@ def test_live_draws_boxes_and_hints_and_points_to_what_is_out_of_view(console):
 
     keep_showing(console, seen, page.locator(".box.marked[style*='left: 25%']", has_text="87%"))
 
+    def corrected():
+        store(console.server, *seen())
+        page.locator(".box button.tag").evaluate_all("tags => tags[0]?.click()")
+        return page.get_by_role("dialog").count()
+
+    until(console, corrected)
+    console.button("Correct it").last.click()
+    (xml,) = until(console, lambda: stored(console.server, "/correction[not(@anchor)]"))
+    assert Correction.from_xml(xml).box == (80, 60, 160, 120)
+
 
 def test_a_correction_names_the_stay_that_was_shown_and_can_be_undone(console):
     server = console.server

@@ -5,7 +5,7 @@ import math
 import threading
 import time
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from os import PathLike
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from activemem_agents.camera.rig import Rig
 from activemem_agents.camera.source import Source
 from activemem_schemas.kinds.cameras import LONGEST_LEAD
 from activemem_schemas.kinds.landmarks import Board
+from activemem_schemas.times import local_zone
 
 _log = logging.getLogger("activemem.camera")
 
@@ -31,9 +32,14 @@ class Publisher:
         world: str | None = None,
         speed: float | None = None,
         lockstep: bool = False,
-        start: datetime | None = None,
+        start: datetime | str | None = None,
     ) -> None:
-        self._memory, self._source, self._lockstep, self._start = memory, source, lockstep, start
+        if speed is not None and not speed > 0:
+            raise InputError(f"the speed must be above 0, not {speed:g}")
+        if source.is_live and (speed not in (None, 1) or start):
+            raise InputError("a speed and a start are for files; this source is live")
+        self._memory, self._source, self._lockstep = memory, source, lockstep
+        self._start = None if start is None else _start_at(memory, start)
         self._speed = speed or (math.inf if lockstep else 1)
         self.name = name or source.name
         self._world = world or source.world
@@ -105,21 +111,16 @@ class Publisher:
         return self._start + timedelta(seconds=capture.time_s)
 
 
-def checked_start(source: Source, speed: float | None, start: datetime | str | None) -> datetime | None:
-    """Refuses a pace that does not suit the source. A start without a zone is in this machine's."""
-    if speed is not None and not speed > 0:
-        raise InputError(f"the speed must be above 0, not {speed:g}")
-    if source.is_live and (speed not in (None, 1) or start):
-        raise InputError("a speed and a start are for files; this source is live")
-    if start is None:
-        return None
-    try:
-        time = (datetime.fromisoformat(start.strip()) if isinstance(start, str) else start).astimezone()
-    except (ValueError, OverflowError):
-        raise InputError(f"the start is a time such as 2025-03-14T09:30, not {start!r}") from None
-    if time > datetime.now(UTC) + LONGEST_LEAD:
-        raise InputError(f"the start is when the file was filmed, and {str(start).strip()} lies in the future")
-    return time
+def _start_at(memory: BlockingMemory, given: datetime | str) -> datetime:
+    """What names no zone is in this machine's."""
+    if isinstance(given, str):
+        reply = memory.request("GET", "/v1/time", params={"time": given, "zone": local_zone()})
+        start = datetime.fromisoformat(reply.json()["time"])
+    else:
+        start = given.astimezone()
+    if start > memory.now() + LONGEST_LEAD:
+        raise InputError(f"the start is when the file was filmed, and {str(given).strip()} lies in the future")
+    return start
 
 
 def play(
@@ -144,8 +145,7 @@ def play(
     ):
         if (world or board) and not opened.calibration:
             raise InputError("a world and a board are about poses, which need the camera's `calibration`")
-        began = checked_start(opened, speed, start)
-        publisher = Publisher(memory, opened, name=name, world=world, speed=speed, lockstep=lockstep, start=began)
+        publisher = Publisher(memory, opened, name=name, world=world, speed=speed, lockstep=lockstep, start=start)
         if world and not opened.world:
             board = (board or Board(camera=publisher.name)).changed(world=world)
         publisher.declare(board and board.changed(id=Board.id_for(publisher.name), camera=publisher.name))

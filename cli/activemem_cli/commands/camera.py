@@ -26,12 +26,12 @@ def camera(
     right: Annotated[str | None, typer.Option(metavar="SOURCE", help="The right camera of a stereo pair.")] = None,
     record: Annotated[Path | None, typer.Option(metavar="DIR", help="Also save a recording in this folder.")] = None,
     publish: Annotated[bool, typer.Option(help="With --no-publish, --record needs no server.")] = True,
-    start: Annotated[str | None, typer.Option(metavar="TIME", help="When a file was filmed, in ISO 8601.")] = None,
+    start: Annotated[str | None, typer.Option(metavar="TIME", help="When a file was filmed, as in `1h ago`.")] = None,
     chessboard: ChessboardOption = None,
     square: SquareOption = None,
 ) -> None:
     """Publish a webcam, stream, video or recording, until its end or Ctrl-C."""
-    from activemem_agents.camera.publisher import Publisher, checked_start
+    from activemem_agents.camera.publisher import Publisher
     from activemem_agents.camera.recorder import Recorder
     from activemem_agents.camera.source import Source
     from activemem_agents.pose.boards import check_for_poses
@@ -39,7 +39,7 @@ def camera(
     if not (publish or record):
         raise InputError("--no-publish leaves nothing to do without --record DIR")
     about_board = {"--world": world, "--chessboard": chessboard, "--square": square}
-    about_frames = {"--lockstep": lockstep, "--start": start, **about_board}
+    about_frames = {"--speed": speed, "--lockstep": lockstep, "--start": start, **about_board}
     if not publish and (option := _first_given(about_frames)):
         raise InputError(f"{option} is about what is published, so it does not go with --no-publish")
     if chessboard and square is None:
@@ -49,7 +49,6 @@ def camera(
     count, recorder, publisher = 0, None, None
     with ExitStack() as stack:
         opened = stack.enter_context(Source(source, right=right, calibration=calibration))
-        started = checked_start(opened, speed, start)
         if not opened.calibration and (option := _first_given(about_board)):
             raise InputError(
                 f"{option} is about poses, which need the camera's --calibration: see `activemem calibrate`"
@@ -57,13 +56,14 @@ def camera(
         name = (name or "").strip() or opened.name
         board = board_of(name, chessboard, square, None if opened.world else world)
         check_for_poses(board)
-        if record:
-            recorder = stack.enter_context(Recorder(record, opened.size, opened.fps, opened.calibration))
         if publish:
             memory = stack.enter_context(BlockingMemory.connect(patience_s=5 if opened.is_live else 60))
             if lockstep and not memory.status(wait_s=2).settled:
                 note("Waiting for the agents to catch up; `activemem status` shows which.")
-            publisher = Publisher(memory, opened, name=name, world=world, speed=speed, lockstep=lockstep, start=started)
+            publisher = Publisher(memory, opened, name=name, world=world, speed=speed, lockstep=lockstep, start=start)
+        if record:
+            recorder = stack.enter_context(Recorder(record, opened.size, opened.fps, opened.calibration))
+        if publisher:
             publisher.declare(None if board == board_of(name, None, None) else board)
         if opened.is_live:
             doing = "Publishing" if publish else "Recording"

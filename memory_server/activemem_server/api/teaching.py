@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import re
 from collections.abc import AsyncIterator
+from datetime import datetime
 from tempfile import SpooledTemporaryFile
 from typing import Annotated, BinaryIO, cast
 
@@ -25,7 +26,13 @@ from activemem_server.objects.photos import as_view, in_turn
 from activemem_server.objects.teaching import correction_of_stay
 from activemem_server.write.pictures import LEAST_INSIDE
 
-router = APIRouter(prefix="/v1", tags=["teaching"])
+
+async def _refuse_a_key(request: Request) -> None:
+    if request.method != "GET" and "idempotency-key" in request.headers:
+        raise Refusal("bad-request", "this call cannot honour the header Idempotency-Key; leave it out")
+
+
+router = APIRouter(prefix="/v1", tags=["teaching"], dependencies=[Depends(_refuse_a_key)])
 
 TAKES_PICTURE = re.compile("/v1/(pictures|frames|recognize|corrections|objects/.*/views)", re.DOTALL)
 _PICTURE = takes("application/octet-stream", format="binary")
@@ -164,3 +171,9 @@ async def publish_frame(
 ) -> Written:
     """Publishes a picture as a camera's frame, taken now or at `time`."""
     return await frames.publish(services.journal, services.fleeting, services.apply, author, picture, camera, time)
+
+
+@router.get("/time")
+async def read_time(time: FrameTime) -> dict[str, datetime]:
+    """The moment that a phrase names, from which to count a recording's frames."""
+    return {"time": time}

@@ -67,10 +67,12 @@ async def _at(
 
 
 async def _time(
-    clock: CallersClock, zone: Zone = None, time: Annotated[str | None, Query(description=_PHRASE)] = None
+    clock: CallersClock,
+    zone: Zone = None,
+    time: Annotated[str | None, Query(description=f"{_PHRASE} A day means its start.")] = None,
 ) -> datetime:
     with _parameter("time", time, zone):
-        return clock.now if time is None else clock.moment(time)
+        return clock.now if time is None else clock.span(time).first
 
 
 async def _period(

@@ -4,6 +4,7 @@ import asyncio
 import io
 import json
 import sys
+from datetime import timedelta
 
 import cv2
 import numpy as np
@@ -178,6 +179,7 @@ async def test_frames_by_http_are_upright_and_describe_their_camera(server, memo
     for content, cause in ((jpeg[:-2000], "damaged"), (b"", "as its body"), (b"text", "not a picture")):
         reply = await post(server, "/v1/frames", content)
         assert reply.status_code == 400 and cause in reply.text
+    assert "Idempotency-Key" in (await post(server, "/v1/frames", jpeg, {"Idempotency-Key": "k"})).text
     assert "not a form" in server.http.post("/v1/frames", files={"image": jpeg}).text
 
 
@@ -191,6 +193,9 @@ async def test_play_and_teach_read_a_video_where_the_readers_are_installed(memor
     frames = await memory.find(Frame, "@camera='shelf'")
     assert [(each.time.microsecond, each.last) for each in frames] == [(0, False), (100_000, False), (200_000, True)]
     assert len((await memory.teach("mug", video, frame=1, box=mug[1], wait=False)).views) == 1
+    asked = memory.now() - timedelta(minutes=10)
+    await memory.play(video, camera="earlier", start="10m ago")
+    assert asked <= (await memory.find(Frame, "@camera='earlier'"))[0].time <= memory.now() - timedelta(minutes=10)
     with pytest.raises(InputError, match="calibration"):
         await memory.play(video, world="lab")
 
