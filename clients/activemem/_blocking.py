@@ -1,7 +1,8 @@
 """The client for code that has no event loop. Each method takes its signature and its docstring from `Memory`."""
 
-from collections.abc import AsyncIterable, Awaitable, Callable, Iterator
-from contextlib import AbstractAsyncContextManager, AbstractContextManager, contextmanager
+import atexit
+from collections.abc import AsyncIterable, Awaitable, Callable, Coroutine, Iterator
+from contextlib import AbstractAsyncContextManager, ExitStack
 from functools import wraps
 from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, TypeVar
 
@@ -11,6 +12,7 @@ from typing_extensions import Self
 from activemem._memory import D, Memory
 from activemem._subscription import Event, Subscription
 from activemem._transaction import Transaction
+from activemem_schemas.errors import InputError
 from activemem_schemas.wire import Written
 
 P = ParamSpec("P")
@@ -29,7 +31,12 @@ class _Proxy(Generic[T]):
         async def wait() -> R:
             return await awaitable
 
-        future = self._portal.start_task_soon(wait)
+        try:
+            future = self._portal.start_task_soon(wait)
+        except RuntimeError:
+            if isinstance(awaitable, Coroutine):
+                awaitable.close()
+            raise InputError("this connection to the memory has been closed: connect again") from None
         try:
             return future.result()
         finally:
@@ -78,17 +85,10 @@ def _proxied(
     return _adapted(method, lambda owner, target: proxy(owner._portal, target))
 
 
-def _entered(
-    connect: Callable[P, AbstractAsyncContextManager[Memory]],
-) -> Callable[P, AbstractContextManager["BlockingMemory"]]:
-    @contextmanager
+def _entered(connect: Callable[P, AbstractAsyncContextManager[Memory]]) -> Callable[P, "BlockingMemory"]:
     @wraps(connect)
-    def call(*arguments: P.args, **options: P.kwargs) -> Iterator["BlockingMemory"]:
-        with (
-            start_blocking_portal() as portal,
-            portal.wrap_async_context_manager(connect(*arguments, **options)) as memory,
-        ):
-            yield BlockingMemory(portal, memory)
+    def call(*arguments: P.args, **options: P.kwargs) -> "BlockingMemory":
+        return BlockingMemory(connect(*arguments, **options))
 
     return call
 
@@ -129,6 +129,25 @@ class BlockingTransaction(_ContextProxy[Transaction]):
 
 class BlockingMemory(_Proxy[Memory]):
     """`Memory` without `await`: `with BlockingMemory.connect() as memory`, then plain calls, `with` and `for`."""
+
+    def __init__(self, connection: AbstractAsyncContextManager[Memory]) -> None:
+        with ExitStack() as stack:
+            portal = stack.enter_context(start_blocking_portal())
+            stack.callback(portal.call, portal.stop, True)  # ends the calls that other threads wait in
+            super().__init__(portal, stack.enter_context(portal.wrap_async_context_manager(connection)))
+            self._open = stack.pop_all()
+        atexit.register(self.close)
+
+    def close(self) -> None:
+        """For where `with` does not fit, as in a notebook."""
+        atexit.unregister(self.close)
+        self._open.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
 
     connect = staticmethod(_entered(Memory.connect))
     now = _plain(Memory.now)

@@ -8,7 +8,16 @@ from pathlib import Path
 
 import pytest
 
-from activemem import BlockingMemory, BlockingSubscription, BlockingTransaction, Memory, Subscription, Transaction
+from activemem import (
+    BlockingMemory,
+    BlockingSubscription,
+    BlockingTransaction,
+    InputError,
+    Memory,
+    Subscription,
+    Transaction,
+)
+from tests.harness import PATIENCE_S
 
 ROOT = Path(__file__).parents[2]
 USERS_PROGRAM = """
@@ -60,6 +69,25 @@ def test_every_method_is_there_with_its_signature_and_docstring(original, blocki
     for name, method in methods.items():
         assert inspect.signature(getattr(blocking, name)).parameters == inspect.signature(method).parameters
         assert getattr(blocking, name).__doc__ == method.__doc__
+
+
+def test_a_connection_is_kept_until_it_is_closed(server):
+    memory = BlockingMemory.connect(profile=server.profile)
+    assert memory.status().settled
+    memory.close()
+    with pytest.raises(InputError, match="closed"):
+        memory.status()
+
+
+def test_a_program_ends_though_it_has_not_closed_and_a_thread_waits_for_events(server):
+    program = """
+import threading, activemem
+memory = activemem.BlockingMemory.connect()
+threading.Thread(target=memory.subscribe("/note").next, daemon=True).start()
+print(memory.status().settled)
+"""
+    done = subprocess.run([sys.executable, "-c", program], env=server.env, capture_output=True, timeout=PATIENCE_S)
+    assert (done.returncode, done.stdout.strip()) == (0, b"True")
 
 
 def test_mypy_knows_the_types_and_finds_the_mistakes_in_a_users_program(tmp_path):
