@@ -15,7 +15,7 @@ from activemem_server.events.event import Interest
 from activemem_server.events.filters import Filter
 from activemem_server.events.latest import LatestSubscription
 from activemem_server.events.subscription import Sources, Start, Subscription
-from activemem_server.storage.sqlite.reader import check_cursor
+from activemem_server.storage.journal import check_cursor
 
 
 class Wish(BaseModel):

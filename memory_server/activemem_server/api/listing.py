@@ -9,8 +9,8 @@ from itertools import islice
 from activemem_schemas.problems import Refusal
 from activemem_schemas.wire import Listed, Page
 from activemem_server.events.filters import Candidate, Filter, Matcher
+from activemem_server.storage.journal import Journal
 from activemem_server.storage.records import Selection, Stored
-from activemem_server.storage.sqlite import Journal
 
 CURSOR_PATTERN = "^[lf][0-9]{1,18}$"
 _PAGE_BYTES = 8 * 2**20

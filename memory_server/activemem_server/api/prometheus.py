@@ -31,7 +31,7 @@ class _State(Collector):
             ("revision", "The last lasting change", status.revision),
             ("history_floor", "The oldest revision that a subscriber can resume from", services.journal.floor()),
             ("documents", "Lasting documents", status.documents),
-            ("journal_bytes", "Size of the journal's main file", services.journal.path.stat().st_size),
+            ("journal_bytes", "Size of the journal's main file", services.journal.size()),
             ("fleeting_documents", "Documents in the fleeting buffer", len(services.fleeting)),
             ("fleeting_bytes", "Size of the fleeting buffer", services.fleeting.size),
             ("subscriptions", "Open subscriptions", len(services.hub.subscriptions)),

@@ -9,7 +9,6 @@ from activemem_schemas.fields import Label
 from activemem_schemas.kinds.objects import Rename
 from activemem_schemas.wire import NewLabel, ObjectIds, Renamed
 from activemem_server.api.services import Caller, Use, Writing
-from activemem_server.storage.sqlite import labels
 from activemem_server.write.transactions import Asked
 
 router = APIRouter(prefix="/v1", tags=["objects"])
@@ -35,4 +34,4 @@ async def list_object_ids(services: Use) -> ObjectIds:
 async def adopt_object_ids(services: Use, client: Caller, given: ObjectIds) -> None:
     """For an import, before its documents. An object that is here already keeps its id."""
     client.must_manage("import objects' ids")
-    await services.committer.submit(lambda group: labels.adopt_ids(group.editor, given.ids), slow=True)
+    await services.committer.submit(lambda group: group.editor.adopt_ids(given.ids), slow=True)

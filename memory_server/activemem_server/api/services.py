@@ -27,10 +27,8 @@ from activemem_server.retention.forgetter import Forgetter
 from activemem_server.retention.policies import Policies
 from activemem_server.settings import Settings
 from activemem_server.storage import folder
-from activemem_server.storage.blob_folder import BlobFolder
+from activemem_server.storage.backends import open_storage
 from activemem_server.storage.fleeting import FleetingBuffer
-from activemem_server.storage.sqlite import Editor, Journal, labels
-from activemem_server.storage.sqlite.feed import IndexFeed
 from activemem_server.write import catalogue
 from activemem_server.write.agents import Agents
 from activemem_server.write.committer import Committer, Group
@@ -46,19 +44,16 @@ class Services:
 
     def __init__(self, settings: Settings) -> None:
         data = settings.data
-        folder.refuse_if_journal_is_missing(data)
         self.settings = settings
-        labels.upgrade(data / folder.JOURNAL)
-        self.journal = Journal(data / folder.JOURNAL)
-        self.blobs = BlobFolder(data / folder.BLOBS)
+        self.journal, self.blobs = open_storage(data)
         self.access = Access(settings.token)
         self.members = Members(data / folder.CLIENTS, self.access)
         self.catalogue = catalogue.load(self.journal.schemas())
         self.fleeting = FleetingBuffer(settings.limits, settings.retention)
         self.matcher = Matcher()
         self.hub = Hub(settings.limits, self.journal, self.matcher)
-        self.index = Index(data / folder.INDEX, IndexFeed(self.journal), settings.index)
-        editor = Editor(self.journal.path)
+        self.index = Index(data / folder.INDEX, self.journal.feed(), settings.index)
+        editor = self.journal.editor()
         self._documents = editor.documents
         self.committer = Committer(editor, self.blobs, self._publish)
         self.agents = Agents(settings, self.journal, self.committer)

@@ -12,7 +12,7 @@ from activemem_server.events.filters.matcher import ON_THE_LOOP_S
 from activemem_server.events.log import Log
 from activemem_server.events.subscription import Subscription
 from activemem_server.settings import Limits
-from activemem_server.storage.sqlite import Journal
+from activemem_server.storage.journal import Journal
 
 logger = logging.getLogger(__name__)
 

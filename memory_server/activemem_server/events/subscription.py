@@ -12,8 +12,8 @@ from activemem_schemas.wire import Action, Gap
 from activemem_server.events.event import Event, Interest
 from activemem_server.events.filters import Matcher
 from activemem_server.events.log import Log
+from activemem_server.storage.journal import Journal
 from activemem_server.storage.records import Selection
-from activemem_server.storage.sqlite import Journal
 
 Send = Callable[[str], Awaitable[None]]
 

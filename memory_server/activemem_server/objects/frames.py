@@ -12,7 +12,7 @@ from activemem_schemas.wire import Written
 from activemem_server.objects.photos import as_frame
 from activemem_server.objects.present import Present
 from activemem_server.storage.fleeting import FleetingBuffer
-from activemem_server.storage.sqlite import Journal
+from activemem_server.storage.journal import Journal
 from activemem_server.write.transactions import Apply, Asked, Author
 
 

@@ -10,7 +10,7 @@ from activemem_schemas.problems import Refusal
 from activemem_schemas.teaching import Readiness
 from activemem_server.objects.present import Present
 from activemem_server.objects.providers import Provider
-from activemem_server.storage.sqlite import Journal
+from activemem_server.storage.journal import Journal
 
 _FEW = 10
 """With more objects to go, a wait would only delay the same answer."""

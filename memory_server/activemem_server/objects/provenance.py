@@ -8,8 +8,8 @@ from lxml import etree
 from activemem_schemas.answers import Picture, Provenance, Source
 from activemem_schemas.document import parse_xml
 from activemem_schemas.names import M
+from activemem_server.storage.journal import Journal
 from activemem_server.storage.records import Stored
-from activemem_server.storage.sqlite import Journal
 
 _MOST = 1000
 

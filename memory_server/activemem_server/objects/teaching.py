@@ -12,7 +12,7 @@ from activemem_schemas.problems import Refusal
 from activemem_schemas.teaching import NewViews, Taught, ViewRecord, Views
 from activemem_server.objects.learning import Learning
 from activemem_server.objects.present import Present
-from activemem_server.storage.sqlite import Journal
+from activemem_server.storage.journal import Journal
 from activemem_server.write.transactions import Apply, Asked, Author
 
 

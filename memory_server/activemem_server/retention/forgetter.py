@@ -14,9 +14,8 @@ from activemem_schemas.kinds.policies import Policy
 from activemem_server.retention.policies import Policies
 from activemem_server.settings import Retention
 from activemem_server.storage.blobs import SHARDS, BlobStore
+from activemem_server.storage.journal import Journal
 from activemem_server.storage.records import Selection, Stored
-from activemem_server.storage.sqlite import Journal
-from activemem_server.storage.sqlite.trimming import trim_history, trim_receipts
 from activemem_server.write.committer import Committer, Group
 
 log = logging.getLogger(__name__)
@@ -65,8 +64,8 @@ class Forgetter:
     async def trim(self) -> None:
         def step(group: Group) -> bool:
             kept = self._retention
-            more_history = trim_history(group.editor, group.now - kept.history_s, kept.history_changes)
-            return trim_receipts(group.editor, group.now - kept.receipt_s) or more_history
+            more_history = group.editor.trim_history(group.now - kept.history_s, kept.history_changes)
+            return group.editor.trim_receipts(group.now - kept.receipt_s) or more_history
 
         while await self._committer.submit(step, slow=True):
             pass

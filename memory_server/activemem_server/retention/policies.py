@@ -11,9 +11,9 @@ from activemem_schemas.problems import Refusal
 from activemem_server.events.filters import Candidate, Filter, Matcher
 from activemem_server.events.filters.candidate import start_tag
 from activemem_server.storage.blobs import BlobStore
+from activemem_server.storage.journal import Journal
 from activemem_server.storage.parsing import blobs_in, parse_stored
 from activemem_server.storage.records import Selection, Stored
-from activemem_server.storage.sqlite import Journal
 
 _STEP = 100
 

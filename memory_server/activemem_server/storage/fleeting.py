@@ -8,8 +8,7 @@ from time import monotonic
 from typing import NamedTuple
 
 from activemem_server.settings import Limits, Retention
-from activemem_server.storage.records import Stored
-from activemem_server.storage.sqlite import Version
+from activemem_server.storage.records import Stored, Version
 
 _OVERHEAD_BYTES = 1000  # of the Python objects around one entry
 _AWAITED_PER_LANE = 32

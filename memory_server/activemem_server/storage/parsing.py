@@ -94,3 +94,11 @@ def check_json_size(message: str | bytes, operations: int) -> None:
         if syntax.count(b"{") + syntax.count(b"[") <= containers and syntax.count(b",") <= fields:
             return
     raise Refusal("too-large", f"a request has at most {operations:,} operations, or as many other items; split it")
+
+
+def parsed(xml: str | None) -> etree._Element | None:
+    """A damaged document must not stop an erasure."""
+    try:
+        return parse_stored(xml) if xml else None
+    except etree.XMLSyntaxError:
+        return None

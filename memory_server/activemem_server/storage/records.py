@@ -1,10 +1,14 @@
 """The values that pass between the journal, the fleeting buffer and their readers."""
 
+import hashlib
 import unicodedata
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from activemem_schemas.names import Layer
+
+OBJECT_KINDS = ("view", "object-model", "anchor", "episode")
+"""A label is an object's once a lasting document of one of these kinds carries it."""
 
 
 class Stored(NamedTuple):
@@ -53,3 +57,31 @@ class Selection:
 def label_key(label: str) -> str:
     """`normal_label`, but for any text: users' own kinds may hold any `@label`."""
     return unicodedata.normalize("NFC", " ".join(label.lower().split()))
+
+
+class Current(NamedTuple):
+    id: str
+    first_revision: int
+    revision: int
+    layer: Layer
+    kind: str
+
+
+class Version(NamedTuple):
+    """A document that is ready to be stored, and what the indexes need of it."""
+
+    id: str
+    layer: Layer
+    kind: str
+    label: str | None
+    camera: str | None
+    time: str
+    expires: float | None
+    sources: tuple[str, ...]
+    blobs: frozenset[str]
+    xml: str
+
+
+def hashed(text: str) -> str:
+    """Stands for text that has been erased, but must still be recognised if it comes again."""
+    return hashlib.sha256(text.encode()).hexdigest()

@@ -14,7 +14,7 @@ from activemem_schemas.wire import AgentStatus, Grant, Heartbeat
 from activemem_server.auth.access import Client
 from activemem_server.events.subscription import Subscription
 from activemem_server.settings import Settings
-from activemem_server.storage.sqlite import Journal
+from activemem_server.storage.journal import Journal
 from activemem_server.write.committer import Committer, Group
 
 log = logging.getLogger(__name__)

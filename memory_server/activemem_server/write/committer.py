@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import math
-import sqlite3
 import time
 from collections import deque
 from collections.abc import Callable
@@ -15,8 +14,10 @@ from typing import Any, NamedTuple, TypeVar
 from activemem_schemas.names import format_time
 from activemem_schemas.problems import Refusal, internal_error, storage_failure
 from activemem_server.events.event import Event
+from activemem_server.storage.backends import STORAGE_ERRORS
 from activemem_server.storage.blobs import BlobStore
-from activemem_server.storage.sqlite import Current, Editor
+from activemem_server.storage.journal import Editor
+from activemem_server.storage.records import Current
 
 log = logging.getLogger(__name__)
 
@@ -158,7 +159,7 @@ class Committer:
         self._sync_s = time.perf_counter() - started
 
     def _failure(self, error: Exception) -> Refusal:
-        if not isinstance(error, OSError | sqlite3.OperationalError):
+        if not isinstance(error, STORAGE_ERRORS):
             log.error("A write failed", exc_info=error)
             return internal_error()
         if not self._failing:

@@ -7,8 +7,8 @@ from activemem_schemas.document import DocumentError
 from activemem_schemas.kinds.dead_letters import DeadLetter
 from activemem_schemas.problems import Refusal
 from activemem_schemas.wire import DeadLetterStatus
+from activemem_server.storage.journal import Journal
 from activemem_server.storage.records import Selection, Stored
-from activemem_server.storage.sqlite import Journal
 from activemem_server.write.agents import Agents, Copy, post_of
 
 _SHOWN = 20

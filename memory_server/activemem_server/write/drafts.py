@@ -15,8 +15,7 @@ from activemem_schemas.names import ID_PATTERN, LAYERS, Layer, M, format_time
 from activemem_schemas.problems import Refusal
 from activemem_server.index import too_varied
 from activemem_server.storage.parsing import blobs_in, check_size, parse
-from activemem_server.storage.records import label_key
-from activemem_server.storage.sqlite import Version
+from activemem_server.storage.records import Version, label_key
 from activemem_server.write.catalogue import Schema
 
 _ID, _REVISION, _STORED, _SOURCE = M + "id", M + "revision", M + "stored", M + "source"

@@ -15,9 +15,9 @@ from activemem_schemas.problems import Refusal
 from activemem_server.auth.access import Client
 from activemem_server.storage.blobs import BlobStore
 from activemem_server.storage.fleeting import FleetingBuffer
+from activemem_server.storage.journal import Editor, Journal
 from activemem_server.storage.parsing import parse_stored
-from activemem_server.storage.sqlite import Current, Editor, Journal, Version, erasure
-from activemem_server.storage.sqlite.editor import hashed
+from activemem_server.storage.records import Current, Version, hashed
 from activemem_server.write.catalogue import Schema
 from activemem_server.write.committer import Group
 from activemem_server.write.drafts import Draft, Origin, typed
@@ -159,7 +159,7 @@ class Planner:
         erased_at = self._erased_labels.get(hashed(label))
         if erased_at is None or label in outlook.readmitted:
             return
-        if erasure.is_under_way(outlook.editor, label):
+        if outlook.editor.is_being_erased(label):
             raise Refusal("missing-source", "this object is being forgotten; once that is done, it can be taught again")
 
         def is_new_and_by_a_person(id: str) -> bool:

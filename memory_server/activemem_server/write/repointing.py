@@ -8,10 +8,9 @@ from lxml import etree
 from activemem_schemas.names import M
 from activemem_server.events.event import Event
 from activemem_server.storage.blobs import BlobStore
-from activemem_server.storage.parsing import blobs_in
-from activemem_server.storage.sqlite import Editor, blanked
-from activemem_server.storage.sqlite.erasure import STEP_S
-from activemem_server.storage.sqlite.traces import parsed
+from activemem_server.storage.erasure import STEP_S
+from activemem_server.storage.journal import Editor
+from activemem_server.storage.parsing import blobs_in, parsed
 from activemem_server.write.committer import Group
 from activemem_server.write.drafts import Draft, typed
 
@@ -24,7 +23,7 @@ def repoint_stored(ids: Sequence[str], stand_ins: Mapping[str, str], group: Grou
         if old and (root := parsed(before := editor.xml(old.revision))) is not None and _swap(root, stand_ins):
             root.set(M + "revision", str(editor.revision + 1))
             xml = etree.tostring(root.getroottree(), encoding="unicode")
-            blanked.amend(editor, old, xml, blobs_in(root), group.now)
+            editor.amend(old, xml, blobs_in(root), group.now)
             group.events.append(Event("replace", editor.revision, id, old.layer, old.kind, xml, before=before))
         if perf_counter() > deadline:
             return count
@@ -37,7 +36,7 @@ def repoint_drafts(drafts: Iterable[Draft | None], editor: Editor, blobs: BlobSt
     If the blanked picture has been collected meanwhile, the original is stored, and is blanked as a late frame is.
     """
     for draft in filter(None, drafts):
-        recorded = {each: blanked.stand_in_for(editor, each) for each in draft.blobs}
+        recorded = {each: editor.stand_in_for(each) for each in draft.blobs}
         stand_ins = {each: sha256 for each, sha256 in recorded.items() if sha256 and blobs.size(sha256)}
         if stand_ins and not draft.fleeting and _swap(draft.root, stand_ins):
             draft.blobs, draft.document = blobs_in(draft.root), draft.document and typed(draft.root)

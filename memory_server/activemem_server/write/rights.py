@@ -18,7 +18,7 @@ from activemem_schemas.kinds.policies import Policy
 from activemem_schemas.names import M
 from activemem_schemas.problems import Refusal
 from activemem_server.auth.access import Client
-from activemem_server.storage.sqlite import Current
+from activemem_server.storage.records import Current
 from activemem_server.write.drafts import Draft, typed
 
 _IN_CHARGE = {

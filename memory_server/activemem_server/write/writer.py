@@ -10,8 +10,8 @@ from activemem_server.events.event import Event
 from activemem_server.events.hub import Hub
 from activemem_server.storage.blobs import BlobStore
 from activemem_server.storage.fleeting import FleetingBuffer
-from activemem_server.storage.sqlite import Journal, Version, labels
-from activemem_server.storage.sqlite.editor import hashed
+from activemem_server.storage.journal import Journal
+from activemem_server.storage.records import Version, hashed
 from activemem_server.write.agents import Agents
 from activemem_server.write.catalogue import Schema
 from activemem_server.write.committer import Committer, Group
@@ -36,7 +36,7 @@ class Writer:
         self._committer, self._blobs, self._fleeting = committer, blobs, fleeting
         self._agents, self._hub, self._journal, self._catalogue = agents, hub, journal, catalogue
         self.erased_labels = journal.erased_labels()
-        self.successors = labels.successors(journal)
+        self.successors = journal.successors()
         """For each former label, the one that its object has now."""
         self._planner = Planner(journal, blobs, fleeting, catalogue, self.erased_labels)
 
@@ -99,19 +99,19 @@ class Writer:
         editor, (old, new) = group.editor, move
 
         def relabel() -> None:
-            after, kinds = editor.revision, labels.relabel(editor, old, new, revisions, group.now)
+            after, kinds = editor.revision, editor.relabel(old, new, revisions, group.now)
             group.afterwards.append(partial(self._hub.publish_stored, after, editor.revision, kinds))
 
         if old == new:
-            labels.release(editor, old)
+            editor.release_label(old)
             group.afterwards.append(self.read_successors)
         else:
-            labels.move(editor, old, new, id)
+            editor.move_label(old, new, id)
             group.bulk.append(relabel)
 
     def read_successors(self) -> None:
         """Call when a rename has been stored or removed."""
-        self.successors = labels.successors(self._journal)
+        self.successors = self._journal.successors()
 
     def _carry_out(self, planned: Planned, group: Group) -> None:
         id, revision, old, draft, version, blobs, _ = planned

@@ -17,8 +17,8 @@ from activemem_schemas.kinds.objects import Correction, View
 from activemem_schemas.kinds.planes import Mosaic, Plane
 from activemem_schemas.kinds.withheld import WithheldView
 from activemem_schemas.names import M
+from activemem_server.storage import erasure
 from activemem_server.storage.integrity import check
-from activemem_server.storage.sqlite import erasure
 
 START = datetime(2020, 1, 1, tzinfo=UTC)
 LEFT, RIGHT, PEN = (40, 100, 40, 40), (200, 100, 40, 40), (130, 30, 30, 30)

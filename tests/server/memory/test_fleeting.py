@@ -1,6 +1,6 @@
 from activemem_server.settings import Limits, Retention
 from activemem_server.storage.fleeting import FleetingBuffer
-from activemem_server.storage.sqlite import Version
+from activemem_server.storage.records import Version
 
 
 class Buffer(FleetingBuffer):

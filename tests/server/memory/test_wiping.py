@@ -7,7 +7,9 @@ from contextlib import closing
 
 import pytest
 
-from activemem_server.storage.sqlite import Editor, Journal, Version, wiping
+from activemem_server.storage.records import Version
+from activemem_server.storage.sqlite import wiping
+from activemem_server.storage.sqlite.journal import SqliteJournal
 from activemem_server.storage.sqlite.wiping import Wipe
 
 
@@ -25,7 +27,7 @@ def test_no_copy_of_a_deleted_row_outlasts_a_wipe_under_writes(tmp_path, monkeyp
         journal.file.seek(0)
         return journal.file.read() + path.with_name("journal.sqlite-wal").read_bytes()
 
-    with closing(Journal(path)) as journal, closing(Editor(path)) as editor:
+    with closing(SqliteJournal(path)) as journal, closing(journal.editor()) as editor:
         for _ in range(2000):
             write(chance.choice("amz") + chance.choice(["SECRET", "plain"]))
         editor.database.execute("DELETE FROM documents WHERE label LIKE '%SECRET'")
@@ -76,7 +78,7 @@ async def test_writes_go_on_while_a_backup_holds_up_an_erasure(site, forget):
 
 
 async def test_writes_take_their_turn_between_the_documents_of_one_object(site, forget, monkeypatch):
-    monkeypatch.setattr("activemem_server.storage.sqlite.erasure.STEP", 1)
+    monkeypatch.setattr("activemem_server.storage.erasure.STEP", 1)
     await site.transact("<a @M m:id='first' label='cup'/>", *["<a label='cup'/>"] * 20)
     publish, writes = site.services.hub.publish, []
 

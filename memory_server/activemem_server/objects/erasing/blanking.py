@@ -19,10 +19,10 @@ from activemem_server.objects.erasing.pixels import GREY, UNKNOWN, Picture, mask
 from activemem_server.objects.erasing.regions import RegionFinder
 from activemem_server.objects.erasing.stays import Testimony
 from activemem_server.storage.blobs import BlobStore
+from activemem_server.storage.erasure import STEP, Traces, User
 from activemem_server.storage.fleeting import FleetingBuffer
-from activemem_server.storage.sqlite import Journal, blanked
-from activemem_server.storage.sqlite.erasure import STEP
-from activemem_server.storage.sqlite.traces import Traces, parsed
+from activemem_server.storage.journal import Journal
+from activemem_server.storage.parsing import parsed
 from activemem_server.write.committer import Committer, Group
 from activemem_server.write.repointing import repoint_stored
 
@@ -47,11 +47,11 @@ class Blanking:
         self._journal, self._committer, self._blobs, self._fleeting = journal, committer, blobs, fleeting
         self._label, self._leaving = label, traces.ids
         testimony = Testimony(label)
-        for xml, current in blanked.versions(journal, traces.own):
+        for xml, current in journal.version_texts(traces.own):
             if (root := parsed(xml)) is not None:
                 testimony.hear(root, current)
         self._regions = RegionFinder(testimony, self._load)
-        self._stand_ins = blanked.stand_ins(journal, label)
+        self._stand_ins = journal.stand_ins(label)
         self._clean = set(self._stand_ins.values())
         self._revision = traces.resumed
         self._ended_s = math.inf
@@ -67,7 +67,7 @@ class Blanking:
         revision, made = self._journal.revision, dict[str, str]()
         if revision == self._revision:
             return made
-        hashes = iter(await asyncio.to_thread(blanked.blobs_since, self._journal, self._revision))
+        hashes = iter(await asyncio.to_thread(self._journal.blobs_since, self._revision))
         while stand_ins := await asyncio.to_thread(self._paint_next, hashes):
             await self._repoint(stand_ins)
             made |= stand_ins
@@ -92,7 +92,7 @@ class Blanking:
 
     async def _repoint(self, stand_ins: dict[str, str]) -> None:
         def step(ids: list[str], group: Group) -> int:
-            blanked.record(group.editor, self._label, stand_ins)
+            group.editor.record_stand_ins(self._label, stand_ins)
             return repoint_stored(ids, stand_ins, group)
 
         def users() -> list[str]:
@@ -102,8 +102,8 @@ class Blanking:
         while done < len(ids):
             done += await self._committer.submit(partial(step, ids[done : done + STEP]), slow=True)
 
-    def _users(self, sha256: str) -> list[blanked.User]:
-        users = blanked.users_of(self._journal, sha256)
+    def _users(self, sha256: str) -> list[User]:
+        users = self._journal.users_of(sha256)
         return [user for user in users if user.id not in self._leaving and user.label != self._label]
 
     def _load(self, sha256: str) -> Picture | None:

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import sqlite3
 import time
 from collections import Counter
 from collections.abc import Iterator
@@ -15,9 +14,9 @@ from activemem_schemas.wire import Erased
 from activemem_server.events.event import Event
 from activemem_server.index import IndexUnavailableError
 from activemem_server.objects.erasing.blanking import Blanking
-from activemem_server.storage.sqlite import erasure, labels, traces
-from activemem_server.storage.sqlite.editor import hashed
-from activemem_server.storage.sqlite.wiping import Wipe
+from activemem_server.storage import erasure
+from activemem_server.storage.backends import STORAGE_ERRORS
+from activemem_server.storage.records import hashed
 from activemem_server.write.committer import Group
 
 if TYPE_CHECKING:
@@ -44,7 +43,7 @@ class Eraser:
         services = self._services
         async with self._turn:
             fleeting = any(held.version.label == label for held in services.fleeting.documents())
-            if fleeting or await asyncio.to_thread(traces.exists, self._journal, label):
+            if fleeting or await asyncio.to_thread(self._journal.has_traces, label):
                 await self._submit(partial(self._begin, label), slow=True)
             elif hashed(label) not in services.writer.erased_labels:
                 raise Refusal("not-found", f"the memory holds nothing with the label {label!r}")
@@ -88,17 +87,19 @@ class Eraser:
             for former in names[1:]:
                 self._withdraw(set(self._services.fleeting.erase(former, set())))
 
-        if (now := labels.successor(group.editor, label)) != label:
+        if (now := group.editor.successor(label)) != label:
             raise Refusal("not-found", f"{label!r} has been renamed: it is called {now!r} now, and nothing was erased")
-        writer, names = self._services.writer, erasure.begin(group.editor, label)
+        writer, names = self._services.writer, group.editor.begin_erasure(label)
         group.afterwards.append(stop_writes)
 
     async def _erase_rows(self) -> dict[str, Erased]:
-        return {label: await self._erase_one(label, began) for label, began in erasure.under_way(self._journal).items()}
+        return {
+            label: await self._erase_one(label, began) for label, began in self._journal.erasures_under_way().items()
+        }
 
     async def _erase_one(self, label: str, began: int) -> Erased:
         services, journal, kinds = self._services, self._journal, Counter[str]()
-        found = await asyncio.to_thread(traces.find, journal, label, began)
+        found = await asyncio.to_thread(journal.find_traces, label, began)
         blanking = await asyncio.to_thread(
             Blanking, journal, services.committer, services.blobs, services.fleeting, label, found
         )
@@ -109,10 +110,10 @@ class Eraser:
                 await services.index.make_room()
                 step = partial(self._erase_step, found.versions[done : done + erasure.STEP], kinds)
                 done += await self._submit(step, slow=True)
-            found = await asyncio.to_thread(traces.find_more, journal, label, found)
+            found = await asyncio.to_thread(journal.find_more_traces, label, found)
         self._withdraw({*await blanking.drop_frames(), *services.fleeting.erase(label, found.ids)})
         await self._blank(blanking)
-        await self._submit(lambda group: erasure.end(group.editor, label))
+        await self._submit(lambda group: group.editor.end_erasure(label))
         self._ended_s = time.time()
         blanking.end(self._ended_s)
         self._watched = dict([*self._watched.items(), (label, blanking)][-_MOST_WATCHED:])
@@ -125,7 +126,7 @@ class Eraser:
                 self._services.hub.publish(Event("remove", revision, id, layer, kind, before=xml, erased=True))
                 kinds[kind] += 1
 
-        count, ids, removals = erasure.erase(group.editor, versions, group.now)
+        count, ids, removals = group.editor.erase(versions, group.now)
         group.afterwards.append(announce)
         return count
 
@@ -135,7 +136,7 @@ class Eraser:
 
     async def _scrub(self) -> int:
         """Takes what has been erased off the disk, and counts the blobs."""
-        if not erasure.needs_scrubbing(self._journal):
+        if not self._journal.needs_scrubbing():
             return 0
         started_s = time.time()
         self._services.index.hurry()  # BaseX purges its files meanwhile
@@ -143,12 +144,12 @@ class Eraser:
         await self._wipe()
         # Nothing says what an unused picture shows. Last, to give an upload that is under way time to be named.
         blobs += await self._services.forgetter.collect_pictures(started_s)
-        await self._submit(lambda group: erasure.mark_scrubbed(group.editor))
+        await self._submit(lambda group: group.editor.mark_scrubbed())
         return blobs
 
     async def _destroy_blobs(self) -> int:
         def step(group: Group) -> int | None:
-            return erasure.destroy_blobs(group.editor, self._services.blobs.destroy)
+            return group.editor.destroy_blobs(self._services.blobs.destroy)
 
         total = 0
         while (count := await self._submit(step, slow=True)) is not None:
@@ -156,23 +157,23 @@ class Eraser:
         return total
 
     async def _wipe(self) -> None:
-        wipe, moved_s = Wipe(self._journal.file), time.monotonic()
+        moved_s = time.monotonic()
         try:
-            while not wipe.done:
-                if await self._submit(lambda group: wipe.step(group.editor), slow=True):
+            while (state := await self._submit(lambda group: group.editor.wipe(), slow=True)) != "done":
+                if state == "more":
                     moved_s = time.monotonic()
                 elif time.monotonic() - moved_s > _READER_PATIENCE_S:
                     raise Refusal("unavailable", "another process, such as a backup, is reading the journal")
                 else:
                     await asyncio.sleep(_READER_REST_S)
         finally:
-            await self._submit(lambda group: group.editor.reconnect(), slow=True)
+            await self._submit(lambda group: group.editor.end_wipe(), slow=True)
 
 
 @contextmanager
 def _unfinished_if_it_fails() -> Iterator[None]:
     try:
         yield
-    except (OSError, sqlite3.OperationalError, IndexUnavailableError, Refusal) as cause:
+    except (*STORAGE_ERRORS, IndexUnavailableError, Refusal) as cause:
         detail = f"the erasure has begun, but traces of the object are still on the disk ({cause})"
         raise Refusal("unavailable", f"{detail}; the server will keep trying") from None

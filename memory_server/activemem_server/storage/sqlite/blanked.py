@@ -1,24 +1,16 @@
 """The journal's part in blanking: who names a picture, and which blob stands for it afterwards."""
 
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
 
-from activemem_server.storage.sqlite.editor import Current, Editor, Version, hashed
+from activemem_server.storage.erasure import User
+from activemem_server.storage.records import Current, Version, hashed
+from activemem_server.storage.sqlite.editor import RowEditor
 from activemem_server.storage.sqlite.erasure import condemn_blobs
 from activemem_server.storage.sqlite.format import checksum
-from activemem_server.storage.sqlite.reader import Journal
+from activemem_server.storage.sqlite.reader import RowReader
 
 
-class User(NamedTuple):
-    """A current document that names a blob."""
-
-    id: str
-    label: str | None
-    xml: str
-
-
-def blobs_since(journal: Journal, revision: int) -> list[str]:
-    """Those of the documents that were written after this revision."""
+def blobs_since(journal: RowReader, revision: int) -> list[str]:
     query = "SELECT DISTINCT sha256 FROM documents CROSS JOIN blob_uses USING (first_revision) WHERE revision > ?"
     with journal.reading() as database:
         rows = (
@@ -29,7 +21,7 @@ def blobs_since(journal: Journal, revision: int) -> list[str]:
         return [row[0] for row in rows]
 
 
-def users_of(journal: Journal, sha256: str) -> list[User]:
+def users_of(journal: RowReader, sha256: str) -> list[User]:
     query = (
         "SELECT d.id, d.label, c.xml FROM blob_uses u CROSS JOIN documents d ON d.first_revision = u.first_revision "
         "CROSS JOIN changes c ON c.revision = d.revision WHERE sha256 = ?"
@@ -38,26 +30,24 @@ def users_of(journal: Journal, sha256: str) -> list[User]:
         return [User(*row) for row in database.execute(query, (sha256,))]
 
 
-def versions(journal: Journal, revisions: Iterable[int]) -> Iterator[tuple[str, bool]]:
-    """The XML of each that is still there, and whether it is current."""
+def versions(journal: RowReader, revisions: Iterable[int]) -> Iterator[tuple[str, bool]]:
     query = "SELECT xml, revision IN (SELECT revision FROM documents) FROM changes WHERE revision = ? AND xml NOT NULL"
     with journal.reading() as database:
         for revision in revisions:
             yield from database.execute(query, (revision,)).fetchall()
 
 
-def stand_ins(journal: Journal, label: str) -> dict[str, str]:
-    """For each blob in which this object has been blanked, the blob that stands for it."""
+def stand_ins(journal: RowReader, label: str) -> dict[str, str]:
     with journal.reading() as database:
         return dict(database.execute("SELECT original, sha256 FROM blanked WHERE digest = ?", (hashed(label),)))
 
 
-def stand_in_for(editor: Editor, original: str) -> str | None:
+def stand_in_for(editor: RowEditor, original: str) -> str | None:
     row = editor.database.execute("SELECT sha256 FROM blanked WHERE original = ?", (original,)).fetchone()
     return row[0] if row else None
 
 
-def record(editor: Editor, label: str, stand_ins: dict[str, str]) -> None:
+def record(editor: RowEditor, label: str, stand_ins: dict[str, str]) -> None:
     editor.begin()
     for original, sha256 in stand_ins.items():
         editor.database.execute("UPDATE blanked SET sha256 = ? WHERE sha256 = ?", (sha256, original))
@@ -65,8 +55,7 @@ def record(editor: Editor, label: str, stand_ins: dict[str, str]) -> None:
     condemn_blobs(editor, stand_ins)
 
 
-def amend(editor: Editor, old: Current, xml: str, blobs: frozenset[str], now: float) -> None:
-    """Stores the next version of a document, whose metadata and expiry stay as they were."""
+def amend(editor: RowEditor, old: Current, xml: str, blobs: frozenset[str], now: float) -> None:
     run = editor.database.execute
     label, camera, time, expires = run(
         "SELECT label, camera, time, expires FROM documents WHERE id = ?", (old.id,)

@@ -1,50 +1,19 @@
-"""Changing the journal. One editor exists, and the committer lends it to one job at a time."""
+"""Changing the journal's rows."""
 
-import hashlib
 from collections.abc import Iterable
 from contextlib import closing
 from pathlib import Path
-from typing import NamedTuple
 
 import orjson
 
 from activemem_schemas.names import Layer
-from activemem_server.storage.sqlite.format import NEW_OBJECT_ID, OBJECT_KINDS, checksum, connect, head
+from activemem_server.storage.records import OBJECT_KINDS, Current, Version, hashed
+from activemem_server.storage.sqlite.format import NEW_OBJECT_ID, checksum, connect, head
 
 _CURRENT = "SELECT id, first_revision, revision, layer, kind FROM documents"
 
 
-class Current(NamedTuple):
-    id: str
-    first_revision: int
-    revision: int
-    layer: Layer
-    kind: str
-
-
-class Version(NamedTuple):
-    """A document that is ready to be stored, and what the indexes need of it."""
-
-    id: str
-    layer: Layer
-    kind: str
-    label: str | None
-    camera: str | None
-    time: str
-    expires: float | None
-    sources: tuple[str, ...]
-    blobs: frozenset[str]
-    xml: str
-
-
-def hashed(text: str) -> str:
-    """Stands for text that has been erased, but must still be recognised if it comes again."""
-    return hashlib.sha256(text.encode()).hexdigest()
-
-
-class Editor:
-    """The first change opens a transaction; its own reads see what it has written."""
-
+class RowEditor:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._connect()
@@ -71,7 +40,6 @@ class Editor:
             self._run("BEGIN IMMEDIATE")
 
     def commit(self) -> None:
-        """Returns once the changes have been synced to the disk."""
         self.database.commit()
         self._committed = self.revision, self.documents
 
@@ -102,17 +70,11 @@ class Editor:
     def uses_blob(self, sha256: str) -> bool:
         return self._run("SELECT 1 FROM blob_uses WHERE sha256 = ?", (sha256,)).fetchone() is not None
 
-    def object_id(self, label: str) -> str | None:
-        """An object gets its id with its first view, model, anchor or episode."""
-        row = self._run("SELECT id FROM objects WHERE label = ?", (label,)).fetchone()
-        return row[0] if row else None
-
     def expired(self, now: float, limit: int) -> list[Current]:
         query = f"{_CURRENT} WHERE expires <= ? ORDER BY expires LIMIT ?"
         return [Current(*row) for row in self._run(query, (now, limit))]
 
     def put(self, version: Version, old: Current | None, now: float) -> None:
-        """Stores the next revision: an insert, or a replace of `old`."""
         self.begin()
         self.revision = revision = self.revision + 1
         id, layer, kind, label, camera, time, expires, sources, blobs, xml = version
@@ -166,7 +128,6 @@ class Editor:
         self.documents -= 1
 
     def receipt(self, key: str) -> tuple[int | None, str] | None:
-        """The checksum of the request that had this key, unless it has been erased, and its answer."""
         query = "SELECT checksum, answer FROM receipts WHERE key = ?"  # twice: `IN` would build a table for each write
         row = self._run(f"{query} UNION ALL {query}", (key, hashed(key))).fetchone()
         return (row[0], row[1]) if row else None

@@ -4,27 +4,19 @@ import re
 import sqlite3
 import time
 from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple
 
-from activemem_server.storage.sqlite.editor import Current, Editor, hashed
+from activemem_server.storage.erasure import STEP_S, Removal
+from activemem_server.storage.records import hashed
+from activemem_server.storage.sqlite.editor import RowEditor
 from activemem_server.storage.sqlite.format import meta_number
-from activemem_server.storage.sqlite.reader import Journal
+from activemem_server.storage.sqlite.reader import RowReader
 
-STEP = 500
-STEP_S = 0.05
 _STEP_BYTES = 2**20
 
 _hashes_in = re.compile("""blob=["']([0-9a-f]{64})""").findall  # not by parsing, which damage could stop
 
 
-class Removal(NamedTuple):
-    revision: int
-    document: Current
-    xml: str
-
-
-def begin(editor: Editor, label: str) -> list[str]:
-    """Once this is committed, the erasure will be finished whatever happens. Returns the labels that stood for it."""
+def begin(editor: RowEditor, label: str) -> list[str]:
     run = editor.database.execute
     editor.begin()
     labels = [label, *(former for (former,) in run("SELECT label FROM former_labels WHERE successor = ?", (label,)))]
@@ -35,18 +27,16 @@ def begin(editor: Editor, label: str) -> list[str]:
     return labels
 
 
-def is_under_way(editor: Editor, label: str) -> bool:
+def is_under_way(editor: RowEditor, label: str) -> bool:
     return editor.database.execute("SELECT 1 FROM erasures WHERE label = ?", (label,)).fetchone() is not None
 
 
-def under_way(journal: Journal) -> dict[str, int]:
-    """The revision at which each began, by its label."""
+def under_way(journal: RowReader) -> dict[str, int]:
     with journal.reading() as database:
         return dict(database.execute("SELECT label, revision FROM erasures"))
 
 
-def erase(editor: Editor, versions: Sequence[int], now: float) -> tuple[int, set[str], list[Removal]]:
-    """Turns the first few versions into tombstones. Returns how many, their ids, and the documents that went."""
+def erase(editor: RowEditor, versions: Sequence[int], now: float) -> tuple[int, set[str], list[Removal]]:
     run, ids, removals = editor.database.execute, set[str](), []
     count, room, deadline = 0, _STEP_BYTES, time.perf_counter() + STEP_S
     editor.begin()
@@ -77,8 +67,7 @@ def _entomb(database: sqlite3.Connection, revision: int) -> None:
         database.execute("UPDATE receipts SET key = ?, checksum = NULL WHERE revision = ?", (hashed(row[1]), row[0]))
 
 
-def end(editor: Editor, label: str) -> None:
-    """No row holds the object any more, but the files still may."""
+def end(editor: RowEditor, label: str) -> None:
     editor.begin()
     editor.database.execute("DELETE FROM erasures WHERE label = ?", (label,))
     editor.database.execute("DELETE FROM objects WHERE label = ?", (label,))
@@ -86,12 +75,11 @@ def end(editor: Editor, label: str) -> None:
     editor.database.execute("UPDATE meta SET value = -1 WHERE name = 'scrubbed'")
 
 
-def condemn_blobs(editor: Editor, hashes: Iterable[str]) -> None:
+def condemn_blobs(editor: RowEditor, hashes: Iterable[str]) -> None:
     editor.database.executemany("INSERT OR IGNORE INTO erased_blobs VALUES (?)", [(each,) for each in hashes])
 
 
-def destroy_blobs(editor: Editor, destroy: Callable[[list[str]], int]) -> int | None:
-    """Deletes a few of the condemned that nothing uses, and counts them. None if there were none left."""
+def destroy_blobs(editor: RowEditor, destroy: Callable[[list[str]], int]) -> int | None:
     rows = editor.database.execute("SELECT sha256 FROM erased_blobs ORDER BY sha256 LIMIT 32").fetchall()
     if not rows:
         return None
@@ -101,12 +89,12 @@ def destroy_blobs(editor: Editor, destroy: Callable[[list[str]], int]) -> int | 
     return destroyed
 
 
-def needs_scrubbing(journal: Journal) -> bool:
+def needs_scrubbing(journal: RowReader) -> bool:
     with journal.reading() as database:
         return meta_number(database, "scrubbed") != meta_number(database, "erased")
 
 
-def mark_scrubbed(editor: Editor) -> None:
+def mark_scrubbed(editor: RowEditor) -> None:
     editor.begin()
     editor.database.execute(
         "UPDATE meta SET value = ? WHERE name = 'scrubbed'", (meta_number(editor.database, "erased"),)

@@ -7,11 +7,11 @@ from contextlib import closing
 
 from activemem_server.storage.feed import Batch, Entry
 from activemem_server.storage.sqlite.format import head, meta_number
-from activemem_server.storage.sqlite.reader import Journal, up_to_bytes
+from activemem_server.storage.sqlite.reader import RowReader, up_to_bytes
 
 
 class IndexFeed:
-    def __init__(self, journal: Journal) -> None:
+    def __init__(self, journal: RowReader) -> None:
         self._journal = journal
 
     @property

@@ -14,8 +14,6 @@ _APPLICATION_ID = 0x414D454D  # "AMEM"
 VERSION_SUM = "checksum(CAST(id AS BLOB), CAST(kind AS BLOB), CAST(label AS BLOB), CAST(xml AS BLOB))"
 SCHEMA_SUM = "checksum(CAST(kind AS BLOB), CAST(layer AS BLOB), CAST(xsd AS BLOB))"
 
-OBJECT_KINDS = ("view", "object-model", "anchor", "episode")
-"""A label is an object's once a lasting document of one of these kinds carries it."""
 NEW_OBJECT_ID = "'object-' || lower(hex(randomblob(12)))"
 
 MIGRATIONS: tuple[str, ...] = (

@@ -11,54 +11,50 @@ from lxml import etree
 from activemem_schemas.errors import InputError
 from activemem_schemas.kinds.objects import SECOND_LABEL, Correction, Rename
 from activemem_schemas.names import M
-from activemem_server.storage.records import label_key
-from activemem_server.storage.sqlite.editor import Editor
-from activemem_server.storage.sqlite.format import NEW_OBJECT_ID, OBJECT_KINDS, checksum, migrate
-from activemem_server.storage.sqlite.reader import Journal
-from activemem_server.storage.sqlite.traces import parsed
+from activemem_server.storage.parsing import parsed
+from activemem_server.storage.records import OBJECT_KINDS, label_key
+from activemem_server.storage.sqlite.editor import RowEditor
+from activemem_server.storage.sqlite.format import NEW_OBJECT_ID, checksum, migrate
+from activemem_server.storage.sqlite.reader import RowReader
 
 _CHUNK = 1000
 _KINDS_OF_FORMAT_1 = (*OBJECT_KINDS, "correction", "withheld-view", "sighting", "withdrawal", "scene-finding")
 """Those that its agents relabelled."""
 
 
-def is_object(editor: Editor, label: str) -> bool:
+def is_object(editor: RowEditor, label: str) -> bool:
     query = f"SELECT 1 FROM documents WHERE label = ? AND kind IN {OBJECT_KINDS}"
     return editor.database.execute(query, (label,)).fetchone() is not None
 
 
-def is_used(editor: Editor, label: str) -> bool:
+def is_used(editor: RowEditor, label: str) -> bool:
     query = "SELECT 1 FROM documents WHERE label = ? AND kind != ?"
     return editor.database.execute(query, (label, Rename.KIND)).fetchone() is not None
 
 
-def example(editor: Editor, label: str, kind: str) -> etree._Element | None:
+def example(editor: RowEditor, label: str, kind: str) -> etree._Element | None:
     row = editor.database.execute(
         "SELECT revision FROM documents WHERE label = ? AND kind = ?", (label, kind)
     ).fetchone()
     return parsed(editor.xml(row[0])) if row else None
 
 
-def successors(journal: Journal) -> dict[str, str]:
-    """For each label that an object has given up and no other has taken, the one that it has now."""
+def successors(journal: RowReader) -> dict[str, str]:
     with journal.reading() as database:
         return dict(database.execute("SELECT label, successor FROM former_labels"))
 
 
-def successor(editor: Editor, label: str) -> str:
-    """The label itself, unless it is a former one."""
+def successor(editor: RowEditor, label: str) -> str:
     row = editor.database.execute("SELECT successor FROM former_labels WHERE label = ?", (label,)).fetchone()
     return row[0] if row else label
 
 
-def release(editor: Editor, label: str) -> None:
-    """It no longer stands for the object that had it."""
+def release(editor: RowEditor, label: str) -> None:
     editor.begin()
     editor.database.execute("DELETE FROM former_labels WHERE label = ?", (label,))
 
 
-def move(editor: Editor, old: str, new: str, rename: str) -> None:
-    """Gives the object its new label. In a merge, the one that had the label keeps its id."""
+def move(editor: RowEditor, old: str, new: str, rename: str) -> None:
     run = editor.database.execute
     release(editor, new)
     if is_object(editor, new):
@@ -70,8 +66,7 @@ def move(editor: Editor, old: str, new: str, rename: str) -> None:
     run("INSERT OR REPLACE INTO former_labels VALUES (?, ?, ?)", (old, new, rename))
 
 
-def adopt_ids(editor: Editor, ids: Mapping[str, str]) -> None:
-    """From another memory. Neither a label nor an id that is in use here is taken."""
+def adopt_ids(editor: RowEditor, ids: Mapping[str, str]) -> None:
     editor.begin()
     for label, id in ids.items():
         if not is_object(editor, label):
@@ -80,12 +75,8 @@ def adopt_ids(editor: Editor, ids: Mapping[str, str]) -> None:
 
 
 def relabel(
-    editor: Editor, old: str, new: str, revisions: tuple[int, int], now: float, kinds: Collection[str] | None = None
+    editor: RowEditor, old: str, new: str, revisions: tuple[int, int], now: float, kinds: Collection[str] | None = None
 ) -> set[str]:
-    """Stores a next version of each document that names `old`, with all else unchanged, and returns their kinds.
-
-    Those written from the first of `revisions` to the second are left: they came after the rename.
-    """
     run, began, changed, void = editor.database.execute, editor.revision, set[str](), list[str]()
     editor.begin()
     found = sorted(
@@ -129,7 +120,7 @@ def relabel(
     return changed
 
 
-def _naming(editor: Editor, label: str) -> Iterator[tuple[int, int, str]]:
+def _naming(editor: RowEditor, label: str) -> Iterator[tuple[int, int, str]]:
     query = "SELECT first_revision, revision, kind FROM documents WHERE"
     yield from editor.database.execute(f"{query} label = ?", (label,))
     for kind, name in SECOND_LABEL.items():
@@ -142,14 +133,14 @@ def upgrade(path: Path) -> None:
     """Brings a journal up to date, with the one step that takes more than SQL. It too is one transaction."""
     migrate(path)
     try:
-        with closing(Editor(path)) as editor:
+        with closing(RowEditor(path)) as editor:
             if editor.database.execute("SELECT 1 FROM meta WHERE name = 'unfinished-renames'").fetchone():
                 _finish_old_renames(editor)
     except sqlite3.Error as error:
         raise InputError(f"cannot give the objects in the journal {path} their ids: {error}") from None
 
 
-def _finish_old_renames(editor: Editor) -> None:
+def _finish_old_renames(editor: RowEditor) -> None:
     """In format 1 the agents carried out a rename, so it may not have been done, or only by some of them."""
     editor.begin()
     database, began, now = editor.database, editor.revision, time.time()

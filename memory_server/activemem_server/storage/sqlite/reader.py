@@ -11,8 +11,9 @@ import orjson
 
 from activemem_schemas.names import Layer
 from activemem_schemas.problems import Refusal
+from activemem_server.storage.journal import check_cursor
 from activemem_server.storage.records import Change, Selection, Stored, label_key
-from activemem_server.storage.sqlite.format import connect, head, meta_number, migrate
+from activemem_server.storage.sqlite.format import connect, head, meta_number
 
 _READ_BYTES = 4 * 2**20
 _STORED = "SELECT d.id, d.revision, d.layer, d.kind, c.xml, d.first_revision, d.time FROM documents d"
@@ -27,11 +28,10 @@ _ALL_KINDS = """
 Row = TypeVar("Row")
 
 
-class Journal:
+class RowReader:
     """Every method is one short, consistent read, so that no reader keeps the WAL from being emptied."""
 
     def __init__(self, path: Path) -> None:
-        migrate(path)
         self.path = path
         self.file = path.open("r+b", buffering=0)
         """For wiping. It outlasts every connection: closing any handle on the file drops this process's locks on it."""
@@ -39,7 +39,6 @@ class Journal:
         with self.reading() as database:
             self.memory: str = database.execute("SELECT value FROM meta WHERE name = 'memory'").fetchone()[0]
             self.revision = head(database)
-            """The last revision that has been committed and published; the committer advances it."""
 
     def close(self) -> None:
         while self._idle:
@@ -64,7 +63,6 @@ class Journal:
             return meta_number(database, "floor")
 
     def head(self) -> int:
-        """The last revision on the disk, which for an instant may be ahead of `revision`."""
         with self.reading() as database:
             return head(database)
 
@@ -74,24 +72,20 @@ class Journal:
         return Stored(*row) if row else None
 
     def derived_from(self, id: str) -> list[str]:
-        """The current documents that name `id` in `m:from`."""
         with self.reading() as database:
             rows = database.execute("SELECT id FROM sources JOIN documents USING (revision) WHERE source = ?", (id,))
             return [row[0] for row in rows]
 
     def select(self, selection: Selection, limit: int, after: int | None = None) -> tuple[int, list[Stored]]:
-        """The revision that was read, and the documents that follow the one whose first revision is `after`."""
         with self.reading() as database:
             return head(database), list(_selected(database, selection, limit, after))
 
     def chunk(self, selection: Selection, after: int | None, limit: int = 1000) -> list[Stored]:
-        """Like `select`, but of bounded size: only an empty list says that there is no more."""
         with self.reading() as database:
             rows = _selected(database, selection, limit, after)
             return up_to_bytes(rows, lambda stored: len(stored.xml))
 
     def scan(self, selection: Selection) -> Iterator[Stored]:
-        """All of a selection, while writes go on."""
         after = None
         while chunk := self.chunk(selection, after):
             yield from chunk
@@ -103,15 +97,12 @@ class Journal:
             return [Stored(*row) for row in database.execute(query, (revision, *kinds))]
 
     def snapshot(self, selection: Selection) -> tuple[int, Sequence[int]]:
-        """A revision, and those of the versions that were current then, for `versions` to read at leisure."""
         with self.reading() as database:
             clauses, values = _clauses(database, selection, None)
             rows = database.execute(f"SELECT d.revision FROM documents d {clauses}", values)
             return head(database), array("q", (row[0] for row in rows))
 
     def versions(self, revisions: Sequence[int]) -> list[Change]:
-        """The first few of these versions, as inserts or as tombstones."""
-
         def read(database: sqlite3.Connection, revision: int) -> Change:
             row = database.execute(
                 "SELECT revision, iif(xml IS NULL, 'erase', 'insert'), id, layer, kind, first_revision, xml, NULL "
@@ -126,7 +117,6 @@ class Journal:
             return up_to_bytes((read(database, revision) for revision in revisions), _size)
 
     def changes(self, after: int, limit: int, *, whole: bool = True) -> list[Change]:
-        """The next changes, with no gap. If they need not be `whole`, also what trimming has left of them."""
         with self.reading() as database:
             if whole:
                 check_cursor(after, meta_number(database, "floor"))
@@ -139,23 +129,19 @@ class Journal:
                 return up_to_bytes(map(Change._make, rows), _size)
 
     def schemas(self) -> list[tuple[str, Layer, str]]:
-        """The kind, layer and XSD of each kind that users have registered."""
         with self.reading() as database:
             return database.execute("SELECT kind, layer, xsd FROM schemas").fetchall()
 
     def agents(self) -> list[tuple[str, tuple[str, ...], str | None, str | None, int | None]]:
-        """The name, cameras, instance, lease and cursor of each agent that has ever held a lease."""
         with self.reading() as database:
             rows = database.execute("SELECT name, cameras, instance, lease, cursor FROM agents").fetchall()
         return [(row[0], tuple(orjson.loads(row[1])), row[2], row[3], row[4]) for row in rows]
 
     def erased_labels(self) -> dict[str, int]:
-        """The revision at which each label was erased, by the label's digest."""
         with self.reading() as database:
             return dict(database.execute("SELECT digest, revision FROM erased_labels"))
 
     def object_ids(self, label: str | None = None) -> dict[str, str]:
-        """By label: of all objects, or of one."""
         query, values = ("", ()) if label is None else ("WHERE label = ?", (label,))
         with self.reading() as database:
             return dict(database.execute(f"SELECT label, id FROM objects {query}", values))
@@ -169,15 +155,6 @@ class Journal:
         with self.reading() as database:
             used = "SELECT 1 FROM blob_uses WHERE sha256 = ?"
             return [sha256 for sha256 in hashes if not database.execute(used, (sha256,)).fetchone()]
-
-
-def check_cursor(after: int, floor: int) -> None:
-    if after < floor:
-        raise Refusal(
-            "cursor-lost",
-            f"the changes after revision {after} are no longer kept (history starts after {floor}); "
-            "subscribe again with snapshot=true",
-        )
 
 
 def up_to_bytes(rows: Iterable[Row], size: Callable[[Row], int], max_bytes: int = _READ_BYTES) -> list[Row]:

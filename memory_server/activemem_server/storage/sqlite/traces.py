@@ -4,7 +4,6 @@ import math
 import sqlite3
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from lxml import etree
@@ -14,23 +13,12 @@ from activemem_schemas.kinds.anchors import Sighting, Withdrawal
 from activemem_schemas.kinds.dead_letters import DeadLetter
 from activemem_schemas.kinds.objects import SECOND_LABEL, Correction, Rename
 from activemem_schemas.kinds.withheld import WithheldView
-from activemem_server.storage.parsing import parse_stored
+from activemem_server.storage.erasure import Traces
+from activemem_server.storage.parsing import parsed
 from activemem_server.storage.records import label_key
-from activemem_server.storage.sqlite.reader import Journal
+from activemem_server.storage.sqlite.reader import RowReader
 
 _possible_names = etree.XPath("//@label | //text()", smart_strings=False)
-
-
-@dataclass
-class Traces:
-    ids: set[str] = field(default_factory=set)
-    """The documents that go altogether, with those that had been removed before."""
-    own: list[int] = field(default_factory=list)
-    """The versions that carry one of its names, and the withdrawals of stays in which it had a wrong one."""
-    versions: list[int] = field(default_factory=list)
-    """Each comes before those by which it was found, so what an interrupted erasure leaves can be found again."""
-    resumed: int = 0
-    """The revision at which an interrupted erasure began to remove documents, if it got that far."""
 
 
 class _Found(NamedTuple):
@@ -45,14 +33,13 @@ class _Renaming(NamedTuple):
     new: str
 
 
-def exists(journal: Journal, label: str) -> bool:
+def exists(journal: RowReader, label: str) -> bool:
     with journal.reading() as database:
         current = database.execute("SELECT 1 FROM documents WHERE label = ?", (label,)).fetchone()
         return bool(current or any(_about(database, label, math.inf, [])))
 
 
-def find(journal: Journal, label: str, began: int) -> Traces:
-    """What carried the label or a former name of it at the revision `began`, and what is derived from that."""
+def find(journal: RowReader, label: str, began: int) -> Traces:
     with journal.reading() as database:
         query = "SELECT revision, id, kind FROM documents WHERE label = ? AND revision <= ? AND kind != ?"
         own = set(map(_Found._make, database.execute(query, (label, began, Rename.KIND))))
@@ -65,18 +52,9 @@ def find(journal: Journal, label: str, began: int) -> Traces:
     return traces
 
 
-def find_more(journal: Journal, label: str, earlier: Traces) -> Traces:
-    """What has been derived from these since they were found."""
+def find_more(journal: RowReader, label: str, earlier: Traces) -> Traces:
     with journal.reading() as database:
         return _follow(database, label, set(), earlier.ids)
-
-
-def parsed(xml: str | None) -> etree._Element | None:
-    """A damaged document must not stop an erasure."""
-    try:
-        return parse_stored(xml) if xml else None
-    except etree.XMLSyntaxError:
-        return None
 
 
 def _follow(database: sqlite3.Connection, label: str, found: set[_Found], gone: set[str]) -> Traces:

@@ -2,14 +2,13 @@
 
 from itertools import takewhile
 
-from activemem_server.storage.sqlite.editor import Editor
+from activemem_server.storage.sqlite.editor import RowEditor
 from activemem_server.storage.sqlite.format import meta_number
 
 _STEP = 1000
 
 
-def trim_history(editor: Editor, before_s: float, keep_changes: int) -> bool:
-    """Raises the floor past the changes that are too old or too many. Says whether there may be more."""
+def trim_history(editor: RowEditor, before_s: float, keep_changes: int) -> bool:
     run = editor.database.execute
     rows = run(
         "SELECT revision, stored, previous, xml IS NULL FROM changes WHERE revision > ? ORDER BY revision LIMIT ?",
@@ -32,8 +31,7 @@ def trim_history(editor: Editor, before_s: float, keep_changes: int) -> bool:
     return len(old) == _STEP
 
 
-def trim_receipts(editor: Editor, before_s: float) -> bool:
-    """Says whether there may be more."""
+def trim_receipts(editor: RowEditor, before_s: float) -> bool:
     rows = editor.database.execute("SELECT revision, stored FROM receipts ORDER BY revision LIMIT ?", (_STEP,))
     old = list(takewhile(lambda row: row[1] < before_s, rows.fetchall()))
     if old:

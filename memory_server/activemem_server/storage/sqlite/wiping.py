@@ -13,7 +13,7 @@ from io import FileIO
 from pathlib import Path
 from struct import Struct
 
-from activemem_server.storage.sqlite.editor import Editor
+from activemem_server.storage.sqlite.editor import RowEditor
 
 _STEP_BYTES = 16 * 2**20
 _PATIENCE_MS = 200
@@ -39,7 +39,7 @@ class Wipe:
         self._rewritten: set[int] = set()
         self.done = False
 
-    def step(self, editor: Editor) -> bool:
+    def step(self, editor: RowEditor) -> bool:
         """False if a reader, such as a backup, was in the way."""
         size, pages, auto_vacuum = (
             editor.database.execute(f"PRAGMA {name}").fetchone()[0]

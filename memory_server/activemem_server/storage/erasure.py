@@ -1,0 +1,107 @@
+"""What erasing an object asks of a journal, and what blanking it in the pictures that stay does."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple, Protocol
+
+from activemem_server.storage.records import Current
+
+STEP = 500
+STEP_S = 0.05
+"""The most documents, and the longest time, for which a step keeps other writes waiting."""
+
+
+class Removal(NamedTuple):
+    revision: int
+    document: Current
+    xml: str
+
+
+@dataclass
+class Traces:
+    ids: set[str] = field(default_factory=set)
+    """The documents that go altogether, with those that had been removed before."""
+    own: list[int] = field(default_factory=list)
+    """The versions that carry one of its names, and the withdrawals of stays in which it had a wrong one."""
+    versions: list[int] = field(default_factory=list)
+    """Each comes before those by which it was found, so what an interrupted erasure leaves can be found again."""
+    resumed: int = 0
+    """The revision at which an interrupted erasure began to remove documents, if it got that far."""
+
+
+class User(NamedTuple):
+    """A current document that names a blob."""
+
+    id: str
+    label: str | None
+    xml: str
+
+
+class ErasureReader(Protocol):
+    """It only reads, so writes go on meanwhile."""
+
+    def erased_labels(self) -> dict[str, int]:
+        """The revision at which each label was erased, by the label's digest."""
+
+    def erasures_under_way(self) -> dict[str, int]:
+        """The revision at which each began, by its label."""
+
+    def needs_scrubbing(self) -> bool:
+        """Whether an erasure has ended since the last `mark_scrubbed`."""
+
+    def has_traces(self, label: str) -> bool:
+        """Whether a document with this label is there, or in the history."""
+
+    def find_traces(self, label: str, began: int) -> Traces:
+        """What carried the label or a former name of it at the revision `began`, and what is derived from that."""
+
+    def find_more_traces(self, label: str, earlier: Traces) -> Traces:
+        """What has been derived from these since they were found."""
+
+    def version_texts(self, revisions: Iterable[int]) -> Iterator[tuple[str, bool]]:
+        """The XML of each that is still there, and whether it is current."""
+
+    def blobs_since(self, revision: int) -> list[str]:
+        """Those of the documents that were written after this revision."""
+
+    def users_of(self, sha256: str) -> list[User]: ...
+
+    def stand_ins(self, label: str) -> dict[str, str]:
+        """For each blob in which this object has been blanked, the blob that stands for it."""
+
+
+class ErasureEditor(Protocol):
+    """In the order of an erasure's stages. Each can be done again after a kill."""
+
+    def begin_erasure(self, label: str) -> list[str]:
+        """Once committed, the erasure will be finished whatever happens. Returns the labels that stood for it."""
+
+    def is_being_erased(self, label: str) -> bool: ...
+
+    def record_stand_ins(self, label: str, stand_ins: dict[str, str]) -> None:
+        """Notes which blob stands for each original, and condemns the originals."""
+
+    def stand_in_for(self, original: str) -> str | None: ...
+
+    def amend(self, old: Current, xml: str, blobs: frozenset[str], now: float) -> None:
+        """Stores the next version of a document, whose metadata and expiry stay as they were."""
+
+    def erase(self, versions: Sequence[int], now: float) -> tuple[int, set[str], list[Removal]]:
+        """Turns the first few versions into tombstones. Returns how many, their ids, and the documents that went."""
+
+    def end_erasure(self, label: str) -> None:
+        """No row holds the object any more, but the files still may."""
+
+    def destroy_blobs(self, destroy: Callable[[list[str]], int]) -> int | None:
+        """Deletes a few of the condemned that nothing uses, and counts them. None if there were none left."""
+
+    def wipe(self) -> Literal["done", "more", "blocked"]:
+        """One step of overwriting what deleted rows have left on the disk. Another process's read may block it."""
+
+    def end_wipe(self) -> None:
+        """Whether it is done or not. The next one starts afresh."""
+
+    def mark_scrubbed(self) -> None: ...
+
+    def readmit_label(self, label: str) -> None:
+        """The label is taught again, and no longer counts as erased."""
