@@ -18,6 +18,7 @@ _PANELS = {
     "Run": ["demo", "up", "serve", "agent", "config", "camera", "console", "status", "dead-letters"],
     "Teach and ask": [
         "teach",
+        "ask",
         "where",
         "episodes",
         "changes",

@@ -190,6 +190,7 @@ class BlockingMemory(_Proxy[Memory]):
     anchors = _awaited(Memory.anchors)
     episodes = _awaited(Memory.episodes)
     changes = _awaited(Memory.changes)
+    ask = _awaited(Memory.ask)
     provenance = _awaited(Memory.provenance)
 
     if TYPE_CHECKING:  # through `ParamSpec`, mypy loses what `D` is when no kind is given

@@ -36,23 +36,29 @@ class Questions(ABC):
             return {"now": format_time(self.now()), "zone": local_zone()} | given
         return given
 
-    async def _ask(self, answer: type[A], path: str, **parameters: str | int | None) -> A:
+    async def _get(self, answer: type[A], path: str, **parameters: str | int | None) -> A:
         given = {name: value for name, value in parameters.items() if value is not None}
         return answer.model_validate_json((await self.request("GET", path, params=given)).content)
 
+    async def ask(self, text: str, *, now: datetime | None = None, zone: str | None = None) -> answers.Answer:
+        """Answer a question in English. `Refused` names a part that was not understood.
+
+        Its times count from `now`, the server's by default, and are in `zone`, this machine's by default.
+        """
+        return await self._get(answers.Answer, "/v1/ask", q=text, zone=zone or local_zone(), **self._times(now=now))
+
     async def objects(self) -> list[answers.KnownObject]:
         """Every label that was taught or seen."""
-        return (await self._ask(answers.ObjectsAnswer, "/v1/objects")).objects
+        return (await self._get(answers.ObjectsAnswer, "/v1/objects")).objects
 
     async def where(self, label: str, *, at: Time | None = None) -> answers.WhereAnswer:
         """Its `anchors` are best first, and empty if the object had not been seen."""
-        return await self._ask(
-            answers.WhereAnswer, f"/v1/objects/{_segment(normal_label(label))}", **self._times(at=at)
-        )
+        path = f"/v1/objects/{_segment(normal_label(label))}"
+        return await self._get(answers.WhereAnswer, path, **{"zone": local_zone()} | self._times(at=at))
 
     async def anchors(self, *, at: Time | None = None, place: str | None = None) -> list[answers.AnchorState]:
         """All objects that have been seen, or those that are on one place."""
-        return (await self._ask(answers.AnchorsAnswer, "/v1/anchors", place=place, **self._times(at=at))).anchors
+        return (await self._get(answers.AnchorsAnswer, "/v1/anchors", place=place, **self._times(at=at))).anchors
 
     async def episodes(
         self,
@@ -69,7 +75,7 @@ class Questions(ABC):
         found: list[answers.EpisodeRecord] = []
         cursor, period = None, self._times(since=since, until=until)
         while limit is None or len(found) < limit:
-            page = await self._ask(
+            page = await self._get(
                 answers.EpisodesAnswer,
                 "/v1/episodes",
                 label=label,
@@ -91,10 +97,10 @@ class Questions(ABC):
     ) -> list[answers.Change]:
         """For each object that something has happened to since then, how it was and how it is."""
         period = self._times(since=since, until=until)
-        return (await self._ask(answers.ChangesAnswer, "/v1/changes", place=place, **period)).changes
+        return (await self._get(answers.ChangesAnswer, "/v1/changes", place=place, **period)).changes
 
     async def provenance(self, id: str) -> answers.Provenance:
-        return await self._ask(answers.Provenance, f"/v1/documents/{_segment(id)}/provenance")
+        return await self._get(answers.Provenance, f"/v1/documents/{_segment(id)}/provenance")
 
 
 def _segment(text: str) -> str:

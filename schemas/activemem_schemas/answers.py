@@ -7,6 +7,7 @@ from pydantic import BaseModel
 
 from activemem_schemas.kinds.anchors import Doubt, EpisodeType
 from activemem_schemas.names import Layer
+from activemem_schemas.rows import Row, columns, location_columns
 
 
 class Picture(BaseModel):
@@ -38,7 +39,7 @@ class Location(BaseModel):
     place: str | None = None
 
 
-class AnchorState(Location):
+class AnchorState(Location, Row):
     """One physical object. Once it is `removed`, the location is where it last was."""
 
     id: str
@@ -62,6 +63,16 @@ class AnchorState(Location):
     """Why the answer is unsure: the object is `hidden` or `missing`, or what was seen may be a `look-alike`."""
     cover: str | None = None
     """The label of the object that it may be under, behind or inside."""
+    detail: str = ""
+    """Its location in a few words."""
+    text: str = ""
+    """Where it is, and any doubt, in a sentence or two."""
+
+    COLUMNS = (
+        columns("label", "state", "since", "last_seen", "age_s")
+        | location_columns()
+        | columns("uncertainty_m", "reliability", "doubt", "cover", "neighbours", "text", "id")
+    )
 
 
 class WhereAnswer(BaseModel):
@@ -74,6 +85,8 @@ class WhereAnswer(BaseModel):
     known: bool
     anchors: list[AnchorState]
     suggestions: list[str] = []
+    text: str = ""
+    """The whole answer for a person, with times in the caller's zone."""
 
 
 class KnownObject(BaseModel):
@@ -101,7 +114,7 @@ class AnchorsAnswer(BaseModel):
     anchors: list[AnchorState]
 
 
-class EpisodeRecord(BaseModel):
+class EpisodeRecord(Row):
     """An episode. `appeared` has no origin, and `removed` no destination."""
 
     id: str
@@ -119,6 +132,16 @@ class EpisodeRecord(BaseModel):
     cover: str | None = None
     """For `removed`, the label of the object at which it vanished, and which it may be in or behind."""
     neighbours: list[Neighbour] = []
+    detail: str = ""
+    """The part of `text` that says where."""
+    text: str = ""
+
+    COLUMNS = (
+        columns("time", "label", "type", "place")
+        | location_columns("origin")
+        | location_columns("destination")
+        | columns("cover", "neighbours", "text", "anchor", "id")
+    )
 
 
 class EpisodesAnswer(BaseModel):
@@ -132,7 +155,7 @@ class EpisodesAnswer(BaseModel):
     suggestions: list[str] = []
 
 
-class Change(BaseModel):
+class Change(Row):
     """The net effect of one anchor's episodes. `returned` means that it is back where it was."""
 
     type: EpisodeType
@@ -142,6 +165,15 @@ class Change(BaseModel):
     age_s: float
     before: AnchorState | None
     after: AnchorState
+    detail: str = ""
+    text: str = ""
+
+    COLUMNS = (
+        columns("time", "label", "type")
+        | location_columns("before")
+        | location_columns("after")
+        | columns("text", "anchor")
+    )
 
 
 class ChangesAnswer(BaseModel):
@@ -150,6 +182,45 @@ class ChangesAnswer(BaseModel):
     since: datetime
     until: datetime | None = None
     changes: list[Change]
+
+
+class Expected(BaseModel):
+    """How likely the context agent finds an object in one sub-scene, which is of the kind `scene`."""
+
+    label: str
+    scene: str
+    place: str | None = None
+    probability: float
+    out_of_place: bool
+    usual_scene: str | None = None
+
+
+class ContextAnswer(BaseModel):
+    """What belongs where. It is not `comparable` until two scenes are known: with one, everything belongs there."""
+
+    comparable: bool
+    expected: list[Expected]
+
+
+class Question(BaseModel):
+    """How a question was understood. With a `direction`, it asks what left the `place`, or came to it."""
+
+    intent: Literal["where", "episodes", "changes", "objects", "usual", "misplaced"]
+    label: str | None = None
+    place: str | None = None
+    type: EpisodeType | None = None
+    direction: Literal["from", "to"] | None = None
+    at: datetime | None = None
+    since: datetime | None = None
+    until: datetime | None = None
+
+
+class Answer(BaseModel):
+    """`GET /v1/ask?q=&now=&zone=&cursor=`. `text` is for a person; `answer` is what the call for that intent gives."""
+
+    question: Question
+    text: str
+    answer: WhereAnswer | EpisodesAnswer | ChangesAnswer | AnchorsAnswer | ContextAnswer
 
 
 class Source(BaseModel):

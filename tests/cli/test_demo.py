@@ -43,7 +43,7 @@ def test_the_demo_finds_its_own_poses_and_tells_its_story(tmp_path):
 @pytest.mark.parametrize(
     ("typed", "arguments"),
     [
-        ("Where is my tea box?", ["where", "--", "tea box"]),
+        ("Where is my tea box?", ["ask", "--", "Where is my tea box?"]),
         ("activemem where mug --at '10m ago'", ["where", "mug", "--at", "10m ago"]),
         ("help", ["--help"]),
         ("  ", []),

@@ -1,6 +1,7 @@
 import json
 from datetime import UTC, datetime, timedelta
 
+import pandas
 import pytest
 from lxml import etree
 from PIL import Image
@@ -100,7 +101,7 @@ async def test_a_doubt_is_told_now_and_for_the_stay_that_it_belongs_to(memory, h
         (None, None),
         ("hidden", ODD),
     ]
-    assert f"unsure: its place is covered by the {ODD}" in cli("where", "can").stdout
+    assert f"Its place is covered by {ODD}" in cli("where", "can").stdout
     assert [each.cover for each in await memory.episodes(label="can")] == [None, "cup", None]
 
 
@@ -169,6 +170,57 @@ async def test_every_time_may_be_a_phrase_in_the_callers_zone(memory, server, hi
     monkeypatch.setenv("TZ", "JST-9")
     assert (await memory.where("cup", at="1 March 2025 at 18:09")).at == minute(9)
     assert len(await memory.episodes(since="2025-03-01 18:30", until="2025-03-01")) == 3
+
+
+async def test_questions_in_words_are_answered_in_words(memory, server, history, cli):
+    async def told(text):
+        return (await memory.ask(text, now=minute(50), zone="Europe/Berlin")).text.splitlines()
+
+    assert (await told("Where was my cup at 10:09?"))[:3] == [
+        "The cup was on the office desk, next to the can.",
+        "  at (0.00, 0.00, 0.00) m in world 'w'",
+        "  last seen 60 s before (2025-03-01 10:08:00), there since 2025-03-01 10:00:00",
+    ]
+    assert await told("what was taken from the office desk?") == [
+        "2 removals from the office desk:",
+        "2025-03-01 10:30:00  The can was removed from the office desk.",
+        "2025-03-01 10:10:00  The cup moved 200 cm from the office desk to (2.00, 0.00, 0.00) in world 'w'.",
+    ]
+    assert (await told("has anything moved in the last 25 minutes"))[0] == "2 moves since 2025-03-01 10:25:00:"
+    assert (await told("what changed since 10:36"))[1].endswith("The can came back on the office desk.")
+    assert (await told("what is missing"))[1].startswith("The cup is gone.")
+    assert (await told("what is on the office desk"))[1:] == ["The can was last seen on the office desk."]
+    verdicts = [await told(f"is the {label} on the office desk") for label in ("can", "cup")]
+    assert [each[0].split()[0] for each in verdicts] == ["Yes.", "No."]
+    assert await told("where is the white plate") == ["The white plate has not been seen yet."]
+    assert await told("did the cupp move") == ["Nothing is called 'cupp'. Did you mean 'cup'?"]
+    assert (await memory.ask(f"Where is {ODD}?")).answer.anchors[0].label == ODD
+    for text, part in (("what moved before the flood", "'before the flood'"), ("what moved tomorrow", "future")):
+        reply = server.http.get("/v1/ask", params={"q": text})
+        assert reply.status_code == 422 and part in reply.json()["detail"]
+    assert cli("ask", "where's", "my", "can?").stdout.startswith("The can was last seen on the office desk.\n")
+    assert "'who'" in cli("ask", "who took the cup", check=False).stderr
+
+
+async def test_answers_make_flat_data_frames(memory, history):
+    episodes, anchors = pandas.DataFrame(await memory.episodes("cup")), pandas.DataFrame(await memory.anchors())
+    assert list(episodes.time - START) == [timedelta(minutes=count) for count in (0, 10, 20)]
+    assert list((episodes.destination_x - episodes.origin_x).dropna()) == [2]
+    assert anchors.set_index("label").loc["can", ["place", "x"]].tolist() == ["office desk", 0.21]
+    assert anchors.last_seen.dt.minute.max() == 45
+    assert list(pandas.DataFrame(await memory.changes(minute(36))).type) == ["returned"]
+
+
+async def test_many_episodes_at_one_time_are_paged_whole(memory, server):
+    async with memory.transaction() as transaction:
+        for number in range(60):
+            common = {"type": "appeared", "anchor": "a", "destination": site(0, "desk", 0)}
+            transaction.insert(Episode(label=f"cup {number % 7}", time=minute(number // 25), **common))
+    pages = [server.http.get("/v1/ask", params={"q": "what happened"}).json()["answer"]]
+    while cursor := pages[-1]["next"]:
+        pages.append(server.http.get("/v1/ask", params={"q": "what happened", "cursor": cursor}).json()["answer"])
+    paged = [each["id"] for page in pages for each in page["episodes"]]
+    assert (len(pages), paged[::-1]) == (3, [each.id for each in await memory.episodes()])
 
 
 async def test_provenance_reaches_the_view_and_names_what_is_missing(memory, history):

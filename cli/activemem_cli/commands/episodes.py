@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from activemem import Memory
-from activemem_cli.formatting import TIME_HELP, save_pictures, spell_labels, spell_route, spell_time, spell_unknown
+from activemem_cli.formatting import TIME_HELP, save_pictures, spell_time
 from activemem_cli.terminal import JsonOption, note, print_json, print_table, say, with_memory
 from activemem_schemas.answers import EpisodeRecord
 from activemem_schemas.kinds.anchors import EpisodeType
@@ -34,9 +34,9 @@ def episodes(
         if json:
             print_json({"episodes": [episode.model_dump(mode="json") for episode in found]})
         elif found:
-            print_table(("time", "ago", "object", "what", "where", "next to"), map(_row, found))
+            print_table(("time", "ago", "object", "what", "where"), map(_row, found))
         elif label and not (answer := await memory.where(label)).known:
-            say(spell_unknown(answer.label, answer.suggestions))
+            say(answer.text)
         else:
             say("No such episodes.")
         if pictures:
@@ -46,10 +46,7 @@ def episodes(
 
 
 def _row(episode: EpisodeRecord) -> tuple[str, ...]:
-    origin = None if episode.type == "returned" else episode.origin
-    where = spell_route(origin, episode.destination) + (f", perhaps into the {episode.cover}" if episode.cover else "")
-    when = spell_time(episode.time), spell_duration(episode.age_s)
-    return *when, episode.label, episode.type, where, spell_labels(episode.neighbours)
+    return spell_time(episode.time), spell_duration(episode.age_s), episode.label, episode.type, episode.detail
 
 
 async def _save(memory: Memory, found: list[EpisodeRecord], folder: Path) -> None:

@@ -3,7 +3,7 @@ from typing import Annotated
 import typer
 
 from activemem import Memory
-from activemem_cli.formatting import TIME_HELP, spell_briefly, spell_labels
+from activemem_cli.formatting import TIME_HELP, spell_labels
 from activemem_cli.terminal import JsonOption, print_json, print_table, say, with_memory
 from activemem_schemas.answers import AnchorState
 from activemem_schemas.times import spell_duration
@@ -36,4 +36,4 @@ def objects(
 def _row(anchor: AnchorState) -> tuple[str, ...]:
     seen = "before and after" if anchor.seen_again else f"{spell_duration(anchor.age_s)} earlier"
     state = f"{anchor.state}, unsure" if anchor.doubt else anchor.state
-    return anchor.label, state, spell_briefly(anchor), seen, spell_labels(anchor.neighbours)
+    return anchor.label, state, anchor.detail, seen, spell_labels(anchor.neighbours)

@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from activemem import Memory
-from activemem_cli.formatting import TIME_HELP, save_pictures, spell_anchor, spell_provenance, spell_time, spell_unknown
+from activemem_cli.formatting import TIME_HELP, save_pictures, spell_provenance
 from activemem_cli.terminal import JsonOption, note, print_json, say, with_memory
 
 app = typer.Typer()
@@ -26,15 +26,10 @@ def where(
         if json:
             extra = {"provenance": [each.model_dump(mode="json") for each in evidence]} if why else {}
             print_json(answer.model_dump(mode="json") | extra)
-        elif not answer.known:
-            say(spell_unknown(answer.label, answer.suggestions))
-        elif not answer.anchors:
-            say(f"{answer.label}: not seen " + (f"by {spell_time(answer.at)}" if answer.at else "yet"))
         else:
-            for number, anchor in enumerate(answer.anchors):
-                say("\n".join(spell_anchor(anchor, past=at is not None)))
-                if why:
-                    say("\n".join(spell_provenance(evidence[number])))
+            say(answer.text)
+            for anchor, provenance in zip(answer.anchors, evidence, strict=False):
+                say("\n".join([f"Evidence for anchor {anchor.id}:", *spell_provenance(provenance)]))
         if picture and answer.anchors:
             await save_pictures(memory, [anchor.picture for anchor in answer.anchors], picture)
             note(f"Saved {picture}")

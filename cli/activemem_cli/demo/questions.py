@@ -26,8 +26,8 @@ def demonstrate(arguments: Sequence[str], environment: Mapping[str, str], *, nee
 def arguments_of(line: str) -> list[str]:
     """Takes a command with or without the program's name, and also "Where is my mug?"."""
     line = re.sub(r"^\s*\$?\s*activemem\b", "", line).strip()
-    if asked := re.fullmatch(r"where(?:'s| is| are) (?:my |the )?(.+?)\??", line, re.IGNORECASE):
-        return ["where", "--", asked[1]]
+    if re.match(r"(where(.?s| is| are| was| were| did)|what|when|has|did|is)\b|\w.*\?$", line, re.IGNORECASE):
+        return ["ask", "--", line]
     return ["--help"] if line in ("help", "?") else shlex.split(line)
 
 
@@ -35,7 +35,8 @@ def take_questions(environment: Mapping[str, str]) -> None:
     with suppress(ImportError):
         import readline  # noqa: F401  (gives `input` its history and editing)
     note(
-        "\nYour turn: try `where tea box`, `where mug --why`, `place list`, `console`\nor `help`. Ctrl-D ends the demo."
+        "\nYour turn: try `where is the tea box?`, `what moved?`, `where mug --why`,\n"
+        "`console` or `help`. Ctrl-D ends the demo."
     )
     while True:
         try:

@@ -1,4 +1,4 @@
-"""The HTTP calls that ask about objects."""
+"""The HTTP calls that ask about objects. Those that are plain functions run on a thread."""
 
 import asyncio
 from typing import Annotated, Literal
@@ -9,57 +9,59 @@ from fastapi import APIRouter, Depends, Header, Query, Response
 from activemem_schemas import answers
 from activemem_schemas.fields import Label
 from activemem_schemas.kinds.anchors import EpisodeType
+from activemem_schemas.names import ID_PATTERN
 from activemem_schemas.problems import Refusal
 from activemem_server.api.services import Use
-from activemem_server.api.times import At, During
-from activemem_server.objects import past
-from activemem_server.objects.inquiry import Inquiry
+from activemem_server.api.times import At, CallersClock, During, is_future
+from activemem_server.objects import asking, past
 from activemem_server.objects.provenance import trace
+from activemem_server.objects.queries import ObjectQueries
+from activemem_server.objects.question_reader import read_question
 
 router = APIRouter(prefix="/v1", tags=["questions"])
 _XML = "application/xml"
 
 
-async def _inquiry(services: Use) -> Inquiry:
-    return Inquiry(services.journal, services.index, services.fleeting)
+async def _queries(services: Use) -> ObjectQueries:
+    return ObjectQueries(services.journal, services.fleeting)
 
 
-Ask = Annotated[Inquiry, Depends(_inquiry)]
+Queries = Annotated[ObjectQueries, Depends(_queries)]
 
 
 @router.get("/objects")
-async def list_objects(inquiry: Ask) -> answers.ObjectsAnswer:
+def list_objects(queries: Queries) -> answers.ObjectsAnswer:
     """Every label that was taught or seen, with its anchors."""
-    return answers.ObjectsAnswer(objects=await asyncio.to_thread(inquiry.present.objects, inquiry.now))
+    return answers.ObjectsAnswer(objects=queries.present.objects(queries.now))
 
 
 @router.get("/objects/{label:path}")
-async def where(inquiry: Ask, label: Label, at: At) -> answers.WhereAnswer:
+def where(queries: Queries, label: Label, at: At, clock: CallersClock) -> answers.WhereAnswer:
     """Where an object is, or was at a time."""
-    return await inquiry.where(label, at)
+    return asking.where(queries, label, at, clock)
 
 
 @router.get("/anchors")
-async def list_anchors(inquiry: Ask, at: At, place: str | None = None) -> answers.AnchorsAnswer:
+def list_anchors(queries: Queries, at: At, place: str | None = None) -> answers.AnchorsAnswer:
     """All objects, or those on one sub-scene, now or at a time."""
-    return await inquiry.anchors(at, place)
+    return queries.anchors(at, place)
 
 
 @router.get("/changes")
-async def list_changes(inquiry: Ask, period: During, place: str | None = None) -> answers.ChangesAnswer:
+def list_changes(queries: Queries, period: During, place: str | None = None) -> answers.ChangesAnswer:
     """What is different now from `since`, which is needed; or what was different at `until`."""
     if period.since is None:
         raise Refusal("bad-request", "since: say from when, as in since=yesterday")
-    return await inquiry.changes(period.since, period.until, place)
+    return queries.changes(period.since, period.until, place)
 
 
 @router.get("/episodes", response_model=answers.EpisodesAnswer, responses={200: {"content": {_XML: {}}}})
-async def list_episodes(
-    inquiry: Ask,
+def list_episodes(
+    queries: Queries,
     services: Use,
     period: During,
     label: Label | None = None,
-    anchor: str | None = None,
+    anchor: Annotated[str | None, Query(pattern=ID_PATTERN)] = None,
     type: EpisodeType | None = None,
     place: str | None = None,
     order: Literal["oldest", "newest"] = "oldest",
@@ -69,22 +71,38 @@ async def list_episodes(
     accept: Annotated[str, Header(include_in_schema=False)] = "",
 ) -> answers.EpisodesAnswer | Response:
     """A page of what happened. XML, as stored, is given for `format=xml` or `Accept: application/xml`."""
-    planes = await inquiry.planes(place)
-    wanted = past.Wanted(label, anchor, type, planes, *period, order == "newest")
-    found, following = await past.episodes(services.index, wanted, limit, cursor)
+    wanted = past.EpisodeFilter(
+        label, anchor, (type,) if type else (), queries.planes(place), *period, order == "newest"
+    )
     if format == "xml" or (format is None and accept.startswith((_XML, "text/xml"))):
+        found, following = past.page(services.journal, wanted, limit, cursor)
         more = f" next={quoteattr(following)}" if following else ""
-        return Response(f"<episodes{more}>{''.join(found)}</episodes>", media_type=_XML)
-    answer = answers.EpisodesAnswer(episodes=await asyncio.to_thread(inquiry.records, found), next=following)
-    if label and not found and not await asyncio.to_thread(inquiry.present.is_known, label):
-        answer.suggestions = await asyncio.to_thread(inquiry.present.suggestions, label)
-    return answer
+        return Response(f"<episodes{more}>{''.join(stored.xml for _, stored in found)}</episodes>", media_type=_XML)
+    return queries.episodes(wanted, limit, cursor)
+
+
+@router.get("/ask")
+async def ask(
+    queries: Queries,
+    services: Use,
+    clock: CallersClock,
+    q: Annotated[str, Query(max_length=1000, description="A question in English.")],
+    cursor: Annotated[str | None, Query(description="The `next` of a page of episodes.")] = None,
+) -> answers.Answer:
+    """How a question was understood, and its answer. 422 names a part that was not understood."""
+    present = queries.present
+    question = await asyncio.to_thread(lambda: read_question(q, present.labels, present.place_names.values(), clock))
+    if (moment := question.at or question.since) and await is_future(services, clock, moment):
+        raise Refusal("invalid", f"{q!r} asks about {clock.spell(moment)}, which is in the future")
+    if cursor and question.intent != "episodes":
+        raise Refusal("bad-request", "cursor: only episodes come in pages")
+    return await asyncio.to_thread(asking.answer, queries, question, clock, cursor)
 
 
 @router.get("/documents/{id}/provenance")
-async def provenance(services: Use, id: str) -> answers.Provenance:
+def provenance(services: Use, id: str) -> answers.Provenance:
     """What a lasting document was derived from, down to the pixels."""
     stored = services.journal.get(id)
     if stored is None:
         raise Refusal("not-found", f"there is no lasting document {id!r}: it may have been removed, or be fleeting")
-    return await asyncio.to_thread(trace, services.journal, stored)
+    return trace(services.journal, stored)

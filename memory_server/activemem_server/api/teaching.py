@@ -18,7 +18,7 @@ from activemem_schemas.problems import Refusal, storage_failure
 from activemem_schemas.teaching import KeptPicture, NewViews, Readiness, Recognized, Taught, ViewRecord, Views
 from activemem_schemas.wire import Written
 from activemem_server.api import takes
-from activemem_server.api.questions import Ask
+from activemem_server.api.questions import Queries
 from activemem_server.api.services import Caller, Services, Use, Writing
 from activemem_server.api.times import At, FrameTime
 from activemem_server.objects import frames
@@ -125,7 +125,7 @@ async def drop_views(
 async def correct(
     services: Use,
     author: Writing,
-    inquiry: Ask,
+    queries: Queries,
     label: Label,
     box: _Box,
     picture: _Body,
@@ -141,7 +141,7 @@ async def correct(
         kept = await _keep(services, picture, box, least_inside=LEAST_INSIDE)
         correction = Correction(label=label, image=Blob(sha256=kept.sha256), box=kept.box)
     else:
-        correction = correction_of_stay(await inquiry.where(label, at), anchor)
+        correction = correction_of_stay(await asyncio.to_thread(queries.where, label, at), anchor)
     return await services.teaching.correct(author, correction.changed(actual=actual), wait=wait)
 
 

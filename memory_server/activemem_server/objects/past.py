@@ -1,129 +1,136 @@
-"""What the episodes say, by XQuery. Users' values reach it only as bound variables."""
+"""What the episodes say, read by the journal's indexes on label and time. It blocks, so use it on a thread."""
 
-import asyncio
 import base64
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
-from importlib.resources import files
+from itertools import groupby, islice
+from typing import Literal
 
-from activemem_schemas.document import parse_xml
+from activemem_schemas.document import DocumentError
 from activemem_schemas.kinds.anchors import Anchor, Episode, EpisodeType
-from activemem_schemas.names import M, format_time
+from activemem_schemas.names import format_time
 from activemem_schemas.problems import Refusal
-from activemem_server.index import Index, Scope
-from activemem_server.storage.records import Selection
+from activemem_server.storage.records import Selection, Stored
 from activemem_server.storage.sqlite import Journal
 
-_EPISODES, _AROUND = (files(__package__).joinpath(name).read_text("utf-8") for name in ("episodes.xq", "around.xq"))
-_MOST_AT_ONCE = 512
+_MOST_AT_ONCE = 1024
 
 
 @dataclass(frozen=True)
-class Wanted:
-    """Which episodes. Both ends of the time range count."""
+class EpisodeFilter:
+    """Both ends of the time range count. With a `direction`, an episode must leave the planes, or come to them."""
 
     label: str | None = None
     anchor: str | None = None
-    type: EpisodeType | None = None
+    types: Sequence[EpisodeType] = ()
     planes: Sequence[str] | None = None
     since: datetime | None = None
     until: datetime | None = None
     newest: bool = False
+    direction: Literal["from", "to"] | None = None
+
+    def may_match(self, xml: str) -> bool:
+        """Far quicker than parsing."""
+        choices = ([self.anchor] if self.anchor else (), self.types, self.planes or ())
+        return all(any(word in xml for word in words) for words in choices if words)
+
+    def matches(self, episode: Episode) -> bool:
+        if self.anchor not in (None, episode.anchor) or (self.types and episode.type not in self.types):
+            return False
+        if self.planes is None:
+            return True
+        was, is_now = (bool(site and site.plane in self.planes) for site in (episode.origin, episode.destination))
+        if self.direction == "to":
+            return is_now and (episode.type == "returned" or not was)
+        return was and not is_now if self.direction else was or is_now
 
 
 @dataclass(frozen=True)
-class Then:
-    """An anchor as it was. `seen_again` is the end of that stay, if it was later."""
+class AnchorAt:
+    """An anchor as it was at some moment. `seen_again` is the end of that stay, if it was later."""
 
     anchor: Anchor
     seen_again: datetime | None = None
 
 
-async def episodes(index: Index, wanted: Wanted, limit: int, cursor: str | None) -> tuple[list[str], str | None]:
-    """A page as XML, and the cursor of the next."""
-    key = _key_in(cursor) if cursor else ""
-    since, until = (format_time(time) if time else None for time in (wanted.since, wanted.until))
-    if reached := key.partition(" ")[0]:
-        since, until = (since, reached) if wanted.newest else (reached, until)
-    count = limit + 1
-    scope = Scope("episode", wanted.label, since, until, *((count, None) if wanted.newest else (None, count)))
-    variables: dict[str, str | bool | int] = {
-        "type": wanted.type or "",
-        "anchor": wanted.anchor or "",
-        "by-place": wanted.planes is not None,
-        "planes": " ".join(wanted.planes or ()),
-        "newest": wanted.newest,
-        "cursor": key,
-        "limit": count,
-    }
-    found = (await index.query(_EPISODES, variables, scope)).items
-    return found[:limit], _cursor_after(found[limit - 1]) if len(found) > limit else None
+def page(
+    journal: Journal, wanted: EpisodeFilter, limit: int, cursor: str | None
+) -> tuple[list[tuple[Episode, Stored]], str | None]:
+    """Episodes by time, label and id, and the cursor of the next page."""
+    if cursor:
+        reached, key = _position(cursor)
+        wanted = replace(wanted, until=reached) if wanted.newest else replace(wanted, since=reached)
+    found = _matching(journal, wanted, limit + 2)
+    if cursor:
+        found = (each for each in found if (_key(each) < key if wanted.newest else _key(each) > key))
+    taken = list(islice(found, limit + 1))
+    following = base64.urlsafe_b64encode(_key(taken[limit - 1]).encode()).decode() if len(taken) > limit else None
+    return taken[:limit], following
 
 
-def _cursor_after(xml: str) -> str:
-    root = parse_xml(xml)
-    key = " ".join(root.get(name, "") for name in (M + "time", "label", M + "id"))
-    return base64.urlsafe_b64encode(key.encode()).decode()
+def _key(found: tuple[Episode, Stored]) -> str:
+    episode, stored = found
+    return f"{stored.time} {episode.label} {stored.id}"
 
 
-def _key_in(cursor: str) -> str:
+def _position(cursor: str) -> tuple[datetime, str]:
     try:
         key = base64.urlsafe_b64decode(cursor).decode()
-        datetime.fromisoformat(key.partition(" ")[0])
+        return datetime.strptime(key.partition(" ")[0].replace("Z", "+0000"), "%Y-%m-%dT%H:%M:%S.%f%z"), key
     except ValueError:
         raise Refusal("bad-request", "this cursor is not one that a page of episodes gave as `next`") from None
-    return key
 
 
-async def anchor_at(index: Index, anchor: Anchor, moment: datetime) -> Then | None:
-    """None if it did not exist then. Only one that has changed since costs a query."""
-    if anchor.time and anchor.time <= moment:
-        return _still(anchor, anchor.time, moment)
-    time = format_time(moment)
+def _matching(journal: Journal, wanted: EpisodeFilter, count: int) -> Iterator[tuple[Episode, Stored]]:
+    """An episode that its XSD lets through but that means nothing is passed over."""
+    candidates = (stored for stored in _by_time(journal, wanted, count) if wanted.may_match(stored.xml))
+    for _, at_one_time in groupby(candidates, lambda stored: stored.time):
+        found = []
+        for stored in at_one_time:
+            with suppress(DocumentError):
+                if wanted.matches(episode := Episode.from_xml(stored.xml)):
+                    found.append((episode, stored))
+        yield from sorted(found, key=_key, reverse=wanted.newest)
 
-    async def around(scope: Scope) -> Episode | None:
-        found = await index.query(_AROUND, {"anchor": anchor.id, "moment": time, "later": bool(scope.oldest)}, scope)
-        return Episode.from_xml(found.items[0]) if found.items else None
 
-    last, following = await asyncio.gather(
-        around(Scope("episode", anchor.label, until=time, newest=1)),
-        around(Scope("episode", anchor.label, since=time, oldest=1)),
+def _by_time(journal: Journal, wanted: EpisodeFilter, count: int) -> Iterator[Stored]:
+    """Each read goes on from a time, and not from a document, which may have been removed meanwhile."""
+    since, until = (format_time(time) if time else None for time in (wanted.since, wanted.until))
+    selection = Selection(
+        frozenset({Episode.KIND}), label=wanted.label, since=since, until=until, by_time=True, newest=wanted.newest
     )
-    return _between(anchor, last, following, moment) if last else None
+    while len(found := journal.select(selection, count)[1]) == count:
+        edge = found[-1].time
+        yield from (stored for stored in found if stored.time != edge)
+        selection = replace(selection, until=edge) if wanted.newest else replace(selection, since=edge)
+        count = 2 * count if found[0].time == edge else min(4 * count, _MOST_AT_ONCE)
+    yield from found
 
 
-def scene_at(journal: Journal, anchors: Iterable[Anchor], moment: datetime) -> dict[str, Then]:
-    """`anchor_at` for many, by the journal's index: two queries for each of hundreds would take seconds. It blocks."""
+def anchors_at(journal: Journal, anchors: Iterable[Anchor], moment: datetime) -> dict[str, AnchorAt]:
+    """Those that existed then, by id. Only one that has changed since costs a read."""
+
+    def first(wanted: EpisodeFilter) -> Episode | None:
+        return next((episode for episode, _ in _matching(journal, wanted, 3)), None)
+
     scene = {}
     for anchor in anchors:
-        then = None
+        its_own, then = EpisodeFilter(anchor.label, anchor.id), None
         if anchor.time and anchor.time <= moment:
             then = _still(anchor, anchor.time, moment)
-        else:
-            its_own = Selection(kinds=frozenset({"episode"}), label=anchor.label, by_time=True)
-            just_after = format_time(moment + timedelta(microseconds=1))
-            if last := _first(journal, replace(its_own, until=just_after, newest=True), anchor):
-                then = _between(anchor, last, _first(journal, replace(its_own, since=just_after), anchor), moment)
+        elif last := first(replace(its_own, until=moment, newest=True)):
+            then = _between(anchor, last, first(replace(its_own, since=moment + timedelta(microseconds=1))), moment)
         if then:
             scene[anchor.id] = then
     return scene
 
 
-def _first(journal: Journal, selection: Selection, anchor: Anchor) -> Episode | None:
-    after, count = None, 1
-    while found := journal.select(selection, count, after)[1]:
-        for stored in found:
-            if anchor.id in stored.xml and (episode := Episode.from_xml(stored.xml)).anchor == anchor.id:
-                return episode
-        after, count = found[-1].first_revision, min(8 * count, _MOST_AT_ONCE)
-    return None
-
-
-def _still(anchor: Anchor, since: datetime, moment: datetime) -> Then:
+def _still(anchor: Anchor, since: datetime, moment: datetime) -> AnchorAt:
     if anchor.last_seen <= moment:
-        return Then(anchor)
-    return Then(_uncovered(anchor).changed(last_seen=since), anchor.last_seen)
+        return AnchorAt(anchor)
+    return AnchorAt(_uncovered(anchor).changed(last_seen=since), anchor.last_seen)
 
 
 def _uncovered(anchor: Anchor) -> Anchor:
@@ -131,7 +138,7 @@ def _uncovered(anchor: Anchor) -> Anchor:
     return anchor.changed(doubt=None, cover=None) if anchor.doubt in ("hidden", "missing") else anchor
 
 
-def _between(anchor: Anchor, last: Episode, following: Episode | None, moment: datetime) -> Then | None:
+def _between(anchor: Anchor, last: Episode, following: Episode | None, moment: datetime) -> AnchorAt | None:
     """The stay that `last` began. Where `following` ends it, that knows its position better."""
     gone = last.type == "removed"
     begun = last.origin if gone else last.destination
@@ -156,4 +163,4 @@ def _between(anchor: Anchor, last: Episode, following: Episode | None, moment: d
         image=image,
         episode=last.id,
     )
-    return Then(then.changed(doubt="hidden", cover=last.cover) if last.cover else then, seen_again)
+    return AnchorAt(then.changed(doubt="hidden", cover=last.cover) if last.cover else then, seen_again)

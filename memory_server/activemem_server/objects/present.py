@@ -1,4 +1,4 @@
-"""What the journal, and the cameras' latest presences, say now. Nothing here waits for BaseX."""
+"""What the journal, and the cameras' latest presences, say now."""
 
 import difflib
 from collections.abc import Iterable, Iterator
@@ -7,14 +7,16 @@ from datetime import datetime
 from functools import cached_property, lru_cache
 from typing import TypeVar
 
-from activemem_schemas.answers import AnchorState, KnownObject, Location, Neighbour, Picture
+from activemem_schemas.answers import AnchorState, ContextAnswer, Expected, KnownObject, Location, Neighbour, Picture
 from activemem_schemas.document import Document, DocumentError
 from activemem_schemas.element import Blob
 from activemem_schemas.kinds.anchors import Anchor, Presence, Site
 from activemem_schemas.kinds.objects import ObjectModel, View
 from activemem_schemas.kinds.planes import Plane
+from activemem_schemas.kinds.scenes import Scene
 from activemem_schemas.nearness import next_to
 from activemem_schemas.problems import Refusal
+from activemem_server.objects import sentences
 from activemem_server.storage.records import Selection, Stored, label_key
 from activemem_server.storage.sqlite import Journal
 
@@ -45,7 +47,7 @@ class Present:
         return anchors
 
     @cached_property
-    def _place_names(self) -> dict[str, str | None]:
+    def place_names(self) -> dict[str, str | None]:
         return {plane.id: plane.name for plane in self.all(Plane)}
 
     def label_of(self, anchor: str | None) -> str | None:
@@ -55,18 +57,22 @@ class Present:
         kinds = frozenset({Anchor.KIND, ObjectModel.KIND, View.KIND, "episode"})
         return bool(self._journal.select(Selection(kinds=kinds, label=label), 1)[1])
 
+    @cached_property
+    def labels(self) -> set[str]:
+        seen = {anchor.label for anchor in self.anchors.values()}
+        return seen | set(filter(self.is_known, self._journal.object_ids().keys() - seen))
+
     def suggestions(self, label: str) -> list[str]:
-        labels = {anchor.label for anchor in self.anchors.values()} | {model.label for model in self.all(ObjectModel)}
-        return _near(label, labels)
+        return near(label, self.labels)
 
     def planes_called(self, place: str) -> list[str]:
         """The ids that a name, or an id, stands for."""
-        names = self._place_names
+        names = self.place_names
         if found := [id for id, name in names.items() if place.strip() == id or label_key(place) == name]:
             return found
         named = sorted({name for name in names.values() if name})
-        near = _near(label_key(place), named) or named[:10]
-        advice = f"try {' or '.join(map(repr, near))}" if near else "name one with `activemem place name`"
+        alike = near(label_key(place), named) or named[:10]
+        advice = f"try {' or '.join(map(repr, alike))}" if alike else "name one with `activemem place name`"
         raise Refusal("not-found", f"no place is called {place!r}: {advice}")
 
     def location(self, site: Site | Anchor) -> Location:
@@ -78,15 +84,17 @@ class Present:
             uncertainty_m=site.uncertainty_m,
             position_in_camera=site.position_in_camera,
             plane=site.plane,
-            place=self._place_names.get(site.plane or ""),
+            place=self.place_names.get(site.plane or ""),
         )
 
-    def describe(self, anchors: Iterable[Anchor], among: Iterable[Anchor], moment: datetime) -> list[AnchorState]:
+    def describe(
+        self, anchors: Iterable[Anchor], among: Iterable[Anchor], moment: datetime, *, past: bool = False
+    ) -> list[AnchorState]:
         """By label, and best first within each."""
         others = list(among)
         described = []
         for anchor in _ranked(list(anchors)):
-            near = next_to(anchor, others)
+            beside = next_to(anchor, others)
             described.append(
                 AnchorState(
                     **self.location(anchor).model_dump(),
@@ -98,14 +106,32 @@ class Present:
                     last_seen=anchor.last_seen,
                     age_s=age_s(anchor.last_seen, moment),
                     picture=picture(anchor.image, anchor.box),
-                    neighbours=[Neighbour(id=each.id, label=each.label, distance_m=gap) for each, gap in near],
+                    neighbours=[Neighbour(id=each.id, label=each.label, distance_m=gap) for each, gap in beside],
                     evidence=anchor.id if anchor is self.anchors.get(anchor.id) else anchor.episode or anchor.id,
                     maybe=anchor.maybe,
                     doubt=anchor.doubt,
                     cover=self.label_of(anchor.cover),
                 )
             )
+        for each in described:
+            each.text, each.detail = sentences.anchor(each, past=past), sentences.route(None, each)
         return described
+
+    def expectations(self, label: str | None, planes: list[str] | None) -> ContextAnswer:
+        """Where an object is expected, likeliest first; without a label, what is out of place."""
+        scenes = list(self.all(Scene))
+        expected = [
+            Expected(
+                **each.model_dump(include={"label", "probability", "out_of_place", "usual_scene"}),
+                scene=scene.labelled or scene.scene,
+                place=self.place_names.get(scene.plane or ""),
+            )
+            for scene in scenes
+            for each in scene.expected
+            if (each.label == label if label else each.out_of_place) and (planes is None or scene.plane in planes)
+        ]
+        expected.sort(key=lambda each: -each.probability)
+        return ContextAnswer(comparable=any(len(scene.chances) > 1 for scene in scenes), expected=expected)
 
     def objects(self, moment: datetime) -> list[KnownObject]:
         views: dict[str, list[View]] = {}
@@ -167,7 +193,7 @@ def _scene_of(anchor: Anchor) -> tuple[str, str | None, str | None]:
     return anchor.label, anchor.world, None if anchor.world else anchor.camera
 
 
-def _near(text: str, known: Iterable[str]) -> list[str]:
+def near(text: str, known: Iterable[str]) -> list[str]:
     """Those that contain it or are spelt like it, then those that share a word with it."""
     choices, words = sorted(known), set(text.split())
     containing = [each for each in choices if len(text) > 2 and text in each]

@@ -178,7 +178,7 @@ class Clock:
             words = {"this": "today", "last": "yesterday"}.get(words, words)
         if reading:
             return self._on_the_clock(reading, words, _HOURS[part[1]] if part else None)
-        if not (words or part) or not (day := self._day(words, self.today)):
+        if not (part or re.sub(r"\b(on|the|of)\b|[ ,]", "", words)) or not (day := self._day(words, self.today)):
             return None
         hours = _HOURS[part[1]] if part else (0, 24)
         if self._hours(day, *hours).first > self.now and _recurs(words):

@@ -1,67 +1,57 @@
 """Puts the present and the past together into answers."""
 
-import asyncio
 import math
 from collections.abc import Iterable
-from contextlib import suppress
 from datetime import UTC, datetime
 
 from activemem_schemas import answers
-from activemem_schemas.document import DocumentError
 from activemem_schemas.kinds.anchors import Anchor, Episode, EpisodeType, Presence
 from activemem_schemas.nearness import next_to
-from activemem_server.index import Index
-from activemem_server.objects import past
-from activemem_server.objects.past import Then
+from activemem_server.objects import past, sentences
+from activemem_server.objects.past import AnchorAt, EpisodeFilter
 from activemem_server.objects.present import Present, age_s, picture
 from activemem_server.storage.fleeting import FleetingBuffer
 from activemem_server.storage.sqlite import Journal
 
 
-class Inquiry:
-    """One request's view of the memory."""
+class ObjectQueries:
+    """One request's view of the memory. Make it on the event loop, and ask it on a thread."""
 
-    def __init__(self, journal: Journal, index: Index, fleeting: FleetingBuffer) -> None:
-        self._journal, self._index = journal, index
+    def __init__(self, journal: Journal, fleeting: FleetingBuffer) -> None:
+        self._journal = journal
         self.present = Present(journal, fleeting.newest(Presence.KIND))
         self.now = datetime.now(UTC)
 
-    async def _anchors(self) -> dict[str, Anchor]:
-        return await asyncio.to_thread(lambda: self.present.anchors)
-
-    async def _at(self, anchors: Iterable[Anchor], moment: datetime | None) -> dict[str, Then]:
+    def _at(self, anchors: Iterable[Anchor], moment: datetime | None) -> dict[str, AnchorAt]:
         if moment is None:
-            return {anchor.id: Then(anchor) for anchor in anchors}
-        return await asyncio.to_thread(past.scene_at, self._journal, list(anchors), moment)
+            return {anchor.id: AnchorAt(anchor) for anchor in anchors}
+        return past.anchors_at(self._journal, anchors, moment)
 
-    async def _describe(
-        self, asked: Iterable[Then], among: dict[str, Then], moment: datetime | None
+    def _describe(
+        self, asked: Iterable[AnchorAt], among: dict[str, AnchorAt], moment: datetime | None
     ) -> list[answers.AnchorState]:
         anchors, others = [then.anchor for then in asked], [then.anchor for then in among.values()]
-        described = await asyncio.to_thread(self.present.describe, anchors, others, moment or self.now)
+        described = self.present.describe(anchors, others, moment or self.now, past=bool(moment))
         for each in described:
             each.seen_again = among[each.id].seen_again
         return described
 
-    async def where(self, label: str, at: datetime | None) -> answers.WhereAnswer:
-        anchors = await self._anchors()
-        asked = {}
-        for anchor in (anchor for anchor in anchors.values() if anchor.label == label):
-            if then := await past.anchor_at(self._index, anchor, at) if at else Then(anchor):
-                asked[anchor.id] = then
-        around = anchors if at is None else await asyncio.to_thread(self._perhaps_beside, asked.values(), anchors)
-        among = await self._at((anchor for id, anchor in around.items() if id not in asked), at) | asked
-        known = bool(asked) or await asyncio.to_thread(self.present.is_known, label)
+    def where(self, label: str, at: datetime | None) -> answers.WhereAnswer:
+        anchors = self.present.anchors
+        asked = self._at((anchor for anchor in anchors.values() if anchor.label == label), at)
+        around = anchors if at is None else self._perhaps_beside(asked.values(), anchors)
+        among = self._at((anchor for id, anchor in around.items() if id not in asked), at) | asked
+        known = bool(asked) or self.present.is_known(label)
         return answers.WhereAnswer(
             label=label,
             object=self._journal.object_ids(label).get(label) if known else None,
             at=at,
             known=known,
-            anchors=await self._describe(asked.values(), among, at),
-            suggestions=[] if known else await asyncio.to_thread(self.present.suggestions, label),
+            anchors=self._describe(asked.values(), among, at),
+            suggestions=[] if known else self.present.suggestions(label),
         )
 
-    def _perhaps_beside(self, asked: Iterable[Then], anchors: dict[str, Anchor]) -> dict[str, Anchor]:
+    def _perhaps_beside(self, asked: Iterable[AnchorAt], anchors: dict[str, Anchor]) -> dict[str, Anchor]:
         """Looking up every anchor's past would be slow: take those that were beside it at first, or are there now."""
         last_places = [a if a.state == "present" else a.changed(state="present") for a in anchors.values()]
         ids = []
@@ -71,27 +61,31 @@ class Inquiry:
                 ids += [each.anchor for each in Episode.from_xml(stored.xml).beside]
         return {id: anchors[id] for id in ids if id in anchors}
 
-    async def anchors(self, at: datetime | None, place: str | None) -> answers.AnchorsAnswer:
-        planes = await self.planes(place)
-        among = await self._at((await self._anchors()).values(), at)
-        asked = [then for then in among.values() if planes is None or _lies_on(then.anchor, planes)]
-        return answers.AnchorsAnswer(at=at, place=place, anchors=await self._describe(asked, among, at))
+    def anchors(self, at: datetime | None, place: str | None, state: str | None = None) -> answers.AnchorsAnswer:
+        """With a place, only what is present on it, unless another `state` is asked for."""
+        planes, state = self.planes(place), state or (place and "present")
+        among = self._at(self.present.anchors.values(), at)
+        asked = [then for then in among.values() if state in (None, then.anchor.state)]
+        asked = [then for then in asked if planes is None or then.anchor.plane in planes]
+        return answers.AnchorsAnswer(at=at, place=place, anchors=self._describe(asked, among, at))
 
-    async def planes(self, place: str | None) -> list[str] | None:
-        return None if place is None else await asyncio.to_thread(self.present.planes_called, place)
+    def planes(self, place: str | None) -> list[str] | None:
+        return None if place is None else self.present.planes_called(place)
 
-    async def changes(self, since: datetime, until: datetime | None, place: str | None) -> answers.ChangesAnswer:
-        planes, current = await self.planes(place), await self._at((await self._anchors()).values(), until)
-        earlier = await self._at((await self._anchors()).values(), since)
+    def changes(self, since: datetime, until: datetime | None, place: str | None) -> answers.ChangesAnswer:
+        planes, current = self.planes(place), self._at(self.present.anchors.values(), until)
+        earlier = self._at(self.present.anchors.values(), since)
         changed = {id: now for id, now in current.items() if now.anchor.time and now.anchor.time > since}
         were = (then for id, then in earlier.items() if id in changed)
-        before = {each.id: each for each in await self._describe(were, earlier, since)}
+        before = {each.id: each for each in self._describe(were, earlier, since)}
         changes = []
-        for after in await self._describe(changed.values(), current, until):
+        for after in self._describe(changed.values(), current, until):
             was = before.get(after.id)
             here = planes is None or after.plane in planes or (was and was.plane in planes)
             if here and not after.maybe:
                 kind, age = _net_change(was, after, current[after.id].anchor), age_s(after.since, self.now)
+                origin = after if kind == "removed" else was
+                detail = sentences.detail(kind, origin, after, after.neighbours, after.cover)
                 changes.append(
                     answers.Change(
                         type=kind,
@@ -101,23 +95,24 @@ class Inquiry:
                         age_s=age,
                         before=was,
                         after=after,
+                        detail=detail,
+                        text=sentences.event(after.label, kind, detail),
                     )
                 )
         return answers.ChangesAnswer(since=since, until=until, changes=sorted(changes, key=lambda change: change.time))
 
-    def records(self, found: Iterable[str]) -> list[answers.EpisodeRecord]:
-        """Blocks. An episode that its XSD lets through but that means nothing is passed over."""
-        told = []
-        for xml in found:
-            with suppress(DocumentError):
-                told.append(self._record(Episode.from_xml(xml)))
-        return told
+    def episodes(self, wanted: EpisodeFilter, limit: int, cursor: str | None) -> answers.EpisodesAnswer:
+        found, following = past.page(self._journal, wanted, limit, cursor)
+        answer = answers.EpisodesAnswer(episodes=[self._record(episode) for episode, _ in found], next=following)
+        if wanted.label and not found and not self.present.is_known(wanted.label):
+            answer.suggestions = self.present.suggestions(wanted.label)
+        return answer
 
     def _record(self, episode: Episode) -> answers.EpisodeRecord:
         anchors, origin, destination = self.present.anchors, episode.origin, episode.destination
         time = episode.time or self.now
         start, end = (self.present.location(site) if site else None for site in (origin, destination))
-        return answers.EpisodeRecord(
+        record = answers.EpisodeRecord(
             id=episode.id,
             type=episode.type,
             label=episode.label,
@@ -136,10 +131,9 @@ class Inquiry:
                 if each.anchor in anchors
             ],
         )
-
-
-def _lies_on(anchor: Anchor, planes: list[str]) -> bool:
-    return anchor.state == "present" and anchor.plane in planes
+        record.detail = sentences.detail(record.type, start, end, record.neighbours, record.cover)
+        record.text = sentences.event(record.label, record.type, record.detail)
+        return record
 
 
 def _net_change(was: answers.AnchorState | None, now: answers.AnchorState, anchor: Anchor) -> EpisodeType:

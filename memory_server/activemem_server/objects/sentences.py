@@ -1,0 +1,211 @@
+"""Answers in words. The command, the console and `ask` all show these."""
+
+import math
+import re
+from collections.abc import Iterator, Sequence
+
+from activemem_schemas import answers
+from activemem_schemas.answers import AnchorState, Location, Neighbour, Question
+from activemem_schemas.kinds.anchors import EpisodeType
+from activemem_schemas.times import spell_duration
+from activemem_server.objects.time_phrases import Clock
+
+_VERBS: dict[EpisodeType, str] = {
+    "appeared": "appeared",
+    "moved": "moved",
+    "removed": "was removed",
+    "returned": "came back",
+}
+
+
+def _the(name: str) -> str:
+    return name if re.match(r"(the|my|our|your|his|her|their|an?|\S+['\u2019]s) ", name) else f"the {name}"
+
+
+def _sentence(words: str) -> str:
+    return f"{words[0].upper()}{words[1:]}."
+
+
+def _next_to(neighbours: Sequence[Neighbour]) -> str:
+    labels = list(dict.fromkeys(_the(each.label) for each in neighbours))[:2]
+    return f"next to {' and '.join(labels)}" if labels else ""
+
+
+def _joined(*parts: str | None) -> str:
+    return ", ".join(filter(None, parts))
+
+
+def _point(position: Sequence[float]) -> str:
+    return f"({', '.join(f'{each:z.2f}' for each in position)})"
+
+
+def _centre(location: Location) -> tuple[float, float]:
+    x, y, width, height = location.box
+    return x + width / 2, y + height / 2
+
+
+def _in_world(location: Location) -> str:
+    return f" in world {location.world!r}" if location.world else ""
+
+
+def _spot(location: Location) -> str:
+    if location.place:
+        return _the(location.place)
+    return _point(location.position) if location.position else f"the view of camera {location.camera!r}"
+
+
+def _at(location: Location) -> str:
+    return f"{'on' if location.place else 'at' if location.position else 'in'} {_spot(location)}"
+
+
+def route(origin: Location | None, destination: Location | None) -> str:
+    """Where something went. Worlds are named unless a place's name says enough."""
+    ends = [each for each in (origin, destination) if each]
+    one_world = len({each.world for each in ends}) == 1
+    world = _in_world(ends[0]) if one_world and not all(each.place for each in ends) else ""
+    if not (origin and destination):
+        return (f"from {_spot(origin)}" if origin else _at(destination) if destination else "") + world
+    if not one_world:
+        return f"from {_spot(origin)}{_in_world(origin)} to {_spot(destination)}{_in_world(destination)}"
+    way = f"from {_spot(origin)} to {_spot(destination)}" if _spot(origin) != _spot(destination) else _at(origin)
+    if origin.position and destination.position:
+        return f"{math.dist(origin.position, destination.position) * 100:.0f} cm {way}{world}"
+    if origin.camera == destination.camera and not origin.world:
+        return f"{math.dist(_centre(origin), _centre(destination)):.0f} px {way}"
+    return way + world
+
+
+def detail(
+    type: EpisodeType,
+    origin: Location | None,
+    destination: Location | None,
+    neighbours: Sequence[Neighbour],
+    cover: str | None,
+) -> str:
+    """What follows the verb in `event`."""
+    way = route(origin if type in ("moved", "removed") else None, None if type == "removed" else destination)
+    return _joined(way, _next_to(neighbours), f"perhaps into {_the(cover)}" if cover and type == "removed" else None)
+
+
+def event(label: str, type: EpisodeType, detail: str) -> str:
+    return _sentence(f"{_the(label)} {_VERBS[type]} {detail}".strip())
+
+
+def anchor(state: AnchorState, *, past: bool) -> str:
+    where = _joined(_at(state) if state.place else None, _next_to(state.neighbours))
+    where = where or f"in the view of camera {state.camera!r}"
+    if state.state == "removed":
+        told = f"{_the(state.label)} {'was' if past else 'is'} gone. It had been {where}"
+    else:
+        told = f"{_the(state.label)} {'was' if past else 'was last seen'} {where}"
+    return _sentence(told) + (f" {_doubt(state)}" if state.doubt else "")
+
+
+def _doubt(state: AnchorState) -> str:
+    if state.doubt == "look-alike":
+        return "It was not recognised clearly, and may be something that looks like it."
+    if state.doubt == "missing":
+        return "Its place was empty when the camera stopped, so it may have been taken."
+    if state.state == "removed":
+        return f"It vanished at {_the(state.cover or 'place of another object')}, and may be in or behind that."
+    return f"Its place is covered{f' by {_the(state.cover)}' if state.cover else ''}: it may be there still, or gone."
+
+
+def _position(location: Location) -> str:
+    if location.position:
+        margin = f" \u00b1 {location.uncertainty_m:.2f}" if location.uncertainty_m else ""
+        return f"at {_point(location.position)}{margin} m"
+    if location.position_in_camera:
+        x, y, z = location.position_in_camera
+        aside = f"{abs(x):.2f} m {'left' if x < 0 else 'right'}, {abs(y):.2f} m {'up' if y < 0 else 'down'}"
+        return f"{z:.2f} m ahead, {aside}, relative to camera {location.camera!r}"
+    return f"at pixel ({', '.join(f'{each:.0f}' for each in _centre(location))}) of {location.camera!r}"
+
+
+def _facts(state: AnchorState, clock: Clock, *, past: bool) -> Iterator[str]:
+    yield _position(state) + _in_world(state)
+    if state.seen_again:
+        yield f"seen there from {clock.spell(state.since)} to {clock.spell(state.seen_again)}"
+    else:
+        seen = f"{spell_duration(state.age_s)} {'before' if past else 'ago'} ({clock.spell(state.last_seen)})"
+        yield f"last seen {seen}, {'gone' if state.state == 'removed' else 'there'} since {clock.spell(state.since)}"
+    if state.neighbours:
+        gaps = ("" if each.distance_m is None else f" ({each.distance_m * 100:.0f} cm)" for each in state.neighbours)
+        yield "next to " + ", ".join(each.label + gap for each, gap in zip(state.neighbours, gaps, strict=True))
+    if state.maybe:
+        yield "this may be a second one: the other's place has not been seen empty"
+    yield f"reliability {state.reliability:.2f}, anchor {state.id}"
+
+
+def unknown(label: str, suggestions: Sequence[str]) -> str:
+    advice = f"Did you mean {' or '.join(map(repr, suggestions))}?" if suggestions else "Teach it first."
+    return f"Nothing is called {label!r}. {advice}"
+
+
+def where(answer: answers.WhereAnswer, clock: Clock) -> str:
+    if not answer.known:
+        return unknown(answer.label, answer.suggestions)
+    if not answer.anchors:
+        when = f"had not been seen by {clock.spell(answer.at)}" if answer.at else "has not been seen yet"
+        return _sentence(f"{_the(answer.label)} {when}")
+    return "\n".join("\n  ".join([each.text, *_facts(each, clock, past=bool(answer.at))]) for each in answer.anchors)
+
+
+def verdict(there: Sequence[AnchorState], answer: answers.WhereAnswer) -> str:
+    """To "is it on the desk?", given its anchors that are."""
+    if not answer.anchors or any(each.doubt for each in there or answer.anchors):
+        return ""
+    if there:
+        return "Yes. "
+    return "No. " if all(each.plane or each.state == "removed" for each in answer.anchors) else ""
+
+
+def _scope(question: Question, clock: Clock) -> str:
+    parts = [
+        question.label and f" of {_the(question.label)}",
+        question.place and f" {question.direction or 'on'} {_the(question.place)}",
+        question.at and f" at {clock.spell(question.at)}",
+        question.since and f" since {clock.spell(question.since)}",
+        question.until and f" until {clock.spell(question.until)}",
+    ]
+    return "".join(filter(None, parts))
+
+
+def _listing(noun: str, lines: Sequence[str], scope: str, *, more: bool = False) -> str:
+    if not lines:
+        return f"No {noun} has been seen{scope}."
+    amount = f"The latest {len(lines)}" if more else len(lines)
+    return "\n".join([f"{amount} {noun}{'s' * (len(lines) > 1)}{scope}:", *lines])
+
+
+def episodes(question: Question, answer: answers.EpisodesAnswer, clock: Clock) -> str:
+    nouns = {"appeared": "arrival", "moved": "move", "removed": "removal", "returned": "return", None: "episode"}
+    lines = [f"{clock.spell(each.time)}  {each.text}" for each in answer.episodes]
+    return _listing(nouns[question.type], lines, _scope(question, clock), more=bool(answer.next))
+
+
+def changes(question: Question, answer: answers.ChangesAnswer, clock: Clock) -> str:
+    lines = [f"{clock.spell(each.time)}  {each.text}" for each in answer.changes]
+    return _listing("change", lines, _scope(question, clock))
+
+
+def objects(question: Question, answer: answers.AnchorsAnswer, clock: Clock) -> str:
+    noun = "missing object" if question.type == "removed" else "object"
+    return _listing(noun, [each.text for each in answer.anchors], _scope(question, clock))
+
+
+def misplaced(label: str, place: str | None, scene: str, usual: str | None) -> str:
+    now = f"{_the(label)} is {f'on {_the(place)} ' if place else ''}in the scene {scene!r}"
+    return _sentence(now + (f", but usually in {usual!r}" if usual else ", where it is unusual"))
+
+
+def context(question: Question, answer: answers.ContextAnswer) -> str:
+    if not answer.comparable:
+        return "The memory does not know yet what belongs where. Label two scenes or more while objects are in them."
+    if not question.label:
+        nothing = f"Nothing is out of place{f' on {_the(question.place)}' if question.place else ''}."
+        return "\n".join(misplaced(e.label, e.place, e.scene, e.usual_scene) for e in answer.expected) or nothing
+    if usual := next((each.usual_scene for each in answer.expected if each.usual_scene), None):
+        strays = [misplaced(e.label, e.place, e.scene, usual) for e in answer.expected if e.out_of_place]
+        return "\n".join([_sentence(f"{_the(question.label)} is usually in the scene {usual!r}"), *strays])
+    return f"The memory does not know where {_the(question.label)} belongs. Label a scene while it is there."

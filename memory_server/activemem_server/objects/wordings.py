@@ -1,0 +1,156 @@
+"""The English that questions are read by: patterns over lower-case words, with politeness and times taken out.
+
+`LABEL` and `PLACE` stand where the question has a name that the memory knows.
+"""
+
+import re
+from functools import cache
+
+from activemem_schemas.kinds.anchors import EpisodeType
+
+_NEVER_IN_A_NAME = """
+    a about above after again ago all already also always am an and another any anybody anyone anything anywhere are
+    around as at be because been before behind being below beneath beside between both but by can could did do does
+    doing down during each either else ever every everybody everyone everything except first for from get go going gone
+    got had has have he her here him his how i if in inside into is it its last lately later like many may me might
+    mine most much must my near nearby neither never next no nobody none nor not nothing now of off often on once only
+    onto or other our out outside over recently she should since so some somebody someone something somewhere still than
+    that the their them then there these they this those through till to too twice under until up us usually normally
+    very was we were what when where whether which while who whom whose why will with within without would yet you your
+    thing things stuff object objects item items earlier previously originally soon today tonight tomorrow yesterday
+    morning afternoon evening night monday tuesday wednesday thursday friday saturday sunday week month year hour hours
+    minutes days time times moved move removed taken put placed seen happened changed missing appeared returned
+"""
+_WORD = rf"(?!(?:{'|'.join(_NEVER_IN_A_NAME.split())})(?: |$))[^ A-Z]+"
+_THE = r"(?:(?:the|my|our|your|his|her|their|an?|that|this|those|these) )?"
+_PARTS = {
+    "<label>": rf"{_THE}(?P<label>(?:{_WORD} ){{0,3}}(?:LABEL|{_WORD}))",
+    "<place>": rf"{_THE}(?P<place>(?:{_WORD} ){{0,2}}(?:PLACE|{_WORD}))",
+    "<on>": r"(?P<on>on top of|on|in|at)",
+    "<via>": r"(?P<via>on top of|on to|onto|on|into|in|at|around|away from|from|off of|off|out of|to)",
+    "<is>": r"(?:is|are|was|were)",
+    "<aux>": r"(?:is|are|was|were|has|have|had|did|does|do|got)",
+    "<we>": r"(?:i|we|you)",
+    "<someone>": r"(?:i|we|someone|somebody|anyone|anybody)",
+    "<lying>": r"(?:lying|sitting|standing|located|placed|kept|hiding|stored|left|put|seen|spotted|found)",
+    "<put>": r"(?:put|leave|left|see|seen|saw|spot|spotted|place|placed|set|lay|drop|dropped|have|had|lose|lost)",
+    "<things>": r"(?:(?:all |any )?(?:of )?(?:the |my |our )?(?:objects?|things?|items?|stuff|belongings))",
+    "<anything>": r"(?:anything|something|everything|<things>)",
+    "<what>": r"(?:what(?: all)?|(?:what|which)(?: of)? <things>)",
+    "<show>": r"(?:show|list|give|display)(?: me)?",
+    "<log>": r"(?:(?:all |any )?(?:the )?(?:recent |latest |full )?(?P<verb>history|episodes|events|activity|timeline"
+    r"|changes?|moves|movements?|removals|news|updates))",
+    "<usually>": r"(?:usually|normally|typically|generally)",
+    "<astray>": r"(?:out of place|misplaced|in the wrong (?:place|spot)|not where (?:it|they) (?:belongs?|should be))",
+    "<rest>": r"(?: (?:<via> )?<place>)?",
+}
+VERBS: dict[EpisodeType | None, str] = {
+    "returned": r"return(?:ed)?|(?:(?:come|came|put|brought|bring) )?back|reappear(?:ed)?",
+    "removed": r"removed?|removals|(?:taken?|took)(?: away)?|(?:go|gone|went) (?:missing|away)|gone|missing"
+    r"|disappear(?:ed)?|vanish(?:ed)?",
+    "moved": r"(?:moved?|moving|shift(?:ed)?)(?: around| about)?|moves|movements?|relocated"
+    r"|changed? (?:places?|position)",
+    "appeared": r"(?:first )?appear(?:ed)?|new|arrived?|(?:show|showed|shown|turn|turned) up|add(?:ed)?|put(?: down)?"
+    r"|placed|first seen",
+    None: r"happen(?:ed|ing)?|changed?|different|going on|went on|occurred",
+}
+_PARTS["<verb>"] = rf"(?:(?:been|get|got|gotten|being) )?(?:last )?(?P<verb>{'|'.join(VERBS.values())}|left|leave)"
+
+_WORDINGS = {
+    "misplaced": [
+        r"(?:<what> <is>|<is>(?: there)? <anything>|anything|<show>(?: <anything>)?) <astray>(?: <on> <place>)?",
+        r"<what> (?:does|do) not belong(?: here| there| <on> <place>)?",
+        r"(?:<show> )?(?:the |all )?misplaced <things>",
+    ],
+    "usual": [
+        r"where (?:does|do|should) <label>(?: <usually>)? (?:belong|go|live|be)(?: <usually>)?",
+        r"where <is> <label> (?:<usually>(?: <lying>)?|supposed to (?:be|go))",
+        r"where do <we> (?:<usually> (?:keep|put|leave|store)|keep|store) <label>",
+        r"where <label>(?: <usually>)? (?:belongs?|goes|lives)",
+        r"<is> <label> (?:<astray>|where it (?:belongs|should be)|in (?:the right|its(?: usual)?) place)",
+    ],
+    "objects": [
+        r"(?!.*\b(?:was|were) (?:\w+ )?(?:put|placed) )"
+        r"(?:<what> (?:<is>|lies|lay|sits)|(?:<is>(?: there)? )?<anything>)"
+        r"(?: there| still)?(?: <lying>)? <on> <place>",
+        r"<what> (?:do|did|can) <we> (?:see|have|keep|leave) <on> <place>",
+        r"<show> (?:<anything> <on> |the contents of )?<place>",
+        r"(?:<things> <on> )?<place>",
+        r"<is> <place> empty",
+        r"<what> (?:do|have|can) you (?:know(?: about| of)?|seen?|remember)",
+        r"(?:<show>|where <is>) (?:everything|<things>)",
+        r"<what> <is> there",
+        r"(?:<what> (?:is|are)|(?:is|are)(?: there)? <anything>|anything)(?: still)? (?P<verb>missing|gone)<rest>",
+    ],
+    "where": [
+        r"(?:the |my |our )?(?P<label>LABEL)",
+        r"(?=(?:the|my|our) )<label>",
+        r"where(?: <is>)? <label>(?: last)?(?: <lying>)?(?: last| at| again)?",
+        r"where <label> <is>(?: last)?(?: <lying>)?",
+        r"where (?:<aux> )?<we>(?: last)? <put>(?: down)? <label>(?: down)?(?: last(?: time)?| again)?",
+        r"where <aux> <label> (?:go|gone|got|end up|ended up|disappear|disappeared|been (?:last )?<lying>)(?: to)?",
+        r"where <label> (?:went|has gone|ended up)",
+        r"where (?:can|could|do|would|will|might) <we> find <label>",
+        r"where (?:can|could|might|would) <label> be",
+        r"(?:find|locate|show|look for|search for)(?: me)? <label>",
+        r"(?:(?:have|has|did|do|can) )?(?:you|anyone|anybody) (?:seen?|spot|spotted) <label>(?: anywhere| around)?",
+        r"(?:i am |we are )?looking for <label>",
+        r"<we> (?:(?:can|could) not find|(?:have )?(?:lost|misplaced)|need(?: to find)?) <label>",
+        r"(?:what <is> |<show> )?(?:the )?(?:last known |last |current )?(?:location|position|whereabouts) of <label>",
+        r"<label> (?:location|position|<is> where)",
+        r"<is> <label>(?: still)?(?: <lying>)? <on> <place>",
+        r"(?:did|have) <we> (?:leave|left) <label> <on> <place>",
+        r"<is> <label>(?: still)? (?:there|here|around|gone|missing)",
+        r"when (?:was the last time|did|have) <we>(?: last)? (?:see|saw|seen) <label>(?: last)?",
+        r"when <is> <label> (?:last seen|seen(?: last)?)",
+        r"(?:how long|since when) <aux> <label> been (?:there|gone|missing|<on> <place>)",
+        r"what <is>(?: <lying>)? (?:next to|near|beside|close to|around) <label>",
+    ],
+    "episodes": [
+        r"(?:<what>(?: <aux>)?|(?:<aux>(?: there)? |<show> )?<anything>)(?: that| <aux>)? <verb>"
+        r"(?: (?:to|with) <label>)?<rest>",
+        r"(?:<what> |when )?<aux> <someone> <verb>(?: <anything>)?<rest>",
+        r"(?:when |how often |how many times |where )?<aux> <label> <verb>(?: last)?<rest>",
+        r"(?:when |how often |how many times )?<aux> <someone> <verb> <label><rest>",
+        r"(?:when (?:was the last time )?|if |whether )<label>(?: <aux>)? <verb><rest>",
+        r"(?:<show> |what <is> |<is> there |(?:has|have) there been )?<log>(?: (?:of|for|to|about) <label>)?<rest>",
+        r"(?:<show> )?<label> <log>",
+        r"where <aux> <label> been",
+        r"when <is> <label>(?: last)? <on> <place>",
+        r"<aux> <label> been <on> <place>",
+        r"what did i miss",
+    ],
+}
+
+
+def _compiled(wording: str) -> re.Pattern[str]:
+    while (expanded := re.sub(r"(?<!\?P)<\w+>", lambda part: _PARTS[part[0]], wording)) != wording:
+        wording = expanded
+    return re.compile(wording)
+
+
+@cache
+def compiled_wordings() -> list[tuple[str, re.Pattern[str]]]:
+    """Each intent and pattern, in the order to try them. Compiling waits for the first question, as it is slow."""
+    return [(intent, _compiled(wording)) for intent, wordings in _WORDINGS.items() for wording in wordings]
+
+
+POLITENESS = re.compile(
+    r"^(?:(?:hey|hi|hello|ok|okay|so|and|well|um|uh|oh|yo|sorry|excuse me|good (?:morning|afternoon|evening))"
+    r"(?: there| robot| memory| computer| activemem)? "
+    r"|(?:can|could|would|will) you |(?:can|could|may) i (?:ask|see) |(?:tell|remind) me(?: about)? |let me know "
+    r"|help me(?: to)? |(?:show me|check|find out|see) (?=wh|if )|do you(?: happen to)? (?:know|remember|recall) "
+    r"|(?:do you have )?any (?:idea|clue) |i (?:(?:would like|want|need) to (?:know|see)|wonder|was wondering) "
+    r"|i (?:forgot|(?:do|can) not (?:know|remember)) )+"
+)
+FILLERS = re.compile(
+    r"(?<![^ ])(?:please|pls|kindly|thanks(?: a lot)?|thank you|cheers|for me|by any chance|exactly|actually|again$"
+    r"|(?<=where )(?:on earth|the (?:hell|heck)|in the world)|currently|at the moment|at present|at all"
+    r"|just(?! now))(?![^ ])"
+)
+UNANSWERABLE = {
+    r"who|whom|whose": "the memory does not know people; ask what happened, or when",
+    r"why": "the memory does not know reasons; ask what happened",
+    r"not|never|no longer|nothing|except|without": "ask what is so, or what did happen",
+    r"will|going to": "the memory knows only the past",
+}
