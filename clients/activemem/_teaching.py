@@ -94,7 +94,7 @@ class Teaching(Questions):
         `turntable` says that the pictures go once round the object, the camera moving right, that many degrees above.
         """
         label, spelt = normal_label(label), _spelt(box)
-        one = isinstance(picture, str | PathLike | bytes) or hasattr(picture, "shape")
+        one = isinstance(picture, str | PathLike | bytes | bytearray | memoryview) or hasattr(picture, "shape")
         given: list[Any] = [picture] if one or not isinstance(picture, Iterable) else list(picture)
         files = [Path(each) for each in given if isinstance(each, str | PathLike)]
         if frame is not None or any(file.suffix.lower() in VIDEO_ENDINGS for file in files):
@@ -217,8 +217,8 @@ def _installed(name: str, purpose: str) -> Any:
 
 
 def _bytes_of(photo: Photo) -> bytes:
-    if isinstance(photo, bytes):
-        return photo
+    if isinstance(photo, bytes | bytearray | memoryview):
+        return bytes(photo)
     if isinstance(photo, str | PathLike):
         try:
             return Path(photo).read_bytes()
@@ -239,7 +239,9 @@ def _bytes_of(photo: Photo) -> bytes:
 def _spelt(box: "Sequence[float] | Array | None") -> str | None:
     if box is None:
         return None
-    return ",".join(map(str, parse_box(box if isinstance(box, str) else ",".join(map(str, box)))))
+    text = ",".join(map(str, box)) if isinstance(box, Iterable) and not isinstance(box, str) else str(box)
+    parse_box(text)  # so that a mistake is not blamed on a picture
+    return text
 
 
 @contextmanager
