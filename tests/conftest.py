@@ -1,5 +1,6 @@
 import asyncio
 import os
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -78,3 +79,11 @@ async def run_agent(server, memory):
     for task in tasks:
         task.cancel()
     await asyncio.gather(*tasks, return_exceptions=True)
+
+
+@pytest.fixture
+def quick_learning(monkeypatch):
+    """The learning agent in this process makes few variations, and looks for no negatives."""
+    from activemem_agents.learning import agent
+
+    monkeypatch.setattr(agent, "LearningSettings", partial(agent.LearningSettings, variations=4, searched_views=0))

@@ -1,6 +1,7 @@
 import asyncio
 import subprocess
 import sys
+import tomllib
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -199,3 +200,33 @@ async def test_up_runs_a_users_agent_and_gives_everyone_the_settings(write, tmp_
             system.http.post, "/v1/documents?layer=feature", content=f"<a>{'x' * 2000}</a>"
         )
         assert refused.status_code == 413
+
+
+def test_the_printed_defaults_are_valid_settings_and_change_no_agents_variant(write):
+    printed = command("config")
+    write("all.toml", printed.replace("\n# ", "\n"))
+    assert "## Silence after which a standby takes over." in printed
+    assert tomllib.loads(Path("all.toml").read_text())["server"]["limits"]["operations"] == 10_000
+    assert "is valid" in command("config", "--check", "all.toml")
+    for name in builtin_agents.names():
+        kind = builtin_agents.load(name)
+        agent = prepare(kind, ["--config", "all.toml"], table="agents").agent
+        assert agent.settings == kind().settings and not _first_heartbeat(agent, ()).variant
+
+
+@pytest.mark.parametrize(
+    ("verb", "text", "cause"),
+    [
+        ("serve", "[limits]", "no setting limits; choose from server"),
+        ("serve", "[server]\nport = 1", "no setting server.port"),
+        ("serve", "[server.limits]\noperations = -1", "server.limits.operations cannot be -1"),
+        ("up", "[agents.outside-in]\nnearest_m = 9", "agents.outside-in: nearest_m must be less than farthest_m"),
+        ("serve", "[server.retention]\nhistory_s = '7d'", "history_s cannot be '7d'"),
+        ("serve", "[agents.traking]", "did you mean tracking"),
+        ("up", "[agents.tracking]\nsure_score = 80", "agents.tracking.sure_score cannot be 80"),
+        ("up", "[agents.crowd]\nfilters = ['magic']", "agents.crowd.filters"),
+    ],
+)
+def test_nothing_starts_with_a_bad_settings_file(write, verb, text, cause):
+    assert cause in command(verb, "--data", "memory", "--config", write("s.toml", text))
+    assert not Path("memory").exists()

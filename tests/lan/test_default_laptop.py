@@ -7,7 +7,6 @@ import pytest
 import activemem
 from activemem import Agent, Document, Memory, ObjectModel, Unauthorized, View, on
 from activemem.pictures import encode_image
-from activemem_agents.learning import learner
 from activemem_agents.learning.agent import Learning
 from activemem_agents.teaching.agent import Teaching
 from activemem_schemas.kinds.lessons import ViewProposal, ViewVerdict
@@ -38,8 +37,7 @@ def invited(server):
 
 
 @pytest.fixture
-def shown(monkeypatch):
-    monkeypatch.setattr(learner, "SETTINGS", learner.LearningSettings(variations=4, searched_views=0))
+def shown(quick_learning):
     image, box = Desk(0).teaching_views("mug", 1)[0]
     return {"image": encode_image(image), "box": box}
 

@@ -5,13 +5,14 @@ import time
 from collections.abc import Collection
 from datetime import datetime, timedelta
 
-from activemem import Agent, Event, Hypothesis, Observation, Plane, every, on
+from activemem import Agent, Event, Hypothesis, Observation, Plane, Tuning, every, on
 from activemem_agents.anchoring import corrections
 from activemem_agents.anchoring.backfill import Backfill
 from activemem_agents.anchoring.clocks import SLACK, Clocks
 from activemem_agents.anchoring.looking import look_at
 from activemem_agents.anchoring.measurements import Detection, Look
 from activemem_agents.anchoring.records import surface_of
+from activemem_agents.anchoring.settings import Settings
 from activemem_agents.anchoring.store import Store
 from activemem_agents.anchoring.surfaces import Surface
 from activemem_agents.anchoring.world import World
@@ -30,8 +31,11 @@ _LIVE = timedelta(seconds=15)
 class Anchoring(Agent):
     provides = (Anchor, Episode, Sighting, Presence, Withdrawal)
 
+    def __init__(self, settings: Tuning[Settings | None] = None) -> None:
+        self.settings = settings or Settings()
+
     async def start(self) -> None:
-        self._world = World()
+        self._world = World(self.settings)
         self._store = Store(self.memory, self.frames, self._world)
         self._surfaces: dict[str, Surface] = {}
         self._scenes: dict[str, Scene] = {}

@@ -2,71 +2,75 @@
 
 from dataclasses import dataclass
 
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+
+from activemem_schemas.fields import Probability
+
 
 @dataclass(frozen=True)
 class Settings:
     # Position
 
-    centre_noise: float = 0.16
+    centre_noise: PositiveFloat = 0.16
     """How far a box's centre strays, as a share of the object's size. Higher overlooks small moves."""
-    pose_noise_m: float = 0.01
+    pose_noise_m: PositiveFloat = 0.01
     """The error of a camera's position. Higher suits rough odometry, and overlooks small moves."""
-    pose_noise_rad: float = 0.01
+    pose_noise_rad: PositiveFloat = 0.01
     """The error of a camera's direction, with the same trade-off."""
-    gate: float = 9
+    gate: PositiveFloat = 9
     """The squared Mahalanobis distance up to which a detection is at a known place. Higher overlooks small moves."""
-    vicinity: float = 36
+    vicinity: PositiveFloat = 36
     """The same, up to which a new angle or a sloppy box can explain it. Higher merges twins that stand close."""
-    parallax_rad: float = 0.12
+    parallax_rad: PositiveFloat = 0.12
     """The angle between rays that gives a position without depth. Lower gives one sooner, and a worse one."""
 
     # Belief
 
-    evidence: float = 1.2
+    evidence: PositiveFloat = 1.2
     """The sum of scores, less the misses, that makes an anchor. Higher is slower, and believes fewer errors."""
-    sure_score: float = 0.95
+    sure_score: Probability = 0.95
     """The score at which one detection makes a label's first anchor. Lower lets single errors through."""
-    miss_cost: float = 0.2
+    miss_cost: NonNegativeFloat = 0.2
     """The evidence lost with each search that does not find a candidate. Higher ignores what is seldom recognised."""
-    sure_strength: float = 0.85
+    sure_strength: Probability = 0.85
     """The strength under which the answer says that it may be a look-alike. Higher says so of more right answers."""
-    twin_ratio: float = 0.85
+    twin_ratio: Probability = 0.85
     """The share of an anchor's strength that a second of its label needs. Higher takes twins for look-alikes."""
-    move_ratio: float = 0.6
+    move_ratio: Probability = 0.6
     """The same share for being that anchor, once its place is empty. Lower lets it jump to a look-alike."""
-    same_colours: float = 0.93
+    same_colours: Probability = 0.93
     """The similarity of colours, 0 to 1, above which two sightings may show one object. Lower confuses more."""
     tentative: bool = True
     """Whether a namesake of an anchor that is out of view waits for a look there, as a `maybe` with no episode."""
 
     # Change
 
-    rest_s: float = 0.8
+    rest_s: NonNegativeFloat = 0.8
     """How long an object must lie at a new place. Lower reports sooner, and also where a hand only paused."""
-    held_rest_s: float = 2.4
+    held_rest_s: NonNegativeFloat = 2.4
     """The same while a hand is at it, which may be lifting it, or only resting beside it."""
-    carry_s: float = 3
+    carry_s: NonNegativeFloat = 3
     """Stops shorter than this are part of one move, and a carry longer than this is reported before it ends."""
-    gone_s: float = 1.4
+    gone_s: NonNegativeFloat = 1.4
     """How long a place must be seen empty. Lower reports sooner, and takes a slow move for a removal."""
-    held_gone_s: float = 3
+    held_gone_s: NonNegativeFloat = 3
     """The same while somebody is in view, in whose hand the object may be, or if the detector does not say."""
-    hidden_s: float = 2
+    hidden_s: NonNegativeFloat = 2
     """How long a place must be covered before the answer is unsure. Lower costs a write for each passer-by."""
-    gone_searches: int = 3
+    gone_searches: PositiveInt = 3
     """How many searches must have seen it empty. Lower lets a few bad frames remove an object."""
-    familiar_rad: float = 0.6
+    familiar_rad: PositiveFloat = 0.6
     """Without depth, a place counts as empty only this near to a direction that the object was recognised from."""
-    remains: float = 0.4
+    remains: Probability = 0.4
     """The share of an object's pixels that shows it to be still there. Higher trusts the recogniser more."""
-    surroundings: float = 0.55
+    surroundings: Probability = 0.55
     """The share of the pixels round an object that must be as before, or something covers it. Lower removes more."""
 
     # Writing
 
-    refresh_s: tuple[float, float] = (5, 60)
+    refresh_s: tuple[PositiveFloat, PositiveFloat] = (5, 60)
     """While an object is in view, `last_seen` is written at intervals that grow from the first to the second."""
-    picture_s: float = 600
+    picture_s: PositiveFloat = 600
     """The age at which an anchor's picture is renewed. Lower costs writes."""
-    surer_picture: float = 0.05
+    surer_picture: Probability = 0.05
     """The gain in score that renews it sooner, as a doubtful one may show a look-alike. Lower costs writes."""

@@ -3,7 +3,7 @@
 import asyncio
 from contextlib import suppress
 
-from activemem import Agent, Anchor, Event, NotFound, ObjectModel, Observation, Plane, on, stable_id
+from activemem import Agent, Anchor, Event, NotFound, ObjectModel, Observation, Plane, Tuning, on, stable_id
 from activemem_agents.context import lessons, verdicts
 from activemem_agents.context.evidence import Lookout, Place
 from activemem_agents.context.network import Network
@@ -14,9 +14,11 @@ from activemem_schemas.kinds.scenes import ContextModel, Scene, SceneExample, Sc
 class Context(Agent):
     provides = (Scene, ContextModel, SceneExample, SceneFinding)
 
+    def __init__(self, settings: Tuning[ContextSettings | None] = None) -> None:
+        self.settings = settings or ContextSettings()
+
     async def start(self) -> None:
-        self._settings = ContextSettings()
-        self._lookout = Lookout(self._settings)
+        self._lookout = Lookout(self.settings)
         self._labels: dict[str, SceneLabel] = {}
         self._models: dict[str, ContextModel] = {}
         self._taught: dict[str, str] = {}
@@ -91,7 +93,7 @@ class Context(Agent):
                 await self._record(place, label)
             if self._must_relearn:
                 self._must_relearn = False
-                learned = await lessons.relearn(self.memory, self._settings)
+                learned = await lessons.relearn(self.memory, self.settings)
                 imported = [model for model in self._models.values() if model.name == "imported"]
                 self._models = {model.id: model for model in (*imported, *learned)}
             for place in sorted({*self._lookout.occupied(), *self._judged}, key=str):
@@ -118,7 +120,7 @@ class Context(Agent):
         if self._is_active(label) and any(evidence.values()) and self._recorded.get(place) != (label.id, evidence):
             sources = {a.label: a.id for a in self._lookout.anchors_in(place) if self._lookout.is_reliable(a)}
             self._recorded[place] = label.id, evidence
-            if await lessons.record(self.memory, label, evidence, sources, self._settings.most_examples):
+            if await lessons.record(self.memory, label, evidence, sources, self.settings.most_examples):
                 self._must_relearn = True
 
     async def _judge(self, place: Place, labelled: str | None) -> None:
@@ -140,7 +142,7 @@ class Context(Agent):
         if (general.labels, general.scenes) != (network.labels, network.scenes):
             return  # one of the two has yet to arrive
         asked = labels if model.name == "imported" else {*labels, *network.labels}
-        scene = await asyncio.to_thread(verdicts.judge, network, evidence, asked, labelled, self._settings, general)
+        scene = await asyncio.to_thread(verdicts.judge, network, evidence, asked, labelled, self.settings, general)
         await self.memory.put(
             scene.changed(id=id, plane=place.plane, camera=place.camera, derived_from=[model.id, *sources])
         )

@@ -12,11 +12,13 @@ from activemem import (
     Hypothesis,
     NotFound,
     ObjectModel,
+    Tuning,
     View,
     every,
     on,
 )
 from activemem_agents.learning import corrections, teacher
+from activemem_agents.learning.learner import LearningSettings
 from activemem_agents.learning.training_set import TrainingSet
 from activemem_schemas.kinds.objects import Correction
 from activemem_vision.features.appearance import describe
@@ -29,9 +31,12 @@ _DEPTH_FRAMES = 64
 class Learning(Agent):
     provides = (ObjectModel, View)
 
+    def __init__(self, settings: Tuning[LearningSettings | None] = None) -> None:
+        self.settings = settings or LearningSettings()
+
     async def start(self) -> None:
-        self._training_set = TrainingSet(self.memory)
-        self._teacher = teacher.Teacher()
+        self._training_set = TrainingSet(self.memory, self.settings)
+        self._teacher = teacher.Teacher(self.settings.teacher)
         self._depth_frames: deque[Frame] = deque(maxlen=_DEPTH_FRAMES)
         self._lessons: set[str] = set()
         self._synced = False
@@ -86,7 +91,7 @@ class Learning(Agent):
     async def _learn_from_track(self, seen: Hypothesis, track: str, frame: Frame) -> None:
         views = [each for each in self._training_set.material(seen.label) if isinstance(each, View)]
         taught = [view for view in views if view.origin == "user"]
-        if not taught or len(views) - len(taught) >= teacher.SETTINGS.most_views:
+        if not taught or len(views) - len(taught) >= self.settings.teacher.most_views:
             return
         placement = await self.frames.placement(frame)
         if not (placement and frame.intrinsics) or (depth_m := await self.frames.depth(frame)) is None:

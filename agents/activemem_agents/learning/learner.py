@@ -1,14 +1,18 @@
 """Makes models from stored pictures, and remembers the work done on each, so that one more view costs little."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
+from typing import Annotated
 
 import numpy as np
+from pydantic import Field, NonNegativeInt, PositiveInt
 
 from activemem import InputError
 from activemem.pictures import decode_image
-from activemem_agents.learning.variations import vary
+from activemem_agents.learning.teacher import TeacherSettings
+from activemem_agents.learning.variations import VariationSettings, vary
+from activemem_schemas.fields import Probability
 from activemem_schemas.kinds.objects import LEAST_SIDE_PX
 from activemem_vision.features.appearance import Appearance, describe
 from activemem_vision.features.colours import brightened
@@ -26,19 +30,20 @@ _CLOSE_PATCHES = 400
 
 @dataclass(frozen=True)
 class LearningSettings:
-    variations: int = 24
+    variations: Annotated[int, Field(ge=2)] = 24
     """For an object, shared among its views. Each costs 20 ms to make, and a little at every naming."""
-    most_views: int = 48
+    most_views: PositiveInt = 48
     """Beyond this many views, those that differ most stand for the rest."""
-    searched_views: int = 3
+    searched_views: NonNegativeInt = 3
     """Views whose other things become negatives."""
-    neighbours: int = 16
+    neighbours: NonNegativeInt = 16
     """Those in each view that resemble the object most."""
-    twin: float = 0.72
+    twin: Probability = 0.72
     """A neighbour with this likeness is not held against the object: it may be a second one of the same."""
-
-
-SETTINGS = LearningSettings()
+    variation: VariationSettings = field(default_factory=VariationSettings)
+    """How far a variation departs from its view, as standard deviations."""
+    teacher: TeacherSettings = field(default_factory=TeacherSettings)
+    """When a track adds a view by itself."""
 
 
 @dataclass(frozen=True)
@@ -65,7 +70,7 @@ class Example:
 
 class Learner:
     def __init__(self, networks: Networks, settings: LearningSettings | None = None) -> None:
-        self.networks, self._settings = networks, settings or SETTINGS
+        self.networks, self._settings = networks, settings or LearningSettings()
         self._open = lru_cache(4)(self._decode)
         self._proposals = lru_cache(4)(self._propose)
         self.example = lru_cache(128)(self._study)
@@ -153,7 +158,7 @@ class Learner:
         return np.stack([each.embedding for each in dict.fromkeys(chosen)])
 
     def _vary(self, picture: Picture, number: int, seed: int) -> Appearance:
-        return describe(self.networks.embedding, *vary(*self._open(picture), number, seed))
+        return describe(self.networks.embedding, *vary(*self._open(picture), number, seed, self._settings.variation))
 
     def _describe_others(self, picture: Picture) -> list[Appearance]:
         image = self._open(picture)[0]

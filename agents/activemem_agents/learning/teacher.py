@@ -4,8 +4,10 @@ from collections import OrderedDict, deque
 from dataclasses import dataclass
 
 import numpy as np
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from activemem import Intrinsics
+from activemem_schemas.fields import Probability
 from activemem_vision.features.appearance import Appearance
 from activemem_vision.features.networks.graphs import Vectors
 from activemem_vision.geometry import Array, Box, centre, crop, rays, transform
@@ -16,32 +18,30 @@ _MOST_TRACKS = 256
 
 @dataclass(frozen=True)
 class TeacherSettings:
-    interval_s: float = 0.3
+    interval_s: NonNegativeFloat = 0.3
     """The least time between two checks of a track."""
-    checks: int = 3
+    checks: PositiveInt = 3
     """Checks in a row whose positions must agree."""
-    drift: float = 0.35
+    drift: PositiveFloat = 0.35
     """How far those positions may lie apart, in sizes of the object."""
-    jump: float = 0.5
+    jump: PositiveFloat = 0.5
     """The largest gap between depths inside the box, in sizes of the object. More lets an occluder in."""
-    least_score: float = 0.95
+    least_score: Probability = 0.95
     """The recogniser's own score for the box. Less learns faster, and can learn a mistake."""
-    least_like_taught: float = 0.7
+    least_like_taught: Probability = 0.7
     """Similarity to a view that the user gave. It stops a chain of added views from leading to another thing."""
-    most_like_known: float = 0.86
+    most_like_known: Probability = 0.86
     """A view more similar than this to the model adds nothing."""
-    most_views: int = 6
-    """Added views for each object."""
-
-
-SETTINGS = TeacherSettings()
+    most_views: NonNegativeInt = 6
+    """Added views for each object. With 0, it learns only what it is taught."""
 
 
 def measure(
-    depth_m: Array, box: Box, intrinsics: Intrinsics, settings: TeacherSettings = SETTINGS
+    depth_m: Array, box: Box, intrinsics: Intrinsics, settings: TeacherSettings | None = None
 ) -> tuple[Array, float] | None:
     """The object's position in the camera's frame and its size, unless the box is cut off or its depth jumps."""
     x, y, w, h = box
+    settings = settings or TeacherSettings()
     if min(x, y, depth_m.shape[1] - x - w, depth_m.shape[0] - y - h) < 2:
         return None
     core = crop(depth_m, box, margin=-0.2)
@@ -57,8 +57,8 @@ def measure(
 
 
 class Teacher:
-    def __init__(self, settings: TeacherSettings = SETTINGS) -> None:
-        self._settings = settings
+    def __init__(self, settings: TeacherSettings | None = None) -> None:
+        self._settings = settings or TeacherSettings()
         self._checked_s: OrderedDict[str, float] = OrderedDict()
         self._positions: dict[str, deque[Array]] = {}
 

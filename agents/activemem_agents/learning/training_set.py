@@ -11,7 +11,7 @@ from contextlib import suppress
 from typing import Literal
 
 from activemem import Blob, Conflict, InputError, Memory, NotFound, ObjectModel, View, new_id
-from activemem_agents.learning.learner import Learner, Picture, extended
+from activemem_agents.learning.learner import Learner, LearningSettings, Picture, extended
 from activemem_schemas.dependence import is_unvouched
 from activemem_schemas.kinds.objects import Correction, Learned
 from activemem_vision.features.appearance import Appearance
@@ -42,8 +42,8 @@ _SLOW_LANE = ThreadPoolExecutor(1, "consolidation", initializer=_yield_to_recogn
 class TrainingSet:
     """A model is a function of its label's material, so after a crash the memory alone says what is left to do."""
 
-    def __init__(self, memory: Memory) -> None:
-        self._memory = memory
+    def __init__(self, memory: Memory, settings: LearningSettings) -> None:
+        self._memory, self._settings = memory, settings
         self._material: dict[str, Material] = {}
         self._models: dict[str, tuple[ObjectModel, Model]] = {}
         """By id."""
@@ -127,7 +127,8 @@ class TrainingSet:
             if self._failure:
                 raise self._failure
             try:
-                learner = self._learner = self._learner or Learner(await asyncio.to_thread(load_networks))
+                learner = self._learner or Learner(await asyncio.to_thread(load_networks), self._settings)
+                self._learner = learner
             except NetworkError as error:
                 self._failure = error
                 raise
@@ -233,7 +234,7 @@ class TrainingSet:
             label=label,
             embedding=learner.networks.name,
             stage=stage,
-            threshold=detections.SETTINGS.least_score,
+            threshold=detections.DetectionSettings.least_score,
             basis=_basis(material),
             features=Blob.of(features),
             learned=[Learned(view=each.id) for each in material if isinstance(each, View)],

@@ -1,9 +1,11 @@
 """Augmented views: the object turned, lit differently, blurred, and set among other things."""
 
 from dataclasses import dataclass
+from typing import Annotated
 
 import cv2
 import numpy as np
+from pydantic import Field, NonNegativeFloat, PositiveFloat
 
 from activemem_vision.arrays import Image, Weights
 from activemem_vision.features.appearance import silhouette
@@ -20,21 +22,19 @@ _TURNS_DEG = 90, 0, 270, 0, 180, 0, 0, 45, 0, 315
 class VariationSettings:
     """Standard deviations. Larger ones prepare for more change, and blur the line between look-alikes."""
 
-    turn_deg: float = 20.0
-    squash: float = 0.15
+    turn_deg: NonNegativeFloat = 20.0
+    """Of the turn in the picture's plane."""
+    squash: NonNegativeFloat = 0.15
     """Of the logarithm of the proportions, as when the object is seen from higher up."""
-    exposures: tuple[float, ...] = (1.0, 0.75, 1.25, 0.55, 0.9)
+    exposures: Annotated[tuple[PositiveFloat, ...], Field(min_length=1)] = (1.0, 0.75, 1.25, 0.55, 0.9)
     """Gains, taken in turn, so that a few variations already span them."""
-    contrast: float = 0.2
+    contrast: NonNegativeFloat = 0.2
     """Of the logarithm of the gamma."""
-    tint: float = 0.04
+    tint: NonNegativeFloat = 0.04
     """Of the logarithm of each channel's own gain."""
 
 
-SETTINGS = VariationSettings()
-
-
-def vary(image: Image, box: Box, number: int, seed: int, settings: VariationSettings = SETTINGS) -> tuple[Image, Box]:
+def vary(image: Image, box: Box, number: int, seed: int, settings: VariationSettings) -> tuple[Image, Box]:
     """A variation, and the box in it. Odd numbers get new surroundings; half lie on a side or upside down."""
     random = np.random.default_rng([seed, number])
     margin = 8

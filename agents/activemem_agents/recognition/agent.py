@@ -3,12 +3,13 @@
 import asyncio
 from collections import defaultdict
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
-from activemem import Agent, DecodedFrame, Event, Frame, Hypothesis, NotFound, ObjectModel, Observation, on
+from activemem import Agent, DecodedFrame, Event, Frame, Hypothesis, NotFound, ObjectModel, Observation, Tuning, on
 from activemem_agents.recognition.keyframes import Keyframes
 from activemem_agents.recognition.regions import regions_among
 from activemem_agents.recognition.requests import answer
+from activemem_agents.recognition.settings import RecognitionSettings
 from activemem_schemas.kinds.recognition import RecognitionAnswer, RecognitionRequest
 from activemem_vision.recognition.known import KnownObjects
 from activemem_vision.recognition.search import Search
@@ -16,7 +17,7 @@ from activemem_vision.recognition.search import Search
 
 @dataclass
 class _Camera:
-    keyframes: Keyframes = field(default_factory=Keyframes)
+    keyframes: Keyframes
     keyframe: Frame | None = None
     search: Search | None = None
 
@@ -28,9 +29,12 @@ class _Camera:
 class Recognition(Agent):
     provides = (Hypothesis, Observation, RecognitionAnswer)
 
+    def __init__(self, settings: Tuning[RecognitionSettings | None] = None) -> None:
+        self.settings = settings or RecognitionSettings()
+
     async def start(self) -> None:
-        self._known = KnownObjects()
-        self._cameras: defaultdict[str, _Camera] = defaultdict(_Camera)
+        self._known = KnownObjects(self.settings.naming)
+        self._cameras: defaultdict[str, _Camera] = defaultdict(lambda: _Camera(Keyframes(self.settings.keyframes)))
 
     # One subscription, so that a request meets every model that was stored before it. It takes turns with the frames.
     @on("/object-model | /recognition-request", snapshot=True)
@@ -41,7 +45,8 @@ class Recognition(Agent):
             with suppress(NotFound):  # it has been replaced or erased since, and that event follows
                 self._known.add(model := event.read(ObjectModel), await self.memory.read(model.features))
         elif event.kind == RecognitionRequest.KIND:
-            await self.memory.insert(await answer(self.memory, self._known, event.read(RecognitionRequest)))
+            request = event.read(RecognitionRequest)
+            await self.memory.insert(await answer(self.memory, self._known, request, self.settings.search))
         if self._known:
             await self._known.ready()
         else:
@@ -73,7 +78,7 @@ class Recognition(Agent):
     async def _search(self, camera: _Camera, decoded: DecodedFrame) -> None:
         networks, gallery = await self._known.ready()
         if camera.search is None or camera.search.gallery is not gallery:
-            camera.search = Search(networks, gallery)
+            camera.search = Search(networks, gallery, self.settings.search)
         frame, detections = decoded.frame, await asyncio.to_thread(camera.search.see, decoded.image)
         async with self.memory.transaction() as transaction:
             for detection in detections:

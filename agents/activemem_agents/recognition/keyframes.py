@@ -3,12 +3,14 @@
 import math
 from dataclasses import dataclass
 
+from pydantic import NonNegativeFloat
+
 
 @dataclass(frozen=True)
 class KeyframeSettings:
-    interval_s: float = 0.49
+    interval_s: NonNegativeFloat = 0.49
     """The least time between searches. Less notices things sooner, and takes more CPU."""
-    patience_s: float = 0.6
+    patience_s: NonNegativeFloat = 0.6
     """How much longer to wait for a frame with depth or a pose, from a camera that has been giving them."""
 
 

@@ -2,14 +2,16 @@
 
 import asyncio
 import logging
+from functools import partial
 
 from activemem import ActiveMemError, Memory
+from activemem.pictures import decode_image
 from activemem_schemas.kinds.recognition import Found, RecognitionAnswer, RecognitionRequest
 from activemem_vision.features.networks import Networks
 from activemem_vision.geometry import Array
 from activemem_vision.recognition.gallery import Gallery
 from activemem_vision.recognition.known import KnownObjects
-from activemem_vision.recognition.search import rank_box, search
+from activemem_vision.recognition.search import SearchSettings, rank_box, search
 from activemem_vision.recognition.subject import subject_box
 
 log = logging.getLogger(__name__)
@@ -21,14 +23,16 @@ _OTHER_WEIGHTS = (
 )
 
 
-async def answer(memory: Memory, known: KnownObjects, request: RecognitionRequest) -> RecognitionAnswer:
+async def answer(
+    memory: Memory, known: KnownObjects, request: RecognitionRequest, settings: SearchSettings
+) -> RecognitionAnswer:
     """A failure is an answer too, as somebody is waiting."""
     try:
         networks, gallery = await known.ready()
         if not gallery.models:
             return RecognitionAnswer(request=request.id, error=_OTHER_WEIGHTS if known else None)
-        image = await memory.read_image(request.image)
-        found = await asyncio.to_thread(_rank if request.whole else _find, networks, gallery, image)
+        image = await asyncio.to_thread(decode_image, await memory.read(request.image))
+        found = await asyncio.to_thread(_rank if request.whole else partial(_find, settings), networks, gallery, image)
     except ActiveMemError as error:
         return RecognitionAnswer(request=request.id, error=str(error))
     except Exception as error:
@@ -37,8 +41,9 @@ async def answer(memory: Memory, known: KnownObjects, request: RecognitionReques
     return RecognitionAnswer(request=request.id, found=found)
 
 
-def _find(networks: Networks, gallery: Gallery, image: Array) -> list[Found]:
-    return [Found(label=each.label, score=each.score, box=each.box) for each in search(networks, gallery, image)]
+def _find(settings: SearchSettings, networks: Networks, gallery: Gallery, image: Array) -> list[Found]:
+    detections = search(networks, gallery, image, settings)
+    return [Found(label=each.label, score=each.score, box=each.box) for each in detections]
 
 
 def _rank(networks: Networks, gallery: Gallery, image: Array) -> list[Found]:

@@ -5,7 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from pydantic import PositiveFloat
 
+from activemem_schemas.fields import Probability
 from activemem_vision.features.networks.proposals import Proposal
 from activemem_vision.geometry import Box, area, overlap, shared_area
 from activemem_vision.recognition.gallery import LabelMatch
@@ -17,20 +19,22 @@ _LIKELY = 0.5
 
 @dataclass(frozen=True)
 class DetectionSettings:
-    least_score: float = 0.5
-    least_support: float = 0.25
+    least_score: Probability = 0.5
+    """The score from which an object is reported. Lower finds more, and more that are wrong."""
+    least_support: Probability = 0.25
     """The score from which a proposal joins the others on the same object. Lower lets boxes that fit badly win."""
-    second_box: float = 0.5
+    second_box: Probability = 0.5
     """What a second box on an object counts beside the surest. They share pixels, so more makes scores too high."""
-    most_growth: float = 4
+    most_growth: PositiveFloat = 4
     """How many times larger than a likely part an unlikely box may be, and still be taken for the whole."""
-    sure: float = 0.85
+    sure: Probability = 0.85
     """The score that a proposal needs if it lies within a corrected thing, or hardly stands out."""
     distinct: tuple[float, float] = (-5.5, -4.5)
     """The objectness between which a patch comes to stand out. Below, a doubtful box is on a part, or on ground."""
 
-
-SETTINGS = DetectionSettings()
+    def __post_init__(self) -> None:
+        if self.distinct[0] >= self.distinct[1]:
+            raise ValueError("distinct is a lower objectness, then a higher one")
 
 
 @dataclass(frozen=True)
@@ -82,8 +86,9 @@ class _Cluster:
         return Detection(best.label, score, self.boxed.proposal.box) if known > settings.least_score else None
 
 
-def detections_among(proposals: Sequence[ScoredProposal], settings: DetectionSettings = SETTINGS) -> list[Detection]:
+def detections_among(proposals: Sequence[ScoredProposal], settings: DetectionSettings | None = None) -> list[Detection]:
     """Best first. The likely proposals say what objects there are; an unlikely one may only add to one of them."""
+    settings = settings or DetectionSettings()
     counted = (each for each in proposals if each.best.known > _score_needed(each, proposals, settings))
     clusters: list[_Cluster] = []
     for scored in sorted(counted, key=lambda scored: (scored.best.known <= _LIKELY, -scored.fit)):

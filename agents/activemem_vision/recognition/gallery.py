@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from scipy.special import expit, softmax
 
+from activemem_schemas.fields import Probability
 from activemem_vision.arrays import Vectors
 from activemem_vision.features.appearance import Appearance, mean_patches
 from activemem_vision.recognition.models import Model
@@ -18,24 +20,28 @@ _LOG_ODDS_PER_VOTE = 8
 
 @dataclass(frozen=True)
 class NamingSettings:
-    listed: int = 16
+    listed: PositiveInt = 16
     """The labels with the nearest mean descriptors, whose views are then compared one by one."""
-    verified: int = 5
+    verified: PositiveInt = 5
     """The nearest of those, which are compared in detail. More cost time, and rarely change the winner."""
-    rivals: int = 8
+    rivals: PositiveInt = 8
     """The nearest objects that each one's classifier is trained against."""
-    ridge: float = 0.1
+    ridge: PositiveFloat = 0.1
     """Regularises the classifiers. Less trusts smaller differences between look-alikes."""
-    same_kind: tuple[float, float] = (0.7, 0.9)
+    same_kind: tuple[Probability, Probability] = (0.7, 0.9)
     """The similarities of two objects' mean patches between which `Evidence.crowding` rises."""
-    same_view: float = 0.96
+    same_view: Probability = 0.96
     """Objects whose nearest views are this alike cannot be told apart from that side, and share one probability."""
-    correction_weight: float = 60
+    correction_weight: NonNegativeFloat = 60
     """Log odds for each unit by which a thing is more like the object than like what was corrected."""
-    correction_margin: float = 0.02
+    correction_margin: NonNegativeFloat = 0.02
     """A corrected thing is known to be about, and to be mistaken, so it wins a near tie."""
-    corrected_twin: float = 0.88
+    corrected_twin: Probability = 0.88
     """Unless it is this similar to the object. Then the object wins, or correcting its twin would lose it."""
+
+    def __post_init__(self) -> None:
+        if self.same_kind[0] >= self.same_kind[1]:
+            raise ValueError("same_kind is a lower similarity, then a higher one")
 
 
 @dataclass(frozen=True)

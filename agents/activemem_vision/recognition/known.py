@@ -6,14 +6,15 @@ import logging
 from activemem_schemas.errors import InputError
 from activemem_schemas.kinds.objects import ObjectModel
 from activemem_vision.features.networks import Networks, load_networks
-from activemem_vision.recognition.gallery import Gallery
+from activemem_vision.recognition.gallery import Gallery, NamingSettings
 from activemem_vision.recognition.models import Model
 
 log = logging.getLogger(__name__)
 
 
 class KnownObjects:
-    def __init__(self) -> None:
+    def __init__(self, settings: NamingSettings | None = None) -> None:
+        self._settings = settings
         self._models: dict[str, tuple[ObjectModel, Model]] = {}
         self._gallery: Gallery | None = None
 
@@ -45,5 +46,5 @@ class KnownObjects:
                 log.warning(
                     "%d objects were learned with another embedding, and are left out", len(self._models) - len(usable)
                 )
-            self._gallery = Gallery(usable)
+            self._gallery = Gallery(usable, self._settings)
         return networks, self._gallery

@@ -4,18 +4,20 @@ import itertools
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import cv2
 import numpy as np
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
 
+from activemem_schemas.fields import Probability
 from activemem_vision.arrays import Image, Vectors
 from activemem_vision.features.appearance import describe
 from activemem_vision.features.colours import brightened
 from activemem_vision.features.networks import Networks
 from activemem_vision.features.networks.embedding import Embedding
-from activemem_vision.features.networks.proposals import Proposal
+from activemem_vision.features.networks.proposals import Proposal, ProposalSettings
 from activemem_vision.geometry import Box, area, crop, overlap, padded, shared_area
 from activemem_vision.media.pixels import greyed, is_grey, resized
 from activemem_vision.recognition.detections import Detection, DetectionSettings, ScoredProposal, detections_among
@@ -26,25 +28,26 @@ _THUMBNAIL_STEP_PX = 8
 
 @dataclass(frozen=True)
 class SearchSettings:
-    most_verified: int = 24
+    most_verified: PositiveInt = 24
     """Proposals that are verified in one picture, which bounds the number of detections."""
-    verified_at_once: int = 7
+    verified_at_once: PositiveInt = 7
     """Those in one keyframe, which bounds its time. A scene that stays as it is gets the rest in the next ones."""
     least_promise: float = 0.18
     """Resemblance to some object and weighted objectness, to be verified. Lower finds stranger views, slower."""
-    promising: float = 0.6
+    promising: Probability = 0.6
     """The resemblance from which an unverified object comes first next time, and does not count as missed."""
-    objectness_weight: float = 0.06
+    objectness_weight: NonNegativeFloat = 0.06
     """What log odds of being an object count beside resemblance. More prefers whole things to their parts."""
-    repeat_cost: float = 0.02
+    repeat_cost: NonNegativeFloat = 0.02
     """Lowers further proposals for one label, so that an object with many look-alikes does not fill the short list."""
-    still_levels: int = 10
+    still_levels: NonNegativeInt = 10
     """The largest change of any cell of a thumbnail, in grey levels, under which a place is not looked at again."""
-    still_pictures: int = 40
+    still_pictures: NonNegativeInt = 40
     """After so many it is all the same, since white paper on a white table changes less than that."""
-
-
-SETTINGS = SearchSettings()
+    proposals: ProposalSettings = field(default_factory=ProposalSettings)
+    """Of the boxes that could be objects."""
+    detections: DetectionSettings = field(default_factory=DetectionSettings)
+    """Of what is reported."""
 
 
 class Shortlisted(NamedTuple):
@@ -58,8 +61,8 @@ class Shortlisted(NamedTuple):
 class Search:
     """Of one camera's pictures in turn. It looks again only where something has changed."""
 
-    def __init__(self, networks: Networks, gallery: Gallery, settings: SearchSettings = SETTINGS) -> None:
-        self.gallery, self._networks, self._settings = gallery, networks, settings
+    def __init__(self, networks: Networks, gallery: Gallery, settings: SearchSettings | None = None) -> None:
+        self.gallery, self._networks, self._settings = gallery, networks, settings or SearchSettings()
         self.proposals: list[Proposal] = []
         """Those of the last picture."""
         self.sought = gallery.labels
@@ -75,7 +78,7 @@ class Search:
             verified += each.see(seen)
             self.proposals, put_off = each.proposals, put_off | each.put_off
         self.sought = [label for label in self.gallery.labels if label not in put_off]
-        return detections_among(verified)
+        return detections_among(verified, self._settings.detections)
 
 
 @dataclass(frozen=True)
@@ -112,7 +115,7 @@ class _GallerySearch:
         size = [max(round(side / _THUMBNAIL_STEP_PX), 1) for side in image.shape[1::-1]]
         now = _Thumbnail(next(self._numbers), image.shape, resized(lit, size))
         if self._proposed_in is None or not now.is_like(self._proposed_in, settings):
-            self.proposals, self._proposed_in = self._networks.proposer.propose(lit), now
+            self.proposals, self._proposed_in = self._networks.proposer.propose(lit, settings.proposals), now
         listed = short_list(self.proposals, self._gallery, settings)
         self._verified = {
             scored: then
@@ -129,7 +132,7 @@ class _GallerySearch:
         return list(self._verified)
 
     def _is_wanted(self, scored: ScoredProposal, listed: Sequence[Shortlisted]) -> bool:
-        found = scored.best.known > DetectionSettings.least_support
+        found = scored.best.known > self._settings.detections.least_support
         return found or any(overlap(scored.proposal.box, each.proposal.box) > 0.7 for each in listed)
 
     def _is_open(self, listed: Shortlisted) -> bool:
@@ -142,9 +145,7 @@ class _GallerySearch:
         return overlap(box, found.box) > 0.8 or (inside and scored.best.label == label and scored.best.known > 0.9)
 
 
-def short_list(
-    proposals: Sequence[Proposal], gallery: Gallery, settings: SearchSettings = SETTINGS
-) -> list[Shortlisted]:
+def short_list(proposals: Sequence[Proposal], gallery: Gallery, settings: SearchSettings) -> list[Shortlisted]:
     """The proposals that deserve to be verified, best first."""
     if not proposals:
         return []
@@ -159,9 +160,12 @@ def short_list(
     return [Shortlisted(proposals[i], gallery.labels[labels[i]], float(best[i])) for i in order]
 
 
-def search(networks: Networks, gallery: Gallery, image: Image) -> list[Detection]:
+def search(
+    networks: Networks, gallery: Gallery, image: Image, settings: SearchSettings | None = None
+) -> list[Detection]:
     """What a camera that stayed on this picture would come to find."""
-    return Search(networks, gallery, SearchSettings(verified_at_once=SETTINGS.most_verified)).see(image)
+    settings = settings or SearchSettings()
+    return Search(networks, gallery, replace(settings, verified_at_once=settings.most_verified)).see(image)
 
 
 def rank_box(embedding: Embedding, gallery: Gallery, image: Image, box: Box) -> list[LabelMatch]:

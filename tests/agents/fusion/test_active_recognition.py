@@ -11,7 +11,6 @@ from activemem_agents.fusion.agent import Fusion
 from activemem_agents.fusion.belief import Repertoire
 from activemem_agents.fusion.inspector import Inspector
 from activemem_agents.fusion.sphere import Viewpoint, hint
-from activemem_agents.learning import learner
 from activemem_agents.learning.agent import Learning
 from activemem_schemas.kinds.fusion import Inspection, NextView
 from activemem_schemas.kinds.objects import Rename
@@ -87,8 +86,7 @@ def tin(label, side_deg):
     return cv2.putText(image, text, (90, 150), cv2.FONT_HERSHEY_SIMPLEX, 3, (255, 255, 255), 8)
 
 
-async def test_identify_steers_a_robot_to_the_answer_even_across_a_rename(memory, run_agent, cli, monkeypatch):
-    monkeypatch.setattr(learner, "SETTINGS", learner.LearningSettings(variations=4, searched_views=0))
+async def test_identify_steers_a_robot_to_the_answer_even_across_a_rename(memory, run_agent, cli, quick_learning):
     await run_agent(Learning)
     await run_agent(Fusion)
     async with memory.transaction() as transaction:

@@ -1,12 +1,11 @@
 import pytest
 
-from activemem_agents.learning import learner
 from activemem_vision.sim import Desk
 
 
 @pytest.fixture(autouse=True)
-def _few_variations(monkeypatch):
-    monkeypatch.setattr(learner, "SETTINGS", learner.LearningSettings(variations=4, searched_views=0))
+def _few_variations(quick_learning):
+    """For every test here."""
 
 
 @pytest.fixture(scope="session")

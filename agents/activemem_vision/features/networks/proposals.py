@@ -7,7 +7,9 @@ from functools import cache
 import cv2
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import PositiveFloat, PositiveInt
 
+from activemem_schemas.fields import Probability
 from activemem_vision.arrays import Vectors, unit
 from activemem_vision.features.networks import owlvit
 from activemem_vision.features.networks.checkpoints import WEIGHTS_FILE, Arrays, Checkpoint
@@ -31,18 +33,16 @@ _DEVIATION_RGB = np.array([0.26862954, 0.26130258, 0.27577711], np.float32) * 25
 
 @dataclass(frozen=True)
 class ProposalSettings:
-    patches: int = 336
+    patches: PositiveInt = 336
     """On the image, each of which gives one box. It was trained with 576, which take 1.9 times as long."""
-    least_patch_px: float = 20
+    least_patch_px: PositiveFloat = 20
     """A small image gets fewer patches, of this many of its pixels across."""
-    same_box: float = 0.7
+    same_box: Probability = 0.7
     """The overlap from which only the more object-like of two boxes is kept. Higher wastes verification."""
-    least_side_px: float = 8
+    least_side_px: PositiveFloat = 8
+    """Smaller boxes are dropped."""
     least_log_odds: float = -6
     """Of being a thing or a person. Lower lets in patches of ground, which resemble anything dark or plain."""
-
-
-SETTINGS = ProposalSettings()
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,8 +61,9 @@ class Proposer:
         self._transformer = Transformer(arrays["graph"], arrays["positions"], _PATCH_PX)
         self._prompts = arrays["objects"], arrays["people"]
 
-    def propose(self, image_bgr: NDArray[np.uint8], settings: ProposalSettings = SETTINGS) -> list[Proposal]:
+    def propose(self, image_bgr: NDArray[np.uint8], settings: ProposalSettings | None = None) -> list[Proposal]:
         """The most distinct first. They may be parts of one another."""
+        settings = settings or ProposalSettings()
         height, width = image_bgr.shape[:2]
         patches = min(settings.patches, width * height / settings.least_patch_px**2)
         columns, rows = grid_shape(patches, width / height)

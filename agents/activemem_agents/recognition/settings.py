@@ -1,0 +1,17 @@
+"""The recognition agent's thresholds."""
+
+from dataclasses import dataclass, field
+
+from activemem_agents.recognition.keyframes import KeyframeSettings
+from activemem_vision.recognition.gallery import NamingSettings
+from activemem_vision.recognition.search import SearchSettings
+
+
+@dataclass(frozen=True)
+class RecognitionSettings:
+    keyframes: KeyframeSettings = field(default_factory=KeyframeSettings)
+    """Which frames are searched."""
+    search: SearchSettings = field(default_factory=SearchSettings)
+    """Where in a frame it looks closer."""
+    naming: NamingSettings = field(default_factory=NamingSettings)
+    """How a thing is compared with the taught objects."""
