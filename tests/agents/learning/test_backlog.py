@@ -92,11 +92,11 @@ async def test_teach_says_that_it_waits_and_goes_before_a_backlog(server, memory
     await run_agent(Learning)
     await teach(memory, mug, *(f"other {number}" for number in range(20)))
     await until(lambda: order)
-    arrived, add = asyncio.Event(), TrainingSet.add
+    arrived, touch = asyncio.Event(), TrainingSet._touch
     monkeypatch.setattr(
         TrainingSet,
-        "add",
-        lambda training_set, view: add(training_set, view) or (view.label == "mug" and arrived.set()),
+        "_touch",
+        lambda training_set, label: touch(training_set, label) or (label == "mug" and arrived.set()),
     )
     command = await started(server, "teach", "mug", photo)
     async with asyncio.timeout(PATIENCE_S):
