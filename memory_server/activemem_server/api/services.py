@@ -63,7 +63,9 @@ class Services:
         )
         self.policies = Policies(self.journal, self.blobs, self.matcher)
         self.forgetter = Forgetter(self.journal, self.committer, self.blobs, settings.retention, self.policies)
-        self.eraser = Eraser(self)
+        self.eraser = Eraser(
+            self.journal, self.blobs, self.fleeting, self.index, self.hub, self.committer, self.writer, self.forgetter
+        )
         provider = partial(Provider, agents=self.agents, hub=self.hub, expected=settings.expected_agents)
         self.learning = Learning(self.journal, provider(ObjectModel.KIND, "learning"))
         self.teaching = Teaching(self.journal, self.apply, self.learning)

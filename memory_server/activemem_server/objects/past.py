@@ -12,8 +12,8 @@ from activemem_schemas.document import DocumentError
 from activemem_schemas.kinds.anchors import Anchor, Episode, EpisodeType
 from activemem_schemas.names import format_time
 from activemem_schemas.problems import Refusal
+from activemem_server.storage.journal import Journal
 from activemem_server.storage.records import Selection, Stored
-from activemem_server.storage.sqlite import Journal
 
 _MOST_AT_ONCE = 1024
 

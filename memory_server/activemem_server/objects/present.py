@@ -17,8 +17,8 @@ from activemem_schemas.kinds.scenes import Scene
 from activemem_schemas.nearness import next_to
 from activemem_schemas.problems import Refusal
 from activemem_server.objects import sentences
+from activemem_server.storage.journal import Journal
 from activemem_server.storage.records import Selection, Stored, label_key
-from activemem_server.storage.sqlite import Journal
 
 D = TypeVar("D", bound=Document)
 _SUGGESTIONS = 3

@@ -11,7 +11,7 @@ from activemem_server.objects import past, sentences
 from activemem_server.objects.past import AnchorAt, EpisodeFilter
 from activemem_server.objects.present import Present, age_s, picture
 from activemem_server.storage.fleeting import FleetingBuffer
-from activemem_server.storage.sqlite import Journal
+from activemem_server.storage.journal import Journal
 
 
 class ObjectQueries:

@@ -7,20 +7,22 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import TYPE_CHECKING
 
 from activemem_schemas.problems import Refusal
 from activemem_schemas.wire import Erased
 from activemem_server.events.event import Event
-from activemem_server.index import IndexUnavailableError
+from activemem_server.events.hub import Hub
+from activemem_server.index import Index, IndexUnavailableError
 from activemem_server.objects.erasing.blanking import Blanking
+from activemem_server.retention.forgetter import Forgetter
 from activemem_server.storage import erasure
 from activemem_server.storage.backends import STORAGE_ERRORS
+from activemem_server.storage.blobs import BlobStore
+from activemem_server.storage.fleeting import FleetingBuffer
+from activemem_server.storage.journal import Journal
 from activemem_server.storage.records import hashed
-from activemem_server.write.committer import Group
-
-if TYPE_CHECKING:
-    from activemem_server.api.services import Services
+from activemem_server.write.committer import Committer, Group
+from activemem_server.write.writer import Writer
 
 log = logging.getLogger(__name__)
 
@@ -31,8 +33,19 @@ _MOST_WATCHED = 64
 
 
 class Eraser:
-    def __init__(self, services: "Services") -> None:
-        self._services, self._journal, self._submit = services, services.journal, services.committer.submit
+    def __init__(
+        self,
+        journal: Journal,
+        blobs: BlobStore,
+        fleeting: FleetingBuffer,
+        index: Index,
+        hub: Hub,
+        committer: Committer,
+        writer: Writer,
+        forgetter: Forgetter,
+    ) -> None:
+        self._journal, self._blobs, self._fleeting, self._index, self._hub = journal, blobs, fleeting, index, hub
+        self._committer, self._submit, self._writer, self._forgetter = committer, committer.submit, writer, forgetter
         self._turn = asyncio.Lock()
         self._watched: dict[str, Blanking] = {}
         """Agents may still store pictures from before an erasure. Where its object was is kept only in RAM."""
@@ -40,18 +53,17 @@ class Eraser:
 
     async def erase(self, label: str) -> Erased:
         """Doing it again is harmless, and finishes whatever was left undone."""
-        services = self._services
         async with self._turn:
-            fleeting = any(held.version.label == label for held in services.fleeting.documents())
+            fleeting = any(held.version.label == label for held in self._fleeting.documents())
             if fleeting or await asyncio.to_thread(self._journal.has_traces, label):
                 await self._submit(partial(self._begin, label), slow=True)
-            elif hashed(label) not in services.writer.erased_labels:
+            elif hashed(label) not in self._writer.erased_labels:
                 raise Refusal("not-found", f"the memory holds nothing with the label {label!r}")
             with _unfinished_if_it_fails():
                 erased = (await self._erase_rows()).get(label) or Erased(label=label, documents={}, blobs=0)
                 erased.blobs = await self._scrub()
         with _unfinished_if_it_fails():
-            await services.index.purge()
+            await self._index.purge()
         log.info("Erased an object: %d documents and %d blobs", sum(erased.documents.values()), erased.blobs)
         return erased
 
@@ -65,12 +77,12 @@ class Eraser:
         """Blanks the pictures that agents have stored late, and deletes those whose documents were refused."""
         async with self._turn:
             for label, blanking in list(self._watched.items()):
-                if hashed(label) not in self._services.writer.erased_labels:
+                if hashed(label) not in self._writer.erased_labels:
                     del self._watched[label]
                 elif await self._blank(blanking):
                     await self._destroy_blobs()
             if self._ended_s and time.time() > self._ended_s + 3 * _IN_FLIGHT_S:
-                await self._services.forgetter.collect_pictures(time.time() - _IN_FLIGHT_S)
+                await self._forgetter.collect_pictures(time.time() - _IN_FLIGHT_S)
                 self._ended_s = None
 
     async def _blank(self, blanking: Blanking) -> bool:
@@ -85,11 +97,11 @@ class Eraser:
                 writer.erased_labels[hashed(each)] = group.editor.revision
                 writer.successors.pop(each, None)
             for former in names[1:]:
-                self._withdraw(set(self._services.fleeting.erase(former, set())))
+                self._withdraw(set(self._fleeting.erase(former, set())))
 
         if (now := group.editor.successor(label)) != label:
             raise Refusal("not-found", f"{label!r} has been renamed: it is called {now!r} now, and nothing was erased")
-        writer, names = self._services.writer, group.editor.begin_erasure(label)
+        writer, names = self._writer, group.editor.begin_erasure(label)
         group.afterwards.append(stop_writes)
 
     async def _erase_rows(self) -> dict[str, Erased]:
@@ -98,20 +110,20 @@ class Eraser:
         }
 
     async def _erase_one(self, label: str, began: int) -> Erased:
-        services, journal, kinds = self._services, self._journal, Counter[str]()
+        journal, kinds = self._journal, Counter[str]()
         found = await asyncio.to_thread(journal.find_traces, label, began)
         blanking = await asyncio.to_thread(
-            Blanking, journal, services.committer, services.blobs, services.fleeting, label, found
+            Blanking, journal, self._committer, self._blobs, self._fleeting, label, found
         )
         await self._blank(blanking)  # first, because after a kill only its documents could say where it was
         while found.versions:
             done = 0
             while done < len(found.versions):
-                await services.index.make_room()
+                await self._index.make_room()
                 step = partial(self._erase_step, found.versions[done : done + erasure.STEP], kinds)
                 done += await self._submit(step, slow=True)
             found = await asyncio.to_thread(journal.find_more_traces, label, found)
-        self._withdraw({*await blanking.drop_frames(), *services.fleeting.erase(label, found.ids)})
+        self._withdraw({*await blanking.drop_frames(), *self._fleeting.erase(label, found.ids)})
         await self._blank(blanking)
         await self._submit(lambda group: group.editor.end_erasure(label))
         self._ended_s = time.time()
@@ -123,7 +135,7 @@ class Eraser:
         def announce() -> None:
             self._withdraw(ids)
             for revision, (id, _, _, layer, kind), xml in removals:
-                self._services.hub.publish(Event("remove", revision, id, layer, kind, before=xml, erased=True))
+                self._hub.publish(Event("remove", revision, id, layer, kind, before=xml, erased=True))
                 kinds[kind] += 1
 
         count, ids, removals = group.editor.erase(versions, group.now)
@@ -131,7 +143,7 @@ class Eraser:
         return count
 
     def _withdraw(self, ids: set[str]) -> None:
-        for subscription in self._services.hub.subscriptions:
+        for subscription in self._hub.subscriptions:
             subscription.withdraw(ids)
 
     async def _scrub(self) -> int:
@@ -139,17 +151,17 @@ class Eraser:
         if not self._journal.needs_scrubbing():
             return 0
         started_s = time.time()
-        self._services.index.hurry()  # BaseX purges its files meanwhile
+        self._index.hurry()  # BaseX purges its files meanwhile
         blobs = await self._destroy_blobs()
         await self._wipe()
         # Nothing says what an unused picture shows. Last, to give an upload that is under way time to be named.
-        blobs += await self._services.forgetter.collect_pictures(started_s)
+        blobs += await self._forgetter.collect_pictures(started_s)
         await self._submit(lambda group: group.editor.mark_scrubbed())
         return blobs
 
     async def _destroy_blobs(self) -> int:
         def step(group: Group) -> int | None:
-            return group.editor.destroy_blobs(self._services.blobs.destroy)
+            return group.editor.destroy_blobs(self._blobs.destroy)
 
         total = 0
         while (count := await self._submit(step, slow=True)) is not None:
