@@ -41,7 +41,7 @@ def publish():
         measured = events.next().read(Brightness)
         return {
             "taught": [wall.label, *memory.read_image(wall.picture).shape],
-            "known": memory.where("wall", at="now").known,
+            "asked": memory.ask("where was the wall 10 minutes ago?").question.label,
             "play": refusal.split(",")[0],
             "level": measured.level,
             "counted": int(memory.read_array(measured.histogram).sum()),

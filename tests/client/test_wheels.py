@@ -69,7 +69,7 @@ def test_a_robot_needs_only_the_light_wheel_on_python_310_with_numpy_1(tmp_path)
         "python": [3, 10],
         "numpy": ["1", "21"],
         "taught": ["wall", 96, 128, 3],
-        "known": True,
+        "asked": "wall",
         "play": "playing a source needs all of activemem",
         "level": 90,
         "counted": 48 * 64 * 3,
