@@ -51,7 +51,7 @@ class Profile(BaseModel):
                 return saved
             if url:
                 raise InputError(f"there is no token for {url}: set ACTIVEMEM_TOKEN, or run `activemem join`")
-            raise Unreachable("no memory is set up here: start one with `activemem up`, or run `activemem join`")
+            raise Unreachable("no memory is set up here: start one with `activemem up`, or `python -m activemem join`")
         url = url or f"http://127.0.0.1:{DEFAULT_PORT}"
         if not _is_server_url(url):
             raise InputError(f"{url!r} is not a server's address: write it as http://127.0.0.1:{DEFAULT_PORT}")

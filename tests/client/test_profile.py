@@ -40,3 +40,12 @@ def test_what_is_missing_or_mistyped_is_named():
     Profile.path().write_text("{")
     with pytest.raises(InputError, match="damaged"):
         Profile.find()
+
+
+def test_a_profile_from_an_invitation_is_kept_when_another_takes_its_place(monkeypatch):
+    first, second = Profile(url="https://first", token="1"), Profile(url="https://second", token="2")
+    assert (first.adopt(), first.adopt()) == (None, None)
+    kept = second.adopt().rpartition("ACTIVEMEM_PROFILE=")[2]
+    assert Profile.saved() == second
+    monkeypatch.setenv("ACTIVEMEM_PROFILE", kept)
+    assert Profile.saved() == first
