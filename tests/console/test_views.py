@@ -231,9 +231,9 @@ def test_context_answers_follow_the_verdicts_and_a_scene_can_be_taken_back(conso
     console.ask("What is out of place?")
     expect(page.get_by_text("does not know yet what belongs where")).to_be_visible()
     store(server, furniture.office_with_a_stray("cup"))
-    expect(page.get_by_text("Now on the desk in “office”, but usually in “kitchen”")).to_be_visible()
+    expect(page.get_by_text("on the desk in the scene 'office', but usually in 'kitchen'")).to_be_visible()
     console.ask("Where does the cup belong?")
-    expect(page.get_by_text("The cup is usually in the scene “kitchen”.")).to_be_visible()
+    expect(page.get_by_text("The cup is usually in the scene 'kitchen'.")).to_be_visible()
 
     console.open("live")
     expect(page.get_by_text("cup is out of place")).to_be_visible()
@@ -290,6 +290,13 @@ def test_talking_explains_what_to_install_and_asks_back_before_obeying_a_guess(c
     page.get_by_role("dialog", name="Did you say “where is my cup”?").get_by_role("button", name="Yes").click()
     expect(page.get_by_role("heading", name="Where is my cup?")).to_be_visible()
 
+    running = page.route("**/v1/status", lambda route: route.fulfill(json=status))
+    with running, page.expect_request("**/v1/transactions") as sent:
+        console.button("Push to talk").press("Enter")
+    (operation,) = sent.value.post_data_json["operations"]
+    store(server, Transcript(utterance=operation["id"], heard="Has anything moved since noon?"))
+    expect(page.get_by_role("heading", name="Has anything moved since noon?")).to_be_visible()
+
 
 def test_an_invited_reader_sees_disabled_controls_until_revoked(browser, server):
     server.empty()
@@ -309,48 +316,21 @@ def test_an_invited_reader_sees_disabled_controls_until_revoked(browser, server)
         expect(page.get_by_role("heading", name="Sign in to activemem")).to_be_visible()
 
 
-NOW = "2030-05-15T14:00:00.000Z"  # a Wednesday
-QUESTIONS = {
-    "Where is my cup?": {"asks": "where", "label": "cup"},
-    "where’s the TEA box": {"asks": "where", "label": "tea box"},  # noqa: RUF001
-    "where did I leave my keys?": {"asks": "where", "label": "keys"},
-    "where is the red cup": {"asks": "where", "label": "red cup"},
-    "where is my left shoe": {"asks": "where", "label": "left shoe"},
-    "left shoe": {"asks": "where", "label": "left shoe"},
-    "where was the cup 10 minutes ago?": {"asks": "where", "label": "cup", "at": "2030-05-15T13:50:00.000Z"},
-    "where was the cup at 9:30": {"asks": "where", "label": "cup", "at": "2030-05-15T09:30:00.000Z"},
-    "where was the cup yesterday at 3pm": {"asks": "where", "label": "cup", "at": "2030-05-14T15:00:00.000Z"},
-    "where was the cup at 1": {"asks": "where", "label": "cup", "at": "2030-05-15T13:00:00.000Z"},
-    "What moved since this morning?": {"asks": "episodes", "type": "moved", "since": "2030-05-15T00:00:00.000Z"},
-    "what changed on the desk since Monday": {"asks": "episodes", "place": "desk", "since": "2030-05-13T00:00:00.000Z"},
-    "what happened to the left shoe": {"asks": "episodes", "label": "left shoe"},
-    "what was removed on 2030-05-01": {
-        "asks": "episodes",
-        "type": "removed",
-        "since": "2030-05-01T00:00:00.000Z",
-        "until": "2030-05-02T00:00:00.000Z",
-    },
-    "what is on the shelf?": {"asks": "place", "place": "shelf"},
-    "where does the cup belong": {"asks": "usual", "label": "cup"},
-    "where does the stapler belong": {"asks": "where", "label": "stapler"},
-    "is the cup on the shelf?": {"asks": "where", "label": "cup"},
-    "how do I teach": {"asks": "other"},
-    "what is out of place?": {"asks": "misplaced"},
-    "what moved since lunch": {"asks": "time"},
-    "what moved since 2030-02-31": {"asks": "time"},
-}
-
-
-def test_questions_are_understood(shared):
-    parsed = shared.page.evaluate(
-        """async ([questions, now]) => {
-            const { parseQuestion } = await import("/console/js/ask/question.js");
-            const labels = ["cup", "tea box", "left shoe"];
-            return JSON.parse(JSON.stringify(questions.map((text) => parseQuestion(text, labels, new Date(now)))));
-        }""",
-        [list(QUESTIONS), NOW],
-    )
-    assert dict(zip(QUESTIONS, parsed, strict=True)) == QUESTIONS
+def test_questions_are_read_by_the_server_in_the_browsers_zone(browser, server):
+    server.empty()
+    store(server, *furniture.desk(), *furniture.moved_object("cup"))
+    with Console(browser, server, timezone_id="Asia/Kathmandu") as console:
+        page = console.page
+        console.sign_in()
+        console.ask(f"Where was my cup at {datetime.now(UTC) + timedelta(hours=3, minutes=45):%Y-%m-%d %H:%M}?")
+        expect(page.locator(".spot .pin")).to_have_attribute("style", re.compile("left: 20%"))
+        console.ask("Has anything changed in the last two hours?")
+        expect(page.locator(".episode-card")).to_contain_text(["60 cm on the desk"])
+        console.ask("what's on the desk")
+        expect(page.locator("main a.item")).to_contain_text(["The cup was last seen on the desk."])
+        console.allow("status of 422")
+        console.ask("What moved before the flood?")
+        expect(page.get_by_text("'before the flood' is not understood")).to_be_visible()
 
 
 def test_a_box_is_shown_with_its_own_frame_or_not_at_all(shared):

@@ -2,7 +2,6 @@
 
 from activemem_server.index.errors import IndexUnavailableError, QueryError, QueryLimitError
 from activemem_server.index.index import Index, ensure_jar
-from activemem_server.index.scope import Scope
 from activemem_server.index.vocabulary import too_varied
 from activemem_server.settings import IndexSettings
 
@@ -12,7 +11,6 @@ __all__ = [
     "IndexUnavailableError",
     "QueryError",
     "QueryLimitError",
-    "Scope",
     "ensure_jar",
     "too_varied",
 ]

@@ -15,7 +15,6 @@ from activemem_server.index.gate import Gate
 from activemem_server.index.jar import Jar, JarError, find_jar
 from activemem_server.index.jvm import Jvm
 from activemem_server.index.readers import BaseXFaultError, Readers, check_query
-from activemem_server.index.scope import Scope, everything, windows
 from activemem_server.index.session import BaseXError, Value
 from activemem_server.settings import IndexSettings
 from activemem_server.storage.feed import Feed
@@ -92,14 +91,11 @@ class Index:
         if self._state == "down":
             raise self._unavailable()
 
-    async def query(
-        self, xquery: str, variables: Mapping[str, Value] | None = None, scope: Scope | None = None
-    ) -> wire.QueryResult:
+    async def query(self, xquery: str, variables: Mapping[str, Value] | None = None) -> wire.QueryResult:
         """Sees every write that was committed before the call."""
         check_query(xquery, variables or {})
-        check_query((scope and scope.label) or "", {})
         # BaseX goes on with a query whose caller has left, so it must keep its slot and its deadline.
-        task = asyncio.create_task(self._query(xquery, variables or {}, scope, self._source.revision))
+        task = asyncio.create_task(self._query(xquery, variables or {}, self._source.revision))
         self._queries.add(task)
         task.add_done_callback(self._forget)
         return await asyncio.shield(task)
@@ -109,15 +105,11 @@ class Index:
         if not task.cancelled():
             task.exception()
 
-    async def _query(
-        self, xquery: str, variables: Mapping[str, Value], scope: Scope | None, needed: int
-    ) -> wire.QueryResult:
+    async def _query(self, xquery: str, variables: Mapping[str, Value], needed: int) -> wire.QueryResult:
         await self._admit(needed)
         try:
             async with self._gate.reading() as revision:
-                return wire.QueryResult.model_construct(
-                    revision=revision, items=await self._run(xquery, variables, scope)
-                )
+                return wire.QueryResult.model_construct(revision=revision, items=await self._run(xquery, variables))
         finally:
             self._slots.release()
 
@@ -140,22 +132,17 @@ class Index:
         except TimeoutError:
             raise self._unavailable() from None
 
-    async def _run(self, xquery: str, variables: Mapping[str, Value], scope: Scope | None) -> list[str]:
+    async def _run(self, xquery: str, variables: Mapping[str, Value]) -> list[str]:
         assert self._feeder
         jvm, readers = self._jvm, self._readers
         segments, databases = self._feeder.manifest.segments, self._feeder.databases
-        enough = (scope and (scope.newest or scope.oldest)) or 0
         try:
-            for window in windows(segments, scope) if scope else [everything(segments)]:
-                items = await readers.run(xquery, variables, window)
-                if len(items) >= enough:
-                    break
+            return await readers.run(xquery, variables, [segment.name for segment in segments])
         except QueryError as error:
             if await databases.damaged(thorough=isinstance(error, BaseXFaultError)):
                 await jvm.stop()
                 raise IndexUnavailableError("the index is damaged and is being rebuilt; try again") from None
             raise
-        return items
 
     def hurry(self) -> None:
         """Cuts short the wait for more writes."""

@@ -14,7 +14,6 @@ from activemem_server.index import vocabulary
 from activemem_server.storage.feed import Entry
 
 FORMAT = 1
-_SPAN_DOCUMENTS = 512
 
 
 class Segment(BaseModel):
@@ -28,8 +27,6 @@ class Segment(BaseModel):
     added_bytes: int = 0
     names: set[str] = set()
     namespaces: set[str] = set()
-    spans: dict[str, dict[int, tuple[str, str, int]]] = {}
-    """For each kind and each run of added documents: the earliest time, the latest, and how many there were."""
     checksum: str | None = None
     """None while BaseX has changes that it has not flushed."""
     stale: bool = False
@@ -51,11 +48,7 @@ class Segment(BaseModel):
         return self.names | vocabulary.names_in(batch), self.namespaces | vocabulary.namespaces_in(batch)
 
     def note(self, entries: Sequence[Entry]) -> None:
-        for position, (_, kind, time, xml) in enumerate(entries, self.added):
-            spans, run = self.spans.setdefault(kind, {}), position // _SPAN_DOCUMENTS
-            earliest, latest, count = spans.get(run) or (time, time, 0)
-            spans[run] = (time if time < earliest else earliest, time if time > latest else latest, count + 1)
-            self.added_bytes += len(xml)
+        self.added_bytes += sum(len(entry.xml) for entry in entries)
         self.added += len(entries)
         self.documents += len(entries)
         self.upto = entries[-1].revision

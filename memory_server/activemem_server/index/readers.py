@@ -7,7 +7,6 @@ from collections.abc import Mapping
 from activemem_server.index.errors import IndexUnavailableError, QueryError, QueryLimitError
 from activemem_server.index.jvm import Jvm
 from activemem_server.index.prolog import Completed
-from activemem_server.index.scope import Window
 from activemem_server.index.session import BaseXError, ReplyTooLargeError, Session, Value
 from activemem_server.settings import IndexSettings
 
@@ -37,9 +36,10 @@ class Readers:
         self._jvm, self._settings = jvm, settings
         self._idle: list[Session] = []
 
-    async def run(self, xquery: str, variables: Mapping[str, Value], window: Window) -> list[str]:
-        limits, variables = self._settings, {**variables, **window.variables}
-        query = Completed(xquery, window.expression, variables)
+    async def run(self, xquery: str, variables: Mapping[str, Value], segments: list[str]) -> list[str]:
+        # A loop, not a list: BaseX 9.7 folds `(collection("a"), collection("b"))` into one if their sizes are equal.
+        names = ",".join(f'"{name}"' for name in segments)
+        limits, query = self._settings, Completed(xquery, f"({names}) ! collection(.)", variables)
         too_slow = f"the query ran for more than {limits.query_timeout_s} s; narrow it"
         try:
             async with asyncio.timeout(limits.query_timeout_s + limits.grace_s):

@@ -63,10 +63,10 @@ async def running_index(folder, journal, **settings):
         await index.close()
 
 
-async def ask(index, xquery, variables=None, scope=None):
+async def ask(index, xquery, variables=None):
     async with asyncio.timeout(120):
         while True:
             try:
-                return (await index.query(xquery, variables, scope)).items
+                return (await index.query(xquery, variables)).items
             except IndexUnavailableError:
                 await asyncio.sleep(0.05)

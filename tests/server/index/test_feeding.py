@@ -8,7 +8,7 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from activemem_server.index import IndexUnavailableError, QueryLimitError, Scope
+from activemem_server.index import IndexUnavailableError, QueryLimitError
 from tests.harness import until
 from tests.server.index.journal_model import JournalModel, ask, running_index
 
@@ -18,7 +18,6 @@ EVERYTHING = "$memory/*/concat(@m:id, ' ', @m:time)"
 async def assert_agrees(index, journal):
     expected = sorted(f"{key} {entry.time}" for key, entry in journal.live.items())
     assert sorted(await ask(index, EVERYTHING)) == expected
-    assert sorted(await ask(index, EVERYTHING, scope=Scope("note"))) == expected
 
 
 def files_with(folder, text):

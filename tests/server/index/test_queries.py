@@ -7,8 +7,8 @@ import psutil
 import pytest
 import pytest_asyncio
 
-from activemem_server.index import QueryError, QueryLimitError, Scope
-from tests.server.index.journal_model import JournalModel, ask, running_index, time_of
+from activemem_server.index import QueryError, QueryLimitError
+from tests.server.index.journal_model import JournalModel, ask, running_index
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 TEXT = ' a &amp; b&#13;\n <b xml:space="default"> </b> <!--c--><?d e?>Zoë 😀 '
@@ -114,20 +114,3 @@ async def test_basex_listens_on_loopback_and_is_told_no_secret(index, folder):
     assert "hash" not in (folder / "basex/data/users.xml").read_text()
     assert set(java.environ()) <= {"LC_ALL", "LD_LIBRARY_PATH"}
     assert not re.search("password", " ".join(a for a in java.cmdline() if "/" not in a), re.IGNORECASE)
-
-
-@pytest.mark.parametrize("label", [None, "cup", "rare", "ü" * 200, "unknown"], ids=lambda label: str(label)[:7])
-@pytest.mark.parametrize("order", ["newest", "oldest"])
-async def test_a_scope_gives_the_same_answer_as_a_full_scan(index, journal, label, order):
-    direction = "descending" if order == "newest" else "ascending"
-    xquery = f"subsequence(for $t in $memory/*/string(@m:time) order by $t {direction} return $t, 1, 20)"
-    for since, until in [(0, 9999), (1100, 2600), (2024, 2024), (5000, 6000)]:
-        times = [
-            entry.time
-            for entry in journal.live.values()
-            if entry.kind == "episode"
-            and time_of(since) <= entry.time <= time_of(until)
-            and (label is None or f'label="{label}"' in entry.xml)
-        ]
-        scope = Scope("episode", label, time_of(since), time_of(until), **{order: 20})
-        assert await ask(index, xquery, scope=scope) == sorted(times, reverse=order == "newest")[:20]

@@ -1,54 +1,50 @@
-/** The answers that are lists: what happened, and what is on a place. */
+/** The answers that are lists: what happened, what changed, and what is on a place. */
 
-import { get } from "../core/api.js";
 import { href } from "../core/router.js";
-import { clock } from "../core/time.js";
 import { episodeCard } from "../map/episodes.js";
-import { button, count, empty, linkButton } from "../ui/controls.js";
+import { button, empty, linkButton } from "../ui/controls.js";
 import { h } from "../ui/dom.js";
 import { lastSeen } from "../ui/last-seen.js";
 import { thumbnail } from "../ui/picture.js";
 
-const PAGE = 24;
 const whereIs = (label) => href("ask", { q: `Where is my ${label}?` });
-const nothing = (...parts) => h(".card", empty(...parts));
+const nothing = (symbol, title, ...actions) => h(".card", empty(symbol, title, "", ...actions, linkButton("Open the timeline", href("timeline"))));
 
-export async function episodesAnswer({ label, type, place, since, until }, signal) {
-  const query = { label, type, place, since, until, order: "newest", limit: PAGE };
-  const first = await get("/v1/episodes", query, signal);
-  const scope = [label && `of the ${label}`, place && `on the ${place}`, since && `since ${clock(since)}`, until && `until ${clock(until)}`];
-  const described = scope.filter(Boolean).join(" ");
-  const noun = type ? `“${type}” episode` : "episode";
-
+export function episodesAnswer({ answer, headline, next }) {
   function render() {
-    if (!first.episodes.length) {
-      const near = first.suggestions.map((other) => linkButton(other, href("ask", { q: `What happened to the ${other}?` })));
-      const advice = `There is no ${noun}${described && ` ${described}`}.${near.length ? " Did you mean one of these?" : ""}`;
-      return nothing("clock", "Nothing like that happened", advice, ...near, linkButton("Open the timeline", href("timeline")));
-    }
-    const cards = h(".episode-cards", first.episodes.map(episodeCard));
-    let cursor = first.next;
+    const near = answer.suggestions.map((other) => linkButton(other, href("ask", { q: `What happened to the ${other}?` })));
+    if (!answer.episodes.length) return nothing("clock", headline, ...near);
+    const cards = h(".episode-cards", answer.episodes.map(episodeCard));
+    let cursor = answer.next;
     const more = button("Show earlier ones", {
       async onclick() {
-        const page = await get("/v1/episodes", { ...query, cursor }, signal);
+        const page = (await next(cursor)).answer;
         cards.append(...page.episodes.map(episodeCard));
         cursor = page.next;
         more.hidden = !cursor;
       },
     });
-    const amount = cursor ? `The ${noun}s` : count(first.episodes.length, noun);
-    return [h("p.muted", `${amount}${described && ` ${described}`}, newest first.`), cards, cursor && h(".row", more)];
+    return [h("p.muted", headline), cards, cursor && h(".row", more)];
   }
-  return { state: first.episodes.map((episode) => [episode.id, episode.label]), render };
+  return { state: answer.episodes.map((episode) => [episode.id, episode.text]), render };
 }
 
-export async function placeAnswer({ place, at }, signal) {
-  const { anchors } = await get("/v1/anchors", { place, at }, signal);
-  const item = ({ label, picture, ...anchor }) =>
-    h("a.item", { href: whereIs(label) }, thumbnail(picture, label), h("strong.grow.clip", label), h("span.muted", lastSeen(anchor, { past: Boolean(at) })));
-  const map = linkButton("Open the map", href("timeline"));
+export function changesAnswer({ answer: { changes }, headline }) {
+  function card({ before, after, ...change }) {
+    const pictures = change.type === "removed" ? { before: after.picture } : { before: before?.picture, after: after.picture };
+    return episodeCard({ ...change, ...pictures, id: after.evidence });
+  }
   return {
-    state: anchors.map((anchor) => [anchor.id, anchor.last_seen]),
-    render: () => (anchors.length ? h(".card", anchors.map(item)) : nothing("pin", `Nothing is known to be on the ${place}`, "Places get their names on the map.", map)),
+    state: changes.map((change) => [change.time, change.text]),
+    render: () => (changes.length ? [h("p.muted", headline), h(".episode-cards", changes.toReversed().map(card))] : nothing("clock", headline)),
+  };
+}
+
+export function objectsAnswer({ answer: { anchors, at }, headline }) {
+  const item = ({ label, picture, text, ...anchor }) =>
+    h("a.item", { href: whereIs(label) }, thumbnail(picture, label), h(".grow", h("strong", label), h(".muted", text)), h("span.muted", lastSeen(anchor, { past: Boolean(at) })));
+  return {
+    state: anchors.map((anchor) => [anchor.id, anchor.last_seen, anchor.text]),
+    render: () => (anchors.length ? [h("p.muted", headline), h(".card", anchors.map(item))] : nothing("pin", headline)),
   };
 }

@@ -1,22 +1,23 @@
 /** Answers a typed or spoken question. */
 
-import { link } from "../core/api.js";
+import { get, link, tolerate } from "../core/api.js";
 import { subscribe } from "../core/events.js";
 import { labels, objects } from "../core/known.js";
 import { coalesced } from "../core/pace.js";
-import { href } from "../core/router.js";
+import { go, href } from "../core/router.js";
 import { now } from "../core/time.js";
 import { empty, failure, heading, linkButton, waiting } from "../ui/controls.js";
 import { h, show } from "../ui/dom.js";
 import { misplacedAnswer, usualAnswer } from "./context.js";
-import { episodesAnswer, placeAnswer } from "./lists.js";
-import { parseQuestion } from "./question.js";
+import { changesAnswer, episodesAnswer, objectsAnswer } from "./lists.js";
 import { whereAnswer } from "./where.js";
 
+const ask = (query, signal) => get("/v1/ask", { ...query, zone: Intl.DateTimeFormat().resolvedOptions().timeZone }, signal);
 const chip = (q) => h("a.chip", { href: href("ask", { q }) }, q);
 
-function examples(title = "Ask the memory") {
+function examples(title = "Ask the memory", refusal = null) {
   const [first, ...others] = labels();
+  if (!first && refusal) return h(".card", empty("ask", title, refusal));
   if (!first) {
     const teach = linkButton("Teach an object", href("live", { teach: 1 }), { symbol: "plus", look: "primary" });
     return h(".card", empty("ask", "Nothing to ask about yet", "Teach the memory an object. Then ask where it is, and what happened to it.", teach));
@@ -29,31 +30,35 @@ function examples(title = "Ask the memory") {
     "What moved since this morning?",
     "What is out of place?",
   ];
-  return h(".card", empty("ask", title, "Type in the box above, or start from one of these.", ...questions.map(chip)));
+  return h(".card", empty("ask", title, refusal ?? "Type in the box above, or start from one of these.", ...questions.map(chip)));
 }
 
-async function timeAnswer() {
-  const advice = "Try “since this morning”, “yesterday”, “10 minutes ago”, “at 14:30”, “since Monday”, or a date written year-month-day.";
-  return { state: null, render: () => h(".card", empty("clock", "That time was not understood", advice)) };
+/** Each takes the server's reply, and gives a way to `render` it and the `state` that this depends on. */
+const ANSWERS = { where: whereAnswer, episodes: episodesAnswer, changes: changesAnswer, objects: objectsAnswer, usual: usualAnswer, misplaced: misplacedAnswer };
+
+/** Shows the answer to something that was said, if it is a question. One about an unknown object yields to a `guess`. */
+export async function askIfUnderstood(q, guess) {
+  const reply = await ask({ q }).catch(tolerate);
+  const understood = reply && !(guess && reply.answer.known === false);
+  if (understood) go("ask", { q });
+  return understood;
 }
-
-const otherAnswer = async () => ({ state: labels(), render: () => examples("That question was not understood") });
-
-/** Each takes a parsed question, and gives a way to `render` its answer and the `state` that this depends on. */
-const ANSWERS = { where: whereAnswer, episodes: episodesAnswer, place: placeAnswer, usual: usualAnswer, misplaced: misplacedAnswer, time: timeAnswer, other: otherAnswer };
 
 export function askView({ q }, signal) {
   const answer = h(".stack", waiting());
   const asked = now();
   const refresh = coalesced(async () => {
     if (!objects.now) return;
-    if (!q?.trim()) return show(answer, labels(), examples);
-    const question = parseQuestion(q, labels(), asked);
+    if (!q?.trim()) return show(answer, labels(), () => examples());
+    const next = (cursor) => ask({ q, now: asked, cursor }, signal);
     try {
-      const { state, render } = await ANSWERS[question.asks](question, signal);
-      show(answer, [question, state], render);
+      const reply = await next();
+      const headline = reply.text.split("\n")[0];
+      const { state, render } = await ANSWERS[reply.question.intent]({ ...reply, headline, next }, signal);
+      show(answer, [reply.question, headline, state], render);
     } catch (error) {
-      if (!signal.aborted && link.now === "online") show(answer, error.message, () => h(".card", failure(error)));
+      const explain = () => (error.status === 422 ? examples("That was not understood", error.message) : h(".card", failure(error)));
+      if (!signal.aborted && link.now === "online") show(answer, error.message, explain);
     }
   }, 500, signal);
   objects.watch(refresh, signal);

@@ -10,19 +10,6 @@ import { picture } from "../ui/picture.js";
 
 export const ROW_HEIGHT = 68;
 
-function detail({ type, origin, destination, place, neighbours }, brief = false) {
-  const measured = origin?.position && destination?.position && origin.world === destination.world;
-  const distance_m = measured && Math.hypot(...origin.position.map((value, axis) => value - destination.position[axis]));
-  const worlds = [...new Set([origin?.world, destination?.world].filter(Boolean))].map((name) => `“${name}”`);
-  const parts = [
-    type === "moved" && measured && `${Math.round(distance_m * 100)} cm`,
-    place && `${type === "removed" ? "from" : "on"} the ${place}`,
-    neighbours.length > 0 && !(brief && place) && `next to the ${neighbours[0].label}`,
-    worlds.length > 1 ? `from world ${worlds.join(" to ")}` : worlds.length > 0 && !(brief && place) && `in world ${worlds[0]}`,
-  ];
-  return parts.filter(Boolean).join(", ");
-}
-
 function pair({ type, label, before, after }, options, captioned) {
   const side = (name, source, dashed) =>
     h("figure", picture(source, `The ${label}, ${name.toLowerCase()}`, { ...options, dashed }), captioned && before && h("figcaption", name));
@@ -32,7 +19,7 @@ function pair({ type, label, before, after }, options, captioned) {
 function open(episode) {
   const { id, type, label, time } = episode;
   const body = [
-    h("p.muted", [clock(time), detail(episode)].filter(Boolean).join(" · ")),
+    h("p.muted", [clock(time), episode.detail].filter(Boolean).join(" · ")),
     pair(episode, { outline: colourOf(label) }, true),
     h(".row", linkButton("Show this moment", href("timeline", { at: time, mark: label }), { symbol: "clock" }), linkButton("Evidence", href("memory", { id }))),
   ];
@@ -45,7 +32,7 @@ export function episodeRow(episode) {
   return h(
     "button.item.episode",
     { type: "button", onclick: () => open(episode) },
-    h(".grow", title(episode), h(".muted.small.clip", [clock(episode.time), detail(episode, true)].filter(Boolean).join(" · "))),
+    h(".grow", title(episode), h(".muted.small.clip", [clock(episode.time), episode.detail].filter(Boolean).join(" · "))),
     pair(episode, { aspect: 1, margin: 1.8, size: 100 }),
   );
 }
@@ -56,6 +43,6 @@ export function episodeCard(episode) {
     "button.card.episode-card",
     { type: "button", onclick: () => open(episode) },
     pair(episode, { aspect, margin: 3.5, size: 480, outline: colourOf(episode.label) }, true),
-    h(".padded", title(episode), h(".muted.small.clip", age(episode.time), detail(episode, true) && ` · ${detail(episode, true)}`)),
+    h(".padded", title(episode), h(".muted.small.clip", age(episode.time), episode.detail && ` · ${episode.detail}`)),
   );
 }

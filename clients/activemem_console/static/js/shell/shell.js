@@ -1,7 +1,7 @@
 /** Navigation, the question box and the connection's state, around the current view. */
 
 import { agentsView } from "../agents/view.js";
-import { askView } from "../ask/view.js";
+import { askIfUnderstood, askView } from "../ask/view.js";
 import { link } from "../core/api.js";
 import { repeat, succession } from "../core/pace.js";
 import { go, href, route } from "../core/router.js";
@@ -90,7 +90,7 @@ export function shell(signal) {
     h(
       "header.top",
       form(() => go("ask", { q: question.value.trim() }), icon("search"), question, h("kbd", { "aria-hidden": "true" }, "/")),
-      talkButton(commands, signal),
+      talkButton({ commands, otherwise: askIfUnderstood }, signal),
       state,
       readOnly,
       button("Switch between light and dark", { symbol: "theme", look: "quiet", bare: true, onclick: toggleTheme }),

@@ -21,7 +21,7 @@ let offered = null;
 
 /**
  * Until `signal` is aborted, listens for `commands()` in place of the menu's: pairs of a phrase and what to do.
- * `otherwise(text)` gets speech that fits none of them, such as a new object's name, and says whether it took it.
+ * `otherwise(text, guess)` gets speech that fits none of them, such as a new object's name, and says whether it took it.
  */
 export function listenFor(commands, otherwise, signal) {
   const mine = (offered = { commands, otherwise });
@@ -67,15 +67,15 @@ async function obey(audio, { commands, otherwise }) {
   if (phrase) {
     toast(`Heard ${quoted(phrase)}`);
     await actions.get(phrase)(label);
-  } else if (heard && otherwise?.(heard)) toast(`Heard “${heard}”`);
+  } else if (heard && (await otherwise?.(heard, guess))) toast(`Heard “${heard}”`);
   else if (guess) {
     const note = heard && h("p.muted", `It sounded like “${heard}”.`);
     openDialog(`Did you say ${quoted(guess)}?`, note, { confirm: "Yes", action: () => actions.get(guess)(label) }).querySelector("[type=submit]").focus();
   } else if (!heard) toast("Nothing was heard. Hold the button while you speak.");
-  else toast(`Heard “${heard}”, which is no command. Try ${[...actions.keys()].slice(-3).map((each) => `“${each.replace("{label}", "…")}”`).join(", ")}.`);
+  else toast(`Heard “${heard}”, which is no command or question. Try ${[...actions.keys()].slice(-3).map((each) => `“${each.replace("{label}", "…")}”`).join(", ")}.`);
 }
 
-export function talkButton(menuCommands, signal) {
+export function talkButton(menu, signal) {
   const element = button("Talk", { symbol: "microphone", writes: true, "aria-label": "Push to talk", "aria-pressed": "false" });
   element.classList.add("talk");
   element.title ||= "Hold this, or the V key, while you speak";
@@ -111,7 +111,7 @@ export function talkButton(menuCommands, signal) {
     recording = null;
     clearTimeout(timer);
     set("Thinking");
-    await attempt(async () => obey(await stop(), offered ?? { commands: menuCommands })).finally(() => set("Talk"));
+    await attempt(async () => obey(await stop(), offered ?? menu)).finally(() => set("Talk"));
   }
 
   const release = () => recording && performance.now() - recording.began > HOLD_MS && end();
