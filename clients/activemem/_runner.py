@@ -7,6 +7,7 @@ import signal
 import socket
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from contextvars import ContextVar
 from typing import NamedTuple
 
 from pydantic import ValidationError
@@ -23,30 +24,37 @@ from activemem_schemas.document import describe
 from activemem_schemas.errors import ActiveMemError, InputError
 from activemem_schemas.wire import Grant, Heartbeat
 
+Runnable = BaseAgent | type[BaseAgent]
+
+instead_of_run: ContextVar[Callable[[Runnable, Sequence[str]], None] | None] = ContextVar("run", default=None)
+"""Set by a host that loads a program which ends in `MyAgent.run()`. It gets the agent and its cameras."""
+
 _BEAT_S = 1.0
 _GRACE_S = 5.0
 
 
 class Launch(NamedTuple):
-    agent: BaseAgent | type[BaseAgent]
+    agent: Runnable
     cameras: Sequence[str] = ()
     wait_s: float = 0
 
 
 async def run_agent(
-    agent: BaseAgent | type[BaseAgent],
+    agent: Runnable,
     *,
     cameras: Sequence[str] = (),
     profile: Profile | None = None,
     wait_s: float = 0,
 ) -> None:
     """Serve until cancelled. The handler in progress then gets a few seconds to finish."""
+    if instead_of_run.get():
+        raise InputError("a program for `activemem agent` does not start its agent itself, except with `MyAgent.run()`")
     report = _first_heartbeat(agent, cameras)
     async with Memory.connect(profile=profile, agent=agent.name, patience_s=math.inf, wait_s=wait_s) as memory:
         await _Runner(agent, memory, report).run()
 
 
-def _first_heartbeat(agent: BaseAgent | type[BaseAgent], cameras: Sequence[str]) -> Heartbeat:
+def _first_heartbeat(agent: Runnable, cameras: Sequence[str]) -> Heartbeat:
     cameras = cameras or getattr(agent, "cameras", ())
     variant = str(agent.variant)
     if isinstance(agent, BaseAgent):
@@ -66,7 +74,7 @@ def _first_heartbeat(agent: BaseAgent | type[BaseAgent], cameras: Sequence[str])
 
 
 class _Runner:
-    def __init__(self, agent: BaseAgent | type[BaseAgent], memory: Memory, report: Heartbeat) -> None:
+    def __init__(self, agent: Runnable, memory: Memory, report: Heartbeat) -> None:
         self._agent, self._memory, self._report = agent, memory, report
         self._cursor = Cursor(memory, report)
         self._replay: Callable[[dict[str, int]], None] = lambda _: None
@@ -144,9 +152,7 @@ class _Runner:
                 await self._memory.request("DELETE", f"/v1/agents/{self._report.instance}", patience_s=0)
 
 
-def run_until_signalled(
-    agents: Sequence[BaseAgent | type[BaseAgent]], cameras: Sequence[str] = (), wait_s: float = 0
-) -> None:
+def run_until_signalled(agents: Sequence[Runnable], cameras: Sequence[str] = (), wait_s: float = 0) -> None:
     run_launches([Launch(agent, cameras, wait_s) for agent in agents])
 
 

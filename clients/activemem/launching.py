@@ -5,26 +5,20 @@ import inspect
 import math
 import re
 import sys
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
-from contextvars import ContextVar
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, NoReturn, get_origin
 
 from activemem._base_agent import BaseAgent
 from activemem._lease_holder import runner_log
-from activemem._runner import Launch, run_launches
+from activemem._runner import Launch, Runnable, instead_of_run, run_launches
 from activemem.config import AGENTS, OWN_AGENTS, VARIABLE, Config
 from activemem.settings import REQUIRED, Flag, Section, Setting, flag, suggest
 from activemem_schemas.errors import ActiveMemError, InputError
 
 __all__ = ["Launch", "Runnable", "instead_of_run", "prepare", "reads_its_own_arguments", "run_launches", "run_program"]
-
-Runnable = BaseAgent | type[BaseAgent]
-
-instead_of_run: ContextVar[Callable[[Runnable, Sequence[str]], None] | None] = ContextVar("run", default=None)
-"""Set by a host that loads a program which ends in `MyAgent.run()`. It gets the agent and its cameras."""
 
 _OWN_ARGUMENTS = re.compile(
     r"\b(argv|parse_args)\b|^\s*(import|from) (argparse|optparse|click|typer|fire|docopt|absl|hydra|tyro|rclpy)\b", re.M

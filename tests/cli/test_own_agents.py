@@ -155,9 +155,10 @@ def test_a_tuning_leaves_an_agent_its_variant_and_a_flag_counts_like_an_argument
         (FINDER + "import sys; Finder(sys.argv[2]).run()", "a.py --thing mug --check", "finder"),
         (FINDER + "class Better(Finder): pass", "a.py --label cup --check", "better"),
         (FINDER + "class Other(Agent): pass", "a.py", "several agents, Finder, Other: choose one, as in a.py:Finder"),
-        (FINDER + "class Other(Agent): pass", "a.py:Other crowd --check", "crowd other"),
+        (FINDER + "class Other(Agent): pass", "a.py:Other crowd --check", "crowd, other"),
         (FINDER, "a.py:Fnder", "no agent Fnder"),
         (FINDER, "a.py crowd --label cup", "goes with one agent"),
+        (FINDER + "import activemem; activemem.run_until_signalled([Finder])", "a.py", "except with `MyAgent.run()`"),
         ("from activemem import Agent", "a.py", "a.py has no agent"),
         ("\nimport absent_module", "a.py", "a.py, line 2: ModuleNotFoundError"),
         ("def (", "a.py", "SyntaxError"),
@@ -191,7 +192,15 @@ async def test_a_program_runs_with_its_flags_by_the_command_and_by_python(write,
 async def test_up_runs_a_users_agent_and_gives_everyone_the_settings(write, tmp_path):
     write("s.toml", "[server.limits]\ndocument_bytes = 2000\n[own_agents.finder]\ntimes = 2")
     others = "--without", ",".join(builtin_agents.names())
-    options = "--config", "s.toml", "--with", write("finder.py", FINDER), "--label", "cup", *others
+    options = (
+        "--config",
+        "s.toml",
+        "--with",
+        write("finder.py", FINDER + "Finder.run(); print('done')"),
+        "--label",
+        "cup",
+        *others,
+    )
     with harness.Server(tmp_path, *options, verb="up") as system:
         async with system.connect() as memory:
             await memory.settled()

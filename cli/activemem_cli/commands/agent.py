@@ -51,7 +51,7 @@ def agent(
         if waiting:
             own_agents.load(waiting[0], flags, options, lambda launch: go_on([*launches, launch], waiting[1:]))
         elif check:
-            print(*(launch.agent.name for launch in launches))
+            print(f"Ready to run: {', '.join(launch.agent.name for launch in launches)}", flush=True)
         else:
             run_launches([launch._replace(wait_s=float("inf") if wait else 0) for launch in launches])
 

@@ -1,5 +1,6 @@
 import asyncio
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -79,9 +80,9 @@ def _by_name(commands: list[list[str]], built_in: list[str]) -> dict[str, list[s
         tried = subprocess.run([*COMMAND, "agent", "--check", *arguments], stdout=subprocess.PIPE, errors="replace")
         if tried.returncode:  # it has said why
             raise SystemExit(1)
-        if not (printed := tried.stdout.split()):
+        if not (ready := re.search(r"Ready to run: (.+)", tried.stdout)):
             raise InputError(f"{arguments[0]} ended before it came to an agent")
-        if (name := printed[-1]) in (*built_in, *found):
+        if (name := ready[1]) in (*built_in, *found):
             advice = f"add `--without {name}`, or give" if name in built_in else "give"
             raise InputError(f"two agents are called {name}: {advice} the one in {arguments[0]} another `name`")
         found[name] = arguments
