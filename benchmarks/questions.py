@@ -72,6 +72,7 @@ async def measure(profile, server, documents):
             "the last 20 episodes": lambda: memory.episodes(order="newest", limit=20),
             "the episodes of one hour": lambda: memory.episodes(since=(t := moment()), until=t + timedelta(hours=1)),
             "the last 20 on a place": lambda: memory.episodes(place="desk 3", order="newest", limit=20),
+            "a type that never occurs": lambda: memory.episodes(type="returned", limit=20),
             "what is on a place": lambda: memory.anchors(place="desk 3"),
             "what changed in the last 10 minutes": lambda: memory.changes(START + (episodes - 10) * STEP),
             "all objects at a past time": lambda: memory.anchors(at=moment()),

@@ -11,10 +11,11 @@ from typing import NamedTuple
 
 from activemem_schemas.answers import Question
 from activemem_schemas.errors import InputError
+from activemem_schemas.kinds.anchors import EpisodeType
 from activemem_schemas.names import normal_label
 from activemem_schemas.problems import Refusal
 from activemem_server.objects.present import near
-from activemem_server.objects.time_phrases import Clock, NotATime, Span
+from activemem_server.objects.time_phrases import Clock, NotATime
 from activemem_server.objects.wordings import FILLERS, POLITENESS, UNANSWERABLE, VERBS, compiled_wordings
 
 _MOST_WORDS, _MOST_NAMES = 32, 4
@@ -33,9 +34,12 @@ _SPELLINGS = {
 }
 _BOUND = re.compile(r"(?:(.+?) )??(?:and |but )?(since|after|from|before|prior to|until|till|up to|by|as of) (.+)")
 _BOTH_BOUNDS = re.compile(r"(.*\b(?:since|after) .+?) (?:and |but )?((?:before|until|till|up to) .+)")
-_ANY_TIME = re.compile(r"recently|lately|so far|ever|yet|last|most recently")
+_ANY_TIME = re.compile(r"recently|lately|so far|ever|yet|last|most recently|(for )?(the )?last time")
+_HOUR = re.compile(r"\d\d?|one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve")
 _PREPOSITIONS = {"to", "with", "on", "onto", "in", "at", "from", "off"}
 _TICK = timedelta(microseconds=1)
+_Parts = dict[str, str | None]
+"""The named groups of a wording."""
 
 
 class _Name(NamedTuple):
@@ -46,7 +50,7 @@ class _Name(NamedTuple):
     end: int
 
 
-class _When(NamedTuple):
+class _TimeClause(NamedTuple):
     """What a question says of time: as a period, and as one moment if it can be read as one."""
 
     words: str = ""
@@ -87,7 +91,8 @@ class _Reader:
         for name in names:
             spelt = _name_words(name)
             forms = [spelt, spelt[1:]] if spelt[:1] in (["my"], ["the"], ["our"]) else [spelt]
-            forms += [[*spelt[:-1], spelt[-1] + ending] for ending in ("s", "es", "'s") if spelt]
+            endings = "es" if name.endswith(("x", "ch", "sh")) else "s", "'s"
+            forms += [[*spelt[:-1], spelt[-1] + ending] for ending in endings if spelt]
             for form in (form for form in forms if form and form[0] in self._words):
                 starts = (n for n in range(len(self._words)) if self._words[n : n + len(form)] == form)
                 inexact = form != spelt, name not in self._text
@@ -122,7 +127,7 @@ class _Reader:
         for rest, time in _splits(words):
             for intent, parts in _matches(rest):
                 try:
-                    when = self._when(time) if time else _When()
+                    when = self._when(time) if time else _TimeClause()
                     if when and (question := self._question(intent, parts, when, label, place)):
                         return question
                 except InputError as error:
@@ -130,98 +135,74 @@ class _Reader:
         return None
 
     def _question(
-        self, intent: str, parts: dict[str, str | None], when: _When, label: _Name | None, place: _Name | None
+        self, intent: str, parts: _Parts, when: _TimeClause, label: _Name | None, place: _Name | None
     ) -> Question | None:
-        named, located, verb, via = (parts.get(name) for name in ("label", "place", "verb", "via"))
-        if (
-            named
-            and "LABEL" not in named
-            and any(f" {' '.join(self._words[n.start : n.end])} " in f" {named} " for n in self._labels)
-        ):
-            return None
+        named, located = parts.get("label"), parts.get("place")
+        if named and "LABEL" not in named and any(self._spells(name, named) for name in self._labels):
+            return None  # a known label with a word too many
         if located and located != "PLACE":
-            if via or parts.get("on"):
+            if parts.get("via") or parts.get("on"):
                 raise InputError(self._no_place(_restored(located, label, place)))
             return None
-        asked = {
-            "label": named and normal_label(_restored(named, label, place)),
-            "place": located and place and place.name,
-        }
-        type = next((type for type, verbs in VERBS.items() if re.fullmatch(verbs, verb or "")), None)
-        if intent == "episodes":
-            if verb in ("left", "leave"):
-                if not located:
-                    return None
-                type = "appeared" if via in ("on", "in", "at") else "removed"
-            elif located and not via and verb:
-                return None
-            direction = {"appeared": "to", "removed": "from"}.get(type or "") if located else None
-            if type and via:
-                direction = (
-                    "from"
-                    if re.search("from|of", via) and "top" not in via
-                    else "to"
-                    if via.endswith("to")
-                    else direction
-                )
-            net = (
-                not (type or named or when.until)
-                and when.since
-                and verb in ("changed", "change", "changes", "different")
-            )
-            period = {"since": when.since, "until": when.until, "type": type, "direction": direction}
-            return Question.model_validate({"intent": "changes" if net else intent} | asked | period)
-        if when.words and intent == "objects" and type:
+        asked = Question.model_validate({"intent": intent, "type": _type_of(parts)})
+        asked.label = normal_label(_restored(named, label, place)) if named else None
+        asked.place = place.name if located and place else None
+        return _about_a_period(asked, parts, when) if intent == "episodes" else self._about_a_moment(asked, when)
+
+    def _spells(self, name: _Name, words: str) -> bool:
+        return f" {' '.join(self._words[name.start : name.end])} " in f" {words} "
+
+    def _about_a_moment(self, asked: Question, when: _TimeClause) -> Question | None:
+        present = when.at == self._clock.now and not asked.type and "earlier " not in when.words
+        if present or not when.words or _ANY_TIME.fullmatch(when.words) or when.words in ("now", "right now"):
+            return asked
+        if asked.type:
             return None  # "what is missing since noon" asks for episodes
-        if when.words and not _ANY_TIME.fullmatch(when.words):
-            if when.at is None:
-                raise InputError(f"{when.words!r} is no single moment: name one, or ask what happened {when.words}")
-            if when.at != self._clock.now and intent in ("usual", "misplaced"):
-                raise InputError(f"{when.words!r} cannot be answered: what belongs where is known only for now")
-        at = None if when.at == self._clock.now else when.at
-        return Question.model_validate({"intent": intent, "type": type, "at": at} | asked)
+        if asked.intent in ("usual", "misplaced"):
+            raise InputError(f"{when.words!r} cannot be answered: what belongs where is known only for now")
+        if when.at is None or "earlier " in when.words:
+            raise InputError(f"{when.words!r} is no single moment: name one, or ask what happened {when.words}")
+        asked.at = when.at
+        return asked
 
     def _no_place(self, name: str) -> str:
         alike = near(name, self._all_places) or self._all_places[:5]
         advice = f"try {' or '.join(map(repr, alike))}" if alike else "no place has been named yet"
         return f"{name!r} is not understood as a place or a time: {advice}"
 
-    def _span(self, phrase: str) -> Span:
-        return self._clock.span(
-            re.sub(r"^(?=(\d\d?|one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve)$)", "at ", phrase)
-        )
-
-    def _read_time(self, words: str) -> _When | None:
+    def _read_time(self, words: str) -> _TimeClause | None:
         """None if they are no time. A time that is ambiguous raises."""
         now = self._clock.now
         if _ANY_TIME.fullmatch(words):
-            return _When(words)
+            return _TimeClause(words)
         if "LABEL" in words or "PLACE" in words:
             return None
         with suppress(NotATime):
             first, last, ranged = self._clock.span(words)
             if first == last and re.fullmatch(r"\w+ days? ago", words):
                 day = self._clock.span(self._clock.spell(first)[:10])
-                return _When(words, day.first, day.last, first)
+                return _TimeClause(words, day.first, day.last, first)
             if first == last:
-                return _When(words, first, None, first)
+                return _TimeClause(words, first, None, first)
             at = None if ranged else now if first <= now <= last else last
-            return _When(words, first, None if last >= now else last, at)
+            return _TimeClause(words, first, None if last >= now else last, at)
         if both := _BOTH_BOUNDS.fullmatch(words):
             start, end = self._when(both[1]), self._when(both[2])
             if start and end and start.since and end.until and start.since > end.until:
                 raise InputError(f"{words!r} ends before it begins: name the day of each end")
-            return start and end and _When(words, start.since, end.until)
+            if start and end:
+                return _TimeClause(words, start.since, end.until)
         with suppress(NotATime):
             if bound := _BOUND.fullmatch(words):
                 day_words, lead, phrase = bound.groups()
                 within = self._clock.span(day_words) if day_words else None
-                first, last, _ = self._span(f"{day_words} at {phrase}" if day_words else phrase)
+                phrase = f"{day_words or ''} at {phrase}" if day_words or _HOUR.fullmatch(phrase) else phrase
+                first, last, _ = self._clock.span(phrase.strip())
                 if lead in ("since", "from", "after"):
                     until = within.last if within and within.last < now else None
-                    return _When(words, last + _TICK if lead == "after" and first < last else first, until)
-                end = first if lead in ("before", "prior to") else min(last, max(first, now))
-                return _When(words, within.first if within else None, end, end)
+                    return _TimeClause(words, last + _TICK if lead == "after" and first < last else first, until)
+                until = first if lead in ("before", "prior to") else min(last, max(first, now))
+                return _TimeClause(words, within.first if within else None, until, until)
         return None
 
     def _explain(self, words: list[str], label: _Name | None, place: _Name | None) -> str:
@@ -229,9 +210,10 @@ class _Reader:
         for pattern, reason in UNANSWERABLE.items():
             if found := re.search(rf"(?<![^ ])({pattern})(?![^ ])", " ".join(words)):
                 return f"{found[0]!r} cannot be answered: {reason}"
-        others = [each for each in self._labels if label and (each.start >= label.end or each.end <= label.start)]
-        if label and (other := next((each for each in others if each.name != label.name), None)):
-            return f"{label.name!r} and {other.name!r} are two objects: ask about one at a time"
+        for other in self._labels:
+            apart = label and other.name != label.name and (other.start >= label.end or other.end <= label.start)
+            if label and apart and other.start and self._words[other.start - 1] in ("and", "or", "the", "my"):
+                return f"{label.name!r} and {other.name!r} are two objects: ask about one at a time"
         cuts = [(start, len(words)) for start in range(len(words) - 1, 0, -1)]
         cuts += [(start, start + size) for size in (1, 2, 3) for start in range(len(words) - size)]
         for start, end in cuts:
@@ -243,7 +225,29 @@ class _Reader:
         return f"{self._text!r} is not understood: try 'where is the {example}?' or 'what moved today?'"
 
 
-def _matches(words: str) -> Iterator[tuple[str, dict[str, str | None]]]:
+def _type_of(parts: _Parts) -> EpisodeType | None:
+    verb = parts.get("verb") or ""
+    if verb in ("left", "leave"):
+        return "appeared" if parts.get("via") in ("on", "in", "at") else "removed"
+    return next((type for type, verbs in VERBS.items() if re.fullmatch(verbs, verb)), None)
+
+
+def _about_a_period(asked: Question, parts: _Parts, when: _TimeClause) -> Question | None:
+    verb, via = parts.get("verb") or "", parts.get("via") or ""
+    if verb and (not asked.place if verb in ("left", "leave") else asked.place and not via):
+        return None  # only "left" takes a place with no preposition, and it needs one
+    asked.since, asked.until = when.since, when.until
+    if asked.type and asked.place:
+        if via.endswith("from") or via in ("off", "off of", "out of") or asked.type == "removed":
+            asked.direction = "from"
+        elif via.endswith("to") or asked.type == "appeared":
+            asked.direction = "to"
+    elif re.fullmatch(r"change[ds]?|different", verb) and when.since and not (asked.label or when.until):
+        asked.intent = "changes"
+    return asked
+
+
+def _matches(words: str) -> Iterator[tuple[str, _Parts]]:
     return ((intent, found.groupdict()) for intent, each in compiled_wordings() if (found := each.fullmatch(words)))
 
 

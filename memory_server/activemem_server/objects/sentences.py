@@ -168,7 +168,7 @@ def _scope(question: Question, clock: Clock) -> str:
         question.since and f" since {clock.spell(question.since)}",
         question.until and f" until {clock.spell(question.until)}",
     ]
-    return "".join(filter(None, parts))
+    return "".join(part for part in parts if isinstance(part, str))
 
 
 def _listing(noun: str, lines: Sequence[str], scope: str, *, more: bool = False) -> str:

@@ -27,6 +27,8 @@ _REWORDINGS = {
     r"\b(a )?quarter (past|to) ": r"15 min \2 ",
     r"\bhalf past ": "30 min past ",
     r" ?o'? ?clock\b": ":00",
+    r"\bso far (?=t)|(?<=\w) so far$": "",
+    r"(?<=at )(\d\d?)h(\d\d)\b": r"\1:\2",
     r"\btonight\b": "this night",
     r"\bovernight\b": "last night",
 }
@@ -186,6 +188,8 @@ class Clock:
         return self._hours(day, *hours)
 
     def _on_the_clock(self, reading: re.Match[str], words: str, part: tuple[int, int] | None) -> Span | None:
+        if not self._day(words, self.today):
+            return None
         zone = zone_named(reading["zone"].lstrip("zutcgm") or "+0") if reading["zone"] else self.zone
         today, times = self.now.astimezone(zone).date(), _times_of_day(reading)
         if part:

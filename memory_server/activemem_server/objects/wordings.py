@@ -36,10 +36,11 @@ _PARTS = {
     "<put>": r"(?:put|leave|left|see|seen|saw|spot|spotted|place|placed|set|lay|drop|dropped|have|had|lose|lost)",
     "<things>": r"(?:(?:all |any )?(?:of )?(?:the |my |our )?(?:objects?|things?|items?|stuff|belongings))",
     "<anything>": r"(?:anything|something|everything|<things>)",
-    "<what>": r"(?:what(?: all)?|(?:what|which)(?: of)? <things>)",
+    "<what>": r"(?:what(?: all| else)?|(?:(?:what|which)(?: of)?|how many) <things>)",
     "<show>": r"(?:show|list|give|display)(?: me)?",
-    "<log>": r"(?:(?:all |any )?(?:the )?(?:recent |latest |full )?(?P<verb>history|episodes|events|activity|timeline"
-    r"|changes?|moves|movements?|removals|news|updates))",
+    "<log>": r"(?:(?:all |any |a )?(?:the )?(?:recent |latest |full )?"
+    r"(?P<verb>history|episodes|events|activity|timeline"
+    r"|changes?|moves|movements?|removals|news|updates|summary))",
     "<usually>": r"(?:usually|normally|typically|generally)",
     "<astray>": r"(?:out of place|misplaced|in the wrong (?:place|spot)|not where (?:it|they) (?:belongs?|should be))",
     "<rest>": r"(?: (?:<via> )?<place>)?",
@@ -47,11 +48,11 @@ _PARTS = {
 VERBS: dict[EpisodeType | None, str] = {
     "returned": r"return(?:ed)?|(?:(?:come|came|put|brought|bring) )?back|reappear(?:ed)?",
     "removed": r"removed?|removals|(?:taken?|took)(?: away)?|(?:go|gone|went) (?:missing|away)|gone|missing"
-    r"|disappear(?:ed)?|vanish(?:ed)?",
-    "moved": r"(?:moved?|moving|shift(?:ed)?)(?: around| about)?|moves|movements?|relocated"
+    r"|stolen|steal|disappear(?:ed)?|vanish(?:ed)?",
+    "moved": r"(?:moved?|moving|shift(?:ed)?)(?: around| about)?|moves|movements?|relocated|touch(?:ed)?"
     r"|changed? (?:places?|position)",
     "appeared": r"(?:first )?appear(?:ed)?|new|arrived?|(?:show|showed|shown|turn|turned) up|add(?:ed)?|put(?: down)?"
-    r"|placed|first seen",
+    r"|placed|first seen?",
     None: r"happen(?:ed|ing)?|changed?|different|going on|went on|occurred",
 }
 _PARTS["<verb>"] = rf"(?:(?:been|get|got|gotten|being) )?(?:last )?(?P<verb>{'|'.join(VERBS.values())}|left|leave)"
@@ -60,6 +61,7 @@ _WORDINGS = {
     "misplaced": [
         r"(?:<what> <is>|<is>(?: there)? <anything>|anything|<show>(?: <anything>)?) <astray>(?: <on> <place>)?",
         r"<what> (?:does|do) not belong(?: here| there| <on> <place>)?",
+        r"is everything (?:in (?:its|the right) place|where it (?:belongs|should be))",
         r"(?:<show> )?(?:the |all )?misplaced <things>",
     ],
     "usual": [
@@ -86,7 +88,11 @@ _WORDINGS = {
         r"(?:the |my |our )?(?P<label>LABEL)",
         r"(?=(?:the|my|our) )<label>",
         r"where(?: <is>)? <label>(?: last)?(?: <lying>)?(?: last| at| again)?",
-        r"where <label> <is>(?: last)?(?: <lying>)?",
+        r"<label> where <is> (?:it|they)",
+        r"where (?:could|might|would) <we> have <put> <label>",
+        r"(?:(?:on|in) )?(?:which|what) (?:place|table|desk|shelf|surface) <is> <label>(?: on| in)?",
+        r"(?:what|where) <is> the last place(?: that| where)? <we> <put> <label>",
+        r"where (?:do you think )?<label> <is>(?: last)?(?: <lying>)?",
         r"where (?:<aux> )?<we>(?: last)? <put>(?: down)? <label>(?: down)?(?: last(?: time)?| again)?",
         r"where <aux> <label> (?:go|gone|got|end up|ended up|disappear|disappeared|been (?:last )?<lying>)(?: to)?",
         r"where <label> (?:went|has gone|ended up)",
@@ -94,13 +100,16 @@ _WORDINGS = {
         r"where (?:can|could|might|would) <label> be",
         r"(?:find|locate|show|look for|search for)(?: me)? <label>",
         r"(?:(?:have|has|did|do|can) )?(?:you|anyone|anybody) (?:seen?|spot|spotted) <label>(?: anywhere| around)?",
+        r"any (?:sign|trace) of <label>",
         r"(?:i am |we are )?looking for <label>",
         r"<we> (?:(?:can|could) not find|(?:have )?(?:lost|misplaced)|need(?: to find)?) <label>",
         r"(?:what <is> |<show> )?(?:the )?(?:last known |last |current )?(?:location|position|whereabouts) of <label>",
         r"<label> (?:location|position|<is> where)",
         r"<is> <label>(?: still)?(?: <lying>)? <on> <place>",
+        r"(?:if|whether) <label> <is>(?: still)? <on> <place>",
+        r"<is> there <label> <on> <place>",
         r"(?:did|have) <we> (?:leave|left) <label> <on> <place>",
-        r"<is> <label>(?: still)? (?:there|here|around|gone|missing)",
+        r"<is> <label>(?: still)? (?:there|here|around|gone|missing|where it was|where <we> (?:left|put) (?:it|them))",
         r"when (?:was the last time|did|have) <we>(?: last)? (?:see|saw|seen) <label>(?: last)?",
         r"when <is> <label> (?:last seen|seen(?: last)?)",
         r"(?:how long|since when) <aux> <label> been (?:there|gone|missing|<on> <place>)",
@@ -108,14 +117,18 @@ _WORDINGS = {
     ],
     "episodes": [
         r"(?:<what>(?: <aux>)?|(?:<aux>(?: there)? |<show> )?<anything>)(?: that| <aux>)? <verb>"
-        r"(?: (?:to|with) <label>)?<rest>",
+        r"(?: (?:to|with) (?:<things>|<label>))?<rest>",
         r"(?:<what> |when )?<aux> <someone> <verb>(?: <anything>)?<rest>",
-        r"(?:when |how often |how many times |where )?<aux> <label> <verb>(?: last)?<rest>",
+        r"(?:when |where |how (?:often|many times|long ago|far) )?<aux> <label> <verb>(?: last)?<rest>",
         r"(?:when |how often |how many times )?<aux> <someone> <verb> <label><rest>",
         r"(?:when (?:was the last time )?|if |whether )<label>(?: <aux>)? <verb><rest>",
         r"(?:<show> |what <is> |<is> there |(?:has|have) there been )?<log>(?: (?:of|for|to|about) <label>)?<rest>",
         r"(?:<show> )?<label> <log>",
-        r"where <aux> <label> been",
+        r"where <aux> <label> (?:been|go)",
+        r"what did <label> do",
+        r"what <is> the (?:last|latest) (?:thing|object) (?:that|to)(?: <aux>)? <verb><rest>",
+        r"where <aux> <label>(?: been)? (?P<verb>moved?) (?:to|from)",
+        r"when did <we> (?P<verb>first see) <label>",
         r"when <is> <label>(?: last)? <on> <place>",
         r"<aux> <label> been <on> <place>",
         r"what did i miss",
