@@ -23,7 +23,7 @@ class Meter(Agent):
 
     @on("/frame", latest=True)
     async def measure(self, event):
-        image = await self.memory.read_image(event.read(Frame).image)
+        image = await self.frames.image(event.read(Frame))
         await self.memory.insert(Brightness(level=round(image.mean()), histogram=Blob.of(np.bincount(image.ravel()))))
 
 
