@@ -170,6 +170,7 @@ async def test_every_time_may_be_a_phrase_in_the_callers_zone(memory, server, hi
     monkeypatch.setenv("TZ", "JST-9")
     assert (await memory.where("cup", at="1 March 2025 at 18:09")).at == minute(9)
     assert len(await memory.episodes(since="2025-03-01 18:30", until="2025-03-01")) == 3
+    assert len(await memory.find(Episode, since="2025-03-01 at 6.30 pm", until="10m ago")) == 3
 
 
 async def test_questions_in_words_are_answered_in_words(memory, server, history, cli):

@@ -96,8 +96,13 @@ class _Reader:
             for form in (form for form in forms if form and form[0] in self._words):
                 starts = (n for n in range(len(self._words)) if self._words[n : n + len(form)] == form)
                 inexact = form != spelt, name not in self._text
-                found += [(-len(form), inexact, -len(name), _Name(name, n, n + len(form))) for n in starts]
+                for n in starts:
+                    rank = -len(form), not self._follows_an_article(n), inexact, -len(name)
+                    found.append((rank, _Name(name, n, n + len(form))))
         return [each[-1] for each in sorted(found)[:_MOST_NAMES]]
+
+    def _follows_an_article(self, start: int) -> bool:
+        return start > 0 and self._words[start - 1] in ("the", "my", "and", "or")
 
     def read(self) -> Question:
         if self._text in self._all_labels:
@@ -212,7 +217,7 @@ class _Reader:
                 return f"{found[0]!r} cannot be answered: {reason}"
         for other in self._labels:
             apart = label and other.name != label.name and (other.start >= label.end or other.end <= label.start)
-            if label and apart and other.start and self._words[other.start - 1] in ("and", "or", "the", "my"):
+            if label and apart and self._follows_an_article(other.start):
                 return f"{label.name!r} and {other.name!r} are two objects: ask about one at a time"
         cuts = [(start, len(words)) for start in range(len(words) - 1, 0, -1)]
         cuts += [(start, start + size) for size in (1, 2, 3) for start in range(len(words) - size)]
