@@ -202,12 +202,12 @@ def test_objects_are_corrected_renamed_and_forgotten(console):
     page.get_by_label("New name").fill("Mug")
     page.keyboard.press("Enter")
     expect(page.get_by_role("heading", name="Objects", exact=True)).to_be_visible()
-    assert stored(server, "/rename[@old='cup'][@label='mug']")
-    console.open("objects?label=cup")
+    assert stored(server, "/anchor[@label='mug']")
+    console.open("objects?label=mug")
     console.button("Forget").click()
     console.button("Forget it").click()
     expect(page.get_by_text("No objects yet")).to_be_visible()
-    assert not stored(server, "/*[@label='cup']")
+    assert not stored(server, "/*[@label]")
 
 
 def test_the_scene_and_a_place_can_be_named(console):

@@ -60,14 +60,15 @@ async def test_a_standby_on_a_default_laptop_goes_on_with_the_owners_documents(m
             await memory.settled()
             with pytest.raises(Unauthorized):
                 await laptop.remove(taught.id)
-        for kind in (View, ObjectModel, Reminder):
-            assert [(each.label, each.source.split("/")[0]) for each in await memory.find(kind)] == [("mug", "laptop")]
+        for kind, writer in ((View, "owner"), (Reminder, "laptop")):
+            assert [(each.label, each.source.split("/")[0]) for each in await memory.find(kind)] == [("mug", writer)]
 
         await memory.insert(Correction(label="mug", actual="beaker", **shown))
         await memory.settled()
         await memory.insert(Rename(old="beaker", label="mug"))
         await memory.settled()
         assert [view.label for view in await memory.find(View)] == ["mug", "mug"]
+        assert [(model.label, model.source) for model in await memory.find(ObjectModel)] == [("mug", "laptop/learning")]
         assert not await memory.find(Correction)
         assert not any(agent.last_error for agent in (await memory.status()).agents)
     finally:

@@ -45,11 +45,13 @@ class Teaching:
             await self._learning.learned(taught)
         while stored := self._journal.get(taught[0]):  # it may be renamed, even between these two reads
             label = View.from_xml(stored.xml).label
+            if label in self._journal.erasures_under_way():
+                break
             if id := self._journal.object_ids(label).get(label):
                 return Taught(object=id, label=label, views=taught)
             if stored == self._journal.get(taught[0]):
                 break
-        raise Refusal("missing-source", f"{asked.label!r} was forgotten while it was being taught")
+        raise Refusal("missing-source", f"{asked.label!r} was being forgotten while it was being taught")
 
     async def correct(self, author: Author, correction: Correction, *, wait: bool) -> ViewRecord:
         """Saying the same twice stores it once."""

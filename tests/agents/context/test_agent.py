@@ -123,6 +123,13 @@ async def test_people_ask_what_is_out_of_place_and_where_it_belongs(room, memory
     assert (best["scene"], best["places"]) == ("kitchen", ["counter"])
 
 
+async def test_the_networks_follow_a_rename(room, memory):
+    await memory.rename("stapler", "hole punch")
+    await memory.settled()
+    assert not [each async for each in memory.find_xml("/*[.//@label='stapler' or .//NAME='stapler']", fleeting=False)]
+    assert {each.label: each.state for each in (await room.scene("desk")).expected}["hole punch"] == "present"
+
+
 async def test_forgetting_an_object_keeps_the_examples_and_unlabelling_drops_them(room, memory):
     await memory.request("DELETE", "/v1/objects/stapler")
     await memory.settled()

@@ -8,11 +8,12 @@ import numpy as np
 import pytest
 from safetensors.numpy import save
 
-from activemem import Blob, Hypothesis, ObjectModel, Observation, View
+from activemem import Blob, Conflict, Hypothesis, ObjectModel, Observation, View
 from activemem.pictures import encode_image
 from activemem_agents.learning import training_set
 from activemem_agents.learning.agent import Learning
 from activemem_agents.learning.teacher import Teacher
+from activemem_agents.learning.training_set import TrainingSet
 from activemem_agents.recognition.agent import Recognition
 from activemem_schemas.kinds.objects import Correction, Rename
 from activemem_vision.features.networks import checkpoints, embedding
@@ -117,6 +118,38 @@ async def test_an_unusable_view_does_not_spoil_the_others(memory, run_agent, mug
     good = await memory.insert(view_of("mug", *mug))
 
     assert [each.view for each in (await models(memory))["mug"].learned] == [good.id]
+
+
+async def test_a_renamed_object_is_not_learned_again_and_leaves_its_name_free(memory, run_agent, mug):
+    await run_agent(Learning)
+    await memory.insert(view_of("a", *mug))
+    before = (await models(memory))["a"]
+    await memory.rename("a", "b")
+    await memory.insert(view_of("a", *mug))
+    after = await models(memory)
+    assert after["b"] == before.changed(label="b", revision=after["b"].revision)
+    assert after["a"].id != before.id
+
+
+async def test_teach_follows_a_rename_and_hears_of_a_forgetting(memory, run_agent, monkeypatch, mug):
+    may_learn, make = asyncio.Event(), TrainingSet._make
+
+    async def slowly(*arguments):
+        await may_learn.wait()
+        return await make(*arguments)
+
+    monkeypatch.setattr(TrainingSet, "_make", slowly)
+    await run_agent(Learning)
+    renamed, forgotten = (asyncio.create_task(memory.teach(label, mug[0], box=mug[1])) for label in "ab")
+    await until(lambda: memory.find(View, "@label='a'"))
+    await until(lambda: memory.find(View, "@label='b'"))
+    id = (await memory.rename("a", "c")).object
+    await memory.forget("b")
+    with pytest.raises(Conflict, match="forgotten"):
+        await forgotten
+    may_learn.set()
+    assert ((await renamed).object, (await renamed).label) == (id, "c")
+    assert list(await models(memory)) == ["c"]
 
 
 async def test_renames_in_quick_succession_all_apply(memory, run_agent, mug):
