@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 from scipy import stats
 
-from activemem_agents.fusion.belief import FusionSettings, Posterior, Repertoire
+from activemem_agents.fusion.belief import FusionSettings, Posterior, ViewLikelihood
 from activemem_agents.fusion.policies import LearnedPolicy, PlannedPolicy, unvisited
 from activemem_agents.fusion.sphere import ON_OBJECT, TURNS, Viewpoint
 from activemem_vision.features.appearance import describe
@@ -45,9 +45,9 @@ def described(data):
         yield Photo(*about, describe(networks.embedding, brightened(image), box).descriptor)
 
 
-def inspect(repertoire, evidence, policy, pose, start):
+def inspect(likelihood, evidence, policy, pose, start):
     """The object named and the entropy after each view. `evidence` is for the cells of the object's own sphere."""
-    cells, belief, cell, steps = np.array(sorted(evidence)), Posterior.ignorant(repertoire), start, []
+    cells, belief, cell, steps = np.array(sorted(evidence)), Posterior.ignorant(likelihood), start, []
     while True:
         belief = belief.fused(evidence[ON_OBJECT[cell, pose]], cell)
         steps.append((belief.best[0], belief.entropy_bits))
@@ -56,7 +56,7 @@ def inspect(repertoire, evidence, policy, pose, start):
         cell = policy(belief, unvisited(belief, cells, FusionSettings.apart_deg))
 
 
-def one_seed(repertoire, evidence, seed):
+def one_seed(likelihood, evidence, seed):
     """For each policy: the accuracy after each number of views, then the accuracy and views when it stops itself."""
     random, cells = np.random.default_rng(seed), np.array(sorted(evidence[0]))
     # Quarter turns, because only they map the photographed directions onto one another.
@@ -66,12 +66,12 @@ def one_seed(repertoire, evidence, seed):
         for _ in range(TRIALS_EACH)
     ]
     policies = {
-        "planned": PlannedPolicy(repertoire),
-        "learned": LearnedPolicy(repertoire, cells, seed),
+        "planned": PlannedPolicy(likelihood),
+        "learned": LearnedPolicy(likelihood, cells, seed),
         "random": lambda _, free: random.choice(free),
     }
     for name, policy in policies.items():
-        steps = np.array([inspect(repertoire, evidence[thing], policy, pose, start) for thing, pose, start in trials])
+        steps = np.array([inspect(likelihood, evidence[thing], policy, pose, start) for thing, pose, start in trials])
         right = steps[..., 0] == np.array(trials)[:, :1]
         sure = steps[..., 1] <= FusionSettings.sure_bits
         stop = np.where(sure.any(axis=1), sure.argmax(axis=1), VIEWS - 1)
@@ -94,12 +94,12 @@ def report(photos, is_taught):
     taught = {
         label: [(p.descriptor, p.viewpoint) for p in photos if p.label == label and is_taught(p)] for label in labels
     }
-    repertoire = Repertoire(taught)
+    likelihood = ViewLikelihood(taught)
     tested = [p for p in photos if not is_taught(p) and p.polar_deg > 0]
     evidence = [
-        {p.viewpoint.cell: repertoire.evidence(p.descriptor) for p in tested if p.label == label} for label in labels
+        {p.viewpoint.cell: likelihood.evidence(p.descriptor) for p in tested if p.label == label} for label in labels
     ]
-    runs = [dict(one_seed(repertoire, evidence, seed)) for seed in range(SEEDS)]
+    runs = [dict(one_seed(likelihood, evidence, seed)) for seed in range(SEEDS)]
     results = {name: np.array([run[name] for run in runs]) for name in runs[0]}
     print("| views |", " | ".join(map(str, range(1, VIEWS + 1))), "| on stopping | views used |")
     for name, table in results.items():

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
-from activemem_agents.context.learning import Example, learn
+from activemem_agents.context.learning import LabelledExample, learn
 from activemem_agents.context.network import Network
 from activemem_agents.context.settings import ContextSettings
 from activemem_agents.context.tables import Row, read_rows
@@ -61,7 +61,7 @@ def noisy_labels(network: Network, train: list[Row], test: list[Row]) -> tuple[i
 
 def main(folder: Path) -> None:
     train, test = split(folder)
-    examples = [Example(row.scene or "", dict.fromkeys(row.objects, True), complete=True) for row in train]
+    examples = [LabelledExample(row.scene or "", dict.fromkeys(row.objects, True), complete=True) for row in train]
     print(f"{len(train)} images to learn from, {len(test)} held out")
     print("structure    links  accuracy  log loss  CPU s")
     for name, settings in (

@@ -54,24 +54,24 @@ def decompositions() -> None:
     scene, pose, settings = sim.Desk(), sim.looking_at(0.45, 0.25), MosaicSettings()
     items, lens = [sim.Item("mug", 0.3, 0.08)], Lens.alone(sim.INTRINSICS)
     seen, right = scene.render(items, pose), scene.render_right(items, pose)
-    eye, rig = (
+    camera, rig = (
         PosedCamera(camera_matrix(sim.INTRINSICS), sim.SIZE, pose),
         Rig(lens, lens.shifted(sim.BASELINE_M), sim.SIZE),
     )
 
     def by_sgbm() -> list[Patch]:
-        return from_depth(eye, rig.rectify(Capture(0, seen.image, right)).depth_mm / 1000, settings, sim.BASELINE_M)
+        return from_depth(camera, rig.rectify(Capture(0, seen.image, right)).depth_mm / 1000, settings, sim.BASELINE_M)
 
     def by_cut() -> list[Patch]:
         found = match(cv2.pyrDown(seen.image), cv2.pyrDown(right), 48)
         depth = sim.INTRINSICS.fx / 2 * sim.BASELINE_M / found.disparity.clip(1)
-        return [p for n in range(6) for p in from_depth(eye, depth * (found.planes == n), settings, sim.BASELINE_M)]
+        return [p for n in range(6) for p in from_depth(camera, depth * (found.planes == n), settings, sim.BASELINE_M)]
 
     match(right[:32, :64].copy(), right[:32, :64].copy(), 8)  # compiles
     for name, method in (("SGBM and RANSAC", by_sgbm), ("the cut", by_cut)):
         started = time.process_time()
         patches, spent_s, tilts_deg = method(), time.process_time() - started, []
-        for true in from_depth(eye, seen.depth, settings):
+        for true in from_depth(camera, seen.depth, settings):
             best = max(patches, key=lambda patch: (patch.mask & true.mask).sum())
             tilts_deg.append(round(angle_between_deg(best.normal, true.normal), 1))
         print(f"{name}: the planes, largest first, are off by {tilts_deg} degrees, in {spent_s:.2f} s of CPU")

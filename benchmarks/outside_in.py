@@ -14,7 +14,7 @@ from scipy.spatial.distance import cdist
 from activemem_agents.outside_in.constellations import as_cloud, find_matches
 from activemem_agents.outside_in.defining import define
 from activemem_agents.outside_in.settings import OutsideInSettings
-from activemem_agents.outside_in.tracker import DeviceEstimate, Tracker
+from activemem_agents.outside_in.tracker import DeviceEstimate, DeviceTracker
 from activemem_vision.geometry import Array, angle_deg, transform
 from benchmarks.marker_scene import PAIR, MarkerScene
 
@@ -60,7 +60,7 @@ def learned_models(seed: int, off_px: float = 0) -> dict[str, Array]:
     """Each device as `define` learns it from 5 s of being shown alone, turned into the frame of the true one."""
     models = {}
     for name, true in MarkerScene(seed).models.items():
-        scene, tracker, clouds = MarkerScene(seed, arms=False, off_px=off_px), Tracker(PAIR, {}), []
+        scene, tracker, clouds = MarkerScene(seed, arms=False, off_px=off_px), DeviceTracker(PAIR, {}), []
         scene.models, scene.paths = {name: true}, {name: scene.paths[name]}
         for time_s in np.arange(100, 105, 0.1):
             tracker.update(time_s, *scene.render(time_s))
@@ -86,8 +86,8 @@ def main() -> None:
         scene, models = MarkerScene(seed, off_px=options.off_px), learned_models(seed, options.off_px)
         learned += [cdist(models[name], true).min(axis=1) for name, true in scene.models.items()]
         trackers = {
-            "over time": Tracker(PAIR, models),
-            "each frame alone": Tracker(
+            "over time": DeviceTracker(PAIR, models),
+            "each frame alone": DeviceTracker(
                 PAIR, models, OutsideInSettings(coast_s=0, markers_to_find=4, markers_to_trust=4)
             ),
         }

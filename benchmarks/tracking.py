@@ -13,10 +13,10 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from activemem_agents.tracking.tracks import TrackingSettings, Tracks
+from activemem_agents.tracking.tracks import CameraTracks, TrackingSettings
 from activemem_vision.geometry import Box, overlap
 from activemem_vision.media.video import Video
-from activemem_vision.tracker import Picture, TrackerSettings, follow
+from activemem_vision.tracker import Pyramid, TrackerSettings, follow
 
 Method = Callable[[Iterable[np.ndarray], Box], Iterator[Box]]
 
@@ -111,9 +111,9 @@ def occlusion(data: Path, peers: dict[str, Method]) -> None:
 
 def several(data: Path, _: dict[str, Method]) -> None:
     """Five boxes before a hand-held camera, with the agent's settings."""
-    tracks, spent_s = Tracks(TrackingSettings()), 0.0
+    tracks, spent_s = CameraTracks(TrackingSettings()), 0.0
     for number, time_s, image in itertools.islice(Video(data / "recordings/kitchen/color.mp4"), 310, 460):
-        started, picture = time.process_time(), Picture(image)
+        started, picture = time.process_time(), Pyramid(image)
         for index in range(5 * (number == 310)):
             box = (200 + 90 * (index % 3), 40 + 150 * (index // 3), 70, 70)
             tracks.begin(str(index), "thing", picture, box, time_s, requested=True)

@@ -7,9 +7,9 @@ import numpy as np
 
 from activemem_agents.anchoring.appearance import PlaceAppearance
 from activemem_agents.anchoring.image_place import ExpectedView
-from activemem_agents.anchoring.measurements import Look
+from activemem_agents.anchoring.measurements import SearchedFrame
 from activemem_agents.anchoring.resting_place import RestingPlace
-from activemem_agents.anchoring.settings import Settings
+from activemem_agents.anchoring.settings import AnchoringSettings
 from activemem_vision.geometry import Box, area, overlap, relative, shared_area
 
 _IN_VIEW = 0.9
@@ -31,34 +31,34 @@ class Verdict(Enum):
 
 
 def judge(
-    rest: RestingPlace,
+    place: RestingPlace,
     expected: ExpectedView,
-    look: Look,
+    searched: SearchedFrame,
     others: Iterable[Box],
     namesakes: list[Box],
-    settings: Settings,
+    settings: AnchoringSettings,
 ) -> Verdict:
     """`namesakes` are the boxes found for its label that belong to no anchor, and `others` all the rest."""
     box, then = expected.box, expected.known.appearance
-    whole_frame = 0, 0, look.viewpoint.width, look.viewpoint.height
-    needed = _IN_VIEW * (0.6 if rest.latest.cut_off else 1)
-    if shared_area(box, whole_frame) < needed * area(box) or (then and look.image is None):
+    whole_frame = 0, 0, searched.viewpoint.width, searched.viewpoint.height
+    needed = _IN_VIEW * (0.6 if place.latest.cut_off else 1)
+    if shared_area(box, whole_frame) < needed * area(box) or (then and searched.image is None):
         return Verdict.UNSEEN
 
-    by_depth = _by_depth(rest, expected, look)
+    by_depth = _by_depth(place, expected, searched)
     if by_depth is Verdict.HIDDEN:
         return by_depth
-    now = PlaceAppearance.of(look.image, box) if then and look.image is not None else None
-    taken = _is_taken(expected, [*others, *(each.box for each in look.regions)], namesakes)
+    now = PlaceAppearance.of(searched.image, box) if then and searched.image is not None else None
+    taken = _is_taken(expected, [*others, *(each.box for each in searched.regions)], namesakes)
     if then and now and then.stands_out:
         # An object that was slid along still covers part of its place, often with the same colours.
         if expected.turn_rad <= _SAME_VIEW_RAD and any(shared_area(box, each) > area(box) / 10 for each in namesakes):
-            since_rest = rest.in_image.then_and_now(look) or (then, now)
+            since_rest = place.in_image.then_and_now(searched) or (then, now)
             stayed = all(a.remains(b) >= _UNTOUCHED for a, b in ((then, now), since_rest))
-            return Verdict.UNCHANGED if stayed and not rest.in_image.has_shifted(look) else Verdict.EMPTY
+            return Verdict.UNCHANGED if stayed and not place.in_image.has_shifted(searched) else Verdict.EMPTY
         by_colour = expected.turn_rad > _SAME_VIEW_RAD and not taken
         # After a hand has been there and left nothing over it, half the pixels may be alike only by chance.
-        bared = expected.turn_rad == 0 and rest.in_image.touched and not taken
+        bared = expected.turn_rad == 0 and place.in_image.touched and not taken
         if then.remains(now) >= (_UNTOUCHED if bared else settings.remains) or (by_colour and then.colours_remain(now)):
             return Verdict.UNCHANGED
     if by_depth is Verdict.EMPTY:
@@ -81,12 +81,12 @@ def _is_taken(expected: ExpectedView, others: Iterable[Box], namesakes: Iterable
     return False
 
 
-def _by_depth(rest: RestingPlace, expected: ExpectedView, look: Look) -> Verdict | None:
+def _by_depth(place: RestingPlace, expected: ExpectedView, searched: SearchedFrame) -> Verdict | None:
     """Depth decides if it ends well before the object, or well behind it; a flat object is left to its picture."""
-    depths = look.depths_in(expected.box)
-    if depths is None or rest.fix is None or expected.depth_m is None:
+    depths = searched.depths_in(expected.box)
+    if depths is None or place.fix is None or expected.depth_m is None:
         return None
-    reach_m = rest.fix.size_m / 2 + rest.fix.uncertainty_m + 0.02 * expected.depth_m
+    reach_m = place.fix.size_m / 2 + place.fix.uncertainty_m + 0.02 * expected.depth_m
     if np.mean(depths < expected.depth_m - reach_m) > 1 / 3:
         return Verdict.HIDDEN
     return Verdict.EMPTY if np.mean(depths > expected.depth_m + reach_m) > 0.9 else None

@@ -9,12 +9,12 @@ from activemem import Agent, Event, Hypothesis, Observation, Plane, Tuning, ever
 from activemem_agents.anchoring import corrections
 from activemem_agents.anchoring.backfill import Backfill
 from activemem_agents.anchoring.clocks import SLACK, Clocks
-from activemem_agents.anchoring.looking import look_at
-from activemem_agents.anchoring.measurements import Detection, Look
+from activemem_agents.anchoring.frames import load_searched_frame
+from activemem_agents.anchoring.measurements import Detection, SearchedFrame
 from activemem_agents.anchoring.records import surface_of
-from activemem_agents.anchoring.settings import Settings
-from activemem_agents.anchoring.store import Store
-from activemem_agents.anchoring.surfaces import Surface
+from activemem_agents.anchoring.settings import AnchoringSettings
+from activemem_agents.anchoring.store import AnchorStore
+from activemem_agents.anchoring.surfaces import SupportPlane
 from activemem_agents.anchoring.world import World
 from activemem_schemas.kinds.anchors import Anchor, Episode, Presence, Sighting, Withdrawal
 from activemem_schemas.kinds.cameras import LONGEST_LEAD
@@ -31,13 +31,13 @@ _LIVE = timedelta(seconds=15)
 class Anchoring(Agent):
     provides = (Anchor, Episode, Sighting, Presence, Withdrawal)
 
-    def __init__(self, settings: Tuning[Settings | None] = None) -> None:
-        self.settings = settings or Settings()
+    def __init__(self, settings: Tuning[AnchoringSettings | None] = None) -> None:
+        self.settings = settings or AnchoringSettings()
 
     async def start(self) -> None:
         self._world = World(self.settings)
-        self._store = Store(self.memory, self.frames, self._world)
-        self._surfaces: dict[str, Surface] = {}
+        self._store = AnchorStore(self.memory, self.frames, self._world)
+        self._surfaces: dict[str, SupportPlane] = {}
         self._scenes: dict[str, Scene] = {}
         self._pending: dict[tuple[str, str], list[Hypothesis]] = {}
         self._observers: set[str] = set()
@@ -89,18 +89,19 @@ class Anchoring(Agent):
             if not found and not any(belief.label in sought for belief in self._world.beliefs):
                 return
             await self._store.ready()
-            look = await look_at(self.frames, report, [each.box for each in found])
+            searched = await load_searched_frame(self.frames, report, [each.box for each in found])
             detections = [Detection(h.label, h.box, h.score, h.track, h.position, h.derived_from) for h in found]
             past = await self._labels_in_the_past(report, {each.label for each in detections})
-            await self._backfill(look, [each for each in detections if each.label in past], past & set(sought))
-            changes = self._world.see(look, [each for each in detections if each.label not in past], set(sought) - past)
-            await self._store.commit(self._store.cache.update(changes, now_s=report.time_s, exact=look.last))
+            await self._backfill(searched, [each for each in detections if each.label in past], past & set(sought))
+            current = [each for each in detections if each.label not in past]
+            changes = self._world.see(searched, current, set(sought) - past)
+            await self._store.commit(self._store.cache.update(changes, now_s=report.time_s, exact=searched.last))
             await self._store.announce(report.camera)
 
     def _labels_after(self, time: datetime, camera: str | None = None) -> set[str]:
         """Of the objects of which something later is known, from any camera or from that one."""
         later = (belief for belief in self._world.beliefs if belief.newest_s > time.timestamp())
-        return {belief.label for belief in later if camera in (None, belief.rest.latest.viewpoint.camera)}
+        return {belief.label for belief in later if camera in (None, belief.place.latest.viewpoint.camera)}
 
     async def _labels_in_the_past(self, report: Observation | Hypothesis, found: set[str]) -> set[str]:
         """A recording can be older than what is known. A live frame cannot: then what is known has a wrong time."""
@@ -120,16 +121,16 @@ class Anchoring(Agent):
             if await self._store.redate(label):
                 self.log.info("times that lay in the future were set back to when they were stored")
 
-    async def _backfill(self, look: Look, detections: list[Detection], sought: set[str]) -> None:
-        camera = look.viewpoint.camera
+    async def _backfill(self, searched: SearchedFrame, detections: list[Detection], sought: set[str]) -> None:
+        camera = searched.viewpoint.camera
         backfill = self._backfills.pop(camera, None)
-        if backfill and not ((detections or sought) and backfill.leads_to(look.viewpoint.time_s)):
+        if backfill and not ((detections or sought) and backfill.leads_to(searched.viewpoint.time_s)):
             await backfill.finish()
             backfill = None
         if detections or sought:
             backfill = backfill or Backfill(self.memory, self._store, self._world)
-            await backfill.see(look, detections, sought)
-            if look.last:
+            await backfill.see(searched, detections, sought)
+            if searched.last:
                 await backfill.finish()
             else:
                 self._backfills[camera] = backfill
@@ -144,7 +145,7 @@ class Anchoring(Agent):
         await self._store.write(exact=True)
 
     @every(_IDLE_S / 5)
-    async def rest(self) -> None:
+    async def place(self) -> None:
         if self._searched_at is not None and time.monotonic() - self._searched_at > _IDLE_S:
             self._searched_at = None
             self._world.stop_watching()

@@ -11,12 +11,12 @@ from datetime import datetime
 
 from activemem import Anchor, Document, Episode, Memory, Sighting
 from activemem_agents.anchoring.clocks import SLACK
-from activemem_agents.anchoring.measurements import Detection, Look, Viewpoint
+from activemem_agents.anchoring.measurements import Detection, SearchedFrame, Viewpoint
 from activemem_agents.anchoring.records import moment
-from activemem_agents.anchoring.store import Store
+from activemem_agents.anchoring.store import AnchorStore
 from activemem_agents.anchoring.timeline import Timeline, is_foreign, same_place, stays_of
 from activemem_agents.anchoring.world import World
-from activemem_agents.anchoring.write_cache import Batch
+from activemem_agents.anchoring.write_cache import WriteBatch
 from activemem_schemas.answers import AnchorState
 from activemem_schemas.kinds.anchors import Waypoint
 
@@ -40,11 +40,11 @@ class _Past:
 class Backfill:
     """For one unbroken stretch of one camera's footage."""
 
-    def __init__(self, memory: Memory, store: Store, present: World) -> None:
+    def __init__(self, memory: Memory, store: AnchorStore, present: World) -> None:
         self._memory, self._store, self._present = memory, store, present
         self._world = World(replace(present.settings, tentative=False))
         self._world.framings, self._world.tracks = present.framings, present.tracks
-        self._draft = Store(memory, store.frames, self._world)
+        self._draft = AnchorStore(memory, store.frames, self._world)
         """It is only read into."""
         self._drafted: dict[str, Document] = {}
         self._pasts: dict[str, _Past] = {}
@@ -56,14 +56,14 @@ class Backfill:
     def leads_to(self, time_s: float) -> bool:
         return self._time_s is None or -SLACK.total_seconds() < time_s - self._time_s < _LONGEST_GAP_S
 
-    async def see(self, look: Look, detections: Sequence[Detection], sought: Collection[str]) -> None:
-        viewpoint = look.viewpoint
+    async def see(self, searched: SearchedFrame, detections: Sequence[Detection], sought: Collection[str]) -> None:
+        viewpoint = searched.viewpoint
         self._time_s, self._world.surfaces = viewpoint.time_s, self._present.surfaces
         await self._catch_up()
         labels = {each.label for each in detections} | (await self._labels_around(viewpoint) & set(sought))
         for label in labels - self._pasts.keys():
             await self._recall(label, moment(viewpoint.time_s))
-        changes = self._world.see(look, detections, sought)
+        changes = self._world.see(searched, detections, sought)
         await self._write(self._draft.cache.update(changes, now_s=viewpoint.time_s))
 
     async def finish(self) -> None:
@@ -107,7 +107,7 @@ class Backfill:
         for then in past.then.values():
             await self._draft.revive(then.anchor)
 
-    async def _write(self, batch: Batch) -> None:
+    async def _write(self, batch: WriteBatch) -> None:
         changed = [*batch.inserts, *batch.replaces]
         self._drafted |= {each.id: each for each in changed}
         changed += [self._drafted.pop(id) for id in batch.removes if id in self._drafted]

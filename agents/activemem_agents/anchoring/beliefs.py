@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from activemem_agents.anchoring.absence import Verdict
 from activemem_agents.anchoring.measurements import Measurement
 from activemem_agents.anchoring.resting_place import RestingPlace
-from activemem_agents.anchoring.settings import Settings
+from activemem_agents.anchoring.settings import AnchoringSettings
 from activemem_schemas.kinds.anchors import EpisodeType
 
 _BEST_SCORES = 3
@@ -19,10 +19,10 @@ _LONGEST_SEARCH_GAP_S = 2
 
 @dataclass(eq=False)
 class Belief:
-    """A candidate until it has a `history`. One with `maybe` has none yet, but is told to those who ask."""
+    """A candidate until it has a `history`. One with `maybe` has none yet, but is given to those who ask."""
 
     label: str
-    rest: RestingPlace
+    place: RestingPlace
     first_s: float
     """When it was first detected at all."""
     since_s: float
@@ -63,7 +63,7 @@ class Belief:
     empty_s: float = 0
 
     @classmethod
-    def at(cls, measurement: Measurement, settings: Settings) -> "Belief":
+    def at(cls, measurement: Measurement, settings: AnchoringSettings) -> "Belief":
         time_s = measurement.time_s
         belief = cls(measurement.detection.label, RestingPlace(measurement, settings), time_s, time_s)
         belief.credit(measurement)
@@ -74,13 +74,13 @@ class Belief:
         return self.history not in (None, "removed")
 
     @property
-    def told(self) -> bool:
+    def is_anchor(self) -> bool:
         """Whether it is an anchor."""
         return self.history is not None or self.maybe is not None
 
     @property
     def newest_s(self) -> float:
-        """The time of the latest frame that told anything of it."""
+        """The time of the latest frame that said anything of it."""
         return max(self.seen_s, self.since_s, *self.empty_times)
 
     @property
@@ -108,7 +108,7 @@ class Belief:
         self.verdict, self.hidden_searches, self.empty_times, self.empty_s = None, 0, [], 0
         self.hidden_since_s, self.hidden, self.missing, self.cover = None, False, False, None
 
-    def miss(self, verdict: Verdict, time_s: float, settings: Settings) -> None:
+    def miss(self, verdict: Verdict, time_s: float, settings: AnchoringSettings) -> None:
         self.watched = True
         if verdict is Verdict.UNSEEN:
             return
@@ -122,15 +122,15 @@ class Belief:
             self.empty_s += min(time_s - self.empty_times[-1], _LONGEST_SEARCH_GAP_S) if self.empty_times else 0
             self.empty_times = [*self.empty_times[: settings.gone_searches], time_s]
         self.verdict = verdict
-        if not self.told and verdict is not Verdict.HIDDEN:
+        if not self.is_anchor and verdict is not Verdict.HIDDEN:
             self.evidence -= settings.miss_cost
 
-    def is_gone(self, after_s: float, settings: Settings) -> bool:
+    def is_gone(self, after_s: float, settings: AnchoringSettings) -> bool:
         return len(self.empty_times) >= settings.gone_searches and self.empty_s >= after_s
 
     def take_over(self, other: "Belief") -> None:
         """It turns out to be `other`."""
-        self.former, self.rest, self.since_s = self.rest, other.rest, other.rest.first_s
+        self.former, self.place, self.since_s = self.place, other.place, other.place.first_s
         self.found_s, self.seen_s, self.track = other.found_s, other.seen_s, other.track or self.track
         self.evidence, self.rested, self.watched = max(self.evidence, other.evidence), False, True
         self.scores = sorted([*self.scores, *other.scores])[-_BEST_SCORES:]
@@ -138,7 +138,7 @@ class Belief:
 
 
 @dataclass(frozen=True, eq=False)
-class Change:
+class BeliefChange:
     """An episode. It `continues` the object's previous one if the object never came to rest in between."""
 
     type: EpisodeType

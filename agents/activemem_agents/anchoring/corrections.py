@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime
 
 from activemem import Anchor, Document, Sighting, literal, stable_id
-from activemem_agents.anchoring.store import Store
+from activemem_agents.anchoring.store import AnchorStore
 from activemem_agents.anchoring.timeline import Stay, Timeline, restored, same_place, stays_of
 from activemem_schemas.kinds.anchors import Waypoint, Withdrawal
 from activemem_schemas.kinds.objects import Correction
@@ -32,11 +32,11 @@ def _keeping(withdrawal: Withdrawal, points: Sequence[Waypoint]) -> Withdrawal:
     return withdrawal.changed(derived_from=tuple(sources), waypoints=points)
 
 
-async def _withdrawals(store: Store, anchor: str) -> list[Withdrawal]:
+async def _withdrawals(store: AnchorStore, anchor: str) -> list[Withdrawal]:
     return await store.find(Withdrawal, f"@anchor={literal(anchor)}")
 
 
-async def withdraw(store: Store, correction_id: str) -> None:
+async def withdraw(store: AnchorStore, correction_id: str) -> None:
     """Doing it again changes nothing, and neither does a second correction of the same stay."""
     id, correction = _withdrawal_id(correction_id), await store.get(correction_id, Correction)
     anchor = await store.get(correction.anchor, Anchor) if correction else None
@@ -61,7 +61,7 @@ async def withdraw(store: Store, correction_id: str) -> None:
     await store.rewrite(old.documents, [*(new.documents if new else ()), _keeping(withdrawal, lost)])
 
 
-async def restore(store: Store, correction_id: str, *, erased: bool) -> None:
+async def restore(store: AnchorStore, correction_id: str, *, erased: bool) -> None:
     """A correction that was `erased` showed an object that is now forgotten, and so do the stay's sightings."""
     if (withdrawal := await store.get(_withdrawal_id(correction_id), Withdrawal)) is None:
         return
@@ -99,7 +99,7 @@ def _shares(withdrawals: Sequence[Withdrawal]) -> defaultdict[str, list[Waypoint
     return shares
 
 
-async def _timeline_for(store: Store, withdrawal: Withdrawal) -> Timeline | None:
+async def _timeline_for(store: AnchorStore, withdrawal: Withdrawal) -> Timeline | None:
     """An anchor goes with its only stay. A camera that still sees the object there then gives it another."""
     if anchor := await store.get(withdrawal.anchor, Anchor):
         return await store.timeline(anchor)

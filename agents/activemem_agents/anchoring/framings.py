@@ -3,7 +3,7 @@
 from collections import defaultdict, deque
 from dataclasses import dataclass, replace
 
-from activemem_agents.anchoring.backdrop import STILL, Backdrop
+from activemem_agents.anchoring.camera_motion import STILL, Background
 from activemem_agents.anchoring.measurements import Viewpoint
 
 _KEPT = 8
@@ -13,14 +13,14 @@ _KEPT = 8
 @dataclass
 class _Framing:
     name: str
-    first: Backdrop
-    last: Backdrop
+    first: Background
+    last: Background
 
-    def fits(self, backdrop: Backdrop) -> bool:
+    def fits(self, background: Background) -> bool:
         """Light and scene may change a step at a time, but a camera that creeps is caught against the first frame."""
-        if backdrop.standing_since(self.first) is STILL:
+        if background.standing_since(self.first) is STILL:
             return True
-        return backdrop.standing_since(self.last) is STILL and backdrop.motion_since(self.first) in (None, STILL)
+        return background.standing_since(self.last) is STILL and background.motion_since(self.first) in (None, STILL)
 
 
 class FramingRegistry:
@@ -29,11 +29,11 @@ class FramingRegistry:
 
     def mark(self, viewpoint: Viewpoint) -> Viewpoint:
         """With its `framing`, unless it has a pose or no pixels."""
-        if viewpoint.world or viewpoint.backdrop is None:
+        if viewpoint.world or viewpoint.background is None:
             return viewpoint
         for framing in reversed(self._known[viewpoint.camera]):
-            if framing.fits(viewpoint.backdrop):
-                framing.last = viewpoint.backdrop
+            if framing.fits(viewpoint.background):
+                framing.last = viewpoint.background
                 return replace(viewpoint, framing=framing.name)
         marked = replace(viewpoint, framing=f"{viewpoint.time_s:.3f}")
         self.add(marked)
@@ -41,5 +41,5 @@ class FramingRegistry:
 
     def add(self, viewpoint: Viewpoint) -> None:
         known = self._known[viewpoint.camera]
-        if viewpoint.framing and viewpoint.backdrop and all(each.name != viewpoint.framing for each in known):
-            known.append(_Framing(viewpoint.framing, viewpoint.backdrop, viewpoint.backdrop))
+        if viewpoint.framing and viewpoint.background and all(each.name != viewpoint.framing for each in known):
+            known.append(_Framing(viewpoint.framing, viewpoint.background, viewpoint.background))

@@ -6,7 +6,7 @@ from enum import Enum, auto
 
 from activemem_agents.anchoring.absence import Verdict
 from activemem_agents.anchoring.beliefs import Belief
-from activemem_agents.anchoring.settings import Settings
+from activemem_agents.anchoring.settings import AnchoringSettings
 from activemem_vision.geometry import area, shared_area
 
 _REPEATED = 2
@@ -29,24 +29,24 @@ class Identity(Enum):
 
 
 def identify(
-    candidate: Belief, anchors: Sequence[Belief], settings: Settings, *, last: bool
+    candidate: Belief, anchors: Sequence[Belief], settings: AnchoringSettings, *, last: bool
 ) -> tuple[Identity, Belief]:
     """The decision and the anchor that it refers to, or else the candidate itself.
 
     `last` says that the footage ends with the candidate in view, so that a move need not wait for it to rest.
     """
-    rest, undecided = candidate.rest, (Identity.UNDECIDED, candidate)
+    place, undecided = candidate.place, (Identity.UNDECIDED, candidate)
     if _may_be_passing(candidate, anchors, settings):
         return undecided
     credible = candidate.evidence * candidate.context >= settings.evidence and len(candidate.scores) > 1
-    sure = candidate.strength >= settings.sure_score and not rest.latest.cut_off
+    sure = candidate.strength >= settings.sure_score and not place.latest.cut_off
     if not anchors:
         return (Identity.NEW, candidate) if credible or sure else undecided
     if not (credible or (sure and last)):
         return undecided
 
-    rest_s = settings.held_rest_s if rest.latest.held else settings.rest_s
-    rested = rest.hits >= _REPEATED and candidate.found_s - rest.first_s >= rest_s
+    rest_s = settings.held_rest_s if place.latest.held else settings.rest_s
+    rested = place.hits >= _REPEATED and candidate.found_s - place.first_s >= rest_s
     local = [anchor for anchor in anchors if _is_within_reach(anchor, candidate)]
     if doubtful := next((anchor for anchor in local if _gives_way(anchor, candidate, settings)), None):
         return (Identity.ORIGINAL, doubtful) if rested else undecided
@@ -58,17 +58,17 @@ def identify(
         return (Identity.MOVED, left) if rested or last or _carried(candidate, settings) else undecided
     possible = [anchor for anchor in possible if anchor in local]
     for anchor in (anchor for anchor in possible if anchor.present):
-        distance = anchor.rest.distance(rest.latest)
+        distance = anchor.place.distance(place.latest)
         near = distance is not None and distance < settings.vicinity
-        adrift = anchor.rest.is_adrift(rest.latest.viewpoint)
+        adrift = anchor.place.is_adrift(place.latest.viewpoint)
         if adrift and distance is None and candidate.strength < settings.sure_strength <= anchor.strength:
             return Identity.LOOK_ALIKE, anchor
         if near or (adrift and _as_strong(candidate, anchor, settings)):
             # Without a pose, a place that looks covered may as well have been looked for a little off.
-            unjudged = adrift and anchor.verdict is Verdict.HIDDEN and not anchor.rest.in_image.touched
+            unjudged = adrift and anchor.verdict is Verdict.HIDDEN and not anchor.place.in_image.touched
             stayed = unjudged or anchor.verdict in (None, Verdict.UNCHANGED)
             stayed = stayed and anchor not in candidate.distinct_from
-            plain = not (near or anchor.rest.in_image.touched)
+            plain = not (near or anchor.place.in_image.touched)
             return (Identity.SAME, anchor) if stayed and (rested or plain) else undecided
     if any(anchor.verdict in (Verdict.EMPTY, Verdict.HIDDEN) for anchor in possible):
         return undecided
@@ -78,77 +78,77 @@ def identify(
         return Identity.LOOK_ALIKE, strongest
     if possible:
         decision = (Identity.MAYBE, possible[0]) if settings.tentative else (Identity.NEW, candidate)
-        return decision if rested and rest.hits >= _ELSEWHERE_HITS else undecided
+        return decision if rested and place.hits >= _ELSEWHERE_HITS else undecided
     if strongest in local and strongest.history == "appeared" and not _as_strong(strongest, candidate, settings):
         return Identity.ORIGINAL, strongest
     return (Identity.NEW, candidate) if rested else undecided
 
 
 def _is_within_reach(anchor: Belief, candidate: Belief) -> bool:
-    """Whether a look at the anchor's place can be hoped for. If not, the two keep an anchor and a past each."""
-    mine, theirs = anchor.rest, candidate.rest
+    """Whether a view of the anchor's place can be hoped for. If not, the two keep an anchor and a past each."""
+    mine, theirs = anchor.place, candidate.place
     if mine.world and theirs.world:
         return mine.world == theirs.world
     return anchor.watched or mine.latest.viewpoint.camera == theirs.latest.viewpoint.camera
 
 
-def _may_be_passing(candidate: Belief, anchors: Sequence[Belief], settings: Settings) -> bool:
+def _may_be_passing(candidate: Belief, anchors: Sequence[Belief], settings: AnchoringSettings) -> bool:
     """People's shoes and shadows give doubtful detections as they pass. Some objects never give better ones."""
     usual = any(candidate.strength >= settings.twin_ratio * anchor.strength for anchor in anchors)
     brief = candidate.found_s - candidate.first_s < settings.held_rest_s
     return candidate.among_people and brief and candidate.strength < settings.sure_strength and not usual
 
 
-def _gives_way(anchor: Belief, candidate: Belief, settings: Settings) -> bool:
+def _gives_way(anchor: Belief, candidate: Belief, settings: AnchoringSettings) -> bool:
     """Whether a doubtful anchor was a look-alike: a sure one in other colours has come, in a view unrelated to its."""
     doubtful = anchor.strength < settings.sure_strength <= candidate.strength
     if not doubtful or anchor.history != "appeared" or anchor.empty_times or _as_strong(anchor, candidate, settings):
         return False
-    latest = candidate.rest.latest
-    unrelated = anchor.rest.distance(latest) is None and anchor.rest.is_adrift(latest.viewpoint)
+    latest = candidate.place.latest
+    unrelated = anchor.place.distance(latest) is None and anchor.place.is_adrift(latest.viewpoint)
     followed = candidate.track is not None and candidate.track == anchor.track
-    return unrelated and not followed and (latest.similarity(anchor.rest.latest) or 1) < settings.same_colours
+    return unrelated and not followed and (latest.similarity(anchor.place.latest) or 1) < settings.same_colours
 
 
-def _was_bared(candidate: Belief, anchor: Belief, settings: Settings) -> bool:
+def _was_bared(candidate: Belief, anchor: Belief, settings: AnchoringSettings) -> bool:
     """Whether it is a weaker and far smaller detection at a sure anchor's place, as a stain or a stand is."""
-    latest = candidate.rest.latest
+    latest = candidate.place.latest
     if anchor.strength < settings.sure_strength or _as_strong(candidate, anchor, settings):
         return False
-    expected, box = anchor.rest.expect(latest.viewpoint), latest.detection.box
+    expected, box = anchor.place.expect(latest.viewpoint), latest.detection.box
     return bool(expected and shared_area(box, expected.box) > area(box) / 3 and area(box) < area(expected.box) / 2.5)
 
 
-def _may_be(candidate: Belief, anchor: Belief, settings: Settings) -> bool:
+def _may_be(candidate: Belief, anchor: Belief, settings: AnchoringSettings) -> bool:
     distinct = candidate.distinct_from.get(anchor, 0) >= _REPEATED
     return not distinct and candidate.strength >= settings.move_ratio * anchor.strength
 
 
-def _has_left(candidate: Belief, anchor: Belief, settings: Settings) -> bool:
+def _has_left(candidate: Belief, anchor: Belief, settings: AnchoringSettings) -> bool:
     if candidate.found_s <= max(anchor.found_s, anchor.since_s):
         return False
     if anchor.history == "removed" or len(anchor.empty_times) >= _REPEATED:
         return True
     if anchor.verdict is Verdict.UNCHANGED:
         return False
-    distance = anchor.rest.distance(candidate.rest.latest)
-    handled = anchor.rest.in_image.touched and candidate.first_s > anchor.found_s
+    distance = anchor.place.distance(candidate.place.latest)
+    handled = anchor.place.in_image.touched and candidate.first_s > anchor.found_s
     if distance is None or (distance < settings.vicinity and anchor.verdict is None and not handled):
         return False
     followed = candidate.track is not None and candidate.track == anchor.track
     covered = anchor.hidden_searches >= settings.gone_searches and candidate.first_s > anchor.found_s
-    if anchor.rest.is_adrift(candidate.rest.latest.viewpoint) and not handled:
+    if anchor.place.is_adrift(candidate.place.latest.viewpoint) and not handled:
         return False  # parallax is the likelier cause
     return (handled or followed or covered) and _as_strong(candidate, anchor, settings)
 
 
-def _carried(candidate: Belief, settings: Settings) -> bool:
-    return candidate.rest.first_s - candidate.first_s >= settings.carry_s
+def _carried(candidate: Belief, settings: AnchoringSettings) -> bool:
+    return candidate.place.first_s - candidate.first_s >= settings.carry_s
 
 
-def _as_strong(belief: Belief, other: Belief, settings: Settings) -> bool:
+def _as_strong(belief: Belief, other: Belief, settings: AnchoringSettings) -> bool:
     """A twin that is farther off scores lower, so the same colours make up for some of that."""
-    similarity = belief.rest.latest.similarity(other.rest.latest)
+    similarity = belief.place.latest.similarity(other.place.latest)
     ratio = settings.twin_ratio
     if similarity is not None and similarity >= settings.same_colours:
         ratio = (settings.twin_ratio + settings.move_ratio) / 2
@@ -156,7 +156,7 @@ def _as_strong(belief: Belief, other: Belief, settings: Settings) -> bool:
 
 
 def _unlikeliness(candidate: Belief, anchor: Belief) -> tuple[bool, float]:
-    distance = anchor.rest.distance(candidate.rest.latest)
-    similarity = candidate.rest.latest.similarity(anchor.rest.latest) or 0
+    distance = anchor.place.distance(candidate.place.latest)
+    similarity = candidate.place.latest.similarity(anchor.place.latest) or 0
     followed = candidate.track is not None and candidate.track == anchor.track
     return not followed, math.log1p(1e3 if distance is None else distance) - 20 * similarity

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from activemem_agents.anchoring.appearance import PlaceAppearance
-from activemem_agents.anchoring.backdrop import STILL, CameraMotion, carry, resizings
-from activemem_agents.anchoring.measurements import UNBOUNDED_PX, Look, Measurement, Viewpoint
-from activemem_agents.anchoring.settings import Settings
+from activemem_agents.anchoring.camera_motion import STILL, CameraMotion, carry, resizings
+from activemem_agents.anchoring.measurements import UNBOUNDED_PX, Measurement, SearchedFrame, Viewpoint
+from activemem_agents.anchoring.settings import AnchoringSettings
 from activemem_vision.geometry import Box, area, centre, corners, overlap
 
 _SOME_TURN_RAD = 0.2
@@ -33,7 +33,7 @@ class ExpectedView:
 
 
 class ImagePlace:
-    def __init__(self, measurement: Measurement, settings: Settings) -> None:
+    def __init__(self, measurement: Measurement, settings: AnchoringSettings) -> None:
         self._settings = settings
         self.settle(measurement)
 
@@ -73,7 +73,7 @@ class ImagePlace:
         viewpoint, box = measurement.viewpoint, measurement.detection.box
         old = viewpoint.time_s - self._frame.time_s > _FRAME_LIFE_S
         if motion and motion.stood:
-            if old or self._frame.backdrop is None or self._frame.size != viewpoint.size:
+            if old or self._frame.background is None or self._frame.size != viewpoint.size:
                 self._box, self._frame = carry(motion, self._box), viewpoint
         elif measurement.bearing or not measurement.held:
             travel_px = math.dist(centre(carry(motion, self._box)), centre(self._box)) if motion else math.inf
@@ -94,10 +94,10 @@ class ImagePlace:
             return STILL
         if posed:
             return None
-        if viewpoint.backdrop and known.backdrop:
+        if viewpoint.background and known.background:
             # A hand hides the features near its object. After one has been there, the rest of the frame will do.
-            motion = viewpoint.backdrop.motion_since(known.backdrop, place)
-            return motion or (viewpoint.backdrop.motion_since(known.backdrop) if self.touched else None)
+            motion = viewpoint.background.motion_since(known.background, place)
+            return motion or (viewpoint.background.motion_since(known.background) if self.touched else None)
         if viewpoint.world and known.world:
             return None
         if viewpoint.size == known.size or UNBOUNDED_PX in (viewpoint.width, known.width):
@@ -137,17 +137,18 @@ class ImagePlace:
                 return ExpectedView(box, known, _SOME_TURN_RAD, zoom)
         return None
 
-    def then_and_now(self, look: Look) -> tuple[PlaceAppearance, PlaceAppearance] | None:
-        """The place as the stay began and in this look, if the camera has stood. A slow slide shows only so."""
+    def then_and_now(self, searched: SearchedFrame) -> tuple[PlaceAppearance, PlaceAppearance] | None:
+        """The place as the stay began and in this frame, if the camera has stood. A slow slide shows only so."""
         first, box = self._first, self._first.detection.box
-        if look.image is None or first.appearance is None or not first.appearance.stands_out or first.held:
+        if searched.image is None or first.appearance is None or not first.appearance.stands_out or first.held:
             return None
-        motion = self._motion(first.viewpoint, box, look.viewpoint, posed=bool(first.bearing and look.viewpoint.world))
-        return (first.appearance, PlaceAppearance.of(look.image, box)) if motion is STILL else None
+        posed = bool(first.bearing and searched.viewpoint.world)
+        motion = self._motion(first.viewpoint, box, searched.viewpoint, posed=posed)
+        return (first.appearance, PlaceAppearance.of(searched.image, box)) if motion is STILL else None
 
-    def has_shifted(self, look: Look) -> bool:
+    def has_shifted(self, searched: SearchedFrame) -> bool:
         """Whether the pixels show a move that is too small for boxes to tell."""
-        pair = self.then_and_now(look)
+        pair = self.then_and_now(searched)
         return pair is not None and pair[0].has_shifted(pair[1])
 
 

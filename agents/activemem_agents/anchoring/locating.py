@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from activemem_agents.anchoring.measurements import Bearing
-from activemem_agents.anchoring.settings import Settings
+from activemem_agents.anchoring.settings import AnchoringSettings
 from activemem_vision.geometry import Array
 
 _RANGES_M = np.geomspace(0.2, 10, 200)
@@ -29,7 +29,7 @@ class PositionFix:
         return float(np.sqrt(np.linalg.eigvalsh(self.covariance)[-1]))
 
 
-def locate(bearings: Sequence[Bearing], settings: Settings) -> PositionFix | None:
+def locate(bearings: Sequence[Bearing], settings: AnchoringSettings) -> PositionFix | None:
     """Robust least squares; None while there is neither a distance nor enough parallax."""
     origins = np.array([bearing.origin for bearing in bearings])
     directions = np.array([bearing.direction for bearing in bearings])
@@ -64,12 +64,12 @@ def locate(bearings: Sequence[Bearing], settings: Settings) -> PositionFix | Non
     return PositionFix(position, np.linalg.inv(total) * max(1, len(bearings) / _INDEPENDENT), size_m)
 
 
-def distance_to_fix(fix: PositionFix, bearing: Bearing, settings: Settings) -> float:
+def distance_to_fix(fix: PositionFix, bearing: Bearing, settings: AnchoringSettings) -> float:
     """The squared Mahalanobis distance."""
     return _least_distance(fix.position[None], np.array([fix.size_m]), fix.covariance, bearing, settings)
 
 
-def distance_to_ray(ray: Bearing, bearing: Bearing, settings: Settings) -> float:
+def distance_to_ray(ray: Bearing, bearing: Bearing, settings: AnchoringSettings) -> float:
     """The same, for an object that may be anywhere along `ray`."""
     # Close to the camera any two rays nearly meet, so one that has hardly moved is judged by the angle alone.
     nearest_m = 1 if np.linalg.norm(ray.origin - bearing.origin) < 3 * settings.pose_noise_m else 0
@@ -78,7 +78,9 @@ def distance_to_ray(ray: Bearing, bearing: Bearing, settings: Settings) -> float
     return _least_distance(points, ranges_m * ray.size_rad, np.zeros((3, 3)), bearing, settings)
 
 
-def _least_distance(points: Array, sizes_m: Array, covariance: Array, bearing: Bearing, settings: Settings) -> float:
+def _least_distance(
+    points: Array, sizes_m: Array, covariance: Array, bearing: Bearing, settings: AnchoringSettings
+) -> float:
     offsets = points - bearing.origin
     ranges = np.maximum(offsets @ bearing.direction, 1e-3)
     aside = offsets - ranges[:, None] * bearing.direction
@@ -93,6 +95,6 @@ def _least_distance(points: Array, sizes_m: Array, covariance: Array, bearing: B
     return float(distances.min())
 
 
-def _sideways_variance(size_m: Array | float, ranges_m: Array, cut_off: Array, settings: Settings) -> Array:
+def _sideways_variance(size_m: Array | float, ranges_m: Array, cut_off: Array, settings: AnchoringSettings) -> Array:
     box_m = settings.centre_noise * size_m * np.where(cut_off, 2.5, 1)
     return np.asarray(box_m**2 + settings.pose_noise_m**2 + (settings.pose_noise_rad * ranges_m) ** 2)

@@ -8,8 +8,8 @@ from functools import cached_property
 import numpy as np
 
 from activemem_agents.anchoring.appearance import PlaceAppearance
-from activemem_agents.anchoring.backdrop import Backdrop
-from activemem_agents.anchoring.surfaces import Surface, range_on
+from activemem_agents.anchoring.camera_motion import Background
+from activemem_agents.anchoring.surfaces import SupportPlane, range_on
 from activemem_schemas.element import Blob
 from activemem_schemas.kinds.cameras import Intrinsics, Placement
 from activemem_schemas.kinds.detections import Region
@@ -38,7 +38,7 @@ class Viewpoint:
     intrinsics: Intrinsics | None = None
     placement: Placement | None = None
     picture: Blob | None = None
-    backdrop: Backdrop | None = None
+    background: Background | None = None
     framing: str | None = None
 
     @property
@@ -72,7 +72,7 @@ class Viewpoint:
 
 
 @dataclass(frozen=True, eq=False)
-class Look:
+class SearchedFrame:
     """A frame that was searched. It has no pixels if they had expired, or were never published."""
 
     viewpoint: Viewpoint
@@ -163,46 +163,49 @@ class Measurement:
         return mine.similarity(theirs) if mine and theirs and mine.stands_out and theirs.stands_out else None
 
 
-def measure(look: Look, detection: Detection, surfaces: Iterable[Surface] = ()) -> Measurement:
-    appearance = None if look.image is None else PlaceAppearance.of(look.image, detection.box)
-    bearing, in_camera = _bearing(look, detection, surfaces), _position_in_camera(look, detection.box)
-    box, objects = detection.box, (each.box for each in look.regions if each.shows == "object")
+def measure(searched: SearchedFrame, detection: Detection, surfaces: Iterable[SupportPlane] = ()) -> Measurement:
+    appearance = None if searched.image is None else PlaceAppearance.of(searched.image, detection.box)
+    bearing, in_camera = _bearing(searched, detection, surfaces), _position_in_camera(searched, detection.box)
+    box, objects = detection.box, (each.box for each in searched.regions if each.shows == "object")
     others = (each for each in objects if shared_area(each, box) and overlap(each, box) < _ITSELF)
     overlapping = tuple(relative(each, box) for each in others)
-    return Measurement(look.viewpoint, detection, bearing, appearance, in_camera, look.is_touched(box), overlapping)
+    held = searched.is_touched(box)
+    return Measurement(searched.viewpoint, detection, bearing, appearance, in_camera, held, overlapping)
 
 
 def _within(inner: Box, outer: Box) -> bool:
     return shared_area(inner, outer) > 0.8 * area(inner)
 
 
-def _position_in_camera(look: Look, box: Box) -> tuple[float, float, float] | None:
+def _position_in_camera(searched: SearchedFrame, box: Box) -> tuple[float, float, float] | None:
     """Only for a camera that has depth and intrinsics, and no pose."""
-    lens = look.viewpoint.intrinsics
-    if look.viewpoint.world or lens is None:
+    lens = searched.viewpoint.intrinsics
+    if searched.viewpoint.world or lens is None:
         return None
     ray = rays(lens, centre(box))
     stretch = float(np.linalg.norm(ray))
-    ranged = _range_by_depth(look, box, stretch, min(box[2] / lens.fx, box[3] / lens.fy) / stretch)
+    ranged = _range_by_depth(searched, box, stretch, min(box[2] / lens.fx, box[3] / lens.fy) / stretch)
     if ranged is None or not np.isfinite(ranged[0] * stretch):
         return None
     x, y, z = (ray * ranged[0] / stretch).round(3).tolist()
     return x, y, z
 
 
-def _range_by_depth(look: Look, box: Box, stretch: float, narrowest_rad: float) -> tuple[float, float] | None:
+def _range_by_depth(
+    searched: SearchedFrame, box: Box, stretch: float, narrowest_rad: float
+) -> tuple[float, float] | None:
     """The distance to the object's centre, and its deviation. `stretch` is the ray's length at a depth of 1."""
-    if (depths := look.depths_in(box)) is None:
+    if (depths := searched.depths_in(box)) is None:
         return None
     surface_m = float(np.median(depths)) * stretch
     # Depth meets the object's surface. Its centre lies behind that, but before what it rests on: a book is flat.
     bulk_m = surface_m * narrowest_rad / 4
-    behind_m = float(np.clip((look.depth_around(box) * stretch - surface_m) / 2, 0, bulk_m))
+    behind_m = float(np.clip((searched.depth_around(box) * stretch - surface_m) / 2, 0, bulk_m))
     return surface_m + behind_m, 0.02 * surface_m + behind_m + float(np.std(depths)) / 2
 
 
-def _bearing(look: Look, detection: Detection, surfaces: Iterable[Surface]) -> Bearing | None:
-    viewpoint, box = look.viewpoint, detection.box
+def _bearing(searched: SearchedFrame, detection: Detection, surfaces: Iterable[SupportPlane]) -> Bearing | None:
+    viewpoint, box = searched.viewpoint, detection.box
     lens = viewpoint.intrinsics
     if viewpoint.world is None:
         return None
@@ -218,7 +221,7 @@ def _bearing(look: Look, detection: Detection, surfaces: Iterable[Surface]) -> B
     if lens is None:
         return None
     direction = viewpoint.world_from_camera[:3, :3] @ ray / stretch
-    ranged = _range_by_depth(look, box, stretch, min(extent_rad))
+    ranged = _range_by_depth(searched, box, stretch, min(extent_rad))
     ranged = ranged or range_on(surfaces, viewpoint.world, origin, direction, min(extent_rad))
     range_m, sigma_m = ranged or (None, math.inf)
     return Bearing(viewpoint.world, origin, direction, extent_rad, cut_off, range_m, sigma_m)

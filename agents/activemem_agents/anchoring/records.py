@@ -8,10 +8,10 @@ import numpy as np
 from activemem import Anchor, Plane, Sighting
 from activemem_agents.anchoring.beliefs import Belief
 from activemem_agents.anchoring.locating import PositionFix
-from activemem_agents.anchoring.measurements import Detection, Look, Measurement, Viewpoint, measure
+from activemem_agents.anchoring.measurements import Detection, Measurement, SearchedFrame, Viewpoint, measure
 from activemem_agents.anchoring.resting_place import RestingPlace
-from activemem_agents.anchoring.settings import Settings
-from activemem_agents.anchoring.surfaces import Surface
+from activemem_agents.anchoring.settings import AnchoringSettings
+from activemem_agents.anchoring.surfaces import SupportPlane
 from activemem_agents.anchoring.world import World
 from activemem_schemas.kinds.anchors import Doubt, EpisodeType, Site
 from activemem_vision.geometry import Box
@@ -30,26 +30,26 @@ def rounded(box: Box) -> Box:
     return x, y, max(width, 0.1), max(height, 0.1)
 
 
-def surface_of(plane: Plane) -> Surface:
+def surface_of(plane: Plane) -> SupportPlane:
     world = plane.world if plane.world_from_plane else None
     world_from_plane = np.reshape(plane.world_from_plane or np.eye(4), (4, 4))
-    return Surface(plane.id, plane.camera, world, world_from_plane, np.reshape(plane.outline, (-1, 2)))
+    return SupportPlane(plane.id, plane.camera, world, world_from_plane, np.reshape(plane.outline, (-1, 2)))
 
 
-def site_of(rest: RestingPlace, world: World) -> Site:
-    fix, latest = rest.fix, rest.latest
+def site_of(place: RestingPlace, world: World) -> Site:
+    fix, latest = place.fix, place.latest
     return Site(
         camera=latest.viewpoint.camera,
         box=rounded(latest.detection.box),
         seen=moment(latest.time_s),
-        world=rest.world,
+        world=place.world,
         position=tuple(fix.position.round(4)) if fix else None,
         uncertainty_m=round(fix.uncertainty_m, 4) if fix else None,
         size_m=round(fix.size_m, 4) if fix else None,
-        plane=rest.surface(world.surfaces),
+        plane=place.surface(world.surfaces),
         position_in_camera=None if fix else latest.position_in_camera,
         framing=latest.viewpoint.framing,
-        doubt="look-alike" if rest.best_score < world.settings.sure_strength else None,
+        doubt="look-alike" if place.best_score < world.settings.sure_strength else None,
     )
 
 
@@ -84,8 +84,8 @@ def sighting_of(measurement: Measurement, label: str, anchor: str, *, empty: boo
 
 def anchor_of(belief: Belief, world: World, sighting: Sighting) -> Anchor:
     """Without the ids of itself and of what it refers to."""
-    site = as_pictured(site_of(belief.rest, world), sighting)
-    mistaken = [other.rest for other in world.beliefs if other.look_alike_of is belief and other.rest.fix]
+    site = as_pictured(site_of(belief.place, world), sighting)
+    mistaken = [other.place for other in world.beliefs if other.look_alike_of is belief and other.place.fix]
     return Anchor(
         **site.model_dump(exclude_unset=True, exclude={"seen", "doubt"}),
         time=moment(belief.since_s),
@@ -98,11 +98,11 @@ def anchor_of(belief: Belief, world: World, sighting: Sighting) -> Anchor:
         doubt=_doubt_about(belief, site, world.settings),
         last_seen=moment(belief.seen_s),
         image=sighting.image,
-        look_alikes=[site_of(rest, world) for rest in mistaken[:_MOST_LOOK_ALIKES]],
+        look_alikes=[site_of(place, world) for place in mistaken[:_MOST_LOOK_ALIKES]],
     )
 
 
-def _doubt_about(belief: Belief, site: Site, settings: Settings) -> Doubt | None:
+def _doubt_about(belief: Belief, site: Site, settings: AnchoringSettings) -> Doubt | None:
     if belief.missing and belief.present:
         return "missing"
     if belief.hidden:
@@ -110,24 +110,26 @@ def _doubt_about(belief: Belief, site: Site, settings: Settings) -> Doubt | None
     return "look-alike" if belief.strength < settings.sure_strength else site.doubt
 
 
-def revive(anchor: Anchor, history: EpisodeType | None, look: Look, sources: tuple[str, ...], world: World) -> Belief:
-    """Put a stored anchor back into the world, with its look-alikes. `look` is that of its sighting."""
+def revive(
+    anchor: Anchor, history: EpisodeType | None, searched: SearchedFrame, sources: tuple[str, ...], world: World
+) -> Belief:
+    """Put a stored anchor back into the world, with its look-alikes. `searched` is that of its sighting."""
     strength, seen_s = anchor.strength or anchor.reliability, anchor.last_seen.timestamp()
-    measurement = measure(look, Detection(anchor.label, anchor.box, strength, derived_from=sources))
+    measurement = measure(searched, Detection(anchor.label, anchor.box, strength, derived_from=sources))
     measurement = replace(measurement, position_in_camera=anchor.position_in_camera)
-    world.framings.add(look.viewpoint)
-    rest = RestingPlace.known(measurement, anchor.world, _fix_of(anchor), world.settings)
-    belief = Belief(anchor.label, rest, anchor.time_s, anchor.time_s, seen_s, seen_s, history, scores=[strength] * 3)
+    world.framings.add(searched.viewpoint)
+    place = RestingPlace.known(measurement, anchor.world, _fix_of(anchor), world.settings)
+    belief = Belief(anchor.label, place, anchor.time_s, anchor.time_s, seen_s, seen_s, history, scores=[strength] * 3)
     belief.evidence = float(-np.log(max(1 - anchor.reliability, 1e-3)))
     belief.votes = {anchor.label: 2 * belief.evidence}
     belief.context = world.settings.evidence / max(belief.evidence, 1e-3) if anchor.assisted else 1
     belief.hidden, belief.missing = anchor.doubt == "hidden", anchor.doubt == "missing"
-    rest.best_score = 0 if anchor.doubt == "look-alike" else strength
+    place.best_score = 0 if anchor.doubt == "look-alike" else strength
     world.beliefs.append(belief)
     for site in anchor.look_alikes:
-        blind = Viewpoint(site.camera, seen_s, look.viewpoint.width, look.viewpoint.height)
+        blind = Viewpoint(site.camera, seen_s, searched.viewpoint.width, searched.viewpoint.height)
         mistaken = Belief.at(Measurement(blind, replace(measurement.detection, box=site.box, score=0)), world.settings)
-        mistaken.rest = RestingPlace.known(mistaken.rest.latest, site.world, _fix_of(site), world.settings)
+        mistaken.place = RestingPlace.known(mistaken.place.latest, site.world, _fix_of(site), world.settings)
         mistaken.look_alike_of, mistaken.distinct_from = belief, {belief: 2}
         world.beliefs.append(mistaken)
     return belief

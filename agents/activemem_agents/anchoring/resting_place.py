@@ -9,8 +9,8 @@ import numpy as np
 from activemem_agents.anchoring.image_place import ExpectedView, ImagePlace
 from activemem_agents.anchoring.locating import PositionFix, distance_to_fix, distance_to_ray, locate
 from activemem_agents.anchoring.measurements import Bearing, Measurement, Viewpoint
-from activemem_agents.anchoring.settings import Settings
-from activemem_agents.anchoring.surfaces import Surface, lying_on
+from activemem_agents.anchoring.settings import AnchoringSettings
+from activemem_agents.anchoring.surfaces import SupportPlane, lying_on
 from activemem_vision.geometry import Array, centred, invert, project, transform
 
 _CLUSTER_M, _MOST_CLUSTERS, _BEARINGS_EACH = 0.08, 24, 3
@@ -31,7 +31,7 @@ def _key(bearing: Bearing) -> tuple[object, ...]:
 
 
 class RestingPlace:
-    def __init__(self, measurement: Measurement, settings: Settings) -> None:
+    def __init__(self, measurement: Measurement, settings: AnchoringSettings) -> None:
         self._settings = settings
         self._clusters: dict[tuple[object, ...], _ViewCluster] = {}
         self.in_image = ImagePlace(measurement, settings)
@@ -60,19 +60,19 @@ class RestingPlace:
 
     @classmethod
     def known(
-        cls, measurement: Measurement, world: str | None, fix: PositionFix | None, settings: Settings
+        cls, measurement: Measurement, world: str | None, fix: PositionFix | None, settings: AnchoringSettings
     ) -> "RestingPlace":
         """One whose position was worked out earlier. It weighs as much as a cluster of views that measured it."""
-        rest = cls(measurement, settings)
+        place = cls(measurement, settings)
         if fix and world:
             origin = measurement.bearing.origin if measurement.bearing else fix.position + np.array([0, 0, 1])
             range_m = max(math.dist(fix.position, origin), 1e-3)
             extent = measurement.bearing.extent_rad if measurement.bearing else (fix.size_m, fix.size_m)
             direction = (fix.position - origin) / range_m
             bearing = Bearing(world, origin, direction, extent, measurement.cut_off, range_m, fix.uncertainty_m)
-            rest.world, rest.fix, rest._settled = world, fix, fix
-            rest._clusters = {_key(bearing): _ViewCluster([bearing] * _BEARINGS_EACH, measurement)}
-        return rest
+            place.world, place.fix, place._settled = world, fix, fix
+            place._clusters = {_key(bearing): _ViewCluster([bearing] * _BEARINGS_EACH, measurement)}
+        return place
 
     def settle(self) -> None:
         """An episode ends here, and so this is what later moves are measured from."""
@@ -169,7 +169,7 @@ class RestingPlace:
         depth_m = float(point[2]) if self.fix else None
         return ExpectedView(box, cluster.measurement, turn_rad, known_range_m / range_m, depth_m)
 
-    def surface(self, surfaces: Iterable[Surface]) -> str | None:
+    def surface(self, surfaces: Iterable[SupportPlane]) -> str | None:
         if self.world and self.fix:
             return lying_on(surfaces, self.world, self.fix.position, self.fix.size_m + self.fix.uncertainty_m)
         camera = self.latest.viewpoint.camera

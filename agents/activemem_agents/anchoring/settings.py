@@ -8,7 +8,7 @@ from activemem_schemas.fields import Probability
 
 
 @dataclass(frozen=True)
-class Settings:
+class AnchoringSettings:
     # Position
 
     centre_noise: PositiveFloat = 0.16
@@ -41,7 +41,7 @@ class Settings:
     same_colours: Probability = 0.93
     """The similarity of colours, 0 to 1, above which two sightings may show one object. Lower confuses more."""
     tentative: bool = True
-    """Whether a namesake of an anchor that is out of view waits for a look there, as a `maybe` with no episode."""
+    """Whether a namesake of an anchor that is out of view waits for a search there, as a `maybe` with no episode."""
 
     # Change
 

@@ -21,14 +21,14 @@ from activemem import (
     Sighting,
     literal,
 )
-from activemem_agents.anchoring.backdrop import Backdrop
 from activemem_agents.anchoring.beliefs import Belief
+from activemem_agents.anchoring.camera_motion import Background
 from activemem_agents.anchoring.clocks import redated
-from activemem_agents.anchoring.measurements import UNBOUNDED_PX, Look, Viewpoint
+from activemem_agents.anchoring.measurements import UNBOUNDED_PX, SearchedFrame, Viewpoint
 from activemem_agents.anchoring.records import revive
 from activemem_agents.anchoring.timeline import Timeline
 from activemem_agents.anchoring.world import World
-from activemem_agents.anchoring.write_cache import Batch, Entry, WriteCache, is_only_relabelled
+from activemem_agents.anchoring.write_cache import CachedAnchor, WriteBatch, WriteCache, is_only_relabelled
 from activemem_schemas.document import parse_xml
 from activemem_schemas.kinds.anchors import EpisodeType, Withdrawal
 from activemem_schemas.names import M
@@ -37,7 +37,7 @@ D = TypeVar("D", bound=Document)
 _AT_ONCE = 200
 
 
-class Store:
+class AnchorStore:
     def __init__(self, memory: Memory, frames: FrameInput, world: World) -> None:
         self._memory, self.frames, self._world = memory, frames, world
         self.cache = WriteCache(world)
@@ -69,7 +69,7 @@ class Store:
     async def write(self, *, exact: bool = False) -> None:
         await self.commit(self.cache.update(exact=exact))
 
-    async def commit(self, batch: Batch) -> None:
+    async def commit(self, batch: WriteBatch) -> None:
         """If it fails, what it touched is read back, so that the belief never runs ahead of the memory."""
         try:
             revisions = await self._send(batch)
@@ -85,7 +85,7 @@ class Store:
         for anchor in batch.relabelled:
             await self._relabel((Episode, Sighting, Withdrawal), f"@anchor={literal(anchor.id)}", anchor.label)
 
-    async def _send(self, batch: Batch) -> dict[str, int | None]:
+    async def _send(self, batch: WriteBatch) -> dict[str, int | None]:
         """A rename does not cost the batch: it is sent again, for the anchors as they are called now."""
         transaction = self._memory.transaction()
         for document in batch.inserts:
@@ -174,7 +174,7 @@ class Store:
 
     def let_go(self, label: str, *, anchors: bool) -> None:
         """Of a label's anchors, or else of its candidates. The memory keeps what it has."""
-        for belief in [belief for belief in self._world.beliefs if belief.label == label and belief.told == anchors]:
+        for belief in [each for each in self._world.beliefs if each.label == label and each.is_anchor == anchors]:
             self.cache.entries.pop(belief, None)
             self._world.drop(belief)
 
@@ -199,13 +199,13 @@ class Store:
             sighting.intrinsics,
             sighting.placement,
             picture,
-            None if image is None else Backdrop(image, [sighting.box]),
+            None if image is None else Background(image, [sighting.box]),
             sighting.framing,
         )
         history: EpisodeType | None = episode.type if episode and episode.type != "removed" else "moved"
         history = "removed" if anchor.state == "removed" else None if anchor.maybe else history
-        belief = revive(anchor, history, Look(viewpoint, image), sighting.derived_from, self._world)
-        self.cache.entries[belief] = Entry(anchor, sighting, episode)
+        belief = revive(anchor, history, SearchedFrame(viewpoint, image), sighting.derived_from, self._world)
+        self.cache.entries[belief] = CachedAnchor(anchor, sighting, episode)
 
     async def get(self, id: str | None, kind: type[D]) -> D | None:
         with suppress(NotFound, DocumentError):

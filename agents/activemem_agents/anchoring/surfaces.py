@@ -13,7 +13,7 @@ _GRAZING = 0.15
 
 
 @dataclass(frozen=True, eq=False)
-class Surface:
+class SupportPlane:
     """z = 0 of its own frame, with z on the side of the objects. One without a world is all that its camera sees."""
 
     id: str
@@ -29,7 +29,7 @@ class Surface:
 
 
 def range_on(
-    surfaces: Iterable[Surface], world: str, origin: Array, direction: Array, extent_rad: float
+    surfaces: Iterable[SupportPlane], world: str, origin: Array, direction: Array, extent_rad: float
 ) -> tuple[float, float] | None:
     """The distance to the centre of an object of that apparent extent resting on a surface, and its deviation."""
     found = []
@@ -49,7 +49,7 @@ def range_on(
     return min(found)[1:] if found else None
 
 
-def lying_on(surfaces: Iterable[Surface], world: str, position: Array, size_m: float) -> str | None:
+def lying_on(surfaces: Iterable[SupportPlane], world: str, position: Array, size_m: float) -> str | None:
     """The id of the surface that an object rests on."""
     found = []
     for surface in surfaces:

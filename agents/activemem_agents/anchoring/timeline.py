@@ -222,7 +222,7 @@ def _episodes_of(anchor: Anchor, stays: Iterable[Stay], kept_ids: Collection[str
 
 
 def _arrival_type(before: Stay, arrival: Waypoint) -> EpisodeType:
-    """What a camera told stands, unless another stay has come before it and their places say more."""
+    """What a camera reported stands, unless another stay has come before it and their places say more."""
     same = same_place(before.seen[-1].site, arrival.site)
     stands = same is None or arrival.follows in before.names
     if stands and arrival.type and (before.gone or arrival.type != "returned"):

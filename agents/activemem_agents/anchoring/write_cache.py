@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 from activemem import Anchor, Document, Episode, Sighting, new_id
-from activemem_agents.anchoring.beliefs import Belief, Change
+from activemem_agents.anchoring.beliefs import Belief, BeliefChange
 from activemem_agents.anchoring.measurements import Measurement
 from activemem_agents.anchoring.records import anchor_of, as_pictured, moment, sighting_of, site_of
 from activemem_agents.anchoring.world import World
@@ -17,14 +17,14 @@ _POSITION_STEP_M = 0.015
 
 
 @dataclass
-class Entry:
+class CachedAnchor:
     anchor: Anchor
     sighting: Sighting
     episode: Episode | None
 
 
 @dataclass
-class Batch:
+class WriteBatch:
     """One transaction. Sources come before what is derived from them."""
 
     inserts: list[Document] = field(default_factory=list)
@@ -37,18 +37,20 @@ class Batch:
 class WriteCache:
     def __init__(self, world: World) -> None:
         self._world = world
-        self.entries: dict[Belief, Entry] = {}
+        self.entries: dict[Belief, CachedAnchor] = {}
 
-    def update(self, changes: Sequence[Change] = (), *, now_s: float = -math.inf, exact: bool = False) -> Batch:
+    def update(
+        self, changes: Sequence[BeliefChange] = (), *, now_s: float = -math.inf, exact: bool = False
+    ) -> WriteBatch:
         """The entries assume that the batch will be committed. `exact` also writes every `last_seen` that lags."""
-        batch, anchors = Batch(), self._world.anchors
+        batch, anchors = WriteBatch(), self._world.anchors
         for belief in [belief for belief in self.entries if belief not in anchors]:
             entry = self.entries.pop(belief)
             evidence = [entry.episode.id, *entry.episode.derived_from] if entry.episode else []
             batch.removes += dict.fromkeys([entry.anchor.id, entry.sighting.id, *evidence])
 
         change_of = {change.belief: change for change in changes}
-        before = {belief: Entry(**vars(entry)) for belief, entry in self.entries.items()}
+        before = {belief: CachedAnchor(**vars(entry)) for belief, entry in self.entries.items()}
         pictured = self._to_picture(anchors, change_of)
         for belief in sorted(anchors, key=lambda belief: belief.maybe is not None):
             self._revise(belief, belief in change_of, belief in pictured, batch, now_s, exact)
@@ -80,25 +82,27 @@ class WriteCache:
         for belief, entry in self.entries.items():
             if (stored := entry.anchor).revision and belief.seen_s - stored.last_seen.timestamp() > 1e-3:
                 later = Seen(anchor=stored.id, revision=stored.revision, last_seen=moment(belief.seen_s))
-                seen.setdefault(belief.rest.latest.viewpoint.camera, []).append(later)
+                seen.setdefault(belief.place.latest.viewpoint.camera, []).append(later)
         return [Presence(camera=camera, seen=anchors) for camera, anchors in seen.items()]
 
     def _to_picture(self, anchors: Sequence[Belief], eventful: Collection[Belief]) -> set[Belief]:
         """Those that need a new picture, and those in its frame whose own could not be compared with it."""
         kept = {belief: entry.sighting for belief, entry in self.entries.items() if belief not in eventful}
         due = {
-            belief for belief in anchors if belief not in kept or self._wants_picture(kept[belief], belief.rest.latest)
+            belief for belief in anchors if belief not in kept or self._wants_picture(kept[belief], belief.place.latest)
         }
-        frames = {belief.rest.latest.viewpoint for belief in due}
+        frames = {belief.place.latest.viewpoint for belief in due}
         for belief, sighting in kept.items():
-            latest = belief.rest.latest
+            latest = belief.place.latest
             as_sure = latest.detection.score >= sighting.score - self._world.settings.surer_picture
             if latest.viewpoint in frames and latest.viewpoint.framing not in (None, sighting.framing) and as_sure:
                 due.add(belief)
         return due
 
-    def _revise(self, belief: Belief, eventful: bool, pictured: bool, batch: Batch, now_s: float, exact: bool) -> None:
-        entry, latest = self.entries.get(belief), belief.rest.latest
+    def _revise(
+        self, belief: Belief, eventful: bool, pictured: bool, batch: WriteBatch, now_s: float, exact: bool
+    ) -> None:
+        entry, latest = self.entries.get(belief), belief.place.latest
         identity = entry.anchor.id if entry else new_id()
         sighting = (
             entry.sighting if entry and not pictured else self._keep(latest, belief.label, identity, entry, batch)
@@ -111,7 +115,7 @@ class WriteCache:
             cover=self._id_of(belief.cover) if belief.hidden else None,
         )
         if not entry or eventful or _differs(entry.anchor, anchor) or self._lags(entry.anchor, belief, now_s, exact):
-            self.entries[belief] = Entry(anchor, sighting, entry.episode if entry else None)
+            self.entries[belief] = CachedAnchor(anchor, sighting, entry.episode if entry else None)
             batch.touched.append(belief)
 
     def _id_of(self, belief: Belief | None) -> str | None:
@@ -140,8 +144,8 @@ class WriteCache:
         measurement: Measurement,
         label: str,
         anchor: str,
-        entry: Entry | None,
-        batch: Batch,
+        entry: CachedAnchor | None,
+        batch: WriteBatch,
         *,
         empty: bool = False,
     ) -> Sighting:
@@ -153,9 +157,9 @@ class WriteCache:
         batch.inserts.append(sighting)
         return sighting
 
-    def _record(self, change: Change, entry: Entry, old: Entry | None, batch: Batch) -> None:
+    def _record(self, change: BeliefChange, entry: CachedAnchor, old: CachedAnchor | None, batch: WriteBatch) -> None:
         belief, anchor, after = change.belief, entry.anchor, entry.sighting
-        site = site_of(belief.rest, self._world)
+        site = site_of(belief.place, self._world)
         neighbours = next_to(anchor, (other.anchor for other in self.entries.values()))
         episode = Episode(
             id=new_id(),
@@ -192,7 +196,7 @@ class WriteCache:
         (batch.replaces if entry.episode and entry.episode.id == episode.id else batch.inserts).append(episode)
         entry.episode, entry.anchor = episode, anchor.changed(episode=episode.id)
 
-    def _complete(self, entry: Entry, batch: Batch) -> None:
+    def _complete(self, entry: CachedAnchor, batch: WriteBatch) -> None:
         """Its arrival may have been written before its position, or the plane under it, was found or refined."""
         anchor, episode = entry.anchor, entry.episode
         if episode is None or (site := episode.destination) is None:
@@ -207,7 +211,7 @@ class WriteCache:
             entry.episode = episode.changed(destination=site, label=anchor.label, revision=None)
             batch.replaces.append(entry.episode)
 
-    def _remove_superseded(self, old: Entry, entry: Entry, batch: Batch) -> None:
+    def _remove_superseded(self, old: CachedAnchor, entry: CachedAnchor, batch: WriteBatch) -> None:
         """A sighting that only showed the anchor's picture goes when the picture is renewed."""
         needed = {entry.sighting.id, *(entry.episode.derived_from if entry.episode else ())}
         if old.episode and entry.episode and old.episode.id != entry.episode.id:

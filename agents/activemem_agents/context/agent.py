@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from activemem import Agent, Anchor, Event, NotFound, ObjectModel, Observation, Plane, Tuning, on, stable_id
 from activemem_agents.context import lessons, verdicts
-from activemem_agents.context.evidence import Lookout, Place
+from activemem_agents.context.evidence import Place, SceneEvidence
 from activemem_agents.context.network import Network
 from activemem_agents.context.settings import ContextSettings
 from activemem_schemas.kinds.scenes import ContextModel, Scene, SceneExample, SceneFinding, SceneLabel
@@ -18,7 +18,7 @@ class Context(Agent):
         self.settings = settings or ContextSettings()
 
     async def start(self) -> None:
-        self._lookout = Lookout(self.settings)
+        self._evidence = SceneEvidence(self.settings)
         self._labels: dict[str, SceneLabel] = {}
         self._models: dict[str, ContextModel] = {}
         self._taught: dict[str, str] = {}
@@ -32,32 +32,32 @@ class Context(Agent):
         for scene in await self.memory.find(Scene):
             place = Place.of(scene.plane, scene.camera)
             self._judged[place] = None
-            self._lookout.searched[place] = {each.label for each in scene.expected if each.state == "absent"}
+            self._evidence.searched[place] = {each.label for each in scene.expected if each.state == "absent"}
 
     @on("/anchor | /object-model | /plane | /scene-label | /context-model", snapshot=True)
     async def follow(self, event: Event) -> None:
         if event.action == "synced":
             self._synced = True
         elif event.gone:
-            if anchor := self._lookout.anchors.pop(event.id, None):
-                self._lookout.drop_label(anchor.label)
+            if anchor := self._evidence.anchors.pop(event.id, None):
+                self._evidence.drop_label(anchor.label)
             if label := self._taught.pop(event.id, None):
-                self._lookout.drop_label(label)
-            self._lookout.drop_plane(event.id)
+                self._evidence.drop_label(label)
+            self._evidence.drop_plane(event.id)
             self._labels.pop(event.id, None)
             if self._models.pop(event.id, None):
                 self._must_relearn = True
         elif isinstance(document := event.document, Anchor):
-            if (earlier := self._lookout.anchors.get(event.id)) and earlier.label != document.label:
-                self._lookout.drop_label(earlier.label)
-            self._lookout.anchors[event.id] = document
+            if (earlier := self._evidence.anchors.get(event.id)) and earlier.label != document.label:
+                self._evidence.drop_label(earlier.label)
+            self._evidence.anchors[event.id] = document
             self._now_s = max(self._now_s, document.last_seen.timestamp())
         elif isinstance(document, ObjectModel):
             if (label := self._taught.get(event.id, document.label)) != document.label:
-                self._lookout.drop_label(label)
+                self._evidence.drop_label(label)
             self._taught[event.id] = document.label
         elif isinstance(document, Plane):
-            self._lookout.put_plane(document)
+            self._evidence.put_plane(document)
         elif isinstance(document, SceneLabel):
             self._labels[event.id] = document
         else:
@@ -71,10 +71,10 @@ class Context(Agent):
             self._review_soon()
 
     @on("/observation", latest=True)
-    async def look(self, event: Event) -> None:
+    async def add_search(self, event: Event) -> None:
         observation = event.read(Observation)
         self._now_s = observation.time_s
-        if self._lookout.look(observation):
+        if self._evidence.add_search(observation):
             self._review_soon()
 
     def _review_soon(self) -> None:
@@ -96,7 +96,7 @@ class Context(Agent):
                 learned = await lessons.relearn(self.memory, self.settings)
                 imported = [model for model in self._models.values() if model.name == "imported"]
                 self._models = {model.id: model for model in (*imported, *learned)}
-            for place in sorted({*self._lookout.occupied(), *self._judged}, key=str):
+            for place in sorted({*self._evidence.occupied(), *self._judged}, key=str):
                 await self._judge(place, labels[place].scene if place in labels else None)
 
     def _is_active(self, label: SceneLabel) -> bool:
@@ -107,7 +107,7 @@ class Context(Agent):
         current = {}
         for label in sorted(self._labels.values(), key=lambda each: each.time_s):
             if not (label.plane or label.camera):
-                if not self._is_active(label) or (place := self._lookout.in_view()) is None:
+                if not self._is_active(label) or (place := self._evidence.in_view()) is None:
                     continue
                 label = label.changed(plane=place.plane, camera=place.camera)
                 await self.memory.replace(label)
@@ -116,9 +116,9 @@ class Context(Agent):
         return current
 
     async def _record(self, place: Place, label: SceneLabel) -> None:
-        evidence = self._lookout.evidence(place)
+        evidence = self._evidence.of(place)
         if self._is_active(label) and any(evidence.values()) and self._recorded.get(place) != (label.id, evidence):
-            sources = {a.label: a.id for a in self._lookout.anchors_in(place) if self._lookout.is_reliable(a)}
+            sources = {a.label: a.id for a in self._evidence.anchors_in(place) if self._evidence.is_reliable(a)}
             self._recorded[place] = label.id, evidence
             if await lessons.record(self.memory, label, evidence, sources, self.settings.most_examples):
                 self._must_relearn = True
@@ -126,15 +126,15 @@ class Context(Agent):
     async def _judge(self, place: Place, labelled: str | None) -> None:
         id = stable_id(Scene.KIND, place.plane or "", place.camera or "")
         model = verdicts.preferred(self._models.values(), place.plane, place.camera)
-        evidence = self._lookout.evidence(place)
+        evidence = self._evidence.of(place)
         if model is None or not any(evidence.values()):
             if place in self._judged:
                 del self._judged[place]
                 with suppress(NotFound):
                     await self.memory.remove(id)
             return
-        labels = {anchor.label for anchor in self._lookout.anchors.values()}.union(*self._lookout.searched.values())
-        sources = sorted(a.id for a in self._lookout.anchors_in(place) if self._lookout.is_reliable(a))
+        labels = {anchor.label for anchor in self._evidence.anchors.values()}.union(*self._evidence.searched.values())
+        sources = sorted(a.id for a in self._evidence.anchors_in(place) if self._evidence.is_reliable(a))
         overall = verdicts.preferred(self._models.values()) or model
         if self._judged.get(place) == (basis := (model.BIF, overall.BIF, evidence, labels, labelled, sources)):
             return

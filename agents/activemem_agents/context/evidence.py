@@ -26,7 +26,7 @@ class Place(NamedTuple):
 _Cell = tuple[int, int]
 
 
-class Lookout:
+class SceneEvidence:
     def __init__(self, settings: ContextSettings) -> None:
         self._settings = settings
         self.anchors: dict[str, Anchor] = {}
@@ -59,7 +59,7 @@ class Lookout:
         for key in [key for key in self._searches if key[1] == label]:
             del self._searches[key]
 
-    def look(self, observation: Observation) -> bool:
+    def add_search(self, observation: Observation) -> bool:
         """Whether this search has completed the search of some sub-scene for some label."""
         self._latest = observation
         views: list[tuple[Place, list[_Cell], list[_Cell]]] = []
@@ -97,7 +97,7 @@ class Lookout:
     def anchors_in(self, place: Place) -> list[Anchor]:
         return [anchor for anchor in self.anchors.values() if Place.of(anchor.plane, anchor.camera) == place]
 
-    def evidence(self, place: Place) -> dict[str, bool]:
+    def of(self, place: Place) -> dict[str, bool]:
         here = self.anchors_in(place)
         emptied = {anchor.label for anchor in here if anchor.state == "removed"}
         doubtful = {anchor.label for anchor in here if anchor.state == "present"}

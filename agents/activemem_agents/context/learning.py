@@ -19,7 +19,7 @@ _LINK_SHARES = (1 / 16, 1 / 4, 1)
 
 
 @dataclass(frozen=True)
-class Example:
+class LabelledExample:
     scene: str
     evidence: Evidence
     complete: bool = False
@@ -45,7 +45,7 @@ class LearnedNetwork:
         )
 
 
-def learn(examples: Sequence[Example], settings: ContextSettings | None = None) -> LearnedNetwork:
+def learn(examples: Sequence[LabelledExample], settings: ContextSettings | None = None) -> LearnedNetwork:
     """The simplest structure that no richer one clearly beats on held-out examples, fitted to all of them."""
     settings = settings or ContextSettings()
     scenes, truth = np.unique([example.scene for example in examples], return_inverse=True)
@@ -79,7 +79,7 @@ def learn(examples: Sequence[Example], settings: ContextSettings | None = None) 
     return LearnedNetwork(fitted(everything, smoothing, links), len(examples), round(float(right.mean()), 3))
 
 
-def localize(network: Network, examples: Sequence[Example], settings: ContextSettings) -> LearnedNetwork:
+def localize(network: Network, examples: Sequence[LabelledExample], settings: ContextSettings) -> LearnedNetwork:
     """The network of all sub-scenes, with its tables moved toward the examples of one."""
     truth = np.array([network.scenes.index(example.scene) for example in examples])
     seen, imagined = _rows(examples, network.labels), settings.local_smoothing
@@ -108,7 +108,7 @@ def _standard_score(gains: Array) -> float:
     return float(gains.mean() / (gains.std() / np.sqrt(len(gains)) + 1e-4))
 
 
-def _tabulate(examples: Sequence[Example], truth: Array, most: int) -> tuple[list[str], Array]:
+def _tabulate(examples: Sequence[LabelledExample], truth: Array, most: int) -> tuple[list[str], Array]:
     """The objects that say most about the scene, best first, and a row of 1, 0 and NaN for each example."""
     counts: dict[str, Counter[int]] = {}
     for example, scene in zip(examples, truth.tolist(), strict=True):
@@ -125,7 +125,7 @@ def _tabulate(examples: Sequence[Example], truth: Array, most: int) -> tuple[lis
     return labels, _rows(examples, labels)
 
 
-def _rows(examples: Sequence[Example], labels: Sequence[str]) -> Array:
+def _rows(examples: Sequence[LabelledExample], labels: Sequence[str]) -> Array:
     columns = {label: number for number, label in enumerate(labels)}
     seen = np.zeros((len(examples), len(labels)), np.float32)
     for row, example in zip(seen, examples, strict=True):

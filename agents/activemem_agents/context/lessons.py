@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from activemem import Memory, NotFound, literal
 from activemem_agents.context.evidence import Place
-from activemem_agents.context.learning import Example, learn, localize
+from activemem_agents.context.learning import LabelledExample, learn, localize
 from activemem_agents.context.network import Evidence
 from activemem_agents.context.settings import ContextSettings
 from activemem_schemas.kinds.scenes import ContextModel, SceneExample, SceneFinding, SceneLabel
@@ -59,7 +59,7 @@ async def relearn(memory: Memory, settings: ContextSettings) -> list[ContextMode
     for finding in await memory.find(SceneFinding):
         evidence[finding.example][finding.label] = finding.present
         witnesses[finding.label] = finding.id
-    placed = [(Place.of(each.plane, each.camera), Example(each.scene, evidence[each.id])) for each in examples]
+    placed = [(Place.of(each.plane, each.camera), LabelledExample(each.scene, evidence[each.id])) for each in examples]
     models = await asyncio.to_thread(_learn_all, placed, witnesses, settings) if placed else []
     stored = {model.id: model for model in await memory.find(ContextModel, "@name!='imported'")}
     for model in models:
@@ -73,7 +73,7 @@ async def relearn(memory: Memory, settings: ContextSettings) -> list[ContextMode
 
 
 def _learn_all(
-    placed: list[tuple[Place, Example]], witnesses: dict[str, str], settings: ContextSettings
+    placed: list[tuple[Place, LabelledExample]], witnesses: dict[str, str], settings: ContextSettings
 ) -> list[ContextModel]:
     learned = learn([example for _, example in placed], settings)
     models = [learned.document("taught")]

@@ -11,7 +11,7 @@ from activemem_agents.crowd.cascade import Cascade, CascadeSettings
 
 
 @dataclass
-class _Kind:
+class _LabelState:
     """One label before one camera."""
 
     cascade: Cascade
@@ -26,7 +26,7 @@ class Crowd(Agent):
         self.settings = settings or CascadeSettings()
 
     async def start(self) -> None:
-        self._kinds: defaultdict[tuple[str, str], _Kind] = defaultdict(lambda: _Kind(Cascade(self.settings)))
+        self._states = defaultdict[tuple[str, str], _LabelState](lambda: _LabelState(Cascade(self.settings)))
 
     @on("/hypothesis[not(@track)][not(@state) or @state='visible'] | /observation")
     async def detected(self, event: Event) -> None:
@@ -36,29 +36,29 @@ class Crowd(Agent):
         if event.kind == Observation.KIND:
             search = event.read(Observation)
             for sought in search.sought:
-                if (search.camera, sought.label) in self._kinds:
+                if (search.camera, sought.label) in self._states:
                     await self._track(sought.label, search)
             return
         found = event.read(Hypothesis)
-        kind = self._kinds[found.camera, found.label]
-        if kind.pending and kind.pending[0].frame != found.frame:
-            await self._track(found.label, kind.pending[0])
-        kind.pending.append(found)
+        state = self._states[found.camera, found.label]
+        if state.pending and state.pending[0].frame != found.frame:
+            await self._track(found.label, state.pending[0])
+        state.pending.append(found)
 
     async def _track(self, label: str, about: Hypothesis | Observation) -> None:
-        kind = self._kinds[about.camera, label]
-        if kind.pending and kind.pending[0].frame != about.frame:
-            if kind.pending[0].time_s > about.time_s:  # a slower detector's word on an earlier frame
+        state = self._states[about.camera, label]
+        if state.pending and state.pending[0].frame != about.frame:
+            if state.pending[0].time_s > about.time_s:  # a slower detector's word on an earlier frame
                 return
-            await self._track(label, kind.pending[0])
-        detections = np.reshape([(*each.box, each.score) for each in kind.pending], (-1, 5))
-        kind.pending = []
-        if kind.cascade.time_s is not None and about.time_s <= kind.cascade.time_s:
-            if kind.cascade.time_s - about.time_s < 1:  # a second detector's word on a frame that is done
+            await self._track(label, state.pending[0])
+        detections = np.reshape([(*each.box, each.score) for each in state.pending], (-1, 5))
+        state.pending = []
+        if state.cascade.time_s is not None and about.time_s <= state.cascade.time_s:
+            if state.cascade.time_s - about.time_s < 1:  # a second detector's word on a frame that is done
                 return
-            kind.cascade, kind.name = Cascade(self.settings), new_id()[:8]
+            state.cascade, state.name = Cascade(self.settings), new_id()[:8]
         image = await self.frames.image(await self.frames.get(about.frame))
-        estimates = await asyncio.to_thread(kind.cascade.update, detections, about.time_s, image)
+        estimates = await asyncio.to_thread(state.cascade.update, detections, about.time_s, image)
         async with self.memory.transaction() as transaction:
             for number, estimate in estimates.items():
                 transaction.insert(
@@ -69,7 +69,7 @@ class Crowd(Agent):
                         frame=about.frame,
                         box=estimate.box,
                         score=estimate.confidence,
-                        track=f"{kind.name}-{number}",
+                        track=f"{state.name}-{number}",
                         state=estimate.state,
                         intrinsics=about.intrinsics,
                         placement=about.placement,

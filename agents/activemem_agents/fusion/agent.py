@@ -25,8 +25,8 @@ from activemem import (
     on,
     stable_id,
 )
-from activemem_agents.fusion.belief import FusionSettings, Repertoire, TaughtView
-from activemem_agents.fusion.inspector import Advice, Inspector
+from activemem_agents.fusion.belief import FusionSettings, TaughtView, ViewLikelihood
+from activemem_agents.fusion.inspector import InspectionResult, Inspector
 from activemem_agents.fusion.sphere import Viewpoint
 from activemem_schemas.kinds.fusion import Candidate, Inspection, NextView
 from activemem_vision.features.appearance import describe
@@ -42,7 +42,7 @@ _VIEWS_EACH = 72
 
 
 @dataclass
-class _Open:
+class _OpenInspection:
     request: Inspection
     found: list[Hypothesis] = field(default_factory=list)
     inspector: Inspector | None = None
@@ -64,7 +64,7 @@ class Fusion(Agent):
 
     async def start(self) -> None:
         self._known = KnownObjects()
-        self._open: dict[str, _Open] = {}
+        self._open: dict[str, _OpenInspection] = {}
 
     @on("/object-model | /inspection", snapshot=True)
     async def changed(self, event: Event) -> None:
@@ -75,7 +75,7 @@ class Fusion(Agent):
                 with suppress(NotFound):  # it has been replaced or erased since, and that event follows
                     self._known.add(model := event.read(ObjectModel), await self.memory.read(model.features))
             for each in self._open.values():
-                if each.inspector and not all(label in self._known for label in each.inspector.repertoire.labels):
+                if each.inspector and not all(label in self._known for label in each.inspector.likelihood.labels):
                     each.inspector = None  # a candidate was renamed or forgotten, so the evidence is gathered anew
         if event.gone and event.kind in (Inspection.KIND, None):
             self._open.pop(event.id, None)
@@ -85,7 +85,7 @@ class Fusion(Agent):
             request = event.read(Inspection)
             answered = await self.memory.find(NextView, f"@inspection={literal(request.id)} and @state!='looking'")
             if self.serves(request.camera) and not answered:
-                self._open[request.id] = _Open(request)
+                self._open[request.id] = _OpenInspection(request)
                 await self._publish(request, state="looking", hint="point the camera at the object")
 
     @on("/hypothesis[not(@track)] | /observation")
@@ -99,7 +99,7 @@ class Fusion(Agent):
                 with suppress(NotFound, Conflict):  # the inspection was just removed
                     await self._fuse(each, seen)
 
-    def _target(self, each: _Open, observation: Observation) -> Hypothesis | None:
+    def _target(self, each: _OpenInspection, observation: Observation) -> Hypothesis | None:
         """The find at the object's known place or in the user's box; failing both, the one nearest the middle."""
         found = [seen for seen in each.found if seen.frame == observation.frame]
         aim = None
@@ -112,10 +112,10 @@ class Fusion(Agent):
         else:
             found = [seen for seen in found if math.dist(centre(seen.box), aim) < max(seen.box[2:])]
         if each.inspector:
-            found = [seen for seen in found if seen.label in each.inspector.repertoire.labels]
+            found = [seen for seen in found if seen.label in each.inspector.likelihood.labels]
         return min(found, key=lambda seen: math.dist(centre(seen.box), aim), default=None)
 
-    async def _fuse(self, each: _Open, seen: Hypothesis) -> None:
+    async def _fuse(self, each: _OpenInspection, seen: Hypothesis) -> None:
         request, frame = each.request, await self.frames.get(seen.frame)
         if frame is None or (image := await self.frames.image(frame)) is None:
             return
@@ -130,10 +130,10 @@ class Fusion(Agent):
             taught = {label: views for label in labels if (views := await self._taught(networks, label, request))}
             if not taught:
                 return
-            repertoire = Repertoire(taught, self.settings)
-            each.inspector, each.begun = await asyncio.to_thread(Inspector, repertoire, request.policy), True
-        if advice := await asyncio.to_thread(each.inspector.see, descriptor, _viewpoint(seen, request.up)):
-            await self._advise(request, advice, posed=bool(seen.placement))
+            likelihood = ViewLikelihood(taught, self.settings)
+            each.inspector, each.begun = await asyncio.to_thread(Inspector, likelihood, request.policy), True
+        if result := await asyncio.to_thread(each.inspector.see, descriptor, _viewpoint(seen, request.up)):
+            await self._advise(request, result, posed=bool(seen.placement))
 
     async def _position(self, frame: Frame, seen: Hypothesis) -> Array | None:
         if not (seen.placement and seen.intrinsics) or (depth_m := await self.frames.depth(frame)) is None:
@@ -164,24 +164,24 @@ class Fusion(Agent):
                     )
         return taught
 
-    async def _advise(self, request: Inspection, advice: Advice, *, posed: bool) -> None:
-        wanted = advice.next if posed else None
-        likely = [Candidate(label=label, probability=round(p, 4)) for label, p in advice.candidates if p >= 0.001]
+    async def _advise(self, request: Inspection, result: InspectionResult, *, posed: bool) -> None:
+        wanted = result.next if posed else None
+        likely = [Candidate(label=label, probability=round(p, 4)) for label, p in result.candidates if p >= 0.001]
         await self._publish(
             request,
             [self._known.id_of(each.label) for each in likely],
-            state=advice.state,
-            hint=advice.hint,
-            views=advice.views,
-            entropy_bits=round(advice.entropy_bits, 3),
+            state=result.state,
+            hint=result.hint,
+            views=result.views,
+            entropy_bits=round(result.entropy_bits, 3),
             label=likely[0].label,
             candidate=likely,
-            turn_deg=advice.turn_deg if posed else None,
+            turn_deg=result.turn_deg if posed else None,
             azimuth_deg=wanted and wanted.azimuth_deg,
             elevation_deg=wanted and wanted.elevation_deg,
             direction=wanted and wanted.direction(request.up).round(4),
         )
-        if advice.state != "looking":
+        if result.state != "looking":
             del self._open[request.id]
 
     async def _publish(self, request: Inspection, models: Sequence[str] = (), **values: Any) -> None:

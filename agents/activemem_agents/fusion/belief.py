@@ -37,7 +37,7 @@ class FusionSettings:
     """Views closer than this count once, since Bayes' rule takes them to be independent."""
 
 
-class Repertoire:
+class ViewLikelihood:
     """The candidates' taught views, on their view spheres. A view with no viewpoint may be from any side."""
 
     def __init__(self, views: Mapping[str, Sequence[TaughtView]], settings: FusionSettings | None = None) -> None:
@@ -102,8 +102,8 @@ class Posterior:
     visited: tuple[int, ...] = ()
 
     @classmethod
-    def ignorant(cls, repertoire: Repertoire) -> "Posterior":
-        return cls(np.zeros((len(repertoire.labels), TURNS), np.float32))
+    def ignorant(cls, likelihood: ViewLikelihood) -> "Posterior":
+        return cls(np.zeros((len(likelihood.labels), TURNS), np.float32))
 
     def fused(self, evidence: Array, cell: int) -> "Posterior":
         """Bayes' rule, for a view from that cell."""

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from activemem_agents.fusion.belief import Posterior, Repertoire, entropy_bits, normalised
+from activemem_agents.fusion.belief import Posterior, ViewLikelihood, entropy_bits, normalised
 from activemem_agents.fusion.sphere import DIRECTIONS, ON_OBJECT, TURNS
 from activemem_vision.geometry import Array
 
@@ -21,8 +21,8 @@ def unvisited(belief: Posterior, cells: Array, apart_deg: float) -> Array:
 class PlannedPolicy:
     """The view with the largest expected drop in entropy."""
 
-    def __init__(self, repertoire: Repertoire) -> None:
-        self._repertoire = repertoire
+    def __init__(self, likelihood: ViewLikelihood) -> None:
+        self._likelihood = likelihood
 
     def __call__(self, belief: Posterior, cells: Array) -> int:
         expected_bits = np.zeros(len(cells))
@@ -31,7 +31,7 @@ class PlannedPolicy:
             poses = np.argsort(-belief.joint[object_index])[:_POSES]
             chances = belief.joint[object_index, poses]
             for pose, share in zip(poses, chances / chances.sum(), strict=True):
-                after = normalised(belief.log_joint + self._repertoire.imagine(object_index, pose, cells))
+                after = normalised(belief.log_joint + self._likelihood.imagine(object_index, pose, cells))
                 expected_bits += marginals[object_index] * share * entropy_bits(after)
         return int(cells[np.argmin(expected_bits)])
 
@@ -43,16 +43,16 @@ class LearnedPolicy:
     views alone, and then chooses by looking up a table.
     """
 
-    def __init__(self, repertoire: Repertoire, cells: Array, seed: int = 0) -> None:
+    def __init__(self, likelihood: ViewLikelihood, cells: Array, seed: int = 0) -> None:
         random = np.random.default_rng(seed)
-        self._values = np.zeros((len(repertoire.labels), len(DIRECTIONS)))
+        self._values = np.zeros((len(likelihood.labels), len(DIRECTIONS)))
         tries = np.zeros_like(self._values)
         # A trial also says something about the neighbouring sides, which saves most of the practice.
         spread = np.exp(12 * (DIRECTIONS @ DIRECTIONS.T - 1))
-        for object_index in np.tile(np.arange(len(repertoire.labels)), _EPISODES_EACH):
+        for object_index in np.tile(np.arange(len(likelihood.labels)), _EPISODES_EACH):
             pose = int(random.integers(TURNS))
             first, *path = random.choice(cells, _STEPS + 1)
-            seen = repertoire.imagine(object_index, pose, np.array([first, *path]))
+            seen = likelihood.imagine(object_index, pose, np.array([first, *path]))
             belief = Posterior(seen[0])
             for cell, evidence in zip(path, seen[1:], strict=True):
                 after = Posterior(belief.log_joint + evidence)

@@ -6,9 +6,9 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from activemem import Agent, Anchor, Event, Frame, Mosaic, Plane, Tuning, on
-from activemem_agents.mosaicing.archive import Archive
 from activemem_agents.mosaicing.plane_map import Keyframe, PlaneMap
 from activemem_agents.mosaicing.settings import MosaicSettings
+from activemem_agents.mosaicing.store import PlaneStore
 from activemem_vision.geometry.marker import WORLD
 
 _PAUSE_S = 3.0
@@ -32,7 +32,7 @@ class Mosaicing(Agent):
 
     async def start(self) -> None:
         self._plane_map = PlaneMap(self.settings)
-        self._archive = Archive(self.memory, self._plane_map)
+        self._store = PlaneStore(self.memory, self._plane_map)
         self._times: defaultdict[str, _Times] = defaultdict(_Times)
         self._saved_s = -math.inf
         self._busy = asyncio.Lock()
@@ -44,25 +44,25 @@ class Mosaicing(Agent):
 
     async def _save_all(self) -> None:
         async with self._busy:
-            await self._archive.save(self._archive.unsaved())
+            await self._store.save(self._store.unsaved())
 
     @on("/plane", snapshot=True)
     async def follow(self, event: Event) -> None:
         async with self._busy:
             if event.gone:
-                await self._archive.forget(event.id)
+                await self._store.forget(event.id)
             elif event.action != "synced":
-                await self._archive.note(event.read(Plane))
+                await self._store.note(event.read(Plane))
 
     @on("/mosaic | /anchor")
     async def follow_erasures(self, event: Event) -> None:
         """An erased object may be in what has not been stored yet, even if no stored mosaic had to be blanked."""
         if event.action == "remove" and event.xml is None and event.kind == Anchor.KIND:
             async with self._busy:
-                await self._archive.reload()
+                await self._store.reload()
         elif event.kind == Mosaic.KIND and not event.gone:
             async with self._busy:
-                await self._archive.adopt(event.read(Mosaic))
+                await self._store.adopt(event.read(Mosaic))
 
     # Depth may come with only some frames, and these must not be skipped for newer ones without it.
     @on("/frame[depth]", latest=True)
@@ -104,12 +104,12 @@ class Mosaicing(Agent):
         )
         async with self._busy:
             await asyncio.to_thread(self._plane_map.see, keyframe)
-            unsaved = self._archive.unsaved()
+            unsaved = self._store.unsaved()
             if abs(frame.time_s - self._saved_s) < settings.write_every_s:
                 unsaved = [surface for surface in unsaved if not surface.id]
             elif unsaved:
                 self._saved_s = frame.time_s
-            await self._archive.save(unsaved)
+            await self._store.save(unsaved)
         self._stirred.set()
 
     def _expects_pose(self, frame: Frame, times: _Times) -> bool:

@@ -43,7 +43,7 @@ class PlaneView:
 
 
 @dataclass(frozen=True)
-class Packed:
+class PackedCanvas:
     """A canvas as it is stored: a JPEG, and a PNG of its cells' quality."""
 
     image: bytes
@@ -72,12 +72,12 @@ class Canvas:
         self._rival = np.zeros((*self.quality.shape, 3), np.float32)
         self._rival_held_s = np.full(self.quality.shape, np.nan)
 
-    def pack(self) -> Packed:
+    def pack(self) -> PackedCanvas:
         x, y, w, h = cv2.boundingRect((self.quality > 0).astype(np.uint8))
         cells = np.s_[y : y + max(h, 1), x : x + max(w, 1)]
         quality, image = self.quality[cells], self.image[_pixels(cells)]
         weights = np.where(quality > 0, np.clip(np.ceil(128 + 8 * np.log2(quality + 1e-9)), 1, 255), 0)
-        return Packed(
+        return PackedCanvas(
             cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, 92])[1].tobytes(),
             cv2.imencode(".png", weights.astype(np.uint8))[1].tobytes(),
             shift(-x * CELL_PX, -y * CELL_PX) @ self.pixel_from_plane,
@@ -86,7 +86,7 @@ class Canvas:
         )
 
     @classmethod
-    def unpack(cls, packed: Packed, settings: MosaicSettings) -> Self:
+    def unpack(cls, packed: PackedCanvas, settings: MosaicSettings) -> Self:
         canvas = cls(packed.pixel_from_plane, settings)
         image = cv2.imdecode(np.frombuffer(packed.image, np.uint8), cv2.IMREAD_COLOR)
         weights = cv2.imdecode(np.frombuffer(packed.weights, np.uint8), cv2.IMREAD_GRAYSCALE)

@@ -47,7 +47,7 @@ class PosedCamera:
 
 @dataclass(frozen=True)
 class Patch:
-    """A connected piece of a plane: `points` on it in the world, its `normal` toward the eye, and where it shows."""
+    """A connected piece of a plane: `points` on it in the world, its `normal` toward the camera, and where it shows."""
 
     points: Array
     normal: Array
@@ -61,13 +61,13 @@ def _thinned(points: Array, most: int = 600) -> Array:
 
 
 def from_depth(
-    eye: PosedCamera, depth: Array, settings: MosaicSettings, baseline_m: float | None = None
+    camera: PosedCamera, depth: Array, settings: MosaicSettings, baseline_m: float | None = None
 ) -> list[Patch]:
     """The largest patches, by RANSAC from single points and their normals."""
-    z = cv2.resize(depth.astype(np.float32), eye.grid, interpolation=cv2.INTER_NEAREST_EXACT)
+    z = cv2.resize(depth.astype(np.float32), camera.grid, interpolation=cv2.INTER_NEAREST_EXACT)
     valid = (z > 0) & (z < settings.farthest_m)
-    points = eye.rays() * np.where(valid, z, 0)[..., None]
-    noise = settings.disparity_noise_px / (eye.matrix[0, 0] * baseline_m) if baseline_m else settings.depth_noise
+    points = camera.rays() * np.where(valid, z, 0)[..., None]
+    noise = settings.disparity_noise_px / (camera.matrix[0, 0] * baseline_m) if baseline_m else settings.depth_noise
     tolerance = np.minimum(settings.thickness_m + noise * z**2, settings.flat_m)
     smooth = cv2.blur(points, (5, 5)) / (cv2.blur(valid.astype(np.float32), (5, 5))[..., None] + 1e-6)
     normals = np.cross(cv2.Sobel(smooth, -1, 0, 1), cv2.Sobel(smooth, -1, 1, 0))
@@ -101,7 +101,7 @@ def from_depth(
                 heights = abs((own - centre) @ normal)
                 own = own[heights <= max(3 * np.median(heights), 0.003)]
             if -normal @ centre > _GRAZING * np.linalg.norm(centre):
-                patches.append(Patch(own + eye.position, normal, _shown(piece, near, valid), certain=True))
+                patches.append(Patch(own + camera.position, normal, _shown(piece, near, valid), certain=True))
     return sorted(patches, key=lambda patch: -patch.mask.sum())[: settings.planes_per_view]
 
 
@@ -116,32 +116,33 @@ def _shown(piece: Array, near: Array, valid: Array) -> Array:
 
 
 def _seen_part(
-    eye: PosedCamera, centre: Array, normal: Array, allowed: Array | bool, settings: MosaicSettings
+    camera: PosedCamera, centre: Array, normal: Array, allowed: Array | bool, settings: MosaicSettings
 ) -> list[Patch]:
-    """Where the eye's rays meet a plane that is not too far or too oblique."""
-    rays, height = eye.rays(), normal @ (eye.position - centre)
+    """Where the camera's rays meet a plane that is not too far or too oblique."""
+    rays, height = camera.rays(), normal @ (camera.position - centre)
     descent, lengths = -rays @ normal, np.linalg.norm(rays, axis=2)
     mask = allowed & (descent > 1.5 * _GRAZING * lengths) & (height * lengths < settings.farthest_m * descent)
     if height <= 0 or mask.mean() < settings.least_view_share:
         return []
-    return [Patch(_thinned(eye.position + rays[mask] * (height / descent[mask])[:, None]), normal, mask, certain=False)]
+    points = camera.position + rays[mask] * (height / descent[mask])[:, None]
+    return [Patch(_thinned(points), normal, mask, certain=False)]
 
 
-def from_board(eye: PosedCamera, settings: MosaicSettings) -> list[Patch]:
+def from_board(camera: PosedCamera, settings: MosaicSettings) -> list[Patch]:
     """The board lies on the table, so that is z = 0."""
-    return _seen_part(eye, np.zeros(3), np.array([0, 0, 1.0]), True, settings)
+    return _seen_part(camera, np.zeros(3), np.array([0, 0, 1.0]), True, settings)
 
 
 def from_motion(
-    eye: PosedCamera, features: Features, before: PosedCamera, earlier: Features, settings: MosaicSettings
+    camera: PosedCamera, features: Features, before: PosedCamera, earlier: Features, settings: MosaicSettings
 ) -> list[Patch]:
     """The plane of the dominant homography between two posed views, which the poses make metric."""
     here, there = registration.correspond(features, earlier)
     if len(here) < 30:
         return []
-    lifted = cv2.triangulatePoints(eye.projection, before.projection, here.T, there.T)
+    lifted = cv2.triangulatePoints(camera.projection, before.projection, here.T, there.T)
     points = (lifted[:3] / np.where(abs(lifted[3]) > 1e-12, lifted[3], 1e-12)).T
-    depths = transform(invert(eye.world_from_camera), points)[:, 2]
+    depths = transform(invert(camera.world_from_camera), points)[:, 2]
     _, inliers = cv2.findHomography(here, there, cv2.USAC_MAGSAC, 1.0)
     if inliers is None:
         return []
@@ -149,11 +150,11 @@ def from_motion(
     for _ in range(3):
         if chosen.sum() < 20:
             return []
-        centre, normal = fit_plane(points[chosen], eye.position)
+        centre, normal = fit_plane(points[chosen], camera.position)
         heights = abs((points - centre) @ normal)
         chosen &= heights < max(2.5 * np.median(heights[chosen]), settings.thickness_m / 2)
     if np.median(heights[chosen]) > settings.thickness_m:
         return []
-    hull = np.zeros(eye.grid[::-1], np.uint8)
-    cv2.fillConvexPoly(hull, cv2.convexHull((here[chosen] * eye.grid[0] / eye.size[0]).astype(np.int32)), (1,))
-    return _seen_part(eye, centre, normal, hull > 0, settings)
+    hull = np.zeros(camera.grid[::-1], np.uint8)
+    cv2.fillConvexPoly(hull, cv2.convexHull((here[chosen] * camera.grid[0] / camera.size[0]).astype(np.int32)), (1,))
+    return _seen_part(camera, centre, normal, hull > 0, settings)

@@ -21,7 +21,7 @@ _STALE_S = 5.0
 
 @dataclass(frozen=True)
 class _PosedImage:
-    eye: PosedCamera
+    camera: PosedCamera
     picture: Array
     time_s: float
 
@@ -38,14 +38,14 @@ class Parallax:
     def has_measured(self) -> bool:
         return self._off is not None
 
-    def filter(self, patch: Patch, eye: PosedCamera, image: Array, time_s: float) -> list[Patch]:
+    def filter(self, patch: Patch, camera: PosedCamera, image: Array, time_s: float) -> list[Patch]:
         """What is left of the patch."""
-        size = _PX_PER_ELEMENT * eye.grid[0], _PX_PER_ELEMENT * eye.grid[1]
-        now, before = _PosedImage(eye, resized(grey_of(image), size), time_s), self._reference
+        size = _PX_PER_ELEMENT * camera.grid[0], _PX_PER_ELEMENT * camera.grid[1]
+        now, before = _PosedImage(camera, resized(grey_of(image), size), time_s), self._reference
         centre = patch.points.mean(axis=0)
-        if before is None or before.eye.size != eye.size or abs(time_s - before.time_s) > _STALE_S:
+        if before is None or before.camera.size != camera.size or abs(time_s - before.time_s) > _STALE_S:
             self._reference = now
-        elif np.linalg.norm(before.eye.position - eye.position) >= self._settings.baseline_m:
+        elif np.linalg.norm(before.camera.position - camera.position) >= self._settings.baseline_m:
             self._reference, self._off = now, replace(now, picture=self._measure(now, before, centre, patch.normal))
         if self._off is None:
             return [patch]
@@ -53,21 +53,21 @@ class Parallax:
         unknown = abs(time_s - self._off.time_s) < _STALE_S
         off = cv2.warpPerspective(
             self._off.picture,
-            _homography(self._off.eye, eye, centre, patch.normal, 1),
-            eye.grid,
+            _homography(self._off.camera, camera, centre, patch.normal, 1),
+            camera.grid,
             flags=cv2.INTER_NEAREST,
             borderValue=(float(unknown),),
         )
         kept = patch.mask & (off == 0)
-        elements = mapped(_projection(eye, 1), patch.points).round().astype(int).clip(0, np.array(eye.grid) - 1)
+        elements = mapped(_projection(camera, 1), patch.points).round().astype(int).clip(0, np.array(camera.grid) - 1)
         points = patch.points[kept[elements[:, 1], elements[:, 0]]]
         return [replace(patch, mask=kept, points=points)] if len(points) > 20 else []
 
     def _measure(self, now: _PosedImage, before: _PosedImage, centre: Array, normal: Array) -> Array:
         """On the grid, 1 for what is off the plane, or was out of view before."""
-        size, grid = now.picture.shape[::-1], now.eye.grid
+        size, grid = now.picture.shape[::-1], now.camera.grid
         on_plane, raised = (
-            _homography(now.eye, before.eye, centre + height_m * normal, normal, _PX_PER_ELEMENT)
+            _homography(now.camera, before.camera, centre + height_m * normal, normal, _PX_PER_ELEMENT)
             for height_m in (0, self._settings.flat_m)
         )
         flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
@@ -95,14 +95,14 @@ def _error_of_pose(picture: Array, flow: Array, shared: Array, pixels: Array) ->
     return np.zeros(2) if motion is None else np.asarray(pixels @ motion[:, :2].T + motion[:, 2] - pixels)
 
 
-def _projection(eye: PosedCamera, px_per_element: int) -> Array:
-    """From the world onto a multiple of the eye's grid."""
-    x, y = (px_per_element * elements / pixels for elements, pixels in zip(eye.grid, eye.size, strict=True))
-    return np.asarray(scaling(x, y) @ eye.projection)
+def _projection(camera: PosedCamera, px_per_element: int) -> Array:
+    """From the world onto a multiple of the camera's grid."""
+    x, y = (px_per_element * elements / pixels for elements, pixels in zip(camera.grid, camera.size, strict=True))
+    return np.asarray(scaling(x, y) @ camera.projection)
 
 
 def _homography(source: PosedCamera, target: PosedCamera, centre: Array, normal: Array, px_per_element: int) -> Array:
     """`target_from_source`, for what lies on the plane."""
     world_from_plane = plane_frame(centre, normal)[:, [0, 1, 3]]
-    first, second = (_projection(eye, px_per_element) @ world_from_plane for eye in (source, target))
+    first, second = (_projection(camera, px_per_element) @ world_from_plane for camera in (source, target))
     return np.asarray(second @ np.linalg.pinv(first))

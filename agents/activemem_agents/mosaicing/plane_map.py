@@ -115,14 +115,14 @@ class PlaneMap:
         )
         self._tidy()
 
-    def _see_posed(self, frame: Keyframe, eye: PosedCamera, history: _CameraHistory) -> list[Surface]:
+    def _see_posed(self, frame: Keyframe, camera: PosedCamera, history: _CameraHistory) -> list[Surface]:
         shown: dict[Surface, list[Patch]] = {}
-        patches = self._decompose(frame, eye, history)
+        patches = self._decompose(frame, camera, history)
         if frame.depth is None and patches:
-            patches = history.parallax.filter(patches[0], eye, frame.image, frame.time_s)
+            patches = history.parallax.filter(patches[0], camera, frame.image, frame.time_s)
         checked = frame.depth is not None or history.parallax.has_measured
         for patch in patches:
-            if surface := self._identify(patch, frame, eye):
+            if surface := self._identify(patch, frame, camera):
                 shown.setdefault(surface, []).append(patch)
         sharpness = sharpness_of(frame.image)
         shown = {s: patches for s, patches in shown.items() if s in self.surfaces and not frame.is_older_than(s)}
@@ -130,7 +130,7 @@ class PlaneMap:
             assert surface.extent is not None
             for patch in patches:
                 surface.extent.take_in(patch)
-            image_from_plane = eye.projection @ surface.extent.world_from_plane[:, [0, 1, 3]]
+            image_from_plane = camera.projection @ surface.extent.world_from_plane[:, [0, 1, 3]]
             mask = np.logical_or.reduce([patch.mask for patch in patches])
             view = PlaneView(frame.image, image_from_plane, mask, frame.time_s, patches[0].certain, sharpness)
             if checked and surface.is_draft:
@@ -149,18 +149,18 @@ class PlaneMap:
                 if surface.misses > _FORGIVEN_MISSES:
                     self.surfaces.remove(surface)
 
-    def _decompose(self, frame: Keyframe, eye: PosedCamera, history: _CameraHistory) -> list[Patch]:
+    def _decompose(self, frame: Keyframe, camera: PosedCamera, history: _CameraHistory) -> list[Patch]:
         if frame.depth is not None:
-            return decomposition.from_depth(eye, frame.depth, self.settings, frame.baseline_m)
+            return decomposition.from_depth(camera, frame.depth, self.settings, frame.baseline_m)
         if frame.on_board:
-            return decomposition.from_board(eye, self.settings)
+            return decomposition.from_board(camera, self.settings)
         before = history.posed
-        if before and np.linalg.norm(before[0].position - eye.position) < self.settings.baseline_m:
+        if before and np.linalg.norm(before[0].position - camera.position) < self.settings.baseline_m:
             return []
-        history.posed = eye, _describe(frame.image)
+        history.posed = camera, _describe(frame.image)
         return decomposition.from_motion(*history.posed, *before, self.settings) if before else []
 
-    def _identify(self, patch: Patch, frame: Keyframe, eye: PosedCamera) -> Surface | None:
+    def _identify(self, patch: Patch, frame: Keyframe, camera: PosedCamera) -> Surface | None:
         """The plane that the patch is part of. If it is part of several, they become one, unless users named them."""
         same = [
             s for s in self.surfaces if s.world == frame.world and s.extent and s.extent.holds(patch, self.settings)
@@ -169,9 +169,9 @@ class PlaneMap:
         if not known and self._is_explained(patch, frame):
             return None
         if not same:
-            nearest_m = np.linalg.norm(patch.points - eye.position, axis=1).min()
-            scale = self.settings.oversampling * eye.matrix[0, 0] / nearest_m
-            return self._start(frame, Extent.of(patch, eye, squared=frame.on_board), np.diag([scale, -scale, 1]))
+            nearest_m = np.linalg.norm(patch.points - camera.position, axis=1).min()
+            scale = self.settings.oversampling * camera.matrix[0, 0] / nearest_m
+            return self._start(frame, Extent.of(patch, camera, squared=frame.on_board), np.diag([scale, -scale, 1]))
         keeper, *others = sorted(same, key=lambda surface: (not surface.named, not surface.id))
         for other in others:
             if not other.named:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import cv2
 import numpy as np
 
-from activemem_agents.mosaicing.canvas import Canvas, Packed
+from activemem_agents.mosaicing.canvas import Canvas, PackedCanvas
 from activemem_agents.mosaicing.decomposition import Patch, PosedCamera
 from activemem_agents.mosaicing.settings import MosaicSettings
 from activemem_vision.features.registration import Features
@@ -24,13 +24,13 @@ class Extent:
         self._moments = views * _moments(self._corners())
 
     @classmethod
-    def of(cls, patch: Patch, eye: PosedCamera, *, squared: bool) -> "Extent":
-        """Its x runs to the eye's right, so that the mosaic is upright for whoever first saw it.
+    def of(cls, patch: Patch, camera: PosedCamera, *, squared: bool) -> "Extent":
+        """Its x runs to the camera's right, so that the mosaic is upright for whoever first saw it.
 
         If `squared`, x is then turned onto the nearest of the world's axes: a board mostly lies square on its desk.
         """
         z, centre = patch.normal, patch.points.mean(axis=0)
-        right, down = eye.world_from_camera[:3, :2].T
+        right, down = camera.world_from_camera[:3, :2].T
         if squared:
             along = right - (right @ z) * z
             right = np.where(abs(along) == abs(along).max(), np.sign(along), 0)
@@ -97,7 +97,7 @@ class Surface:
     camera: str
     world: str | None
     extent: Extent | None
-    picture: Canvas | Packed
+    picture: Canvas | PackedCanvas
     id: str = ""
     named: bool = False
     sightings: int = 0
@@ -114,14 +114,14 @@ class Surface:
     """In the plane's coordinates, by which it is found again without a pose."""
 
     def canvas(self, settings: MosaicSettings) -> Canvas:
-        if isinstance(self.picture, Packed):
+        if isinstance(self.picture, PackedCanvas):
             self.picture = Canvas.unpack(self.picture, settings)
         return self.picture
 
     def has_news(self, settings: MosaicSettings) -> bool:
         return self.unsaved or (isinstance(self.picture, Canvas) and self.picture.news >= settings.write_share)
 
-    def packed(self) -> Packed:
+    def packed(self) -> PackedCanvas:
         return self.picture.pack() if isinstance(self.picture, Canvas) else self.picture
 
     def close(self, settings: MosaicSettings) -> None:

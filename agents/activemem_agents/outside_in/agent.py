@@ -8,7 +8,7 @@ import numpy as np
 from activemem import Agent, Event, Frame, Pose, Tuning, on
 from activemem_agents.outside_in.frames import STEREO, model_of, pair_of
 from activemem_agents.outside_in.settings import OutsideInSettings
-from activemem_agents.outside_in.tracker import Tracker
+from activemem_agents.outside_in.tracker import DeviceTracker
 from activemem_schemas.kinds.cameras import Placement
 from activemem_schemas.kinds.devices import Device, DevicePose, Mount
 
@@ -25,7 +25,7 @@ class OutsideIn(Agent):
 
     async def start(self) -> None:
         self._devices: dict[str, Device] = {}
-        self._trackers: dict[str, Tracker] = {}
+        self._trackers: dict[str, DeviceTracker] = {}
         self._reported: dict[str, set[str]] = {}
 
     @on("/device", snapshot=True)
@@ -46,7 +46,7 @@ class OutsideIn(Agent):
             return
         tracker = self._trackers.get(frame.camera)
         if tracker is None or tracker.pair != pair_of(frame):
-            tracker = self._trackers[frame.camera] = Tracker(pair_of(frame), {}, self.settings)
+            tracker = self._trackers[frame.camera] = DeviceTracker(pair_of(frame), {}, self.settings)
         tracker.models = {device.name: model_of(device) for device in self._devices.values()}
         estimates = await asyncio.to_thread(tracker.update, frame.time_s, left, right)
         async with self.memory.transaction() as transaction:

@@ -57,7 +57,7 @@ class _Unexplained:
             self.cloud = self.cloud.where(~taken[self.cloud.blobs[:, image]])
 
 
-class Tracker:
+class DeviceTracker:
     """Devices keep to their predictions if they can; only what they leave over is searched for the others."""
 
     def __init__(

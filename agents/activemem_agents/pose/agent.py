@@ -7,8 +7,8 @@ from functools import partial
 
 from activemem import Agent, Blob, Event, Frame, InputError, NotFound, Placement, Pose, Tuning, literal, on, stable_id
 from activemem_agents.pose.boards import check_for_poses, describe
-from activemem_agents.pose.desks import Desk
-from activemem_agents.pose.locator import Fix, Locator
+from activemem_agents.pose.desks import DeskIdentifier
+from activemem_agents.pose.locator import Locator, PoseFix
 from activemem_agents.pose.settings import PoseSettings
 from activemem_schemas.kinds.landmarks import Board, Landmark, Surroundings
 
@@ -23,7 +23,7 @@ class _Camera:
     board: Board
     world: str
     locator: Locator
-    desk: Desk | None
+    desk: DeskIdentifier | None
     """None if the user has named the world."""
     saw_board: bool = False
     news: str = ""
@@ -74,13 +74,13 @@ class PoseAgent(Agent):
                 pose = pose.changed(state="tracked", placement=placement, basis=fix.basis, error_m=fix.error_m)
         finally:
             await self.memory.insert(pose)  # other agents wait for it
-        self._tell(camera, fix)
+        self._log_state(camera, fix)
         is_due = abs(frame.time_s - camera.saved_s) > _SAVE_EVERY_S
         if is_due and camera.unsaved > max(_SAVE_SHARE * len(camera.locator.landmarks), 30):
             camera.saved_s = frame.time_s
             await self._save(camera)
 
-    async def _fix(self, camera: _Camera, frame: Frame) -> tuple[_Camera, Fix | None]:
+    async def _fix(self, camera: _Camera, frame: Frame) -> tuple[_Camera, PoseFix | None]:
         """If the frame shows another desk, the camera starts again in that world."""
         if not frame.intrinsics or not camera.locator.wants(frame.time_s):
             return camera, None
@@ -91,8 +91,8 @@ class PoseAgent(Agent):
         unbroken, camera.saw_board = camera.saw_board and camera.locator.followed, bool(fix and fix.basis == "board")
         if not (fix and (desk := camera.desk)):
             return camera, fix
-        look = partial(camera.locator.top_view, image, frame.intrinsics, fix)
-        if (camera.saw_board or desk.in_doubt) and not await desk.settle(look, frame.time_s, unbroken=unbroken):
+        make_view = partial(camera.locator.top_view, image, frame.intrinsics, fix)
+        if (camera.saw_board or desk.in_doubt) and not await desk.settle(make_view, frame.time_s, unbroken=unbroken):
             return camera, None
         if desk.world != camera.world:
             camera = self._cameras[frame.camera] = await self._in_world(camera.board, desk.world, desk)
@@ -113,11 +113,11 @@ class PoseAgent(Agent):
         check_for_poses(board)
         if board.world:
             return await self._in_world(board, board.world, None)
-        desk = Desk(self.memory, board)
+        desk = DeskIdentifier(self.memory, board)
         await desk.recall()
         return await self._in_world(board, desk.world, desk)
 
-    async def _in_world(self, board: Board, world: str, desk: Desk | None) -> _Camera:
+    async def _in_world(self, board: Board, world: str, desk: DeskIdentifier | None) -> _Camera:
         """A camera starts from its own landmarks, or else from those of another in its world."""
         known = await self.memory.find(Landmark, f"@world={literal(world)} and @board={literal(describe(board))}")
         if stored := max(known, key=lambda each: (each.camera == board.camera, each.count, each.camera), default=None):
@@ -143,7 +143,7 @@ class PoseAgent(Agent):
             )
             camera.saved_changes = landmarks.changes
 
-    def _tell(self, camera: _Camera, fix: Fix | None) -> None:
+    def _log_state(self, camera: _Camera, fix: PoseFix | None) -> None:
         if fix is None and camera.desk and camera.desk.in_doubt:
             news = "has no pose until it can tell which desk this is: show it what lies round the board"
         elif fix is None:

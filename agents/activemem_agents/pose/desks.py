@@ -9,7 +9,7 @@ from contextlib import suppress
 from activemem import Blob, Conflict, InputError, Memory, NotFound, literal, stable_id
 from activemem_agents.pose import surroundings
 from activemem_agents.pose.boards import describe
-from activemem_agents.pose.surroundings import TopView, Verdict
+from activemem_agents.pose.surroundings import DeskVerdict, TopView
 from activemem_schemas.kinds.landmarks import Board, Landmark, Surroundings
 from activemem_vision.geometry import Array, marker
 
@@ -19,7 +19,7 @@ _LEARN_EVERY_S = 10
 _KEPT_VIEWS = 12
 
 
-class Desk:
+class DeskIdentifier:
     """For one camera."""
 
     def __init__(self, memory: Memory, board: Board) -> None:
@@ -44,7 +44,7 @@ class Desk:
         elif await self._memory.find(Landmark, f"{its_own} and @world={literal(self.world)}"):
             self._own = self._document(self.world, founded=False)
 
-    async def settle(self, look: Callable[[], TopView], time_s: float, *, unbroken: bool) -> bool:
+    async def settle(self, make_view: Callable[[], TopView], time_s: float, *, unbroken: bool) -> bool:
         """For a frame that shows the board: whether it is in `world`, which may have changed.
 
         `unbroken` says that the camera has had this very board in view since the last call.
@@ -52,11 +52,11 @@ class Desk:
         self._sure &= unbroken
         if self._sure and abs(time_s - self._learned_s) < _LEARN_EVERY_S:
             return True
-        view = await asyncio.to_thread(look)
+        view = await asyncio.to_thread(make_view)
         if not self._sure:
             verdict = await asyncio.to_thread(view.compared_with, self._views, True)
-            self._sure = verdict is Verdict.SAME or (not view.is_bare and await self._join(view))
-            if not self._sure and self._own and verdict is Verdict.UNKNOWN:
+            self._sure = verdict is DeskVerdict.SAME or (not view.is_bare and await self._join(view))
+            if not self._sure and self._own and verdict is DeskVerdict.UNKNOWN:
                 self._sure = not view.is_bare
             elif not self._sure:
                 self._doubted_s = time_s if self._doubted_s is None else self._doubted_s
@@ -75,7 +75,7 @@ class Desk:
         known = await self._memory.find(Surroundings, f"@board={literal(self._board)}")
         for each in sorted(known, key=lambda each: each.world != self.world):
             views, familiar = await self._views_in(each), each.camera == self._camera
-            if await asyncio.to_thread(view.compared_with, views, familiar) is Verdict.SAME:
+            if await asyncio.to_thread(view.compared_with, views, familiar) is DeskVerdict.SAME:
                 own = next((own for own in known if (own.world, own.camera) == (each.world, self._camera)), None)
                 self._enter(own or self._document(each.world, founded=False))
                 self._views = await self._views_in(own) if own else []

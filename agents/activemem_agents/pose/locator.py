@@ -23,7 +23,7 @@ _FLOW_WINDOW = (15, 15)
 
 
 @dataclass(frozen=True)
-class Fix:
+class PoseFix:
     world_from_camera: Array
     error_m: float
     """The position's standard deviation, if the calibration and the landmarks are right."""
@@ -36,7 +36,7 @@ class _Keyframe:
     intrinsics: Intrinsics
     time_s: float
     lasts_s: float
-    fix: Fix
+    fix: PoseFix
     matches: Matches
     latest_pixels: Array
 
@@ -60,7 +60,7 @@ class Locator:
         lately = abs(time_s - self._located_s) < self._settings.rest_s
         return lately or abs(time_s - self._searched_s) >= self._settings.search_s
 
-    def update(self, image: Array, intrinsics: Intrinsics, time_s: float, depth: Array | None = None) -> Fix | None:
+    def update(self, image: Array, intrinsics: Intrinsics, time_s: float, depth: Array | None = None) -> PoseFix | None:
         grey, intrinsics = self._working_picture(image, intrinsics)
         key = self._keyframe
         fix = self._follow(key, grey) if key and key.intrinsics == intrinsics and key.grey.shape == grey.shape else None
@@ -78,7 +78,7 @@ class Locator:
             self._keyframe = None
         return fix
 
-    def top_view(self, image: Array, intrinsics: Intrinsics, fix: Fix) -> TopView:
+    def top_view(self, image: Array, intrinsics: Intrinsics, fix: PoseFix) -> TopView:
         grey, intrinsics = self._working_picture(image, intrinsics)
         return TopView(grey, intrinsics, fix.world_from_camera, self.finder.half_size_m, self._settings)
 
@@ -87,12 +87,12 @@ class Locator:
         scale = float(small_from_image[0, 0])
         return grey, scale_intrinsics(intrinsics, scale) if scale < 1 else intrinsics
 
-    def _has_moved(self, first: Fix, second: Fix) -> bool:
+    def _has_moved(self, first: PoseFix, second: PoseFix) -> bool:
         before, after = first.world_from_camera, second.world_from_camera
         shift_m = float(np.linalg.norm(before[:3, 3] - after[:3, 3]))
         return shift_m > self._settings.keyframe_m or angle_deg(before, after) > self._settings.keyframe_deg
 
-    def _follow(self, key: _Keyframe, grey: Array) -> Fix | None:
+    def _follow(self, key: _Keyframe, grey: Array) -> PoseFix | None:
         """The flow is always from the keyframe's picture, so that its errors do not add up."""
         pixels, found = follow_points(key.grey, grey, key.matches.pixels, key.latest_pixels, winSize=_FLOW_WINDOW)
         found = np.flatnonzero(found)
@@ -102,9 +102,9 @@ class Locator:
         if not result or result.agreeing.sum() < 0.6 * len(key.matches) or not self._is_firm(result):
             return None
         key.latest_pixels[found[result.agreeing]] = pixels[result.agreeing]
-        return Fix(result.world_from_camera, max(result.error_m, key.fix.error_m), key.fix.basis)
+        return PoseFix(result.world_from_camera, max(result.error_m, key.fix.error_m), key.fix.basis)
 
-    def _search(self, grey: Array, intrinsics: Intrinsics, depth: Array | None) -> tuple[Fix, Matches] | None:
+    def _search(self, grey: Array, intrinsics: Intrinsics, depth: Array | None) -> tuple[PoseFix, Matches] | None:
         settings, focal_px = self._settings, intrinsics.fx
         corners = self._board_in(grey, intrinsics)
         by_board = resection.from_plane(corners, focal_px, settings) if corners else None
@@ -140,7 +140,7 @@ class Locator:
             board = corners.points, Observations(corners.rays, np.zeros(len(corners)), noise_rad)
         view = PosedFeatures(seen, depths_m, pose, 1.5 * settings.feature_noise_px / focal_px, board)
         pose = self.landmarks.learn(pairs, view, eligible, own_hops)
-        fix = Fix(pose, result.error_m, "board" if from_board else "landmarks")
+        fix = PoseFix(pose, result.error_m, "board" if from_board else "landmarks")
         return fix, self._to_follow(matches[result.agreeing], pose)
 
     def _is_firm(self, result: Resection) -> bool:

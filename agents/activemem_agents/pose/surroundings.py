@@ -33,7 +33,7 @@ _SHIFTS_PX = range(-2, 3)
 _CELL = np.dtype([("shown", "?"), ("detailed", "?"), ("code", "u1", _BITS // 8)])
 
 
-class Verdict(Enum):
+class DeskVerdict(Enum):
     SAME = auto()
     UNKNOWN = auto()
     OTHER = auto()
@@ -109,18 +109,18 @@ class TopView:
         by_feet = max(settings.same_plain_desk * both, settings.least_cells) if is_plain and familiar else math.inf
         return min(settings.same_desk * both, by_feet)
 
-    def compared_with(self, fingerprints: Sequence[Array], familiar: bool = False) -> Verdict:
+    def compared_with(self, fingerprints: Sequence[Array], familiar: bool = False) -> DeskVerdict:
         """With those of one desk, from several sides and times. One that is `familiar` to this camera needs less."""
         least, share = self._settings.least_cells, self._settings.same_desk
         for offset, each in itertools.product(itertools.product(_OFFSETS_PX, _OFFSETS_PX), reversed(fingerprints)):
             if self._agreeing(each, offset) >= self._needed(each, familiar):
-                return Verdict.SAME
+                return DeskVerdict.SAME
         for each in fingerprints:
             both = (self._detailed & each["detailed"]).sum()
             mine, theirs = (self._detailed & each["shown"]).sum(), (self._shown & each["detailed"]).sum()
             if both >= least or (min(mine, theirs) >= least and self._agreeing(each) < share * max(both, 1)):
-                return Verdict.OTHER
-        return Verdict.UNKNOWN
+                return DeskVerdict.OTHER
+        return DeskVerdict.UNKNOWN
 
     def adds_to(self, fingerprints: Sequence[Array]) -> bool:
         known = max(map(self._agreeing, fingerprints), default=0)

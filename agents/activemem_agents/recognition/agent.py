@@ -66,20 +66,20 @@ class Recognition(Agent):
         wanted = camera.keyframes.wants(frame.time_s, depth=bool(frame.depth), last=frame.last)
         if not self._known or camera.is_past(frame) or not wanted:
             return
-        decoded = await self.frames.load(frame, depth=False)
-        if decoded is None:
+        keyframe = await self.frames.load(frame, depth=False)
+        if keyframe is None:
             return
-        frame = decoded.frame
+        frame = keyframe.frame
         if camera.keyframes.wants(frame.time_s, depth=bool(frame.depth), pose=bool(frame.placement), last=frame.last):
             camera.keyframes.take(frame.time_s, depth=bool(frame.depth), pose=bool(frame.placement))
             camera.keyframe = frame
-            await self._search(camera, decoded)
+            await self._search(camera, keyframe)
 
-    async def _search(self, camera: _Camera, decoded: DecodedFrame) -> None:
+    async def _search(self, camera: _Camera, keyframe: DecodedFrame) -> None:
         networks, gallery = await self._known.ready()
         if camera.search is None or camera.search.gallery is not gallery:
             camera.search = Search(networks, gallery, self.settings.search)
-        frame, detections = decoded.frame, await asyncio.to_thread(camera.search.see, decoded.image)
+        frame, detections = keyframe.frame, await asyncio.to_thread(camera.search.see, keyframe.image)
         async with self.memory.transaction() as transaction:
             for detection in detections:
                 box = tuple(round(value, 1) for value in detection.box)

@@ -37,7 +37,7 @@ _STALE_S = 5.0
 
 
 @dataclass
-class _Running:
+class _OpenLesson:
     lesson: Lesson
     finder: ViewFinder | None = None
     started_s: float = 0.0
@@ -53,7 +53,7 @@ class Teaching(Agent):
 
     async def start(self) -> None:
         self._histories: defaultdict[str, FrameHistory] = defaultdict(FrameHistory)
-        self._running: dict[str, _Running] = {}
+        self._running: dict[str, _OpenLesson] = {}
         """By camera."""
         self._synced = False
 
@@ -79,7 +79,7 @@ class Teaching(Agent):
     async def _open(self, lesson: Lesson) -> None:
         if earlier := self._running.get(lesson.camera):
             await self._finish(earlier.lesson, "Another lesson began.")
-        self._running[lesson.camera] = running = _Running(lesson)
+        self._running[lesson.camera] = running = _OpenLesson(lesson)
         recent = self._histories[lesson.camera]
         pointed_at = await self.frames.get(lesson.frame) if lesson.frame else None
         if pointed_at and pointed_at.camera == lesson.camera:
@@ -91,7 +91,7 @@ class Teaching(Agent):
         if not (newest and _is_fresh(newest.stored, lesson.stored) and await self._begin(running, newest)):
             await self._tell(running, message=f"Waiting for a picture from the camera {lesson.camera}.")
 
-    async def _begin(self, running: _Running, frame: Frame) -> bool:
+    async def _begin(self, running: _OpenLesson, frame: Frame) -> bool:
         """Returns False if the frame's pixels have expired."""
         if (image := await self.frames.image(frame)) is None:
             return False
@@ -135,7 +135,7 @@ class Teaching(Agent):
                 await self._propose(running, frame, box)
             await self._report(running, finder, frame)
 
-    async def _propose(self, running: _Running, frame: Frame, box: Box) -> None:
+    async def _propose(self, running: _OpenLesson, frame: Frame, box: Box) -> None:
         proposal = ViewProposal(
             time=frame.time,
             label=running.lesson.label,
@@ -149,7 +149,7 @@ class Teaching(Agent):
         await self.memory.insert(proposal, ttl_s=_KEPT_S)
         running.waiting += 1
 
-    async def _report(self, running: _Running, finder: ViewFinder, frame: Frame) -> None:
+    async def _report(self, running: _OpenLesson, finder: ViewFinder, frame: Frame) -> None:
         lesson = running.lesson
         await self.memory.insert(hypothesis_of(finder.estimate, frame, lesson.label, lesson.id, carried=False))
         # A brief occlusion is not worth a lasting change.
@@ -182,7 +182,7 @@ class Teaching(Agent):
         elif verdict.accept:
             await self._finish(lesson.changed(accepted=accepted), "")
 
-    async def _tell(self, running: _Running, **changes: object) -> None:
+    async def _tell(self, running: _OpenLesson, **changes: object) -> None:
         lesson = running.lesson.changed(**changes)
         if running.finder:
             lesson = lesson.changed(message=_advice(lesson, running.waiting))

@@ -13,7 +13,7 @@ from scipy import ndimage
 from activemem_schemas.errors import InputError
 from activemem_vision.geometry import Array, Box, area, overlap
 from activemem_vision.media.pixels import resized, scaled
-from activemem_vision.tracker.picture import Picture, RotatedBox
+from activemem_vision.tracker.picture import Pyramid, RotatedBox
 
 _WORK_PX = 320
 _LEVELS = 12
@@ -58,7 +58,7 @@ def propose_box(image: Array, point: tuple[float, float] | None = None) -> Box:
     return left, top, min(across, width - left), min(down, height - top)
 
 
-def refit_box(picture: Picture, box: Box) -> Box:
+def refit_box(picture: Pyramid, box: Box) -> Box:
     """A tracker keeps to the face that it knows as the object turns away. This takes in the whole object again."""
     region, side = RotatedBox.of(box).grown(2.2, 2.2), 96
     down, across = np.ogrid[:side, :side]

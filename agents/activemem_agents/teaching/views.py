@@ -11,7 +11,7 @@ from activemem_agents.teaching.segmentation import refit_box
 from activemem_schemas.fields import Probability
 from activemem_vision.arrays import unit
 from activemem_vision.geometry import Array, Box, area, centre, shared_area
-from activemem_vision.tracker import CornerFlow, Estimate, Picture, Tracker, starting_box
+from activemem_vision.tracker import CornerFlow, Estimate, Pyramid, Tracker, starting_box
 from activemem_vision.tracker.features import describe
 from activemem_vision.tracker.picture import RotatedBox
 
@@ -41,13 +41,13 @@ class ViewSettings:
     """Between two views, so that one turn of the hand does not fill the lesson."""
 
 
-def _descriptor(picture: Picture, region: RotatedBox) -> Array:
+def _descriptor(picture: Pyramid, region: RotatedBox) -> Array:
     """A unit vector that the object's distance, and its turn in the image, do not change."""
     features = describe(picture.cut(region, _SIDE_PX, _SIDE_PX))
     return unit(((features - features.mean(axis=(1, 2), keepdims=True)) * _MIDDLE).ravel())
 
 
-def _sharpness(picture: Picture, region: RotatedBox) -> float:
+def _sharpness(picture: Pyramid, region: RotatedBox) -> float:
     grey = picture.cut(region, _SIDE_PX, _SIDE_PX, grey=True)
     return float(cv2.Laplacian(grey, cv2.CV_32F).std() / (grey.std() + 1))
 
@@ -57,7 +57,7 @@ class ViewFinder:
 
     def __init__(self, image: Array, box: Box, time_s: float, settings: ViewSettings | None = None) -> None:
         self._settings = settings or ViewSettings()
-        picture = Picture(image)
+        picture = Pyramid(image)
         self._flow, self._tracker = CornerFlow(), Tracker(picture, box)
         self._flow.update(picture)
         self._descriptors = [_descriptor(picture, self._tracker.region)]
@@ -72,7 +72,7 @@ class ViewFinder:
 
     def update(self, image: Array, time_s: float, *, wanted: bool = True) -> Box | None:
         """The object's box if a view is `wanted` and this is a new one, which later ones must then differ from."""
-        picture, before, elapsed_s = Picture(image), self.estimate, time_s - self._time_s
+        picture, before, elapsed_s = Pyramid(image), self.estimate, time_s - self._time_s
         now = self._tracker.update(picture, self._flow.update(picture))
         self._time_s, region, settings = time_s, self._tracker.region, self._settings
         if now.state == "visible":
@@ -102,7 +102,7 @@ class ViewFinder:
         self._views += 1
         return box
 
-    def _is_sharp(self, picture: Picture, time_s: float) -> bool:
+    def _is_sharp(self, picture: Pyramid, time_s: float) -> bool:
         sharpness = _sharpness(picture, self._tracker.region)
         while len(self._recent) > 1 and time_s - self._recent[0][0] > self._settings.recent_s:
             self._recent.popleft()

@@ -23,11 +23,11 @@ from activemem import (
     new_id,
     on,
 )
-from activemem_agents.tracking.tracks import Track, TrackingSettings, Tracks
+from activemem_agents.tracking.tracks import CameraTracks, Track, TrackingSettings
 from activemem_schemas.kinds.lessons import TrackRequest
 from activemem_schemas.kinds.objects import Correction
 from activemem_vision.geometry import Box
-from activemem_vision.tracker import Picture
+from activemem_vision.tracker import Pyramid
 
 _CATCH_UP_FRAMES = 8
 _ENDED_REQUEST_TTL_S = 600
@@ -42,7 +42,7 @@ class Tracking(Agent):
         self.settings = settings or TrackingSettings()
 
     async def start(self) -> None:
-        self._tracks: defaultdict[str, Tracks] = defaultdict(lambda: Tracks(self.settings))
+        self._tracks: defaultdict[str, CameraTracks] = defaultdict(lambda: CameraTracks(self.settings))
         self._histories: defaultdict[str, FrameHistory] = defaultdict(FrameHistory)
         self._labels: dict[str, str] = {}
         """By model id. The removal of an erased model says no more than that id."""
@@ -210,6 +210,6 @@ class Tracking(Agent):
             with suppress(NotFound, Conflict):
                 await self.memory.replace(request.changed(ended=why, ttl_s=_ENDED_REQUEST_TTL_S))
 
-    async def _picture(self, frame: Frame) -> Picture | None:
+    async def _picture(self, frame: Frame) -> Pyramid | None:
         image = await self.frames.image(frame)
-        return None if image is None else Picture(image)
+        return None if image is None else Pyramid(image)

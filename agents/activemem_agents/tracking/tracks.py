@@ -9,7 +9,7 @@ from pydantic import NonNegativeFloat, PositiveInt
 
 from activemem_schemas.fields import Probability
 from activemem_vision.geometry import Box, area, overlap, shared_area
-from activemem_vision.tracker import CornerFlow, Estimate, Picture, Tracker, TrackerSettings
+from activemem_vision.tracker import CornerFlow, Estimate, Pyramid, Tracker, TrackerSettings
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ class Track:
         return fresh and not self.tentative
 
 
-class Tracks:
+class CameraTracks:
     def __init__(self, settings: TrackingSettings) -> None:
         self.settings = settings
         self.by_id: dict[str, Track] = {}
@@ -87,7 +87,7 @@ class Tracks:
         """The detections in the frame that was searched last."""
 
     def begin(
-        self, id: str, label: str, picture: Picture, box: Box, time_s: float, score: float, *, requested: bool
+        self, id: str, label: str, picture: Pyramid, box: Box, time_s: float, score: float, *, requested: bool
     ) -> Track:
         """Start a track, or start it afresh."""
         self._view = 0, 0, picture.width, picture.height
@@ -105,7 +105,7 @@ class Tracks:
     def full(self) -> bool:
         return len(self.by_id) >= self.settings.most_tracks
 
-    def advance(self, picture: Picture, time_s: float) -> None:
+    def advance(self, picture: Pyramid, time_s: float) -> None:
         corners = self._flow.update(picture)
         for track in self.by_id.values():
             track.advance(time_s, track.tracker.update(picture, corners))

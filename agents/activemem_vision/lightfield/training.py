@@ -8,7 +8,7 @@ from activemem_schemas.kinds.cameras import Intrinsics
 from activemem_vision.geometry import Array, Box, invert, project, transform
 from activemem_vision.lightfield.posed import PosedField, PosedView
 from activemem_vision.lightfield.statistical import PoseModel
-from activemem_vision.tracker.picture import Picture, RotatedBox
+from activemem_vision.tracker.picture import Pyramid, RotatedBox
 
 _SIDE_PX = 64
 _SIDE_RADII = 1.6
@@ -25,7 +25,7 @@ class ObjectLocation:
     log_likelihood: float
 
 
-class Locator:
+class ObjectLocator:
     """As in the paper, the object is taken to be about as far away as it was in the views."""
 
     def __init__(self, field: PosedField) -> None:
@@ -44,12 +44,12 @@ class Locator:
 
     def locate(self, image: Array) -> ObjectLocation:
         """A larger picture may show more than the views, or the same in more pixels: `teach` shrinks photographs."""
-        picture = Picture(image)
+        picture = Pyramid(image)
         zooms = {1.0, max(max(picture.width, picture.height) / self._longest_px, 1.0)}
         found = (self._locate(picture, zoom * self._side_px) for zoom in sorted(zooms))
         return max(found, key=lambda each: each.log_likelihood)
 
-    def _locate(self, picture: Picture, side_px: float) -> ObjectLocation:
+    def _locate(self, picture: Pyramid, side_px: float) -> ObjectLocation:
         scale = _SIDE_PX / side_px
         width, height = (round(side * scale) + _SIDE_PX // 2 for side in (picture.width, picture.height))
         whole = RotatedBox(picture.width / 2, picture.height / 2, width / scale, height / scale)
@@ -67,7 +67,7 @@ def _region(field: PosedField, view: PosedView) -> RotatedBox:
 
 def _close_up(field: PosedField, view: PosedView) -> PosedView:
     """So small a part of the image has little distortion."""
-    image = Picture(view.image).cut(_region(field, view), _SIDE_PX, _SIDE_PX)
+    image = Pyramid(view.image).cut(_region(field, view), _SIDE_PX, _SIDE_PX)
     return PosedView(
         image, _filled_by(field, view.world_from_camera), view.world_from_camera, (0, 0, _SIDE_PX, _SIDE_PX)
     )

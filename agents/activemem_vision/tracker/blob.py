@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from activemem_vision.geometry import Array, overlap
-from activemem_vision.tracker.picture import Picture, RotatedBox
+from activemem_vision.tracker.picture import Pyramid, RotatedBox
 
 _WIDTH_PX = 320
 _BINS = [6, 32, 32]
@@ -20,7 +20,7 @@ _LEAST_SHARE = 0.7
 _LEAST_PIXELS = 20
 
 
-def _small(picture: Picture) -> tuple[Array, int]:
+def _small(picture: Pyramid) -> tuple[Array, int]:
     halvings = picture.halvings_to(_WIDTH_PX)
     image = cv2.cvtColor(picture.level(halvings, grey=False), cv2.COLOR_BGR2YCrCb)
     image[..., 1:] = image[..., 1:].clip(64, 191)
@@ -30,7 +30,7 @@ def _small(picture: Picture) -> tuple[Array, int]:
 class ColourBlob:
     """The colours are those of the first view, and never change."""
 
-    def __init__(self, picture: Picture, region: RotatedBox) -> None:
+    def __init__(self, picture: Pyramid, region: RotatedBox) -> None:
         image, factor = _small(picture)
         down, across = np.ogrid[: image.shape[0], : image.shape[1]]
         u, v = (across * factor - region.x) * 2 / region.width, (down * factor - region.y) * 2 / region.height
@@ -45,22 +45,22 @@ class ColourBlob:
         self._own = (own & (on > off / 2)).astype(np.uint8)
         self._reliability = float(self._agrees(picture, region))
 
-    def check(self, picture: Picture, region: RotatedBox) -> None:
+    def check(self, picture: Pyramid, region: RotatedBox) -> None:
         """The object is known to be at `region`. Colour is trusted only while it would have said the same."""
         self._reliability += 0.25 * (self._agrees(picture, region) - self._reliability)
 
-    def find(self, picture: Picture, expected: RotatedBox, reach: float) -> RotatedBox | None:
+    def find(self, picture: Pyramid, expected: RotatedBox, reach: float) -> RotatedBox | None:
         """The patch of those colours, if it is of about the expected size and within `reach` such sizes."""
         found = self._patch(picture) if self._reliability > 0.5 else None
         if found is None or not 0.5 < found.size / expected.size < 2:
             return None
         return found if math.hypot(found.x - expected.x, found.y - expected.y) < reach * expected.size else None
 
-    def _agrees(self, picture: Picture, region: RotatedBox) -> bool:
+    def _agrees(self, picture: Pyramid, region: RotatedBox) -> bool:
         found = self._patch(picture) if self._own.any() else None
         return found is not None and overlap(found.box, region.box) > 0.5
 
-    def _patch(self, picture: Picture) -> RotatedBox | None:
+    def _patch(self, picture: Pyramid) -> RotatedBox | None:
         """The one solid patch that has most of those colours in the image, if there is one."""
         image, factor = _small(picture)
         mask = cv2.morphologyEx(self._mask(image), cv2.MORPH_OPEN, np.ones((3, 3), np.uint8))

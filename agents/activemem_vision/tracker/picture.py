@@ -54,7 +54,7 @@ class RotatedBox:
         return RotatedBox(self.x, self.y, self.width * across, self.height * down, self.angle + turn)
 
 
-class Picture:
+class Pyramid:
     """A BGR image with its halvings, made when first needed and shared by all who track in it."""
 
     def __init__(self, image: Array) -> None:

@@ -8,7 +8,7 @@ from activemem_vision.geometry import Array
 from activemem_vision.media.pixels import grid_shape
 from activemem_vision.tracker.correlation import summit
 from activemem_vision.tracker.features import CELL_PX, gradients
-from activemem_vision.tracker.picture import Picture, RotatedBox
+from activemem_vision.tracker.picture import Pyramid, RotatedBox
 
 _SAMPLES = 11
 _STEPS = np.arange(_SAMPLES) - _SAMPLES // 2
@@ -23,14 +23,14 @@ class ShapeFilter:
     """`step` is one step's change in the logarithms of width and height, and in angle."""
 
     def __init__(
-        self, picture: Picture, region: RotatedBox, step: tuple[float, float, float], prior_share: float
+        self, picture: Pyramid, region: RotatedBox, step: tuple[float, float, float], prior_share: float
     ) -> None:
         self._step, self._prior_share = step, prior_share
         self._size = [count * CELL_PX for count in grid_shape(_CELLS, region.width / region.height, 4)]
         self._first = self._sample(picture, region)
         self._numerator, self._denominator = self._first
 
-    def fit(self, picture: Picture, region: RotatedBox) -> RotatedBox:
+    def fit(self, picture: Pyramid, region: RotatedBox) -> RotatedBox:
         product = (self._numerator * self._spectrum(picture, region)).sum(axis=1) / (self._denominator + 1e-2)
         response = np.fft.irfft(product, _SAMPLES)
         if response.max() <= 0:
@@ -38,7 +38,7 @@ class ShapeFilter:
         steps = summit(response, int(response.argmax())) - _SAMPLES // 2
         return self._changed(region, min(max(steps, -_MOST_STEPS), _MOST_STEPS))
 
-    def learn(self, picture: Picture, region: RotatedBox, rate: float) -> None:
+    def learn(self, picture: Pyramid, region: RotatedBox, rate: float) -> None:
         self._numerator, self._denominator = (
             (1 - rate) * kept + rate * ((1 - self._prior_share) * new + self._prior_share * first)
             for kept, new, first in zip(
@@ -50,14 +50,14 @@ class ShapeFilter:
         across, down, turn = (steps * part for part in self._step)
         return region.grown(math.exp(across), math.exp(down), turn)
 
-    def _sample(self, picture: Picture, region: RotatedBox) -> tuple[Array, Array]:
+    def _sample(self, picture: Pyramid, region: RotatedBox) -> tuple[Array, Array]:
         spectrum = self._spectrum(picture, region)
         return _WANTED[:, None] * spectrum.conj(), (abs(spectrum) ** 2).sum(axis=1)
 
-    def _spectrum(self, picture: Picture, region: RotatedBox) -> Array:
+    def _spectrum(self, picture: Pyramid, region: RotatedBox) -> Array:
         # One larger cut serves every sample, so that all are equally sharp.
         width, height = self._size
-        source = Picture(picture.cut(region.grown(2 * _MARGIN, 2 * _MARGIN), 3 * width, 3 * height, grey=True))
+        source = Pyramid(picture.cut(region.grown(2 * _MARGIN, 2 * _MARGIN), 3 * width, 3 * height, grey=True))
         middle = RotatedBox(1.5 * width, 1.5 * height, 1.5 * width, 1.5 * height)
         patches = [source.warp(self._changed(middle, step), width, height, 0, grey=True) for step in _STEPS.tolist()]
         # The cells along the seams between patches are left out.

@@ -7,7 +7,7 @@ import numpy as np
 
 from activemem_vision.features.flow import follow_both_ways
 from activemem_vision.geometry import Array
-from activemem_vision.tracker.picture import Picture, RotatedBox
+from activemem_vision.tracker.picture import Pyramid, RotatedBox
 
 _CORNERS = 160
 _FLOW_WIDTH_PX = 400
@@ -37,7 +37,7 @@ class CornerFlow:
         self._ids, self._points = np.empty(0, np.int64), np.empty((0, 2), np.float32)
         self._frames = self._issued = 0
 
-    def update(self, picture: Picture) -> Corners:
+    def update(self, picture: Pyramid) -> Corners:
         halvings = picture.halvings_to(_FLOW_WIDTH_PX)
         grey = picture.level(halvings, grey=True)
         if self._previous is not None and len(self._ids):

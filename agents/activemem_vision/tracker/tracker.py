@@ -15,7 +15,7 @@ from activemem_vision.tracker.blob import ColourBlob
 from activemem_vision.tracker.colours import ColourModel
 from activemem_vision.tracker.correlation import CorrelationFilter, summit
 from activemem_vision.tracker.features import CELL_PX, describe
-from activemem_vision.tracker.picture import Picture, RotatedBox
+from activemem_vision.tracker.picture import Pyramid, RotatedBox
 from activemem_vision.tracker.settings import TrackerSettings
 from activemem_vision.tracker.shape import ShapeFilter
 from activemem_vision.tracker.supporters import CornerFlow, Corners, Supporters
@@ -59,14 +59,14 @@ def starting_box(box: Box, width: int, height: int) -> Box:
     return inside
 
 
-def _thumbnail(picture: Picture, region: RotatedBox) -> Array:
+def _thumbnail(picture: Pyramid, region: RotatedBox) -> Array:
     return picture.cut(region.grown(1.2, 1.2), 16, 16, grey=True).astype(np.float32)
 
 
 class Tracker:
     """The first view is the fixed prior: it keeps a share of the model, and decides how much each update counts."""
 
-    def __init__(self, picture: Picture, box: Box, settings: TrackerSettings | None = None) -> None:
+    def __init__(self, picture: Pyramid, box: Box, settings: TrackerSettings | None = None) -> None:
         self._settings = settings = settings or TrackerSettings()
         self._region = region = RotatedBox.of(starting_box(box, picture.width, picture.height))
         stretch = math.sqrt(min(max(region.width / region.height, 1 / 4), 4))
@@ -88,7 +88,7 @@ class Tracker:
         self._thumbnail, self._skips_left = _thumbnail(picture, region), 0
         self.estimate = Estimate(region.box, 1.0, "visible")
 
-    def update(self, picture: Picture, corners: Corners | None = None) -> Estimate:
+    def update(self, picture: Pyramid, corners: Corners | None = None) -> Estimate:
         """`corners` come from one `CornerFlow` that sees the same pictures; without them there are no supporters."""
         settings = self._settings
         corners = corners if settings.use_supporters else None
@@ -132,7 +132,7 @@ class Tracker:
         """The template's rectangle, with its turn."""
         return self._region
 
-    def _skip_if_unchanged(self, picture: Picture, expected: RotatedBox) -> bool:
+    def _skip_if_unchanged(self, picture: Pyramid, expected: RotatedBox) -> bool:
         """Take the object to be where it is expected, if that place looks just as the object last did."""
         left, self._skips_left = self._skips_left, 0
         if not left or abs(_thumbnail(picture, expected) - self._thumbnail).mean() > _UNCHANGED * self._thumbnail.std():
@@ -153,7 +153,7 @@ class Tracker:
         least = (self._settings.hidden_below + self._settings.learn_above) / 2
         return least + (self._settings.found_above - least) * min(distance, 1.0)
 
-    def _trust(self, picture: Picture, match: _Peak) -> float:
+    def _trust(self, picture: Pyramid, match: _Peak) -> float:
         """How far the first view accepts a match as the object, from 0 to 1."""
         settings = self._settings
         if not settings.use_prior or match.prior >= settings.prior_floor_recoloured:
@@ -162,20 +162,20 @@ class Tracker:
         floor = np.interp(likeness, (0.3, 0.6), (settings.prior_floor_recoloured, settings.prior_floor))
         return float(np.clip(2 * match.prior / floor - 1, 0, 1))
 
-    def _strength(self, match: _Peak, picture: Picture) -> float:
+    def _strength(self, match: _Peak, picture: Pyramid) -> float:
         box = match.region.box
         if shared_area(box, (0, 0, picture.width, picture.height)) < 0.3 * area(box):
             return 0.0
         return max(match.peak, 0.0) / self._usual_peak
 
-    def _cut(self, picture: Picture, region: RotatedBox, columns: int, rows: int) -> Array:
+    def _cut(self, picture: Pyramid, region: RotatedBox, columns: int, rows: int) -> Array:
         span = region.grown(columns / self._extent[0], rows / self._extent[1])
         return picture.cut(span, columns * CELL_PX, rows * CELL_PX)
 
-    def _window(self, picture: Picture, region: RotatedBox) -> Array:
+    def _window(self, picture: Pyramid, region: RotatedBox) -> Array:
         return self._cut(picture, region, self._settings.cells, self._settings.cells)
 
-    def _best_match(self, picture: Picture, region: RotatedBox) -> _Peak:
+    def _best_match(self, picture: Pyramid, region: RotatedBox) -> _Peak:
         """The best match in the window round `region`."""
         cells, weight = self._settings.cells, self._settings.colour_weight
         patch = self._window(picture, region)
@@ -191,7 +191,7 @@ class Tracker:
             float(prior[near].max()) / self._first_peak,
         )
 
-    def _search(self, picture: Picture) -> _Peak | None:
+    def _search(self, picture: Pyramid) -> _Peak | None:
         """Search one part of the image at one scale. Successive calls go through them all."""
         self._searches += 1
         turn, scale_index = divmod(self._searches, len(_SEARCH_SCALES))
@@ -216,7 +216,7 @@ class Tracker:
             return None
         return match if self._colours.likeness(self._window(picture, match.region)) > _LIKE_COLOURS else None
 
-    def _fit_shape(self, picture: Picture, region: RotatedBox) -> RotatedBox:
+    def _fit_shape(self, picture: Pyramid, region: RotatedBox) -> RotatedBox:
         """Scale in each frame; aspect and turn, which change more slowly, in turns."""
         fitted = self._shapes[1 + self._frames % 2].fit(picture, self._shapes[0].fit(picture, region))
         sensible = (
@@ -226,7 +226,7 @@ class Tracker:
         )
         return fitted if sensible else region
 
-    def _learn(self, picture: Picture, match: _Peak, trust: float) -> None:
+    def _learn(self, picture: Pyramid, match: _Peak, trust: float) -> None:
         settings = self._settings
         self._usual_peak += 0.03 * trust * (match.peak - self._usual_peak)
         if self._frames % settings.learn_every or not trust:
@@ -246,7 +246,7 @@ def follow(images: Iterable[Array], box: Box, settings: TrackerSettings | None =
     """An estimate for each BGR image. `box` is in the first."""
     tracker, flow = None, CornerFlow()
     for image in images:
-        picture = Picture(image)
+        picture = Pyramid(image)
         corners = flow.update(picture)
         if tracker is None:
             tracker = Tracker(picture, box, settings)

@@ -84,7 +84,9 @@ def learn(table: TableArgument) -> None:
     from activemem_agents.context.tables import read_rows
 
     rows = read_rows(table)
-    examples = [learning.Example(r.scene, dict.fromkeys(r.objects, True), complete=True) for r in rows if r.scene]
+    examples = [
+        learning.LabelledExample(r.scene, dict.fromkeys(r.objects, True), complete=True) for r in rows if r.scene
+    ]
     scenes = len({example.scene for example in examples})
     if not 2 <= scenes <= _MOST_SCENES:
         raise InputError(f"the column scene must have from 2 to {_MOST_SCENES} different names; {table} has {scenes}")

@@ -28,7 +28,7 @@ def define(
     from activemem.pictures import decode_grey
     from activemem_agents.outside_in import defining
     from activemem_agents.outside_in.frames import STEREO, model_of, pair_of
-    from activemem_agents.outside_in.tracker import Tracker
+    from activemem_agents.outside_in.tracker import DeviceTracker
 
     name = normal_label(name)
 
@@ -44,7 +44,7 @@ def define(
                     raise InputError(
                         f"there are several stereo cameras: choose {source} or {frame.camera} with --camera"
                     )
-                tracker = tracker or Tracker(pair_of(frame), others)
+                tracker = tracker or DeviceTracker(pair_of(frame), others)
                 with suppress(NotFound):
                     pair = [decode_grey(await memory.read(each)) for each in (frame.image, frame.right) if each]
                     tracker.update(frame.time_s, *pair)

@@ -106,7 +106,7 @@ def locate(
         return await light_fields.load_posed(memory, await light_fields.find_field(memory, label))
 
     pixels = read_image(image)
-    found = training.Locator(with_memory(load)).locate(pixels)
+    found = training.ObjectLocator(with_memory(load)).locate(pixels)
     box = [round(value) for value in found.box]
     if as_json:
         print_json({"position": round(found.position, 2), "box": box, "log_likelihood": round(found.log_likelihood, 3)})

@@ -42,7 +42,7 @@ async def story(memory, label=None):
     return [episode.type for episode in await memory.episodes(label)]
 
 
-async def told(memory, label="cup"):
+async def stored_episodes(memory, label="cup"):
     """Each episode's type and second, and from which x to which."""
     return [
         (each.type, round((each.time - START).total_seconds()), x_of(each.origin), x_of(each.destination))

@@ -6,8 +6,8 @@ import cv2
 import numpy as np
 
 from activemem import Blob, Episode, Intrinsics, Placement
-from activemem_agents.anchoring.backdrop import Backdrop
-from activemem_agents.anchoring.measurements import Detection, Look, Viewpoint
+from activemem_agents.anchoring.camera_motion import Background
+from activemem_agents.anchoring.measurements import Detection, SearchedFrame, Viewpoint
 from activemem_agents.anchoring.world import World
 from activemem_agents.anchoring.write_cache import WriteCache
 from activemem_schemas.kinds.detections import Region
@@ -111,10 +111,14 @@ class Stage:
         movable = [each.box for each in (*found, *regions)]
         for number in range(1, times + 1):
             self.time_s += at_s is None
-            time_s, backdrop = self.time_s if at_s is None else at_s, Backdrop(image, movable) if pixels else None
-            viewpoint = Viewpoint(camera, time_s, *self.mode.size, lens, placement, picture, backdrop)
+            time_s, background = self.time_s if at_s is None else at_s, Background(image, movable) if pixels else None
+            viewpoint = Viewpoint(camera, time_s, *self.mode.size, lens, placement, picture, background)
             ranged = self.rig in ("depth", "unposed")
-            look = Look(viewpoint, image, depth if ranged else None, regions) if pixels else Look(viewpoint)
+            look = (
+                SearchedFrame(viewpoint, image, depth if ranged else None, regions)
+                if pixels
+                else SearchedFrame(viewpoint)
+            )
             self.take(self.world.see(replace(look, last=last and number == times), found, sought))
 
     def take(self, changes):
@@ -127,7 +131,7 @@ class Stage:
     @property
     def places(self):
         """The x of each present anchor."""
-        return sorted(round(float(belief.rest.fix.position[0]), 1) for belief in self.world.anchors if belief.present)
+        return sorted(round(float(belief.place.fix.position[0]), 1) for belief in self.world.anchors if belief.present)
 
 
 class RecordedStage(Stage):

@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 
 from activemem import Anchor, Episode
-from tests.agents.anchoring.footage import CAN, CUP, START, Footage, places, told
+from tests.agents.anchoring.footage import CAN, CUP, START, Footage, places, stored_episodes
 
 
 async def play(memory, start_s, *xs, posed=True, beside=(), camera_x=0, **options):
@@ -37,7 +37,7 @@ async def test_the_order_in_which_files_are_played_makes_no_difference(memory, s
         for episode in await memory.episodes():
             assert episode.anchor == anchor.id and not (await memory.provenance(episode.id)).missing
         thens = [await places(memory, 100 * number + second) for number in range(len(clips)) for second in (2, 8)]
-        return await told(memory), thens, (anchor.state, anchor.since, anchor.last_seen)
+        return await stored_episodes(memory), thens, (anchor.state, anchor.since, anchor.last_seen)
 
     assert await outcome(order) == await outcome(sorted(order))
 
@@ -45,7 +45,11 @@ async def test_the_order_in_which_files_are_played_makes_no_difference(memory, s
 async def test_footage_between_two_sightings_at_one_place_splits_the_stay(memory, agent):
     for start_s, x in ((0, -0.3), (200, -0.3), (100, 0.2)):
         await play(memory, start_s, x)
-    assert await told(memory) == [("appeared", 0, None, -0.3), ("moved", 100, -0.3, 0.2), ("moved", 204, 0.2, -0.3)]
+    assert await stored_episodes(memory) == [
+        ("appeared", 0, None, -0.3),
+        ("moved", 100, -0.3, 0.2),
+        ("moved", 204, 0.2, -0.3),
+    ]
     assert [await places(memory, at_s) for at_s in (50, 150, None)] == [[-0.3], [0.2], [-0.3]]
 
 
@@ -62,7 +66,7 @@ async def test_no_move_is_told_or_hidden_between_views_that_cannot_be_related(me
     await play(memory, 100, 2, 2.2, posed=False, camera_x=2)
     later = await memory.episodes()
     await play(memory, 0, -0.3, posed=False)
-    assert [each[:2] for each in await told(memory)] == [("appeared", 0), ("appeared", 100), ("moved", 105)]
+    assert [each[:2] for each in await stored_episodes(memory)] == [("appeared", 0), ("appeared", 100), ("moved", 105)]
     assert [each.destination for each in (await memory.episodes())[1:]] == [each.destination for each in later]
     assert [await places(memory, at_s) for at_s in (2, 102, None)] == [[-0.3], [0], [0.2]]
 
@@ -70,21 +74,21 @@ async def test_no_move_is_told_or_hidden_between_views_that_cannot_be_related(me
 async def test_a_return_to_nearly_the_same_place_stays_a_return(memory, agent):
     await play(memory, 100, -0.3, posed=False)
     await play(memory, 0, -0.3, None, -0.24, posed=False)
-    assert [each[0] for each in await told(memory)][:3] == ["appeared", "removed", "returned"]
+    assert [each[0] for each in await stored_episodes(memory)][:3] == ["appeared", "removed", "returned"]
 
 
 async def test_a_later_glimpse_of_the_empty_place_does_not_block_footage_before_it(memory, agent):
     await play(memory, 0, -0.3)
     await Footage(memory, START + timedelta(seconds=200))(1)
     await play(memory, 100, None)
-    assert await told(memory) == [("appeared", 0, None, -0.3), ("removed", 100, -0.3, None)]
+    assert await stored_episodes(memory) == [("appeared", 0, None, -0.3), ("removed", 100, -0.3, None)]
 
 
 async def test_earlier_footage_tells_twins_apart(memory, agent):
     twin = [replace(CUP, x=0.3)]
     await play(memory, 100, -0.3, beside=twin)
     await play(memory, 0, 0, beside=twin)
-    assert sorted(await told(memory), key=str) == [
+    assert sorted(await stored_episodes(memory), key=str) == [
         ("appeared", 0, None, 0.0),
         ("appeared", 0, None, 0.3),
         ("moved", 100, 0.0, -0.3),
@@ -99,7 +103,7 @@ async def test_the_present_goes_on_while_the_past_is_filled_in(memory, agent):
         for _ in range(5):
             await now(1, replace(CUP, x=x_now))
             await then(1, replace(CUP, x=x_then))
-    assert await told(memory) == [
+    assert await stored_episodes(memory) == [
         ("appeared", 0, None, 0.3),
         ("moved", 5, 0.3, 0.1),
         ("moved", 100, 0.1, -0.3),
@@ -141,7 +145,7 @@ async def test_an_object_that_left_one_world_moves_to_another(memory, agent):
 async def test_files_from_two_cameras_without_poses_keep_a_past_each(memory, agent, order):
     for number in order:
         await play(memory, 100 * number, -0.3, 0.2, posed=False, camera=("monday", "tuesday")[number])
-    assert [each[:2] for each in await told(memory)] == [
+    assert [each[:2] for each in await stored_episodes(memory)] == [
         ("appeared", 0),
         ("moved", 5),
         ("appeared", 100),

@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from activemem import Placement
-from activemem_agents.anchoring.measurements import Detection, Look, Viewpoint, measure
-from activemem_agents.anchoring.surfaces import Surface
+from activemem_agents.anchoring.measurements import Detection, SearchedFrame, Viewpoint, measure
+from activemem_agents.anchoring.surfaces import SupportPlane
 from activemem_agents.anchoring.write_cache import WriteCache
 from activemem_schemas.kinds.scenes import rerated
 from activemem_vision.geometry import rigid
@@ -163,10 +163,10 @@ def test_rays_from_two_cameras_give_a_position_and_one_alone_gives_none():
     stage = Stage("pose")
     stage.show(4, CUP)
     (anchor,) = stage.world.anchors
-    assert anchor.rest.fix is None
+    assert anchor.place.fix is None
     stage.show(2, CUP, camera="b", camera_x=-0.6)
     assert stage.world.anchors == [anchor]
-    assert np.linalg.norm(anchor.rest.fix.position - (-0.3, 0, 1)) < min(0.02, anchor.rest.fix.uncertainty_m)
+    assert np.linalg.norm(anchor.place.fix.position - (-0.3, 0, 1)) < min(0.02, anchor.place.fix.uncertainty_m)
 
 
 def test_a_camera_that_cannot_see_it_does_not_overrule_one_that_can(ranged):
@@ -178,13 +178,13 @@ def test_a_camera_that_cannot_see_it_does_not_overrule_one_that_can(ranged):
 
 def test_without_depth_an_object_rests_on_the_nearest_plane_that_reaches_it():
     def facing_the_camera(name, z, outline):
-        return Surface(name, "a", "room", rigid((np.pi, 0, 0), (0, 0, z)), np.reshape(outline, (-1, 2)))
+        return SupportPlane(name, "a", "room", rigid((np.pi, 0, 0), (0, 0, z)), np.reshape(outline, (-1, 2)))
 
     stage = Stage("pose")
     shelf = facing_the_camera("shelf", 1.04, [-0.6, -0.2, -0.1, -0.2, -0.1, 0.2, -0.6, 0.2])
     stage.world.surfaces = [facing_the_camera("wall", 1.4, []), shelf]
     stage.show(3, CUP, replace(CAN, z=1.36))
-    found = {belief.rest.surface(stage.world.surfaces): belief.rest.fix.position for belief in stage.world.anchors}
+    found = {belief.place.surface(stage.world.surfaces): belief.place.fix.position for belief in stage.world.anchors}
     assert found["shelf"] == pytest.approx((-0.3, 0, 1), abs=0.03)
     assert found["wall"] == pytest.approx((0.3, 0, 1.36), abs=0.03)
 
@@ -194,7 +194,7 @@ def test_an_objects_centre_lies_behind_its_surface_but_never_under_what_it_rests
     depth = np.full((240, 320), ground_m, np.float32)
     depth[92:148, 132:188] = 1
     viewpoint = Viewpoint("a", 0, 320, 240, LENS, Placement(world="room", world_from_camera=np.eye(4)))
-    measurement = measure(Look(viewpoint, None, depth), Detection("book", (132, 92, 56, 56), 1))
+    measurement = measure(SearchedFrame(viewpoint, None, depth), Detection("book", (132, 92, 56, 56), 1))
     assert measurement.bearing.range_m == pytest.approx(centre_m, abs=0.002)
 
 
@@ -269,6 +269,6 @@ def test_nonsense_about_one_object_does_not_stop_the_anchoring_of_another(frames
     cache = WriteCache(stage.world)
     for time_s, (pose, detections, ranged) in enumerate(frames * 2, -10):
         viewpoint = Viewpoint("a", time_s, 320, 240, LENS, Placement(world="room", world_from_camera=pose))
-        cache.update(stage.world.see(Look(viewpoint, image, depth if ranged else None), detections, ["can"]))
+        cache.update(stage.world.see(SearchedFrame(viewpoint, image, depth if ranged else None), detections, ["can"]))
     stage.show(2, CUP, CAN)
     assert "cup" in [each.label for each in cache.update(stage.changes).inserts]

@@ -3,7 +3,7 @@ import itertools
 import numpy as np
 import pytest
 
-from activemem_agents.context.learning import Example, learn
+from activemem_agents.context.learning import LabelledExample, learn
 from activemem_agents.context.network import NO_PARENT, Inference, Network
 from activemem_agents.context.settings import ContextSettings
 from activemem_agents.context.verdicts import judge
@@ -22,7 +22,9 @@ def sampled(count, *, twin):
     for scene in (random.random(count) > 0.482).astype(int):
         there = (random.random(4) < PRESENT[:, scene]).tolist()
         saucer = there[0] != (random.random() < 0.03) if twin else random.random() < 0.5
-        examples.append(Example(FIGURE_3B.scenes[scene], dict(zip(OBJECTS, there, strict=True)) | {"saucer": saucer}))
+        examples.append(
+            LabelledExample(FIGURE_3B.scenes[scene], dict(zip(OBJECTS, there, strict=True)) | {"saucer": saucer})
+        )
     return examples
 
 
@@ -72,7 +74,7 @@ def test_an_objects_rate_in_each_scene_sums_out_its_links_as_pgmpy_does():
 
 
 def test_what_was_not_looked_for_is_not_learned_as_absent():
-    examples = [Example("desk", {"cup": True})] * 3 + [Example("desk", {"pen": True})] * 20
+    examples = [LabelledExample("desk", {"cup": True})] * 3 + [LabelledExample("desk", {"pen": True})] * 20
     network = learn(examples).network
     assert network.present[network.index["cup"], 0, 0] > 0.9
 

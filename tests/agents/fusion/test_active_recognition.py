@@ -8,7 +8,7 @@ import pytest
 from activemem import Hypothesis, Intrinsics, Observation, View
 from activemem.pictures import encode_image
 from activemem_agents.fusion.agent import Fusion
-from activemem_agents.fusion.belief import Repertoire
+from activemem_agents.fusion.belief import ViewLikelihood
 from activemem_agents.fusion.inspector import Inspector
 from activemem_agents.fusion.sphere import Viewpoint, hint
 from activemem_agents.learning.agent import Learning
@@ -28,7 +28,9 @@ def look(label, side_deg):
 
 
 def twins(policy="planned"):
-    return Inspector(Repertoire({x: [(look(x, side), Viewpoint(side, 20)) for side in SIDES] for x in "ab"}), policy)
+    return Inspector(
+        ViewLikelihood({x: [(look(x, side), Viewpoint(side, 20)) for side in SIDES] for x in "ab"}), policy
+    )
 
 
 @pytest.mark.parametrize("policy", ["planned", "learned"])
@@ -55,11 +57,11 @@ def test_the_same_view_again_is_no_new_evidence():
 
 def test_objects_that_never_differ_end_undecided():
     same = [(look("a", side), Viewpoint(side, 20)) for side in SIDES]
-    inspector = Inspector(Repertoire({"a": same, "b": same}))
-    advice = inspector.see(look("a", 0), Viewpoint(0, 20))
-    while advice.next:
-        advice = inspector.see(look("a", advice.next.azimuth_deg), advice.next)
-    assert advice.state == "undecided"
+    inspector = Inspector(ViewLikelihood({"a": same, "b": same}))
+    result = inspector.see(look("a", 0), Viewpoint(0, 20))
+    while result.next:
+        result = inspector.see(look("a", result.next.azimuth_deg), result.next)
+    assert result.state == "undecided"
 
 
 @pytest.mark.parametrize("up", [(0, 0, 1), (0, -1, 0), (1, 2, 3)])

@@ -8,7 +8,7 @@ from activemem_agents.outside_in.constellations import as_cloud, find_matches
 from activemem_agents.outside_in.defining import check_distinct, define
 from activemem_agents.outside_in.mounting import solve_mounting
 from activemem_agents.outside_in.settings import OutsideInSettings
-from activemem_agents.outside_in.tracker import Tracker
+from activemem_agents.outside_in.tracker import DeviceTracker
 from activemem_vision.geometry import angle_deg, rigid, transform
 from benchmarks.marker_scene import CENTRE, PAIR, MarkerScene, Wander, random_device
 from benchmarks.outside_in import Score, learned_models
@@ -30,7 +30,7 @@ def follow(tracker, frames, hide=lambda left, right: (left, right)):
 
 def test_four_devices_keep_their_identity_among_strays_and_occlusions():
     scene, score = MarkerScene(1), Score()
-    tracker = Tracker(PAIR, scene.models)
+    tracker = DeviceTracker(PAIR, scene.models)
     for time_s in np.arange(0, 2, 1 / 60):
         score.add(tracker.update(time_s, *scene.render(time_s)), {n: p.pose(time_s) for n, p in scene.paths.items()})
     assert len(score.errors_m) > 0.7 * score.chances
@@ -39,7 +39,7 @@ def test_four_devices_keep_their_identity_among_strays_and_occlusions():
 
 
 def test_a_short_occlusion_is_bridged_and_a_long_one_loses_the_device():
-    tracker = Tracker(PAIR, {"pen": MODEL})
+    tracker = DeviceTracker(PAIR, {"pen": MODEL})
     follow(tracker, range(10))
     hidden = follow(tracker, range(10, 20), lambda *_: (NOTHING, NOTHING))
     assert hidden.state == "predicted"
@@ -49,7 +49,7 @@ def test_a_short_occlusion_is_bridged_and_a_long_one_loses_the_device():
 
 
 def test_one_camera_is_enough_to_go_on():
-    tracker = Tracker(PAIR, {"pen": MODEL})
+    tracker = DeviceTracker(PAIR, {"pen": MODEL})
     follow(tracker, range(10))
     estimate = follow(tracker, range(10, 50), lambda left, _: (left, NOTHING))
     assert estimate.state == "tracked"
@@ -57,13 +57,13 @@ def test_one_camera_is_enough_to_go_on():
 
 
 def test_three_markers_are_enough_to_go_on_at_15_frames_a_second():
-    tracker = Tracker(PAIR, {"pen": MODEL})
+    tracker = DeviceTracker(PAIR, {"pen": MODEL})
     follow(tracker, range(0, 20, 4))
     assert follow(tracker, range(20, 40, 4), lambda left, right: (left[:3], right[:3])).state == "tracked"
 
 
 def test_a_more_complete_look_alike_elsewhere_does_not_take_the_track():
-    tracker = Tracker(PAIR, {"pen": MODEL})
+    tracker = DeviceTracker(PAIR, {"pen": MODEL})
     follow(tracker, range(10))
     twin = PAIR.project(transform(rigid((2, 0, 0), CENTRE + np.array([0, 0.4, 0])), MODEL))
     estimate = follow(

@@ -7,7 +7,7 @@ import pytest
 from activemem import InputError
 from activemem_agents.pose.boards import BoardFinder, check_for_poses
 from activemem_agents.pose.locator import Locator
-from activemem_agents.pose.surroundings import Verdict
+from activemem_agents.pose.surroundings import DeskVerdict
 from activemem_schemas.kinds.landmarks import Board, Chessboard
 from activemem_vision.geometry import angle_deg, invert, marker, project, rigid, transform
 from activemem_vision.sim import INTRINSICS, Desk, Item, looking_at
@@ -133,5 +133,5 @@ def test_a_real_desk_is_known_from_other_places_and_not_with_other_surroundings(
         views.append([locator.top_view(image, intrinsics, each) for each in (fix, turned)])
     known = [views[0][0].fingerprint]
     assert {(same.compared_with(known), other.compared_with(known)) for same, other in views} == {
-        (Verdict.SAME, Verdict.OTHER)
+        (DeskVerdict.SAME, DeskVerdict.OTHER)
     }

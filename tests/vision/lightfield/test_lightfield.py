@@ -12,7 +12,7 @@ from activemem_vision.geometry import crop, overlap
 from activemem_vision.lightfield.grid import grid_files, neighbours, render_grid
 from activemem_vision.lightfield.posed import PosedField, PosedView
 from activemem_vision.lightfield.statistical import PoseModel
-from activemem_vision.lightfield.training import Locator
+from activemem_vision.lightfield.training import ObjectLocator
 from activemem_vision.sim import INTRINSICS, Desk, Item, looking_at
 from tests import harness
 from tests.agents.tracking.stage import THING, WALL
@@ -91,7 +91,9 @@ def test_the_recogniser_finds_turn_and_shift():
 
 
 def test_locates_the_object_in_a_photograph_with_more_pixels_than_the_views(orbit):
-    found = Locator(PosedField([orbit[-24], orbit[0], orbit[24]])).locate(cv2.resize(orbit[12].image, None, fx=3, fy=3))
+    found = ObjectLocator(PosedField([orbit[-24], orbit[0], orbit[24]])).locate(
+        cv2.resize(orbit[12].image, None, fx=3, fy=3)
+    )
     assert found.position == pytest.approx(1.5, abs=0.4)
     assert overlap(found.box, tuple(3 * value for value in orbit[12].box)) > 0.5
 

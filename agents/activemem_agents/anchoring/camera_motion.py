@@ -42,7 +42,7 @@ class CameraMotion:
 STILL = CameraMotion(np.eye(3), stood=True)
 
 
-class Backdrop:
+class Background:
     """A small grey copy of a frame. `foreground` has the boxes of what may move by itself."""
 
     def __init__(self, image: Array, foreground: Iterable[Box] = ()) -> None:
@@ -52,17 +52,17 @@ class Backdrop:
         self._foreground = [np.multiply(box, np.tile(np.divide(_SIZE, image.shape[1::-1]), 2)) for box in foreground]
         self._size = image.shape[1], image.shape[0]
         self._small_from_full = np.diag([_SIZE[0] / image.shape[1], _SIZE[1] / image.shape[0], 1])
-        self._standing: WeakKeyDictionary[Backdrop, CameraMotion | None] = WeakKeyDictionary()
-        self._matched: WeakKeyDictionary[Backdrop, tuple[Array, Array]] = WeakKeyDictionary()
+        self._standing: WeakKeyDictionary[Background, CameraMotion | None] = WeakKeyDictionary()
+        self._matched: WeakKeyDictionary[Background, tuple[Array, Array]] = WeakKeyDictionary()
 
-    def motion_since(self, earlier: "Backdrop", place: Box | None = None) -> CameraMotion | None:
+    def motion_since(self, earlier: "Background", place: Box | None = None) -> CameraMotion | None:
         """`STILL` itself if the camera stood and kept its resolution, and None if the two share no view.
 
         Near things move more than far ones, so the motion holds only round `place`, a box in the earlier frame.
         """
         return self.standing_since(earlier) or self._register(earlier, place)
 
-    def standing_since(self, earlier: "Backdrop") -> CameraMotion | None:
+    def standing_since(self, earlier: "Background") -> CameraMotion | None:
         """The same, but None if the camera has moved at all."""
         if earlier not in self._standing:
             if self._size != earlier._size:
@@ -82,7 +82,7 @@ class Backdrop:
             clear = without if without.mean() > _LEAST_CLEAR else clear
         return clear
 
-    def _resizing(self, earlier: "Backdrop") -> CameraMotion | None:
+    def _resizing(self, earlier: "Background") -> CameraMotion | None:
         """The change of resolution that best explains this frame, if the camera stood."""
         fits = []
         for homography in resizings(earlier._size, self._size):
@@ -101,14 +101,14 @@ class Backdrop:
         points, descriptors, _ = sift((128 + 50 * even).clip(0, 255).astype(np.uint8), 1000, mask)
         return points.astype(np.float32) / _FINE, descriptors.astype(np.uint8)
 
-    def _matches(self, earlier: "Backdrop") -> tuple[Array, Array]:
+    def _matches(self, earlier: "Background") -> tuple[Array, Array]:
         if earlier not in self._matched:
             (source, described), (target, sought) = earlier._features, self._features
             here, there, _ = match(root_sift(described), root_sift(sought))
             self._matched[earlier] = source[here], target[there]
         return self._matched[earlier]
 
-    def _register(self, earlier: "Backdrop", place: Box | None) -> CameraMotion | None:
+    def _register(self, earlier: "Background", place: Box | None) -> CameraMotion | None:
         source, target = self._matches(earlier)
         x, y, width, height = np.multiply(place, np.tile(np.diag(earlier._small_from_full)[:2], 2)) if place else _WHOLE
         gaps = np.linalg.norm(source - source.clip((x, y), (x + width, y + height)), axis=1)

@@ -1,4 +1,4 @@
-"""Keeps a survey's planes and the memory's `plane` and `mosaic` documents in step."""
+"""Keeps a plane map and the memory's `plane` and `mosaic` documents in step."""
 
 import asyncio
 from contextlib import suppress
@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 import numpy as np
 
 from activemem import Blob, Conflict, Memory, Mosaic, NotFound, Plane, new_id, stable_id
-from activemem_agents.mosaicing.canvas import Canvas, Packed
+from activemem_agents.mosaicing.canvas import Canvas, PackedCanvas
 from activemem_agents.mosaicing.plane_map import PlaneMap
 from activemem_agents.mosaicing.surfaces import Extent, Surface
 
@@ -20,10 +20,10 @@ def _extent_of(plane: Plane) -> Extent | None:
     return Extent(np.reshape(plane.world_from_plane, (4, 4)), np.reshape(plane.outline, (-1, 2)))
 
 
-class Archive:
+class PlaneStore:
     def __init__(self, memory: Memory, plane_map: PlaneMap) -> None:
         self._memory, self._plane_map = memory, plane_map
-        self._told: dict[str, Extent | None] = {}
+        self._stored: dict[str, Extent | None] = {}
         """For each stored plane, its extent as the memory has it."""
         self._revisions: dict[str, int | None] = {}
         """For each stored plane, the revision of the mosaic that its picture began as."""
@@ -35,7 +35,7 @@ class Archive:
         """A plane from an earlier run or another writer is taken up; of a known one, only the name matters."""
         settings = self._plane_map.settings
         if (surface := self._surface(plane.id)) is None:
-            if plane.id in self._told or len(self._plane_map.surfaces) >= settings.most_planes:
+            if plane.id in self._stored or len(self._plane_map.surfaces) >= settings.most_planes:
                 return
             extent = _extent_of(plane)
             if plane.world and extent is None:
@@ -44,7 +44,7 @@ class Archive:
             surface = Surface(plane.camera, plane.world, extent, blank, plane.id, sightings=settings.sightings)
             await self._load_picture(surface)
             self._plane_map.surfaces.append(surface)
-            self._told[plane.id] = _extent_of(plane)
+            self._stored[plane.id] = _extent_of(plane)
         surface.named = plane.name is not None
 
     async def _load_picture(self, surface: Surface) -> None:
@@ -54,14 +54,14 @@ class Archive:
             if mosaic.weights:
                 image, weights = await self._memory.read(mosaic.image), await self._memory.read(mosaic.weights)
                 pixel_from_plane = np.reshape(mosaic.pixel_from_plane, (3, 3))
-                surface.picture = Packed(image, weights, pixel_from_plane, mosaic.width, mosaic.height)
+                surface.picture = PackedCanvas(image, weights, pixel_from_plane, mosaic.width, mosaic.height)
                 surface.features, surface.unsaved, surface.time_s = None, False, mosaic.time_s
 
     async def reload(self) -> None:
         """Drops all that is only in RAM, which may show an object that has been erased."""
         planes = await self._memory.find(Plane)
         self._plane_map.clear()
-        self._told.clear()
+        self._stored.clear()
         self._revisions.clear()
         for plane in planes:
             await self.note(plane)
@@ -76,7 +76,7 @@ class Archive:
         """The plane was removed, so its mosaic goes too."""
         if surface := self._surface(id):
             self._plane_map.drop(surface)
-        self._told.pop(id, None)
+        self._stored.pop(id, None)
         self._revisions.pop(id, None)
         with suppress(NotFound):
             await self._memory.remove(stable_id("mosaic", id))
@@ -90,8 +90,8 @@ class Archive:
         ]
 
     def _has_moved(self, surface: Surface) -> bool:
-        told = self._told.get(surface.id)
-        return told is not None and surface.extent is not None and surface.extent.departs_from(told)
+        stored = self._stored.get(surface.id)
+        return stored is not None and surface.extent is not None and surface.extent.departs_from(stored)
 
     async def save(self, surfaces: list[Surface]) -> None:
         for surface in surfaces:
@@ -141,5 +141,5 @@ class Archive:
         for written in await transaction.commit():
             if written.id == mosaic_id:
                 self._revisions[plane.id] = written.revision
-        surface.id, self._told[plane.id] = plane.id, _extent_of(plane)
+        surface.id, self._stored[plane.id] = plane.id, _extent_of(plane)
         surface.mark_saved()
