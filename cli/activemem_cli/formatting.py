@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 from pathlib import Path
 
-from activemem import InputError, Memory
+from activemem import BlockingMemory, InputError
 from activemem_schemas.answers import Neighbour, Picture, Provenance
 
 TIME_HELP = "As in '10m ago', 'yesterday', 'this morning', '14:30' or '2025-03-01 14:30'."
@@ -33,7 +33,7 @@ def spell_provenance(provenance: Provenance) -> Iterator[str]:
             yield f"{'  ' * depth}{id}, since removed"
 
 
-async def save_pictures(memory: Memory, pictures: Sequence[Picture | None], path: Path) -> None:
+def save_pictures(memory: BlockingMemory, pictures: Sequence[Picture | None], path: Path) -> None:
     """Side by side, each with its box drawn."""
     from PIL import Image, ImageDraw
 
@@ -41,7 +41,7 @@ async def save_pictures(memory: Memory, pictures: Sequence[Picture | None], path
         raise InputError(f"{path} must end in .png, .jpg or .webp, which says how to save the picture")
     images = []
     for picture in filter(None, pictures):
-        images.append(Image.open(io.BytesIO(await memory.read(picture.sha256))).convert("RGB"))
+        images.append(Image.open(io.BytesIO(memory.read(picture.sha256))).convert("RGB"))
         if picture.box:
             x, y, width, height = picture.box
             ImageDraw.Draw(images[-1]).rectangle((x - 3, y - 3, x + width + 3, y + height + 3), outline=_MARK, width=3)

@@ -2,7 +2,6 @@
 
 import importlib
 import os
-import pkgutil
 import sys
 from importlib.metadata import version
 from typing import Annotated, Any
@@ -11,52 +10,55 @@ import typer
 from pydantic import ValidationError
 from typer.core import TyperGroup
 
-from activemem_cli import commands, supervision
+from activemem_cli import supervision
 from activemem_schemas.errors import ActiveMemError
 
 _PANELS = {
-    "Run": ["demo", "up", "serve", "agent", "config", "camera", "console", "status", "dead-letters"],
-    "Teach and ask": [
-        "teach",
-        "ask",
-        "where",
-        "episodes",
-        "changes",
-        "objects",
-        "place",
-        "context",
-        "recognize",
-        "identify",
-        "views",
-        "correct",
-        "rename",
-        "forget",
-    ],
-    "Geometry and tracking": ["marker", "calibrate", "track", "crowd", "stereo", "mosaic", "lightfield", "device"],
-    "Documents": ["put", "get", "rm", "find", "query", "watch", "schema", "policy"],
-    "Other laptops": ["invite", "join", "clients", "grant", "revoke", "env"],
-    "Care of data": ["backup", "restore", "export", "import", "check"],
+    "Run": {
+        "demo": "demo",
+        "up": "up",
+        "serve": "serve",
+        "agents": "agent config",
+        "cameras": "camera",
+        "access": "console",
+        "status": "status",
+        "dead_letters": "dead-letters",
+    },
+    "Teach": {"teaching": "teach recognize identify views correct rename forget"},
+    "Ask": {"questions": "ask where episodes changes objects", "place": "place", "context": "context"},
+    "Geometry and tracking": {
+        "cameras": "marker calibrate",
+        "offline": "track crowd stereo mosaic",
+        "lightfield": "lightfield",
+        "device": "device",
+    },
+    "Documents": {"documents": "put get rm find query watch", "schema": "schema", "policy": "policy"},
+    "Other laptops": {"access": "invite join clients grant revoke env"},
+    "Care of data": {"data": "backup restore export import check"},
 }
-_ORDER = [name for names in _PANELS.values() for name in names]
+"""The commands by the panel of the help that shows them, and by their module in `commands`."""
+_PLACES = {
+    name: (panel, module) for panel in _PANELS for module, names in _PANELS[panel].items() for name in names.split()
+}
 
 
 class _Commands(TyperGroup):
-    """Imports only the module of the command that runs."""
+    """Imports only the module of the command that runs. One that is named after its command holds no other."""
 
     def list_commands(self, ctx: Any) -> list[str]:
-        names = {module.name.rstrip("_").replace("_", "-") for module in pkgutil.iter_modules(commands.__path__)}
-        return [name for name in _ORDER if name in names] + sorted(names.difference(_ORDER))
+        return list(_PLACES)
 
     def get_command(self, ctx: Any, cmd_name: str) -> Any:
-        for module in pkgutil.iter_modules(commands.__path__):
-            if module.name.rstrip("_").replace("_", "-") == cmd_name:
-                commanded: typer.Typer = importlib.import_module(f"{commands.__name__}.{module.name}").app
-                commanded._add_completion = False
-                command: Any = typer.main.get_command(commanded)
-                command.name = cmd_name
-                command.rich_help_panel = next((panel for panel in _PANELS if cmd_name in _PANELS[panel]), "More")
-                return command
-        return None
+        if cmd_name not in _PLACES:
+            return None
+        panel, module = _PLACES[cmd_name]
+        commands: typer.Typer = importlib.import_module(f"activemem_cli.commands.{module}").app
+        commands._add_completion = False
+        command: Any = typer.main.get_command(commands)
+        if module != cmd_name.replace("-", "_"):
+            command = command.commands[cmd_name]
+        command.name, command.rich_help_panel = cmd_name, panel
+        return command
 
 
 app = typer.Typer(cls=_Commands, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)

@@ -1,6 +1,6 @@
 """How people refer to sub-scenes."""
 
-from activemem import Anchor, InputError, Memory, Plane, literal
+from activemem import Anchor, BlockingMemory, InputError, Plane, literal
 from activemem_schemas.names import normal_label
 
 PLACE_HELP = "A sub-scene: its name, its id, or an object that lies on it."
@@ -12,12 +12,12 @@ def short_ids(planes: list[Plane]) -> dict[str, str]:
     return {plane.id: plane.id[-length:] for plane in planes}
 
 
-async def find_place(memory: Memory, text: str) -> Plane:
-    planes, label = await memory.find(Plane), normal_label(text)
+def find_place(memory: BlockingMemory, text: str) -> Plane:
+    planes, label = memory.find(Plane), normal_label(text)
     short = short_ids(planes)
     found = [plane for plane in planes if label == plane.name or text.strip() in (plane.id, short[plane.id])]
     if not found:
-        under = {a.plane for a in await memory.find(Anchor, f"@label={literal(label)} and @state='present'")}
+        under = {a.plane for a in memory.find(Anchor, f"@label={literal(label)} and @state='present'")}
         found = [plane for plane in planes if plane.id in under]
     if not found:
         raise InputError(f"no sub-scene is called {text!r}, or has such an object on it: see `activemem place list`")

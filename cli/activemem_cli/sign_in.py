@@ -4,13 +4,13 @@ import os
 import sys
 import webbrowser
 
-from activemem import Memory
+from activemem import BlockingMemory
 from activemem_cli.terminal import note
 
 
-async def console_link(memory: Memory) -> str:
+def console_link(memory: BlockingMemory) -> str:
     """Whoever opens it first has this client's access."""
-    reply = await memory.request("POST", "/v1/sign-in-links")
+    reply = memory.request("POST", "/v1/sign-in-links")
     return f"{memory.url}/#code={reply.json()['code']}"
 
 
@@ -20,12 +20,12 @@ def open_in_browser(link: str) -> None:
         webbrowser.open(link)
 
 
-async def offer_console(memory: Memory) -> None:
+def offer_console(memory: BlockingMemory) -> None:
     """Print the link, and open it if a person is there. One that would work from the network stays out of logs."""
     if memory.url.startswith("https") and not sys.stderr.isatty():
         note("For a link to the console, run `activemem console`.")
         return
-    link = await console_link(memory)
+    link = console_link(memory)
     note(f"The console: {link}")
     if sys.stderr.isatty():
         open_in_browser(link)

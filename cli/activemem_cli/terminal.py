@@ -6,11 +6,12 @@ import logging
 import re
 import sys
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from functools import cache
 from typing import Annotated, TypeVar
 
 import typer
 
-from activemem import Memory
+from activemem import BlockingMemory, Memory
 
 T = TypeVar("T")
 
@@ -18,8 +19,14 @@ JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON, and nothin
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
+@cache
+def connect(*, wait_s: float = 0) -> BlockingMemory:
+    """The command's connection, which is closed when the process ends."""
+    return BlockingMemory.connect(wait_s=wait_s)
+
+
 def with_memory(work: Callable[[Memory], Awaitable[T]]) -> T:
-    """Connect, run `work`, and return its result."""
+    """For work that is written as a coroutine."""
 
     async def connected() -> T:
         async with Memory.connect() as memory:
@@ -57,8 +64,19 @@ def print_json(value: object) -> None:
     print(json.dumps(value), flush=True)
 
 
-def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+def report(as_json: bool, value: object, text: str) -> None:
+    """A result: as JSON if that was asked for, else in words."""
+    if as_json:
+        print_json(value)
+    else:
+        say(text)
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], empty: str = "") -> None:
+    """`empty` is said instead if there are no rows."""
     cells = [list(header), *([" ".join(str(cell).split()) for cell in row] for row in rows)]
+    if empty and len(cells) == 1:
+        cells = [[empty]]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
         say("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())

@@ -13,6 +13,7 @@ import orjson
 from typing_extensions import Self
 from websockets.asyncio.client import ClientConnection
 
+from activemem._asyncio import timeout
 from activemem._errors import refusal
 from activemem._link import NETWORK_ERRORS, Link, log
 from activemem_schemas.document import Document, DocumentError, parse
@@ -126,8 +127,11 @@ class Subscription:
             if not self._entered:
                 await self._hang_up()
 
-    async def next(self) -> Event:
-        """The next event. Cancelling the wait loses none."""
+    async def next(self, *, timeout_s: float | None = None) -> Event:
+        """The next event, or `TimeoutError` after that long. Cancelling the wait loses none."""
+        if timeout_s is not None:
+            async with timeout(timeout_s):
+                return await self.next()
         while not self._waiting:
             if (socket := self._socket) is None:
                 await self._link.persist(self._open, math.inf)

@@ -1,14 +1,12 @@
-import asyncio
 from contextlib import suppress
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
-from activemem import InputError, Memory, Plane, literal, new_id
+from activemem import InputError, Plane, literal, new_id
 from activemem_cli.places import PLACE_HELP, find_place, spell_place
-from activemem_cli.terminal import JsonOption, note, print_json, print_table, say, with_memory
+from activemem_cli.terminal import JsonOption, connect, note, print_json, print_table, say, with_memory
 from activemem_schemas.kinds.scenes import ContextModel, Scene, SceneLabel
 from activemem_schemas.names import normal_label
 
@@ -17,19 +15,15 @@ _PLACING_S = 5
 _MOST_SCENES = 200
 
 
-class Source(StrEnum):
-    taught = "taught"
-    imported = "imported"
-
-
+Source = Literal["taught", "imported"]
 ModelOption = Annotated[Source | None, typer.Option(help="The network from your labels, or the one from a table.")]
 TableArgument = Annotated[Path, typer.Argument(help="CSV with the columns image, scene and objects (cup|pen|...).")]
 
 
-async def _model(memory: Memory, asked: Source | None, *, for_tables: bool = False) -> ContextModel:
+def _model(asked: Source | None, *, for_tables: bool = False) -> ContextModel:
     from activemem_agents.context.verdicts import preferred
 
-    models: dict[str, ContextModel] = {model.name: model for model in await memory.find(ContextModel)}
+    models: dict[str, ContextModel] = {model.name: model for model in connect().find(ContextModel)}
     for_default = models.get("imported") if for_tables else None
     model = models.get(asked) if asked else for_default or preferred(models.values())
     if model is None:
@@ -47,24 +41,20 @@ def label(
     minutes: Annotated[float, typer.Option(min=0.01, help="For how long what is seen there counts as typical.")] = 5,
 ) -> None:
     """Say what kind of scene you are working in."""
-
-    async def tell(memory: Memory) -> None:
-        plane = (await find_place(memory, place)).id if place else None
-        given = SceneLabel(id=new_id(), scene=normal_label(scene), plane=plane, duration_s=60 * minutes)
-        is_heard = any(agent.state == "running" for agent in (await memory.status()).providers(Scene.KIND))
-        async with memory.subscribe(f"/scene-label[@m:id={literal(given.id)} and (@plane or @camera)]") as placed:
-            await memory.insert(given)
-            with suppress(TimeoutError):
-                async with asyncio.timeout(_PLACING_S if is_heard else 0):
-                    given = (await placed.next()).read(SceneLabel)
-        where = "the next sub-scene with an object"
-        if given.plane or given.camera:
-            where = spell_place(await memory.find(Plane), given.plane, given.camera)
-        say(f"For {minutes:g} minutes, what is seen in {where} counts as typical of {given.scene}.")
-        if not is_heard:
-            note("The context agent is not running; start it with `activemem agent context`.")
-
-    with_memory(tell)
+    memory = connect()
+    plane = find_place(memory, place).id if place else None
+    given = SceneLabel(id=new_id(), scene=normal_label(scene), plane=plane, duration_s=60 * minutes)
+    is_heard = any(agent.state == "running" for agent in memory.status().providers(Scene.KIND))
+    with memory.subscribe(f"/scene-label[@m:id={literal(given.id)} and (@plane or @camera)]") as placed:
+        memory.insert(given)
+        with suppress(TimeoutError):
+            given = placed.next(timeout_s=_PLACING_S if is_heard else 0).read(SceneLabel)
+    where = "the next sub-scene with an object"
+    if given.plane or given.camera:
+        where = spell_place(memory.find(Plane), given.plane, given.camera)
+    say(f"For {minutes:g} minutes, what is seen in {where} counts as typical of {given.scene}.")
+    if not is_heard:
+        note("The context agent is not running; start it with `activemem agent context`.")
 
 
 @app.command()
@@ -94,16 +84,13 @@ def learn(table: TableArgument) -> None:
         raise InputError(f"{table} names no objects to learn from")
     if unlabelled := [row.line for row in rows if not row.scene]:
         note(f"Rows without a scene are left out: {len(unlabelled)}, the first on line {unlabelled[0]}.")
-
-    async def store(memory: Memory) -> None:
-        learned = await asyncio.to_thread(learning.learn, examples)
-        await memory.put(model := learned.document("imported"))
-        objects = len(learned.network.labels)
-        say(f"Learned {scenes} scenes, {objects} objects and {model.links} links from {len(examples)} examples.")
-        if model.held_out_accuracy is not None:
-            say(f"Of held-out examples, {model.held_out_accuracy:.0%} were classified rightly.")
-
-    with_memory(store)
+    memory = connect()
+    learned = learning.learn(examples)
+    memory.put(model := learned.document("imported"))
+    objects = len(learned.network.labels)
+    say(f"Learned {scenes} scenes, {objects} objects and {model.links} links from {len(examples)} examples.")
+    if model.held_out_accuracy is not None:
+        say(f"Of held-out examples, {model.held_out_accuracy:.0%} were classified rightly.")
 
 
 @app.command()
@@ -113,7 +100,7 @@ def classify(table: TableArgument, model: ModelOption = None, json: JsonOption =
     from activemem_agents.context.tables import read_rows
 
     rows = read_rows(table)
-    network = Network.from_bif(with_memory(lambda memory: _model(memory, model, for_tables=True)).BIF)
+    network = Network.from_bif(_model(model, for_tables=True).BIF)
     answers = [
         (row.image, network.scenes[chances.argmax()], round(float(chances.max()), 4))
         for row, chances in zip(rows, network.classify([row.objects for row in rows]), strict=True)
@@ -128,15 +115,15 @@ def classify(table: TableArgument, model: ModelOption = None, json: JsonOption =
         note(f"Rows with no object that the network knows: {len(blind)}, the first on line {blind[0]}.")
 
 
-async def _scenes(memory: Memory) -> list[tuple[str, Scene]]:
-    planes = await memory.find(Plane)
-    return [(spell_place(planes, scene.plane, scene.camera), scene) for scene in await memory.find(Scene)]
+def _scenes() -> list[tuple[str, Scene]]:
+    planes = connect().find(Plane)
+    return [(spell_place(planes, scene.plane, scene.camera), scene) for scene in connect().find(Scene)]
 
 
 @app.command()
 def show(json: JsonOption = False) -> None:
     """Say what kind of scene each sub-scene is now."""
-    scenes = with_memory(_scenes)
+    scenes = _scenes()
     if json:
         fields = {"plane", "camera", "scene", "probability", "labelled", "chances", "expected"}
         print_json({"scenes": [{"place": place} | scene.model_dump(include=fields) for place, scene in scenes]})
@@ -154,10 +141,7 @@ def usual(label: str, model: ModelOption = None, json: JsonOption = False) -> No
     """Say where an object would usually be."""
     from activemem_agents.context.network import Network
 
-    async def ask(memory: Memory) -> tuple[ContextModel, list[tuple[str, Scene]]]:
-        return await _model(memory, model), await _scenes(memory)
-
-    name, (stored, scenes) = normal_label(label), with_memory(ask)
+    name, stored, scenes = normal_label(label), _model(model), _scenes()
     network = Network.from_bif(stored.BIF)
     if name not in network.index:
         raise InputError(f"the {stored.name} network has no example with {name!r}: label a scene while it is there")
@@ -175,27 +159,21 @@ def usual(label: str, model: ModelOption = None, json: JsonOption = False) -> No
 @app.command()
 def misplaced(json: JsonOption = False) -> None:
     """Say what is out of place."""
-
-    async def ask(memory: Memory) -> list[tuple[str, Scene]]:
-        await _model(memory, None)
-        return await _scenes(memory)
-
+    _model(None)
     found = [
         (each.label, place, scene.labelled or scene.scene, each.probability, each.usual_scene)
-        for place, scene in with_memory(ask)
+        for place, scene in _scenes()
         for each in scene.expected
         if each.out_of_place
     ]
     if json:
         fields = "label", "place", "scene", "probability", "usual_scene"
         print_json({"misplaced": [dict(zip(fields, each, strict=True)) for each in found]})
-    elif found:
-        print_table(
-            ("object", "is in", "a scene of", "how often there", "usually in"),
-            [(a, b, c, f"{p:.0%}", d) for a, b, c, p, d in found],
-        )
     else:
-        say("Nothing is out of place.")
+        rows = [(label, place, scene, f"{chance:.0%}", usual) for label, place, scene, chance, usual in found]
+        print_table(
+            ("object", "is in", "a scene of", "how often there", "usually in"), rows, "Nothing is out of place."
+        )
 
 
 @app.command()
@@ -205,16 +183,13 @@ def export(
     place: Annotated[str | None, typer.Option(help=f"{PLACE_HELP} Saves its own network.")] = None,
 ) -> None:
     """Save a network as XMLBIF, for pgmpy, Weka and others."""
-
-    async def choose(memory: Memory) -> ContextModel:
-        if place is None:
-            return await _model(memory, model)
-        if model:
-            raise InputError("give --model or --place, not both")
-        if not (found := await memory.find(ContextModel, f"@plane={literal((await find_place(memory, place)).id)}")):
-            raise InputError(f"{place!r} has no network of its own yet: label it with `activemem context label`")
-        return found[0]
-
-    stored = with_memory(choose)
+    if place is None:
+        stored = _model(model)
+    elif model:
+        raise InputError("give --model or --place, not both")
+    elif found := connect().find(ContextModel, f"@plane={literal(find_place(connect(), place).id)}"):
+        stored = found[0]
+    else:
+        raise InputError(f"{place!r} has no network of its own yet: label it with `activemem context label`")
     out.write_bytes(stored.BIF.to_file())
     say(f"{out}: the {stored.name} network")

@@ -1,10 +1,9 @@
-import asyncio
 from typing import Annotated
 
 import typer
 
-from activemem import ActiveMemError, DeadLetter, InputError, Memory
-from activemem_cli.terminal import JsonOption, note, print_json, print_table, say, with_memory
+from activemem import ActiveMemError, BlockingMemory, DeadLetter, InputError
+from activemem_cli.terminal import JsonOption, connect, note, print_json, print_table, say
 from activemem_schemas.wire import agent_title
 
 app = typer.Typer(help="List, replay or discard the events that agents could not deal with.")
@@ -13,10 +12,10 @@ Ids = Annotated[list[str] | None, typer.Argument(metavar="ID", help="As `activem
 AllOption = Annotated[bool, typer.Option("--all", help="All of them, oldest first.")]
 
 
-async def _chosen(memory: Memory, ids: list[str] | None, everything: bool) -> list[DeadLetter]:
+def _chosen(memory: BlockingMemory, ids: list[str] | None, everything: bool) -> list[DeadLetter]:
     if bool(ids) == everything:
         raise InputError("give either ids or --all; `activemem dead-letters` lists them")
-    return [await memory.get(id, DeadLetter) for id in ids] if ids else await memory.find(DeadLetter)
+    return [memory.get(id, DeadLetter) for id in ids] if ids else memory.find(DeadLetter)
 
 
 @app.callback(invoke_without_command=True)
@@ -25,13 +24,11 @@ def show(context: typer.Context, json: JsonOption = False) -> None:
         if json:
             raise InputError("--json is for the list alone")
         return
-    letters = with_memory(lambda memory: memory.find(DeadLetter))
+    letters = connect().find(DeadLetter)
     if json:
         print_json([letter.model_dump(mode="json") for letter in letters])
-    elif letters:
-        print_table(("ID", "AGENT", "EVENT", "ATTEMPTS", "ERROR"), map(_row, letters))
     else:
-        say("There is no dead letter.")
+        print_table(("ID", "AGENT", "EVENT", "ATTEMPTS", "ERROR"), map(_row, letters), "There is no dead letter.")
 
 
 def _row(letter: DeadLetter) -> tuple[object, ...]:
@@ -42,35 +39,30 @@ def _row(letter: DeadLetter) -> tuple[object, ...]:
 @app.command()
 def replay(ids: Ids = None, everything: AllOption = False) -> None:
     """Have the agent handle each event again. One that succeeds is removed."""
-
-    async def work(memory: Memory) -> None:
-        letters = [letter for letter in await _chosen(memory, ids, everything) if letter.event or ids]
-        failed = 0
-        for letter in letters:
-            try:
-                error = again.error if (again := await memory.replay(letter.id)) else None
-            except ActiveMemError as refusal:
-                error = str(refusal)
-            if error is None:
-                say(f"Replayed {letter.id}")
-            else:
-                note(f"{letter.id}: {error}")
-                failed += 1
-        if failed:
-            raise ActiveMemError(f"{failed} of {len(letters)} could not be replayed, and are kept")
-        if not letters:
-            say("There is no event to replay.")
-
-    with_memory(work)
+    memory = connect()
+    letters = [letter for letter in _chosen(memory, ids, everything) if letter.event or ids]
+    failed = 0
+    for letter in letters:
+        try:
+            error = again.error if (again := memory.replay(letter.id)) else None
+        except ActiveMemError as refusal:
+            error = str(refusal)
+        if error is None:
+            say(f"Replayed {letter.id}")
+        else:
+            note(f"{letter.id}: {error}")
+            failed += 1
+    if failed:
+        raise ActiveMemError(f"{failed} of {len(letters)} could not be replayed, and are kept")
+    if not letters:
+        say("There is no event to replay.")
 
 
 @app.command()
 def discard(ids: Ids = None, everything: AllOption = False) -> None:
     """Remove dead letters without handling them."""
-
-    async def work(memory: Memory) -> None:
-        letters = await _chosen(memory, ids, everything)
-        await asyncio.gather(*(memory.remove(letter.id) for letter in letters))
-        say(f"Discarded {len(letters):,}.")
-
-    with_memory(work)
+    memory = connect()
+    letters = _chosen(memory, ids, everything)
+    for letter in letters:
+        memory.remove(letter.id)
+    say(f"Discarded {len(letters):,}.")

@@ -1,4 +1,3 @@
-import asyncio
 import secrets
 import signal
 import sys
@@ -10,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from activemem import BlockingMemory, InputError, Memory, Profile
+from activemem import BlockingMemory, InputError
 from activemem_cli.sign_in import offer_console
 from activemem_cli.system import System, free_port
 from activemem_cli.terminal import note, progress
@@ -49,7 +48,7 @@ def demo(
         show.teach(memory, wait=True)
         memory.settled(show.PATIENCE_S)
         if attended:
-            asyncio.run(_offer_console(system.profile))
+            offer_console(memory)
         note("Playing the recording to the agents.")
         start = show.play(memory, folder / "desk")
         for label, place in story.PLACES.items():
@@ -66,8 +65,3 @@ def demo(
     if keep:
         note(f"\nKept the recording {keep / 'desk'}, and the memory for `activemem up --data {keep / 'memory'}`.")
     note("\nNext, your own desk: `activemem up --camera 0`.")
-
-
-async def _offer_console(profile: Profile) -> None:
-    async with Memory.connect(profile=profile) as memory:
-        await offer_console(memory)

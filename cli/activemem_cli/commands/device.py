@@ -1,12 +1,12 @@
-import asyncio
-from collections.abc import AsyncGenerator
-from contextlib import aclosing, suppress
+from collections.abc import Iterator
+from contextlib import suppress
+from time import monotonic
 from typing import Annotated, Any
 
 import typer
 
-from activemem import Event, Frame, InputError, Memory, NotFound, Pose
-from activemem_cli.terminal import JsonOption, note, print_json, print_table, say, with_memory
+from activemem import BlockingMemory, Event, Frame, InputError, NotFound, Pose
+from activemem_cli.terminal import JsonOption, connect, note, print_json, print_table, say
 from activemem_schemas.kinds.devices import Device, DevicePose, Mount
 from activemem_schemas.names import literal, normal_label
 
@@ -31,35 +31,29 @@ def define(
     from activemem_agents.outside_in.tracker import DeviceTracker
 
     name = normal_label(name)
-
-    async def work(memory: Memory) -> int:
-        others = {each.name: model_of(each) for each in await memory.find(Device) if each.name != name}
-        xpath = f"/frame[{STEREO}]" + (f"[@camera={literal(camera)}]" if camera else "")
-        silence = "no calibrated stereo frames came: start `activemem camera LEFT --right RIGHT --calibration FILE`"
-        tracker, source, clouds = None, camera, []
-        async with aclosing(_events(memory, xpath, "Move and turn the device.", wait, silence)) as events:
-            async for event in events:
-                frame = event.read(Frame)
-                if frame.camera != (source := source or frame.camera):
-                    raise InputError(
-                        f"there are several stereo cameras: choose {source} or {frame.camera} with --camera"
-                    )
-                tracker = tracker or DeviceTracker(pair_of(frame), others)
-                with suppress(NotFound):
-                    pair = [decode_grey(await memory.read(each)) for each in (frame.image, frame.right) if each]
-                    tracker.update(frame.time_s, *pair)
-                    clouds.append(tracker.unexplained)
-                if len(clouds) == frames:
-                    break
-        try:
-            markers = defining.define(clouds)
-        except InputError as error:
-            raise InputError(f"{error} (those of {', '.join(others)} do not count)" if others else str(error)) from None
-        defining.check_distinct(markers, others)
-        await memory.put(Device(id=Device.id_for(name), name=name, markers=markers.round(5)))
-        return len(markers)
-
-    say(f"{name} has {with_memory(work)} markers.")
+    memory = connect()
+    others = {each.name: model_of(each) for each in memory.find(Device) if each.name != name}
+    xpath = f"/frame[{STEREO}]" + (f"[@camera={literal(camera)}]" if camera else "")
+    silence = "no calibrated stereo frames came: start `activemem camera LEFT --right RIGHT --calibration FILE`"
+    tracker, source, clouds = None, camera, []
+    for event in _events(memory, xpath, "Move and turn the device.", wait, silence):
+        frame = event.read(Frame)
+        if frame.camera != (source := source or frame.camera):
+            raise InputError(f"there are several stereo cameras: choose {source} or {frame.camera} with --camera")
+        tracker = tracker or DeviceTracker(pair_of(frame), others)
+        with suppress(NotFound):
+            pair = [decode_grey(memory.read(each)) for each in (frame.image, frame.right) if each]
+            tracker.update(frame.time_s, *pair)
+            clouds.append(tracker.unexplained)
+        if len(clouds) == frames:
+            break
+    try:
+        markers = defining.define(clouds)
+    except InputError as error:
+        raise InputError(f"{error} (those of {', '.join(others)} do not count)" if others else str(error)) from None
+    defining.check_distinct(markers, others)
+    memory.put(Device(id=Device.id_for(name), name=name, markers=markers.round(5)))
+    say(f"{name} has {len(markers)} markers.")
 
 
 @app.command()
@@ -75,60 +69,47 @@ def mount(
     from activemem_agents.outside_in.mounting import Timed, solve_mounting
     from activemem_vision.geometry import matrix_of
 
-    async def work(memory: Memory) -> float:
-        device = await _device(memory, name)
-        if device.mount:
-            raise InputError(
-                f"{device.name} carries {device.mount.camera} already: `activemem device unmount` it first"
-            )
-        own = f"[@camera={literal(camera)}][placement]"
-        xpath = f"/pose{own} | /frame{own} | /device-pose[@device={literal(device.name)}][@state='tracked']"
-        silence = f"no poses came for {camera}: it must see its board, and the outside-in agent must run"
-        by_rig: dict[str, list[Timed]] = {}
-        by_world: dict[str, list[Timed]] = {}
-        hint = "Tilt and turn the device, slowly."
-        async with aclosing(_events(memory, xpath, hint, wait, silence, awaited=("pose", "frame"))) as events:
-            async for event in events:
-                seen = event.document
-                if isinstance(seen, DevicePose) and seen.camera_from_device:
-                    by_rig.setdefault(seen.camera, []).append(
-                        (seen.time_s, np.reshape(seen.camera_from_device, (4, 4)))
-                    )
-                elif isinstance(seen, Pose | Frame) and seen.placement:
-                    by_world.setdefault(seen.placement.world, []).append((seen.time_s, matrix_of(seen.placement)))
-                    if len(by_world[seen.placement.world]) == frames:
-                        break
-        if not by_rig:
-            raise InputError(f"{device.name} was not tracked: run `activemem agent outside-in`, and keep it in view")
-        (rig, tracked), (world, placed) = (
-            max(each.items(), key=lambda item: len(item[1])) for each in (by_rig, by_world)
-        )
-        found = solve_mounting(sorted(tracked, key=lambda timed: timed[0]), placed)
-        matrices: dict[str, Any] = {
-            "device_from_camera": found.device_from_camera,
-            "world_from_rig": found.world_from_rig,
-        }
-        await memory.replace(device.changed(mount=Mount(camera=camera, rig=rig, world=world, **matrices)))
-        return found.error_m
-
-    error_m = with_memory(work)
-    say(f"{normal_label(name)} now supplies the pose of {camera}. Median disagreement: {error_m * 1000:.1f} mm.")
+    memory = connect()
+    device = _device(memory, name)
+    if device.mount:
+        raise InputError(f"{device.name} carries {device.mount.camera} already: `activemem device unmount` it first")
+    own = f"[@camera={literal(camera)}][placement]"
+    xpath = f"/pose{own} | /frame{own} | /device-pose[@device={literal(device.name)}][@state='tracked']"
+    silence = f"no poses came for {camera}: it must see its board, and the outside-in agent must run"
+    by_rig: dict[str, list[Timed]] = {}
+    by_world: dict[str, list[Timed]] = {}
+    hint = "Tilt and turn the device, slowly."
+    for event in _events(memory, xpath, hint, wait, silence, awaited=("pose", "frame")):
+        seen = event.document
+        if isinstance(seen, DevicePose) and seen.camera_from_device:
+            by_rig.setdefault(seen.camera, []).append((seen.time_s, np.reshape(seen.camera_from_device, (4, 4))))
+        elif isinstance(seen, Pose | Frame) and seen.placement:
+            by_world.setdefault(seen.placement.world, []).append((seen.time_s, matrix_of(seen.placement)))
+            if len(by_world[seen.placement.world]) == frames:
+                break
+    if not by_rig:
+        raise InputError(f"{device.name} was not tracked: run `activemem agent outside-in`, and keep it in view")
+    (rig, tracked), (world, placed) = (max(each.items(), key=lambda item: len(item[1])) for each in (by_rig, by_world))
+    found = solve_mounting(sorted(tracked, key=lambda timed: timed[0]), placed)
+    matrices: dict[str, Any] = {
+        "device_from_camera": found.device_from_camera,
+        "world_from_rig": found.world_from_rig,
+    }
+    memory.replace(device.changed(mount=Mount(camera=camera, rig=rig, world=world, **matrices)))
+    say(f"{device.name} now supplies the pose of {camera}. Median disagreement: {found.error_m * 1000:.1f} mm.")
 
 
 @app.command()
 def unmount(name: Name) -> None:
     """Stop a device from supplying a camera's pose."""
-
-    async def work(memory: Memory) -> None:
-        await memory.replace((await _device(memory, name)).changed(mount=None))
-
-    with_memory(work)
+    memory = connect()
+    memory.replace(_device(memory, name).changed(mount=None))
 
 
 @app.command("list")
 def list_devices(json: JsonOption = False) -> None:
     """Show the devices that are defined."""
-    devices = with_memory(lambda memory: memory.find(Device))
+    devices = connect().find(Device)
     rows = [(each.name, len(each.markers) // 3, each.mount.camera if each.mount else None) for each in devices]
     if json:
         print_json({"devices": [dict(zip(("name", "markers", "camera"), row, strict=True)) for row in rows]})
@@ -141,10 +122,10 @@ def list_devices(json: JsonOption = False) -> None:
 @app.command()
 def watch(name: Name, json: JsonOption = False) -> None:
     """Print a device's position in each frame, in metres from the left camera. --json has its whole pose."""
-
-    async def work(memory: Memory) -> None:
-        device = await _device(memory, name)
-        async for event in memory.subscribe(f"/device-pose[@device={literal(device.name)}]"):
+    memory = connect()
+    device = _device(memory, name)
+    with suppress(KeyboardInterrupt):
+        for event in memory.subscribe(f"/device-pose[@device={literal(device.name)}]"):
             pose = event.read(DevicePose)
             if json:
                 print_json(pose.model_dump(mode="json", include={"time", *DevicePose.__annotations__}))
@@ -152,44 +133,32 @@ def watch(name: Name, json: JsonOption = False) -> None:
                 position = " ".join(f"{value:7.4f}" for value in (pose.camera_from_device or ())[3:12:4])
                 say(f"{pose.camera}  {pose.state:9}  {position}")
 
-    with suppress(KeyboardInterrupt):
-        with_memory(work)
-
 
 @app.command()
 def remove(name: Name) -> None:
     """Forget a device."""
-
-    async def work(memory: Memory) -> None:
-        await memory.remove((await _device(memory, name)).id)
-
-    with_memory(work)
+    memory = connect()
+    memory.remove(_device(memory, name).id)
 
 
-async def _device(memory: Memory, name: str) -> Device:
-    devices = {device.name: device for device in await memory.find(Device)}
+def _device(memory: BlockingMemory, name: str) -> Device:
+    devices = {device.name: device for device in memory.find(Device)}
     if normal_label(name) not in devices:
         known = f"there are {', '.join(devices)}" if devices else "`activemem device define NAME` learns one"
         raise InputError(f"there is no device {name!r}: {known}")
     return devices[normal_label(name)]
 
 
-async def _events(
-    memory: Memory, xpath: str, hint: str, wait_s: float, silence: str, awaited: tuple[str, ...] = ("frame",)
-) -> AsyncGenerator[Event, None]:
+def _events(
+    memory: BlockingMemory, xpath: str, hint: str, wait_s: float, silence: str, awaited: tuple[str, ...] = ("frame",)
+) -> Iterator[Event]:
     """Ends when the `awaited` kinds stop coming, as at the end of a recording. If none ever came, it raises."""
-    clock, came = asyncio.get_running_loop().time, False
-    async with memory.subscribe(xpath, actions=["insert"]) as events:
+    with memory.subscribe(xpath, actions=["insert"]) as events, suppress(TimeoutError):
         note(hint)
-        deadline = clock() + wait_s
+        deadline = monotonic() + wait_s
         while True:
-            try:
-                async with asyncio.timeout_at(deadline):
-                    event = await events.next()
-            except TimeoutError:
-                if came:
-                    return
-                raise InputError(silence) from None
-            yield event
+            yield (event := events.next(timeout_s=deadline - monotonic()))
             if event.kind in awaited:
-                came, deadline = True, clock() + wait_s
+                silence, deadline = "", monotonic() + wait_s
+    if silence:
+        raise InputError(silence)

@@ -3,8 +3,7 @@ from typing import Annotated
 
 import typer
 
-from activemem import Memory
-from activemem_cli.terminal import JsonOption, note, print_json, print_table, say, with_memory
+from activemem_cli.terminal import JsonOption, connect, note, print_json, print_table, say
 from activemem_schemas.errors import InputError
 from activemem_schemas.kinds.policies import Policy
 from activemem_schemas.wire import PolicyPreview
@@ -61,26 +60,23 @@ def add(
         keep_newest=keep_newest,
         keep_bytes=None if keep_size is None else round(_amount(keep_size, _BYTES, "--keep-size")),
     )
-
-    async def store(memory: Memory) -> None:
-        reply = await memory.request("POST", "/v1/policies/preview", content=policy.to_xml().encode(), timeout=None)
-        counts = PolicyPreview.model_validate_json(reply.content).documents
-        id = None if dry_run else (await memory.insert(policy)).id
-        if json:
-            print_json({"id": id, "documents": counts})
-            return
-        if id:
-            say(id)
-        now = ", ".join(f"{kind} {count:,}" for kind, count in sorted(counts.items())) or "nothing"
-        note(f"It {'would forget' if dry_run else 'forgets'} now: {now}.")
-
-    with_memory(store)
+    memory = connect()
+    reply = memory.request("POST", "/v1/policies/preview", content=policy.to_xml().encode(), timeout=None)
+    counts = PolicyPreview.model_validate_json(reply.content).documents
+    id = None if dry_run else memory.insert(policy).id
+    if json:
+        print_json({"id": id, "documents": counts})
+        return
+    if id:
+        say(id)
+    now = ", ".join(f"{kind} {count:,}" for kind, count in sorted(counts.items())) or "nothing"
+    note(f"It {'would forget' if dry_run else 'forgets'} now: {now}.")
 
 
 @app.command("list")
 def list_(json: JsonOption = False) -> None:
     """Show the policies that are in force."""
-    policies = with_memory(lambda memory: memory.find(Policy))
+    policies = connect().find(Policy)
     if json:
         hidden = {"revision", "stored", "source", "time", "derived_from", "ttl_s"}
         print_json({"policies": [policy.model_dump(exclude=hidden) for policy in policies]})
@@ -93,9 +89,6 @@ def list_(json: JsonOption = False) -> None:
 @app.command()
 def remove(id: str) -> None:
     """End a policy."""
-
-    async def end(memory: Memory) -> None:
-        await memory.remove((await memory.get(id, Policy)).id)
-
-    with_memory(end)
+    memory = connect()
+    memory.remove(memory.get(id, Policy).id)
     note(f"Removed the policy {id}")

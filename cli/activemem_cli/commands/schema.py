@@ -3,8 +3,8 @@ from typing import Annotated, Any
 
 import typer
 
-from activemem import Memory
-from activemem_cli.terminal import JsonOption, note, print_json, print_table, say, with_memory
+from activemem import BlockingMemory
+from activemem_cli.terminal import JsonOption, connect, note, print_json, print_table, say
 from activemem_schemas.errors import InputError
 from activemem_schemas.names import Layer
 from activemem_schemas.wire import SchemaEntry, Schemas
@@ -14,12 +14,12 @@ app = typer.Typer(no_args_is_help=True, help="Have the memory validate your own 
 _Kind = Annotated[str, typer.Argument(help="Its name, or {URI}name.")]
 
 
-async def _call(memory: Memory, method: str, **options: Any) -> list[SchemaEntry]:
-    return Schemas.model_validate_json((await memory.request(method, "/v1/schemas", **options)).content).schemas
+def _call(memory: BlockingMemory, method: str, **options: Any) -> list[SchemaEntry]:
+    return Schemas.model_validate_json(memory.request(method, "/v1/schemas", **options).content).schemas
 
 
-async def _find(memory: Memory, kind: str) -> SchemaEntry:
-    entries = await _call(memory, "GET")
+def _find(memory: BlockingMemory, kind: str) -> SchemaEntry:
+    entries = _call(memory, "GET")
     exact = [entry for entry in entries if entry.kind == kind]
     found = exact or [entry for entry in entries if entry.kind.endswith("}" + kind)]
     if not found:
@@ -48,28 +48,25 @@ def add(
 ) -> None:
     """Register an XSD, or a new version of one, which all stored documents of its kinds must fit."""
     xsd, parameters = file.read_bytes(), {"layer": layer} if layer else {}
-    _show(with_memory(lambda memory: _call(memory, "PUT", content=xsd, params=parameters, timeout=None)), json)
+    _show(_call(connect(), "PUT", content=xsd, params=parameters, timeout=None), json)
 
 
 @app.command("list")
 def list_(json: JsonOption = False) -> None:
     """Show the kinds that are validated."""
-    _show(with_memory(lambda memory: _call(memory, "GET")), json)
+    _show(_call(connect(), "GET"), json)
 
 
 @app.command()
 def show(kind: _Kind) -> None:
     """Print a kind's XSD."""
-    say(with_memory(lambda memory: _find(memory, kind)).xsd)
+    say(_find(connect(), kind).xsd)
 
 
 @app.command()
 def remove(kind: _Kind) -> None:
     """Stop validating a kind of your own. Its documents stay."""
-
-    async def drop(memory: Memory) -> None:
-        entry = await _find(memory, kind)
-        await _call(memory, "DELETE", params={"kind": entry.kind})
-        note(f"Removed the schema of {entry.kind}")
-
-    with_memory(drop)
+    memory = connect()
+    entry = _find(memory, kind)
+    _call(memory, "DELETE", params={"kind": entry.kind})
+    note(f"Removed the schema of {entry.kind}")

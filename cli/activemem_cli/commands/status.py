@@ -1,12 +1,11 @@
-import asyncio
 import socket
 import time
 from typing import Annotated
 
 import typer
 
-from activemem import ActiveMemError, Memory, NotSettled
-from activemem_cli.terminal import JsonOption, print_json, print_table, say
+from activemem import ActiveMemError, NotSettled
+from activemem_cli.terminal import JsonOption, connect, print_json, print_table, say
 from activemem_schemas.wire import AgentStatus, DeadLetterStatus, Status, agent_title
 
 app = typer.Typer()
@@ -25,23 +24,16 @@ def status(
 ) -> None:
     """Show the server, its index, and the agents with their lag, and the events that they could not deal with."""
     deadline = time.monotonic() + (wait or 0)
-
-    async def ask() -> None:
-        async with Memory.connect(wait_s=wait or 0) as memory:
-            found = await memory.status(wait_s=deadline - time.monotonic())
-            if json:
-                print_json(found.model_dump(mode="json"))
-            else:
-                _show(found, memory.url)
-            here = [
-                a for a in found.agents if (a.name, a.host) == (agent, socket.gethostname()) and a.state != "missing"
-            ]
-            if agent and not here:
-                raise ActiveMemError(f"no {agent} agent is running on this host")
-            if wait is not None and not found.settled:
-                raise NotSettled(found, wait)
-
-    asyncio.run(ask())
+    memory = connect(wait_s=wait or 0)
+    found = memory.status(wait_s=deadline - time.monotonic())
+    if json:
+        print_json(found.model_dump(mode="json"))
+    else:
+        _show(found, memory.url)
+    if agent and agent not in {a.name for a in found.agents if a.host == socket.gethostname() and a.state != "missing"}:
+        raise ActiveMemError(f"no {agent} agent is running on this host")
+    if wait is not None and not found.settled:
+        raise NotSettled(found, wait)
 
 
 def _show(found: Status, url: str) -> None:
@@ -49,11 +41,8 @@ def _show(found: Status, url: str) -> None:
     say(f"Index: {found.index.state}, {found.index.lag} behind. {found.index.detail}".strip())
     for warning in found.warnings:
         say(warning)
-    if found.agents:
-        header = "AGENT", "STATE", "HOST", "CAMERAS", "EVENTS/S", "LAG", "GAPS", "PROVIDES", "LAST ERROR"
-        print_table(header, map(_agent_row, found.agents))
-    else:
-        say("No agent is running.")
+    header = "AGENT", "STATE", "HOST", "CAMERAS", "EVENTS/S", "LAG", "GAPS", "PROVIDES", "LAST ERROR"
+    print_table(header, map(_agent_row, found.agents), "No agent is running.")
     if found.dead_letters:
         say(f"\nDead letters: {found.dead_letter_count:,}. `activemem dead-letters` lists, replays and discards them.")
         print_table(("ID", "AGENT", "EVENT", "ERROR"), map(_letter_row, found.dead_letters))
@@ -61,17 +50,8 @@ def _show(found: Status, url: str) -> None:
 
 def _agent_row(agent: AgentStatus) -> tuple[object, ...]:
     title, cameras = agent_title(agent.name, agent.variant), ",".join(agent.cameras) or "all"
-    return (
-        title,
-        agent.state,
-        agent.host,
-        cameras,
-        f"{agent.rate_hz:.1f}",
-        agent.lag,
-        agent.gaps,
-        ",".join(agent.provides),
-        agent.last_error or "",
-    )
+    load = f"{agent.rate_hz:.1f}", agent.lag, agent.gaps
+    return title, agent.state, agent.host, cameras, *load, ",".join(agent.provides), agent.last_error or ""
 
 
 def _letter_row(letter: DeadLetterStatus) -> tuple[object, ...]:

@@ -1,4 +1,3 @@
-import asyncio
 import os
 import re
 import signal
@@ -10,11 +9,11 @@ from typing import Annotated
 
 import typer
 
-from activemem import DEFAULT_PORT, InputError, Memory, NotSettled, ObjectModel
+from activemem import DEFAULT_PORT, BlockingMemory, InputError, NotSettled, ObjectModel
 from activemem.config import OWN_AGENTS, VARIABLE
 from activemem_cli import builtin_agents, configuration, hosting, own_agents
+from activemem_cli.commands.cameras import SOURCE_HELP
 from activemem_cli.sign_in import offer_console
-from activemem_cli.sources import SOURCE_HELP
 from activemem_cli.system import COMMAND, System
 from activemem_cli.terminal import note
 
@@ -64,7 +63,11 @@ def up(
             f"Agents: {', '.join([*built_in, *own]) or 'none'}."
             + (" Let a device in with `activemem invite NAME`." * lan)
         )
-        asyncio.run(_greet(system, source))
+        with BlockingMemory.connect(profile=system.profile) as memory:
+            offer_console(memory)
+            if source is not None:
+                note("The camera starts once the agents are ready.")
+                _await_agents(memory, is_file=Path(source).is_file() or Path(source).is_dir())
         if source is not None:
             publisher = system.start("the camera", ["camera", "--", source], restarts=False, secrets=secrets)
             if publisher.wait():
@@ -102,18 +105,10 @@ def _checked(camera: str) -> tuple[str, dict[str, str]]:
         return camera, {}
 
 
-async def _greet(system: System, source: str | None) -> None:
-    async with Memory.connect(profile=system.profile) as memory:
-        await offer_console(memory)
-        if source is not None:
-            note("The camera starts once the agents are ready.")
-            await _await_agents(memory, is_file=Path(source).is_file() or Path(source).is_dir())
-
-
-async def _await_agents(memory: Memory, *, is_file: bool) -> None:
+def _await_agents(memory: BlockingMemory, *, is_file: bool) -> None:
     """Or they would miss the start of a video. Only a file, which is seen once, is held back for learning's backlog."""
     deadline = time.monotonic() + _AGENTS_START_S
-    while not (status := await memory.status(wait_s=1)).settled:
+    while not (status := memory.status(wait_s=1)).settled:
         behind = [agent for agent in status.agents if not agent.caught_up]
         if behind and all(each.state == "running" and each.writes(ObjectModel.KIND) for each in behind) and not is_file:
             return

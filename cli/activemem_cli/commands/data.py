@@ -1,0 +1,114 @@
+"""Copying and checking a whole memory."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from activemem import ActiveMemError
+from activemem_cli import hosting
+from activemem_cli.terminal import JsonOption, note, print_json, progress, say, with_memory
+
+app = typer.Typer()
+
+
+@app.command()
+def backup(
+    folder: Annotated[Path, typer.Argument(help="A new or empty folder for the backup.")],
+    data: hosting.DataOption = hosting.DEFAULT_DATA,
+) -> None:
+    """Copy the memory, with its history and blobs. Run it on the server's machine; the server may keep running."""
+    from activemem_server.storage.backups import back_up
+
+    made = back_up(data, folder, progress)
+    say(f"Backed up {data} at revision {made.revision} in {folder}: {made.documents} documents, {made.blobs} blobs.")
+    for fault in made.faulty_documents:
+        say(fault)
+    if faults := len(made.faulty_blobs) + len(made.faulty_documents):
+        raise ActiveMemError(
+            f"{faults} documents or blobs are missing or damaged in {data}, and so in this backup too; "
+            "keep your earlier backups, and run `activemem check`"
+        )
+
+
+@app.command()
+def restore(
+    folder: Annotated[Path, typer.Argument(help="A folder that `activemem backup` made.")],
+    data: hosting.DataOption = hosting.DEFAULT_DATA,
+) -> None:
+    """Make a memory from a backup, in a new or empty data folder. It never overwrites one."""
+    from activemem_server.storage import backups
+
+    backup, faulty = backups.restore(folder, data, progress)
+    made = f"{backup.made.astimezone():%Y-%m-%d at %H:%M}"
+    say(f"Restored {backup.documents} documents in {data}, as they were on {made}.")
+    if faults := len(faulty) + len(backup.faulty_documents):
+        raise ActiveMemError(
+            f"{faults} documents or blobs are missing or damaged in the backup; the rest can be used, "
+            "and `activemem check` lists them"
+        )
+
+
+@app.command()
+def export(
+    folder: Annotated[Path, typer.Argument(help="A new or empty folder.")],
+    xpath: Annotated[str | None, typer.Option(help="Only the documents that match this.")] = None,
+) -> None:
+    """Write the documents as plain XML files, with their blobs and your schemas."""
+    from activemem_cli.exporting import export_memory
+
+    done = with_memory(lambda memory: export_memory(memory, folder, xpath))
+    say(f"Exported {done.documents} documents and {done.blobs} blobs to {folder}.")
+    if done.missing_blobs:
+        raise ActiveMemError(
+            f"{len(done.missing_blobs)} blobs, such as {done.missing_blobs[0]}, are damaged or were erased meanwhile; "
+            "export again, or run `activemem check`"
+        )
+
+
+@app.command("import")
+def import_(
+    folder: Annotated[Path, typer.Argument(help="A folder that `activemem export` made.")],
+    conflicts: Annotated[
+        Literal["refuse", "keep", "replace"],
+        typer.Option(help="If the memory has another version of a document or schema."),
+    ] = "refuse",
+) -> None:
+    """Add exported documents to the memory, with their ids, sources, times and blobs. It is safe to run again."""
+    from activemem_cli.importing import import_files
+
+    done = with_memory(lambda memory: import_files(memory, folder, conflicts))
+    say(f"Imported {done.written} documents" + (f"; {done.present} were there already." if done.present else "."))
+    if done.expired:
+        note(f"{done.expired} documents were left out, as their time to live has run out.")
+    if done.dropped_sources:
+        note(f"{done.dropped_sources} references in m:from were left out, as what they name is not here.")
+    for path in done.skipped_policies:
+        note(f"A forgetting policy was left out, as it would apply to the documents that were here before: {path}")
+
+
+@app.command()
+def check(data: hosting.DataOption = hosting.DEFAULT_DATA, json: JsonOption = False) -> None:
+    """Verify the hashes and references in a data folder or a backup. The server may keep running."""
+    from activemem_server.storage import integrity
+
+    report = integrity.check(data, progress)
+    if json:
+        print_json(asdict(report))
+    else:
+        for fault in report.faults:
+            say(fault)
+        if report.lost_sources:
+            say(f"{len(report.lost_sources)} references in m:from name removed documents; --json lists them.")
+        if report.unsummed:
+            say(
+                f"Changes up to revision {report.unsummed} were stored without checksums, and are summed at the "
+                "upgrade: damage from before it shows only if it broke their XML."
+            )
+        verdict = "" if report.faults else " No faults."
+        say(f"Checked {report.documents} documents and {report.blobs} blobs in {data}.{verdict}")
+    if report.faults:
+        raise ActiveMemError(
+            f"{len(report.faults)} faults: put good copies back from a backup or an export, or restore the backup"
+        )

@@ -1,0 +1,267 @@
+"""Teaching objects, recognising them, and taking it back."""
+
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from activemem import ActiveMemError, BlockingMemory, Camera, Conflict, InputError, NotFound, literal, new_id
+from activemem.picture_files import in_sequence, pictures_in
+from activemem_cli.formatting import TIME_HELP, spell_time
+from activemem_cli.terminal import JsonOption, connect, note, note_log, plain, print_json, print_table, say
+from activemem_schemas.kinds.fusion import Inspection, NextView
+from activemem_schemas.names import format_time, parse_box
+from activemem_schemas.teaching import ViewRecord
+
+app = typer.Typer()
+
+_WAIT_S = 20
+_NAMED = 5
+_TTL_S = 3600
+
+
+@app.command()
+def teach(
+    label: Annotated[str, typer.Argument(help="The object's name; quote one of several words.")],
+    sources: Annotated[list[str], typer.Argument(metavar="IMAGE...", help="Pictures, folders of them, or one video.")],
+    box: Annotated[str | None, typer.Option(metavar="X,Y,W,H", help="Where the object is, in pixels.")] = None,
+    frame: Annotated[int | None, typer.Option(min=0, help="The video's frame that shows it, counted from 0.")] = None,
+    turntable: Annotated[
+        float | None,
+        typer.Option(
+            metavar="ELEVATION",
+            min=-90,
+            max=90,
+            help="The pictures go once round the object, the camera moving right, this many degrees above it.",
+        ),
+    ] = None,
+    json: JsonOption = False,
+) -> None:
+    """Teach an object from pictures or a video. Returns when it can be recognised."""
+    inside, ordered = None if box is None else parse_box(box), in_sequence(sources)
+    note_log()
+    taught = connect().teach(label, ordered, box=inside, frame=frame, turntable=turntable)
+    if json:
+        print_json(taught.model_dump())
+    else:
+        say(f"Learned {taught.label} from {len(taught.views)} view{'s' * (len(taught.views) != 1)}.")
+
+
+@app.command()
+def recognize(
+    images: Annotated[list[str], typer.Argument(metavar="IMAGE...", help="Pictures, or folders of them.")],
+    whole: Annotated[bool, typer.Option("--whole", help="Each picture shows one object: rank the labels.")] = False,
+    json: JsonOption = False,
+) -> None:
+    """Find the taught objects in pictures."""
+    paths = pictures_in(images)
+    memory = connect()
+    await_models(memory)
+    all_read = True
+    for path in paths:
+        try:
+            objects = memory.recognize(path, whole=whole, wait_s=0).objects
+        except InputError as error:
+            note(f"activemem: {error}")
+            all_read = False
+            continue
+        if json:
+            print_json({"image": path, "objects": [each.model_dump() for each in objects]})
+        else:
+            places = ("" if whole else f" at {','.join(map(str, each.box))}" for each in objects)
+            spelled = (f"{each.label} {each.score:.2f}{at}" for each, at in zip(objects, places, strict=True))
+            say(f"{path}: {'; '.join(spelled) or 'nothing that was taught'}")
+    if not all_read:
+        raise typer.Exit(1)
+
+
+def await_models(memory: BlockingMemory) -> None:
+    """Waits for those that are nearly finished, and names the objects that still are not."""
+    now = memory.readiness()
+    if now.soon:
+        note(f"Waiting up to {_WAIT_S} s for the learning agent to finish {_listed(now.not_learned + now.unfinished)}.")
+        now = memory.readiness(wait_s=_WAIT_S)
+    advice = "`activemem status` shows how the learning agent is getting on"
+    if not now.models:
+        first = "nothing has been taught yet: start with `activemem teach LABEL IMAGE`"
+        raise InputError(f"no object has a model yet; {advice}" if now.not_learned else first)
+    if now.not_learned:
+        note(f"Not looked for, as there is no model yet: {_listed(now.not_learned)}; {advice}.")
+    if now.unfinished:
+        note(f"Scores may still change, as learning is not finished: {_listed(now.unfinished)}.")
+
+
+def _listed(labels: list[str]) -> str:
+    more = f" and {len(labels) - _NAMED} more" if len(labels) > _NAMED else ""
+    return ", ".join(sorted(labels)[:_NAMED]) + more
+
+
+@app.command()
+def identify(
+    camera: Annotated[str | None, typer.Option(help="Which camera, if there are several.")] = None,
+    box: Annotated[str | None, typer.Option(metavar="X,Y,W,H", help="The object; else the one in the middle.")] = None,
+    learned: Annotated[bool, typer.Option("--learned", help="Choose views by the learned policy.")] = False,
+    up: Annotated[tuple[float, float, float], typer.Option(help="The vertical of the camera's world.")] = (0, 0, 1),
+    json: JsonOption = False,
+) -> None:
+    """Tell look-alikes apart: says where to look from, until it is sure. Needs the fusion agent."""
+    inside = None if box is None else parse_box(box)
+    if not any(up):
+        raise InputError("--up is a direction, so it cannot be 0 0 0")
+    memory = connect()
+    if not any(agent.state != "missing" for agent in memory.status().providers(NextView.KIND)):
+        raise InputError("the fusion agent is not running: start it with `activemem agent fusion`")
+    await_models(memory)
+    names = sorted(each.name for each in memory.find(Camera))
+    if camera not in names and (camera or len(names) != 1):
+        raise InputError(f"choose a --camera from {', '.join(names)}" if names else "no camera has sent a frame yet")
+    request = Inspection(
+        id=new_id(), camera=camera or names[0], box=inside, up=up, policy="learned" if learned else "planned"
+    )
+    with memory.subscribe(f"/next-view[@inspection={literal(request.id)}]") as events:
+        memory.insert(request, ttl_s=_TTL_S)
+        try:
+            for event in events:
+                if event.gone:
+                    break
+                _tell(step := event.read(NextView), json)
+                if step.state != "looking":
+                    raise typer.Exit(0 if step.state == "decided" else 1)
+        finally:
+            with suppress(NotFound):
+                memory.remove(request.id)
+    raise ActiveMemError("the inspection was stopped before it came to an answer")
+
+
+def _tell(step: NextView, json: bool) -> None:
+    if json:
+        print_json(step.model_dump(mode="json", exclude={"revision", "stored", "source", "derived_from", "ttl_s"}))
+    else:
+        odds = ", ".join(f"{each.label} {each.probability:.0%}" for each in step.candidate[:3])
+        say(step.hint[0].upper() + step.hint[1:] + (f" ({odds})." if odds else "."))
+
+
+@app.command()
+def views(
+    label: Annotated[str, typer.Argument(help="The object's name.")],
+    drop: Annotated[list[str] | None, typer.Option(metavar="ID", help="Remove this view or correction.")] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list, or save, what --drop would remove.")] = False,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask at a terminal if more would go.")] = False,
+    save: Annotated[Path | None, typer.Option(metavar="DIR", help="Save the pictures, with their boxes drawn.")] = None,
+    json: JsonOption = False,
+) -> None:
+    """List the views and corrections that an object was learned from, or drop some."""
+    ids = drop or []
+    if (dry_run or yes) and not ids:
+        raise InputError("--dry-run and --yes go with --drop ID")
+    note_log()
+    found = connect().drop_views(label, ids, dry_run=True) if ids else connect().views(label)
+    if more := [each for each in found.dropped if each.id not in ids]:
+        _tell_of(more, dry_run)
+        if not (yes or dry_run) and sys.stdin.isatty() and sys.stderr.isatty():
+            note("To see the pictures first, add --dry-run --save DIR.")
+            typer.confirm(f"Drop all {len(found.dropped)}?", abort=True, err=True)
+    if ids and not dry_run:
+        found = connect().drop_views(label, ids)
+    listed = found.dropped if dry_run else found.views
+    if json:
+        dropped = {"dropped": [{"label": each.label, **_row(each)} for each in found.dropped]} if ids else {}
+        print_json({"label": found.label, "views": [_row(each) for each in found.views], **dropped})
+    elif listed:
+        rows = (_row(each) | {"box": ",".join(f"{value:.0f}" for value in each.box or ()) or "-"} for each in listed)
+        print_table(("ID", "ORIGIN", "TIME", "BOX"), (list(row.values()) for row in rows))
+    if not (json or dry_run) and all(each.origin == "correction" for each in found.views):
+        say(f"{found.label} has no views left, and is no longer recognised.")
+    if save:
+        _save(connect(), listed, save)
+
+
+def _tell_of(more: list[ViewRecord], dry_run: bool) -> None:
+    counted = "another view" if len(more) == 1 else f"{len(more)} other views"
+    note(f"{counted.capitalize()} would go too:" if dry_run else f"This also removes {counted}:")
+    for each in more:
+        why = "taught by the correction" if each.origin == "user" else "self-taught, with none left to vouch for it"
+        note(f"  {each.id} of {each.label}, {why}")
+
+
+def _row(view: ViewRecord) -> dict[str, object]:
+    return {"id": view.id, "origin": view.origin, "time": format_time(view.time), "box": view.box}
+
+
+def _save(memory: BlockingMemory, views: list[ViewRecord], folder: Path) -> None:
+    """Where no box was given, this draws the one that learning chose."""
+    import cv2
+
+    from activemem_vision.features.networks.proposals import load_proposer
+    from activemem_vision.media.images import write_image
+    from activemem_vision.recognition.subject import subject_box
+
+    for view in views:
+        image = memory.read_image(view.sha256)
+        box = view.box or subject_box(load_proposer(), image)
+        cv2.rectangle(image, [round(value) for value in box], (0, 200, 0), 2)
+        write_image(folder / f"{view.id}.jpg", image)
+    note(f"Saved {len(views)} pictures in {folder}")
+
+
+@app.command()
+def correct(
+    label: Annotated[str, typer.Argument(help="The name that was wrong.")],
+    image: Annotated[str | None, typer.Argument(help="A picture of the mistaken thing; else its anchor's.")] = None,
+    box: Annotated[str | None, typer.Option(metavar="X,Y,W,H", help="Where it is in that picture.")] = None,
+    anchor: Annotated[str | None, typer.Option(metavar="ID", help="Which anchor, if there are several.")] = None,
+    at: Annotated[str | None, typer.Option(help=f"The mistake is what `where --at` shows. {TIME_HELP}")] = None,
+    actual: Annotated[str | None, typer.Option("--is", metavar="LABEL", help="What it really is.")] = None,
+    undo: Annotated[bool, typer.Option("--undo", help="Take back this object's latest correction.")] = False,
+) -> None:
+    """Say "that is not my cup", so that the mistake stops."""
+    note_log()
+    if undo:
+        if image or box or anchor or at or actual:
+            raise InputError("--undo takes only the label; `activemem views --drop` takes back an earlier correction")
+        undone = connect().undo_correction(label).dropped[0]
+        taught = f", and the view of {undone.actual} that it taught" if undone.actual else ""
+        say(f"Took back the correction of {spell_time(undone.time)}{taught}.")
+    else:
+        inside = None if box is None else parse_box(box)
+        said = connect().correct(label, image, box=inside, anchor=anchor, at=at, actual=actual)
+        say(f"Noted: that is not {said.label}" + (f", but {said.actual}." if said.actual else "."))
+
+
+@app.command()
+def rename(
+    old: Annotated[str, typer.Argument(help="The object's name until now.")],
+    new: Annotated[str, typer.Argument(help="Its new name.")],
+    merge: Annotated[bool, typer.Option("--merge", help="If the new name is taken, make the two one object.")] = False,
+) -> None:
+    """Give an object another name, in its history too."""
+    try:
+        renamed = connect().rename(old, new, merge=merge)
+    except Conflict as error:
+        raise InputError(f"{error}, with --merge" if error.problem.code == "exists" else str(error)) from None
+    say(f"{renamed.old} is now called {renamed.label}.")
+
+
+@app.command()
+def forget(
+    label: str,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first, as it does at a terminal.")] = False,
+    json: JsonOption = False,
+) -> None:
+    """Erase an object, also from the history and the disk, and blank it in mosaics and other pictures."""
+    if not yes and sys.stdin.isatty() and sys.stderr.isatty():
+        typer.confirm(plain(f"Erase everything about {label!r}? This cannot be undone."), abort=True, err=True)
+
+    erased = connect().forget(label)
+    if json:
+        print_json(erased.model_dump())
+    elif erased.documents:
+        kinds = ", ".join(f"{kind} {count:,}" for kind, count in sorted(erased.documents.items()))
+        say(f"Erased {label!r} and its history: {kinds}; pictures and other data {erased.blobs:,}.")
+    else:
+        say(f"Nothing of {label!r} is left, in the memory or in its history.")
+    if erased.blanked and not json:
+        say(f"Other pictures and mosaics in which it was blanked: {erased.blanked:,}.")
+    note("Backups and exports made earlier still hold it.")
