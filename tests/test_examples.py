@@ -54,7 +54,7 @@ async def test_subscribe_and_react(server, memory):
 
 
 async def test_an_agent_with_settings(server, memory):
-    with running(server, "09_an_agent_with_settings.py", "--label", "keys", "--message", "are missing") as example:
+    with running(server, "08_an_agent_with_settings.py", "--label", "keys", "--message", "are missing") as example:
         await agent_runs(memory, "watchdog")
         for label in ("cup", "keys"):
             await memory.insert(removal(label))

@@ -1,4 +1,4 @@
-"""An agent with settings: `activemem agent 09_an_agent_with_settings.py --label cup`, or the same with `python`."""
+"""An agent with settings: `activemem agent 08_an_agent_with_settings.py --label cup`, or the same with `python`."""
 
 from dataclasses import dataclass
 
