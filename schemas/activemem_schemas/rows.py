@@ -1,5 +1,6 @@
 """Answers as rows of a table, so that `pandas.DataFrame(memory.episodes())` needs nothing else."""
 
+import math
 from collections.abc import Iterator, Mapping
 from typing import Any, ClassVar
 
@@ -28,6 +29,8 @@ class Row(BaseModel, Mapping[str, Any]):
         for step in self.COLUMNS[column]:
             if value is not None:
                 value = getattr(value, step) if isinstance(step, str) else value[step]
+        if value is None and (isinstance(step, int) or column.endswith("_m")):
+            return math.nan  # keeps the column numeric, even if no row has a value
         return ", ".join(each.label for each in value) if isinstance(value, list) else value
 
     def __iter__(self) -> Iterator[str]:  # type: ignore[override]

@@ -336,7 +336,7 @@ def test_questions_are_read_by_the_server_in_the_browsers_zone(browser, server):
 def test_a_box_is_shown_with_its_own_frame_or_not_at_all(shared):
     chosen = shared.page.evaluate(
         """async () => {
-            const reel = new (await import("/console/js/live/reel.js")).FrameHistory();
+            const reel = new (await import("/console/js/live/frame-history.js")).FrameHistory();
             const frame = (id, arrived) => reel.addFrame({ id, arrived, found: [] });
             const look = (now) => [reel.choose(now).shot.id, reel.choose(now).boxes.length];
             const cup = { label: "cup", box: [0, 0, 9, 9], state: "visible" };

@@ -208,6 +208,7 @@ async def test_answers_make_flat_data_frames(memory, history):
     assert list(episodes.time - START) == [timedelta(minutes=count) for count in (0, 10, 20)]
     assert list((episodes.destination_x - episodes.origin_x).dropna()) == [2]
     assert anchors.set_index("label").loc["can", ["place", "x"]].tolist() == ["office desk", 0.21]
+    assert anchors.uncertainty_m.dtype == float
     assert anchors.last_seen.dt.minute.max() == 45
     assert list(pandas.DataFrame(await memory.changes(minute(36))).type) == ["returned"]
 
