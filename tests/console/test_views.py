@@ -164,7 +164,7 @@ def test_live_draws_boxes_and_hints_and_points_to_what_is_out_of_view(console):
         return page.get_by_role("dialog").count()
 
     until(console, corrected)
-    console.button("Correct it").last.click()
+    console.button("Correct it").click()
     (xml,) = until(console, lambda: stored(console.server, "/correction[not(@anchor)]"))
     assert Correction.from_xml(xml).box == (80, 60, 160, 120)
 
@@ -336,18 +336,18 @@ def test_questions_are_read_by_the_server_in_the_browsers_zone(browser, server):
 def test_a_box_is_shown_with_its_own_frame_or_not_at_all(shared):
     chosen = shared.page.evaluate(
         """async () => {
-            const reel = new (await import("/console/js/live/frame-history.js")).FrameHistory();
-            const frame = (id, arrived) => reel.addFrame({ id, arrived, found: [] });
-            const look = (now) => [reel.choose(now).shot.id, reel.choose(now).boxes.length];
+            const history = new (await import("/console/js/live/frame-history.js")).FrameHistory();
+            const frame = (id, arrived) => history.addFrame({ id, arrived, found: [] });
+            const look = (now) => [history.choose(now).frame.id, history.choose(now).boxes.length];
             const cup = { label: "cup", box: [0, 0, 9, 9], state: "visible" };
             frame("a", 0);
             frame("b", 100);
             const before = look(100);
-            reel.addFound("a", { ...cup, arrived: 150 });
-            reel.addFound("a", { ...cup, track: "t", arrived: 160 });
+            history.addFound("a", { ...cup, arrived: 150 });
+            history.addFound("a", { ...cup, track: "t", arrived: 160 });
             frame("c", 200);
             const [found, overdue] = [look(200), look(1300)];
-            reel.addFound("b", { ...cup, state: "lost", arrived: 250 });
+            history.addFound("b", { ...cup, state: "lost", arrived: 250 });
             return [before, found, overdue, look(250)];
         }"""
     )

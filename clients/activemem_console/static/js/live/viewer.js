@@ -101,7 +101,12 @@ export class Viewer {
   }
 
   #enlarge(camera) {
-    const onBox = ({ label, box }, { bytes }) => attempt(() => upload(bytes, { fleeting: true }).then((sha256) => correct({ label, picture: { sha256, box }, bytes })));
+    const onBox = ({ label, box }, { bytes }) =>
+      attempt(async () => {
+        const sha256 = await upload(bytes, { fleeting: true });
+        // A second click during the upload must not open a second dialog.
+        if (!document.querySelector("dialog[open]")) correct({ label, picture: { sha256, box }, bytes });
+      });
     const stage = new Stage(this.histories.get(camera), { gapMs: 20, onBox, onDraw: (shown) => stage === this.#stage && this.#direct(shown), signal: this.signal });
     this.#stage = Object.assign(stage, { marked: this.#sought });
     this.#pointer = session.readOnly ? null : new Pointer(stage, this.onPick);
