@@ -7,11 +7,22 @@ import traceback
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 from activemem import Agent, InputError
-from activemem.launching import Launch, Runnable, instead_of_run, prepare, reads_its_own_arguments
+from activemem.launching import Launch, Runnable, has_settings, instead_of_run, prepare
 
 _FILE = re.compile(r"(.+\.py)(?::(\w+))?")
+
+
+class _Argv(list[str]):
+    """Notes whether the program has looked past its own name."""
+
+    was_read = False
+
+    def __getitem__(self, index: Any) -> Any:
+        self.was_read |= index != 0
+        return super().__getitem__(index)
 
 
 def is_file(name: str) -> bool:
@@ -24,16 +35,17 @@ def load(name: str, flags: Sequence[str], options: Sequence[str], then: Callable
     parts = _FILE.fullmatch(name)
     assert parts
     path, wanted, reached = Path(parts[1]), parts[2], False
+    argv = _Argv([str(path), *flags])
 
-    def launch(agent: Runnable | None, cameras: Sequence[str] = ()) -> None:
+    def launch(agent: Runnable | None, cameras: Sequence[str] = (), arguments: Sequence[str] | None = None) -> None:
         nonlocal reached
         reached = True
         instead_of_run.set(None)
         if agent is None or wanted not in (None, (agent if isinstance(agent, type) else type(agent)).__name__):
             agent = _agent_in(module, path, wanted)
-        used = not isinstance(agent, type) and reads_its_own_arguments(module)
-        arguments = [*(() if used else flags), *options]
-        then(prepare(agent, arguments, cameras=cameras, program=f"activemem agent {name}"))
+        if arguments is None:
+            arguments = () if argv.was_read and not has_settings(agent) else flags
+        then(prepare(agent, [*arguments, *options], cameras=cameras, program=f"activemem agent {name}"))
 
     if not path.is_file():
         raise InputError(f"there is no file {path}")
@@ -41,7 +53,7 @@ def load(name: str, flags: Sequence[str], options: Sequence[str], then: Callable
     assert spec and spec.loader
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     sys.path.insert(0, str(path.resolve().parent))
-    sys.argv = [str(path), *flags]
+    sys.argv = argv
     instead_of_run.set(launch)
     try:
         spec.loader.exec_module(module)
@@ -50,6 +62,8 @@ def load(name: str, flags: Sequence[str], options: Sequence[str], then: Callable
             raise
         lines = [each.lineno for each in traceback.extract_tb(error.__traceback__) if each.filename == spec.origin]
         raise InputError(f"{path}{f', line {lines[-1]}' if lines else ''}: {type(error).__name__}: {error}") from None
+    finally:
+        instead_of_run.set(None)
     if not reached:
         launch(None)
 

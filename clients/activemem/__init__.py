@@ -9,7 +9,7 @@ from activemem._frame_input import DecodedFrame, FrameInput
 from activemem._joining import join
 from activemem._memory import Memory
 from activemem._profile import DEFAULT_PORT, Profile
-from activemem._runner import run_agent, run_until_signalled
+from activemem._runner import run_agent
 from activemem._subscription import Event, Subscription
 from activemem._teaching import Played
 from activemem._transaction import Transaction, new_id
@@ -86,6 +86,5 @@ __all__ = [
     "new_id",
     "on",
     "run_agent",
-    "run_until_signalled",
     "stable_id",
 ]

@@ -9,7 +9,7 @@ from activemem.launching import run_program
 
 
 class _Run(Protocol):
-    def __call__(self, *, cameras: Sequence[str] = ()) -> None: ...
+    def __call__(self, *, cameras: Sequence[str] = (), arguments: Sequence[str] | None = None) -> None: ...
 
 
 class _OnClassOrInstance:
@@ -28,4 +28,5 @@ class Agent(BaseAgent):
     """Serve until Ctrl-C or SIGTERM, finding the memory as `Memory.connect` does.
 
     On a class, the constructor's parameters are taken from the command line and from the settings file.
+    A program that has flags of its own passes the agent's share as `arguments`.
     """

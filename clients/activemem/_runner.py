@@ -26,8 +26,10 @@ from activemem_schemas.wire import Grant, Heartbeat
 
 Runnable = BaseAgent | type[BaseAgent]
 
-instead_of_run: ContextVar[Callable[[Runnable, Sequence[str]], None] | None] = ContextVar("run", default=None)
-"""Set by a host that loads a program which ends in `MyAgent.run()`. It gets the agent and its cameras."""
+Host = Callable[[Runnable, Sequence[str], Sequence[str] | None], None]
+
+instead_of_run: ContextVar[Host | None] = ContextVar("run", default=None)
+"""Set by a host that loads a program which ends in `MyAgent.run()`. It is called in place of that."""
 
 _BEAT_S = 1.0
 _GRACE_S = 5.0
@@ -152,11 +154,8 @@ class _Runner:
                 await self._memory.request("DELETE", f"/v1/agents/{self._report.instance}", patience_s=0)
 
 
-def run_until_signalled(agents: Sequence[Runnable], cameras: Sequence[str] = (), wait_s: float = 0) -> None:
-    run_launches([Launch(agent, cameras, wait_s) for agent in agents])
-
-
 def run_launches(launches: Sequence[Launch]) -> None:
+    """Until Ctrl-C or SIGTERM."""
     logging.basicConfig(format="%(asctime)s %(name)s: %(message)s", datefmt="%H:%M:%S")
     logging.getLogger("activemem").setLevel(logging.INFO)
 

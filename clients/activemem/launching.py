@@ -1,12 +1,9 @@
 """From an agent's class, a command line and the settings file to a running agent."""
 
 import argparse
-import inspect
 import math
-import re
 import sys
 from collections.abc import Collection, Mapping, Sequence
-from contextlib import suppress
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, NoReturn, get_origin
@@ -18,11 +15,8 @@ from activemem.config import AGENTS, OWN_AGENTS, VARIABLE, Config
 from activemem.settings import REQUIRED, Flag, Section, Setting, flag, suggest
 from activemem_schemas.errors import ActiveMemError, InputError
 
-__all__ = ["Launch", "Runnable", "instead_of_run", "prepare", "reads_its_own_arguments", "run_launches", "run_program"]
+__all__ = ["Launch", "Runnable", "has_settings", "instead_of_run", "prepare", "run_launches", "run_program"]
 
-_OWN_ARGUMENTS = re.compile(
-    r"\b(argv|parse_args)\b|^\s*(import|from) (argparse|optparse|click|typer|fire|docopt|absl|hydra|tyro|rclpy)\b", re.M
-)
 _OPTIONS: dict[str, dict[str, Any]] = {
     "--camera": {"action": "append", "metavar": "NAME", "help": "Serve only this camera; may be repeated."},
     "--config": {"type": Path, "metavar": "FILE", "help": f"The settings file. By default, ${VARIABLE}."},
@@ -31,28 +25,20 @@ _OPTIONS: dict[str, dict[str, Any]] = {
 """An agent's own setting of one of these names takes its place."""
 
 
-def run_program(agent: Runnable, *, cameras: Sequence[str] = ()) -> None:
+def run_program(agent: Runnable, *, cameras: Sequence[str] = (), arguments: Sequence[str] | None = None) -> None:
     if host := instead_of_run.get():
-        return host(agent, cameras)
+        return host(agent, cameras, arguments)
     try:
-        arguments = sys.argv[1:] if _takes_the_command_line(agent) else []
-        run_launches([prepare(agent, arguments, cameras=cameras)])
+        # With no setting that must be given, the command line may as well be meant for the program's own parser.
+        shared = arguments is None and not _section(agent).required
+        run_launches([prepare(agent, sys.argv[1:] if arguments is None else arguments, cameras=cameras, shared=shared)])
     except ActiveMemError as error:
         raise SystemExit(f"{agent.name}: {error}") from None
     return None
 
 
-def _takes_the_command_line(agent: Runnable) -> bool:
-    """If it could not run without; or if it has settings, and is the program, which has no other use for them."""
-    section = _section(agent)
-    is_the_program = agent.__module__ == "__main__" and not reads_its_own_arguments(sys.modules["__main__"])
-    return section.required or (bool(section.members) and is_the_program)
-
-
-def reads_its_own_arguments(program: Any) -> bool:
-    with suppress(OSError, TypeError):  # it has no file, as a notebook has none
-        return bool(_OWN_ARGUMENTS.search(inspect.getsource(program)))
-    return True
+def has_settings(agent: Runnable) -> bool:
+    return bool(_section(agent).members)
 
 
 def _section(agent: Runnable) -> Section:
@@ -67,10 +53,16 @@ def prepare(
     cameras: Sequence[str] = (),
     table: str = OWN_AGENTS,
     program: str | None = None,
+    shared: bool = False,
 ) -> Launch:
-    """A flag wins over the file. With `--help` it prints the settings, and exits."""
+    """A flag wins over the file. With `--help` it prints the settings, and exits.
+
+    `shared` says that the program may have read the arguments itself, so that they need not be the agent's.
+    """
     section = _section(agent)
-    options, flags = _parse(agent, section, arguments, program)
+    parser = _Parser(agent, section, program)
+    options = parser.read_if_own(arguments) if shared else parser.read(arguments)
+    flags = {path: options.pop(name) for name, path in parser.paths.items() if name in options}
     config = Config.read(options.get("--config"))
     where, given = f"{table}.{agent.name}", config.table(table).get(agent.name, {})
     if table == OWN_AGENTS and agent.name not in config.table(table):
@@ -98,29 +90,46 @@ def _with(table: Any, path: Sequence[str], value: Flag) -> Any:
 
 
 class _Parser(argparse.ArgumentParser):
+    """Reads an agent's settings, and the options that all agents have."""
+
+    def __init__(self, agent: Runnable, section: Section, program: str | None) -> None:
+        about = (vars(agent if isinstance(agent, type) else type(agent)).get("__doc__") or "").replace("%", "%%")
+        super().__init__(program, "%(prog)s [options]", about, allow_abbrev=False, argument_default=argparse.SUPPRESS)
+        group = self.add_argument_group("settings", conflict_handler="resolve")
+        self._agent, self.paths = agent, {flag(path): path for path, _ in section.settings()}
+        for path, setting in section.settings():
+            group.add_argument(flag(path), dest=flag(path), **_how_to_read(setting))
+        for name in sorted(_OPTIONS.keys() - self.paths.keys()):
+            self.add_argument(name, dest=name, **_OPTIONS[name])
+
     def error(self, message: str) -> NoReturn:
         raise InputError(message)
 
+    def read(self, arguments: Sequence[str]) -> dict[str, Any]:
+        """The values by their flags."""
+        found, unknown = self.parse_known_args(arguments)
+        if unknown:
+            name, agent = unknown[0].partition("=")[0], self._agent
+            advice = suggest(name, self.paths | _OPTIONS) if isinstance(agent, type) else _made_already(agent)
+            raise InputError(f"there is no setting {name}; {advice}")
+        return vars(found)
 
-def _parse(
-    agent: Runnable, section: Section, arguments: Sequence[str], program: str | None
-) -> tuple[dict[str, Any], dict[tuple[str, ...], object]]:
-    """The options by their flags, and the settings by their paths."""
-    about = (vars(agent if isinstance(agent, type) else type(agent)).get("__doc__") or "").replace("%", "%%")
-    parser = _Parser(program, "%(prog)s [options]", about, allow_abbrev=False, argument_default=argparse.SUPPRESS)
-    group = parser.add_argument_group("settings", conflict_handler="resolve")
-    paths = {flag(path): path for path, _ in section.settings()}
-    for path, setting in section.settings():
-        group.add_argument(flag(path), dest=flag(path), **_how_to_read(setting))
-    for name in sorted(_OPTIONS.keys() - paths.keys()):
-        parser.add_argument(name, dest=name, **_OPTIONS[name])
-    found, unknown = parser.parse_known_args(arguments)
-    if unknown:
-        name = unknown[0].partition("=")[0]
-        advice = suggest(name, paths | _OPTIONS) if isinstance(agent, type) else _made_already(agent)
-        raise InputError(f"there is no setting {name}; {advice}")
-    given = vars(found)
-    return {n: v for n, v in given.items() if n not in paths}, {paths[n]: v for n, v in given.items() if n in paths}
+    def read_if_own(self, arguments: Sequence[str]) -> dict[str, Any]:
+        """All of a command line that may be the program's, or none of it. A misspelt setting is still refused."""
+        try:
+            if arguments and not self.paths:
+                raise InputError("it has no setting to be given")
+            found = self.read(arguments)
+            if "--config" in found.keys() - self.paths.keys() and found["--config"].suffix != ".toml":
+                raise InputError("--config does not name a .toml file")
+            return found
+        except InputError as error:
+            known = {name.lstrip("-") for name in self.paths}
+            others = {word.partition("=")[0].lstrip("-") for word in arguments if word.startswith("-")} - known
+            if any(get_close_matches(name, known, 1, 0.8) for name in others - {f"no-{each}" for each in known}):
+                raise
+            runner_log.warning("%s leaves the command line to its program, as %s", self._agent.name, error)
+            return {}
 
 
 def _how_to_read(setting: Setting) -> dict[str, Any]:

@@ -153,12 +153,18 @@ def test_a_tuning_leaves_an_agent_its_variant_and_a_flag_counts_like_an_argument
         (FINDER + "Finder('cup').run()", "a.py --check", "finder"),
         (FINDER + "Finder('cup').run()", "a.py --label mug", "the program makes the agent itself"),
         (FINDER + "import sys; Finder(sys.argv[2]).run()", "a.py --thing mug --check", "finder"),
+        (FINDER + "Finder('cup').run()  # not from argv", "a.py --label mug", "the program makes the agent itself"),
+        (FINDER + "import sys; Finder.run(arguments=sys.argv[2:])", "a.py -v --label mug --check", "finder"),
         (FINDER + "class Better(Finder): pass", "a.py --label cup --check", "better"),
         (FINDER + "class Other(Agent): pass", "a.py", "several agents, Finder, Other: choose one, as in a.py:Finder"),
         (FINDER + "class Other(Agent): pass", "a.py:Other crowd --check", "crowd, other"),
         (FINDER, "a.py:Fnder", "no agent Fnder"),
         (FINDER, "a.py crowd --label cup", "goes with one agent"),
-        (FINDER + "import activemem; activemem.run_until_signalled([Finder])", "a.py", "except with `MyAgent.run()`"),
+        (
+            FINDER + "import activemem, asyncio; asyncio.run(activemem.run_agent(Finder))",
+            "a.py",
+            "except with `MyAgent.run()`",
+        ),
         ("from activemem import Agent", "a.py", "a.py has no agent"),
         ("\nimport absent_module", "a.py", "a.py, line 2: ModuleNotFoundError"),
         ("def (", "a.py", "SyntaxError"),
@@ -170,11 +176,50 @@ def test_a_file_gives_its_agent_or_the_reason_why_not(write, program, arguments,
     assert said in command("agent", *arguments.split())
 
 
+OPTIONAL = FINDER.replace("label: str", "label: str = 'own'")
+PLAIN = "from activemem import Agent\nclass Finder(Agent): label = 'own'\n"
+
+
+@pytest.mark.parametrize(
+    ("program", "line", "label", "warning"),
+    [
+        (OPTIONAL + "Finder.run()  # not from argv", "--label mug", "mug", ""),
+        (OPTIONAL + "Finder.run()", "--label mug --verbose", "own", "there is no setting --verbose"),
+        (OPTIONAL + "Finder.run()", "--config mine.yaml", "own", "--config does not name a .toml file"),
+        (OPTIONAL + "Finder.run(arguments=['--label=pen'])", "--verbose", "pen", ""),
+        (OPTIONAL + "Finder('cup').run()", "--label mug", "cup", "leaves the command line to its program"),
+        (PLAIN + "Finder.run()", "--camera 0", "own", "leaves the command line to its program"),
+        (PLAIN + "Finder.run()", "", "own", ""),
+    ],
+)
+def test_a_command_line_is_taken_whole_or_left_to_the_program_aloud(monkeypatch, caplog, program, line, label, warning):
+    launches = []
+    monkeypatch.setattr("activemem.launching.run_launches", launches.extend)
+    monkeypatch.setattr(sys, "argv", ["a.py", *line.split()])
+    exec(program, {})
+    ((agent, cameras, _),) = launches
+    assert (agent() if isinstance(agent, type) else agent).label == label and not cameras
+    assert warning in caplog.text and bool(warning) == bool(caplog.text)
+
+
+@pytest.mark.parametrize(
+    ("program", "line", "cause"),
+    [
+        (OPTIONAL, "--lable mug", "did you mean --label"),
+        (OPTIONAL, "--times many", "--times cannot be 'many'"),
+        (FINDER, "--label mug --verbose", "no setting --verbose"),
+    ],
+)
+def test_a_program_refuses_what_is_plainly_a_wrong_setting(monkeypatch, program, line, cause):
+    monkeypatch.setattr(sys, "argv", ["a.py", *line.split()])
+    with pytest.raises(SystemExit, match=cause):
+        exec(program + "Finder.run()", {})
+
+
 async def test_a_program_runs_with_its_flags_by_the_command_and_by_python(write, server, memory):
     write("finder.py", FINDER + "Finder.run()")
-    optional = FINDER.replace("label: str", "label: str = 'own'")
-    write("parsing.py", optional + "import argparse; argparse.ArgumentParser().parse_known_args(); Finder.run()")
-    write("optional.py", optional + "Finder.run()")
+    write("parsing.py", OPTIONAL + "import argparse; argparse.ArgumentParser().parse_known_args(); Finder.run()")
+    write("optional.py", OPTIONAL + "Finder.run()")
 
     async def are_all_there():
         return len(await memory.query("$memory/found")) == 4

@@ -30,7 +30,7 @@ def up(
     camera: Annotated[str | None, typer.Option(metavar="SOURCE", help=f"Also publish this. {SOURCE_HELP}")] = None,
     extra: Annotated[
         list[str] | None,
-        typer.Option("--with", metavar="AGENT", help="Add an optional agent, or your FILE.py. Its flags may follow."),
+        typer.Option("--with", metavar="AGENT", help="Add an optional agent; or your FILE.py, whose flags may follow."),
     ] = None,
     without: Annotated[list[str] | None, typer.Option(metavar="AGENT", help="Leave an agent out.")] = None,
     config: hosting.ConfigOption = None,
@@ -47,7 +47,7 @@ def up(
     configuration.check(settings := configuration.read(config))
     if config:
         os.environ[VARIABLE] = str(config.resolve())  # for every child
-    own = _by_name([[file, *context.args] for file in files], built_in)
+    own = _by_name([[file, "--", *context.args] for file in files], built_in)
     for name in settings.table(OWN_AGENTS).keys() - own.keys():
         note(f"No agent here is called {name}, so [{OWN_AGENTS}.{name}] in {settings.path} is not used.")
     source, secrets = (None, {}) if camera is None else _checked(camera)
