@@ -165,11 +165,5 @@ class Learner:
         return [describe(self.networks.embedding, image, each.box) for each in self.example(picture).others]
 
 
-def extended(model: Model, addition: Model) -> Model:
-    """A model with more views, without going back to the ones that it has."""
-    template, cues = model.template.joined(addition.template), np.concatenate([model.cues, addition.cues])
-    return replace(model, template=template, cues=cues, grey=model.grey and addition.grey)
-
-
 def _apart(first: Box, second: Box) -> bool:
     return shared_area(first, second) < 0.3 * min(area(first), area(second))

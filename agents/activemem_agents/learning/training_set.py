@@ -11,7 +11,7 @@ from contextlib import suppress
 from typing import Literal
 
 from activemem import Blob, Conflict, InputError, Memory, NotFound, ObjectModel, View, new_id
-from activemem_agents.learning.learner import Learner, LearningSettings, Picture, extended
+from activemem_agents.learning.learner import Learner, LearningSettings, Picture
 from activemem_schemas.dependence import is_unvouched
 from activemem_schemas.kinds.objects import Correction, Learned
 from activemem_vision.features.appearance import Appearance
@@ -191,7 +191,7 @@ class TrainingSet:
         if not new or not await self._all_usable(learner, new):
             return
         model = await self._make(learner.quick, new, None)
-        await self._store(label, extended(start, model) if start else model, learner, material, "quick")
+        await self._store(label, start.extended(model) if start else model, learner, material, "quick")
 
     async def _all_usable(self, learner: Learner, material: Sequence[Material]) -> bool:
         """One that is not is set aside, and its label is taken up again without it."""

@@ -122,11 +122,14 @@ class Tracking(Agent):
         if event.action == "synced":
             self._synced = True
             return
-        if known := self._requests.pop(event.id, None):
-            self._tracks[known.camera].by_id.pop(known.id, None)
+        known = self._requests.pop(event.id, None)
+        track = self._tracks[known.camera].by_id.pop(known.id, None) if known else None
         if not event.gone and self.serves((request := event.read(TrackRequest)).camera):
             self._requests[request.id] = request
-            if self._synced:
+            if known and track and known.changed(label=request.label, revision=request.revision) == request:
+                track.label = request.label  # a rename
+                self._tracks[known.camera].by_id[track.id] = track
+            elif self._synced:
                 await self._take_up(request)
             else:
                 await self._close(request.id, "the tracking agent has started since: draw the box again")

@@ -41,10 +41,11 @@ class KnownObjects:
         """This machine's networks, and the models that were made with them."""
         networks = await asyncio.to_thread(load_networks)
         if self._gallery is None:
-            usable = {each.label: model for each, model in self._models.values() if each.embedding == networks.name}
-            if len(usable) < len(self._models):
-                log.warning(
-                    "%d objects were learned with another embedding, and are left out", len(self._models) - len(usable)
-                )
+            usable: dict[str, Model] = {}
+            for each, model in self._models.values():
+                if each.embedding != networks.name:
+                    log.warning("%r was learned with another embedding, and is left out", each.label)
+                else:  # a merge leaves two models, until the learning agent has made one of them
+                    usable[each.label] = usable[each.label].extended(model) if each.label in usable else model
             self._gallery = Gallery(usable, self._settings)
         return networks, self._gallery

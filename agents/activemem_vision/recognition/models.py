@@ -1,7 +1,7 @@
 """What is known about one object's appearance, and the bytes in which an `object-model` holds it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -93,6 +93,11 @@ class Model:
     """The things that the user has said it is not."""
     grey: bool = False
     """All its views are without colour, so it is compared with grey copies of pictures."""
+
+    def extended(self, addition: "Model") -> "Model":
+        """With more views, without going back to the ones that it has."""
+        template, cues = self.template.joined(addition.template), np.concatenate([self.cues, addition.cues])
+        return replace(self, template=template, cues=cues, grey=self.grey and addition.grey)
 
     def to_bytes(self) -> bytes:
         arrays = {"cues": self.cues, "neighbours": self.neighbours, "grey": np.array(self.grey)}

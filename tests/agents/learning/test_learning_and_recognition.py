@@ -131,6 +131,21 @@ async def test_a_renamed_object_is_not_learned_again_and_leaves_its_name_free(me
     assert after["a"].id != before.id
 
 
+async def test_merged_objects_are_both_recognised_without_the_learning_agent(memory, run_agent, mug):
+    can = DESK.teaching_views("can", 1)[0]
+    learning = await run_agent(Learning)
+    for label, shown in (("a", mug), ("b", can)):
+        await memory.insert(view_of(label, *shown))
+    await memory.settled()
+    learning.cancel()
+    await asyncio.wait([learning])
+    await run_agent(Recognition)
+    await memory.rename("a", "b", merge=True)
+    for image, box in (mug, can):
+        best = (await memory.recognize(image)).objects[0]
+        assert (best.label, overlap(best.box, box) > 0.5) == ("b", True)
+
+
 async def test_teach_follows_a_rename_and_hears_of_a_forgetting(memory, run_agent, monkeypatch, mug):
     may_learn, make = asyncio.Event(), TrainingSet._make
 

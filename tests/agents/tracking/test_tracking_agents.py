@@ -163,6 +163,10 @@ async def test_follows_a_users_box_until_the_request_is_removed(camera, memory, 
     assert (await camera.tracked(STILL))["that"].track == request
     assert "320x240" in (await memory.get(outside)).ended
     assert (await camera.tracked(scene()))["that"].state != "visible"
+    await memory.rename("that", "this")
+    await memory.settled()
+    again = (await camera.tracked(STILL))["this"]
+    assert (again.track, again.state) == (request, "visible")  # a fresh track would have learnt the empty desk
     await memory.remove(request)
     await memory.settled()
     assert await camera.tracked(STILL) == {}

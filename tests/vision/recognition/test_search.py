@@ -10,7 +10,7 @@ from safetensors.numpy import save
 from activemem import InputError, Intrinsics
 from activemem.picture_files import in_sequence
 from activemem.pictures import encode_image
-from activemem_agents.learning.learner import Learner, Picture, extended
+from activemem_agents.learning.learner import Learner, Picture
 from activemem_agents.learning.teacher import Teacher, measure
 from activemem_vision.features.appearance import describe
 from activemem_vision.features.networks import load_networks
@@ -142,7 +142,7 @@ def test_what_was_taught_in_grey_is_found_in_colour_and_can_be_corrected(network
 
 def test_a_model_that_is_extended_knows_both_views(networks, learner):
     first, second = (learner.quick(pictures_of(shape)) for shape in ("can", "book"))
-    both = Gallery({"it": Model.from_bytes(extended(first, second).to_bytes())})
+    both = Gallery({"it": Model.from_bytes(first.extended(second).to_bytes())})
     for shape, alone in (("can", first), ("book", second)):
         (match,), (single,) = (
             rank_box(networks.embedding, each, *DESK.teaching_views(shape, 1)[0])
