@@ -8,7 +8,7 @@ import pytest
 from activemem import Anchor, Episode, Hypothesis, Plane, Sighting, View, new_id
 from activemem.pictures import encode_image
 from activemem_agents.anchoring.agent import Anchoring
-from activemem_agents.anchoring.store import Store
+from activemem_agents.anchoring.store import AnchorStore
 from activemem_schemas.kinds.objects import Rename
 from activemem_vision.geometry import rigid
 from tests.agents.anchoring.footage import CAN, CUP, START, crash, story
@@ -176,14 +176,14 @@ async def test_a_renamed_object_keeps_its_history(memory, agent, show):
 
 
 async def test_what_is_on_its_way_during_a_rename_is_kept(memory, agent, show, monkeypatch):
-    commit = Store.commit
+    commit = AnchorStore.commit
 
     async def overtaken(store, batch):
         if any(isinstance(each, Episode) for each in batch.inserts) and (await memory.where("cup")).known:
             await memory.rename("cup", "mug")
         await commit(store, batch)
 
-    monkeypatch.setattr(Store, "commit", overtaken)
+    monkeypatch.setattr(AnchorStore, "commit", overtaken)
     await show(3, CUP)
     await show(6, replace(CUP, x=0.1), last=True)  # the detector goes on saying "cup"
     assert [(each.label, each.type) for each in await memory.episodes()] == [("mug", "appeared"), ("mug", "moved")]
