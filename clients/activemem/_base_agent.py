@@ -14,6 +14,7 @@ from activemem._arguments import Arguments
 from activemem._frame_input import FrameInput
 from activemem._memory import Memory
 from activemem_schemas.document import Document
+from activemem_schemas.errors import InputError
 from activemem_schemas.wire import Action, Gap
 
 F = TypeVar("F", bound=Callable[..., Awaitable[None]])
@@ -100,6 +101,8 @@ class BaseAgent:
     def __new__(cls, /, *positional: Any, **named: Any) -> Self:
         if (positional or named) and cls.__init__ is object.__init__:
             raise TypeError(f"{cls.__name__} takes no arguments, as it has no `__init__`")
+        if getattr(getattr(cls, "__dataclass_params__", None), "frozen", False):
+            raise InputError(f"{cls.__name__} cannot be frozen, as it is given its `memory` later")
         agent = super().__new__(cls)
         agent._constructed_with = Arguments(cls, positional, named)
         return agent

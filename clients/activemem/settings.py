@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import partial
 from itertools import pairwise
-from types import NoneType, UnionType
+from types import NoneType, SimpleNamespace, UnionType
 from typing import Annotated, Any, TypeVar, Union, get_args, get_origin, get_type_hints
 
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, TypeAdapter, ValidationError
@@ -26,6 +26,10 @@ _TUNING = object()
 Tuning = Annotated[_T, _TUNING]
 """`threshold: Tuning[float]` marks a setting that is no part of an agent's variant. Copies that differ only in such
 settings are one agent: they share a cursor, and one works at a time."""
+
+
+class _Unknown:
+    """Stands for a type that cannot be looked up. Only Python can give such a parameter."""
 
 
 @dataclass(frozen=True)
@@ -46,12 +50,21 @@ class Setting:
     def read(self, given: object, name: str) -> Any:
         try:
             if isinstance(given, Flag):
-                return self.adapter.validate_python(given.value)
+                return self._read_flag(given.value)
             return self.adapter.validate_json(json.dumps(given, default=str), strict=True)
         except ValidationError as error:
             name, shown = (given.name, given.value) if isinstance(given, Flag) else (name, given)
             why = error.errors()[0]["msg"].removeprefix("Value error, ").replace("Input", "it").replace("JSON ", "")
             raise InputError(f"{name} cannot be {shown!r}: {why}") from None
+
+    def _read_flag(self, words: object) -> Any:
+        """As text, or else as JSON, which is the only way to spell a dict or `Literal[2]`."""
+        try:
+            return self.adapter.validate_python(words)
+        except ValidationError:
+            with suppress(ValidationError):
+                return self.adapter.validate_json(f"[{','.join(words)}]" if isinstance(words, list) else str(words))
+            raise
 
 
 @dataclass(frozen=True)
@@ -174,14 +187,25 @@ def _parameters(kind: type, *, factories: bool = True) -> Iterator[tuple[str, An
         return
     constructor = inspect.getattr_static(kind, "__init__")
     fields = {each.name: each for each in dataclasses.fields(kind)} if dataclasses.is_dataclass(kind) else {}
-    hints: dict[str, Any] = {}
-    with suppress(NameError, TypeError, SyntaxError):  # a type that only type checkers can read
-        hints = get_type_hints(constructor, include_extras=True)
     for each in list(inspect.signature(constructor).parameters.values())[1:]:
         if each.kind in (each.POSITIONAL_OR_KEYWORD, each.KEYWORD_ONLY):
             factory = getattr(fields.get(each.name), "default_factory", None)
             usual = factory() if callable(factory) and factories else each.default
-            yield each.name, hints.get(each.name, Any if usual is REQUIRED or usual is None else type(usual)), usual
+            untyped = Any if usual is REQUIRED or usual is None else type(usual)
+            yield (
+                each.name,
+                untyped if each.annotation is each.empty else _resolved(each.annotation, constructor),
+                usual,
+            )
+
+
+def _resolved(annotation: Any, function: Any) -> Any:
+    """One at a time, so that a type that only type checkers can read does not take the others' with it."""
+    try:
+        hinted = SimpleNamespace(__annotations__={"": annotation})
+        return get_type_hints(hinted, inspect.unwrap(function).__globals__, include_extras=True)[""]
+    except (NameError, TypeError, SyntaxError, AttributeError):
+        return _Unknown
 
 
 def _docstrings(kind: type) -> dict[str, str]:

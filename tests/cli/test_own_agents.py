@@ -102,6 +102,17 @@ def test_a_pydantic_model_can_hold_the_settings():
         prepare(Modelled, ["--size", "0"])
 
 
+def test_each_flag_has_its_type_even_beside_one_that_cannot_be_looked_up():
+    class Typed(Agent):
+        def __init__(self, n: "int", modes: "list[Literal[1, 2]]", weights: dict[str, float], mask: "Mask" = None):  # noqa: F821
+            self.given = n, modes, weights
+
+    agent = prepare(Typed, ["--n", "2", "--modes", "2", "1", "--weights", '{"cup": 0.5}']).agent
+    assert agent.given == (2, [2, 1], {"cup": 0.5})
+    with pytest.raises(InputError, match="no setting --mask"):
+        prepare(Typed, ["--mask", "0"])
+
+
 def test_what_only_python_can_give_is_left_to_its_default_or_asked_for():
     class Locking(Agent):
         def __init__(self, lock: asyncio.Lock | None = None, lens: Intrinsics | None = None):
@@ -164,6 +175,11 @@ def test_a_tuning_leaves_an_agent_its_variant_and_a_flag_counts_like_an_argument
             FINDER + "import activemem, asyncio; asyncio.run(activemem.run_agent(Finder))",
             "a.py",
             "except with `MyAgent.run()`",
+        ),
+        (
+            FINDER + "import dataclasses\n@dataclasses.dataclass(frozen=True)\nclass F(Agent): n: int",
+            "a.py:F --n 1",
+            "frozen",
         ),
         ("from activemem import Agent", "a.py", "a.py has no agent"),
         ("\nimport absent_module", "a.py", "a.py, line 2: ModuleNotFoundError"),

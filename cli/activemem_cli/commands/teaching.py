@@ -17,9 +17,9 @@ from activemem_schemas.teaching import ViewRecord
 
 app = typer.Typer()
 
-_WAIT_S = 20
-_NAMED = 5
-_TTL_S = 3600
+_LEARNING_WAIT_S = 20
+_MOST_NAMED = 5
+_INSPECTION_TTL_S = 3600
 
 
 @app.command()
@@ -81,8 +81,9 @@ def await_models(memory: BlockingMemory) -> None:
     """Waits for those that are nearly finished, and names the objects that still are not."""
     now = memory.readiness()
     if now.soon:
-        note(f"Waiting up to {_WAIT_S} s for the learning agent to finish {_listed(now.not_learned + now.unfinished)}.")
-        now = memory.readiness(wait_s=_WAIT_S)
+        awaited = _listed(now.not_learned + now.unfinished)
+        note(f"Waiting up to {_LEARNING_WAIT_S} s for the learning agent to finish {awaited}.")
+        now = memory.readiness(wait_s=_LEARNING_WAIT_S)
     advice = "`activemem status` shows how the learning agent is getting on"
     if not now.models:
         first = "nothing has been taught yet: start with `activemem teach LABEL IMAGE`"
@@ -94,8 +95,8 @@ def await_models(memory: BlockingMemory) -> None:
 
 
 def _listed(labels: list[str]) -> str:
-    more = f" and {len(labels) - _NAMED} more" if len(labels) > _NAMED else ""
-    return ", ".join(sorted(labels)[:_NAMED]) + more
+    more = f" and {len(labels) - _MOST_NAMED} more" if len(labels) > _MOST_NAMED else ""
+    return ", ".join(sorted(labels)[:_MOST_NAMED]) + more
 
 
 @app.command()
@@ -121,7 +122,7 @@ def identify(
         id=new_id(), camera=camera or names[0], box=inside, up=up, policy="learned" if learned else "planned"
     )
     with memory.subscribe(f"/next-view[@inspection={literal(request.id)}]") as events:
-        memory.insert(request, ttl_s=_TTL_S)
+        memory.insert(request, ttl_s=_INSPECTION_TTL_S)
         try:
             for event in events:
                 if event.gone:
