@@ -46,7 +46,7 @@ def serve(settings: Settings, on_ready: Callable[[], None] | None = None) -> Non
 async def _serve(settings: Settings, listener: socket.socket, on_ready: Callable[[], None] | None) -> None:
     await ensure_jar()  # a server that could never answer a query says so now, and ends
     services = Services(settings)
-    chores = asyncio.create_task(run_periodic_tasks(services))
+    periodic = asyncio.create_task(run_periodic_tasks(services))
     beacon = asyncio.create_task(announce(settings))
     try:
         server = _Server(configure(services), on_ready)
@@ -55,9 +55,9 @@ async def _serve(settings: Settings, listener: socket.socket, on_ready: Callable
         log.info("Serving %s at revision %d", settings.data, services.journal.revision)
         await server.serve([listener])
     finally:
-        chores.cancel()
+        periodic.cancel()
         beacon.cancel()
-        await asyncio.wait([chores, beacon])
+        await asyncio.wait([periodic, beacon])
         await services.close()
 
 

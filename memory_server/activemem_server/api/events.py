@@ -18,8 +18,8 @@ from activemem_server.events.subscription import Sources, Start, Subscription
 from activemem_server.storage.journal import check_cursor
 
 
-class Wish(BaseModel):
-    """The parameters of `/v1/events`."""
+class EventParameters(BaseModel):
+    """Of `/v1/events`."""
 
     model_config = ConfigDict(extra="forbid")
 
@@ -39,24 +39,24 @@ class Wish(BaseModel):
         return text.replace(",", " ").split()
 
 
-def _subscription(services: Services, wish: Wish) -> Subscription:
-    journal, after = services.journal, wish.after
-    if after is not None and (wish.snapshot or wish.mode == "latest"):
+def _subscription(services: Services, asked: EventParameters) -> Subscription:
+    journal, after = services.journal, asked.after
+    if after is not None and (asked.snapshot or asked.mode == "latest"):
         raise Refusal("bad-request", "after= replays every change, so it goes with neither snapshot nor mode=latest")
-    if wish.catch_up and wish.mode == "latest":
+    if asked.catch_up and asked.mode == "latest":
         raise Refusal("bad-request", "catch_up= is for replaying changes, which mode=latest never does")
-    if wish.memory not in (None, journal.memory) or (after is not None and after > journal.head()):
+    if asked.memory not in (None, journal.memory) or (after is not None and after > journal.marks().head):
         raise Refusal(
             "cursor-lost",
             "this cursor is from another memory, or from before a restore; subscribe again with snapshot=true",
         )
-    if after is not None and not wish.catch_up:
-        check_cursor(after, journal.floor())
-    interest = Interest(Filter(wish.xpath), wish.layer, wish.actions)
+    if after is not None and not asked.catch_up:
+        check_cursor(after, journal.marks().floor)
+    interest = Interest(Filter(asked.xpath), asked.layer, asked.actions)
     gap = Gap.away() if after is not None and _may_have_missed_fleeting(services, interest, after) else None
-    kind = LatestSubscription if wish.mode == "latest" else Subscription
+    kind = LatestSubscription if asked.mode == "latest" else Subscription
     sources = Sources(journal, services.hub.log, services.matcher, services.settings.limits.queue_bytes)
-    return kind(interest, sources, Start(after, wish.snapshot, wish.catch_up, gap))
+    return kind(interest, sources, Start(after, asked.snapshot, asked.catch_up, gap))
 
 
 def _may_have_missed_fleeting(services: Services, interest: Interest, after: int) -> bool:
@@ -72,10 +72,12 @@ def _may_have_missed_fleeting(services: Services, interest: Interest, after: int
 
 async def stream_events(services: Services, client: Client, socket: Socket) -> None:
     try:
-        wish = Wish.model_validate({name: text for name, text in socket.connection.query_params.items() if text})
+        asked = EventParameters.model_validate(
+            {name: text for name, text in socket.connection.query_params.items() if text}
+        )
     except ValidationError as error:
         raise bad_request(error.errors()) from None
-    subscription = _subscription(services, wish)
+    subscription = _subscription(services, asked)
 
     async def listen() -> None:
         async for message in socket.messages():
@@ -83,6 +85,6 @@ async def stream_events(services: Services, client: Client, socket: Socket) -> N
 
     with ExitStack() as stack:
         stack.enter_context(services.hub.feeding(subscription))
-        if wish.lease:
-            stack.enter_context(services.agents.following(wish.lease, subscription))
+        if asked.lease:
+            stack.enter_context(services.agents.following(asked.lease, subscription))
         await until_first_ends(services, client, subscription.run(socket.send), listen())

@@ -77,7 +77,7 @@ class Listing:
             after = None
 
     def _lasting(self, after: int | None, wanted: int) -> Iterator[list[Stored]]:
-        while self.lasting and (chunk := self.journal.chunk(self.selection, after, wanted)):
+        while self.lasting and (chunk := self.journal.select(self.selection, wanted, after)):
             after, wanted = chunk[-1].first_revision, _CHUNK
             yield chunk
 

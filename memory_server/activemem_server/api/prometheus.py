@@ -29,7 +29,7 @@ class _State(Collector):
         status = services.status()
         for name, meaning, value in (
             ("revision", "The last lasting change", status.revision),
-            ("history_floor", "The oldest revision that a subscriber can resume from", services.journal.floor()),
+            ("history_floor", "The oldest revision that a subscriber can resume from", services.journal.marks().floor),
             ("documents", "Lasting documents", status.documents),
             ("journal_bytes", "Size of the journal's main file", services.journal.size()),
             ("fleeting_documents", "Documents in the fleeting buffer", len(services.fleeting)),

@@ -11,6 +11,7 @@ from activemem_schemas.problems import Refusal
 from activemem_schemas.wire import SchemaEntry, Schemas
 from activemem_server.api import takes
 from activemem_server.api.services import Caller, Services, Use
+from activemem_server.storage.journal import scan
 from activemem_server.storage.parsing import parse, parse_stored
 from activemem_server.storage.records import Selection, Stored
 from activemem_server.write.catalogue import Schema
@@ -70,10 +71,10 @@ async def register_schema(services: Use, client: Caller, request: Request, layer
 
     # Most documents are checked while writes go on; only those written meanwhile are checked while writes wait.
     selection, checked = Selection(frozenset(entries)), journal.revision
-    await asyncio.to_thread(_check_stored, schema, journal.scan(selection))
+    await asyncio.to_thread(_check_stored, schema, scan(journal, selection))
 
     def install(group: Group) -> None:
-        _check_stored(schema, journal.changed_since(checked, schema.kinds))
+        _check_stored(schema, scan(journal, Selection(selection.kinds, written_after=checked)))
         group.editor.put_schema(schema.kinds, schema.layer, schema.xsd)
         group.afterwards.append(partial(catalogue.update, entries))
 

@@ -52,7 +52,7 @@ class Services:
         self.fleeting = FleetingBuffer(settings.limits, settings.retention)
         self.matcher = Matcher()
         self.hub = Hub(settings.limits, self.journal, self.matcher)
-        self.index = Index(data / folder.INDEX, self.journal.feed(), settings.index)
+        self.index = Index(data / folder.INDEX, self.journal, settings.index)
         editor = self.journal.editor()
         self._documents = editor.documents
         self.committer = Committer(editor, self.blobs, self._publish)

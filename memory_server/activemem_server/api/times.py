@@ -104,7 +104,7 @@ async def is_future(services: Services, clock: Clock, moment: datetime) -> bool:
     since = format_time(moment - _CLOCK_SKEW)
     if any(held.stored.time >= since for held in services.fleeting.documents()):
         return False
-    return not await asyncio.to_thread(services.journal.chunk, Selection(since=since, by_time=True), None, 1)
+    return not await asyncio.to_thread(services.journal.select, Selection(since=since, by_time=True), 1)
 
 
 At = Annotated[datetime | None, Depends(_at)]

@@ -220,7 +220,7 @@ class Subscription:
         """Where history has been trimmed, the versions that were current at its start are still there."""
         changes = self._journal.changes(after, min(_PAGE, end - after), whole=not self._start.catch_up)
         trimmed = self._trimmed
-        if self._start.catch_up and (floor := self._journal.floor()) > after:
+        if self._start.catch_up and (floor := self._journal.marks().floor) > after:
             since = trimmed.after if trimmed and after <= (trimmed.until or 0) else after
             trimmed = Gap.trimmed(since or 0, floor)
         events = []

@@ -32,7 +32,7 @@ class Feeder:
 
     def __init__(self, path: Path, jvm: Jvm, source: Feed, gate: Gate, settings: IndexSettings) -> None:
         self._path, self._source, self._gate, self._settings = path, source, gate, settings
-        self.manifest = Manifest.load(path, f"{FORMAT} {source.memory_id} {jvm.jar.version}", source.revision)
+        self.manifest = Manifest.load(path, f"{FORMAT} {source.memory} {jvm.jar.version}", source.revision)
         self.databases = Databases(jvm, self.manifest, settings)
         self.unsaved = False
         self.purged = -1
@@ -52,9 +52,13 @@ class Feeder:
         manifest, source = self.manifest, self._source
         if stale := [segment for segment in manifest.segments if segment.stale]:
             await self._rebuild(stale[:1])
-        elif self._gate.revision is None or source.revision > manifest.revision or source.erased > manifest.erased:
+        elif (
+            self._gate.revision is None
+            or source.revision > manifest.revision
+            or source.marks().erased > manifest.erased
+        ):
             limits = self._settings
-            batch = await source.batch(manifest.revision, limits.batch_documents, limits.batch_bytes)
+            batch = await asyncio.to_thread(source.batch, manifest.revision, limits.batch_documents, limits.batch_bytes)
             async with self._gate.writing():
                 await self._apply(batch)
         if self.unsaved and time.monotonic() - self._saved_at > self._settings.busy_checkpoint_s:
@@ -98,7 +102,9 @@ class Feeder:
             return
         if manifest.missed_removals:
             for segment in manifest.segments:
-                segment.stale |= segment.documents != await self._source.count(segment.after, segment.upto)
+                segment.stale |= segment.documents != await asyncio.to_thread(
+                    self._source.count, segment.after, segment.upto
+                )
             manifest.missed_removals = False
         if batch.erased > manifest.erased:
             for segment in manifest.segments:
@@ -143,8 +149,8 @@ class Feeder:
         return fresh
 
     async def _entries(self, after: int, upto: int) -> AsyncIterator[Sequence[Entry]]:
-        limits = self._settings
-        while entries := await self._source.entries(after, upto, limits.batch_documents, limits.batch_bytes):
+        limits = self._settings.batch_documents, self._settings.batch_bytes
+        while entries := await asyncio.to_thread(self._source.entries, after, upto, *limits):
             yield entries
             after = entries[-1].revision
 

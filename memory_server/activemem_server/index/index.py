@@ -85,7 +85,7 @@ class Index:
 
     async def purge(self) -> None:
         """Returns when no file of the index holds text that was erased before this call."""
-        erased = self._source.erased
+        erased = self._source.marks().erased
         self.hurry()
         await self._gate.until(lambda: self._state == "down" or (self._feeder and self._feeder.purged >= erased))
         if self._state == "down":

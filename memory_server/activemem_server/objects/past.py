@@ -1,6 +1,7 @@
 """What the episodes say, read by the journal's indexes on label and time. It blocks, so use it on a thread."""
 
 import base64
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -101,7 +102,7 @@ def _by_time(journal: Journal, wanted: EpisodeFilter, count: int) -> Iterator[St
     selection = Selection(
         frozenset({Episode.KIND}), label=wanted.label, since=since, until=until, by_time=True, newest=wanted.newest
     )
-    while len(found := journal.select(selection, count)[1]) == count:
+    while len(found := journal.select(selection, count, max_bytes=math.inf)) == count:
         edge = found[-1].time
         yield from (stored for stored in found if stored.time != edge)
         selection = replace(selection, until=edge) if wanted.newest else replace(selection, since=edge)

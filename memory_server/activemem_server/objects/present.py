@@ -17,7 +17,7 @@ from activemem_schemas.kinds.scenes import Scene
 from activemem_schemas.nearness import next_to
 from activemem_schemas.problems import Refusal
 from activemem_server.objects import sentences
-from activemem_server.storage.journal import Journal
+from activemem_server.storage.journal import Journal, scan
 from activemem_server.storage.records import Selection, Stored, label_key
 
 D = TypeVar("D", bound=Document)
@@ -31,7 +31,7 @@ class Present:
         self._journal, self._presences = journal, presences
 
     def all(self, kind: type[D], label: str | None = None) -> Iterator[D]:
-        for stored in self._journal.scan(Selection(kinds=frozenset({kind.KIND}), label=label)):
+        for stored in scan(self._journal, Selection(kinds=frozenset({kind.KIND}), label=label)):
             if isinstance(document := _parsed(kind, stored.xml), kind):
                 yield document
 
@@ -55,7 +55,7 @@ class Present:
 
     def is_known(self, label: str) -> bool:
         kinds = frozenset({Anchor.KIND, ObjectModel.KIND, View.KIND, "episode"})
-        return bool(self._journal.select(Selection(kinds=kinds, label=label), 1)[1])
+        return bool(self._journal.select(Selection(kinds=kinds, label=label), 1))
 
     @cached_property
     def labels(self) -> set[str]:

@@ -14,7 +14,7 @@ from activemem_schemas.kinds.policies import Policy
 from activemem_server.retention.policies import Policies
 from activemem_server.settings import Retention
 from activemem_server.storage.blobs import SHARDS, BlobStore
-from activemem_server.storage.journal import Journal
+from activemem_server.storage.journal import Journal, scan
 from activemem_server.storage.records import Selection, Stored
 from activemem_server.write.committer import Committer, Group
 
@@ -48,11 +48,11 @@ class Forgetter:
                     return count
             return len(due)
 
-        while (soonest := self._journal.next_expiry()) is not None and soonest <= time.time():
+        while self._journal.expired(time.time(), 1):
             self.forgotten["ttl"] += await self._committer.submit(remove_due)
 
     async def apply_policies(self) -> None:
-        for stored in self._journal.scan(Selection(frozenset({Policy.KIND}))):
+        for stored in scan(self._journal, Selection(frozenset({Policy.KIND}))):
             total = 0
             async for step in self._policies.condemned(stored, time.time()):
                 removed = await self._committer.submit(partial(_remove_unless_changed, stored, step))
@@ -64,8 +64,7 @@ class Forgetter:
     async def trim(self) -> None:
         def step(group: Group) -> bool:
             kept = self._retention
-            more_history = group.editor.trim_history(group.now - kept.history_s, kept.history_changes)
-            return group.editor.trim_receipts(group.now - kept.receipt_s) or more_history
+            return group.editor.trim(group.now - kept.history_s, kept.history_changes, group.now - kept.receipt_s)
 
         while await self._committer.submit(step, slow=True):
             pass
@@ -88,7 +87,7 @@ class Forgetter:
             return list(filter(chosen, self._journal.unused_blobs(self._blobs.older_than(shard, before_s))))
 
         def delete(hashes: list[str], group: Group) -> int:
-            return self._blobs.destroy([each for each in hashes if not group.editor.uses_blob(each)], before_s)
+            return self._blobs.destroy(group.editor.unused_blobs(hashes), before_s)
 
         total = 0
         for shard in shards:
@@ -106,7 +105,7 @@ def _remove_unless_changed(policy: Stored, victims: list[Stored], group: Group) 
     if in_force and in_force.revision == policy.revision:
         for victim in victims:
             current = editor.current(victim.id)
-            if current and current.revision == victim.revision and not editor.has_dependants(victim.id):
+            if current and current.revision == victim.revision and set(editor.derived_from(victim.id)) <= {victim.id}:
                 group.remove(current)
                 removed += 1
     return removed

@@ -61,7 +61,7 @@ class Policies:
         selection, after, met = matching.narrow(sweep.selection), None, set[int | None]()
         while True:
             async with self._matcher.searching:
-                if not (chunk := await self._matcher.read(self._journal.chunk, selection, after, _STEP)):
+                if not (chunk := await self._matcher.read(self._journal.select, selection, _STEP, after)):
                     break
                 matches = [stored for stored in chunk if await self._matches(matching, stored, undecided)]
                 step = await self._matcher.read(sweep.victims, matches) if matches else []

@@ -1,8 +1,8 @@
 """What erasing an object asks of a journal, and what blanking it in the pictures that stay does."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 from activemem_server.storage.records import Current
 
@@ -29,34 +29,21 @@ class Traces:
     """The revision at which an interrupted erasure began to remove documents, if it got that far."""
 
 
-class User(NamedTuple):
-    """A current document that names a blob."""
-
-    id: str
-    label: str | None
-    xml: str
-
-
 class ErasureReader(Protocol):
-    """It only reads, so writes go on meanwhile."""
-
     def erased_labels(self) -> dict[str, int]:
         """The revision at which each label was erased, by the label's digest."""
 
     def erasures_under_way(self) -> dict[str, int]:
         """The revision at which each began, by its label."""
 
-    def needs_scrubbing(self) -> bool:
-        """Whether an erasure has ended since the last `mark_scrubbed`."""
-
     def has_traces(self, label: str) -> bool:
         """Whether a document with this label is there, or in the history."""
 
-    def find_traces(self, label: str, began: int) -> Traces:
-        """What carried the label or a former name of it at the revision `began`, and what is derived from that."""
+    def find_traces(self, label: str, began: int, earlier: Traces | None = None) -> Traces:
+        """What carried the label or a former name of it at the revision `began`, and what is derived from that.
 
-    def find_more_traces(self, label: str, earlier: Traces) -> Traces:
-        """What has been derived from these since they were found."""
+        Given what was found `earlier` and has been erased, only what has been derived from it meanwhile.
+        """
 
     def version_texts(self, revisions: Iterable[int]) -> Iterator[tuple[str, bool]]:
         """The XML of each that is still there, and whether it is current."""
@@ -64,10 +51,11 @@ class ErasureReader(Protocol):
     def blobs_since(self, revision: int) -> list[str]:
         """Those of the documents that were written after this revision."""
 
-    def users_of(self, sha256: str) -> list[User]: ...
-
     def stand_ins(self, label: str) -> dict[str, str]:
         """For each blob in which this object has been blanked, the blob that stands for it."""
+
+    def stand_in_for(self, original: str) -> str | None:
+        """Whichever object was blanked in it."""
 
 
 class ErasureEditor(Protocol):
@@ -76,12 +64,8 @@ class ErasureEditor(Protocol):
     def begin_erasure(self, label: str) -> list[str]:
         """Once committed, the erasure will be finished whatever happens. Returns the labels that stood for it."""
 
-    def is_being_erased(self, label: str) -> bool: ...
-
     def record_stand_ins(self, label: str, stand_ins: dict[str, str]) -> None:
         """Notes which blob stands for each original, and condemns the originals."""
-
-    def stand_in_for(self, original: str) -> str | None: ...
 
     def amend(self, old: Current, xml: str, blobs: frozenset[str], now: float) -> None:
         """Stores the next version of a document, whose metadata and expiry stay as they were."""
@@ -95,11 +79,11 @@ class ErasureEditor(Protocol):
     def destroy_blobs(self, destroy: Callable[[list[str]], int]) -> int | None:
         """Deletes a few of the condemned that nothing uses, and counts them. None if there were none left."""
 
-    def wipe(self) -> Literal["done", "more", "blocked"]:
-        """One step of overwriting what deleted rows have left on the disk. Another process's read may block it."""
+    def wipe(self) -> Generator[bool, None, None]:
+        """Overwrites what deleted rows have left on the disk, in steps between which commits may come.
 
-    def end_wipe(self) -> None:
-        """Whether it is done or not. The next one starts afresh."""
+        Each says whether it got on, as another process's read may block it. Close it, whether it has ended or not.
+        """
 
     def mark_scrubbed(self) -> None: ...
 

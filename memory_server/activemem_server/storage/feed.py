@@ -4,6 +4,19 @@ from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
 
+class Marks(NamedTuple):
+    """The revisions that bound the journal's history."""
+
+    head: int
+    """The last that is durable."""
+    floor: int
+    """Every change after it is kept."""
+    erased: int
+    """The head at the end of the latest erasure, or 0. One that finds only history takes no revision of its own."""
+    scrubbed: int
+    """Equal to `erased` once that erasure has left the disk."""
+
+
 class Entry(NamedTuple):
     """The current version of a lasting document: `time` is its `m:time`, and `xml` has no declaration or DOCTYPE."""
 
@@ -29,24 +42,20 @@ class Batch(NamedTuple):
 
 
 class Feed(Protocol):
-    """The coroutines may be called while writes go on, and must not block the event loop."""
+    """Any thread may call, while writes go on."""
 
-    @property
-    def memory_id(self) -> str: ...
+    memory: str
+    """The memory's id."""
+    revision: int
+    """The last that has been published. The committer advances it, so for an instant it may be behind the head."""
 
-    @property
-    def revision(self) -> int:
-        """The revision of the last committed change."""
+    def marks(self) -> Marks: ...
 
-    @property
-    def erased(self) -> int:
-        """The revision at the latest erasure. One that finds only history takes no revision of its own."""
-
-    async def batch(self, after: int, limit: int, max_bytes: int) -> Batch:
+    def batch(self, after: int, limit: int, max_bytes: int) -> Batch:
         """At most `limit` entries, oldest first, ending with the one that passes `max_bytes`."""
 
-    async def entries(self, after: int, upto: int, limit: int, max_bytes: int) -> Sequence[Entry]:
+    def entries(self, after: int, upto: int, limit: int, max_bytes: int) -> Sequence[Entry]:
         """The current versions whose revision is in `(after, upto]`, oldest first, limited in the same way."""
 
-    async def count(self, after: int, upto: int) -> int:
+    def count(self, after: int, upto: int) -> int:
         """How many current versions have a revision in `(after, upto]`."""

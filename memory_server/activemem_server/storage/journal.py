@@ -12,44 +12,27 @@ from activemem_schemas.problems import Refusal
 from activemem_server.storage.erasure import ErasureEditor, ErasureReader
 from activemem_server.storage.feed import Feed
 from activemem_server.storage.labels import LabelEditor, LabelReader
-from activemem_server.storage.records import Change, Current, Selection, Stored, Version
+from activemem_server.storage.records import READ_BYTES, Change, Current, Selection, Stored, Version
 
 
-class DocumentReader(Protocol):
-    """The documents as they are now."""
+class Reader(LabelReader, ErasureReader, Protocol):
+    """Each call is one short, consistent read. Each change has a revision, counted from 1 with no gap."""
 
     def get(self, id: str) -> Stored | None: ...
 
-    def select(self, selection: Selection, limit: int, after: int | None = None) -> tuple[int, list[Stored]]:
-        """The revision that was read, and the documents that follow the one whose first revision is `after`."""
-
-    def chunk(self, selection: Selection, after: int | None, limit: int = 1000) -> list[Stored]:
-        """Like `select`, but of bounded size: only an empty list says that there is no more."""
-
-    def scan(self, selection: Selection) -> Iterator[Stored]:
-        """All of a selection, while writes go on."""
-
-    def changed_since(self, revision: int, kinds: Sequence[str]) -> list[Stored]:
-        """The documents of these kinds that were written after a revision."""
+    def select(
+        self, selection: Selection, limit: int, after: int | None = None, max_bytes: float = READ_BYTES
+    ) -> list[Stored]:
+        """Those that follow the one whose first revision is `after`, ending with the one that passes `max_bytes`."""
 
     def derived_from(self, id: str) -> list[str]:
         """The current documents that name `id` in `m:from`."""
 
-    def next_expiry(self) -> float | None:
-        """The soonest time at which a document expires."""
+    def expired(self, now: float, limit: int) -> list[Current]:
+        """The longest overdue first."""
 
     def unused_blobs(self, hashes: Iterable[str]) -> list[str]:
         """Those of these that no current document names."""
-
-
-class HistoryReader(Protocol):
-    """Each change has a revision, counted from 1 with no gap."""
-
-    def head(self) -> int:
-        """The last revision that is durable."""
-
-    def floor(self) -> int:
-        """Every change after it is kept."""
 
     def changes(self, after: int, limit: int, *, whole: bool = True) -> list[Change]:
         """The next changes, with no gap. If they need not be `whole`, also what trimming has left of them."""
@@ -60,9 +43,18 @@ class HistoryReader(Protocol):
     def versions(self, revisions: Sequence[int]) -> list[Change]:
         """The first few of these versions, as inserts or as tombstones."""
 
+    def schemas(self) -> list[tuple[str, Layer, str]]:
+        """The kind, layer and XSD of each kind that users have registered."""
 
-class DocumentEditor(Protocol):
-    """One transaction at a time. The first change opens it, and its own reads see what it has written."""
+    def agents(self) -> list[tuple[str, tuple[str, ...], str | None, str | None, int | None]]:
+        """The name, cameras, instance, lease and cursor of each agent that has ever held a lease."""
+
+
+class Editor(Reader, LabelEditor, ErasureEditor, Protocol):
+    """One exists, and the committer lends it to one job at a time.
+
+    The first change opens a transaction, and its own reads see what it has written. Only documents take revisions.
+    """
 
     revision: int
     documents: int
@@ -77,53 +69,26 @@ class DocumentEditor(Protocol):
 
     def rollback(self) -> None: ...
 
-    def put(self, version: Version, old: Current | None, now: float) -> None:
-        """Stores the next revision: an insert, or a replace of `old`."""
+    def close(self) -> None:
+        """What has not been committed is lost."""
 
-    def remove(self, old: Current, now: float) -> None: ...
+    def current(self, id: str) -> Current | None:
+        """`get` without the XML."""
 
-    def current(self, id: str) -> Current | None: ...
+    def put(self, version: Version, old: Current | None, now: float) -> set[str]:
+        """Stores the next revision: an insert, or a replace of `old`. Returns the blobs that it no longer names."""
 
-    def xml(self, revision: int) -> str: ...
+    def remove(self, old: Current, now: float) -> set[str]:
+        """Returns the blobs that it named."""
 
-    def sources(self, revision: int) -> set[str]:
-        """The ids in a version's `m:from`."""
-
-    def has_dependants(self, id: str) -> bool:
-        """Whether another current document names it in `m:from`."""
-
-    def blobs(self, first_revision: int) -> list[str]: ...
-
-    def uses_blob(self, sha256: str) -> bool: ...
-
-    def expired(self, now: float, limit: int) -> list[Current]:
-        """The longest overdue first."""
-
-    def trim_history(self, before_s: float, keep_changes: int) -> bool:
-        """Raises the floor past the changes that are too old or too many. Says whether there may be more."""
-
-
-class StateReader(Protocol):
-    """What else must outlast the server."""
-
-    def schemas(self) -> list[tuple[str, Layer, str]]:
-        """The kind, layer and XSD of each kind that users have registered."""
-
-    def agents(self) -> list[tuple[str, tuple[str, ...], str | None, str | None, int | None]]:
-        """The name, cameras, instance, lease and cursor of each agent that has ever held a lease."""
-
-
-class StateEditor(Protocol):
-    """These changes take no revision, and are part of the same transaction as the documents'."""
+    def trim(self, history_before_s: float, keep_changes: int, receipts_before_s: float) -> bool:
+        """Drops some old receipts, and raises the floor past some changes. Says whether there may be more."""
 
     def receipt(self, key: str) -> tuple[int | None, str] | None:
         """The checksum of the request that had this key, unless it has been erased, and its answer."""
 
     def keep_receipt(self, key: str, checksum: int, answer: str, now: float) -> None:
         """For the request that made the latest revision."""
-
-    def trim_receipts(self, before_s: float) -> bool:
-        """Says whether there may be more."""
 
     def set_lease(self, name: str, cameras: tuple[str, ...], instance: str | None, lease: str | None) -> None: ...
 
@@ -135,31 +100,31 @@ class StateEditor(Protocol):
     def drop_schema(self, kind: str) -> None: ...
 
 
-class Editor(DocumentEditor, StateEditor, LabelEditor, ErasureEditor, Protocol):
-    """One exists, and the committer lends it to one job at a time."""
-
-    def close(self) -> None:
-        """What has not been committed is lost."""
-
-
-class Journal(DocumentReader, HistoryReader, StateReader, LabelReader, ErasureReader, Protocol):
-    """Any thread may read. Each call is one short, consistent read of what has been committed."""
-
-    memory: str
-    """The memory's id."""
-    revision: int
-    """The last that has been published. The committer advances it, so for an instant it may be behind `head`."""
+class Journal(Reader, Feed, Protocol):
+    """Any thread may read, and sees only what has been committed."""
 
     def editor(self) -> Editor:
         """Call it once."""
-
-    def feed(self) -> Feed: ...
 
     def size(self) -> int:
         """In bytes, for the metrics."""
 
     def close(self) -> None:
         """After the editor."""
+
+
+def scan(reader: Reader, selection: Selection) -> Iterator[Stored]:
+    """All of a selection, while writes go on."""
+    after = None
+    while page := reader.select(selection, 1000, after):
+        yield from page
+        after = page[-1].first_revision
+
+
+def xml_of(editor: Editor, current: Current) -> str:
+    stored = editor.get(current.id)
+    assert stored is not None, "nothing but the editor removes a document"
+    return stored.xml
 
 
 def check_cursor(after: int, floor: int) -> None:

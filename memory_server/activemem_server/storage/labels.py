@@ -3,8 +3,6 @@
 from collections.abc import Collection, Mapping
 from typing import Protocol
 
-from lxml import etree
-
 
 class LabelReader(Protocol):
     """An object gets its id with its first document of one of `OBJECT_KINDS`."""
@@ -12,24 +10,12 @@ class LabelReader(Protocol):
     def object_ids(self, label: str | None = None) -> dict[str, str]:
         """By label: of all objects, or of one."""
 
-    def successors(self) -> dict[str, str]:
-        """For each label that an object has given up and no other has taken, the one that it has now."""
+    def successors(self, label: str | None = None) -> dict[str, str]:
+        """By each label, or just one, that an object has given up and no other has taken: the one that it has now."""
 
 
 class LabelEditor(Protocol):
     """A former label stands for its object until it is released, or the document of its rename is removed."""
-
-    def is_object(self, label: str) -> bool:
-        """Whether a current document of one of `OBJECT_KINDS` has it."""
-
-    def is_label_used(self, label: str) -> bool:
-        """Whether any current document but a rename has it."""
-
-    def example(self, label: str, kind: str) -> etree._Element | None:
-        """One current document with this label, of this kind."""
-
-    def successor(self, label: str) -> str:
-        """The label itself, unless it is a former one."""
 
     def release_label(self, label: str) -> None:
         """It no longer stands for the object that had it."""

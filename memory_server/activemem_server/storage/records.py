@@ -9,6 +9,8 @@ from activemem_schemas.names import Layer
 
 OBJECT_KINDS = ("view", "object-model", "anchor", "episode")
 """A label is an object's once a lasting document of one of these kinds carries it."""
+READ_BYTES = 4 * 2**20
+"""Of XML, after which a read of many documents stops short."""
 
 
 class Stored(NamedTuple):
@@ -41,12 +43,14 @@ class Change(NamedTuple):
 
 @dataclass(frozen=True)
 class Selection:
-    """What the journal's indexes can narrow down. `since` and `until` are both inclusive."""
+    """What the journal's indexes can narrow down. `since` and `until` are inclusive; `written_after` is a revision."""
 
     kinds: frozenset[str] | None = None
     id: str | None = None
     label: str | None = None
     camera: str | None = None
+    blob: str | None = None
+    written_after: int | None = None
     layer: Layer | None = None
     since: str | None = None
     until: str | None = None

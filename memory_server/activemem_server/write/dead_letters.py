@@ -24,7 +24,7 @@ class DeadLetters:
     def summary(self) -> tuple[int, list[DeadLetterStatus]]:
         """How many there are, and the newest."""
         shown = []
-        for stored in self._journal.chunk(_NEWEST_FIRST, None, _SHOWN):
+        for stored in self._journal.select(_NEWEST_FIRST, _SHOWN):
             with suppress(DocumentError):  # stored as a user's own kind, before there was this one
                 shown.append(self._status(stored))
         return len(self._journal.snapshot(_NEWEST_FIRST)[1]) if shown else 0, shown

@@ -15,7 +15,7 @@ from activemem_schemas.problems import Refusal
 from activemem_server.auth.access import Client
 from activemem_server.storage.blobs import BlobStore
 from activemem_server.storage.fleeting import FleetingBuffer
-from activemem_server.storage.journal import Editor, Journal
+from activemem_server.storage.journal import Editor, Journal, xml_of
 from activemem_server.storage.parsing import parse_stored
 from activemem_server.storage.records import Current, Version, hashed
 from activemem_server.write.catalogue import Schema
@@ -56,7 +56,7 @@ class PendingState:
 
     def root(self, current: Current) -> etree._Element:
         draft = self.drafts.get(current.id)
-        return draft.root if draft else parse_stored(self.editor.xml(current.revision))
+        return draft.root if draft else parse_stored(xml_of(self.editor, current))
 
 
 class Planner:
@@ -74,10 +74,10 @@ class Planner:
         prefix = f"{int(time.time()):08x}{secrets.token_hex(3)}"
         self._ids = (f"{prefix}{number:08x}" for number in itertools.count())
 
-    def plan(self, request: Request, outlook: PendingState, group: Group) -> list[Planned]:
-        plan = [self._step(step, request, outlook, group) for step in request.steps]
+    def plan(self, request: Request, pending: PendingState, group: Group) -> list[Planned]:
+        plan = [self._step(step, request, pending, group) for step in request.steps]
         if not request.imported:  # its sources may come in a later transaction
-            self._check_sources(plan, outlook)
+            self._check_sources(plan, pending)
         return plan
 
     def plan_fleeting(self, request: Request) -> list[Planned]:
@@ -90,28 +90,28 @@ class Planner:
             plan.append(self._fleeting_step(step, request, taken, now, stored))
         return plan
 
-    def _step(self, step: Step, request: Request, outlook: PendingState, group: Group) -> Planned:
+    def _step(self, step: Step, request: Request, pending: PendingState, group: Group) -> Planned:
         action, id, draft, if_revision = step
-        move = outlook.labels.check(step, request)
-        old = outlook.current(id) if id else None
+        move = pending.labels.check(step, request)
+        old = pending.current(id) if id else None
         if (
             action == "insert"
             and id
-            and (old or id in self._fleeting or id in outlook.fleeting or id in group.fleeting_ids)
+            and (old or id in self._fleeting or id in pending.fleeting or id in group.fleeting_ids)
         ):
             raise _taken(id)
         if draft and draft.fleeting:
-            return self._fleeting_step(step, request, outlook.fleeting, group.now, group.stored)
+            return self._fleeting_step(step, request, pending.fleeting, group.now, group.stored)
         id = id or next(self._ids)
         if action != "insert":
             self._check_target(id, old, if_revision)
         if old:
-            outlook.guard.check_change(old, partial(outlook.root, old), draft)
-        outlook.revision = revision = outlook.revision + 1
+            pending.guard.check_change(old, partial(pending.root, old), draft)
+        pending.revision = revision = pending.revision + 1
         if draft is None:
-            outlook.changed[id] = None
+            pending.changed[id] = None
             return Planned(id, revision, old)
-        outlook.guard.check_content(draft)
+        pending.guard.check_content(draft)
         schema = self._catalogue.get(draft.kind)
         if schema and schema is not draft.schema:  # registered while this waited its turn
             schema.check(draft.root)
@@ -119,12 +119,12 @@ class Planner:
         if layer is None:
             raise _no_layer()
         if self._erased_labels and draft.label is not None:
-            self._check_label(draft, draft.label, request, outlook)
-        earlier = outlook.root(old) if old else None
-        creator = outlook.guard.creator_of_new(draft.kind) if earlier is None else creator_of(earlier)
+            self._check_label(draft, draft.label, request, pending)
+        earlier = pending.root(old) if old else None
+        creator = pending.guard.creator_of_new(draft.kind) if earlier is None else creator_of(earlier)
         version = draft.stamp(id, revision, layer, Origin(request.author.source, creator, group.stored, group.now))
-        outlook.drafts[id] = draft
-        outlook.changed[id] = Current(id, old.first_revision if old else revision, revision, layer, draft.kind)
+        pending.drafts[id] = draft
+        pending.changed[id] = Current(id, old.first_revision if old else revision, revision, layer, draft.kind)
         return Planned(id, revision, old, draft, version, self._check_blobs(draft, earlier), move)
 
     def _fleeting_step(self, step: Step, request: Request, taken: set[str], now: float, stored: str) -> Planned:
@@ -154,37 +154,36 @@ class Planner:
         if if_revision is not None and if_revision != old.revision:
             raise Refusal("stale", f"{id} is at revision {old.revision}, not {if_revision}; read it again, and retry")
 
-    def _check_label(self, draft: Draft, label: str, request: Request, outlook: PendingState) -> None:
+    def _check_label(self, draft: Draft, label: str, request: Request, pending: PendingState) -> None:
         """An erased label comes back only through a person: directly, or through what they have written since."""
         erased_at = self._erased_labels.get(hashed(label))
-        if erased_at is None or label in outlook.readmitted:
+        if erased_at is None or label in pending.readmitted:
             return
-        if outlook.editor.is_being_erased(label):
+        if label in pending.editor.erasures_under_way():
             raise Refusal("missing-source", "this object is being forgotten; once that is done, it can be taught again")
 
         def is_new_and_by_a_person(id: str) -> bool:
-            found = outlook.editor.current(id)
+            found = pending.editor.get(id)
             if found is None or found.first_revision <= erased_at:
                 return False
-            return is_person(parse_stored(outlook.editor.xml(found.revision)).get(M + "source", ""))
+            return is_person(parse_stored(found.xml).get(M + "source", ""))
 
         by_agent = request.fence or not is_person(request.author.source)
         if by_agent and not any(map(is_new_and_by_a_person, draft.sources)):
             raise Refusal("missing-source", "this object has been forgotten; agents cannot write it until it is taught")
-        outlook.readmitted.add(label)
+        pending.readmitted.add(label)
 
-    def _check_sources(self, plan: list[Planned], outlook: PendingState) -> None:
+    def _check_sources(self, plan: list[Planned], pending: PendingState) -> None:
         written = {planned.id for planned in plan if planned.revision and planned.version}
-        for _, revision, old, draft, *_ in plan:
-            if not revision or not draft or not draft.sources:
+        for id, revision, old, draft, *_ in plan:
+            if not revision or not draft:
                 continue
-            had = outlook.editor.sources(old.revision) if old else set()
-            for source in draft.sources:
-                if source not in had and source not in written and not outlook.editor.current(source):
-                    state = (
-                        "fleeting" if source in self._fleeting or source in outlook.fleeting else "not in the memory"
-                    )
-                    raise Refusal("missing-source", f"m:from names only lasting documents, and {source} is {state}")
+            missing = [each for each in draft.sources if each not in written and not pending.editor.current(each)]
+            before = pending.editor.get(id) if missing and old else None  # a replace may keep those that have gone
+            had = set(parse_stored(before.xml).get(M + "from", "").split() if before else ())
+            if source := next((each for each in missing if each not in had), None):
+                state = "fleeting" if source in self._fleeting or source in pending.fleeting else "not in the memory"
+                raise Refusal("missing-source", f"m:from names only lasting documents, and {source} is {state}")
 
     def _check_blobs(self, draft: Draft, earlier: etree._Element | None) -> dict[str, bytes]:
         """Returns those that are only in RAM."""

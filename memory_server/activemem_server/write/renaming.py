@@ -8,8 +8,9 @@ from lxml import etree
 from activemem_schemas.kinds.lessons import Lesson
 from activemem_schemas.kinds.objects import SECOND_LABEL, Rename, View
 from activemem_schemas.problems import Refusal
-from activemem_server.storage.journal import Editor
-from activemem_server.storage.records import OBJECT_KINDS, label_key
+from activemem_server.storage.journal import Editor, scan
+from activemem_server.storage.parsing import parsed
+from activemem_server.storage.records import OBJECT_KINDS, Selection, label_key
 from activemem_server.write.catalogue import Schema
 from activemem_server.write.drafts import Draft, typed
 from activemem_server.write.transactions import Request, Step
@@ -77,7 +78,7 @@ class PendingLabels:
         return move
 
     def _successor(self, label: str) -> str:
-        found = self._editor.successor(label)
+        found = self._editor.successors(label).get(label, label)
         for old, new in self._moves:
             if old == found or new == label:
                 found = new
@@ -85,15 +86,19 @@ class PendingLabels:
 
     def _is_object(self, label: str) -> bool:
         last = next((move for move in reversed(self._moves) if label in move), None)
-        return last.new == label if last else self._editor.is_object(label)
+        return (
+            last.new == label if last else bool(self._editor.select(Selection(frozenset(OBJECT_KINDS), label=label), 1))
+        )
 
     def _check_rename(self, rename: Rename, request: Request) -> None:
         old, new, client = rename.old, rename.label, request.author.client
         if (now := self._successor(old)) != old:
             raise Refusal("not-found", f"{old!r} has been renamed: it is called {now!r} now")
-        if self._editor.is_being_erased(old):
+        if old in self._editor.erasures_under_way():
             raise Refusal("not-found", f"{old!r} is being forgotten")
-        if old not in self._written and not self._editor.is_label_used(old):
+        if old not in self._written and all(
+            each.kind == Rename.KIND for each in scan(self._editor, Selection(label=old))
+        ):
             raise Refusal("not-found", f"no object is called {old!r}; `activemem objects` lists them")
         if new == old:
             raise Refusal("invalid", f"it is called {old!r} already; names ignore letter case")
@@ -104,7 +109,8 @@ class PendingLabels:
         elif self._successor(new) not in (new, old):
             client.must_manage(f"give {old!r} the name {new!r}, which another object had")
         for kind, schema in self._catalogue.items():
-            if not schema.built_in and (root := self._editor.example(old, kind)) is not None:
+            examples = [] if schema.built_in else self._editor.select(Selection(frozenset({kind}), label=old), 1)
+            if examples and (root := parsed(examples[0].xml)) is not None:
                 was_valid = not schema.fault_in(root)
                 root.set("label", new)
                 if was_valid and (fault := schema.fault_in(root)):

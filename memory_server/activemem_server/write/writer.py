@@ -10,7 +10,7 @@ from activemem_server.events.event import Event
 from activemem_server.events.hub import Hub
 from activemem_server.storage.blobs import BlobStore
 from activemem_server.storage.fleeting import FleetingBuffer
-from activemem_server.storage.journal import Journal
+from activemem_server.storage.journal import Journal, xml_of
 from activemem_server.storage.records import Version, hashed
 from activemem_server.write.agents import Agents
 from activemem_server.write.catalogue import Schema
@@ -74,15 +74,15 @@ class Writer:
         if request.author.agent or fence:
             repoint_drafts((step.draft for step in request.steps), editor, self._blobs)
         names = PendingLabels(editor, self._catalogue, any_former=bool(self.successors))
-        outlook = PendingState(editor, request.author.client, holder.post[0] if holder else None, names)
-        plan = self._planner.plan(request, outlook, group)
+        pending = PendingState(editor, request.author.client, holder.post[0] if holder else None, names)
+        plan = self._planner.plan(request, pending, group)
 
-        lasting = outlook.revision > editor.revision
+        lasting = pending.revision > editor.revision
         for planned in plan:
             if planned.move and planned.revision:
-                self._move(planned.id, planned.move, (planned.revision, outlook.revision), group)
+                self._move(planned.id, planned.move, (planned.revision, pending.revision), group)
             self._carry_out(planned, group)
-        for label in outlook.readmitted:
+        for label in pending.readmitted:
             editor.readmit_label(label)
             group.afterwards.append(partial(self.erased_labels.pop, hashed(label), None))
         if holder and fence and fence.cursor is not None:
@@ -122,11 +122,9 @@ class Writer:
                 group.events.append(_fleeting_event(draft, version))
                 group.afterwards.append(partial(self._keep_fleeting, planned))
         elif draft and version:
-            before = editor.xml(old.revision) if old else None
-            if old:
-                group.released_blobs.update(set(editor.blobs(old.first_revision)) - version.blobs)
+            before = xml_of(editor, old) if old else None
             group.new_blobs.update(blobs or ())
-            editor.put(version, old, group.now)
+            group.released_blobs |= editor.put(version, old, group.now)
             layer, kind, xml = version.layer, version.kind, version.xml
             group.events.append(
                 Event("replace" if old else "insert", revision, id, layer, kind, xml, draft.root, before)

@@ -112,7 +112,8 @@ async def test_a_shared_frame_is_blanked_for_every_kind_and_keeps_its_metadata(r
     beside = (82, 100, 30, 30)
     await room.add(View(id="view", label="pen", box=beside, image=cup.image, depth=depth, ttl_s=9999), **AGENT)
     await site.insert(f"<album @M m:id='own' m:from='view'><page><x m:blob='{cup.image.sha256}'/></page></album>")
-    before, expiry = await room.root("view"), site.services.journal.next_expiry()
+    before, journal = await room.root("view"), site.services.journal
+    due_s = datetime.fromisoformat(before.get(M + "stored")).timestamp() + 9999
     stream = await site.subscribe(xpath="/view")
     assert (await room.forget())["blanked"] == 1
 
@@ -124,7 +125,8 @@ async def test_a_shared_frame_is_blanked_for_every_kind_and_keeps_its_metadata(r
     assert not room.on_disk(cup.image) and not room.on_disk(depth)
     after = await room.root("view")
     assert {name for name in before.keys() if before.get(name) != after.get(name)} == {M + "revision"}  # noqa: SIM118
-    assert (site.services.journal.next_expiry(), site.services.journal.derived_from("view")) == (expiry, ["own"])
+    assert [len(journal.expired(due_s + off_s, 9)) for off_s in (-0.001, 0.001)] == [0, 1]
+    assert journal.derived_from("view") == ["own"]
     assert (await stream.next())["action"] == "replace"
     assert check(site.data).faults == []
 

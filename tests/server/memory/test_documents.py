@@ -117,7 +117,7 @@ async def test_pages_run_through_lasting_then_fleeting_documents(site):
 async def test_a_fleeting_blob_reaches_the_disk_only_with_a_lasting_document(site):
     sha256 = await site.upload(b"a frame", fleeting=True)
     await site.insert(f"<f @M m:fleeting='true' m:blob='{sha256}'/>")
-    assert not list(site.data.rglob(sha256)) and site.services.journal.head() == 0
+    assert not list(site.data.rglob(sha256)) and site.services.journal.marks().head == 0
     await site.insert(f"<keep @M m:blob='{sha256}'/>")
     await site.start()
     assert (await site.http.get(f"/v1/blobs/{sha256}")).content == b"a frame"

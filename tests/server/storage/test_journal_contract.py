@@ -5,6 +5,7 @@ import asyncio
 import pytest
 
 from activemem_schemas.problems import Refusal
+from activemem_server.storage.journal import scan
 from activemem_server.storage.records import Selection, Version, hashed
 
 A, B = "a" * 64, "b" * 64
@@ -43,10 +44,10 @@ async def test_a_batch_is_seen_by_its_editor_at_once_and_by_readers_once_committ
     assert not editor.changed
     xml = put(editor, "a")
     put(editor, "b")
-    assert (editor.changed, editor.revision, editor.documents, editor.xml(1)) == (True, 2, 2, xml)
-    assert (await asyncio.to_thread(journal.get, "a"), journal.head()) == (None, 0)
+    assert (editor.changed, editor.revision, editor.documents, editor.get("a").xml) == (True, 2, 2, xml)
+    assert (await asyncio.to_thread(journal.get, "a"), journal.marks().head) == (None, 0)
     await asyncio.to_thread(editor.commit)
-    assert (journal.get("a").xml, journal.head(), editor.changed) == (xml, 2, False)
+    assert (journal.get("a").xml, journal.marks().head, editor.changed) == (xml, 2, False)
     assert journal.revision == 0, "that is the committer's to advance"
 
 
@@ -57,7 +58,7 @@ def test_a_rollback_undoes_the_whole_batch_and_leaves_no_gap(journal, editor):
     editor.keep_receipt("key", 1, "{}", 0)
     editor.set_lease("agent", (), "copy", "lease")
     editor.rollback()
-    assert (editor.current("b"), editor.uses_blob(A), editor.receipt("key")) == (None, False, None)
+    assert (editor.current("b"), editor.unused_blobs([A]), editor.receipt("key")) == (None, [A], None)
     put(editor, "c")
     editor.commit()
     assert [(each.revision, each.id) for each in journal.changes(0, 10)] == [(1, "a"), (2, "c")]
@@ -76,7 +77,7 @@ def test_all_that_was_committed_outlasts_the_server_and_nothing_else_does(journa
     put(editor, "b")
     again, editor, _ = reopen()
     assert (again.memory, again.revision, editor.revision, editor.documents) == (journal.memory, 1, 1, 1)
-    assert (ids(again.scan(Selection())), editor.receipt("key")) == ("a", (7, "{}"))
+    assert (ids(scan(again, Selection())), editor.receipt("key")) == ("a", (7, "{}"))
     assert again.agents() == [("agent", ("left",), "copy", "lease", 1)]
     assert again.schemas() == [("kept", "feature", "<xsd/>")]
     assert again.size() > 0
@@ -103,21 +104,25 @@ def test_the_tail_gives_each_change_in_order_with_the_version_that_it_ended(jour
         (Selection(id="b"), "b"),
         (Selection(label=" Cup"), "ab"),
         (Selection(camera="left"), "c"),
+        (Selection(blob=A), "bc"),
+        (Selection(blob=A, kinds=frozenset({"view"})), "c"),
+        (Selection(written_after=2), "ac"),
         (Selection(layer="feature"), ""),
         (Selection(since="2", until="3"), "ac"),
     ],
 )
 def test_a_selection_is_the_same_at_once_and_page_by_page(journal, editor, selection, expected):
     put(editor, "a", "view", "cup", time="3")
-    put(editor, "b", "note", "cup", time="1")
-    put(editor, "c", "view", "pen", time="2", camera="left")
+    put(editor, "b", "note", "cup", time="1", blobs=[A])
+    put(editor, "c", "view", "pen", time="2", camera="left", blobs=[A, B])
     put(editor, "a", "view", "cup", time="3")  # a replace keeps its place
     editor.commit()
     paged = []
-    while page := journal.chunk(selection, paged[-1].first_revision if paged else None, 1):
+    while page := journal.select(selection, 1, paged[-1].first_revision if paged else None):
         paged += page
-    assert journal.select(selection, 9) == (4, paged)
-    assert ids(paged) == ids(journal.scan(selection)) == expected
+    assert journal.select(selection, 9) == editor.select(selection, 9) == paged
+    assert journal.select(selection, 9, max_bytes=1) == paged[:1]
+    assert ids(paged) == ids(scan(journal, selection)) == expected
 
 
 def test_a_snapshot_stays_as_it_was_while_writes_go_on(journal, editor):
@@ -128,20 +133,20 @@ def test_a_snapshot_stays_as_it_was_while_writes_go_on(journal, editor):
     editor.remove(editor.current("b"), 0)
     editor.commit()
     assert (revision, [each.xml for each in journal.versions(versions)]) == (2, before)
-    assert (ids(journal.changed_since(revision, ["note"])), journal.changed_since(revision, ["view"])) == ("a", [])
 
 
 def test_sources_blobs_and_expiry_follow_the_current_version(journal, editor):
     put(editor, "a", expires=20)
     put(editor, "b", sources=("a",), blobs=[A], expires=10)
     editor.commit()
-    assert (journal.derived_from("a"), editor.has_dependants("a"), editor.sources(2)) == (["b"], True, {"a"})
-    assert (journal.unused_blobs([A, B]), editor.blobs(2)) == ([B], [A])
-    assert (journal.next_expiry(), ids(editor.expired(15, 9)), ids(editor.expired(20, 9))) == (10, "b", "ba")
-    put(editor, "b", blobs=[B])
+    assert (journal.derived_from("a"), journal.unused_blobs([A, B])) == (["b"], [B])
+    assert [ids(journal.expired(now, 9)) for now in (9, 10, 20)] == ["", "b", "ba"]
+    plain = Version("b", "episodic", "note", None, None, "1", None, (), frozenset({A, B}), "<note/>")
+    assert editor.put(plain, editor.current("b"), 0) == set()
+    assert editor.put(plain._replace(blobs=frozenset({B})), editor.current("b"), 0) == {A}
     editor.commit()
-    assert (journal.derived_from("a"), editor.has_dependants("a")) == ([], False)
-    assert (journal.unused_blobs([A, B]), journal.next_expiry()) == ([A], 20)
+    assert (journal.derived_from("a"), journal.unused_blobs([A, B]), ids(journal.expired(20, 9))) == ([], [A], "a")
+    assert editor.remove(editor.current("b"), 0) == {B}
 
 
 def test_trimming_keeps_the_current_documents_and_refuses_a_cursor_below_the_floor(journal, editor):
@@ -150,10 +155,10 @@ def test_trimming_keeps_the_current_documents_and_refuses_a_cursor_below_the_flo
     kept = put(editor, "a", now=2)
     put(editor, "b", now=9)
     editor.keep_receipt("new", 1, "{}", 9)
-    while editor.trim_history(5, 100) or editor.trim_receipts(5):
+    while editor.trim(5, 100, 5):
         pass
     editor.commit()
-    assert (journal.floor(), journal.get("a").xml, ids(journal.changes(2, 9))) == (2, kept, "b")
+    assert (journal.marks().floor, journal.get("a").xml, ids(journal.changes(2, 9))) == (2, kept, "b")
     assert (editor.receipt("old"), editor.receipt("new")) == (None, (1, "{}"))
     assert [each.revision for each in journal.changes(0, 9, whole=False)] == [2, 3]
     for read in (lambda: journal.changes(1, 9), lambda: journal.versions([1])):
@@ -162,15 +167,14 @@ def test_trimming_keeps_the_current_documents_and_refuses_a_cursor_below_the_flo
         assert refused.value.code == "cursor-lost"
 
 
-async def test_the_feed_gives_the_current_versions_and_those_that_they_retired(journal, editor):
+def test_the_feed_gives_the_current_versions_and_those_that_they_retired(journal, editor):
     for id in "aba":
         put(editor, id)
     editor.commit()
-    feed = journal.feed()
-    whole, cut_short = await feed.batch(0, 9, 2**20), await feed.batch(0, 1, 2**20)
+    whole, cut_short = journal.batch(0, 9, 2**20), journal.batch(0, 1, 2**20)
     assert ([each.revision for each in whole.entries], whole.retired, whole.upto) == ([2, 3], [1], 3)
     assert (cut_short.head, cut_short.upto, cut_short.retired) == (3, 2, [])
-    assert (await feed.entries(2, 3, 9, 2**20), await feed.count(0, 3)) == (whole.entries[1:], 2)
+    assert (journal.entries(2, 3, 9, 2**20), journal.count(0, 3)) == (whole.entries[1:], 2)
 
 
 def test_an_object_keeps_its_id_and_its_sources_under_a_new_label(journal, editor):
@@ -187,8 +191,9 @@ def test_an_object_keeps_its_id_and_its_sources_under_a_new_label(journal, edito
         {"cup": "mug"},
         ["b"],
     )
-    assert (editor.is_object("mug"), editor.is_label_used("cup"), editor.successor("cup")) == (True, False, "mug")
-    assert editor.example("mug", "note").get("label") == "mug"
+    assert [ids(scan(journal, Selection(label=label))) for label in ("cup", "mug")] == ["", "abr"]
+    assert (journal.successors("cup"), journal.successors("mug")) == ({"cup": "mug"}, {})
+    assert 'label="mug"' in journal.get("b").xml
     editor.release_label("cup")
     editor.adopt_ids({"mug": "other", "pen": id, "key": "free"})
     editor.commit()
@@ -203,7 +208,7 @@ def test_an_erasure_is_remembered_until_it_has_left_only_tombstones(journal, edi
     editor.commit()
 
     journal, editor, _ = reopen()
-    assert (journal.erasures_under_way(), editor.is_being_erased("cup")) == ({"cup": 3}, True)
+    assert journal.erasures_under_way() == {"cup": 3}
     traces = journal.find_traces("cup", 3)
     assert traces.ids == {"a", "b"}
     left = traces.versions
@@ -211,29 +216,27 @@ def test_an_erasure_is_remembered_until_it_has_left_only_tombstones(journal, edi
         left = left[editor.erase(left, 0)[0] :]
     editor.end_erasure("cup")
     editor.commit()
-    assert not (journal.has_traces("cup") or journal.find_more_traces("cup", traces).versions)
+    assert not (journal.has_traces("cup") or journal.find_traces("cup", 3, traces).versions)
     assert [each.action for each in journal.changes(0, 9)] == ["erase", "erase", "insert", "erase", "erase"]
     assert (journal.erasures_under_way(), journal.erased_labels()) == ({}, {hashed("cup"): 3})
 
-    assert journal.needs_scrubbing()
+    assert journal.marks().erased == 5 != journal.marks().scrubbed
     destroyed = []
     while editor.destroy_blobs(lambda hashes: destroyed.extend(hashes) or 0) is not None:
         editor.commit()
-    while editor.wipe() != "done":
-        pass
-    editor.end_wipe()
+    assert all(editor.wipe())
     editor.mark_scrubbed()
     editor.readmit_label("cup")
     editor.commit()
-    assert (destroyed, journal.needs_scrubbing(), journal.erased_labels()) == ([A], False, {})
+    assert (destroyed, journal.marks().scrubbed, journal.erased_labels()) == ([A], 5, {})
 
 
 def test_a_blanked_picture_stands_in_for_its_original(journal, editor):
     xml = put(editor, "a", "view", "pen", blobs=[A], expires=10)
     editor.commit()
-    assert (journal.blobs_since(0), journal.blobs_since(1), journal.users_of(A)) == ([A], [], [("a", "pen", xml)])
+    assert (journal.blobs_since(0), journal.blobs_since(1)) == ([A], [])
     editor.record_stand_ins("cup", {A: B})
     editor.amend(editor.current("a"), blanked := xml.replace(A, B), frozenset({B}), 0)
     editor.commit()
     assert (journal.stand_ins("cup"), editor.stand_in_for(A), journal.unused_blobs([A, B])) == ({A: B}, B, [A])
-    assert (list(journal.version_texts([1, 2])), journal.next_expiry()) == ([(xml, False), (blanked, True)], 10)
+    assert (list(journal.version_texts([1, 2])), ids(journal.expired(10, 9))) == ([(xml, False), (blanked, True)], "a")

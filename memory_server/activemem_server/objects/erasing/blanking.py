@@ -19,10 +19,11 @@ from activemem_server.objects.erasing.pixels import GREY, UNKNOWN, Picture, mask
 from activemem_server.objects.erasing.regions import RegionFinder
 from activemem_server.objects.erasing.stays import Testimony
 from activemem_server.storage.blobs import BlobStore
-from activemem_server.storage.erasure import STEP, Traces, User
+from activemem_server.storage.erasure import STEP, Traces
 from activemem_server.storage.fleeting import FleetingBuffer
-from activemem_server.storage.journal import Journal
+from activemem_server.storage.journal import Journal, scan
 from activemem_server.storage.parsing import parsed
+from activemem_server.storage.records import Selection, label_key
 from activemem_server.write.committer import Committer, Group
 from activemem_server.write.repointing import repoint_stored
 
@@ -96,15 +97,17 @@ class Blanking:
             return repoint_stored(ids, stand_ins, group)
 
         def users() -> list[str]:
-            return list({user.id for original in stand_ins for user in self._users(original)})
+            return list({id for original in stand_ins for id in self._users(original)})
 
         ids, done = await asyncio.to_thread(users), 0
         while done < len(ids):
             done += await self._committer.submit(partial(step, ids[done : done + STEP]), slow=True)
 
-    def _users(self, sha256: str) -> list[User]:
-        users = self._journal.users_of(sha256)
-        return [user for user in users if user.id not in self._leaving and user.label != self._label]
+    def _users(self, sha256: str) -> dict[str, etree._Element]:
+        """By id, the documents that name a blob and are to stay."""
+        staying = (each for each in scan(self._journal, Selection(blob=sha256)) if each.id not in self._leaving)
+        roots = {each.id: root for each in staying if (root := parsed(each.xml)) is not None}
+        return {id: root for id, root in roots.items() if label_key(root.get("label", "")) != self._label}
 
     def _load(self, sha256: str) -> Picture | None:
         data = self._fleeting.blob(sha256)
@@ -117,7 +120,7 @@ class Blanking:
         for sha256 in hashes:
             if sha256 in self._clean:
                 continue
-            roots = [root for user in self._users(sha256) if (root := parsed(user.xml)) is not None]
+            roots = list(self._users(sha256).values())
             if self._ended_s < math.inf and not all("/" in root.get(M + "source", "") for root in roots):
                 continue  # a person has stored it since
             if roots and (known := self._stand_ins.get(sha256)) and self._blobs.size(known):

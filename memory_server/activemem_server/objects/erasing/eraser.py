@@ -99,7 +99,7 @@ class Eraser:
             for former in names[1:]:
                 self._withdraw(set(self._fleeting.erase(former, set())))
 
-        if (now := group.editor.successor(label)) != label:
+        if now := group.editor.successors(label).get(label):
             raise Refusal("not-found", f"{label!r} has been renamed: it is called {now!r} now, and nothing was erased")
         writer, names = self._writer, group.editor.begin_erasure(label)
         group.afterwards.append(stop_writes)
@@ -122,7 +122,7 @@ class Eraser:
                 await self._index.make_room()
                 step = partial(self._erase_step, found.versions[done : done + erasure.STEP], kinds)
                 done += await self._submit(step, slow=True)
-            found = await asyncio.to_thread(journal.find_more_traces, label, found)
+            found = await asyncio.to_thread(journal.find_traces, label, began, found)
         self._withdraw({*await blanking.drop_frames(), *self._fleeting.erase(label, found.ids)})
         await self._blank(blanking)
         await self._submit(lambda group: group.editor.end_erasure(label))
@@ -148,7 +148,7 @@ class Eraser:
 
     async def _scrub(self) -> int:
         """Takes what has been erased off the disk, and counts the blobs."""
-        if not self._journal.needs_scrubbing():
+        if (marks := self._journal.marks()).scrubbed == marks.erased:
             return 0
         started_s = time.time()
         self._index.hurry()  # BaseX purges its files meanwhile
@@ -169,17 +169,17 @@ class Eraser:
         return total
 
     async def _wipe(self) -> None:
-        moved_s = time.monotonic()
+        steps, moved_s = await self._submit(lambda group: group.editor.wipe()), time.monotonic()
         try:
-            while (state := await self._submit(lambda group: group.editor.wipe(), slow=True)) != "done":
-                if state == "more":
+            while (moved := await self._submit(lambda _: next(steps, None), slow=True)) is not None:
+                if moved:
                     moved_s = time.monotonic()
                 elif time.monotonic() - moved_s > _READER_PATIENCE_S:
                     raise Refusal("unavailable", "another process, such as a backup, is reading the journal")
                 else:
                     await asyncio.sleep(_READER_REST_S)
         finally:
-            await self._submit(lambda group: group.editor.end_wipe(), slow=True)
+            await self._submit(lambda _: steps.close(), slow=True)
 
 
 @contextmanager

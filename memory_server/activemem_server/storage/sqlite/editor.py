@@ -1,23 +1,26 @@
-"""Changing the journal's rows."""
+"""Changing the journal's rows: documents, receipts, leases and schemas."""
 
+import sqlite3
 from collections.abc import Iterable
-from contextlib import closing
+from contextlib import closing, nullcontext
+from itertools import takewhile
 from pathlib import Path
 
 import orjson
 
 from activemem_schemas.names import Layer
 from activemem_server.storage.records import OBJECT_KINDS, Current, Version, hashed
-from activemem_server.storage.sqlite.format import NEW_OBJECT_ID, checksum, connect, head
+from activemem_server.storage.sqlite.format import NEW_OBJECT_ID, checksum, connect, marks
+from activemem_server.storage.sqlite.reader import CURRENT, SqliteReader
 
-_CURRENT = "SELECT id, first_revision, revision, layer, kind FROM documents"
+_TRIM_STEP = 1000
 
 
-class RowEditor:
+class RowEditor(SqliteReader):
     def __init__(self, path: Path) -> None:
         self._path = path
         self._connect()
-        self.revision = head(self.database)
+        self.revision = marks(self.database).head
         self.documents: int = self._run("SELECT count(*) FROM documents").fetchone()[0]
         self._committed = self.revision, self.documents
 
@@ -30,6 +33,9 @@ class RowEditor:
         """Drops the pages that SQLite has cached, and whatever has been set or begun."""
         with closing(self.database):
             self._connect()
+
+    def reading(self) -> nullcontext[sqlite3.Connection]:
+        return nullcontext(self.database)  # nothing else writes
 
     @property
     def changed(self) -> bool:
@@ -51,53 +57,20 @@ class RowEditor:
         self.database.close()
 
     def current(self, id: str) -> Current | None:
-        row = self._run(f"{_CURRENT} WHERE id = ?", (id,)).fetchone()
+        row = self._run(f"{CURRENT} WHERE id = ?", (id,)).fetchone()
         return Current(*row) if row else None
 
-    def xml(self, revision: int) -> str:
-        return str(self._run("SELECT xml FROM changes WHERE revision = ?", (revision,)).fetchone()[0])
-
-    def sources(self, revision: int) -> set[str]:
-        return {row[0] for row in self._run("SELECT source FROM sources WHERE revision = ?", (revision,))}
-
-    def has_dependants(self, id: str) -> bool:
-        query = "SELECT 1 FROM sources JOIN documents USING (revision) WHERE source = ?1 AND id != ?1"
-        return self._run(query, (id,)).fetchone() is not None
-
-    def blobs(self, first_revision: int) -> list[str]:
-        return [row[0] for row in self._run("SELECT sha256 FROM blob_uses WHERE first_revision = ?", (first_revision,))]
-
-    def uses_blob(self, sha256: str) -> bool:
-        return self._run("SELECT 1 FROM blob_uses WHERE sha256 = ?", (sha256,)).fetchone() is not None
-
-    def expired(self, now: float, limit: int) -> list[Current]:
-        query = f"{_CURRENT} WHERE expires <= ? ORDER BY expires LIMIT ?"
-        return [Current(*row) for row in self._run(query, (now, limit))]
-
-    def put(self, version: Version, old: Current | None, now: float) -> None:
+    def put(self, version: Version, old: Current | None, now: float) -> set[str]:
         self.begin()
         self.revision = revision = self.revision + 1
         id, layer, kind, label, camera, time, expires, sources, blobs, xml = version
         action, first_revision, previous = (
             ("replace", old.first_revision, old.revision) if old else ("insert", revision, None)
         )
-        if old:
-            self._drop(old)
+        released = self._drop(old) - blobs if old else set()
+        row = revision, action, id, first_revision, previous, now, layer, kind, label, xml
         self._run(
-            "INSERT INTO changes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            (
-                revision,
-                action,
-                id,
-                first_revision,
-                previous,
-                now,
-                layer,
-                kind,
-                label,
-                xml,
-                checksum(id, kind, label, xml),
-            ),
+            "INSERT INTO changes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", (*row, checksum(id, kind, label, xml))
         )
         self._run(
             "INSERT INTO documents VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
@@ -110,22 +83,50 @@ class RowEditor:
             self._run("INSERT INTO sources VALUES (?, ?)", (revision, source))
         for sha256 in blobs:
             self._run("INSERT INTO blob_uses VALUES (?, ?)", (first_revision, sha256))
+        return released
 
-    def remove(self, old: Current, now: float) -> None:
+    def remove(self, old: Current, now: float) -> set[str]:
         self.begin()
         self.revision += 1
         self._run(
             "INSERT INTO changes VALUES (?, 'remove', ?, ?, ?, ?, ?, ?, NULL, NULL, NULL)",
             (self.revision, old.id, old.first_revision, old.revision, now, old.layer, old.kind),
         )
-        self._drop(old)
         if old.kind == "rename":
             self._run("DELETE FROM former_labels WHERE rename = ?", (old.id,))
+        return self._drop(old)
 
-    def _drop(self, old: Current) -> None:
+    def _drop(self, old: Current) -> set[str]:
         self._run("DELETE FROM documents WHERE first_revision = ?", (old.first_revision,))
-        self._run("DELETE FROM blob_uses WHERE first_revision = ?", (old.first_revision,))
         self.documents -= 1
+        blobs = set(self._column("SELECT sha256 FROM blob_uses WHERE first_revision = ?", old.first_revision))
+        if blobs:
+            self._run("DELETE FROM blob_uses WHERE first_revision = ?", (old.first_revision,))
+        return blobs
+
+    def trim(self, history_before_s: float, keep_changes: int, receipts_before_s: float) -> bool:
+        query = (
+            "SELECT revision, stored, previous, xml IS NULL FROM changes WHERE revision > ? ORDER BY revision LIMIT ?"
+        )
+        rows = self._rows(query, marks(self.database).floor, _TRIM_STEP)
+        old = list(takewhile(lambda row: row[1] < history_before_s or row[0] <= self.revision - keep_changes, rows))
+        if old:
+            # A version is needed until the change that ended it is below the floor; a removal only until it is itself.
+            dead = [(previous,) for _, _, previous, _ in old if previous] + [(row[0],) for row in old if row[3]]
+            self.begin()
+            self.database.executemany(
+                "DELETE FROM objects WHERE label = (SELECT label FROM changes WHERE revision = ?) "
+                "AND NOT EXISTS (SELECT 1 FROM documents WHERE label = objects.label)",
+                dead,
+            )
+            self.database.executemany("DELETE FROM changes WHERE revision = ?", dead)
+            self.database.executemany("DELETE FROM sources WHERE revision = ?", dead)
+            self._run("UPDATE meta SET value = ? WHERE name = 'floor'", (old[-1][0],))
+        rows = self._rows("SELECT revision, stored FROM receipts ORDER BY revision LIMIT ?", _TRIM_STEP)
+        if receipts := list(takewhile(lambda row: row[1] < receipts_before_s, rows)):
+            self.begin()
+            self._run("DELETE FROM receipts WHERE revision <= ?", (receipts[-1][0],))
+        return _TRIM_STEP in (len(old), len(receipts))
 
     def receipt(self, key: str) -> tuple[int | None, str] | None:
         query = "SELECT checksum, answer FROM receipts WHERE key = ?"  # twice: `IN` would build a table for each write
@@ -158,9 +159,3 @@ class RowEditor:
     def drop_schema(self, kind: str) -> None:
         self.begin()
         self._run("DELETE FROM schemas WHERE kind = ?", (kind,))
-
-    def readmit_label(self, label: str) -> None:
-        self.begin()
-        self._run("DELETE FROM erased_labels WHERE digest = ?", (hashed(label),))
-        # Also where it was blanked second, in a picture that stands for an earlier object's original.
-        self._run("DELETE FROM blanked WHERE sha256 IN (SELECT sha256 FROM blanked WHERE digest = ?)", (hashed(label),))

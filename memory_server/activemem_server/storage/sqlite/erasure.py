@@ -1,101 +1,99 @@
-"""Erases an object from the journal's rows, in steps between which other writes take their turn."""
+"""Erases an object from the journal's rows, and blanks it in those that stay."""
 
 import re
-import sqlite3
 import time
 from collections.abc import Callable, Iterable, Sequence
 
 from activemem_server.storage.erasure import STEP_S, Removal
-from activemem_server.storage.records import hashed
+from activemem_server.storage.records import Current, Version, hashed
 from activemem_server.storage.sqlite.editor import RowEditor
-from activemem_server.storage.sqlite.format import meta_number
-from activemem_server.storage.sqlite.reader import RowReader
+from activemem_server.storage.sqlite.format import checksum
 
 _STEP_BYTES = 2**20
 
 _hashes_in = re.compile("""blob=["']([0-9a-f]{64})""").findall  # not by parsing, which damage could stop
 
 
-def begin(editor: RowEditor, label: str) -> list[str]:
-    run = editor.database.execute
-    editor.begin()
-    labels = [label, *(former for (former,) in run("SELECT label FROM former_labels WHERE successor = ?", (label,)))]
-    run("DELETE FROM former_labels WHERE successor = ?", (label,))
-    run("INSERT OR REPLACE INTO erasures VALUES (?, ?)", (label, editor.revision))
-    for each in labels:
-        run("INSERT OR REPLACE INTO erased_labels VALUES (?, ?)", (hashed(each), editor.revision))
-    return labels
+class ErasureRows(RowEditor):
+    def begin_erasure(self, label: str) -> list[str]:
+        self.begin()
+        labels = [label, *self._column("SELECT label FROM former_labels WHERE successor = ?", label)]
+        self._run("DELETE FROM former_labels WHERE successor = ?", (label,))
+        self._run("INSERT OR REPLACE INTO erasures VALUES (?, ?)", (label, self.revision))
+        for each in labels:
+            self._run("INSERT OR REPLACE INTO erased_labels VALUES (?, ?)", (hashed(each), self.revision))
+        return labels
 
+    def record_stand_ins(self, label: str, stand_ins: dict[str, str]) -> None:
+        self.begin()
+        for original, sha256 in stand_ins.items():
+            self._run("UPDATE blanked SET sha256 = ? WHERE sha256 = ?", (sha256, original))
+            self._run("INSERT OR REPLACE INTO blanked VALUES (?, ?, ?)", (original, sha256, hashed(label)))
+        self._condemn(stand_ins)
 
-def is_under_way(editor: RowEditor, label: str) -> bool:
-    return editor.database.execute("SELECT 1 FROM erasures WHERE label = ?", (label,)).fetchone() is not None
+    def amend(self, old: Current, xml: str, blobs: frozenset[str], now: float) -> None:
+        [(label, camera, time, expires)] = self._rows(
+            "SELECT label, camera, time, expires FROM documents WHERE id = ?", old.id
+        )
+        [(before, summed)] = self._rows("SELECT xml, checksum FROM changes WHERE revision = ?", old.revision)
+        sources = tuple(self._column("SELECT source FROM sources WHERE revision = ?", old.revision))
+        self.put(Version(old.id, old.layer, old.kind, label, camera, time, expires, sources, blobs, xml), old, now)
+        if summed != checksum(old.id, old.kind, label, before):  # a new checksum must not vouch for old damage
+            self._run("UPDATE changes SET checksum = NULL WHERE revision = ?", (self.revision,))
 
+    def erase(self, versions: Sequence[int], now: float) -> tuple[int, set[str], list[Removal]]:
+        ids, removals = set[str](), []
+        count, room, deadline = 0, _STEP_BYTES, time.perf_counter() + STEP_S
+        self.begin()
+        for revision in versions:
+            count += 1
+            id, xml = self._run("SELECT id, xml FROM changes WHERE revision = ?", (revision,)).fetchone() or ("", None)
+            if xml is None:  # trimmed meanwhile
+                continue
+            ids.add(id)
+            if (current := self.current(id)) and current.revision == revision:
+                self.remove(current, now)
+                removals.append(Removal(self.revision, current, xml))
+                self._entomb(self.revision)
+            self._entomb(revision)
+            self._condemn(_hashes_in(xml))
+            if (room := room - len(xml)) < 0 or time.perf_counter() > deadline:
+                break
+        return count, ids, removals
 
-def under_way(journal: RowReader) -> dict[str, int]:
-    with journal.reading() as database:
-        return dict(database.execute("SELECT label, revision FROM erasures"))
+    def _entomb(self, revision: int) -> None:
+        query = "UPDATE changes SET action = 'erase', label = NULL, xml = NULL, checksum = NULL WHERE revision = ?"
+        self._run(query, (revision,))
+        self._run("DELETE FROM sources WHERE revision = ?", (revision,))
+        # A key may spell out the label, yet a retry of that write must still not be applied again.
+        query = "SELECT revision, key, checksum FROM receipts WHERE revision >= ? ORDER BY revision LIMIT 1"
+        if (row := self._run(query, (revision,)).fetchone()) and row[2] is not None:
+            self._run("UPDATE receipts SET key = ?, checksum = NULL WHERE revision = ?", (hashed(row[1]), row[0]))
 
+    def _condemn(self, hashes: Iterable[str]) -> None:
+        self.database.executemany("INSERT OR IGNORE INTO erased_blobs VALUES (?)", zip(hashes))
 
-def erase(editor: RowEditor, versions: Sequence[int], now: float) -> tuple[int, set[str], list[Removal]]:
-    run, ids, removals = editor.database.execute, set[str](), []
-    count, room, deadline = 0, _STEP_BYTES, time.perf_counter() + STEP_S
-    editor.begin()
-    for revision in versions:
-        count += 1
-        id, xml = run("SELECT id, xml FROM changes WHERE revision = ?", (revision,)).fetchone() or ("", None)
-        if xml is None:  # trimmed meanwhile
-            continue
-        ids.add(id)
-        if (current := editor.current(id)) and current.revision == revision:
-            editor.remove(current, now)
-            removals.append(Removal(editor.revision, current, xml))
-            _entomb(editor.database, editor.revision)
-        _entomb(editor.database, revision)
-        condemn_blobs(editor, _hashes_in(xml))
-        if (room := room - len(xml)) < 0 or time.perf_counter() > deadline:
-            break
-    return count, ids, removals
+    def end_erasure(self, label: str) -> None:
+        self.begin()
+        self._run("DELETE FROM erasures WHERE label = ?", (label,))
+        self._run("DELETE FROM objects WHERE label = ?", (label,))
+        self._run("UPDATE meta SET value = ? WHERE name = 'erased'", (self.revision,))
+        self._run("UPDATE meta SET value = -1 WHERE name = 'scrubbed'")
 
+    def destroy_blobs(self, destroy: Callable[[list[str]], int]) -> int | None:
+        if not (hashes := self._column("SELECT sha256 FROM erased_blobs ORDER BY sha256 LIMIT 32")):
+            return None
+        destroyed = destroy(self.unused_blobs(hashes))
+        self.begin()
+        self.database.executemany("DELETE FROM erased_blobs WHERE sha256 = ?", zip(hashes))
+        return destroyed
 
-def _entomb(database: sqlite3.Connection, revision: int) -> None:
-    query = "UPDATE changes SET action = 'erase', label = NULL, xml = NULL, checksum = NULL WHERE revision = ?"
-    database.execute(query, (revision,))
-    database.execute("DELETE FROM sources WHERE revision = ?", (revision,))
-    # A key may spell out the label, yet a retry of that write must still not be applied again.
-    query = "SELECT revision, key, checksum FROM receipts WHERE revision >= ? ORDER BY revision LIMIT 1"
-    if (row := database.execute(query, (revision,)).fetchone()) and row[2] is not None:
-        database.execute("UPDATE receipts SET key = ?, checksum = NULL WHERE revision = ?", (hashed(row[1]), row[0]))
+    def mark_scrubbed(self) -> None:
+        self.begin()
+        self._run("UPDATE meta SET value = (SELECT value FROM meta WHERE name = 'erased') WHERE name = 'scrubbed'")
 
-
-def end(editor: RowEditor, label: str) -> None:
-    editor.begin()
-    editor.database.execute("DELETE FROM erasures WHERE label = ?", (label,))
-    editor.database.execute("DELETE FROM objects WHERE label = ?", (label,))
-    editor.database.execute("UPDATE meta SET value = ? WHERE name = 'erased'", (editor.revision,))
-    editor.database.execute("UPDATE meta SET value = -1 WHERE name = 'scrubbed'")
-
-
-def condemn_blobs(editor: RowEditor, hashes: Iterable[str]) -> None:
-    editor.database.executemany("INSERT OR IGNORE INTO erased_blobs VALUES (?)", [(each,) for each in hashes])
-
-
-def destroy_blobs(editor: RowEditor, destroy: Callable[[list[str]], int]) -> int | None:
-    rows = editor.database.execute("SELECT sha256 FROM erased_blobs ORDER BY sha256 LIMIT 32").fetchall()
-    if not rows:
-        return None
-    destroyed = destroy([sha256 for (sha256,) in rows if not editor.uses_blob(sha256)])
-    editor.begin()
-    editor.database.executemany("DELETE FROM erased_blobs WHERE sha256 = ?", rows)
-    return destroyed
-
-
-def needs_scrubbing(journal: RowReader) -> bool:
-    with journal.reading() as database:
-        return meta_number(database, "scrubbed") != meta_number(database, "erased")
-
-
-def mark_scrubbed(editor: RowEditor) -> None:
-    editor.begin()
-    editor.database.execute(
-        "UPDATE meta SET value = ? WHERE name = 'scrubbed'", (meta_number(editor.database, "erased"),)
-    )
+    def readmit_label(self, label: str) -> None:
+        self.begin()
+        self._run("DELETE FROM erased_labels WHERE digest = ?", (hashed(label),))
+        # Also where it was blanked second, in a picture that stands for an earlier object's original.
+        self._run("DELETE FROM blanked WHERE sha256 IN (SELECT sha256 FROM blanked WHERE digest = ?)", (hashed(label),))

@@ -7,6 +7,7 @@ from pathlib import Path
 from zlib import crc32
 
 from activemem_schemas.errors import InputError
+from activemem_server.storage.feed import Marks
 
 _APPLICATION_ID = 0x414D454D  # "AMEM"
 
@@ -146,11 +147,7 @@ def migrate(path: Path, migrations: Sequence[str] = MIGRATIONS) -> None:
         raise InputError(f"cannot bring the journal {path} up to format {len(migrations)}: {error}") from None
 
 
-def meta_number(database: sqlite3.Connection, name: str) -> int:
-    return int(database.execute("SELECT value FROM meta WHERE name = ?", (name,)).fetchone()[0])
-
-
-def head(database: sqlite3.Connection) -> int:
-    """The last revision. Trimming may have taken its row."""
-    last = database.execute("SELECT ifnull(max(revision), 0) FROM changes").fetchone()[0]
-    return max(int(last), meta_number(database, "floor"))
+def marks(database: sqlite3.Connection) -> Marks:
+    meta = dict(database.execute("SELECT name, value FROM meta"))
+    (last,) = database.execute("SELECT ifnull(max(revision), 0) FROM changes").fetchone()  # trimming may have taken it
+    return Marks(max(last, meta["floor"]), meta["floor"], meta["erased"], meta["scrubbed"])

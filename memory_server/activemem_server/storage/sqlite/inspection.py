@@ -7,15 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from activemem_schemas.errors import InputError
-from activemem_server.storage.sqlite.format import (
-    SCHEMA_SUM,
-    VERSION_SUM,
-    checksum,
-    connect,
-    format_of,
-    head,
-    meta_number,
-)
+from activemem_server.storage.sqlite.format import SCHEMA_SUM, VERSION_SUM, checksum, connect, format_of, marks
 
 
 class Damage(NamedTuple):
@@ -28,11 +20,11 @@ class Inspection:
 
     def __init__(self, database: sqlite3.Connection) -> None:
         self._database, self._run = database, database.execute
-        self.revision = head(database)
+        self.revision, self._floor, *_ = marks(database)
         self.documents: int = self._run("SELECT count(*) FROM documents").fetchone()[0]
         self._has_sums = self._run("PRAGMA user_version").fetchone()[0] > 1
         self._first = "first_revision" if self._has_sums else "born"  # as format 1 calls the column
-        self.unsummed = meta_number(database, "summed") if self._has_sums else self.revision
+        self.unsummed: int = dict(self._run("SELECT name, value FROM meta")).get("summed", self.revision)
         """The versions up to this revision were written without a checksum."""
 
     def copy_to(self, path: Path) -> None:
@@ -81,7 +73,7 @@ class Inspection:
 
     def faults(self) -> list[str]:
         found = [f"SQLite finds: {row[0]}" for row in self._run("PRAGMA integrity_check(20)") if row[0] != "ok"]
-        floor = meta_number(self._database, "floor")
+        floor = self._floor
         kept = self._run("SELECT count(*) FROM changes WHERE revision > ?", (floor,)).fetchone()[0]
         if kept != self.revision - floor:
             found.append(f"the history lacks {self.revision - floor - kept} changes after revision {floor}")

@@ -1,23 +1,27 @@
-"""Reading the journal, from any thread."""
+"""Reading the journal's rows."""
 
 import sqlite3
+from abc import ABC, abstractmethod
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
-from pathlib import Path
+from contextlib import AbstractContextManager, closing
 from typing import Any, TypeVar
 
 import orjson
 
 from activemem_schemas.names import Layer
 from activemem_schemas.problems import Refusal
+from activemem_server.storage.erasure import Traces
 from activemem_server.storage.journal import check_cursor
-from activemem_server.storage.records import Change, Selection, Stored, label_key
-from activemem_server.storage.sqlite.format import connect, head, meta_number
+from activemem_server.storage.records import READ_BYTES, Change, Current, Selection, Stored, hashed, label_key
+from activemem_server.storage.sqlite import traces
+from activemem_server.storage.sqlite.format import marks
 
-_READ_BYTES = 4 * 2**20
-_STORED = "SELECT d.id, d.revision, d.layer, d.kind, c.xml, d.first_revision, d.time FROM documents d"
-_WITH_XML = "CROSS JOIN changes c ON c.revision = d.revision"
+CURRENT = "SELECT id, first_revision, revision, layer, kind FROM documents"
+_STORED = (
+    "SELECT d.id, d.revision, d.layer, d.kind, c.xml, d.first_revision, d.time "
+    "FROM documents d CROSS JOIN changes c ON c.revision = d.revision"
+)
 _ALL_KINDS = """
     WITH RECURSIVE kinds(kind) AS (
         SELECT min(kind) FROM documents
@@ -28,79 +32,63 @@ _ALL_KINDS = """
 Row = TypeVar("Row")
 
 
-class RowReader:
-    """Every method is one short, consistent read, so that no reader keeps the WAL from being emptied."""
+class SqliteReader(ABC):
+    """The reads that the journal and its editor share."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self.file = path.open("r+b", buffering=0)
-        """For wiping. It outlasts every connection: closing any handle on the file drops this process's locks on it."""
-        self._idle: list[sqlite3.Connection] = []
+    @abstractmethod
+    def reading(self) -> AbstractContextManager[sqlite3.Connection]:
+        """A connection whose statements all see one state."""
+
+    def _rows(self, query: str, *values: object) -> list[Any]:
         with self.reading() as database:
-            self.memory: str = database.execute("SELECT value FROM meta WHERE name = 'memory'").fetchone()[0]
-            self.revision = head(database)
+            return database.execute(query, values).fetchall()
 
-    def close(self) -> None:
-        while self._idle:
-            self._idle.pop().close()
-        self.file.close()
-
-    @contextmanager
-    def reading(self) -> Iterator[sqlite3.Connection]:
-        try:
-            database = self._idle.pop()
-        except IndexError:
-            database = connect(self.path)
-        database.execute("BEGIN")
-        try:
-            yield database
-        finally:
-            database.rollback()
-            self._idle.append(database)
-
-    def floor(self) -> int:
-        with self.reading() as database:
-            return meta_number(database, "floor")
-
-    def head(self) -> int:
-        with self.reading() as database:
-            return head(database)
+    def _column(self, query: str, *values: object) -> list[Any]:
+        return [value for (value,) in self._rows(query, *values)]
 
     def get(self, id: str) -> Stored | None:
-        with self.reading() as database:
-            row = database.execute(f"{_STORED} {_WITH_XML} WHERE d.id = ?", (id,)).fetchone()
-        return Stored(*row) if row else None
+        return next(map(Stored._make, self._rows(f"{_STORED} WHERE d.id = ?", id)), None)
+
+    def select(
+        self, selection: Selection, limit: int, after: int | None = None, max_bytes: float = READ_BYTES
+    ) -> list[Stored]:
+        with self.reading() as database:  # in two steps, so that a sort handles index entries and no XML
+            clauses, values = _clauses(database, selection, after)
+            keys = database.execute(f"SELECT d.first_revision FROM documents d {clauses} LIMIT ?", (*values, limit))
+            rows = (
+                database.execute(f"{_STORED} WHERE d.first_revision = ?", key).fetchone() for key in keys.fetchall()
+            )
+            return up_to_bytes(map(Stored._make, rows), lambda stored: len(stored.xml), max_bytes)
 
     def derived_from(self, id: str) -> list[str]:
-        with self.reading() as database:
-            rows = database.execute("SELECT id FROM sources JOIN documents USING (revision) WHERE source = ?", (id,))
-            return [row[0] for row in rows]
+        return self._column("SELECT id FROM sources JOIN documents USING (revision) WHERE source = ?", id)
 
-    def select(self, selection: Selection, limit: int, after: int | None = None) -> tuple[int, list[Stored]]:
-        with self.reading() as database:
-            return head(database), list(_selected(database, selection, limit, after))
+    def expired(self, now: float, limit: int) -> list[Current]:
+        return list(
+            map(Current._make, self._rows(f"{CURRENT} WHERE expires <= ? ORDER BY expires LIMIT ?", now, limit))
+        )
 
-    def chunk(self, selection: Selection, after: int | None, limit: int = 1000) -> list[Stored]:
-        with self.reading() as database:
-            rows = _selected(database, selection, limit, after)
-            return up_to_bytes(rows, lambda stored: len(stored.xml))
+    def unused_blobs(self, hashes: Iterable[str]) -> list[str]:
+        query = "SELECT value FROM json_each(?) WHERE NOT EXISTS (SELECT 1 FROM blob_uses WHERE sha256 = value)"
+        return self._column(query, orjson.dumps(list(hashes)).decode())
 
-    def scan(self, selection: Selection) -> Iterator[Stored]:
-        after = None
-        while chunk := self.chunk(selection, after):
-            yield from chunk
-            after = chunk[-1].first_revision
-
-    def changed_since(self, revision: int, kinds: Sequence[str]) -> list[Stored]:
-        query = f"{_STORED} {_WITH_XML} WHERE d.revision > ? AND +d.kind IN ({', '.join('?' * len(kinds))})"
+    def changes(self, after: int, limit: int, *, whole: bool = True) -> list[Change]:
         with self.reading() as database:
-            return [Stored(*row) for row in database.execute(query, (revision, *kinds))]
+            if whole:
+                check_cursor(after, marks(database).floor)
+            rows = database.execute(
+                "SELECT c.revision, c.action, c.id, c.layer, c.kind, c.first_revision, c.xml, p.xml FROM changes c "
+                "LEFT JOIN changes p ON p.revision = c.previous WHERE c.revision > ? ORDER BY c.revision LIMIT ?",
+                (after, limit),
+            )
+            with closing(rows):
+                return up_to_bytes(map(Change._make, rows), _size)
 
     def snapshot(self, selection: Selection) -> tuple[int, Sequence[int]]:
         with self.reading() as database:
             clauses, values = _clauses(database, selection, None)
             rows = database.execute(f"SELECT d.revision FROM documents d {clauses}", values)
-            return head(database), array("q", (row[0] for row in rows))
+            return marks(database).head, array("q", (row[0] for row in rows))
 
     def versions(self, revisions: Sequence[int]) -> list[Change]:
         def read(database: sqlite3.Connection, revision: int) -> Change:
@@ -116,48 +104,60 @@ class RowReader:
         with self.reading() as database:
             return up_to_bytes((read(database, revision) for revision in revisions), _size)
 
-    def changes(self, after: int, limit: int, *, whole: bool = True) -> list[Change]:
-        with self.reading() as database:
-            if whole:
-                check_cursor(after, meta_number(database, "floor"))
-            rows = database.execute(
-                "SELECT c.revision, c.action, c.id, c.layer, c.kind, c.first_revision, c.xml, p.xml FROM changes c "
-                "LEFT JOIN changes p ON p.revision = c.previous WHERE c.revision > ? ORDER BY c.revision LIMIT ?",
-                (after, limit),
-            )
-            with closing(rows):
-                return up_to_bytes(map(Change._make, rows), _size)
-
     def schemas(self) -> list[tuple[str, Layer, str]]:
-        with self.reading() as database:
-            return database.execute("SELECT kind, layer, xsd FROM schemas").fetchall()
+        return self._rows("SELECT kind, layer, xsd FROM schemas")
 
     def agents(self) -> list[tuple[str, tuple[str, ...], str | None, str | None, int | None]]:
-        with self.reading() as database:
-            rows = database.execute("SELECT name, cameras, instance, lease, cursor FROM agents").fetchall()
+        rows = self._rows("SELECT name, cameras, instance, lease, cursor FROM agents")
         return [(row[0], tuple(orjson.loads(row[1])), row[2], row[3], row[4]) for row in rows]
 
-    def erased_labels(self) -> dict[str, int]:
-        with self.reading() as database:
-            return dict(database.execute("SELECT digest, revision FROM erased_labels"))
-
     def object_ids(self, label: str | None = None) -> dict[str, str]:
-        query, values = ("", ()) if label is None else ("WHERE label = ?", (label,))
+        return self._by_label("SELECT label, id FROM objects", label)
+
+    def successors(self, label: str | None = None) -> dict[str, str]:
+        return self._by_label("SELECT label, successor FROM former_labels", label)
+
+    def _by_label(self, query: str, label: str | None) -> dict[str, str]:
+        return dict(self._rows(query) if label is None else self._rows(f"{query} WHERE label = ?", label))
+
+    def erased_labels(self) -> dict[str, int]:
+        return dict(self._rows("SELECT digest, revision FROM erased_labels"))
+
+    def erasures_under_way(self) -> dict[str, int]:
+        return dict(self._rows("SELECT label, revision FROM erasures"))
+
+    def has_traces(self, label: str) -> bool:
         with self.reading() as database:
-            return dict(database.execute(f"SELECT label, id FROM objects {query}", values))
+            return traces.exists(database, label)
 
-    def next_expiry(self) -> float | None:
+    def find_traces(self, label: str, began: int, earlier: Traces | None = None) -> Traces:
         with self.reading() as database:
-            (soonest,) = database.execute("SELECT min(expires) FROM documents WHERE expires IS NOT NULL").fetchone()
-        return None if soonest is None else float(soonest)
+            return (
+                traces.follow(database, label, set(), earlier.ids) if earlier else traces.find(database, label, began)
+            )
 
-    def unused_blobs(self, hashes: Iterable[str]) -> list[str]:
+    def version_texts(self, revisions: Iterable[int]) -> Iterator[tuple[str, bool]]:
+        query = (
+            "SELECT xml, revision IN (SELECT revision FROM documents) FROM changes WHERE revision = ? AND xml NOT NULL"
+        )
         with self.reading() as database:
-            used = "SELECT 1 FROM blob_uses WHERE sha256 = ?"
-            return [sha256 for sha256 in hashes if not database.execute(used, (sha256,)).fetchone()]
+            for revision in revisions:
+                yield from database.execute(query, (revision,)).fetchall()
+
+    def blobs_since(self, revision: int) -> list[str]:
+        if not revision:
+            return self._column("SELECT DISTINCT sha256 FROM blob_uses")
+        query = "SELECT DISTINCT sha256 FROM documents CROSS JOIN blob_uses USING (first_revision) WHERE revision > ?"
+        return self._column(query, revision)
+
+    def stand_ins(self, label: str) -> dict[str, str]:
+        return dict(self._rows("SELECT original, sha256 FROM blanked WHERE digest = ?", hashed(label)))
+
+    def stand_in_for(self, original: str) -> str | None:
+        return next(iter(self._column("SELECT sha256 FROM blanked WHERE original = ?", original)), None)
 
 
-def up_to_bytes(rows: Iterable[Row], size: Callable[[Row], int], max_bytes: int = _READ_BYTES) -> list[Row]:
+def up_to_bytes(rows: Iterable[Row], size: Callable[[Row], int], max_bytes: float = READ_BYTES) -> list[Row]:
     """The first rows, ending with the one that passes `max_bytes`."""
     taken = []
     for row in rows:
@@ -170,15 +170,6 @@ def up_to_bytes(rows: Iterable[Row], size: Callable[[Row], int], max_bytes: int 
 
 def _size(change: Change) -> int:
     return len(change.xml or "") + len(change.before or "")
-
-
-def _selected(database: sqlite3.Connection, selection: Selection, limit: int, after: int | None) -> Iterator[Stored]:
-    # Two steps, so that a sort handles index entries and no XML.
-    clauses, values = _clauses(database, selection, after)
-    for found in database.execute(
-        f"SELECT d.first_revision FROM documents d {clauses} LIMIT ?", (*values, limit)
-    ).fetchall():
-        yield Stored(*database.execute(f"{_STORED} {_WITH_XML} WHERE d.first_revision = ?", found).fetchone())
 
 
 def _clauses(database: sqlite3.Connection, selection: Selection, after: int | None) -> tuple[str, list[Any]]:
@@ -199,6 +190,8 @@ def _clauses(database: sqlite3.Connection, selection: Selection, after: int | No
         "d.id = ?": selection.id,
         "d.label = ?": label,
         "d.camera = ?": selection.camera,
+        "d.first_revision IN (SELECT first_revision FROM blob_uses WHERE sha256 = ?)": selection.blob,
+        "d.revision > ?": selection.written_after,
         "d.layer = ?": selection.layer,
         "d.time >= ?": selection.since,
         "d.time <= ?": selection.until,
@@ -218,7 +211,7 @@ def _clauses(database: sqlite3.Connection, selection: Selection, after: int | No
 
 
 def _best_index(selection: Selection, timed: bool) -> str | None:
-    if selection.id is not None:
+    if selection.id is not None or selection.blob:
         return None
     if selection.label is not None:
         return "by_label_and_time" if timed else "by_label"

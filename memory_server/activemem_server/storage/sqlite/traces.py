@@ -16,7 +16,6 @@ from activemem_schemas.kinds.withheld import WithheldView
 from activemem_server.storage.erasure import Traces
 from activemem_server.storage.parsing import parsed
 from activemem_server.storage.records import label_key
-from activemem_server.storage.sqlite.reader import RowReader
 
 _possible_names = etree.XPath("//@label | //text()", smart_strings=False)
 
@@ -33,31 +32,25 @@ class _Renaming(NamedTuple):
     new: str
 
 
-def exists(journal: RowReader, label: str) -> bool:
-    with journal.reading() as database:
-        current = database.execute("SELECT 1 FROM documents WHERE label = ?", (label,)).fetchone()
-        return bool(current or any(_about(database, label, math.inf, [])))
+def exists(database: sqlite3.Connection, label: str) -> bool:
+    current = database.execute("SELECT 1 FROM documents WHERE label = ?", (label,)).fetchone()
+    return bool(current or any(_about(database, label, math.inf, [])))
 
 
-def find(journal: RowReader, label: str, began: int) -> Traces:
-    with journal.reading() as database:
-        query = "SELECT revision, id, kind FROM documents WHERE label = ? AND revision <= ? AND kind != ?"
-        own = set(map(_Found._make, database.execute(query, (label, began, Rename.KIND))))
-        own.update(_about(database, label, began + 1, _renamings(database)))
-        query = "SELECT revision, id FROM changes WHERE revision > ? AND action = 'erase'"
-        erased = dict(database.execute(query, (began,)))
-        traces = _follow(database, label, own, set(erased.values()))
+def find(database: sqlite3.Connection, label: str, began: int) -> Traces:
+    query = "SELECT revision, id, kind FROM documents WHERE label = ? AND revision <= ? AND kind != ?"
+    own = set(map(_Found._make, database.execute(query, (label, began, Rename.KIND))))
+    own.update(_about(database, label, began + 1, _renamings(database)))
+    erased = dict(
+        database.execute("SELECT revision, id FROM changes WHERE revision > ? AND action = 'erase'", (began,))
+    )
+    traces = follow(database, label, own, set(erased.values()))
     traces.resumed = min(erased, default=0)
     traces.own = sorted({*traces.own, *(each.revision for each in own)})
     return traces
 
 
-def find_more(journal: RowReader, label: str, earlier: Traces) -> Traces:
-    with journal.reading() as database:
-        return _follow(database, label, set(), earlier.ids)
-
-
-def _follow(database: sqlite3.Connection, label: str, found: set[_Found], gone: set[str]) -> Traces:
+def follow(database: sqlite3.Connection, label: str, found: set[_Found], gone: set[str]) -> Traces:
     """Adds what is derived only from the object, and what is derived partly from it and names it, such as a scene."""
     ids = {id for id in gone if _current(database, id) is None}
     versions, sources, withdrawals = dict[int, None](), set(ids), list[int]()
@@ -143,21 +136,21 @@ def _about(database: sqlite3.Connection, label: str, until: float, renamings: li
         "AND (label = ? OR (kind IN (?, ?, ?) AND label IS NOT NULL))"
     )
     for revision, id, kind, first in database.execute(query, (since, until, label, *SECOND_LABEL)).fetchall():
-        if first == label or _second_label(database, revision, kind) == label:
+        if first == label or second_label(database, revision, kind) == label:
             yield _Found(revision, id, kind)
     for revision, old, new in renamings:
         if new == label and since < revision < until:
             yield from _about(database, old, revision, renamings)
 
 
-def _second_label(database: sqlite3.Connection, revision: int, kind: str) -> str:
+def second_label(database: sqlite3.Connection, revision: int, kind: str) -> str:
     root = _root(database, revision)
     return "" if root is None else label_key(root.get(SECOND_LABEL[kind], ""))
 
 
 def _renamings(database: sqlite3.Connection) -> list[_Renaming]:
     rows = database.execute("SELECT revision, label FROM documents WHERE kind = ?", (Rename.KIND,))
-    return [_Renaming(revision, _second_label(database, revision, Rename.KIND), new) for revision, new in rows]
+    return [_Renaming(revision, second_label(database, revision, Rename.KIND), new) for revision, new in rows]
 
 
 def _names(database: sqlite3.Connection, revision: int, label: str) -> bool:
