@@ -11,7 +11,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from activemem.pictures import encode_image
-from activemem_agents.learning.learner import Picture
+from activemem_agents.learning.learner import BoxedPicture
 from activemem_vision.geometry import area, from_tum, intersection, invert, overlap, transform
 
 YCB_VIEWS = ("0_001", "0_005", "30_002", "30_007", "60_004", "60_009")
@@ -61,7 +61,7 @@ class Task:
 
 
 def picture(path, box=None):
-    return Picture(Path(path).read_bytes(), box)
+    return BoxedPicture(Path(path).read_bytes(), box)
 
 
 def frames(video):
@@ -77,7 +77,9 @@ def _frames_at(video, numbers):
 def first_views(video, objects):
     images = _frames_at(video, {each["views"][0]["frame"] for each in objects})
     views = {each["label"]: each["views"][0] for each in objects}
-    return {k: [Picture(encode_image(images[v["frame"]], quality=95).data, tuple(v["box"]))] for k, v in views.items()}
+    return {
+        k: [BoxedPicture(encode_image(images[v["frame"]], quality=95).data, tuple(v["box"]))] for k, v in views.items()
+    }
 
 
 def _listed(folder):
@@ -151,7 +153,7 @@ def in_hand(data):
         boxes = np.loadtxt(data / "tracking" / name / "groundtruth_rect.txt", delimiter=",").tolist()
         first, *later = numbers = np.linspace(5, len(boxes) - 1, 17).astype(int).tolist()
         images = _frames_at(data / "tracking" / name / "video.mp4", numbers)
-        taught[name] = [Picture(encode_image(images[first], quality=95).data, tuple(boxes[first]))]
+        taught[name] = [BoxedPicture(encode_image(images[first], quality=95).data, tuple(boxes[first]))]
         tested += [(images[number], [Truth(name, tuple(boxes[number]))]) for number in later]
     return Task(taught, tested, 0.33)
 

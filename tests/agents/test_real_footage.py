@@ -9,7 +9,7 @@ from activemem import Blob, View
 from activemem.pictures import encode_image
 from activemem_agents.anchoring.agent import Anchoring
 from activemem_agents.learning.agent import Learning
-from activemem_agents.learning.learner import Learner, Picture
+from activemem_agents.learning.learner import BoxedPicture, Learner
 from activemem_agents.recognition.agent import Recognition
 from activemem_vision.features.colours import brightened
 from activemem_vision.features.networks import load_networks
@@ -61,7 +61,7 @@ def test_a_correction_holds_from_other_viewpoints(data):
     before = gallery()
     mistaken = np.array([rank_box(networks.embedding, before, *sight)[0].score for sight in sights["flower mug"]])
     image, box = sights["flower mug"][mistaken.argmax()]
-    after = gallery(Picture(encode_image(image).data, box))
+    after = gallery(BoxedPicture(encode_image(image).data, box))
 
     assert (mistaken > 0.1).sum() >= 5
     assert max(rank_box(networks.embedding, after, *sight)[0].score for sight in sights["flower mug"]) < 0.05

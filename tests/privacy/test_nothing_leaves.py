@@ -135,7 +135,7 @@ def test_a_download_is_anonymous_and_is_made_once(tmp_path):
             pass
 
     script = (
-        "import huggingface_hub.constants; from activemem_vision.features.hub import fetch;"
+        "import huggingface_hub.constants; from activemem_vision.features.networks.hub import fetch;"
         "assert (fetch('some/model', ['a.json'], variable='V') / 'a.json').read_text() == '{}'"
     )
     with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as hub:

@@ -31,9 +31,19 @@ from activemem_agents.fusion.sphere import Viewpoint
 from activemem_schemas.kinds.fusion import Candidate, Inspection, NextView
 from activemem_vision.features.appearance import describe
 from activemem_vision.features.colours import brightened
-from activemem_vision.features.crops import full_box, intersection
 from activemem_vision.features.networks import Networks
-from activemem_vision.geometry import Array, centre, crop, invert, matrix_of, project, rays, transform
+from activemem_vision.geometry import (
+    Array,
+    centre,
+    crop,
+    full_box,
+    intersection,
+    invert,
+    matrix_of,
+    project,
+    rays,
+    transform,
+)
 from activemem_vision.recognition.known import KnownObjects
 from activemem_vision.recognition.subject import subject_box
 

@@ -104,9 +104,9 @@ class Learning(Agent):
         learner = await self._training_set.learner()
         appearance = await asyncio.to_thread(describe, learner.networks.embedding, brightened(image), seen.box)
         prior = {view.id: (await self._training_set.appearance(view)).descriptor for view in taught[:24]}
-        vouchers, gallery = self._teacher.vouchers(appearance, prior), self._training_set.gallery()
-        if not vouchers:
+        similar_views, gallery = self._teacher.similar_views(appearance, prior), self._training_set.gallery()
+        if not similar_views:
             return
         if await asyncio.to_thread(self._teacher.is_worth_learning, seen.label, appearance, gallery):
             view = View(label=seen.label, origin="track", box=seen.box, image=picture, time=frame.time)
-            await self.memory.insert(view, derived_from=vouchers)
+            await self.memory.insert(view, derived_from=similar_views)

@@ -14,13 +14,14 @@ from activemem_agents.learning.teacher import TeacherSettings
 from activemem_agents.learning.variations import VariationSettings, vary
 from activemem_schemas.fields import Probability
 from activemem_schemas.kinds.objects import LEAST_SIDE_PX
+from activemem_vision.arrays import Image, Vectors
 from activemem_vision.features.appearance import Appearance, describe
 from activemem_vision.features.colours import brightened
-from activemem_vision.features.crops import Image, area, cut, full_box, greyed, intersection, is_grey
+from activemem_vision.features.crops import cut
 from activemem_vision.features.networks import Networks
-from activemem_vision.features.networks.graphs import Vectors
 from activemem_vision.features.networks.proposals import Proposal, ProposalSettings
-from activemem_vision.geometry import Box, overlap, shared_area
+from activemem_vision.geometry import Box, area, full_box, intersection, overlap, shared_area
+from activemem_vision.media.pixels import greyed, is_grey
 from activemem_vision.recognition.models import Model, Template, spread_out
 from activemem_vision.recognition.subject import subject_box
 from activemem_vision.recognition.verification import compare
@@ -47,7 +48,7 @@ class LearningSettings:
 
 
 @dataclass(frozen=True)
-class Picture:
+class BoxedPicture:
     """An encoded image, and where the object is in it."""
 
     data: bytes
@@ -58,7 +59,7 @@ class Picture:
 
 
 @dataclass(frozen=True)
-class Example:
+class ViewFeatures:
     """What one picture of an object contributes."""
 
     appearance: Appearance
@@ -77,7 +78,7 @@ class Learner:
         self._variation = lru_cache(160)(self._vary)
         self._neighbours = lru_cache(16)(self._describe_others)
 
-    def quick(self, views: Sequence[Picture], corrections: Sequence[Picture] = ()) -> Model:
+    def quick(self, views: Sequence[BoxedPicture], corrections: Sequence[BoxedPicture] = ()) -> Model:
         """Straight from the views, in one pass of each network for each."""
         examples = [self.example(view) for view in views]
         template, grey = Template.of([each.appearance for each in examples]), all(each.grey for each in examples)
@@ -85,7 +86,7 @@ class Learner:
         cues = np.concatenate([each.cues for each in examples])
         return Model(template, cues, template.descriptors[:0], Template.of(wrong) if wrong else None, grey)
 
-    def consolidated(self, views: Sequence[Picture], corrections: Sequence[Picture] = ()) -> Model:
+    def consolidated(self, views: Sequence[BoxedPicture], corrections: Sequence[BoxedPicture] = ()) -> Model:
         """With variations, and with what is seen beside the object. The same pictures always give the same model."""
         kept, grey = self._distinct(views), all(self.example(view).grey for view in views)
         template, wrong = self._varied(kept), [replace(each, as_grey=grey) for each in corrections]
@@ -99,12 +100,12 @@ class Learner:
             grey,
         )
 
-    def _distinct(self, pictures: Sequence[Picture]) -> list[Picture]:
+    def _distinct(self, pictures: Sequence[BoxedPicture]) -> list[BoxedPicture]:
         """Those that differ most come first."""
         descriptors = np.stack([self.example(each).appearance.descriptor for each in pictures])
         return [pictures[index] for index in spread_out(descriptors, self._settings.most_views)]
 
-    def _varied(self, pictures: Sequence[Picture]) -> Template:
+    def _varied(self, pictures: Sequence[BoxedPicture]) -> Template:
         most = self._settings.variations
         taught = [each for each in pictures if each.by_user][: most // 2]
         counts = dict.fromkeys(taught, most // (len(taught) or 1)) | {each: 2 for each in pictures if not each.by_user}
@@ -116,14 +117,14 @@ class Learner:
         ]
         return Template.of([self.example(each).appearance for each in pictures], variations)
 
-    def _strangers(self, view: Picture, views: Sequence[Picture], template: Template) -> list[Appearance]:
+    def _strangers(self, view: BoxedPicture, views: Sequence[BoxedPicture], template: Template) -> list[Appearance]:
         """The view's neighbours, without the object's twins and their parts."""
         things = self._neighbours(view)
         own = [self.example(other).appearance.box for other in views if other.data == view.data]
         own += [each.box for each in things if compare(template, each).likeness > self._settings.twin]
         return [each for each in things if all(_apart(each.box, box) for box in own)]
 
-    def _decode(self, picture: Picture) -> tuple[Image, Box]:
+    def _decode(self, picture: BoxedPicture) -> tuple[Image, Box]:
         image = decode_image(picture.data)
         height, width = image.shape[:2]
         box = intersection(picture.box or full_box(image), full_box(image))
@@ -132,17 +133,17 @@ class Learner:
         box = box if picture.box else subject_box(self.networks.proposer, image)
         return brightened(greyed(image) if picture.as_grey else image), box
 
-    def _propose(self, whole: Picture) -> list[Proposal]:
+    def _propose(self, whole: BoxedPicture) -> list[Proposal]:
         return self.networks.proposer.propose(self._open(whole)[0])
 
-    def _study(self, picture: Picture) -> Example:
+    def _study(self, picture: BoxedPicture) -> ViewFeatures:
         image, box = self._open(picture)
         proposals = self._proposals(replace(picture, box=full_box(image)))
         cues = self._cues(image, box, proposals)
         others = [each for each in proposals if _apart(each.box, box)]
         others.sort(key=lambda each: -float((cues @ each.embedding).max()))
         appearance = describe(self.networks.embedding, image, box)
-        return Example(appearance, cues, others[: self._settings.neighbours], is_grey(image))
+        return ViewFeatures(appearance, cues, others[: self._settings.neighbours], is_grey(image))
 
     def _cues(self, image: Image, box: Box, proposals: list[Proposal]) -> Vectors:
         """The embeddings of the proposals that fit the box. An object that gets none is looked at from closer."""
@@ -157,10 +158,10 @@ class Learner:
         chosen = (max(near, key=lambda p: overlap(p.box, box) + weight * p.objectness) for weight in (0.05, 0.2))
         return np.stack([each.embedding for each in dict.fromkeys(chosen)])
 
-    def _vary(self, picture: Picture, number: int, seed: int) -> Appearance:
+    def _vary(self, picture: BoxedPicture, number: int, seed: int) -> Appearance:
         return describe(self.networks.embedding, *vary(*self._open(picture), number, seed, self._settings.variation))
 
-    def _describe_others(self, picture: Picture) -> list[Appearance]:
+    def _describe_others(self, picture: BoxedPicture) -> list[Appearance]:
         image = self._open(picture)[0]
         return [describe(self.networks.embedding, image, each.box) for each in self.example(picture).others]
 

@@ -8,8 +8,8 @@ from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveIn
 
 from activemem import Intrinsics
 from activemem_schemas.fields import Probability
+from activemem_vision.arrays import Vectors
 from activemem_vision.features.appearance import Appearance
-from activemem_vision.features.networks.graphs import Vectors
 from activemem_vision.geometry import Array, Box, centre, crop, rays, transform
 from activemem_vision.recognition.gallery import Gallery
 
@@ -85,16 +85,16 @@ class Teacher:
         positions.clear()
         return True
 
-    def vouchers(self, thing: Appearance, taught: dict[str, Vectors]) -> list[str]:
+    def similar_views(self, view: Appearance, taught: dict[str, Vectors]) -> list[str]:
         """The ids of those of the user's views that it resembles."""
-        return [id for id, each in taught.items() if each @ thing.descriptor >= self._settings.least_like_taught]
+        return [id for id, each in taught.items() if each @ view.descriptor >= self._settings.least_like_taught]
 
-    def is_worth_learning(self, label: str, thing: Appearance, gallery: Gallery) -> bool:
+    def is_worth_learning(self, label: str, view: Appearance, gallery: Gallery) -> bool:
         """Whether a confirmed view is surely of this object, and yet shows something new."""
         settings = self._settings
         return any(
             best.label == label
             and best.score >= settings.least_score
             and best.comparison.similarity <= settings.most_like_known
-            for best in gallery.rank(thing)[:1]
+            for best in gallery.rank(view)[:1]
         )

@@ -11,12 +11,12 @@ from contextlib import suppress
 from typing import Literal
 
 from activemem import Blob, Conflict, InputError, Memory, NotFound, ObjectModel, View, new_id
-from activemem_agents.learning.learner import Learner, LearningSettings, Picture
+from activemem_agents.learning.learner import BoxedPicture, Learner, LearningSettings
 from activemem_schemas.dependence import is_unvouched
 from activemem_schemas.kinds.objects import Correction, Learned
 from activemem_vision.features.appearance import Appearance
-from activemem_vision.features.hub import NetworkError
 from activemem_vision.features.networks import load_networks
+from activemem_vision.features.networks.hub import NetworkError
 from activemem_vision.recognition import detections
 from activemem_vision.recognition.gallery import Gallery
 from activemem_vision.recognition.models import Model
@@ -137,9 +137,9 @@ class TrainingSet:
     def forget_failure(self) -> None:
         self._failure = None
 
-    async def picture(self, material: Material) -> Picture:
+    async def picture(self, material: Material) -> BoxedPicture:
         by_user = not isinstance(material, View) or material.origin == "user"
-        return Picture(await self._memory.read(material.image), material.box, by_user)
+        return BoxedPicture(await self._memory.read(material.image), material.box, by_user)
 
     async def appearance(self, material: Material) -> Appearance:
         learner = await self.learner()
@@ -213,7 +213,7 @@ class TrainingSet:
 
     async def _make(
         self,
-        make: Callable[[list[Picture], list[Picture]], Model],
+        make: Callable[[list[BoxedPicture], list[BoxedPicture]], Model],
         material: Sequence[Material],
         lane: ThreadPoolExecutor | None,
     ) -> Model:

@@ -15,7 +15,7 @@ from activemem_agents.speech.lexicon import LexiconEntry
 from activemem_agents.speech.whisper import Decoding, Whisper
 from activemem_schemas.errors import ActiveMemError
 from activemem_schemas.fields import Probability
-from activemem_vision.features.hub import NetworkError, fetch
+from activemem_vision.features.networks.hub import NetworkError, fetch
 
 HUB_MODEL = "openai/whisper-tiny"
 MODEL_VARIABLE = "ACTIVEMEM_SPEECH_MODEL"

@@ -6,16 +6,10 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from activemem_vision.arrays import Image as Image
-from activemem_vision.arrays import Weights as Weights
+from activemem_vision.arrays import Image, Weights
 from activemem_vision.features.networks.embedding import PATCH_PX
 from activemem_vision.geometry import Box
-from activemem_vision.geometry import area as area
-from activemem_vision.geometry import full_box as full_box
-from activemem_vision.geometry import intersection as intersection
-from activemem_vision.media.pixels import greyed as greyed
 from activemem_vision.media.pixels import grid_shape, resized
-from activemem_vision.media.pixels import is_grey as is_grey
 
 _COLOUR_BINS = 20
 _CLUSTER_ROUNDS = 3

@@ -9,8 +9,7 @@ import yaml
 
 from activemem_schemas.errors import InputError
 from activemem_schemas.kinds.cameras import Intrinsics
-from activemem_vision.geometry import Array, camera_matrix, distortion_of, scale_intrinsics, scaling
-from activemem_vision.geometry import Size as Size
+from activemem_vision.geometry import Array, Size, camera_matrix, distortion_of, scale_intrinsics, scaling
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ _WINDOW_BYTES = 2**20
 _Answer = str | asyncio.Future[str]
 
 
-class _Awaited(NamedTuple):
+class _PendingReply(NamedTuple):
     """What one message has asked for."""
 
     answers: list[_Answer]
@@ -35,7 +35,7 @@ class _Pipeline:
 
     def __init__(self, services: Services, author: Author, socket: Socket) -> None:
         self._services, self._author, self._socket = services, author, socket
-        self._unanswered: deque[_Awaited] = deque()
+        self._unanswered: deque[_PendingReply] = deque()
         self._size = 0
         self._asked, self._answered = asyncio.Event(), asyncio.Event()
         self._last: asyncio.Future[str] | None = None
@@ -49,7 +49,7 @@ class _Pipeline:
             else:
                 answers = [await self._submit(each) for each in (sent if isinstance(sent, list) else [sent])]
             size = len(message) + 500 * max(1, len(answers))
-            self._unanswered.append(_Awaited(answers, isinstance(sent, list), size))
+            self._unanswered.append(_PendingReply(answers, isinstance(sent, list), size))
             self._size += size
             self._asked.set()
             while self._size > _WINDOW_BYTES:

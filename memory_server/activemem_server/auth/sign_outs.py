@@ -16,7 +16,7 @@ PER_CLIENT = 1000
 _EVERYONE = ""
 
 
-class _Ended(BaseModel):
+class _EndedSessions(BaseModel):
     sign_ins: dict[str, float] = {}
     """When each ended, oldest first."""
     all_until: float = 0
@@ -27,7 +27,7 @@ class _Ended(BaseModel):
         return max([self.all_until, *self.sign_ins.values()])
 
 
-_FILE = TypeAdapter(dict[str, _Ended])
+_FILE = TypeAdapter(dict[str, _EndedSessions])
 
 
 class SignOuts:
@@ -39,7 +39,7 @@ class SignOuts:
             self._clients = _FILE.validate_json(path.read_bytes()) if path.exists() else {}
         except ValidationError:
             log.warning("%s is damaged, so every browser must sign in again", path)
-            self._clients = {_EVERYONE: _Ended(all_until=math.floor(now) - 1)}
+            self._clients = {_EVERYONE: _EndedSessions(all_until=math.floor(now) - 1)}
             with suppress(Refusal):
                 self._save()
 
@@ -49,7 +49,7 @@ class SignOuts:
 
     def add(self, client: str, sign_in: str, now: float) -> None:
         """It holds in this process even if it cannot be saved."""
-        ended = self._clients.setdefault(client, _Ended())
+        ended = self._clients.setdefault(client, _EndedSessions())
         ended.sign_ins[sign_in] = now
         if len(ended.sign_ins) > PER_CLIENT:
             ended.all_until = max(ended.all_until, ended.sign_ins.pop(next(iter(ended.sign_ins))))

@@ -21,7 +21,7 @@ _USES_MEMORY = re.compile(r"\bmemory\b")
 _POSITION = re.compile(r"Stopped at [^\n]*?, (\d+)/(\d+):\s*")
 
 
-class Completed:
+class CompletedQuery:
     """`xquery` with our declarations put on one of its own lines, so that errors keep their line numbers."""
 
     def __init__(self, xquery: str, memory: str, variables: Iterable[str]) -> None:

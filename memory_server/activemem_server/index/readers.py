@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from activemem_server.index.errors import IndexUnavailableError, QueryError, QueryLimitError
 from activemem_server.index.jvm import Jvm
-from activemem_server.index.prolog import Completed
+from activemem_server.index.prolog import CompletedQuery
 from activemem_server.index.session import BaseXError, ReplyTooLargeError, Session, Value
 from activemem_server.settings import IndexSettings
 
@@ -39,7 +39,7 @@ class Readers:
     async def run(self, xquery: str, variables: Mapping[str, Value], segments: list[str]) -> list[str]:
         # A loop, not a list: BaseX 9.7 folds `(collection("a"), collection("b"))` into one if their sizes are equal.
         names = ",".join(f'"{name}"' for name in segments)
-        limits, query = self._settings, Completed(xquery, f"({names}) ! collection(.)", variables)
+        limits, query = self._settings, CompletedQuery(xquery, f"({names}) ! collection(.)", variables)
         too_slow = f"the query ran for more than {limits.query_timeout_s} s; narrow it"
         try:
             async with asyncio.timeout(limits.query_timeout_s + limits.grace_s):
@@ -76,7 +76,7 @@ class Readers:
         return items
 
 
-def _translate(message: str, query: Completed, too_slow: str) -> QueryError:
+def _translate(message: str, query: CompletedQuery, too_slow: str) -> QueryError:
     if re.match(r"(\S*JobException: )?(Timeout|Interrupted)", message):
         return QueryLimitError(too_slow)
     if "access denied" in message or "[basex:permission]" in message or "permission required" in message:

@@ -92,8 +92,8 @@ async def test_depth_without_a_pose_is_told_relative_to_the_camera(memory, agent
     assert (now.world, now.position, then.position) == (None, None, None)
     assert now.position_in_camera == moved.destination.position_in_camera == pytest.approx((0.2, 0, 0.8), abs=0.01)
     assert then.position_in_camera == moved.origin.position_in_camera == pytest.approx((-0.3, 0, 1), abs=0.01)
-    told = (await asyncio.to_thread(cli, "where", "cup")).stdout
-    assert "cup: 0.80 m ahead, 0.20 m right, 0.00 m down, relative to camera 'camera'" in told
+    output = (await asyncio.to_thread(cli, "where", "cup")).stdout
+    assert "cup: 0.80 m ahead, 0.20 m right, 0.00 m down, relative to camera 'camera'" in output
 
 
 @pytest.mark.parametrize("given", [{"posed": False, "unposed": ["depth"]}, {"posed": True}])

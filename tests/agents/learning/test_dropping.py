@@ -24,10 +24,10 @@ def can():
     return Desk(0).teaching_views("can", 1)[0]
 
 
-def view(id, label, picture, *vouchers):
-    origin = "track" if vouchers else "user"
+def view(id, label, picture, *similar_views):
+    origin = "track" if similar_views else "user"
     return View(
-        id=id, label=label, image=encode_image(picture[0]), box=picture[1], origin=origin, derived_from=vouchers
+        id=id, label=label, image=encode_image(picture[0]), box=picture[1], origin=origin, derived_from=similar_views
     )
 
 

@@ -10,7 +10,7 @@ from safetensors.numpy import save
 from activemem import InputError, Intrinsics
 from activemem.picture_files import in_sequence
 from activemem.pictures import encode_image
-from activemem_agents.learning.learner import Learner, Picture
+from activemem_agents.learning.learner import BoxedPicture, Learner
 from activemem_agents.learning.teacher import Teacher, measure
 from activemem_vision.features.appearance import describe
 from activemem_vision.features.networks import load_networks
@@ -40,7 +40,7 @@ def learner(networks):
 
 
 def pictures_of(shape, count=1):
-    return [Picture(encode_image(image).data, box) for image, box in DESK.teaching_views(shape, count)]
+    return [BoxedPicture(encode_image(image).data, box) for image, box in DESK.teaching_views(shape, count)]
 
 
 @pytest.fixture(scope="module")
@@ -131,9 +131,9 @@ def test_taught_doubles_share_one_probability(networks, gallery):
 
 def test_what_was_taught_in_grey_is_found_in_colour_and_can_be_corrected(networks, learner, gallery):
     image, box = DESK.teaching_views("can", 1)[0]
-    views = [Picture(encode_image(greyed(image)).data, box)]
+    views = [BoxedPicture(encode_image(greyed(image)).data, box)]
     taught = Gallery(gallery.models | {"can": Model.from_bytes(learner.quick(views).to_bytes())})
-    corrected = learner.quick(views, [Picture(encode_image(image).data, box)])
+    corrected = learner.quick(views, [BoxedPicture(encode_image(image).data, box)])
 
     assert search(networks, taught, image)[0].label == "can"
     assert rank_box(networks.embedding, taught, image, box)[0].score > 0.9
@@ -169,7 +169,7 @@ def test_blank_images_of_any_shape_hold_nothing(networks, gallery, shape):
 
 @pytest.mark.parametrize("box", [(0, 0, 8, 8), (300, 200, 9, 200), (0, 0, 640, 480)])
 def test_any_box_can_be_taught_though_it_holds_no_object(learner, box):
-    model = learner.quick([Picture(encode_image(np.full((480, 640, 3), (90, 120, 150), np.uint8)).data, box)])
+    model = learner.quick([BoxedPicture(encode_image(np.full((480, 640, 3), (90, 120, 150), np.uint8)).data, box)])
     assert len(model.cues) and np.isfinite(model.template.descriptors).all()
 
 
@@ -182,7 +182,7 @@ def test_a_photo_without_a_box_is_of_what_stands_out(networks, backdrop):
 
 def test_things_beside_the_object_are_its_negatives_but_its_twin_is_not(networks, learner):
     both = DESK.render([Item("mug", 0.1, 0.1), Item("mug", 0.4, 0.1, name="twin"), Item("can", 0.25, -0.05)], POSE)
-    model = learner.consolidated([Picture(encode_image(both.image).data, both.boxes["mug"])])
+    model = learner.consolidated([BoxedPicture(encode_image(both.image).data, both.boxes["mug"])])
     can, twin = (describe(networks.embedding, both.image, both.boxes[key]).descriptor for key in ("can", "twin"))
     assert (model.neighbours @ can).max() > 0.8 > (model.neighbours @ twin).max()
 
@@ -202,7 +202,7 @@ def test_the_teacher_takes_neither_a_known_view_nor_another_thing(networks, gall
     known = describe(networks.embedding, *DESK.teaching_views("book", 1)[0])
     offered = known, appearance("can", 0), *(appearance("book", side) for side in (1, 2, 3))
     teacher, taught = Teacher(), {"known": known.descriptor}
-    taken = [bool(teacher.vouchers(e, taught)) and teacher.is_worth_learning("book", e, gallery) for e in offered]
+    taken = [bool(teacher.similar_views(e, taught)) and teacher.is_worth_learning("book", e, gallery) for e in offered]
     assert taken[:2] == [False, False] and any(taken[2:])
 
 
@@ -216,7 +216,7 @@ def test_a_jump_in_depth_or_a_cut_off_box_is_not_confirmed():
 
 def pattern_of(learner, shape, change):
     ((image, box),) = DESK.teaching_views(shape, 1)
-    template = learner.quick([Picture(encode_image(image).data, box)]).template
+    template = learner.quick([BoxedPicture(encode_image(image).data, box)]).template
     return compare(template, describe(learner.networks.embedding, change(image, box), box)).pattern
 
 

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from platformdirs import user_cache_path
 from safetensors import SafetensorError, safe_open
 
-from activemem_vision.features.hub import NetworkError, fetch
+from activemem_vision.features.networks.hub import NetworkError, fetch
 
 Arrays = dict[str, NDArray[Any]]
 Weights = Mapping[str, NDArray[np.float32]]

@@ -7,8 +7,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from activemem_vision.arrays import Vectors as Vectors
-from activemem_vision.arrays import unit as unit
+from activemem_vision.arrays import Vectors
 
 RUNTIME = "com.microsoft"
 HEAD_WIDTH = 64

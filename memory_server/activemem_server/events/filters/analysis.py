@@ -47,7 +47,7 @@ class _Value:
 
 
 @dataclass(frozen=True)
-class Facts:
+class FilterFacts:
     degree: int = 0
     kinds: frozenset[str] | None = None
     attributes: dict[str, str] = field(default_factory=dict)
@@ -63,13 +63,13 @@ class Facts:
     """How many times longer `concat` and `translate` can make the work on a string."""
 
 
-def analyse(xpath: str) -> Facts:
+def analyse(xpath: str) -> FilterFacts:
     reader = _Reader(xpath)
     value = reader.expression(0)
     reader.expect("")
     attributes = {name[2:]: text for name, text in value.needs.items() if name.startswith("/@")}
     costs = len(_TOKEN.findall(xpath)), reader.reads_text, reader.pairs_text, reader.sorts_text, reader.passes
-    return Facts(reader.degree, value.kinds, attributes, *costs)
+    return FilterFacts(reader.degree, value.kinds, attributes, *costs)
 
 
 class _Reader:

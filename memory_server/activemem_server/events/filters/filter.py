@@ -7,7 +7,7 @@ from lxml import etree
 
 from activemem_schemas.names import NAMESPACE
 from activemem_schemas.problems import Refusal
-from activemem_server.events.filters.analysis import Facts, analyse
+from activemem_server.events.filters.analysis import FilterFacts, analyse
 from activemem_server.events.filters.candidate import Candidate
 from activemem_server.storage.records import Selection
 
@@ -31,7 +31,7 @@ class Filter:
 
     def __init__(self, xpath: str | None = None) -> None:
         self._test: etree.XPath | None = None
-        self._facts = facts = Facts()
+        self._facts = facts = FilterFacts()
         xpath = (xpath or "").strip()
         # lxml would start a relative path at the root element; XPath starts it at the document.
         self.expression = f"boolean(/self::node()[boolean({xpath})])"
@@ -100,7 +100,7 @@ def not_evaluable(candidate: Candidate, cause: str) -> Refusal:
     return Refusal("bad-request", f"the XPath cannot be evaluated on a {candidate.kind}: {cause}")
 
 
-def _compile(xpath: str, expression: str) -> tuple[Facts, etree.XPath]:
+def _compile(xpath: str, expression: str) -> tuple[FilterFacts, etree.XPath]:
     if len(xpath) > MAX_LENGTH:
         raise Refusal("limit", f"a filter has at most {MAX_LENGTH:,} characters; this one has {len(xpath):,}")
     try:

@@ -17,7 +17,7 @@ from activemem_schemas import element
 from activemem_schemas.element import Element
 from activemem_schemas.kinds.cameras import Intrinsics, Placement
 from activemem_schemas.names import M
-from activemem_server.objects.erasing.geometry import EVERYWHERE, Viewpoint
+from activemem_server.objects.erasing.geometry import EVERYWHERE, PosedCamera
 from activemem_vision.geometry import Box
 
 E = TypeVar("E", bound=Element)
@@ -34,7 +34,7 @@ class Depiction:
     box: Box | None
     camera: str | None
     framing: str | None
-    viewpoint: Viewpoint | None = None
+    viewpoint: PosedCamera | None = None
     depth: str | None = None
     right: str | None = None
     borrowed: bool = False
@@ -114,14 +114,14 @@ def time_of(node: etree._Element, name: str = M + "time") -> float:
     return -math.inf
 
 
-def viewpoint_of(node: etree._Element) -> Viewpoint | None:
+def viewpoint_of(node: etree._Element) -> PosedCamera | None:
     placement = _child(node, "placement", Placement)
     intrinsics = placement and _child(node, "intrinsics", Intrinsics)
     if not (intrinsics and placement):
         return None
     numbers = intrinsics.fx, intrinsics.fy, intrinsics.cx, intrinsics.cy, *intrinsics.distortion
     usable = min(numbers[:2]) >= 1 and max(map(abs, (*numbers, *placement.world_from_camera))) < _LARGEST
-    return Viewpoint(intrinsics, placement) if usable else None
+    return PosedCamera(intrinsics, placement) if usable else None
 
 
 def _child(node: etree._Element, name: str, model: type[E]) -> E | None:

@@ -59,7 +59,7 @@ class Ball(NamedTuple):
         return Region(local[:2] + reach_m * _CIRCLE) if abs(local[2]) < reach_m else None
 
 
-class Viewpoint:
+class PosedCamera:
     """A calibrated camera with a pose."""
 
     def __init__(self, intrinsics: Intrinsics, placement: Placement) -> None:

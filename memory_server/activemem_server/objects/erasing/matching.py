@@ -25,7 +25,7 @@ _SHIFTED_SLACK = 2
 """A shift does not account for all that a moving camera does, so the margin is this many times as wide."""
 
 
-class Match(NamedTuple):
+class ShiftMatch(NamedTuple):
     region: Region
     alike: bool
     """Both pictures hold something like it there."""
@@ -35,7 +35,7 @@ class Match(NamedTuple):
     """The camera has not moved."""
 
 
-class Location(NamedTuple):
+class KeypointMatch(NamedTuple):
     region: Region
     near: bool
     """What matched lies close to it, so the region is small."""
@@ -60,7 +60,7 @@ class Thumbnail:
 
         return sift(np.asarray(self._detail), _MOST_KEYPOINTS)[:2]
 
-    def locate(self, box: Box, source: "Thumbnail", ignored: Box) -> Location | None:
+    def locate(self, box: Box, source: "Thumbnail", ignored: Box) -> KeypointMatch | None:
         """Where a box of `source` lies here, if they show one scene from any two places.
 
         The thing in the `ignored` box here proves nothing, as it may have been carried from one scene to another.
@@ -89,9 +89,9 @@ class Thumbnail:
         away_px = np.sort(np.linalg.norm(points[inliers.ravel() > 0] - outline.mean(0), axis=1))[_SUPPORTERS - 1]
         mapped, pad = Region(outline).mapped(homography).margin, _ERROR_PX + _ERROR_PER_PX * away_px
         low, high = (mapped.min(0) - pad) / self._scale, (mapped.max(0) + pad) / self._scale
-        return Location(Region(corners((*low, *high - low))), bool(away_px < _NEAR_PX))
+        return KeypointMatch(Region(corners((*low, *high - low))), bool(away_px < _NEAR_PX))
 
-    def find(self, box: Box, source: "Thumbnail") -> Match | None:
+    def find(self, box: Box, source: "Thumbnail") -> ShiftMatch | None:
         """Where a box of `source` lies here, if a shift brings the two views into line (by phase correlation)."""
         product = self._spectrum * source._spectrum.conj()
         peaks = np.fft.irfft2(product / (abs(product) + 1e-6), self._grey.shape)
@@ -109,7 +109,7 @@ class Thumbnail:
         patch, still = np.s_[top:bottom, left:right], dx == dy == 0
         region = Region.of(tuple(small * np.tile(np.divide(self.size, _SIZE), 2)), 1 if still else _SHIFTED_SLACK)
         likeness = _correlation(self._grey[patch], moved[patch])
-        return Match(region, likeness > _ALIKE_PATCH, still and likeness > _SAME_PATCH, still)
+        return ShiftMatch(region, likeness > _ALIKE_PATCH, still and likeness > _SAME_PATCH, still)
 
 
 def _correlation(a: Array, b: Array) -> float:

@@ -12,7 +12,7 @@ from PIL import Image
 
 from activemem_server.objects.erasing.depictions import Depiction, numbers_of
 from activemem_server.objects.erasing.geometry import EVERYWHERE, Region
-from activemem_server.objects.erasing.matching import Location, Match, Thumbnail
+from activemem_server.objects.erasing.matching import KeypointMatch, ShiftMatch, Thumbnail
 from activemem_server.objects.erasing.pixels import Picture
 from activemem_server.objects.erasing.stays import Stay, Testimony
 from activemem_vision.geometry import Array, Box
@@ -83,7 +83,7 @@ class RegionFinder:
         if box is None or box == EVERYWHERE:  # without a part to keep, a suspicion could cost the whole picture
             return []
 
-        def located(samples: Iterable[Depiction]) -> list[Location]:
+        def located(samples: Iterable[Depiction]) -> list[KeypointMatch]:
             pairs = self._pairs(samples, thumbnail)
             return list(filter(None, (here.locate(its, source, box) for here, its, source in pairs)))
 
@@ -92,7 +92,7 @@ class RegionFinder:
         near = [each for each in (*in_scene, *located(self._views)) if each.near]
         return [each.region for each in near or in_scene]
 
-    def _matches(self, samples: Iterable[Depiction], thumbnail: Callable[[], Thumbnail | None]) -> Iterator[Match]:
+    def _matches(self, samples: Iterable[Depiction], thumbnail: Callable[[], Thumbnail | None]) -> Iterator[ShiftMatch]:
         return filter(None, (here.find(box, source) for here, box, source in self._pairs(samples, thumbnail)))
 
     def _pairs(
@@ -125,7 +125,7 @@ class RegionFinder:
             numbers = (pixel_from_plane / (pixel_from_plane[2, 2] or 1)).ravel()[:8].tolist()
             return Thumbnail(mosaic.image.transform(size, Image.Transform.PERSPECTIVE, numbers))
 
-        def place(box: Box, sample: Depiction) -> Match | None:
+        def place(box: Box, sample: Depiction) -> ShiftMatch | None:
             source = self._thumbnail(sample.sha256)
             return first_frame(source.size).find(box, source) if source else None
 
