@@ -107,3 +107,6 @@ async def test_ids_survive_a_killed_rename_a_backup_and_an_export(said, tmp_path
             restored.empty()
             await import_files(memory, tmp_path / "export", "refuse")
             assert await ids(memory) == known
+            cups = [each.id async for each in memory.find_xml("/*[@label='cup'][not(@old)]")]
+            await memory.forget("can")  # which was once called cup, and was imported before its renames
+            assert [each.id async for each in memory.find_xml("/*[@label='cup'][not(@old)]")] == cups

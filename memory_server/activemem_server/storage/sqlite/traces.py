@@ -34,13 +34,14 @@ class _Renaming(NamedTuple):
 
 def exists(database: sqlite3.Connection, label: str) -> bool:
     current = database.execute("SELECT 1 FROM documents WHERE label = ?", (label,)).fetchone()
-    return bool(current or any(_about(database, label, math.inf, [])))
+    return bool(current or any(_naming(database, "changes", label, 0, math.inf)))
 
 
 def find(database: sqlite3.Connection, label: str, began: int) -> Traces:
-    query = "SELECT revision, id, kind FROM documents WHERE label = ? AND revision <= ? AND kind != ?"
-    own = set(map(_Found._make, database.execute(query, (label, began, Rename.KIND))))
-    own.update(_about(database, label, began + 1, _renamings(database)))
+    own = {each for each in _naming(database, "documents", label, 0, began + 1) if each.kind != Rename.KIND}
+    for name, since, until in _spans(_renamings(database), label, began + 1):
+        found = _naming(database, "changes", name, since, until)
+        own.update(each for each in found if name == label or not _is_anothers(database, each, label))
     erased = dict(
         database.execute("SELECT revision, id FROM changes WHERE revision > ? AND action = 'erase'", (began,))
     )
@@ -128,19 +129,29 @@ def _root(database: sqlite3.Connection, revision: int) -> etree._Element | None:
     return parsed(database.execute("SELECT xml FROM changes WHERE revision = ?", (revision,)).fetchone()[0])
 
 
-def _about(database: sqlite3.Connection, label: str, until: float, renamings: list[_Renaming]) -> Iterator[_Found]:
-    """Of the object that had this label just before the revision `until`. A label may have passed through others."""
+def _spans(renamings: list[_Renaming], label: str, until: int) -> Iterator[tuple[str, int, int]]:
+    """The names of the object that had this label just before `until`, and between which revisions each was its own."""
     since = max((each.revision for each in renamings if each.old == label and each.revision < until), default=0)
+    yield label, since, until
+    for revision, old, new in renamings:
+        if new == label and since < revision < until:
+            yield from _spans(renamings, old, revision)
+
+
+def _naming(database: sqlite3.Connection, table: str, label: str, since: int, until: float) -> Iterator[_Found]:
     query = (
-        "SELECT revision, id, kind, label FROM changes WHERE revision > ? AND revision < ? "
+        f"SELECT revision, id, kind, label FROM {table} WHERE revision > ? AND revision < ? "
         "AND (label = ? OR (kind IN (?, ?, ?) AND label IS NOT NULL))"
     )
     for revision, id, kind, first in database.execute(query, (since, until, label, *SECOND_LABEL)).fetchall():
         if first == label or second_label(database, revision, kind) == label:
             yield _Found(revision, id, kind)
-    for revision, old, new in renamings:
-        if new == label and since < revision < until:
-            yield from _about(database, old, revision, renamings)
+
+
+def _is_anothers(database: sqlite3.Connection, found: _Found, label: str) -> bool:
+    """An import stores documents under the labels that they have now, but ahead of the renames that gave them those."""
+    query = "SELECT 1 FROM documents JOIN objects USING (label) WHERE documents.id = ? AND label != ?"
+    return found.kind != Rename.KIND and database.execute(query, (found.id, label)).fetchone() is not None
 
 
 def second_label(database: sqlite3.Connection, revision: int, kind: str) -> str:
