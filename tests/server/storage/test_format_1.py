@@ -17,6 +17,7 @@ from activemem_schemas.kinds.objects import Correction
 from activemem_server.storage.backups import back_up, restore
 from activemem_server.storage.integrity import check
 from activemem_server.storage.sqlite.format import format_of
+from activemem_server.storage.sqlite.labels import upgrade
 from tests import harness
 
 DYING = """
@@ -82,6 +83,17 @@ async def test_it_opens_whole_after_a_kill_in_each_step_of_the_upgrade(said, tmp
             await memory.forget("biro")
             assert not {"pen", "biro"} & {label for _, label, _ in documents(server.data).values()}
     assert check(server.data).faults == []
+
+
+def test_renames_that_were_imported_behind_their_documents_are_not_carried_out_again(said, tmp_path):
+    data = tmp_path / "memory"
+    with closing(sqlite3.connect(data / "journal.sqlite")) as database, database:
+        for table in ("changes", "documents"):
+            database.execute(f"UPDATE {table} SET revision = revision + 1000 WHERE kind = 'rename'")
+    before = documents(data)
+    upgrade(data / "journal.sqlite")
+    swapped = [id for id, (kind, label, _) in before.items() if label in ("cup", "can") and kind != "correction"]
+    assert len(swapped) > 10 and all(documents(data)[id] == before[id] for id in swapped)
 
 
 async def test_ids_survive_a_killed_rename_a_backup_and_an_export(said, tmp_path):

@@ -98,6 +98,10 @@ class LabelRows(RowEditor):
                 if second_label(self.database, row[1], kind) == label:
                     yield row
 
+    def _stored(self, revision: int) -> str:
+        root = parsed(self.xml(revision))
+        return "" if root is None else root.get(M + "stored", "")
+
     def finish_old_renames(self) -> None:
         """In format 1 the agents carried out a rename, so it may not have been done, or only by some of them."""
         self.begin()
@@ -105,7 +109,10 @@ class LabelRows(RowEditor):
         query = "SELECT id, revision, label FROM documents WHERE kind = ? ORDER BY revision"
         for id, revision, new in self._rows(query, Rename.KIND):
             if (old := second_label(self.database, revision, Rename.KIND)) not in ("", new):
-                self.relabel(old, new, (revision, began), now, _KINDS_OF_FORMAT_1)
+                # An import puts documents ahead of the renames that they have been through, but keeps their times.
+                earlier = (self._stored(each) for _, each, _ in self._naming(old) if each < revision)
+                if max(earlier, default="") <= self._stored(revision):
+                    self.relabel(old, new, (revision, began), now, _KINDS_OF_FORMAT_1)
                 self.move_label(old, new, id)
         self._run(
             f"INSERT OR IGNORE INTO objects SELECT label, {NEW_OBJECT_ID} FROM documents "
