@@ -24,6 +24,16 @@ _HUNG_UP_S = 2.5
 _SHOWN_MISSING_S = 600.0
 _REPLAYS_PER_BEAT = 100
 _SHOWN = {"name", "variant", "instance", "host", "cameras", "provides", "only_for", "last_error", "gaps"}
+_BUILT_IN = {
+    "anchor": "anchoring",
+    "hypothesis": "tracking",
+    "object-model": "learning",
+    "plane": "mosaicing",
+    "pose": "pose",
+    "scene": "context",
+    "view-proposal": "teaching",
+}
+"""The agent that a provider of each kind can stand in for."""
 
 Post = tuple[str, tuple[str, ...]]
 """An agent's `NAME` or `NAME/VARIANT`, and its cameras: what a lease and a cursor belong to."""
@@ -46,6 +56,8 @@ class Copy:
     lease: str | None = None
     client: str = ""
     """Who runs it. The journal keeps this as `CLIENT/INSTANCE`; where it has no client, a heartbeat tells."""
+    recalled: bool = False
+    """Known only from the journal so far, which does not keep what it provides."""
     rate_hz: float = 0.0
     subscriptions: set[Subscription] = field(default_factory=set)
     most_subscriptions: int = 0
@@ -85,7 +97,7 @@ class Agents:
                 client, _, instance = instance.rpartition("/")
                 agent, _, variant = name.partition("/")
                 beat = Heartbeat(name=agent, variant=variant, instance=instance, cameras=list(cameras))
-                self._copies[instance] = self._holders[lease] = Copy(beat, clock(), lease, client)
+                self._copies[instance] = self._holders[lease] = Copy(beat, clock(), lease, client, recalled=True)
 
     def _check_client(self, instance: str, client: Client) -> None:
         """Instances are listed for all to see, and a heartbeat is answered with the lease."""
@@ -125,7 +137,7 @@ class Agents:
         elif (elapsed_s := now - copy.heard_s) > 0:
             weight = min(1.0, elapsed_s / 3)
             copy.rate_hz += weight * (max(0, beat.handled - copy.beat.handled) / elapsed_s - copy.rate_hz)
-        copy.beat, copy.heard_s = beat, now
+        copy.beat, copy.heard_s, copy.recalled = beat, now, False
         return copy
 
     async def _grant_if_free(self, copy: Copy) -> None:
@@ -148,6 +160,11 @@ class Agents:
 
     def holders_of(self, post: Post) -> list[Copy]:
         return [holder for holder in self._holders.values() if _compete(holder.post, post)]
+
+    def replaced_by(self, copy: Copy) -> set[str]:
+        """The agents that it stands in for. None of them runs for its cameras, so it could have had their leases."""
+        names = (name for kind, name in _BUILT_IN.items() if copy.recalled or kind in copy.beat.provides)
+        return {name for name in names if not any(map(self.alive, self.holders_of((name, copy.post[1]))))}
 
     def _deposable(self, holder: Copy) -> bool:
         hung_up = holder.most_subscriptions and not holder.subscriptions

@@ -12,7 +12,6 @@ from lxml import etree
 
 from activemem_schemas.names import LAYERS, M
 from activemem_schemas.problems import Refusal
-from activemem_server.auth.access import Client
 from activemem_server.storage.blobs import BlobStore
 from activemem_server.storage.fleeting import FleetingBuffer
 from activemem_server.storage.journal import Editor, Journal, xml_of
@@ -42,9 +41,8 @@ class Planned(NamedTuple):
 class PendingState:
     """The documents as they will be once the steps that have been checked so far are applied."""
 
-    def __init__(self, editor: Editor, client: Client, agent: str | None, labels: PendingLabels) -> None:
-        """`agent` is the one whose lease the transaction holds."""
-        self.editor, self.guard, self.labels = editor, Guard(client, agent), labels
+    def __init__(self, editor: Editor, guard: Guard, labels: PendingLabels) -> None:
+        self.editor, self.guard, self.labels = editor, guard, labels
         self.drafts: dict[str, Draft] = {}
         self.revision = editor.revision
         self.changed: dict[str, Current | None] = {}

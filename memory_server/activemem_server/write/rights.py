@@ -1,10 +1,10 @@
 """Which documents a client may write, if it does not manage the memory.
 
-It changes what it created. With an agent's lease, it also changes what any copy of that agent created. All else here
-is a narrow exception that teaching or a camera needs.
+It changes what it created. With an agent's lease, it also changes what any copy of that agent created, and a stand-in
+has the rights of the agent that it replaces. All else here is a narrow exception that teaching or a camera needs.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Set
 
 from lxml import etree
 
@@ -38,8 +38,9 @@ _CONSOLE = "console"
 class Guard:
     """Judges the steps of one transaction. `agent` is the one whose lease the transaction holds."""
 
-    def __init__(self, client: Client, agent: str | None) -> None:
+    def __init__(self, client: Client, agent: str | None = None, stands_in_for: Set[str] = frozenset()) -> None:
         self._client, self._agent = client, agent
+        self._acts_as = {agent, *stands_in_for} - {None, _CONSOLE}
         self._teacher: str | None = None
 
     def creator_of_new(self, kind: str) -> str:
@@ -50,7 +51,7 @@ class Guard:
 
     def check_change(self, old: Current, read: Callable[[], etree._Element], draft: Draft | None) -> None:
         """A replace, or without a draft a remove. `read` gives the stored version."""
-        if old.kind == ViewVerdict.KIND and self._agent == _IN_CHARGE[old.kind]:
+        if old.kind == ViewVerdict.KIND and _IN_CHARGE[old.kind] in self._acts_as:
             self._teacher = creator_of(read())
         if self._client.manage:
             return
@@ -58,7 +59,7 @@ class Guard:
             self._client.must_manage(f"change or remove a {old.kind}")
         creator = creator_of(stored := read())
         client, _, agent = creator.partition("/")
-        if client == self._client.name or self._agent in {agent, _IN_CHARGE.get(old.kind, "")} - {_CONSOLE}:
+        if client == self._client.name or self._acts_as & {agent, _IN_CHARGE.get(old.kind)}:
             return
         before = typed(stored)
         if not (before and self._is_exception(before, draft)):
@@ -68,7 +69,7 @@ class Guard:
         """Of a lasting insert or a replace that would make an agent act on what others have stored."""
         if self._client.manage:
             return
-        if _recorder_of(draft) not in (None, self._agent):
+        if _recorder_of(draft) not in (None, self._agent, *self._acts_as):
             self._client.must_manage(f"write a {draft.kind} without the lease of the agent that it is for")
 
     def _is_exception(self, before: Document, draft: Draft | None) -> bool:

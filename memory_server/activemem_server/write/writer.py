@@ -19,6 +19,7 @@ from activemem_server.write.drafts import Draft
 from activemem_server.write.planning import PendingState, Planned, Planner
 from activemem_server.write.renaming import Move, PendingLabels, forward, rename_in
 from activemem_server.write.repointing import repoint_drafts
+from activemem_server.write.rights import Guard
 from activemem_server.write.transactions import Request
 
 
@@ -74,7 +75,9 @@ class Writer:
         if request.author.agent or fence:
             repoint_drafts((step.draft for step in request.steps), editor, self._blobs)
         names = PendingLabels(editor, self._catalogue, any_former=bool(self.successors))
-        pending = PendingState(editor, request.author.client, holder.post[0] if holder else None, names)
+        client = request.author.client
+        guard = Guard(client, holder.post[0], self._agents.replaced_by(holder)) if holder else Guard(client)
+        pending = PendingState(editor, guard, names)
         plan = self._planner.plan(request, pending, group)
 
         lasting = pending.revision > editor.revision

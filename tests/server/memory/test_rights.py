@@ -18,9 +18,10 @@ class Caller:
     def call(self, method, path, **options):
         return self.site.http.request(method, path, headers=self.headers, **options)
 
-    async def run(self, agent):
+    async def run(self, agent, provides=()):
         self.headers["Activemem-Agent"] = agent
-        reply = await self.call("POST", "/v1/agents", json={"name": agent, "instance": f"{self.name}-{agent}"})
+        beat = {"name": agent, "instance": f"{self.name}-{agent}", "provides": provides}
+        reply = await self.call("POST", "/v1/agents", json=beat)
         self.lease = reply.json().get("lease")
         return self
 
@@ -136,6 +137,19 @@ async def test_an_agent_answers_requests_which_their_makers_can_still_withdraw(s
     assert await (await Caller(site, "laptop").run("tracking")).do("remove", "lesson") == 403
     assert await teaching.do("replace", "lesson", "<lesson @M m:ttl='60' label='cup' camera='a' state='done'/>") == 200
     assert await guest.do("remove", "lesson") == 200
+
+
+async def test_a_provider_has_a_built_in_agents_rights_only_while_that_one_is_away(site, owner, guest):
+    await owner.do("insert", "plane", "<plane camera='a'/>")
+    await (await owner.run("mosaicing")).do("insert", "leased", "<note/>")
+    await guest.run("my-planes", provides=["plane"])
+    assert await guest.do("remove", "plane") == await guest.do("remove", "leased") == 403
+    await owner.stop()
+    assert await (await Caller(site, "other").run("my-scenes", provides=["scene"])).do("remove", "plane") == 403
+    assert await guest.do("remove", "leased") == 200
+    await site.start(lease_s=1000)
+    Caller(site, "guest")
+    assert await guest.do("remove", "plane") == 200  # before its first heartbeat to the restarted server
 
 
 async def test_anyone_names_a_place_and_describes_a_camera_but_gains_nothing_by_it(owner, guest):
