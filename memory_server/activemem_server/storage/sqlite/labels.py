@@ -99,7 +99,7 @@ class LabelRows(RowEditor):
                     yield row
 
     def _stored(self, revision: int) -> str:
-        root = parsed(self.xml(revision))
+        root = parsed(self._run("SELECT xml FROM changes WHERE revision = ?", (revision,)).fetchone()[0])
         return "" if root is None else root.get(M + "stored", "")
 
     def finish_old_renames(self) -> None:
