@@ -44,7 +44,11 @@ class _Proxy(Generic[T]):
 
     def _iterate(self, iterable: AsyncIterable[R]) -> Iterator[R]:
         items = aiter(iterable)
-        while (item := self._wait(anext(items, None))) is not None:
+
+        async def step() -> R | None:  # an async generator is closed by the loop on which it was first asked
+            return await anext(items, None)
+
+        while (item := self._wait(step())) is not None:
             yield item
 
 

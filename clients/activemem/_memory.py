@@ -4,29 +4,31 @@ import asyncio
 import time as clock
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager, suppress
-from datetime import datetime, timezone
+from numbers import Real
 from typing import TYPE_CHECKING, Any, Literal, cast
 
 import httpx
+from pydantic import ValidationError
 from typing_extensions import Self, TypeVar
 
 from activemem._blobs import Blobs, StoredBlob
+from activemem._calls import Time
 from activemem._errors import Conflict, NotFound, NotSettled, Refused
 from activemem._link import Link, log
-from activemem._objects import Objects
 from activemem._profile import Profile
-from activemem._questions import Time
+from activemem._questions import Questions
 from activemem._subscription import Event, Subscription
+from activemem._teaching import Teaching
 from activemem._transaction import Transaction, new_id
 from activemem._writer import Writer
 from activemem_schemas.answers import Picture
-from activemem_schemas.document import Document, parse
+from activemem_schemas.document import Document, describe, parse
 from activemem_schemas.element import Blob
 from activemem_schemas.errors import ActiveMemError, InputError
 from activemem_schemas.kinds.cameras import Camera, Frame, Intrinsics
 from activemem_schemas.kinds.dead_letters import DeadLetter
 from activemem_schemas.names import Layer, document_path, stable_id
-from activemem_schemas.wire import Action, Listed, Page, QueryResult, Status, Written
+from activemem_schemas.wire import Action, Listed, Page, Query, QueryResult, Status, Written
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -40,7 +42,7 @@ _LONGEST_POLL_S = 20
 _REPLAY_POLL_S = 0.1
 
 
-class Memory(Objects):
+class Memory(Questions, Teaching):
     """A connection to the memory: `async with Memory.connect() as memory`."""
 
     def __init__(self, link: Link) -> None:
@@ -84,18 +86,6 @@ class Memory(Objects):
             with suppress(ActiveMemError):
                 await self._link.greet()
 
-    @property
-    def url(self) -> str:
-        return self._link.url
-
-    def now(self) -> datetime:
-        """The time on the server's clock, which is the one that all documents share."""
-        return self._link.now()
-
-    async def request(self, /, method: str, path: str, **options: Any) -> httpx.Response:
-        """Any call of the HTTP API, with httpx's options. It is repeated after a break, so it must bear that."""
-        return await self._link.request(method, path, **options)
-
     # Writing
 
     def transaction(self, *, completes: Event | None = None) -> Transaction:
@@ -108,12 +98,12 @@ class Memory(Objects):
         *,
         layer: Layer | None = None,
         derived_from: Iterable[str] = (),
-        time: datetime | None = None,
+        time: Time | None = None,
         ttl_s: float | None = None,
     ) -> Written:
         """Store a typed document, or XML. `layer` is for XML that names none."""
-        transaction = self.transaction()
-        transaction.insert(document, layer=layer, derived_from=derived_from, time=time, ttl_s=ttl_s)
+        transaction, when = self.transaction(), None if time is None else await self._moment(time)
+        transaction.insert(document, layer=layer, derived_from=derived_from, time=when, ttl_s=ttl_s)
         return (await transaction.commit())[0]
 
     async def replace(
@@ -139,14 +129,15 @@ class Memory(Objects):
         transaction.remove(id, if_revision=if_revision)
         return (await transaction.commit())[0]
 
-    async def _commit(self, transaction: Transaction) -> list[Written]:
-        event, operations = transaction._completes, transaction.operations
-        if event and event._letter and not event._completed:
-            operations = [*operations, {"action": "remove", "id": event._letter}]
-        results = await self._commit_patiently(transaction, {"operations": operations, "key": new_id()})
+    async def _commit(self, transaction: Transaction, changes: list[dict[str, Any]]) -> list[Written]:
+        event = transaction._completes
+        letters = (
+            [{"action": "remove", "id": event._letter}] if event and event._letter and not event._completed else []
+        )
+        results = await self._commit_patiently(transaction, {"operations": changes + letters, "key": new_id()})
         if event:
             event._completed = True
-        return results[: len(transaction.operations)]
+        return results[: len(changes)]
 
     async def _commit_patiently(self, transaction: Transaction, message: dict[str, Any]) -> list[Written]:
         if self.lease:
@@ -194,7 +185,7 @@ class Memory(Objects):
         intrinsics: "Intrinsics | ArrayLike | None" = None,
         world_from_camera: "ArrayLike | None" = None,
         world: str | None = None,
-        time: datetime | float | None = None,
+        time: Time | float | None = None,
         right: "Array | None" = None,
         baseline_m: float | None = None,
         last: bool = False,
@@ -202,23 +193,29 @@ class Memory(Objects):
         """Publish a BGR image, and keep the camera's own document up to date.
 
         Depth is floats in metres or uint16 in millimetres. Cameras share positions only if they name one `world`.
-        `last` marks the end of a recording.
+        A number for `time` is in seconds since 1970. `last` marks the end of a recording.
         """
-        from activemem._frames import make_frame
+        from activemem import _frames
 
-        frame = await asyncio.to_thread(
-            make_frame,
-            image,
-            camera=camera,
-            time=datetime.fromtimestamp(time, timezone.utc) if isinstance(time, int | float) else time or self.now(),
-            depth=depth,
-            right=right,
-            baseline_m=baseline_m,
-            intrinsics=intrinsics,
-            world_from_camera=world_from_camera,
-            world=world or camera,
-            last=last,
-        )
+        if world_from_camera is not None and intrinsics is None:
+            raise InputError("a pose is of no use without the camera's `intrinsics=`")
+        taken = _frames.time_of(time) if isinstance(time, Real | float) else await self._moment(time or self.now())
+        pictures = await asyncio.to_thread(_frames.encoded, image, depth, right)
+        try:
+            frame = Frame(
+                id=new_id(),
+                time=taken,
+                camera=camera,
+                baseline_m=baseline_m,
+                last=last,
+                intrinsics=None if intrinsics is None else _frames.intrinsics_of(intrinsics),
+                placement=None
+                if world_from_camera is None
+                else _frames.placement_of(world_from_camera, world or camera),
+                **pictures,
+            )
+        except ValidationError as error:
+            raise InputError(describe(error)) from None
         known = self._cameras.get(camera)
         described = Camera(
             id=stable_id("camera", camera),
@@ -257,19 +254,17 @@ class Memory(Objects):
         limit: int | None = None,
     ) -> AsyncIterator[Listed]:
         """Documents of any kind that match, fetched a page at a time."""
-        parameters: dict[str, Any] = {"xpath": xpath, "layer": layer, "fleeting": fleeting}
-        parameters |= self._times(since=since, until=until)
-        parameters["order"] = "newest" if order == "newest" else None
-        while limit is None or limit > 0:
-            parameters["limit"] = min(limit or _PAGE, _PAGE)
-            given = {name: value for name, value in parameters.items() if value is not None}
-            page = Page.model_validate_json((await self.request("GET", "/v1/documents", params=given)).content)
+        wanted = {"xpath": xpath, "layer": layer, "fleeting": fleeting, "order": order}
+        cursor, period = None, self._times(since=since, until=until)
+        while limit != 0:
+            page = await self._get(
+                Page, "/v1/documents", limit=min(limit or _PAGE, _PAGE), cursor=cursor, **wanted, **period
+            )
             for listed in page.documents:
                 yield listed
-            if not page.next:
+            if not (cursor := page.next):
                 return
-            parameters["cursor"] = page.next
-            limit = None if limit is None else limit - len(page.documents)
+            limit = limit and limit - len(page.documents)
 
     async def find(
         self,
@@ -290,15 +285,21 @@ class Memory(Objects):
 
     async def query(self, xquery: str, /, **variables: str | bool | float) -> list[str]:
         """Run XQuery over `$memory`. Pass users' values as variables, never inside the text."""
-        reply = await self.request("POST", "/v1/query", json={"xquery": xquery, "variables": variables})
-        return QueryResult.model_validate_json(reply.content).items
+        try:
+            query = Query(xquery=xquery, variables=variables).model_dump()
+        except ValidationError as error:
+            name = ".".join(map(str, error.errors()[0]["loc"][:2]))
+            raise InputError(f"{name}: a query is a string, and a variable a string, a number or a boolean") from None
+        return (await self._call(QueryResult, "POST", "/v1/query", {}, json=query)).items
 
     async def read(self, blob: Blob | Picture | str) -> bytes:
         """The bytes of a document's blob, of an answer's picture, or of a hash."""
         if not isinstance(blob, Blob):
-            if not isinstance(blob, Picture | str):
-                raise InputError(f"{blob!r} is no blob, picture or hash; an answer that has no picture gives None")
-            blob = Blob(sha256=blob if isinstance(blob, str) else blob.sha256)
+            try:
+                blob = Blob(sha256=blob.sha256 if isinstance(blob, Picture) else blob)
+            except ValidationError:
+                hint = "; an answer that has no picture gives None" if blob is None else ""
+                raise InputError(f"{blob!r:.80} is no blob, picture or hash{hint}") from None
         return await self._blobs.read(blob)
 
     async def read_image(self, blob: Blob | Picture | str) -> "Array":
@@ -371,8 +372,7 @@ class Memory(Objects):
             wait = round(min(max(deadline - clock.monotonic(), 0), _LONGEST_POLL_S), 3)
             # A connection that died in silence is given up soon after the answer was due.
             timeout = httpx.Timeout(wait + 10, connect=4)
-            reply = await self.request("GET", "/v1/status", params={"wait": wait}, timeout=timeout)
-            status = Status.model_validate_json(reply.content)
+            status = await self._call(Status, "GET", "/v1/status", {"wait": wait}, timeout=timeout)
             if status.settled or clock.monotonic() >= deadline:
                 return status
 

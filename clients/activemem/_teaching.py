@@ -1,4 +1,4 @@
-"""The client's calls that teach, correct, recognise and play."""
+"""The client's calls that teach, recognise, correct, rename, forget and play."""
 
 import asyncio
 import pkgutil
@@ -7,14 +7,15 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import httpx
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 
+from activemem._calls import A, Calls, Time, segment
 from activemem._errors import Refused
-from activemem._link import Link, log
-from activemem._questions import Questions, Time
+from activemem._link import log
+from activemem._transaction import new_id
 from activemem.picture_files import VIDEO_ENDINGS, pictures_in
 from activemem_schemas.document import describe
 from activemem_schemas.errors import ActiveMemError, InputError
@@ -30,11 +31,11 @@ from activemem_schemas.teaching import (
     ViewRecord,
     Views,
 )
+from activemem_schemas.wire import Erased, Renamed
 
 if TYPE_CHECKING:
     from activemem_schemas.arrays import Array
 
-A = TypeVar("A", bound=BaseModel)
 File: TypeAlias = str | PathLike[str]
 Photo: TypeAlias = "str | PathLike[str] | bytes | Array"
 """A picture's file, that file's bytes, or a BGR array."""
@@ -52,18 +53,14 @@ class Played(NamedTuple):
     frames: int
 
 
-class Teaching(Questions):
-    """The part of `Memory` that deals in pictures. A box is `x, y, w, h` in the upright picture's pixels.
+class Teaching(Calls):
+    """The part of `Memory` that changes objects. A box is `x, y, w, h` in the upright picture's pixels.
 
     With `wait`, a call returns once the models have followed it. Without, it needs no learning agent.
     """
 
-    _link: Link
-
-    async def _call(self, answer: type[A], method: str, path: str, parameters: dict[str, Any], **options: Any) -> A:
-        given = {name: value for name, value in parameters.items() if value is not None}
-        reply = await self.request(method, path, params=given, timeout=_UNHURRIED, **options)
-        return answer.model_validate_json(reply.content)
+    async def _verb(self, answer: type[A], method: str, path: str, parameters: dict[str, Any], **options: Any) -> A:
+        return await self._call(answer, method, path, parameters, timeout=_UNHURRIED, **options)
 
     async def _send_photo(
         self, answer: type[A], path: str, photo: Photo, parameters: dict[str, Any], **options: Any
@@ -72,7 +69,7 @@ class Teaching(Questions):
         try:
             if not content:
                 raise InputError("this picture is empty")
-            return await self._call(answer, "POST", path, parameters, content=content, **options)
+            return await self._verb(answer, "POST", path, parameters, content=content, **options)
         except (InputError, Refused) as error:
             if isinstance(error, Refused) and error.problem.code not in ("bad-request", "too-large"):
                 raise
@@ -116,7 +113,7 @@ class Teaching(Questions):
         except ValidationError as error:
             raise InputError(describe(error)) from None
         with _saying_if_slow(label):
-            return await self._call(Taught, "POST", "/v1/views", {"wait": wait}, json=views)
+            return await self._verb(Taught, "POST", "/v1/views", {"wait": wait}, json=views)
 
     async def recognize(self, picture: Photo, *, whole: bool = False, wait_s: float | None = None) -> Recognized:
         """Find the taught objects, best first. With `whole` the picture shows one thing, and five labels are ranked.
@@ -127,7 +124,7 @@ class Teaching(Questions):
 
     async def readiness(self, *, wait_s: float = 0) -> Readiness:
         """Which taught objects cannot be recognised yet, after up to `wait_s` for those that are nearly finished."""
-        return await self._call(Readiness, "GET", "/v1/readiness", {"wait": wait_s})
+        return await self._verb(Readiness, "GET", "/v1/readiness", {"wait": wait_s})
 
     async def correct(
         self,
@@ -151,17 +148,17 @@ class Teaching(Questions):
             if picture is not None:
                 return await self._send_photo(ViewRecord, "/v1/corrections", picture, said)
             # Not repeated after a break: by then `where` may give another stay.
-            return await self._call(ViewRecord, "POST", "/v1/corrections", said, patience_s=0)
+            return await self._verb(ViewRecord, "POST", "/v1/corrections", said, patience_s=0)
 
     async def undo_correction(self, label: str, *, wait: bool = True) -> Views:
         """Take back an object's latest correction, which is the first of `dropped`."""
         with _saying_if_slow(label := normal_label(label)):
             undone = {"label": label, "wait": wait}
-            return await self._call(Views, "DELETE", "/v1/corrections/latest", undone, patience_s=0)
+            return await self._verb(Views, "DELETE", "/v1/corrections/latest", undone, patience_s=0)
 
     async def views(self, label: str) -> Views:
         """The views and corrections that an object is learned from."""
-        return await self._call(Views, "GET", "/v1/views", {"label": normal_label(label)})
+        return await self._verb(Views, "GET", "/v1/views", {"label": normal_label(label)})
 
     async def drop_views(
         self, label: str, ids: str | Iterable[str], *, dry_run: bool = False, wait: bool = True
@@ -169,9 +166,22 @@ class Teaching(Questions):
         """Drop views and undo corrections. `dropped` also has what goes with them; `dry_run` only says so."""
         label, listed = normal_label(label), ids if isinstance(ids, str) else ",".join(ids)
         if dry_run:
-            return await self._call(Views, "GET", "/v1/views", {"label": label, "without": listed})
+            return await self._verb(Views, "GET", "/v1/views", {"label": label, "without": listed})
         with _saying_if_slow(label):
-            return await self._call(Views, "DELETE", "/v1/views", {"label": label, "ids": listed, "wait": wait})
+            return await self._verb(Views, "DELETE", "/v1/views", {"label": label, "ids": listed, "wait": wait})
+
+    async def rename(self, old: str, new: str, *, merge: bool = False) -> Renamed:
+        """Gives an object another label, in its history too. Its id, and the ids of its documents, stay.
+
+        Raises `NotFound` if no object is called `old`, and `Conflict` if one is called `new`. With `merge`, the two
+        become one instead, for good.
+        """
+        path, body = f"/v1/objects/{segment(normal_label(old))}", {"label": normal_label(new), "merge": merge}
+        return await self._verb(Renamed, "PATCH", path, {}, json=body, headers={"Idempotency-Key": new_id()})
+
+    async def forget(self, label: str) -> Erased:
+        """Erases an object, also from the history and the disk, and blanks it in the pictures that stay."""
+        return await self._verb(Erased, "POST", "/v1/erasures", {}, json={"label": label})
 
     async def play(
         self,

@@ -11,12 +11,15 @@ from typing import Any
 from lxml import etree
 from typing_extensions import Self
 
+from activemem._calls import aware
 from activemem._subscription import Event
 from activemem_schemas.document import Document, DocumentError, parse_xml
 from activemem_schemas.element import Blob
 from activemem_schemas.errors import InputError
 from activemem_schemas.names import Layer, M, format_time
 from activemem_schemas.wire import Written
+
+Commit = Callable[["Transaction", list[dict[str, Any]]], Awaitable[list[Written]]]
 
 
 def new_id() -> str:
@@ -35,7 +38,7 @@ def _id_in(xml: str) -> str:
 class Transaction:
     """Collects changes inside `async with`, and commits them when the block ends without an error."""
 
-    def __init__(self, commit: Callable[["Transaction"], Awaitable[list[Written]]], completes: Event | None) -> None:
+    def __init__(self, commit: Commit, completes: Event | None) -> None:
         self._commit = commit
         self._completes = completes
         self.operations: list[dict[str, Any]] = []
@@ -60,11 +63,9 @@ class Transaction:
     ) -> str:
         """Returns the document's id. `layer` is for XML text that names none."""
         xml = self._xml_of(document)
-        if time is not None and time.tzinfo is None:
-            raise InputError("a time needs its zone: use `memory.now()`, or `datetime.now(timezone.utc)`")
         metadata = {
             "from": derived_from if isinstance(derived_from, str) else " ".join(derived_from),
-            "time": format_time(time) if time else "",
+            "time": "" if time is None else format_time(aware(time)),
             "ttl": "" if ttl_s is None else str(ttl_s),
         }
         if any(metadata.values()):
@@ -106,8 +107,10 @@ class Transaction:
         return xml
 
     async def commit(self) -> list[Written]:
-        if self.operations:
-            self.results = await self._commit(self)
+        """Applies the changes that have not been applied yet."""
+        if changes := self.operations[len(self.results) :]:
+            self.results = self.results + await self._commit(self, changes)
+            self.blobs.clear()
         return self.results
 
     async def __aenter__(self) -> Self:

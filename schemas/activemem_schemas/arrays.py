@@ -2,6 +2,7 @@
 
 import io
 import zlib
+from contextlib import suppress
 from typing import Any, Literal
 
 import numpy as np
@@ -9,21 +10,14 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from activemem_schemas.errors import InputError
-from activemem_schemas.pictures import FORMATS, MAX_SIDE_PX, check_size, orientation_of, read_header
+from activemem_schemas.pictures import FORMATS, PictureTooLarge, check_size, orientation_of, read_header
 
 Array = NDArray[Any]
 
 _CHANNELS = {(): ("L", "L"), (3,): ("RGB", "BGR"), (4,): ("RGBA", "BGRA")}
 """For a shape past its height and width: Pillow's mode, and the order in an array."""
-_UPRIGHT = {
-    2: Image.Transpose.FLIP_LEFT_RIGHT,
-    3: Image.Transpose.ROTATE_180,
-    4: Image.Transpose.FLIP_TOP_BOTTOM,
-    5: Image.Transpose.TRANSPOSE,
-    6: Image.Transpose.ROTATE_270,
-    7: Image.Transpose.TRANSVERSE,
-    8: Image.Transpose.ROTATE_90,
-}
+_STEPS = {2: (1, -1), 3: (-1, -1), 4: (-1, 1), 5: (1, 1), 6: (1, -1), 7: (-1, -1), 8: (-1, 1)}
+"""By EXIF's orientation: the steps through rows and columns that make it upright, once those from 5 up are swapped."""
 
 
 def encode_array(array: Array) -> bytes:
@@ -31,9 +25,12 @@ def encode_array(array: Array) -> bytes:
     if not isinstance(array, np.ndarray) or array.dtype.hasobject:
         what = "an array of objects" if isinstance(array, np.ndarray) else type(array).__name__
         raise InputError(f"a blob is made of bytes or of a NumPy array of numbers, not of {what}")
+    if isinstance(array, np.ma.MaskedArray):
+        raise InputError("a blob would lose this array's mask: store `array.filled(...)`, or the mask beside it")
     fits_png = array.shape[2:] in _CHANNELS if array.dtype == np.uint8 else array.dtype == np.uint16 and array.ndim == 2
-    if fits_png and array.ndim >= 2 and array.size and max(array.shape) <= MAX_SIDE_PX:
-        return encode_picture(array, "PNG", compress_level=1, compress_type=zlib.Z_RLE)
+    if fits_png and array.ndim >= 2 and array.size:
+        with suppress(PictureTooLarge):
+            return encode_picture(array, "PNG", compress_level=1, compress_type=zlib.Z_RLE)
     np.save(file := io.BytesIO(), array, allow_pickle=False)
     return file.getvalue()
 
@@ -52,7 +49,7 @@ def encode_picture(pixels: Array, format: Literal["JPEG", "PNG"], **options: int
     height, width = pixels.shape[:2]
     check_size(width, height)
     mode, order = ("I;16", "I;16N") if pixels.dtype == np.uint16 else _CHANNELS[pixels.shape[2:]]
-    image = Image.frombytes(mode, (width, height), np.ascontiguousarray(pixels).data.cast("B"), "raw", order)
+    image = Image.frombytes(mode, (width, height), pixels.tobytes(), "raw", order)
     image.save(file := io.BytesIO(), format, **options)
     return file.getvalue()
 
@@ -62,7 +59,7 @@ def decode_picture(data: bytes, mode: Literal["RGB", "L"] | None) -> Array:
     header = read_header(io.BytesIO(data), upright=False)  # a small file can ask for gigabytes
     try:
         image: Image.Image = Image.open(io.BytesIO(data), formats=FORMATS)
-        turn = _UPRIGHT.get(orientation_of(image, io.BytesIO(data))) if mode else None
+        turn = orientation_of(image, io.BytesIO(data)) if mode else 1
         image.draft(mode, None)  # a JPEG holds its grey apart from its colour
         if header.is_depth:
             deep = np.array(image, np.uint16)
@@ -73,10 +70,12 @@ def decode_picture(data: bytes, mode: Literal["RGB", "L"] | None) -> Array:
         wanted = mode or (image.mode if image.mode in ("L", "RGBA") else "RGB")
         if image.mode != wanted:
             image = image.convert(wanted)
-        if turn is not None:
-            image = image.transpose(turn)
         channels, order = next((shape, order) for shape, (each, order) in _CHANNELS.items() if each == wanted)
         pixels = bytearray(image.tobytes("raw", order))  # so that the array can be drawn on
     except Exception as error:  # Pillow's readers raise errors of many types for damaged data
         raise InputError(f"this picture is damaged: {error}") from None
-    return np.frombuffer(pixels, np.uint8).reshape(image.height, image.width, *channels)
+    array = np.frombuffer(pixels, np.uint8).reshape(image.height, image.width, *channels)
+    if turn not in _STEPS:
+        return array
+    down, across = _STEPS[turn]
+    return (array.swapaxes(0, 1) if turn >= 5 else array)[::down, ::across].copy()

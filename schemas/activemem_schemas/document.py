@@ -107,7 +107,7 @@ def describe(error: ValidationError) -> str:
 
 def parse_xml(xml: str | bytes) -> etree._Element:
     """Nothing external is loaded. A string's encoding declaration is ignored, as it is already decoded."""
-    parser = etree.XMLParser(encoding="utf-8" if isinstance(xml, str) else None, huge_tree=True)
+    parser = etree.XMLParser(encoding="utf-8" if isinstance(xml, str) else None, huge_tree=True, resolve_entities=False)
     try:
         return etree.fromstring(xml.encode() if isinstance(xml, str) else xml, parser)
     except etree.XMLSyntaxError as error:

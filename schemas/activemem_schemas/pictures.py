@@ -5,7 +5,7 @@ import struct
 from contextlib import suppress
 from typing import BinaryIO, NamedTuple
 
-from PIL import ExifTags, Image
+from PIL import Image
 
 from activemem_schemas.errors import InputError
 
@@ -19,6 +19,7 @@ FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "PPM", "GIF", "AVIF")
 """Those that both Pillow and OpenCV read."""
 _TURNED_BY_EXIF = ("JPEG", "MPO", "PNG", "WEBP")
 """Where OpenCV follows the EXIF block. Pillow's size for a TIFF is upright already."""
+_ORIENTATION = 0x0112
 _QUARTER_TURNS = (5, 6, 7, 8)
 _MOST_READS, _MOST_BYTES = 50_000, 64 * 2**20
 
@@ -83,7 +84,7 @@ def orientation_of(image: Image.Image, source: _Rationed | BinaryIO) -> int:
         if block := image.info.get("exif") or (image.format == "PNG" and _late_exif(source)):
             exif = Image.Exif()
             exif.load(block)
-            return int(exif[ExifTags.Base.Orientation])
+            return int(exif[_ORIENTATION])
     return 1
 
 

@@ -162,25 +162,6 @@ class Gap(BaseModel):
         return cls(reason="trimmed", detail=detail, after=after, until=until)
 
 
-class EventMessage(BaseModel):
-    """A message from `/v1/events`. `remove` carries the last XML, unless the document was erased.
-
-    The client answers in plain text: `next` asks for one more match in `latest` mode (the first comes unasked), and
-    on a subscription opened with `lease=`, `done` says that one document event, `synced` or `trimmed` gap has been
-    dealt with.
-    """
-
-    action: Action | Literal["ready", "synced", "progress"]
-    revision: int | None = None
-    memory: str | None = None
-    id: str | None = None
-    layer: Layer | None = None
-    kind: str | None = None
-    xml: str | None = None
-    gap: Gap | None = None
-    """Only with `ready` and `progress`."""
-
-
 def agent_title(name: str, variant: str | None) -> str:
     return f"{name}[{variant}]" if variant else name
 

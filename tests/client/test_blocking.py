@@ -90,6 +90,27 @@ print(memory.status().settled)
     assert (done.returncode, done.stdout.strip()) == (0, b"True")
 
 
+def test_a_program_may_break_out_of_a_subscription(server):
+    program = """
+import asyncio, time, activemem
+
+def look():
+    for event in memory.subscribe("/note", snapshot=True):
+        break
+    while "activemem_subscriptions 0" not in memory.request("GET", "/metrics").text:
+        time.sleep(0.05)
+
+async def in_a_notebook():
+    look()
+
+with activemem.BlockingMemory.connect() as memory:
+    look()
+    asyncio.run(in_a_notebook())
+"""
+    done = subprocess.run([sys.executable, "-c", program], env=server.env, capture_output=True, timeout=PATIENCE_S)
+    assert (done.returncode, done.stderr) == (0, b"")
+
+
 def test_mypy_knows_the_types_and_finds_the_mistakes_in_a_users_program(tmp_path):
     (tmp_path / "robot.py").write_text(USERS_PROGRAM)
     done = subprocess.run(

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from activemem import (
+    ActiveMemError,
     Blob,
     BlockingMemory,
     Camera,
@@ -65,6 +66,41 @@ async def test_a_transaction_is_all_or_nothing(memory):
             transaction.insert(Note())
             transaction.remove("nothing")
     assert await memory.find(Note) == []
+
+
+async def test_a_transaction_that_is_committed_in_its_block_applies_each_change_once(memory):
+    async with memory.transaction() as transaction:
+        ids = [transaction.insert("<part/>", layer="feature")]
+        await transaction.commit()
+        ids.append(transaction.insert("<part/>", layer="feature"))
+    assert [each.id for each in transaction.results] == ids == [each.id async for each in memory.find_xml("/part")]
+
+
+@pytest.mark.parametrize(
+    ("call", "cause"),
+    [
+        (lambda memory: memory.find(Frame, order="latest"), "order"),
+        (lambda memory: memory.find(Frame, limit=-1), "limit"),
+        (lambda memory: memory.episodes(limit=-1), "limit"),
+        (lambda memory: memory.read_image("cup.jpg"), "'cup.jpg' is no blob"),
+        (lambda memory: memory.query("$since", since=memory.now()), "variables.since"),
+        (lambda memory: memory.insert("<part/>", layer="feature", time="soonish"), "soonish"),
+        (lambda memory: memory.publish_frame(np.zeros((4, 4), np.uint8), time=time.time_ns()), "nanoseconds"),
+        (lambda memory: memory.publish_frame(np.zeros((4, 4), np.uint8), baseline_m=-1), "baseline_m"),
+    ],
+)
+async def test_a_mistake_is_named_in_one_of_our_errors(memory, call, cause):
+    with pytest.raises(ActiveMemError, match=cause):
+        await call(memory)
+
+
+async def test_a_frame_takes_a_time_phrase_and_a_camera_matrix_as_ros_has_it(memory):
+    before = memory.now()
+    frame = await memory.publish_frame(
+        np.zeros((4, 4), np.uint8), time="1h ago", intrinsics=[6, 0, 2, 0, 5, 3, 0, 0, 1]
+    )
+    assert before <= frame.time + timedelta(hours=1) <= memory.now()
+    assert (frame.intrinsics.fy, frame.intrinsics.cx) == (5, 2)
 
 
 async def test_concurrent_writes_each_get_their_own_answer_and_are_found_across_pages(memory):

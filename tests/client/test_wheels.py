@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 from hatchling.builders.wheel import WheelBuilder
 from packaging.requirements import Requirement
+from packaging.version import Version
 
 from tests.harness import PATIENCE_S, Server
 
@@ -41,15 +42,24 @@ def test_a_wheel_holds_every_file_of_its_packages_and_no_other(project, packages
     assert held == {file.as_posix() for file in files if "__pycache__" not in file.parts}
 
 
+def dependencies(project):
+    return tomllib.loads((project / "pyproject.toml").read_text())["project"]["dependencies"]
+
+
 def test_the_whole_product_brings_all_that_the_client_needs():
-    def needed(folder):
-        listed = tomllib.loads((folder / "pyproject.toml").read_text())["project"]["dependencies"]
-        return {each.name for each in map(Requirement, listed) if not each.marker or each.marker.evaluate()}
+    def lower_bounds(project):
+        needed = (each for each in map(Requirement, dependencies(project)) if not each.marker or each.marker.evaluate())
+        return {
+            each.name: Version(bound.version) for each in needed for bound in each.specifier if bound.operator == ">="
+        }
 
-    assert needed(ROOT / "clients") <= needed(ROOT)
+    whole = lower_bounds(ROOT)
+    assert [
+        name for name, least in lower_bounds(ROOT / "clients").items() if whole.get(name, Version("0")) < least
+    ] == []
 
 
-def test_a_robot_needs_only_the_light_wheel_on_python_310_with_numpy_1(tmp_path):
+def test_a_robot_needs_only_the_light_wheel_on_python_310_with_the_oldest_libraries(tmp_path):
     if not shutil.which(PYTHON_310) or subprocess.run([PYTHON_310, "-V"], capture_output=True).returncode:
         pytest.skip("there is no Python 3.10: put python3.10 on the PATH, or name one in ACTIVEMEM_TEST_PYTHON310")
     env = {name: value for name, value in os.environ.items() if not name.startswith(("PYTHON", "ACTIVEMEM"))}
@@ -57,7 +67,9 @@ def test_a_robot_needs_only_the_light_wheel_on_python_310_with_numpy_1(tmp_path)
     run(PYTHON_310, "-m", "venv", "--without-pip", "venv", **elsewhere)
     python = tmp_path / "venv/bin/python"
     pip = [sys.executable, "-m", "pip", "--python", python]
-    run(*pip, "install", "--no-compile", build(ROOT / "clients", tmp_path), "numpy==1.21.*", **elsewhere)
+    oldest = [each.replace(">=", "==") for each in dependencies(ROOT / "clients") if not each.startswith("numpy")]
+    oldest.append("numpy==1.21.*")  # its first releases are older than Python 3.10
+    run(*pip, "install", "--no-compile", "--only-binary=:all:", build(ROOT / "clients", tmp_path), *oldest, **elsewhere)
     shutil.copy(Path(__file__).with_name("light_robot.py"), tmp_path)
 
     with Server(tmp_path, tls=True) as server:

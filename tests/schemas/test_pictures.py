@@ -1,14 +1,13 @@
 """Pictures have the pixels that OpenCV gives, arrays lose nothing, and nothing too large is encoded or decoded."""
 
 import io
-from datetime import UTC, datetime
 
 import cv2
 import numpy as np
 import pytest
 from PIL import ExifTags, Image
 
-from activemem._frames import make_frame
+from activemem._frames import encoded
 from activemem.pictures import decode_depth, decode_grey, decode_image, encode_depth, encode_image
 from activemem_schemas.arrays import decode_array
 from activemem_schemas.element import Blob
@@ -83,6 +82,10 @@ def test_any_other_array_comes_back_with_its_shape_and_type(array):
     np.testing.assert_array_equal(decode_array(Blob.of(array).data), array, strict=True)
 
 
+def test_an_array_with_more_pixels_than_a_picture_may_have_is_stored_too():
+    assert decode_array(Blob.of(np.zeros((8193, 8192), np.uint8)).data).shape == (8193, 8192)
+
+
 def test_the_blob_of_depth_is_read_as_metres():
     for depth in (np.array([[1.5, np.nan]]), np.array([[1500, 0]], np.uint16)):
         assert (
@@ -90,7 +93,9 @@ def test_the_blob_of_depth_is_read_as_metres():
         )
 
 
-@pytest.mark.parametrize(("data", "named"), [("cup.jpg", "str"), (None, "NoneType"), (np.array([{}]), "objects")])
+@pytest.mark.parametrize(
+    ("data", "named"), [("cup.jpg", "str"), (None, "NoneType"), (np.array([{}]), "objects"), (np.ma.array([1]), "mask")]
+)
 def test_other_things_make_no_blob(data, named):
     with pytest.raises(InputError, match=named):
         Blob.of(data)
@@ -129,7 +134,6 @@ def test_a_picture_past_the_limit_is_not_encoded():
     for encode, kind in ((encode_image, np.uint8), (encode_depth, np.float32)):
         with pytest.raises(InputError, match="16000x12000"):
             encode(np.broadcast_to(kind(0), (12000, 16000)))
-    absent = dict.fromkeys(("depth", "right", "baseline_m", "intrinsics", "world_from_camera"))
     image = np.broadcast_to(np.uint8(0), (4000, 6000))
     with pytest.raises(InputError, match="16,777,216"):
-        make_frame(image, camera="a", time=datetime.now(UTC), world="a", last=False, **absent)
+        encoded(image, None, None)
