@@ -7,7 +7,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from activemem import Blob, InputError, Memory, Placement, View, literal
+from activemem import Blob, BlockingMemory, InputError, Placement, View, literal
 from activemem_schemas.kinds.light_fields import GridSample, LightField, PosedSample
 from activemem_schemas.names import normal_label
 from activemem_vision.geometry import matrix_of
@@ -17,35 +17,35 @@ from activemem_vision.lightfield.turntable import turntable_view
 from activemem_vision.media.images import read_image
 
 
-async def store_grid(memory: Memory, label: str, files: Mapping[Cell, Path]) -> LightField:
+def store_grid(memory: BlockingMemory, label: str, files: Mapping[Cell, Path]) -> LightField:
     cells = [
         GridSample(row=row, column=column, image=Blob.of(cv2.imencode(".png", read_image(path))[1].tobytes()))
         for (row, column), path in sorted(files.items())
     ]
-    return await _store(memory, LightField(label=label, cell=cells))
+    return _store(memory, LightField(label=label, cell=cells))
 
 
-async def store_taught(memory: Memory, label: str) -> LightField:
+def store_taught(memory: BlockingMemory, label: str) -> LightField:
     """From the label's views that have a pose, in the world that most of them share."""
-    views = await memory.find(View, f"@label={literal(normal_label(label))}")
-    samples = {view.id: sample for view in views if (sample := await _posed(memory, view))}
+    views = memory.find(View, f"@label={literal(normal_label(label))}")
+    samples = {view.id: sample for view in views if (sample := _posed(memory, view))}
     worlds = Counter(sample.placement.world for sample in samples.values()).most_common(1)
     ids = [id for id, sample in samples.items() if sample.placement.world == worlds[0][0]]
     if len(ids) < 2:
         raise InputError(
             f"{label} has {len(ids)} views with a pose: teach it from a camera that has one, or with --turntable"
         )
-    field = await load_posed(memory, LightField(label=label, posed=[samples[id] for id in ids]))
+    field = load_posed(memory, LightField(label=label, posed=[samples[id] for id in ids]))
     ids = [ids[index] for index in _order_round(field)]
-    return await _store(memory, LightField(label=label, posed=[samples[id] for id in ids], derived_from=tuple(ids)))
+    return _store(memory, LightField(label=label, posed=[samples[id] for id in ids], derived_from=tuple(ids)))
 
 
-async def _posed(memory: Memory, view: View) -> PosedSample | None:
+def _posed(memory: BlockingMemory, view: View) -> PosedSample | None:
     if view.box and view.intrinsics and view.placement:
         return PosedSample(box=view.box, image=view.image, intrinsics=view.intrinsics, placement=view.placement)
     if view.viewpoint is None:
         return None
-    assumed = turntable_view(await memory.read_image(view.image), *view.viewpoint, view.box)
+    assumed = turntable_view(memory.read_image(view.image), *view.viewpoint, view.box)
     placement = Placement(world="turntable", world_from_camera=tuple(assumed.world_from_camera.ravel().tolist()))
     return PosedSample(box=assumed.box, image=view.image, intrinsics=assumed.intrinsics, placement=placement)
 
@@ -68,29 +68,32 @@ def _order_round(field: PosedField) -> list[int]:
     return [int(index) for index in order]
 
 
-async def _store(memory: Memory, field: LightField) -> LightField:
-    earlier = await memory.find(LightField, f"@label={literal(field.label)}", order="newest", limit=1)
-    await (memory.replace(field, id=earlier[0].id) if earlier else memory.insert(field))
+def _store(memory: BlockingMemory, field: LightField) -> LightField:
+    earlier = memory.find(LightField, f"@label={literal(field.label)}", order="newest", limit=1)
+    if earlier:
+        memory.replace(field, id=earlier[0].id)
+    else:
+        memory.insert(field)
     return field
 
 
-async def find_field(memory: Memory, label: str) -> LightField:
-    found = await memory.find(LightField, f"@label={literal(normal_label(label))}", order="newest", limit=1)
+def find_field(memory: BlockingMemory, label: str) -> LightField:
+    found = memory.find(LightField, f"@label={literal(normal_label(label))}", order="newest", limit=1)
     if not found or not (found[0].cell or found[0].posed):
         raise InputError(f"there is no light field {label!r}: make one with `activemem lightfield build`")
     if found[0].derived_from:
-        views = await memory.find(View, f"@label={literal(found[0].label)}")
+        views = memory.find(View, f"@label={literal(found[0].label)}")
         if not {view.id for view in views}.issuperset(found[0].derived_from):
             raise InputError(f"views of {label!r} have been dropped: build its light field again")
     return found[0]
 
 
-async def load_posed(memory: Memory, field: LightField) -> PosedField:
+def load_posed(memory: BlockingMemory, field: LightField) -> PosedField:
     if not field.posed:
         raise InputError(f"the light field {field.label!r} is a grid, whose views have no poses")
     return PosedField(
         [
-            PosedView(await memory.read_image(each.image), each.intrinsics, matrix_of(each.placement), each.box)
+            PosedView(memory.read_image(each.image), each.intrinsics, matrix_of(each.placement), each.box)
             for each in field.posed
         ]
     )

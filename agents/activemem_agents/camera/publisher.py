@@ -55,8 +55,10 @@ class Publisher:
 
     def declare(self, board: Board | None) -> None:
         """Tell the pose agent what this camera sees, or that it is the usual marker board again."""
+        if self._world and not self._source.world:
+            board = (board or Board(camera=self.name)).changed(world=self._world)
         if board:
-            self._memory.put(board)
+            self._memory.put(board.changed(id=Board.id_for(self.name), camera=self.name))
         else:
             with suppress(NotFound):
                 self._memory.remove(Board.id_for(self.name))
@@ -146,9 +148,7 @@ def play(
         if (world or board) and not opened.calibration:
             raise InputError("a world and a board are about poses, which need the camera's `calibration`")
         publisher = Publisher(memory, opened, name=name, world=world, speed=speed, lockstep=lockstep, start=start)
-        if world and not opened.world:
-            board = (board or Board(camera=publisher.name)).changed(world=world)
-        publisher.declare(board and board.changed(id=Board.id_for(publisher.name), camera=publisher.name))
+        publisher.declare(board)
         for capture in opened:
             if stop.is_set():
                 break

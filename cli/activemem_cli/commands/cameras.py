@@ -1,7 +1,6 @@
 """Publishing a camera, and calibrating it."""
 
 import logging
-import math
 import re
 import signal
 from collections.abc import Mapping
@@ -72,8 +71,7 @@ def camera(
                 f"{option} is about poses, which need the camera's --calibration: see `activemem calibrate`"
             )
         name = (name or "").strip() or opened.name
-        board = board_of(name, chessboard, square, None if opened.world else world)
-        check_for_poses(board)
+        check_for_poses(board := _board_of(chessboard, square))
         if publish:
             memory = stack.enter_context(BlockingMemory.connect(patience_s=5 if opened.is_live else 60))
             if lockstep and not memory.status(wait_s=2).settled:
@@ -82,7 +80,7 @@ def camera(
         if record:
             recorder = stack.enter_context(Recorder(record, opened.size, opened.fps, opened.calibration))
         if publisher:
-            publisher.declare(None if board == board_of(name, None, None) else board)
+            publisher.declare(None if board == _board_of(None, None) else board)
         if opened.is_live:
             doing = "Publishing" if publish else "Recording"
             note(f"{doing} the camera {name}, {opened.size[0]}x{opened.size[1]}. Ctrl-C ends it.")
@@ -141,7 +139,7 @@ def calibrate(
 
     if out.exists() and not force:
         raise InputError(f"{out} is already there; name another with --out, or replace it with --force")
-    board = board_of("", chessboard, square)
+    board = _board_of(chessboard, square)
     finder, views = BoardFinder(board), []
     with Source(video, right=right, pictures_only=True) as source:
         if source.is_live:
@@ -181,14 +179,14 @@ def calibrate(
         note(f"The board reached only {result.coverage:.0%} of the picture; film it nearer the edges too.")
 
 
-def board_of(camera: str, chessboard: str | None, square_mm: float | None, world: str | None = None) -> Board:
-    board = Board(id=Board.id_for(camera), camera=camera)
+def _board_of(chessboard: str | None, square_mm: float | None) -> Board:
+    board = Board(camera="")
     if square_mm is not None:
-        if not (math.isfinite(square_mm) and 2 <= square_mm <= 1000):
+        if not 2 <= square_mm <= 1000:
             raise InputError(f"--square is a square's side in millimetres, from 2 to 1000; not {square_mm:g}")
         board = board.changed(square_m=square_mm / 1000)
     if chessboard is not None:
         if not (counts := re.fullmatch(r"\s*(\d+)\s*[x\u00d7,]\s*(\d+)\s*", chessboard.lower())):
             raise InputError(f"--chessboard takes the numbers of inner corners, as in 9x6; not {chessboard!r}")
         board = board.changed(chessboard=Chessboard(columns=int(counts[1]), rows=int(counts[2])))
-    return board.changed(world=world)
+    return board

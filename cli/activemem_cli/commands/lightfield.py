@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from activemem import InputError, Memory
-from activemem_cli.terminal import JsonOption, print_json, say, with_memory
+from activemem import BlockingMemory, InputError
+from activemem_cli.terminal import JsonOption, connect, print_json, say
 
 if TYPE_CHECKING:
     from activemem.pictures import Array
@@ -40,9 +40,7 @@ def build(
     from activemem_vision.lightfield import grid
 
     files = grid.grid_files(folder) if folder else None
-    field = with_memory(
-        lambda m: light_fields.store_grid(m, label, files) if files else light_fields.store_taught(m, label)
-    )
+    field = light_fields.store_grid(connect(), label, files) if files else light_fields.store_taught(connect(), label)
     say(f"Stored the light field {field.label}, of {len(field.cell) + len(field.posed)} views.")
 
 
@@ -66,23 +64,23 @@ def render(
         weights = grid.neighbours(files, *_cell(at))
         image = grid.render_grid({cell: read_image(files[cell]) for cell in weights}, weights, depth=depth)
     else:
-        image = with_memory(lambda memory: _render_stored(memory, source, at, pose, depth))
+        image = _render_stored(connect(), source, at, pose, depth)
     write_image(out, image)
 
 
-async def _render_stored(memory: Memory, label: str, at: str, pose: str, depth: bool) -> "Array":
+def _render_stored(memory: BlockingMemory, label: str, at: str, pose: str, depth: bool) -> "Array":
     from scipy.spatial.transform import Rotation
 
     from activemem_cli import light_fields
     from activemem_vision.geometry import rigid
     from activemem_vision.lightfield import grid
 
-    stored = await light_fields.find_field(memory, label)
+    stored = light_fields.find_field(memory, label)
     if stored.cell:
         blobs = {(each.row, each.column): each.image for each in stored.cell}
         weights = grid.neighbours(blobs, *_cell(at))
-        return grid.render_grid({cell: await memory.read_image(blobs[cell]) for cell in weights}, weights, depth=depth)
-    field = await light_fields.load_posed(memory, stored)
+        return grid.render_grid({cell: memory.read_image(blobs[cell]) for cell in weights}, weights, depth=depth)
+    field = light_fields.load_posed(memory, stored)
     if at:
         return field.render(field.pose_at(*_numbers(at, 1, "--at with one number, such as 1.5")), depth=depth)
     values = _numbers(pose, 7, "--pose 'tx ty tz qx qy qz qw'")
@@ -99,14 +97,12 @@ def locate(
 ) -> None:
     """Find where the object is in a picture, and from which side it is seen."""
     from activemem_cli import light_fields
-    from activemem_vision.lightfield import posed, training
+    from activemem_vision.lightfield import training
     from activemem_vision.media.images import read_image
 
-    async def load(memory: Memory) -> posed.PosedField:
-        return await light_fields.load_posed(memory, await light_fields.find_field(memory, label))
-
-    pixels = read_image(image)
-    found = training.ObjectLocator(with_memory(load)).locate(pixels)
+    pixels, memory = read_image(image), connect()
+    field = light_fields.load_posed(memory, light_fields.find_field(memory, label))
+    found = training.ObjectLocator(field).locate(pixels)
     box = [round(value) for value in found.box]
     if as_json:
         print_json({"position": round(found.position, 2), "box": box, "log_likelihood": round(found.log_likelihood, 3)})

@@ -3,16 +3,16 @@
 import re
 import shlex
 import subprocess
-import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from activemem import ActiveMemError
+from activemem_cli.system import COMMAND
 from activemem_cli.terminal import note, say
 
 
 def _run(arguments: Sequence[str], environment: Mapping[str, str]) -> int:
-    return subprocess.run([sys.executable, "-P", "-m", "activemem_cli", *arguments], env=environment).returncode
+    return subprocess.run([*COMMAND, *arguments], env=environment).returncode
 
 
 def demonstrate(arguments: Sequence[str], environment: Mapping[str, str], *, needed: bool = True) -> None:

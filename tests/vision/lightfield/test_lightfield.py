@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 import pytest
 
-from activemem import InputError, Placement, View
+from activemem import BlockingMemory, InputError, Placement, View
 from activemem.pictures import encode_image
 from activemem_cli.light_fields import find_field, store_taught
 from activemem_schemas.kinds.light_fields import LightField
@@ -125,12 +125,14 @@ async def test_taught_views_become_a_light_field_that_locates_the_object(orbit, 
     assert overlap(found["box"], (x + 90, y, width, height)) > 0.5
 
 
-async def test_turntable_views_keep_their_order_and_need_no_calibration(memory):
+async def test_turntable_views_keep_their_order_and_need_no_calibration(server, memory, request):
+    blocking = BlockingMemory.connect(profile=server.profile)
+    request.addfinalizer(blocking.close)
     with pytest.raises(InputError, match="0 views with a pose"):
-        await store_taught(memory, "card")
+        store_taught(blocking, "card")
     views = [View(label="card", image=encode_image(THING), viewpoint=(turn, 20)) for turn in range(0, 360, 60)]
     ids = tuple([(await memory.insert(view)).id for view in views])
-    assert (await store_taught(memory, "card")).derived_from == ids
+    assert store_taught(blocking, "card").derived_from == ids
     await memory.replace((await memory.get(ids[0])).changed(label="other"))
     with pytest.raises(InputError, match="build"):
-        await find_field(memory, "card")
+        find_field(blocking, "card")
