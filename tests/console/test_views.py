@@ -79,16 +79,16 @@ def test_empty_views_say_what_to_do_next(console):
         expect(page.get_by_text(advice)).to_be_visible()
 
 
-def test_where_answers_with_picture_age_and_spot_and_labels_stay_text(console):
+def test_where_answers_with_picture_age_and_place_and_labels_stay_text(console):
     store(console.server, *furniture.desk(), *furniture.moved_object(HOSTILE))
     page = console.page
     console.ask(f"Where is my {HOSTILE}?")
     expect(page.get_by_role("heading", name=f"The {HOSTILE} was last seen on the desk.")).to_be_visible()
     expect(page.get_by_text("1 hour ago")).to_be_visible()
     expect(page.locator(".answer-picture canvas")).to_be_visible()
-    expect(page.locator(".spot .pin")).to_have_attribute("style", re.compile("left: 80%"))
+    expect(page.locator(".location-map .pin")).to_have_attribute("style", re.compile("left: 80%"))
     console.ask(f"where was the {HOSTILE} 2 hours ago")
-    expect(page.locator(".spot .pin")).to_have_attribute("style", re.compile("left: 20%"))
+    expect(page.locator(".location-map .pin")).to_have_attribute("style", re.compile("left: 20%"))
     console.ask("What moved in the last 2 hours?")
     expect(page.locator(".episode-card")).to_contain_text([HOSTILE])
     expect(page.locator("main img")).to_have_count(0)
@@ -323,7 +323,7 @@ def test_questions_are_read_by_the_server_in_the_browsers_zone(browser, server):
         page = console.page
         console.sign_in()
         console.ask(f"Where was my cup at {datetime.now(UTC) + timedelta(hours=3, minutes=45):%Y-%m-%d %H:%M}?")
-        expect(page.locator(".spot .pin")).to_have_attribute("style", re.compile("left: 20%"))
+        expect(page.locator(".location-map .pin")).to_have_attribute("style", re.compile("left: 20%"))
         console.ask("Has anything changed in the last two hours?")
         expect(page.locator(".episode-card")).to_contain_text(["60 cm on the desk"])
         console.ask("what's on the desk")

@@ -14,7 +14,7 @@ from activemem_server.auth.access import Client
 from activemem_server.events.event import Interest
 from activemem_server.events.filters import Filter
 from activemem_server.events.latest import LatestSubscription
-from activemem_server.events.subscription import Sources, Start, Subscription
+from activemem_server.events.subscription import EventSources, StreamStart, Subscription
 from activemem_server.storage.journal import check_cursor
 
 
@@ -55,8 +55,8 @@ def _subscription(services: Services, asked: EventParameters) -> Subscription:
     interest = Interest(Filter(asked.xpath), asked.layer, asked.actions)
     gap = Gap.away() if after is not None and _may_have_missed_fleeting(services, interest, after) else None
     kind = LatestSubscription if asked.mode == "latest" else Subscription
-    sources = Sources(journal, services.hub.log, services.matcher, services.settings.limits.queue_bytes)
-    return kind(interest, sources, Start(after, asked.snapshot, asked.catch_up, gap))
+    sources = EventSources(journal, services.hub.log, services.matcher, services.settings.limits.queue_bytes)
+    return kind(interest, sources, StreamStart(after, asked.snapshot, asked.catch_up, gap))
 
 
 def _may_have_missed_fleeting(services: Services, interest: Interest, after: int) -> bool:

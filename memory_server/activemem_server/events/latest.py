@@ -2,7 +2,7 @@
 
 from activemem_schemas.wire import Action, Gap
 from activemem_server.events.event import Event, Interest
-from activemem_server.events.subscription import Queued, Sources, Start, Subscription
+from activemem_server.events.subscription import EventSources, QueuedEvent, StreamStart, Subscription
 
 _MAX_LANES = 256
 _QUEUES = 4
@@ -13,9 +13,9 @@ _DROPPED = Gap(reason="behind", detail="this subscriber fell behind, and may hav
 class LatestSubscription(Subscription):
     """Keeps only the newest match of each kind from each camera, and sends one each time that it is asked."""
 
-    def __init__(self, interest: Interest, sources: Sources, start: Start) -> None:
+    def __init__(self, interest: Interest, sources: EventSources, start: StreamStart) -> None:
         super().__init__(interest, sources, start)
-        self._newest: dict[tuple[str, str | None], Queued] = {}
+        self._newest: dict[tuple[str, str | None], QueuedEvent] = {}
         self._asked = True
 
     def _waiting(self) -> int:
@@ -24,18 +24,18 @@ class LatestSubscription(Subscription):
     def _enqueue(self, event: Event, action: Action) -> None:
         # A lane keeps its place when its match is renewed, so cameras take turns.
         renewed = self._newest.get(event.lane)
-        self._newest[event.lane] = queued = Queued(event.message(action), event.revision, event.id)
+        self._newest[event.lane] = queued = QueuedEvent(event.message(action), event.revision, event.id)
         self._queued_bytes += len(queued.message) - (len(renewed.message) if renewed else 0)
         while len(self._newest) > (_MAX_LANES if self._queued_bytes <= _QUEUES * self._queue_bytes else 1):
             self._take_first()
             self._gap = _DROPPED
 
-    def _take_first(self) -> Queued:
+    def _take_first(self) -> QueuedEvent:
         queued = self._newest.pop(next(iter(self._newest)))
         self._queued_bytes -= len(queued.message)
         return queued
 
-    def _next(self) -> Queued | None:
+    def _next(self) -> QueuedEvent | None:
         while self._asked and self._newest:
             queued = self._take_first()
             if queued.revision is None or queued.revision > self._position:

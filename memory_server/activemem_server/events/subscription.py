@@ -25,7 +25,7 @@ _NOT_LOOKED_AT = Gap(
 )
 
 
-class Sources(NamedTuple):
+class EventSources(NamedTuple):
     """What all subscriptions share."""
 
     journal: Journal
@@ -34,7 +34,7 @@ class Sources(NamedTuple):
     queue_bytes: int
 
 
-class Start(NamedTuple):
+class StreamStart(NamedTuple):
     """Where a stream begins. With `catch_up`, it goes on where history has been trimmed."""
 
     after: int | None = None
@@ -43,7 +43,7 @@ class Start(NamedTuple):
     gap: Gap | None = None
 
 
-class Queued(NamedTuple):
+class QueuedEvent(NamedTuple):
     message: str
     revision: int | None
     id: str | None
@@ -60,7 +60,7 @@ class Subscription:
     the journal; later ones are in the queue, or in the log from `place` on. Both are given up by moving
     `_backlog_end`, which loses only fleeting documents, and the subscriber is told of that before anything else."""
 
-    def __init__(self, interest: Interest, sources: Sources, start: Start) -> None:
+    def __init__(self, interest: Interest, sources: EventSources, start: StreamStart) -> None:
         self.interest, self._start = interest, start
         self._journal, self._log, self._matcher, self._queue_bytes = sources
         self._position = self._journal.revision if start.after is None else start.after
@@ -68,7 +68,7 @@ class Subscription:
         self._snapshot_left = int(start.snapshot)
         self.place: int | None = None
         """The next event of the log that its filter must look at, while it is behind."""
-        self._queue: deque[Queued] = deque()
+        self._queue: deque[QueuedEvent] = deque()
         self._queued_bytes = 0
         self._unfinished = 0
         self._erasures = 0
@@ -104,7 +104,7 @@ class Subscription:
         if self._queued_bytes > self._queue_bytes:
             self._fall_back_on_journal()
         message = event.message(action)
-        self._queue.append(Queued(message, event.revision, event.id))
+        self._queue.append(QueuedEvent(message, event.revision, event.id))
         self._queued_bytes += len(message) + _OVERHEAD_BYTES
 
     def _fall_back_on_journal(self) -> None:
@@ -145,7 +145,7 @@ class Subscription:
         revision = self._journal.revision
         busy = self._queue or self._snapshot_left or self._failure or self.place is not None
         if not busy and self._backlog_end <= self._position < revision:
-            self._queue.append(Queued(_mark("progress", revision), revision, None))
+            self._queue.append(QueuedEvent(_mark("progress", revision), revision, None))
             self._queued_bytes += len(self._queue[0].message) + _OVERHEAD_BYTES
             self._stirred.set()
 
@@ -185,7 +185,7 @@ class Subscription:
                 self.on_idle()
                 await self._stirred.wait()
 
-    def _next(self) -> Queued | None:
+    def _next(self) -> QueuedEvent | None:
         if not self._queue:
             return None
         queued = self._queue.popleft()

@@ -32,8 +32,8 @@ class Provider:
         return not {self.name, *known}.isdisjoint(self._expected)
 
     @contextmanager
-    def watch(self) -> Iterator["Watch"]:
-        watch = Watch(self)
+    def watch(self) -> Iterator["ProviderWait"]:
+        watch = ProviderWait(self)
         self._hub.listeners.add(watch.hear)
         try:
             yield watch
@@ -41,7 +41,7 @@ class Provider:
             self._hub.listeners.remove(watch.hear)
 
 
-class Watch:
+class ProviderWait:
     """One call's wait for a provider."""
 
     def __init__(self, provider: Provider) -> None:

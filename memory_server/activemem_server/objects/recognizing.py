@@ -12,7 +12,7 @@ from activemem_schemas.teaching import Detection, Recognized
 from activemem_server.auth.access import Client
 from activemem_server.objects.learning import Learning
 from activemem_server.objects.photos import as_query, in_turn
-from activemem_server.objects.providers import Provider, Watch
+from activemem_server.objects.providers import Provider, ProviderWait
 from activemem_server.storage.fleeting import FleetingBuffer
 from activemem_server.write.transactions import Apply, Asked, Author
 
@@ -50,7 +50,9 @@ class Recognizing:
         objects = [_detection(each, picture.scale) for each in answer.found]
         return Recognized(objects=objects, not_learned=readiness.not_learned, unfinished=readiness.unfinished)
 
-    async def _ask(self, author: Author, request: RecognitionRequest, data: bytes, watch: Watch) -> RecognitionAnswer:
+    async def _ask(
+        self, author: Author, request: RecognitionRequest, data: bytes, watch: ProviderWait
+    ) -> RecognitionAnswer:
         """If the copy that was asked ends, the one that takes its place is asked."""
         asked, sent, deadline_s = None, list[str](), monotonic() + _ANSWER_S
         try:

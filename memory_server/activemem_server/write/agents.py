@@ -48,7 +48,7 @@ def _compete(one: Post, other: Post) -> bool:
 
 
 @dataclass
-class Copy:
+class AgentProcess:
     """One process of an agent."""
 
     beat: Heartbeat
@@ -85,8 +85,8 @@ class Agents:
         self, settings: Settings, journal: Journal, committer: Committer, clock: Callable[[], float] = monotonic
     ) -> None:
         self._settings, self._journal, self._committer, self._clock = settings, journal, committer, clock
-        self._copies: dict[str, Copy] = {}
-        self._holders: dict[str, Copy] = {}
+        self._copies: dict[str, AgentProcess] = {}
+        self._holders: dict[str, AgentProcess] = {}
         self._cursors: dict[Post, int] = {}
         self._granting = asyncio.Lock()
         self._waiters: set[asyncio.Event] = set()
@@ -97,7 +97,9 @@ class Agents:
                 client, _, instance = instance.rpartition("/")
                 agent, _, variant = name.partition("/")
                 beat = Heartbeat(name=agent, variant=variant, instance=instance, cameras=list(cameras))
-                self._copies[instance] = self._holders[lease] = Copy(beat, clock(), lease, client, recalled=True)
+                self._copies[instance] = self._holders[lease] = AgentProcess(
+                    beat, clock(), lease, client, recalled=True
+                )
 
     def _check_client(self, instance: str, client: Client) -> None:
         """Instances are listed for all to see, and a heartbeat is answered with the lease."""
@@ -124,15 +126,15 @@ class Agents:
         self._stir()
         return Grant(lease=copy.lease, cursor=self._cursors.get(copy.post), replay=replay)
 
-    def _note(self, beat: Heartbeat) -> Copy:
+    def _note(self, beat: Heartbeat) -> AgentProcess:
         now = self._clock()
         copy = self._copies.get(beat.instance)
         if copy is None:
             self._copies = {id: each for id, each in self._copies.items() if each.lease or self.alive(each)}
             if len(self._copies) >= self._settings.limits.agents:
                 raise Refusal("limit", f"the server has its limit of {len(self._copies):,} agents", status=429)
-            copy = self._copies[beat.instance] = Copy(beat, now)
-        elif Copy(beat, now).post != copy.post:
+            copy = self._copies[beat.instance] = AgentProcess(beat, now)
+        elif AgentProcess(beat, now).post != copy.post:
             raise Refusal("exists", f"the instance {beat.instance} has another name, variant or cameras; choose anew")
         elif (elapsed_s := now - copy.heard_s) > 0:
             weight = min(1.0, elapsed_s / 3)
@@ -140,7 +142,7 @@ class Agents:
         copy.beat, copy.heard_s, copy.recalled = beat, now, False
         return copy
 
-    async def _grant_if_free(self, copy: Copy) -> None:
+    async def _grant_if_free(self, copy: AgentProcess) -> None:
         rivals = self.holders_of(copy.post)
         if copy.lease or not all(map(self._deposable, rivals)):
             return
@@ -158,19 +160,19 @@ class Agents:
         await self._committer.submit(save)
         copy.lease, self._holders[lease] = lease, copy
 
-    def holders_of(self, post: Post) -> list[Copy]:
+    def holders_of(self, post: Post) -> list[AgentProcess]:
         return [holder for holder in self._holders.values() if _compete(holder.post, post)]
 
-    def replaced_by(self, copy: Copy) -> set[str]:
+    def replaced_by(self, copy: AgentProcess) -> set[str]:
         """The agents that it stands in for. None of them runs for its cameras, so it could have had their leases."""
         names = (name for kind, name in _BUILT_IN.items() if copy.recalled or kind in copy.beat.provides)
         return {name for name in names if not any(map(self.alive, self.holders_of((name, copy.post[1]))))}
 
-    def _deposable(self, holder: Copy) -> bool:
+    def _deposable(self, holder: AgentProcess) -> bool:
         hung_up = holder.most_subscriptions and not holder.subscriptions
         return self._clock() - holder.heard_s > (_HUNG_UP_S if hung_up else self._settings.lease_s)
 
-    def _depose(self, copy: Copy) -> None:
+    def _depose(self, copy: AgentProcess) -> None:
         if copy.lease:
             del self._holders[copy.lease]
         copy.lease, copy.most_subscriptions, copy.replays = None, 0, {}
@@ -186,12 +188,12 @@ class Agents:
                 await self._committer.submit(lambda group: group.editor.set_lease(*copy.post, None, None))
         self._stir()
 
-    def holder(self, lease: str) -> Copy:
+    def holder(self, lease: str) -> AgentProcess:
         if lease not in self._holders:
             raise _lease_lost()
         return self._holders[lease]
 
-    def advance(self, group: Group, holder: Copy, cursor: int) -> None:
+    def advance(self, group: Group, holder: AgentProcess, cursor: int) -> None:
         post = holder.post
         group.editor.advance_cursor(*post, cursor)
         group.afterwards.append(lambda: self._cursors.update({post: max(cursor, self._cursors.get(post, 0))}))
@@ -209,7 +211,7 @@ class Agents:
             copy.subscriptions.remove(subscription)
             self._stir()
 
-    def alive(self, copy: Copy) -> bool:
+    def alive(self, copy: AgentProcess) -> bool:
         # One that is too busy to send heartbeats still has its connections.
         return bool(copy.subscriptions) or self._clock() - copy.heard_s <= self._settings.lease_s
 
@@ -251,7 +253,7 @@ class Agents:
         found += [AgentStatus(name=name, state="missing") for name in absent]
         return sorted(found, key=lambda status: (status.name, status.variant, status.state, status.instance or ""))
 
-    def _status(self, copy: Copy) -> AgentStatus:
+    def _status(self, copy: AgentProcess) -> AgentStatus:
         beat, alive = copy.beat, self.alive(copy)
         return AgentStatus(
             **beat.model_dump(include=_SHOWN),

@@ -9,7 +9,7 @@ from activemem_schemas.problems import Refusal
 from activemem_schemas.wire import DeadLetterStatus
 from activemem_server.storage.journal import Journal
 from activemem_server.storage.records import Selection, Stored
-from activemem_server.write.agents import Agents, Copy, post_of
+from activemem_server.write.agents import AgentProcess, Agents, post_of
 
 _SHOWN = 20
 _NEWEST_FIRST = Selection(frozenset({DeadLetter.KIND}), newest=True)
@@ -45,7 +45,7 @@ class DeadLetters:
             replaying=any(stored.id in holder.replays for holder in self._holders(letter)),
         )
 
-    def _holders(self, letter: DeadLetter) -> list[Copy]:
+    def _holders(self, letter: DeadLetter) -> list[AgentProcess]:
         holders = self._agents.holders_of(post_of(letter.agent, letter.variant, letter.camera))
         return [holder for holder in holders if self._agents.alive(holder)]
 

@@ -34,7 +34,7 @@ class Stream:
 
 
 class Site:
-    """No chores run by themselves: a test calls the one that it is about."""
+    """No periodic tasks run by themselves: a test calls the one that it is about."""
 
     def __init__(self, data):
         self.data = data

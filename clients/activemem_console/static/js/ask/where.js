@@ -1,4 +1,4 @@
-/** "Where is my cup?": the last picture, how long ago, and the spot on the mosaic. */
+/** "Where is my cup?": the last picture, how long ago, and the place on the mosaic. */
 
 import { href } from "../core/router.js";
 import { clock } from "../core/time.js";
@@ -29,11 +29,11 @@ function facts(anchor, at) {
   return h("dl.facts", rows.filter(Boolean).map(([name, value]) => [h("dt", name), h("dd.row", value)]));
 }
 
-function spot(anchor, surface) {
+function locationMap(anchor, surface) {
   if (!surface) return null;
   const map = new SurfaceMap();
   map.draw(surface, [anchor], anchor.label);
-  return h(".spot", map.element);
+  return h(".location-map", map.element);
 }
 
 function anchorCard(anchor, surface, at) {
@@ -48,7 +48,7 @@ function anchorCard(anchor, surface, at) {
       h(".row", state, at && badge(`As of ${clock(at)}`, "info"), anchor.maybe && badge("May be the same as another", "plain"), wrong),
       h("h2.verdict", anchor.text),
       facts(anchor, at),
-      spot(anchor, surface),
+      locationMap(anchor, surface),
       h(
         ".row",
         linkButton("Guide me there", href("live", { find: label, camera }), { symbol: "target", look: "primary" }),
