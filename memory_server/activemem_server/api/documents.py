@@ -10,22 +10,17 @@ from activemem_schemas.names import Layer, format_time
 from activemem_schemas.problems import Refusal
 from activemem_server.api import INERT, takes
 from activemem_server.api.listing import Listing
-from activemem_server.api.services import Services, Use, Writing
+from activemem_server.api.services import Key, Use, Writing
 from activemem_server.api.times import During
 from activemem_server.events.filters import Filter
 from activemem_server.storage.records import Selection
 from activemem_server.write import transactions
-from activemem_server.write.transactions import Asked, Author
+from activemem_server.write.transactions import Asked
 
 router = APIRouter(prefix="/v1", tags=["documents"])
 
 _XML = takes("application/xml")
-_Key = Annotated[str | None, Header(alias="Idempotency-Key", max_length=200, description="Makes a retry safe.")]
 _IfMatch = Annotated[str | None, Header(alias="If-Match", description="The `ETag` that the document must still have.")]
-
-
-async def _write_one(services: Services, author: Author, asked: Asked, key: str | None) -> wire.Written:
-    return (await services.apply(author, [asked], key))[0]
 
 
 def _revision_in(if_match: str | None) -> int | None:
@@ -38,10 +33,10 @@ def _revision_in(if_match: str | None) -> int | None:
 
 @router.post("/documents", status_code=201, openapi_extra=_XML)
 async def insert_document(
-    services: Use, author: Writing, request: Request, response: Response, layer: Layer | None = None, key: _Key = None
+    services: Use, author: Writing, request: Request, response: Response, layer: Layer | None = None, key: Key = None
 ) -> wire.Written:
     """`layer` is for kinds that have no schema, and documents with no `m:layer`."""
-    written = await _write_one(services, author, Asked("insert", None, await request.body(), layer), key)
+    [written] = await services.apply(author, [Asked("insert", None, await request.body(), layer)], key)
     response.headers["Location"] = f"/v1/documents/{written.id}"
     return written
 
@@ -90,17 +85,17 @@ async def replace_document(
     request: Request,
     layer: Layer | None = None,
     if_match: _IfMatch = None,
-    key: _Key = None,
+    key: Key = None,
 ) -> wire.Written:
     asked = Asked("replace", id, await request.body(), layer, _revision_in(if_match))
-    return await _write_one(services, author, asked, key)
+    return (await services.apply(author, [asked], key))[0]
 
 
 @router.delete("/documents/{id}")
 async def remove_document(
-    services: Use, author: Writing, id: str, if_match: _IfMatch = None, key: _Key = None
+    services: Use, author: Writing, id: str, if_match: _IfMatch = None, key: Key = None
 ) -> wire.Written:
-    return await _write_one(services, author, Asked("remove", id, if_revision=_revision_in(if_match)), key)
+    return (await services.apply(author, [Asked("remove", id, if_revision=_revision_in(if_match))], key))[0]
 
 
 @router.post("/transactions", response_model=wire.Receipt)
@@ -109,7 +104,7 @@ async def commit_transaction(
     author: Writing,
     sent: wire.Transaction,
     imported: Annotated[bool, Query(description="Keep each document's source, creator and stored time.")] = False,
-    key: _Key = None,
+    key: Key = None,
 ) -> Response:
     """All of the operations, in order, or none of them."""
     if key and sent.key and key != sent.key:

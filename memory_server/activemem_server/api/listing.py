@@ -3,7 +3,7 @@
 import re
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import islice
 
 from activemem_schemas.problems import Refusal
@@ -19,16 +19,6 @@ _SEARCH_S = 2.0
 """A page ends after this long even if it is short, so that no request runs for minutes."""
 
 
-@dataclass
-class _Progress:
-    limit: int
-    cursor: str | None
-    deadline: float
-    found: list[Listed] = field(default_factory=list)
-    size: int = 0
-    looked: bool = False
-
-
 @dataclass(frozen=True)
 class Listing:
     """`fleeting` is the buffer's documents, oldest first."""
@@ -42,27 +32,22 @@ class Listing:
     async def page(self, matcher: Matcher, limit: int, cursor: str | None) -> Page:
         if cursor and not re.fullmatch(CURSOR_PATTERN, cursor):
             raise Refusal("bad-request", "the cursor must be the `next` of the page before")
-        revision, chunks = self.journal.revision, self._chunks(cursor, limit + 1)
-        progress = _Progress(limit, cursor, time.monotonic() + _SEARCH_S)
+        page, size = Page(revision=self.journal.revision, documents=[], next=cursor), 0
+        chunks, deadline = self._chunks(cursor, limit + 1), time.monotonic() + _SEARCH_S
         while True:
             async with matcher.searching:
                 if (chunk := await matcher.read(lambda: next(chunks, None))) is None:
-                    return Page(revision=revision, documents=progress.found, next=None)
-                if await self._fill(progress, chunk, matcher):
-                    return Page(revision=revision, documents=progress.found, next=progress.cursor)
-
-    async def _fill(self, progress: _Progress, chunk: list[Stored], matcher: Matcher) -> bool:
-        """Says whether the page ends before the chunk does."""
-        for id, revision, layer, kind, xml, first_revision, _ in chunk:
-            if progress.looked and time.monotonic() > progress.deadline:
-                return True
-            if await matcher.matches(self.filter, Candidate(xml, kind), search=True):
-                if len(progress.found) == progress.limit or progress.size > _PAGE_BYTES:
-                    return True
-                progress.found.append(Listed(id=id, revision=revision, layer=layer, kind=kind, xml=xml))
-                progress.size += len(xml)
-            progress.cursor, progress.looked = f"{'f' if revision is None else 'l'}{first_revision}", True
-        return False
+                    page.next = None
+                    return page
+                for id, revision, layer, kind, xml, first_revision, _ in chunk:
+                    if page.next != cursor and time.monotonic() > deadline:
+                        return page
+                    if await matcher.matches(self.filter, Candidate(xml, kind), search=True):
+                        if len(page.documents) == limit or size > _PAGE_BYTES:
+                            return page
+                        page.documents.append(Listed(id=id, revision=revision, layer=layer, kind=kind, xml=xml))
+                        size += len(xml)
+                    page.next = f"{'f' if revision is None else 'l'}{first_revision}"
 
     def _chunks(self, cursor: str | None, wanted: int) -> Iterator[list[Stored]]:
         parts = "fl" if self.selection.newest else "lf"

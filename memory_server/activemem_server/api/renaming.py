@@ -1,22 +1,20 @@
 """Renaming an object, and carrying objects' ids to another memory."""
 
 import asyncio
-from typing import Annotated
 
-from fastapi import APIRouter, Header
+from fastapi import APIRouter
 
 from activemem_schemas.fields import Label
 from activemem_schemas.kinds.objects import Rename
 from activemem_schemas.wire import NewLabel, ObjectIds, Renamed
-from activemem_server.api.services import Caller, Use, Writing
+from activemem_server.api.services import Caller, Key, Use, Writing
 from activemem_server.write.transactions import Asked
 
 router = APIRouter(prefix="/v1", tags=["objects"])
-_Key = Annotated[str | None, Header(alias="Idempotency-Key", max_length=200, description="Makes a retry safe.")]
 
 
 @router.patch("/objects/{label:path}")
-async def rename(services: Use, author: Writing, label: Label, new: NewLabel, key: _Key = None) -> Renamed:
+async def rename(services: Use, author: Writing, label: Label, new: NewLabel, key: Key = None) -> Renamed:
     """Gives an object another label, in all its documents and in one commit."""
     document = Rename(old=label, label=new.label, merge=new.merge)
     await services.apply(author, [Asked("insert", xml=document.to_xml())], key)

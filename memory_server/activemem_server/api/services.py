@@ -143,3 +143,4 @@ async def _author(client: Caller, agent: Annotated[str | None, Header(alias=AGEN
 
 
 Writing = Annotated[Author, Depends(_author)]
+Key = Annotated[str | None, Header(alias="Idempotency-Key", max_length=200, description="Makes a retry safe.")]

@@ -35,7 +35,7 @@ _OPTIONS = {
     "ATTRINCLUDE": "label,type,anchor,*:time",
     "MAXLEN": "1000",  # bytes; the longest label must fit
     "XINCLUDE": "false",
-    "UNROLLLIMIT": "0",  # see `scope.everything`
+    "UNROLLLIMIT": "0",  # keeps the loop in `Readers.run` a loop
     "SERIALIZER": "indent=no,binary=no",
 }
 

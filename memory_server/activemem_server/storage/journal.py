@@ -75,6 +75,8 @@ class Editor(Reader, LabelEditor, ErasureEditor, Protocol):
     def current(self, id: str) -> Current | None:
         """`get` without the XML."""
 
+    def xml(self, revision: int) -> str: ...
+
     def put(self, version: Version, old: Current | None, now: float) -> set[str]:
         """Stores the next revision: an insert, or a replace of `old`. Returns the blobs that it no longer names."""
 
@@ -119,12 +121,6 @@ def scan(reader: Reader, selection: Selection) -> Iterator[Stored]:
     while page := reader.select(selection, 1000, after):
         yield from page
         after = page[-1].first_revision
-
-
-def xml_of(editor: Editor, current: Current) -> str:
-    stored = editor.get(current.id)
-    assert stored is not None, "nothing but the editor removes a document"
-    return stored.xml
 
 
 def check_cursor(after: int, floor: int) -> None:

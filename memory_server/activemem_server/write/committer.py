@@ -16,7 +16,7 @@ from activemem_schemas.problems import Refusal, internal_error, storage_failure
 from activemem_server.events.event import Event
 from activemem_server.storage.backends import STORAGE_ERRORS
 from activemem_server.storage.blobs import BlobStore
-from activemem_server.storage.journal import Editor, xml_of
+from activemem_server.storage.journal import Editor
 from activemem_server.storage.records import Current
 
 log = logging.getLogger(__name__)
@@ -54,7 +54,7 @@ class Group:
         return now.timestamp(), format_time(now)
 
     def remove(self, old: Current) -> None:
-        before = xml_of(self.editor, old)
+        before = self.editor.xml(old.revision)
         self.released_blobs |= self.editor.remove(old, self.now)
         self.events.append(Event("remove", self.editor.revision, old.id, old.layer, old.kind, before=before))
 

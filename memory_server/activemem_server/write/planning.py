@@ -14,7 +14,7 @@ from activemem_schemas.names import LAYERS, M
 from activemem_schemas.problems import Refusal
 from activemem_server.storage.blobs import BlobStore
 from activemem_server.storage.fleeting import FleetingBuffer
-from activemem_server.storage.journal import Editor, Journal, xml_of
+from activemem_server.storage.journal import Editor, Journal
 from activemem_server.storage.parsing import parse_stored
 from activemem_server.storage.records import Current, Version, hashed
 from activemem_server.write.catalogue import Schema
@@ -54,7 +54,7 @@ class PendingState:
 
     def root(self, current: Current) -> etree._Element:
         draft = self.drafts.get(current.id)
-        return draft.root if draft else parse_stored(xml_of(self.editor, current))
+        return draft.root if draft else parse_stored(self.editor.xml(current.revision))
 
 
 class Planner:

@@ -9,7 +9,7 @@ from activemem_schemas.names import M
 from activemem_server.events.event import Event
 from activemem_server.storage.blobs import BlobStore
 from activemem_server.storage.erasure import STEP_S
-from activemem_server.storage.journal import Editor, xml_of
+from activemem_server.storage.journal import Editor
 from activemem_server.storage.parsing import blobs_in, parsed
 from activemem_server.write.committer import Group
 from activemem_server.write.drafts import Draft, typed
@@ -20,7 +20,7 @@ def repoint_stored(ids: Sequence[str], stand_ins: Mapping[str, str], group: Grou
     editor, deadline = group.editor, perf_counter() + STEP_S
     for count, id in enumerate(ids, 1):
         old = editor.current(id)
-        if old and (root := parsed(before := xml_of(editor, old))) is not None and _swap(root, stand_ins):
+        if old and (root := parsed(before := editor.xml(old.revision))) is not None and _swap(root, stand_ins):
             root.set(M + "revision", str(editor.revision + 1))
             xml = etree.tostring(root.getroottree(), encoding="unicode")
             editor.amend(old, xml, blobs_in(root), group.now)

@@ -10,7 +10,7 @@ from activemem_server.events.event import Event
 from activemem_server.events.hub import Hub
 from activemem_server.storage.blobs import BlobStore
 from activemem_server.storage.fleeting import FleetingBuffer
-from activemem_server.storage.journal import Journal, xml_of
+from activemem_server.storage.journal import Journal
 from activemem_server.storage.records import Version, hashed
 from activemem_server.write.agents import Agents
 from activemem_server.write.catalogue import Schema
@@ -125,7 +125,7 @@ class Writer:
                 group.events.append(_fleeting_event(draft, version))
                 group.afterwards.append(partial(self._keep_fleeting, planned))
         elif draft and version:
-            before = xml_of(editor, old) if old else None
+            before = editor.xml(old.revision) if old else None
             group.new_blobs.update(blobs or ())
             group.released_blobs |= editor.put(version, old, group.now)
             layer, kind, xml = version.layer, version.kind, version.xml

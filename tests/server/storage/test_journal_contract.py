@@ -44,7 +44,7 @@ async def test_a_batch_is_seen_by_its_editor_at_once_and_by_readers_once_committ
     assert not editor.changed
     xml = put(editor, "a")
     put(editor, "b")
-    assert (editor.changed, editor.revision, editor.documents, editor.get("a").xml) == (True, 2, 2, xml)
+    assert (editor.changed, editor.revision, editor.documents, editor.xml(1)) == (True, 2, 2, xml)
     assert (await asyncio.to_thread(journal.get, "a"), journal.marks().head) == (None, 0)
     await asyncio.to_thread(editor.commit)
     assert (journal.get("a").xml, journal.marks().head, editor.changed) == (xml, 2, False)

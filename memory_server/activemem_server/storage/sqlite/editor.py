@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from contextlib import closing, nullcontext
 from itertools import takewhile
 from pathlib import Path
+from typing import Any
 
 import orjson
 
@@ -37,6 +38,9 @@ class RowEditor(SqliteReader):
     def reading(self) -> nullcontext[sqlite3.Connection]:
         return nullcontext(self.database)  # nothing else writes
 
+    def _rows(self, query: str, *values: object) -> list[Any]:
+        return self._run(query, values).fetchall()  # each write makes several of these reads
+
     @property
     def changed(self) -> bool:
         return self.database.in_transaction
@@ -59,6 +63,9 @@ class RowEditor(SqliteReader):
     def current(self, id: str) -> Current | None:
         row = self._run(f"{CURRENT} WHERE id = ?", (id,)).fetchone()
         return Current(*row) if row else None
+
+    def xml(self, revision: int) -> str:
+        return str(self._run("SELECT xml FROM changes WHERE revision = ?", (revision,)).fetchone()[0])
 
     def put(self, version: Version, old: Current | None, now: float) -> set[str]:
         self.begin()
