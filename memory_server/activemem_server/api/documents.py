@@ -15,7 +15,7 @@ from activemem_server.api.times import During
 from activemem_server.events.filters import Filter
 from activemem_server.storage.records import Selection
 from activemem_server.write import transactions
-from activemem_server.write.transactions import Asked
+from activemem_server.write.transactions import RawOperation
 
 router = APIRouter(prefix="/v1", tags=["documents"])
 
@@ -36,7 +36,7 @@ async def insert_document(
     services: Use, author: Writing, request: Request, response: Response, layer: Layer | None = None, key: Key = None
 ) -> wire.Written:
     """`layer` is for kinds that have no schema, and documents with no `m:layer`."""
-    [written] = await services.apply(author, [Asked("insert", None, await request.body(), layer)], key)
+    [written] = await services.apply(author, [RawOperation("insert", None, await request.body(), layer)], key)
     response.headers["Location"] = f"/v1/documents/{written.id}"
     return written
 
@@ -87,7 +87,7 @@ async def replace_document(
     if_match: _IfMatch = None,
     key: Key = None,
 ) -> wire.Written:
-    asked = Asked("replace", id, await request.body(), layer, _revision_in(if_match))
+    asked = RawOperation("replace", id, await request.body(), layer, _revision_in(if_match))
     return (await services.apply(author, [asked], key))[0]
 
 
@@ -95,7 +95,7 @@ async def replace_document(
 async def remove_document(
     services: Use, author: Writing, id: str, if_match: _IfMatch = None, key: Key = None
 ) -> wire.Written:
-    return (await services.apply(author, [Asked("remove", id, if_revision=_revision_in(if_match))], key))[0]
+    return (await services.apply(author, [RawOperation("remove", id, if_revision=_revision_in(if_match))], key))[0]
 
 
 @router.post("/transactions", response_model=wire.Receipt)

@@ -8,7 +8,7 @@ from itertools import islice
 
 from activemem_schemas.problems import Refusal
 from activemem_schemas.wire import Listed, Page
-from activemem_server.events.filters import Candidate, Filter, Matcher
+from activemem_server.events.filters import Filter, Matcher, ParsedDocument
 from activemem_server.storage.journal import Journal
 from activemem_server.storage.records import Selection, Stored
 
@@ -42,7 +42,7 @@ class Listing:
                 for id, revision, layer, kind, xml, first_revision, _ in chunk:
                     if page.next != cursor and time.monotonic() > deadline:
                         return page
-                    if await matcher.matches(self.filter, Candidate(xml, kind), search=True):
+                    if await matcher.matches(self.filter, ParsedDocument(xml, kind), search=True):
                         if len(page.documents) == limit or size > _PAGE_BYTES:
                             return page
                         page.documents.append(Listed(id=id, revision=revision, layer=layer, kind=kind, xml=xml))

@@ -8,7 +8,7 @@ from activemem_schemas.fields import Label
 from activemem_schemas.kinds.objects import Rename
 from activemem_schemas.wire import NewLabel, ObjectIds, Renamed
 from activemem_server.api.services import Caller, Key, Use, Writing
-from activemem_server.write.transactions import Asked
+from activemem_server.write.transactions import RawOperation
 
 router = APIRouter(prefix="/v1", tags=["objects"])
 
@@ -17,7 +17,7 @@ router = APIRouter(prefix="/v1", tags=["objects"])
 async def rename(services: Use, author: Writing, label: Label, new: NewLabel, key: Key = None) -> Renamed:
     """Gives an object another label, in all its documents and in one commit."""
     document = Rename(old=label, label=new.label, merge=new.merge)
-    await services.apply(author, [Asked("insert", xml=document.to_xml())], key)
+    await services.apply(author, [RawOperation("insert", xml=document.to_xml())], key)
     now = services.writer.successors.get(new.label, new.label)
     return Renamed(object=services.journal.object_ids(now).get(now), label=new.label, old=label)
 

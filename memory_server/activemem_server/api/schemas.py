@@ -15,7 +15,7 @@ from activemem_server.storage.journal import scan
 from activemem_server.storage.parsing import parse, parse_stored
 from activemem_server.storage.records import Selection, Stored
 from activemem_server.write.catalogue import Schema
-from activemem_server.write.committer import Group
+from activemem_server.write.committer import CommitGroup
 
 router = APIRouter(prefix="/v1", tags=["schemas"])
 
@@ -73,7 +73,7 @@ async def register_schema(services: Use, client: Caller, request: Request, layer
     selection, checked = Selection(frozenset(entries)), journal.revision
     await asyncio.to_thread(_check_stored, schema, scan(journal, selection))
 
-    def install(group: Group) -> None:
+    def install(group: CommitGroup) -> None:
         _check_stored(schema, scan(journal, Selection(selection.kinds, written_after=checked)))
         group.editor.put_schema(schema.kinds, schema.layer, schema.xsd)
         group.afterwards.append(partial(catalogue.update, entries))
@@ -90,7 +90,7 @@ async def remove_schema(services: Use, client: Caller, kind: str) -> Schemas:
     if (schema := services.catalogue.get(kind)) is None:
         raise Refusal("not-found", f"the kind {kind} has no schema; one with a namespace is written {{URI}}name")
 
-    def drop(group: Group) -> None:
+    def drop(group: CommitGroup) -> None:
         group.editor.drop_schema(kind)
         group.afterwards.append(partial(services.catalogue.pop, kind, None))
 

@@ -31,9 +31,9 @@ from activemem_server.storage.backends import open_storage
 from activemem_server.storage.fleeting import FleetingBuffer
 from activemem_server.write import catalogue
 from activemem_server.write.agents import Agents
-from activemem_server.write.committer import Committer, Group
+from activemem_server.write.committer import CommitGroup, Committer
 from activemem_server.write.dead_letters import DeadLetters
-from activemem_server.write.transactions import Asked, Author, Request
+from activemem_server.write.transactions import Author, RawOperation, Request
 from activemem_server.write.writer import Writer
 
 VERSION = version("activemem")
@@ -80,7 +80,7 @@ class Services:
         await self.matcher.close()
         self.journal.close()
 
-    def _publish(self, group: Group, commit_s: float) -> None:
+    def _publish(self, group: CommitGroup, commit_s: float) -> None:
         """One step of the event loop: nobody sees the new revision without its events having been queued."""
         advanced = group.editor.revision > self.journal.revision
         self.journal.revision, self._documents = group.editor.revision, group.editor.documents
@@ -104,7 +104,7 @@ class Services:
         receipt = self.writer.submit(request)
         return receipt if isinstance(receipt, str) else await receipt
 
-    async def apply(self, author: Author, operations: Sequence[Asked], key: str | None = None) -> list[Written]:
+    async def apply(self, author: Author, operations: Sequence[RawOperation], key: str | None = None) -> list[Written]:
         request = Request(author, operations, self.catalogue, self.settings.limits, key)
         return Receipt.model_validate_json(await self.write(request)).results
 

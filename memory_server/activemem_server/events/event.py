@@ -8,7 +8,7 @@ from lxml import etree
 
 from activemem_schemas.names import Layer, M
 from activemem_schemas.wire import Action
-from activemem_server.events.filters import Candidate, Filter, Matcher
+from activemem_server.events.filters import Filter, Matcher, ParsedDocument
 from activemem_server.events.filters.candidate import start_tag
 from activemem_server.events.filters.filter import LEAST_COST_S
 from activemem_server.storage.parsing import parse_stored
@@ -38,8 +38,8 @@ class Event:
     ) -> None:
         self.action, self.revision, self.id, self.layer, self.kind = action, revision, id, layer, kind
         self.before, self.erased = before, erased
-        self.new = None if xml is None else Candidate(xml, kind, layer, root)
-        self._old: Candidate | None = None
+        self.new = None if xml is None else ParsedDocument(xml, kind, layer, root)
+        self._old: ParsedDocument | None = None
         self._lane: tuple[str, str | None] | None = None
         self._messages: dict[Action, str] = {}
 
@@ -54,9 +54,9 @@ class Event:
         return event
 
     @property
-    def old(self) -> Candidate | None:
+    def old(self) -> ParsedDocument | None:
         if self._old is None and self.before is not None:
-            self._old = Candidate(self.before, self.kind, self.layer)
+            self._old = ParsedDocument(self.before, self.kind, self.layer)
             if self.action == "replace":  # which may have changed both
                 root = parse_stored(start_tag(self.before))
                 self._old.kind, self._old.layer = root.tag, root.get(M + "layer")
@@ -115,13 +115,13 @@ class Interest:
                 return self._action(event, version)
         return self._action(event, None)
 
-    def _versions(self, event: Event) -> list[Candidate]:
+    def _versions(self, event: Event) -> list[ParsedDocument]:
         """The new one first."""
         if event.new and event.before is None and self.layer is None:  # by far the most usual
             return [event.new]
         return [each for each in (event.new, event.old) if each and self.layer in (None, each.layer)]
 
-    def _action(self, event: Event, matching: Candidate | None) -> Action | None:
+    def _action(self, event: Event, matching: ParsedDocument | None) -> Action | None:
         action = event.action
         if matching is None or matching is not event.new:
             if action == "insert" or not (matching or self._may_have_matched(event)):

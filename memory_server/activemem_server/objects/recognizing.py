@@ -14,7 +14,7 @@ from activemem_server.objects.learning import Learning
 from activemem_server.objects.photos import as_query, in_turn
 from activemem_server.objects.providers import Provider, ProviderWait
 from activemem_server.storage.fleeting import FleetingBuffer
-from activemem_server.write.transactions import Apply, Asked, Author
+from activemem_server.write.transactions import Apply, Author, RawOperation
 
 _MOST_WAITING = 64
 _ANSWER_S = 120
@@ -64,7 +64,7 @@ class Recognizing:
                     sent.append(id)
                     self._fleeting.add_blob(request.image.sha256, data)
                     xml = request.changed(camera=next(iter(agent.cameras), None)).to_xml()
-                    await self._apply(author, [Asked("insert", id, xml)])
+                    await self._apply(author, [RawOperation("insert", id, xml)])
                 for stored in filter(None, map(self._fleeting.get, await watch.next())):
                     if (answer := RecognitionAnswer.from_xml(stored.xml)).request in sent:
                         sent.append(stored.id)

@@ -13,7 +13,7 @@ from activemem_schemas.teaching import NewViews, Taught, ViewRecord, Views
 from activemem_server.objects.learning import Learning
 from activemem_server.objects.present import Present
 from activemem_server.storage.journal import Journal
-from activemem_server.write.transactions import Apply, Asked, Author
+from activemem_server.write.transactions import Apply, Author, RawOperation
 
 
 class Teaching:
@@ -38,7 +38,9 @@ class Teaching:
             known, _ = await self._material(asked.label)
             ids = {_shown(view): view.id for view in known if view.origin == "user" and _shown(view) in views}
             if new := [shown for shown in views if shown not in ids]:
-                written = await self._apply(author, [Asked("insert", xml=views[shown].to_xml()) for shown in new])
+                written = await self._apply(
+                    author, [RawOperation("insert", xml=views[shown].to_xml()) for shown in new]
+                )
                 ids |= {shown: each.id for shown, each in zip(new, written, strict=True)}
         taught = [ids[shown] for shown in views]
         if wait:
@@ -63,7 +65,7 @@ class Teaching:
                 raise await self._untaught(correction.label)
             id = next((each.id for each in earlier if _said(each) == _said(correction)), None)
             if id is None:
-                id = (await self._apply(author, [Asked("insert", xml=correction.to_xml())]))[0].id
+                id = (await self._apply(author, [RawOperation("insert", xml=correction.to_xml())]))[0].id
         if wait and views:
             await self._learning.learned([id], [taught_by(id)] if correction.actual else [])
         if (stored := self._journal.get(id)) is None:
@@ -93,7 +95,7 @@ class Teaching:
     async def drop(self, author: Author, label: str, ids: Sequence[str], *, wait: bool) -> Views:
         """The learning agent removes the rest of what goes, which is its own."""
         after = await self.views(label, ids)
-        await self._apply(author, [Asked("remove", id) for id in dict.fromkeys(ids)])
+        await self._apply(author, [RawOperation("remove", id) for id in dict.fromkeys(ids)])
         if wait:
             await self._learning.unlearned([each.id for each in after.dropped])
         return after

@@ -16,7 +16,7 @@ from activemem_server.settings import Retention
 from activemem_server.storage.blobs import SHARDS, BlobStore
 from activemem_server.storage.journal import Journal, scan
 from activemem_server.storage.records import Selection, Stored
-from activemem_server.write.committer import Committer, Group
+from activemem_server.write.committer import CommitGroup, Committer
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +39,7 @@ class Forgetter:
         """Documents and blobs, by cause."""
 
     async def expire(self) -> None:
-        def remove_due(group: Group) -> int:
+        def remove_due(group: CommitGroup) -> int:
             due = group.editor.expired(group.now, _STEP)
             size = 0
             for count, current in enumerate(due, 1):
@@ -62,7 +62,7 @@ class Forgetter:
                 log.info("The policy %s forgot %d documents", stored.id, total)
 
     async def trim(self) -> None:
-        def step(group: Group) -> bool:
+        def step(group: CommitGroup) -> bool:
             kept = self._retention
             return group.editor.trim(group.now - kept.history_s, kept.history_changes, group.now - kept.receipt_s)
 
@@ -86,7 +86,7 @@ class Forgetter:
         def find(shard: str) -> list[str]:
             return list(filter(chosen, self._journal.unused_blobs(self._blobs.older_than(shard, before_s))))
 
-        def delete(hashes: list[str], group: Group) -> int:
+        def delete(hashes: list[str], group: CommitGroup) -> int:
             return self._blobs.destroy(group.editor.unused_blobs(hashes), before_s)
 
         total = 0
@@ -98,7 +98,7 @@ class Forgetter:
         return total
 
 
-def _remove_unless_changed(policy: Stored, victims: list[Stored], group: Group) -> int:
+def _remove_unless_changed(policy: Stored, victims: list[Stored], group: CommitGroup) -> int:
     """Writes went on while the victims were chosen: the policy, they or their dependants may have changed."""
     editor, removed = group.editor, 0
     in_force = editor.current(policy.id)

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from activemem_schemas.kinds.policies import Policy
 from activemem_schemas.names import format_time
 from activemem_schemas.problems import Refusal
-from activemem_server.events.filters import Candidate, Filter, Matcher
+from activemem_server.events.filters import Filter, Matcher, ParsedDocument
 from activemem_server.events.filters.candidate import start_tag
 from activemem_server.storage.blobs import BlobStore
 from activemem_server.storage.journal import Journal
@@ -77,7 +77,9 @@ class Policies:
         if stored.kind == Policy.KIND or (undecided and stored.revision in undecided):
             return False
         try:
-            return await self._matcher.matches(matching, Candidate(stored.xml, stored.kind), search=undecided is None)
+            return await self._matcher.matches(
+                matching, ParsedDocument(stored.xml, stored.kind), search=undecided is None
+            )
         except Refusal as refusal:
             if undecided is None or refusal.code == "unavailable":
                 raise

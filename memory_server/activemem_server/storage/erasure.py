@@ -4,7 +4,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
-from activemem_server.storage.records import Current
+from activemem_server.storage.records import CurrentVersion
 
 STEP = 500
 STEP_S = 0.05
@@ -13,7 +13,7 @@ STEP_S = 0.05
 
 class Removal(NamedTuple):
     revision: int
-    document: Current
+    document: CurrentVersion
     xml: str
 
 
@@ -67,7 +67,7 @@ class ErasureEditor(Protocol):
     def record_stand_ins(self, label: str, stand_ins: dict[str, str]) -> None:
         """Notes which blob stands for each original, and condemns the originals."""
 
-    def amend(self, old: Current, xml: str, blobs: frozenset[str], now: float) -> None:
+    def amend(self, old: CurrentVersion, xml: str, blobs: frozenset[str], now: float) -> None:
         """Stores the next version of a document, whose metadata and expiry stay as they were."""
 
     def erase(self, versions: Sequence[int], now: float) -> tuple[int, set[str], list[Removal]]:

@@ -15,7 +15,7 @@ _AWAITED_PER_LANE = 32
 _RECEIPTS = 20_000
 
 
-class Held(NamedTuple):
+class FleetingEntry(NamedTuple):
     stored: Stored
     version: Version
     arrived_s: float
@@ -27,7 +27,7 @@ class Held(NamedTuple):
 class _Lane:
     """The documents of one kind from one camera, oldest first."""
 
-    held: deque[Held] = field(default_factory=deque)
+    held: deque[FleetingEntry] = field(default_factory=deque)
     size: int = 0
 
 
@@ -36,7 +36,7 @@ class FleetingBuffer:
 
     def __init__(self, limits: Limits, retention: Retention, clock: Callable[[], float] = monotonic) -> None:
         self._limits, self._retention, self._clock = limits, retention, clock
-        self._documents: dict[str, Held] = {}
+        self._documents: dict[str, FleetingEntry] = {}
         self._lanes: dict[tuple[str, str | None], _Lane] = {}
         self._blobs: dict[str, bytes] = {}
         self._uses: Counter[str] = Counter()
@@ -56,7 +56,7 @@ class FleetingBuffer:
         held = self._documents.get(id)
         return held.stored if held and held.hidden_s > self._clock() else None
 
-    def documents(self) -> list[Held]:
+    def documents(self) -> list[FleetingEntry]:
         """Oldest first."""
         now = self._clock()
         return [held for held in self._documents.values() if held.hidden_s > now]
@@ -90,7 +90,7 @@ class FleetingBuffer:
             if sha256 in self._loose:
                 self._drop_loose(sha256)
         hidden_s = float("inf") if ttl_s is None else now + ttl_s
-        held = Held(
+        held = FleetingEntry(
             stored, version._replace(blobs=frozenset(blobs)), now, hidden_s, size + sum(map(len, blobs.values()))
         )
         lane = self._lanes.setdefault((version.kind, version.camera), _Lane())
@@ -145,7 +145,7 @@ class FleetingBuffer:
             lane = max(self._lanes.values(), key=lambda lane: lane.size)
             self._drop(lane, lane.held.popleft())
 
-    def _drop(self, lane: _Lane, held: Held) -> None:
+    def _drop(self, lane: _Lane, held: FleetingEntry) -> None:
         del self._documents[held.stored.id]
         lane.size -= held.size
         self.size -= len(held.stored.xml) + _OVERHEAD_BYTES

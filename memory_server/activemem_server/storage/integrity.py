@@ -15,7 +15,7 @@ from activemem_server.storage.sqlite.inspection import Inspection, inspect
 
 
 @dataclass(frozen=True)
-class Report:
+class IntegrityReport:
     revision: int
     documents: int
     blobs: int
@@ -26,7 +26,7 @@ class Report:
     """The versions up to this revision were stored without checksums, so damage from before the upgrade may hide."""
 
 
-def check(data: Path, progress: Progress = quietly) -> Report:
+def check(data: Path, progress: Progress = quietly) -> IntegrityReport:
     live = not (data / RECEIPT).exists()
     journal, faults = data / (folder.JOURNAL if live else SNAPSHOT), []
     if not live and (fault := fault_of(journal, read_receipt(data).snapshot_sha256)):
@@ -45,7 +45,7 @@ def check(data: Path, progress: Progress = quietly) -> Report:
         with inspect(journal, live=live) as view:  # a running server may have erased them meanwhile
             users = view.blobs()
         faults += [f"the blob {sha256} of {users[sha256]} is {faulty[sha256]}" for sha256 in faulty if sha256 in users]
-    return Report(revision, documents, len(blobs), faults, lost_sources, unsummed)
+    return IntegrityReport(revision, documents, len(blobs), faults, lost_sources, unsummed)
 
 
 def _document_faults(view: Inspection, reported: set[int | None]) -> Iterator[str]:

@@ -12,7 +12,7 @@ from activemem_schemas.problems import Refusal
 from activemem_server.storage.erasure import ErasureEditor, ErasureReader
 from activemem_server.storage.feed import Feed
 from activemem_server.storage.labels import LabelEditor, LabelReader
-from activemem_server.storage.records import READ_BYTES, Change, Current, Selection, Stored, Version
+from activemem_server.storage.records import READ_BYTES, Change, CurrentVersion, Selection, Stored, Version
 
 
 class Reader(LabelReader, ErasureReader, Protocol):
@@ -28,7 +28,7 @@ class Reader(LabelReader, ErasureReader, Protocol):
     def derived_from(self, id: str) -> list[str]:
         """The current documents that name `id` in `m:from`."""
 
-    def expired(self, now: float, limit: int) -> list[Current]:
+    def expired(self, now: float, limit: int) -> list[CurrentVersion]:
         """The longest overdue first."""
 
     def unused_blobs(self, hashes: Iterable[str]) -> list[str]:
@@ -72,15 +72,15 @@ class Editor(Reader, LabelEditor, ErasureEditor, Protocol):
     def close(self) -> None:
         """What has not been committed is lost."""
 
-    def current(self, id: str) -> Current | None:
+    def current(self, id: str) -> CurrentVersion | None:
         """`get` without the XML."""
 
     def xml(self, revision: int) -> str: ...
 
-    def put(self, version: Version, old: Current | None, now: float) -> set[str]:
+    def put(self, version: Version, old: CurrentVersion | None, now: float) -> set[str]:
         """Stores the next revision: an insert, or a replace of `old`. Returns the blobs that it no longer names."""
 
-    def remove(self, old: Current, now: float) -> set[str]:
+    def remove(self, old: CurrentVersion, now: float) -> set[str]:
         """Returns the blobs that it named."""
 
     def trim(self, history_before_s: float, keep_changes: int, receipts_before_s: float) -> bool:

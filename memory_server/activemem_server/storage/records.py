@@ -63,7 +63,7 @@ def label_key(label: str) -> str:
     return unicodedata.normalize("NFC", " ".join(label.lower().split()))
 
 
-class Current(NamedTuple):
+class CurrentVersion(NamedTuple):
     id: str
     first_revision: int
     revision: int

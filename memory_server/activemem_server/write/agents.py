@@ -15,7 +15,7 @@ from activemem_server.auth.access import Client
 from activemem_server.events.subscription import Subscription
 from activemem_server.settings import Settings
 from activemem_server.storage.journal import Journal
-from activemem_server.write.committer import Committer, Group
+from activemem_server.write.committer import CommitGroup, Committer
 
 log = logging.getLogger(__name__)
 
@@ -151,7 +151,7 @@ class Agents:
             self._depose(rival)
         lease = secrets.token_hex(16)
 
-        def save(group: Group) -> None:
+        def save(group: CommitGroup) -> None:
             for rival in rivals:
                 group.editor.set_lease(*rival.post, None, None)
             group.editor.set_lease(*copy.post, f"{copy.client}/{copy.beat.instance}", lease)
@@ -193,7 +193,7 @@ class Agents:
             raise _lease_lost()
         return self._holders[lease]
 
-    def advance(self, group: Group, holder: AgentProcess, cursor: int) -> None:
+    def advance(self, group: CommitGroup, holder: AgentProcess, cursor: int) -> None:
         post = holder.post
         group.editor.advance_cursor(*post, cursor)
         group.afterwards.append(lambda: self._cursors.update({post: max(cursor, self._cursors.get(post, 0))}))

@@ -17,7 +17,7 @@ from activemem_server.events.event import Event
 from activemem_server.storage.backends import STORAGE_ERRORS
 from activemem_server.storage.blobs import BlobStore
 from activemem_server.storage.journal import Editor
-from activemem_server.storage.records import Current
+from activemem_server.storage.records import CurrentVersion
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +30,7 @@ _QUICK_SYNC_S = 0.001
 
 
 @dataclass
-class Group:
+class CommitGroup:
     """What one commit will do. A job that raises a `Refusal` must have changed nothing, and any job must be
     able to run again after a rollback."""
 
@@ -53,14 +53,14 @@ class Group:
         now = datetime.now(UTC)
         return now.timestamp(), format_time(now)
 
-    def remove(self, old: Current) -> None:
+    def remove(self, old: CurrentVersion) -> None:
         before = self.editor.xml(old.revision)
         self.released_blobs |= self.editor.remove(old, self.now)
         self.events.append(Event("remove", self.editor.revision, old.id, old.layer, old.kind, before=before))
 
 
 class _Job(NamedTuple):
-    work: Callable[[Group], Any]
+    work: Callable[[CommitGroup], Any]
     future: asyncio.Future[Any]
     slow: bool
     alone: bool
@@ -70,7 +70,7 @@ class Committer:
     """Jobs run in order on the event loop, where they need no locks, and at most the sync runs on a thread:
     SQLite gives up the GIL at each statement, so a thread that ran them would queue for it each time."""
 
-    def __init__(self, editor: Editor, blobs: BlobStore, publish: Callable[[Group, float], None]) -> None:
+    def __init__(self, editor: Editor, blobs: BlobStore, publish: Callable[[CommitGroup, float], None]) -> None:
         """`publish` gets each group, and the seconds that its commit took, before any of its jobs is answered."""
         self._editor, self._blobs, self._publish = editor, blobs, publish
         self._jobs: deque[_Job] = deque()
@@ -80,7 +80,7 @@ class Committer:
         self._failing = False
         self._sync_s = math.inf
 
-    def submit(self, work: Callable[[Group], T], *, slow: bool = False, alone: bool = False) -> asyncio.Future[T]:
+    def submit(self, work: Callable[[CommitGroup], T], *, slow: bool = False, alone: bool = False) -> asyncio.Future[T]:
         """The future is done once the work is durable and published; cancelling it does not stop the work.
 
         A job that is `alone` has a group to itself. So has a `slow` one, which runs on the thread.
@@ -105,7 +105,7 @@ class Committer:
             self._draining = None
 
     async def _run_group(self) -> None:
-        group, jobs = Group(self._editor), list[_Job]()
+        group, jobs = CommitGroup(self._editor), list[_Job]()
         try:
             outcomes = await self._work(group, jobs)
             for change in group.bulk:
@@ -134,7 +134,7 @@ class Committer:
             else:
                 job.future.set_result(outcome)
 
-    async def _work(self, group: Group, jobs: list[_Job]) -> list[object]:
+    async def _work(self, group: CommitGroup, jobs: list[_Job]) -> list[object]:
         if self._jobs[0].slow:
             jobs.append(self._jobs.popleft())
             return [await self._loop.run_in_executor(self._thread, _attempt, jobs[0], group)]
@@ -146,7 +146,7 @@ class Committer:
                 break
         return outcomes
 
-    def _make_durable(self, group: Group) -> None:
+    def _make_durable(self, group: CommitGroup) -> None:
         for sha256, data in group.new_blobs.items():
             self._blobs.write(sha256, data)
         for sha256 in group.released_blobs:
@@ -165,7 +165,7 @@ class Committer:
         return storage_failure(error)
 
 
-def _attempt(job: _Job, group: Group) -> object:
+def _attempt(job: _Job, group: CommitGroup) -> object:
     try:
         return job.work(group)
     except Refusal as refusal:

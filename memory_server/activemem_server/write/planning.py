@@ -16,22 +16,22 @@ from activemem_server.storage.blobs import BlobStore
 from activemem_server.storage.fleeting import FleetingBuffer
 from activemem_server.storage.journal import Editor, Journal
 from activemem_server.storage.parsing import parse_stored
-from activemem_server.storage.records import Current, Version, hashed
+from activemem_server.storage.records import CurrentVersion, Version, hashed
 from activemem_server.write.catalogue import Schema
-from activemem_server.write.committer import Group
+from activemem_server.write.committer import CommitGroup
 from activemem_server.write.drafts import Draft, Origin, typed
 from activemem_server.write.pictures import check_pictures
 from activemem_server.write.renaming import Move, PendingLabels
-from activemem_server.write.rights import Guard, creator_of, is_person
+from activemem_server.write.rights import RightsGuard, creator_of, is_person
 from activemem_server.write.transactions import Request, Step
 
 
-class Planned(NamedTuple):
+class PlannedStep(NamedTuple):
     """One checked step. `blobs` are those that are only in RAM."""
 
     id: str
     revision: int | None
-    old: Current | None
+    old: CurrentVersion | None
     draft: Draft | None = None
     version: Version | None = None
     blobs: dict[str, bytes] | None = None
@@ -41,18 +41,18 @@ class Planned(NamedTuple):
 class PendingState:
     """The documents as they will be once the steps that have been checked so far are applied."""
 
-    def __init__(self, editor: Editor, guard: Guard, labels: PendingLabels) -> None:
+    def __init__(self, editor: Editor, guard: RightsGuard, labels: PendingLabels) -> None:
         self.editor, self.guard, self.labels = editor, guard, labels
         self.drafts: dict[str, Draft] = {}
         self.revision = editor.revision
-        self.changed: dict[str, Current | None] = {}
+        self.changed: dict[str, CurrentVersion | None] = {}
         self.fleeting: set[str] = set()
         self.readmitted: set[str] = set()
 
-    def current(self, id: str) -> Current | None:
+    def current(self, id: str) -> CurrentVersion | None:
         return self.changed[id] if id in self.changed else self.editor.current(id)
 
-    def root(self, current: Current) -> etree._Element:
+    def root(self, current: CurrentVersion) -> etree._Element:
         draft = self.drafts.get(current.id)
         return draft.root if draft else parse_stored(self.editor.xml(current.revision))
 
@@ -72,15 +72,15 @@ class Planner:
         prefix = f"{int(time.time()):08x}{secrets.token_hex(3)}"
         self._ids = (f"{prefix}{number:08x}" for number in itertools.count())
 
-    def plan(self, request: Request, pending: PendingState, group: Group) -> list[Planned]:
+    def plan(self, request: Request, pending: PendingState, group: CommitGroup) -> list[PlannedStep]:
         plan = [self._step(step, request, pending, group) for step in request.steps]
         if not request.imported:  # its sources may come in a later transaction
             self._check_sources(plan, pending)
         return plan
 
-    def plan_fleeting(self, request: Request) -> list[Planned]:
+    def plan_fleeting(self, request: Request) -> list[PlannedStep]:
         """For a transaction with nothing lasting in it, which needs no turn at the journal."""
-        now, stored = Group.clock()
+        now, stored = CommitGroup.clock()
         plan, taken = [], set[str]()
         for step in request.steps:
             if step.id and self._journal.get(step.id):
@@ -88,7 +88,7 @@ class Planner:
             plan.append(self._fleeting_step(step, request, taken, now, stored))
         return plan
 
-    def _step(self, step: Step, request: Request, pending: PendingState, group: Group) -> Planned:
+    def _step(self, step: Step, request: Request, pending: PendingState, group: CommitGroup) -> PlannedStep:
         action, id, draft, if_revision = step
         move = pending.labels.check(step, request)
         old = pending.current(id) if id else None
@@ -108,7 +108,7 @@ class Planner:
         pending.revision = revision = pending.revision + 1
         if draft is None:
             pending.changed[id] = None
-            return Planned(id, revision, old)
+            return PlannedStep(id, revision, old)
         pending.guard.check_content(draft)
         schema = self._catalogue.get(draft.kind)
         if schema and schema is not draft.schema:  # registered while this waited its turn
@@ -122,10 +122,10 @@ class Planner:
         creator = pending.guard.creator_of_new(draft.kind) if earlier is None else creator_of(earlier)
         version = draft.stamp(id, revision, layer, Origin(request.author.source, creator, group.stored, group.now))
         pending.drafts[id] = draft
-        pending.changed[id] = Current(id, old.first_revision if old else revision, revision, layer, draft.kind)
-        return Planned(id, revision, old, draft, version, self._check_blobs(draft, earlier), move)
+        pending.changed[id] = CurrentVersion(id, old.first_revision if old else revision, revision, layer, draft.kind)
+        return PlannedStep(id, revision, old, draft, version, self._check_blobs(draft, earlier), move)
 
-    def _fleeting_step(self, step: Step, request: Request, taken: set[str], now: float, stored: str) -> Planned:
+    def _fleeting_step(self, step: Step, request: Request, taken: set[str], now: float, stored: str) -> PlannedStep:
         id, draft = step.id or next(self._ids), step.draft
         assert draft is not None
         if id in self._fleeting or id in taken:
@@ -140,11 +140,11 @@ class Planner:
             and draft.label is not None
             and hashed(draft.label) in self._erased_labels
         ):
-            return Planned(id, None, None)  # dropped, not refused: the rest of the frame's results still count
+            return PlannedStep(id, None, None)  # dropped, not refused: the rest of the frame's results still count
         version = draft.stamp(id, None, draft.layer, Origin(author.source, author.source, stored, now))
-        return Planned(id, None, None, draft, version, self._check_blobs(draft, None))
+        return PlannedStep(id, None, None, draft, version, self._check_blobs(draft, None))
 
-    def _check_target(self, id: str, old: Current | None, if_revision: int | None) -> None:
+    def _check_target(self, id: str, old: CurrentVersion | None, if_revision: int | None) -> None:
         if old is None:
             if id in self._fleeting:
                 raise Refusal("invalid", f"{id} is fleeting: it cannot be changed, and goes by itself in seconds")
@@ -171,7 +171,7 @@ class Planner:
             raise Refusal("missing-source", "this object has been forgotten; agents cannot write it until it is taught")
         pending.readmitted.add(label)
 
-    def _check_sources(self, plan: list[Planned], pending: PendingState) -> None:
+    def _check_sources(self, plan: list[PlannedStep], pending: PendingState) -> None:
         written = {planned.id for planned in plan if planned.revision and planned.version}
         for id, revision, old, draft, *_ in plan:
             if not revision or not draft:

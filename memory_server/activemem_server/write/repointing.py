@@ -11,11 +11,11 @@ from activemem_server.storage.blobs import BlobStore
 from activemem_server.storage.erasure import STEP_S
 from activemem_server.storage.journal import Editor
 from activemem_server.storage.parsing import blobs_in, parsed
-from activemem_server.write.committer import Group
+from activemem_server.write.committer import CommitGroup
 from activemem_server.write.drafts import Draft, typed
 
 
-def repoint_stored(ids: Sequence[str], stand_ins: Mapping[str, str], group: Group) -> int:
+def repoint_stored(ids: Sequence[str], stand_ins: Mapping[str, str], group: CommitGroup) -> int:
     """Of the first few of these documents. Returns how many."""
     editor, deadline = group.editor, perf_counter() + STEP_S
     for count, id in enumerate(ids, 1):

@@ -18,7 +18,7 @@ from activemem_schemas.kinds.policies import Policy
 from activemem_schemas.names import M
 from activemem_schemas.problems import Refusal
 from activemem_server.auth.access import Client
-from activemem_server.storage.records import Current
+from activemem_server.storage.records import CurrentVersion
 from activemem_server.write.drafts import Draft, typed
 
 _IN_CHARGE = {
@@ -35,7 +35,7 @@ _CONSOLE = "console"
 """It has a place in `m:source`, but is no agent: no lease reaches what people did there."""
 
 
-class Guard:
+class RightsGuard:
     """Judges the steps of one transaction. `agent` is the one whose lease the transaction holds."""
 
     def __init__(self, client: Client, agent: str | None = None, stands_in_for: Set[str] = frozenset()) -> None:
@@ -49,7 +49,7 @@ class Guard:
             return self._teacher
         return f"{self._client.name}/{self._agent}" if self._agent else self._client.name
 
-    def check_change(self, old: Current, read: Callable[[], etree._Element], draft: Draft | None) -> None:
+    def check_change(self, old: CurrentVersion, read: Callable[[], etree._Element], draft: Draft | None) -> None:
         """A replace, or without a draft a remove. `read` gives the stored version."""
         if old.kind == ViewVerdict.KIND and _IN_CHARGE[old.kind] in self._acts_as:
             self._teacher = creator_of(read())

@@ -33,7 +33,7 @@ class Author(NamedTuple):
         return f"{self.client.name}/{self.agent}" if self.agent else self.client.name
 
 
-class Asked(NamedTuple):
+class RawOperation(NamedTuple):
     """Like `wire.Operation`, but its XML may still be bytes, in the encoding that it declares."""
 
     action: Literal["insert", "replace", "remove"]
@@ -43,7 +43,7 @@ class Asked(NamedTuple):
     if_revision: int | None = None
 
 
-Apply = Callable[[Author, Sequence[Asked]], Awaitable[list[Written]]]
+Apply = Callable[[Author, Sequence[RawOperation]], Awaitable[list[Written]]]
 """How the server itself writes a transaction on a client's behalf, within that client's rights."""
 
 
@@ -62,7 +62,7 @@ class Request:
     def __init__(
         self,
         author: Author,
-        operations: Sequence[Asked],
+        operations: Sequence[RawOperation],
         catalogue: Mapping[str, Schema],
         limits: Limits,
         key: str | None = None,
@@ -99,11 +99,13 @@ class Request:
     def of(
         cls, author: Author, sent: Transaction, catalogue: Mapping[str, Schema], limits: Limits, imported: bool = False
     ) -> "Request":
-        operations = [Asked(each.action, each.id, each.xml, each.layer, each.if_revision) for each in sent.operations]
+        operations = [
+            RawOperation(each.action, each.id, each.xml, each.layer, each.if_revision) for each in sent.operations
+        ]
         return cls(author, operations, catalogue, limits, sent.key, sent.fence, imported)
 
 
-def _checksum(operations: Sequence[Asked]) -> int:
+def _checksum(operations: Sequence[RawOperation]) -> int:
     """Tells a retry from another request with the same key."""
     checksum = 0
     for action, id, xml, layer, _ in operations:
@@ -112,7 +114,7 @@ def _checksum(operations: Sequence[Asked]) -> int:
     return checksum
 
 
-def _step(asked: Asked, catalogue: Mapping[str, Schema], limits: Limits, imported: bool) -> Step:
+def _step(asked: RawOperation, catalogue: Mapping[str, Schema], limits: Limits, imported: bool) -> Step:
     action, id, xml, layer, if_revision = asked
     if action != "insert" and id is None:
         raise Refusal("invalid", f"a {action} needs the id of a document")

@@ -14,12 +14,12 @@ from activemem_server.storage.journal import Journal
 from activemem_server.storage.records import Version, hashed
 from activemem_server.write.agents import Agents
 from activemem_server.write.catalogue import Schema
-from activemem_server.write.committer import Committer, Group
+from activemem_server.write.committer import CommitGroup, Committer
 from activemem_server.write.drafts import Draft
-from activemem_server.write.planning import PendingState, Planned, Planner
+from activemem_server.write.planning import PendingState, PlannedStep, Planner
 from activemem_server.write.renaming import Move, PendingLabels, forward, rename_in
 from activemem_server.write.repointing import repoint_drafts
-from activemem_server.write.rights import Guard
+from activemem_server.write.rights import RightsGuard
 from activemem_server.write.transactions import Request
 
 
@@ -65,7 +65,7 @@ class Writer:
             self._fleeting.keep_receipt(request.key, request.checksum, answer)
         return answer
 
-    def _apply(self, request: Request, group: Group) -> str:
+    def _apply(self, request: Request, group: CommitGroup) -> str:
         editor, key, fence = group.editor, request.key, request.fence
         if key and (answer := _same_answer(request, editor.receipt(key) or self._fleeting.receipt(key))):
             return answer
@@ -76,7 +76,7 @@ class Writer:
             repoint_drafts((step.draft for step in request.steps), editor, self._blobs)
         names = PendingLabels(editor, self._catalogue, any_former=bool(self.successors))
         client = request.author.client
-        guard = Guard(client, holder.post[0], self._agents.replaced_by(holder)) if holder else Guard(client)
+        guard = RightsGuard(client, holder.post[0], self._agents.replaced_by(holder)) if holder else RightsGuard(client)
         pending = PendingState(editor, guard, names)
         plan = self._planner.plan(request, pending, group)
 
@@ -97,7 +97,7 @@ class Writer:
             group.afterwards.append(partial(self._fleeting.keep_receipt, key, request.checksum, answer))
         return answer
 
-    def _move(self, id: str, move: Move, revisions: tuple[int, int], group: Group) -> None:
+    def _move(self, id: str, move: Move, revisions: tuple[int, int], group: CommitGroup) -> None:
         """`revisions` are those of the step that asks for it, and of its transaction's last."""
         editor, (old, new) = group.editor, move
 
@@ -116,7 +116,7 @@ class Writer:
         """Call when a rename has been stored or removed."""
         self.successors = self._journal.successors()
 
-    def _carry_out(self, planned: Planned, group: Group) -> None:
+    def _carry_out(self, planned: PlannedStep, group: CommitGroup) -> None:
         id, revision, old, draft, version, blobs, _ = planned
         editor = group.editor
         if revision is None:
@@ -135,7 +135,7 @@ class Writer:
         elif old:
             group.remove(old)
 
-    def _keep_fleeting(self, planned: Planned) -> Event | None:
+    def _keep_fleeting(self, planned: PlannedStep) -> Event | None:
         id, _, _, draft, version, blobs, _ = planned
         if not draft or not version or id in self._fleeting:
             return None
@@ -147,7 +147,7 @@ def _fleeting_event(draft: Draft, version: Version) -> Event:
     return Event("insert", None, version.id, version.layer, version.kind, version.xml, draft.root)
 
 
-def _receipt(plan: list[Planned]) -> str:
+def _receipt(plan: list[PlannedStep]) -> str:
     return orjson.dumps({"results": [{"id": planned.id, "revision": planned.revision} for planned in plan]}).decode()
 
 

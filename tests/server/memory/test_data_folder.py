@@ -11,7 +11,7 @@ from activemem_server.run import serve
 from activemem_server.settings import Settings
 from activemem_server.storage import folder
 from activemem_server.storage.sqlite.format import FORMAT, MIGRATIONS, format_of, migrate
-from activemem_server.write.transactions import Asked, Author, Request
+from activemem_server.write.transactions import Author, RawOperation, Request
 
 
 def contents(data):
@@ -84,7 +84,7 @@ async def test_a_write_that_fails_does_not_take_the_rest_of_its_group_with_it(si
         raise OSError("No space left on device")
 
     services = site.services
-    request = Request(Author(OWNER), [Asked("insert", "a", "<a/>", "episodic")], {}, services.settings.limits)
+    request = Request(Author(OWNER), [RawOperation("insert", "a", "<a/>", "episodic")], {}, services.settings.limits)
     good, bad = services.writer.submit(request), services.committer.submit(fail)
     with pytest.raises(Refusal, match="No space"):
         await bad

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 from lxml import etree
 
 from activemem_schemas.problems import Refusal
-from activemem_server.events.filters import Candidate, Filter
+from activemem_server.events.filters import Filter, ParsedDocument
 from activemem_server.events.filters.matcher import ON_THE_LOOP_S
 from activemem_server.storage.records import Selection
 
@@ -63,8 +63,8 @@ def test_what_is_inferred_from_a_filter_never_loses_a_match(xpath):
     wanted = matching.narrow(Selection())
     for xml in DOCUMENTS:
         root = etree.fromstring(xml)
-        verdict = matching.matches(Candidate(xml, root.tag))
-        assert verdict == matching.matches(Candidate(xml, root.tag, root=root)) == root.xpath(f"boolean({xpath})")
+        verdict = matching.matches(ParsedDocument(xml, root.tag))
+        assert verdict == matching.matches(ParsedDocument(xml, root.tag, root=root)) == root.xpath(f"boolean({xpath})")
         if verdict:
             assert wanted.kinds is None or root.tag in wanted.kinds
             assert wanted.label in (None, root.get("label")) and wanted.camera in (None, root.get("camera"))
@@ -73,7 +73,7 @@ def test_what_is_inferred_from_a_filter_never_loses_a_match(xpath):
 @given(st.lists(st.sampled_from([*"/*[]()@.,|='$-1a ", "//", "::", "or", "text", "count", "m:", "\0"]), max_size=12))
 def test_any_text_is_a_filter_or_is_refused(pieces):
     try:
-        assert Filter("".join(pieces)).matches(Candidate("<a>1</a>", "a")) in (True, False)
+        assert Filter("".join(pieces)).matches(ParsedDocument("<a>1</a>", "a")) in (True, False)
     except Refusal as refusal:
         assert refusal.code in ("bad-request", "limit")
 
@@ -90,7 +90,7 @@ def test_any_text_is_a_filter_or_is_refused(pieces):
     ids=["plain", "prolog", "long attribute", "long comment", "long instruction"],
 )
 def test_the_start_tag_is_found_whatever_comes_before_it_or_is_in_it(xml):
-    assert Filter("/a[@n='>']").matches(Candidate(xml, "a"))
+    assert Filter("/a[@n='>']").matches(ParsedDocument(xml, "a"))
 
 
 @pytest.mark.parametrize(
@@ -107,11 +107,11 @@ def test_the_start_tag_is_found_whatever_comes_before_it_or_is_in_it(xml):
     ids=["nested text", "two strings", "a number for each node", "copies", "pairs", "sorting texts", "sorting all"],
 )
 def test_a_small_document_can_be_too_costly_for_the_event_loop(xpath, xml):
-    assert Filter(xpath).cost_s(Candidate(xml, "a")) > ON_THE_LOOP_S
+    assert Filter(xpath).cost_s(ParsedDocument(xml, "a")) > ON_THE_LOOP_S
 
 
 def test_usual_filters_run_on_the_event_loop_and_those_on_the_root_whatever_the_size():
-    small, large = (Candidate("<a n='1'>" + "<p x='1'/>" * count + "</a>", "a") for count in (50, 300_000))
+    small, large = (ParsedDocument("<a n='1'>" + "<p x='1'/>" * count + "</a>", "a") for count in (50, 300_000))
     assert Filter("/a[not(@track)][not(@state) or @state='visible']/p[@x > 0]").cost_s(small) < ON_THE_LOOP_S
     assert Filter("/*[local-name()='a' and namespace-uri()=''][@n >= 0.5]").cost_s(large) < ON_THE_LOOP_S
 
@@ -122,7 +122,7 @@ def test_usual_filters_tell_the_indexes_what_to_fetch():
 
 
 def test_a_relative_path_starts_at_the_document():
-    assert Filter("a[@n=1]").matches(Candidate("<a n='1'/>", "a"))
+    assert Filter("a[@n=1]").matches(ParsedDocument("<a n='1'/>", "a"))
 
 
 @pytest.mark.parametrize(

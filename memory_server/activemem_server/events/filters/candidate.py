@@ -16,7 +16,7 @@ def start_tag(xml: str) -> str:
     return f"{found[1].removesuffix('/')}/>" if found else xml
 
 
-class Candidate:
+class ParsedDocument:
     """What is worked out about it is kept, as many filters may ask. Its tree stays on the event loop's thread."""
 
     __slots__ = ("_head", "_nodes", "kind", "layer", "root", "xml")
@@ -24,7 +24,7 @@ class Candidate:
     def __init__(self, xml: str, kind: str, layer: str | None = None, root: etree._Element | None = None) -> None:
         self.xml, self.kind, self.layer, self.root = xml, kind, layer, root
         self._nodes = 0
-        self._head: Candidate | None = None
+        self._head: ParsedDocument | None = None
 
     @property
     def nodes(self) -> int:
@@ -33,8 +33,8 @@ class Candidate:
         return self._nodes
 
     @property
-    def head(self) -> "Candidate":
-        self._head = self._head or Candidate(start_tag(self.xml), self.kind, self.layer)
+    def head(self) -> "ParsedDocument":
+        self._head = self._head or ParsedDocument(start_tag(self.xml), self.kind, self.layer)
         return self._head
 
     def parsed(self) -> etree._Element:

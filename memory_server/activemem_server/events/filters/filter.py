@@ -8,7 +8,7 @@ from lxml import etree
 from activemem_schemas.names import NAMESPACE
 from activemem_schemas.problems import Refusal
 from activemem_server.events.filters.analysis import FilterFacts, analyse
-from activemem_server.events.filters.candidate import Candidate
+from activemem_server.events.filters.candidate import ParsedDocument
 from activemem_server.storage.records import Selection
 
 MAX_LENGTH = 2000
@@ -51,12 +51,12 @@ class Filter:
         get = self._facts.attributes.get
         return replace(selection, kinds=kinds, id=get("m:id"), label=get("label"), camera=get("camera"))
 
-    def part_of(self, candidate: Candidate) -> Candidate:
+    def part_of(self, candidate: ParsedDocument) -> ParsedDocument:
         """As much of a document as this filter can look at."""
         at_hand = candidate.root is not None and len(candidate.xml) <= _SMALL_CHARACTERS
         return candidate.head if self._root_only and not at_hand else candidate
 
-    def cost_s(self, candidate: Candidate) -> float:
+    def cost_s(self, candidate: ParsedDocument) -> float:
         """A guess at the worst that `matches` can take. It only decides where and when the filter runs."""
         if self._at_a_glance(candidate) is not None:
             return LEAST_COST_S
@@ -74,7 +74,7 @@ class Filter:
             search_s += _PAIR_S * facts.tokens * nodes**2
         return LEAST_COST_S + search_s + (_PARSE_S * size if part.root is None else 0)
 
-    def matches(self, candidate: Candidate) -> bool:
+    def matches(self, candidate: ParsedDocument) -> bool:
         """This cannot be interrupted: see `cost_s` first, or ask the `Matcher`."""
         if (verdict := self._at_a_glance(candidate)) is not None:
             return verdict
@@ -84,7 +84,7 @@ class Filter:
         except etree.XPathEvalError as error:
             raise not_evaluable(candidate, str(error)) from None
 
-    def _at_a_glance(self, candidate: Candidate) -> bool | None:
+    def _at_a_glance(self, candidate: ParsedDocument) -> bool | None:
         if self.kinds is not None and candidate.kind not in self.kinds:
             return False
         if self._test is None:
@@ -96,7 +96,7 @@ class Filter:
         return None
 
 
-def not_evaluable(candidate: Candidate, cause: str) -> Refusal:
+def not_evaluable(candidate: ParsedDocument, cause: str) -> Refusal:
     return Refusal("bad-request", f"the XPath cannot be evaluated on a {candidate.kind}: {cause}")
 
 

@@ -8,7 +8,7 @@ from typing import TypeVar, TypeVarTuple
 from weakref import WeakSet
 
 from activemem_schemas.problems import Refusal
-from activemem_server.events.filters.candidate import Candidate
+from activemem_server.events.filters.candidate import ParsedDocument
 from activemem_server.events.filters.fair_lock import FairLock
 from activemem_server.events.filters.filter import LEAST_COST_S, Filter
 from activemem_server.events.filters.worker import TooCostly, Worker
@@ -54,7 +54,7 @@ class Matcher:
                 await asyncio.sleep(0)
             self._turn_of, self._turn_ends_s = task, time.perf_counter() + ON_THE_LOOP_S
 
-    async def matches(self, filter: Filter, candidate: Candidate, *, search: bool = False) -> bool:
+    async def matches(self, filter: Filter, candidate: ParsedDocument, *, search: bool = False) -> bool:
         """Raises `TooCostly`. A `search` is a request, which unlike subscriptions can come in any number."""
         cost_s = filter.cost_s(candidate)
         if cost_s <= ON_THE_LOOP_S:
@@ -68,7 +68,7 @@ class Matcher:
         return await _ask(self.slow, filter, candidate, max(cost_s, self.quick.limit_s), search)
 
 
-async def _ask(worker: Worker, filter: Filter, candidate: Candidate, cost_s: float, search: bool) -> bool:
+async def _ask(worker: Worker, filter: Filter, candidate: ParsedDocument, cost_s: float, search: bool) -> bool:
     if search and worker.searches >= _MAX_SEARCHES:
         detail = f"{_MAX_SEARCHES} searches with costly filters are waiting already; simplify this one, or try later"
         raise Refusal("limit", detail, status=429)

@@ -8,7 +8,7 @@ from contextlib import suppress
 from activemem_schemas.names import NAMESPACE
 from activemem_schemas.problems import Refusal
 from activemem_server.events.filters import evaluator
-from activemem_server.events.filters.candidate import Candidate
+from activemem_server.events.filters.candidate import ParsedDocument
 from activemem_server.events.filters.fair_lock import FairLock
 from activemem_server.events.filters.filter import Filter, not_evaluable
 
@@ -16,7 +16,7 @@ from activemem_server.events.filters.filter import Filter, not_evaluable
 class TooCostly(Refusal):
     """One filter took more than it may on one document."""
 
-    def __init__(self, candidate: Candidate, limit: str) -> None:
+    def __init__(self, candidate: ParsedDocument, limit: str) -> None:
         super().__init__(
             "limit",
             f"this filter took more than {limit} on a document of the kind {candidate.kind} with "
@@ -35,7 +35,7 @@ class Worker:
         self.searches = 0
         """The listings and previews that wait for it."""
 
-    async def matches(self, filter: Filter, candidate: Candidate, cost_s: float) -> bool:
+    async def matches(self, filter: Filter, candidate: ParsedDocument, cost_s: float) -> bool:
         async with self._lock.turn(min(cost_s, self.limit_s)):
             try:
                 answer = await self._ask(filter.expression.encode(), candidate)
@@ -46,7 +46,7 @@ class Worker:
             raise not_evaluable(candidate, answer)
         return answer == "1"
 
-    async def _ask(self, xpath: bytes, candidate: Candidate) -> str:
+    async def _ask(self, xpath: bytes, candidate: ParsedDocument) -> str:
         if not self._closed and (self._process is None or self._process.returncode is not None):
             self._process = await self._start()
         if self._closed or self._process is None:

@@ -15,16 +15,16 @@ from activemem_schemas.kinds.planes import Mosaic
 from activemem_schemas.names import M
 from activemem_server.objects.erasing.depictions import Depiction, blob_of, depictions_in, time_of
 from activemem_server.objects.erasing.geometry import Region
-from activemem_server.objects.erasing.pixels import GREY, UNKNOWN, Picture, mask_of
+from activemem_server.objects.erasing.pixels import GREY, UNKNOWN, DecodedPicture, mask_of
 from activemem_server.objects.erasing.regions import RegionFinder
-from activemem_server.objects.erasing.stays import Testimony
+from activemem_server.objects.erasing.stays import ObjectHistory
 from activemem_server.storage.blobs import BlobStore
 from activemem_server.storage.erasure import STEP, Traces
 from activemem_server.storage.fleeting import FleetingBuffer
 from activemem_server.storage.journal import Journal, scan
 from activemem_server.storage.parsing import parsed
 from activemem_server.storage.records import Selection, label_key
-from activemem_server.write.committer import Committer, Group
+from activemem_server.write.committer import CommitGroup, Committer
 from activemem_server.write.repointing import repoint_stored
 
 _MOST_DISPARITY = 0.25
@@ -47,7 +47,7 @@ class Blanking:
     ) -> None:
         self._journal, self._committer, self._blobs, self._fleeting = journal, committer, blobs, fleeting
         self._label, self._leaving = label, traces.ids
-        testimony = Testimony(label)
+        testimony = ObjectHistory(label)
         for xml, current in journal.version_texts(traces.own):
             if (root := parsed(xml)) is not None:
                 testimony.hear(root, current)
@@ -92,7 +92,7 @@ class Blanking:
         return ids
 
     async def _repoint(self, stand_ins: dict[str, str]) -> None:
-        def step(ids: list[str], group: Group) -> int:
+        def step(ids: list[str], group: CommitGroup) -> int:
             group.editor.record_stand_ins(self._label, stand_ins)
             return repoint_stored(ids, stand_ins, group)
 
@@ -109,10 +109,10 @@ class Blanking:
         roots = {each.id: root for each in staying if (root := parsed(each.xml)) is not None}
         return {id: root for id, root in roots.items() if label_key(root.get("label", "")) != self._label}
 
-    def _load(self, sha256: str) -> Picture | None:
+    def _load(self, sha256: str) -> DecodedPicture | None:
         data = self._fleeting.blob(sha256)
         with suppress(FileNotFoundError), BytesIO(data) if data else self._blobs.open(sha256) as file:
-            return Picture.open(file)
+            return DecodedPicture.open(file)
         return None
 
     def _paint_next(self, hashes: Iterator[str]) -> dict[str, str]:

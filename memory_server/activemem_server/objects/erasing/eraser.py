@@ -21,7 +21,7 @@ from activemem_server.storage.blobs import BlobStore
 from activemem_server.storage.fleeting import FleetingBuffer
 from activemem_server.storage.journal import Journal
 from activemem_server.storage.records import hashed
-from activemem_server.write.committer import Committer, Group
+from activemem_server.write.committer import CommitGroup, Committer
 from activemem_server.write.writer import Writer
 
 log = logging.getLogger(__name__)
@@ -91,7 +91,7 @@ class Eraser:
             other.note(stand_ins)
         return bool(stand_ins)
 
-    def _begin(self, label: str, group: Group) -> None:
+    def _begin(self, label: str, group: CommitGroup) -> None:
         def stop_writes() -> None:
             for each in names:
                 writer.erased_labels[hashed(each)] = group.editor.revision
@@ -131,7 +131,7 @@ class Eraser:
         self._watched = dict([*self._watched.items(), (label, blanking)][-_MOST_WATCHED:])
         return Erased(label=label, documents=kinds, blobs=0, blanked=blanking.count)
 
-    def _erase_step(self, versions: list[int], kinds: Counter[str], group: Group) -> int:
+    def _erase_step(self, versions: list[int], kinds: Counter[str], group: CommitGroup) -> int:
         def announce() -> None:
             self._withdraw(ids)
             for revision, (id, _, _, layer, kind), xml in removals:
@@ -160,7 +160,7 @@ class Eraser:
         return blobs
 
     async def _destroy_blobs(self) -> int:
-        def step(group: Group) -> int | None:
+        def step(group: CommitGroup) -> int | None:
             return group.editor.destroy_blobs(self._blobs.destroy)
 
         total = 0

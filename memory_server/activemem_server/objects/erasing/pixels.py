@@ -18,7 +18,7 @@ _MOST_COVERED = 1 / 3
 _FAR_PX = 1e6
 
 
-class Picture:
+class DecodedPicture:
     """Upright, as OpenCV decodes it, since boxes are measured in that."""
 
     def __init__(self, opened: Image.Image) -> None:
@@ -34,7 +34,7 @@ class Picture:
         self.image.info.clear()  # metadata may hold a thumbnail
 
     @classmethod
-    def open(cls, file: BinaryIO) -> "Picture | None":
+    def open(cls, file: BinaryIO) -> "DecodedPicture | None":
         """None if it is no picture."""
         try:
             with Image.open(file) as opened:

@@ -13,8 +13,8 @@ from PIL import Image
 from activemem_server.objects.erasing.depictions import Depiction, numbers_of
 from activemem_server.objects.erasing.geometry import EVERYWHERE, Region
 from activemem_server.objects.erasing.matching import KeypointMatch, ShiftMatch, Thumbnail
-from activemem_server.objects.erasing.pixels import Picture
-from activemem_server.objects.erasing.stays import Stay, Testimony
+from activemem_server.objects.erasing.pixels import DecodedPicture
+from activemem_server.objects.erasing.stays import ObjectHistory, Stay
 from activemem_vision.geometry import Array, Box
 
 _GLANCE_S = 5
@@ -24,7 +24,7 @@ _MOST_STAYS = 16
 
 
 class RegionFinder:
-    def __init__(self, testimony: Testimony, load: Callable[[str], Picture | None]) -> None:
+    def __init__(self, testimony: ObjectHistory, load: Callable[[str], DecodedPicture | None]) -> None:
         self._frames, self._views, self._stays = testimony.frames(), testimony.views, testimony.stays()
         self._spans_s = np.reshape([(stay.since_s, stay.until_s) for stay in self._stays], (-1, 2))
         self._load = load
@@ -104,7 +104,7 @@ class RegionFinder:
             if sample.box and source and (here := thumbnail()):
                 yield here, sample.box, source
 
-    def in_mosaic(self, mosaic: etree._Element, plane: etree._Element | None, picture: Picture) -> list[Region]:
+    def in_mosaic(self, mosaic: etree._Element, plane: etree._Element | None, picture: DecodedPicture) -> list[Region]:
         """A mosaic may keep any moment, so every stay counts."""
         numbers = numbers_of(mosaic, "pixel-from-plane", 9)
         if plane is None or numbers is None:
@@ -117,7 +117,7 @@ class RegionFinder:
             regions = self._on_unposed_plane(plane.get("camera"), pixel_from_plane, picture)
         return [region.mapped(pixel_from_plane) for region in regions]
 
-    def _on_unposed_plane(self, camera: str | None, pixel_from_plane: Array, mosaic: Picture) -> list[Region]:
+    def _on_unposed_plane(self, camera: str | None, pixel_from_plane: Array, mosaic: DecodedPicture) -> list[Region]:
         """Its coordinates are the pixels of its first frame, to which the object's own pictures are matched."""
 
         @cache

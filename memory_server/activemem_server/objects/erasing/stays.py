@@ -74,7 +74,7 @@ class Stay:
                     break
 
 
-class Testimony:
+class ObjectHistory:
     """Takes the object's versions, oldest first. Old ones count too, but only current ones say that it stays."""
 
     def __init__(self, label: str) -> None:

@@ -10,7 +10,7 @@ from typing import Any
 import orjson
 
 from activemem_schemas.names import Layer
-from activemem_server.storage.records import OBJECT_KINDS, Current, Version, hashed
+from activemem_server.storage.records import OBJECT_KINDS, CurrentVersion, Version, hashed
 from activemem_server.storage.sqlite.format import NEW_OBJECT_ID, checksum, connect, marks
 from activemem_server.storage.sqlite.reader import CURRENT, SqliteReader
 
@@ -60,14 +60,14 @@ class RowEditor(SqliteReader):
     def close(self) -> None:
         self.database.close()
 
-    def current(self, id: str) -> Current | None:
+    def current(self, id: str) -> CurrentVersion | None:
         row = self._run(f"{CURRENT} WHERE id = ?", (id,)).fetchone()
-        return Current(*row) if row else None
+        return CurrentVersion(*row) if row else None
 
     def xml(self, revision: int) -> str:
         return str(self._run("SELECT xml FROM changes WHERE revision = ?", (revision,)).fetchone()[0])
 
-    def put(self, version: Version, old: Current | None, now: float) -> set[str]:
+    def put(self, version: Version, old: CurrentVersion | None, now: float) -> set[str]:
         self.begin()
         self.revision = revision = self.revision + 1
         id, layer, kind, label, camera, time, expires, sources, blobs, xml = version
@@ -92,7 +92,7 @@ class RowEditor(SqliteReader):
             self._run("INSERT INTO blob_uses VALUES (?, ?)", (first_revision, sha256))
         return released
 
-    def remove(self, old: Current, now: float) -> set[str]:
+    def remove(self, old: CurrentVersion, now: float) -> set[str]:
         self.begin()
         self.revision += 1
         self._run(
@@ -103,7 +103,7 @@ class RowEditor(SqliteReader):
             self._run("DELETE FROM former_labels WHERE rename = ?", (old.id,))
         return self._drop(old)
 
-    def _drop(self, old: Current) -> set[str]:
+    def _drop(self, old: CurrentVersion) -> set[str]:
         self._run("DELETE FROM documents WHERE first_revision = ?", (old.first_revision,))
         self.documents -= 1
         blobs = set(self._column("SELECT sha256 FROM blob_uses WHERE first_revision = ?", old.first_revision))

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 
 from activemem_server.storage.erasure import STEP_S, Removal
-from activemem_server.storage.records import Current, Version, hashed
+from activemem_server.storage.records import CurrentVersion, Version, hashed
 from activemem_server.storage.sqlite.editor import RowEditor
 from activemem_server.storage.sqlite.format import checksum
 
@@ -31,7 +31,7 @@ class ErasureRows(RowEditor):
             self._run("INSERT OR REPLACE INTO blanked VALUES (?, ?, ?)", (original, sha256, hashed(label)))
         self._condemn(stand_ins)
 
-    def amend(self, old: Current, xml: str, blobs: frozenset[str], now: float) -> None:
+    def amend(self, old: CurrentVersion, xml: str, blobs: frozenset[str], now: float) -> None:
         [(label, camera, time, expires)] = self._rows(
             "SELECT label, camera, time, expires FROM documents WHERE id = ?", old.id
         )

@@ -13,7 +13,7 @@ from activemem_schemas.names import Layer
 from activemem_schemas.problems import Refusal
 from activemem_server.storage.erasure import Traces
 from activemem_server.storage.journal import check_cursor
-from activemem_server.storage.records import READ_BYTES, Change, Current, Selection, Stored, hashed, label_key
+from activemem_server.storage.records import READ_BYTES, Change, CurrentVersion, Selection, Stored, hashed, label_key
 from activemem_server.storage.sqlite import traces
 from activemem_server.storage.sqlite.format import marks
 
@@ -63,9 +63,9 @@ class SqliteReader(ABC):
     def derived_from(self, id: str) -> list[str]:
         return self._column("SELECT id FROM sources JOIN documents USING (revision) WHERE source = ?", id)
 
-    def expired(self, now: float, limit: int) -> list[Current]:
+    def expired(self, now: float, limit: int) -> list[CurrentVersion]:
         return list(
-            map(Current._make, self._rows(f"{CURRENT} WHERE expires <= ? ORDER BY expires LIMIT ?", now, limit))
+            map(CurrentVersion._make, self._rows(f"{CURRENT} WHERE expires <= ? ORDER BY expires LIMIT ?", now, limit))
         )
 
     def unused_blobs(self, hashes: Iterable[str]) -> list[str]:
