@@ -27,6 +27,7 @@ class RowEditor(SqliteReader):
 
     def _connect(self) -> None:
         self.database = connect(self._path)
+        self.database.isolation_level = "IMMEDIATE"  # the first change opens a transaction
         self._run = self.database.execute
         self._run("PRAGMA cache_size = -32768")
 
@@ -44,10 +45,6 @@ class RowEditor(SqliteReader):
     @property
     def changed(self) -> bool:
         return self.database.in_transaction
-
-    def begin(self) -> None:
-        if not self.database.in_transaction:
-            self._run("BEGIN IMMEDIATE")
 
     def commit(self) -> None:
         self.database.commit()
@@ -68,7 +65,6 @@ class RowEditor(SqliteReader):
         return str(self._run("SELECT xml FROM changes WHERE revision = ?", (revision,)).fetchone()[0])
 
     def put(self, version: Version, old: CurrentVersion | None, now: float) -> set[str]:
-        self.begin()
         self.revision = revision = self.revision + 1
         id, layer, kind, label, camera, time, expires, sources, blobs, xml = version
         action, first_revision, previous = (
@@ -93,7 +89,6 @@ class RowEditor(SqliteReader):
         return released
 
     def remove(self, old: CurrentVersion, now: float) -> set[str]:
-        self.begin()
         self.revision += 1
         self._run(
             "INSERT INTO changes VALUES (?, 'remove', ?, ?, ?, ?, ?, ?, NULL, NULL, NULL)",
@@ -120,7 +115,6 @@ class RowEditor(SqliteReader):
         if old:
             # A version is needed until the change that ended it is below the floor; a removal only until it is itself.
             dead = [(previous,) for _, _, previous, _ in old if previous] + [(row[0],) for row in old if row[3]]
-            self.begin()
             self.database.executemany(
                 "DELETE FROM objects WHERE label = (SELECT label FROM changes WHERE revision = ?) "
                 "AND NOT EXISTS (SELECT 1 FROM documents WHERE label = objects.label)",
@@ -131,7 +125,6 @@ class RowEditor(SqliteReader):
             self._run("UPDATE meta SET value = ? WHERE name = 'floor'", (old[-1][0],))
         rows = self._rows("SELECT revision, stored FROM receipts ORDER BY revision LIMIT ?", _TRIM_STEP)
         if receipts := list(takewhile(lambda row: row[1] < receipts_before_s, rows)):
-            self.begin()
             self._run("DELETE FROM receipts WHERE revision <= ?", (receipts[-1][0],))
         return _TRIM_STEP in (len(old), len(receipts))
 
@@ -144,25 +137,21 @@ class RowEditor(SqliteReader):
         self._run("INSERT INTO receipts VALUES (?, ?, ?, ?, ?)", (self.revision, key, now, checksum, answer))
 
     def set_lease(self, name: str, cameras: tuple[str, ...], instance: str | None, lease: str | None) -> None:
-        self.begin()
         self._run(
             "INSERT INTO agents VALUES (?1, ?2, ?3, ?4, NULL) ON CONFLICT DO UPDATE SET instance = ?3, lease = ?4",
             (name, orjson.dumps(cameras).decode(), instance, lease),
         )
 
     def advance_cursor(self, name: str, cameras: tuple[str, ...], cursor: int) -> None:
-        self.begin()
         self._run(
             "UPDATE agents SET cursor = max(ifnull(cursor, 0), ?) WHERE name = ? AND cameras = ?",
             (cursor, name, orjson.dumps(cameras).decode()),
         )
 
     def put_schema(self, kinds: Iterable[str], layer: Layer, xsd: str) -> None:
-        self.begin()
         for kind in kinds:
             row = kind, layer, xsd
             self._run("INSERT OR REPLACE INTO schemas VALUES (?, ?, ?, ?)", (*row, checksum(*row)))
 
     def drop_schema(self, kind: str) -> None:
-        self.begin()
         self._run("DELETE FROM schemas WHERE kind = ?", (kind,))

@@ -16,7 +16,6 @@ _hashes_in = re.compile("""blob=["']([0-9a-f]{64})""").findall  # not by parsing
 
 class ErasureRows(RowEditor):
     def begin_erasure(self, label: str) -> list[str]:
-        self.begin()
         labels = [label, *self._column("SELECT label FROM former_labels WHERE successor = ?", label)]
         self._run("DELETE FROM former_labels WHERE successor = ?", (label,))
         self._run("INSERT OR REPLACE INTO erasures VALUES (?, ?)", (label, self.revision))
@@ -25,7 +24,6 @@ class ErasureRows(RowEditor):
         return labels
 
     def record_stand_ins(self, label: str, stand_ins: dict[str, str]) -> None:
-        self.begin()
         for original, sha256 in stand_ins.items():
             self._run("UPDATE blanked SET sha256 = ? WHERE sha256 = ?", (sha256, original))
             self._run("INSERT OR REPLACE INTO blanked VALUES (?, ?, ?)", (original, sha256, hashed(label)))
@@ -44,7 +42,6 @@ class ErasureRows(RowEditor):
     def erase(self, versions: Sequence[int], now: float) -> tuple[int, set[str], list[Removal]]:
         ids, removals = set[str](), []
         count, room, deadline = 0, _STEP_BYTES, time.perf_counter() + STEP_S
-        self.begin()
         for revision in versions:
             count += 1
             id, xml = self._run("SELECT id, xml FROM changes WHERE revision = ?", (revision,)).fetchone() or ("", None)
@@ -74,7 +71,6 @@ class ErasureRows(RowEditor):
         self.database.executemany("INSERT OR IGNORE INTO erased_blobs VALUES (?)", zip(hashes))
 
     def end_erasure(self, label: str) -> None:
-        self.begin()
         self._run("DELETE FROM erasures WHERE label = ?", (label,))
         self._run("DELETE FROM objects WHERE label = ?", (label,))
         self._run("UPDATE meta SET value = ? WHERE name = 'erased'", (self.revision,))
@@ -84,16 +80,13 @@ class ErasureRows(RowEditor):
         if not (hashes := self._column("SELECT sha256 FROM erased_blobs ORDER BY sha256 LIMIT 32")):
             return None
         destroyed = destroy(self.unused_blobs(hashes))
-        self.begin()
         self.database.executemany("DELETE FROM erased_blobs WHERE sha256 = ?", zip(hashes))
         return destroyed
 
     def mark_scrubbed(self) -> None:
-        self.begin()
         self._run("UPDATE meta SET value = (SELECT value FROM meta WHERE name = 'erased') WHERE name = 'scrubbed'")
 
     def readmit_label(self, label: str) -> None:
-        self.begin()
         self._run("DELETE FROM erased_labels WHERE digest = ?", (hashed(label),))
         # Also where it was blanked second, in a picture that stands for an earlier object's original.
         self._run("DELETE FROM blanked WHERE sha256 IN (SELECT sha256 FROM blanked WHERE digest = ?)", (hashed(label),))

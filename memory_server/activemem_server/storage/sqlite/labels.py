@@ -27,7 +27,6 @@ class LabelRows(RowEditor):
         return bool(self._rows(f"SELECT 1 FROM documents WHERE label = ? AND kind IN {OBJECT_KINDS} LIMIT 1", label))
 
     def release_label(self, label: str) -> None:
-        self.begin()
         self._run("DELETE FROM former_labels WHERE label = ?", (label,))
 
     def move_label(self, old: str, new: str, rename: str) -> None:
@@ -39,7 +38,6 @@ class LabelRows(RowEditor):
         self._run("INSERT OR REPLACE INTO former_labels VALUES (?, ?, ?)", (old, new, rename))
 
     def adopt_ids(self, ids: Mapping[str, str]) -> None:
-        self.begin()
         for label, id in ids.items():
             if not self._is_object(label):
                 query = "INSERT OR REPLACE INTO objects SELECT ?1, ?2 WHERE ?2 NOT IN (SELECT id FROM objects)"
@@ -49,7 +47,6 @@ class LabelRows(RowEditor):
         self, old: str, new: str, revisions: tuple[int, int], now: float, kinds: Collection[str] | None = None
     ) -> set[str]:
         began, changed, void = self.revision, set[str](), list[str]()
-        self.begin()
         found = sorted(
             (first, revision, kind)
             for first, revision, kind in self._naming(old)
@@ -104,7 +101,6 @@ class LabelRows(RowEditor):
 
     def finish_old_renames(self) -> None:
         """In format 1 the agents carried out a rename, so it may not have been done, or only by some of them."""
-        self.begin()
         began, now = self.revision, time.time()
         query = "SELECT id, revision, label FROM documents WHERE kind = ? ORDER BY revision"
         for id, revision, new in self._rows(query, Rename.KIND):

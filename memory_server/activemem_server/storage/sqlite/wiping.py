@@ -54,7 +54,7 @@ class Wipe:
             self.done = _empty_log(editor.database)
             return self.done
         stretch = range(self._next, min(self._next + _STEP_BYTES // size, pages + 1))
-        editor.begin()  # with the write lock and an empty log, no process can change the file
+        editor.database.execute("BEGIN IMMEDIATE")  # with the lock and an empty log, no process can change the file
         try:
             if self._log.stat().st_size:
                 return False
