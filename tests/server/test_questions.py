@@ -179,7 +179,7 @@ async def test_questions_in_words_are_answered_in_words(memory, server, history,
 
     assert (await told("Where was my cup at 10:09?"))[:3] == [
         "The cup was on the office desk, next to the can.",
-        "  at (0.00, 0.00, 0.00) m in world 'w'",
+        "  at (0.00, 0.00, 0.00) m in world 'w', as of 2025-03-01 10:09:00",
         "  last seen 60 s before (2025-03-01 10:08:00), there since 2025-03-01 10:00:00",
     ]
     assert await told("what was taken from the office desk?") == [

@@ -14,7 +14,7 @@ from activemem_server.objects.time_phrases import Clock
 ZONES = ["UTC", "Europe/Berlin", "America/Santiago", "America/Havana", "Australia/Lord_Howe", "Pacific/Kiritimati"]
 """Santiago skips a midnight, Havana has one twice, Lord Howe changes by half an hour, and Kiritimati is 14 h ahead."""
 DAYS = [date(2024, 1, 1) + timedelta(number) for number in range(731)]
-HOURS = {"this morning": (0, 0, 12), "yesterday afternoon": (1, 12, 18), "this evening": (0, 18, 24)}
+HOURS = {"yesterday morning": (1, 5, 12), "yesterday afternoon": (1, 12, 18), "this evening": (0, 18, 24)}
 HOURS |= {"last night": (1, 18, 30), "today": (0, 0, 24), "yesterday": (1, 0, 24)}
 
 
@@ -48,14 +48,13 @@ def moments(zone):
 
 def phrases(zone, dice, now, hour, minute):
     """Phrases, with the first and last second that each means."""
-    today, clock = now.astimezone(zone).date(), f"{hour:02}:{minute:02}"
+    today, clock = now.astimezone(zone).date(), f"{hour:0{dice.choice([1, 2])}}:{minute:02}"
 
     def latest(minute, back=0, step=1):
         times = (wall(zone, today - timedelta(back + days), hour, minute) for days in (0, step))
         return instant(next(each for each in times if each.timestamp() <= now.timestamp()))
 
-    if hour not in (10, 11, 12):  # which may be in either half of the day
-        yield clock, latest(minute)
+    yield clock, latest(minute)
     yield f"{hour % 12 or 12}{'ap'[hour // 12]}m", latest(0)
     yield f"yesterday at {clock}", latest(minute, 1)
     back = dice.choice([0, *range(7)])
@@ -69,6 +68,7 @@ def phrases(zone, dice, now, hour, minute):
         yield phrase, (now.timestamp() - seconds,) * 2
     for phrase, (back, first, last) in HOURS.items():
         yield phrase, hours_of(zone, today - timedelta(back), first, last)
+    yield "this morning", hours_of(zone, today, 5 * (now >= wall(zone, today, 5)), 12)
     yield "just now", (now.timestamp(),) * 2
     yield "1h30m ago", (now.timestamp() - 5400,) * 2
     yield f"{today:%A}", hours_of(zone, today)
@@ -137,7 +137,27 @@ monday evening | 03-24 18:00 | 03-24 23:59
 9.30 am | 03-31 09:30
 9:30 P.M. | 03-30 21:30
 at 2 | 03-31 14:00
-2:30 | 03-31 14:30
+2:30 | 03-31 02:30
+yesterday at 3:15 | 03-30 03:15
+9:30 last night | 03-30 21:30
+at two thirty | 03-31 14:30
+2 o'clock | 03-31 14:00
+at 3 in the morning | 03-31 03:00
+at ten to nine | 03-31 08:50
+14h30 | 03-31 14:30
+12:00 CET | 03-31 13:00
+12:00 CEST | 03-31 12:00
+6am EST | 03-31 13:00
+2025-03-01 14 | 03-01 14:00
+3-Mar-2025 | 03-03 00:00 | 03-03 23:59
+this time last week | 03-24 14:00
+the first of February | 02-01 00:00 | 02-01 23:59
+February twenty-first | 02-21 00:00 | 02-21 23:59
+the night before last | 03-29 18:00 | 03-30 05:59
+8-9am | 03-31 08:00 | 03-31 09:00
+tuesday to friday | 03-25 00:00 | 03-28 23:59
+between 2 and 3 hours ago | 03-31 12:00 | 03-31 13:00
+between 2:30 and 4 pm yesterday | 03-30 14:30 | 03-30 16:00
 02:30 | 03-31 02:30
 at nine thirty | 03-31 09:30
 half past nine | 03-31 09:30
@@ -180,6 +200,9 @@ def test_an_example_is_read_as_meant(example):
         ("1.2.25 14:30", "day/month or month/day"),
         ("2025-10-26 02:30", "clocks changed"),
         ("yesterday at 3", "am or pm"),
+        ("2pm IST", "unknown zone"),
+        ("between 8:00 and 9:00 UTC", "zone in a range"),
+        ("in 2 hours", "not understood"),
         ("2025-02-30", "not on the calendar"),
         ("31 April", "not on the calendar"),
         ("99999999999 weeks ago", "not on the calendar"),
@@ -191,6 +214,10 @@ def test_an_example_is_read_as_meant(example):
 def test_what_is_unclear_is_refused_by_name(text, cause):
     with pytest.raises(InputError, match=f"{text}.*{cause}"):
         MONDAY.span(text)
+
+
+def test_the_callers_own_zone_decides_what_its_abbreviation_means():
+    assert Clock(MONDAY.now, ZoneInfo("Asia/Shanghai")).moment("9:00 CST") == datetime(2025, 3, 31, 1, tzinfo=UTC)
 
 
 def test_a_day_as_a_moment_is_its_end_or_now():

@@ -20,9 +20,8 @@ def where(queries: ObjectQueries, label: str, at: datetime | None, clock: Clock)
 
 
 def answer(queries: ObjectQueries, question: Question, clock: Clock, cursor: str | None) -> Answer:
-    label, present = question.label, queries.present
-    planes = queries.planes(question.place)
-    if label and (question.intent == "where" or not present.is_known(label)):
+    label, planes = question.label, queries.planes(question.place)
+    if label and (question.intent == "where" or not queries.present.is_known(label)):
         seen = where(queries, label, question.at, clock)
         if question.intent == "episodes":
             nothing = answers.EpisodesAnswer(episodes=[], suggestions=seen.suggestions)
@@ -30,21 +29,23 @@ def answer(queries: ObjectQueries, question: Question, clock: Clock, cursor: str
         there = [each for each in seen.anchors if each.state == "present" and each.plane in (planes or ())]
         text = (sentences.verdict(there, seen) if planes else "") + seen.text
         return Answer(question=question.model_copy(update={"intent": "where"}), text=text, answer=seen)
+    if question.intent in ("usual", "misplaced"):
+        context = queries.present.expectations(label, planes)
+        return Answer(question=question, text=sentences.context(question, context), answer=context)
     if question.intent == "objects":
-        gone = question.type == "removed"
-        found = queries.anchors(question.at, question.place, state="removed" if gone else "present")
-        return Answer(question=question, text=sentences.objects(question, found, clock), answer=found)
+        found = queries.anchors(question.at, question.place, state=question.type or "present")
+        lines = [each.text for each in found.anchors]
+        return Answer(question=question, text=sentences.listing(question, lines, clock), answer=found)
     if question.intent == "changes" and question.since:
         changes = queries.changes(question.since, question.until, question.place)
-        return Answer(question=question, text=sentences.changes(question, changes, clock), answer=changes)
-    if question.intent in ("usual", "misplaced"):
-        context = present.expectations(label, planes)
-        return Answer(question=question, text=sentences.context(question, context), answer=context)
+        lines = [f"{clock.spell(each.time)}  {each.text}" for each in changes.changes]
+        return Answer(question=question, text=sentences.listing(question, lines, clock), answer=changes)
     wanted = EpisodeFilter(
         label, None, _types(question), planes, question.since, question.until, True, question.direction
     )
     page = queries.episodes(wanted, _PAGE, cursor)
-    return Answer(question=question, text=sentences.episodes(question, page, clock), answer=page)
+    lines = [f"{clock.spell(each.time)}  {each.text}" for each in page.episodes]
+    return Answer(question=question, text=sentences.listing(question, lines, clock, more=bool(page.next)), answer=page)
 
 
 def _types(question: Question) -> tuple[EpisodeType, ...]:

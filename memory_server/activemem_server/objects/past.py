@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from itertools import groupby, islice
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from activemem_schemas.document import DocumentError
 from activemem_schemas.kinds.anchors import Anchor, Episode, EpisodeType
@@ -48,8 +48,7 @@ class EpisodeFilter:
         return was and not is_now if self.direction else was or is_now
 
 
-@dataclass(frozen=True)
-class AnchorAt:
+class AnchorAt(NamedTuple):
     """An anchor as it was at some moment. `seen_again` is the end of that stay, if it was later."""
 
     anchor: Anchor

@@ -76,16 +76,8 @@ class Present:
         raise Refusal("not-found", f"no place is called {place!r}: {advice}")
 
     def location(self, site: Site | Anchor) -> Location:
-        return Location(
-            camera=site.camera,
-            box=site.box,
-            world=site.world,
-            position=site.position,
-            uncertainty_m=site.uncertainty_m,
-            position_in_camera=site.position_in_camera,
-            plane=site.plane,
-            place=self.place_names.get(site.plane or ""),
-        )
+        shared = site.model_dump(include=set(Location.model_fields))
+        return Location(**shared, place=self.place_names.get(site.plane or ""))
 
     def describe(
         self, anchors: Iterable[Anchor], among: Iterable[Anchor], moment: datetime, *, past: bool = False

@@ -83,7 +83,7 @@ class ObjectQueries:
             was = before.get(after.id)
             here = planes is None or after.plane in planes or (was and was.plane in planes)
             if here and not after.maybe:
-                kind, age = _net_change(was, after, current[after.id].anchor), age_s(after.since, self.now)
+                kind = _net_change(was, after, current[after.id].anchor)
                 origin = after if kind == "removed" else was
                 detail = sentences.detail(kind, origin, after, after.neighbours, after.cover)
                 changes.append(
@@ -92,7 +92,7 @@ class ObjectQueries:
                         label=after.label,
                         anchor=after.id,
                         time=after.since,
-                        age_s=age,
+                        age_s=age_s(after.since, self.now),
                         before=was,
                         after=after,
                         detail=detail,

@@ -20,8 +20,8 @@ from activemem_server.objects.wordings import FILLERS, POLITENESS, UNANSWERABLE,
 
 _MOST_WORDS, _MOST_NAMES = 32, 4
 _SPELLINGS = {
-    "[\u2018\u2019\u02bc`]": "'",
-    r"\b(where|what|when|who|how|there)'?s\b": r"\1 is",
+    "[\u2018\u2019\u02bc`]| \u0301": "'",
+    r"\b(where|what|when|who|how|there)[' ]?s\b": r"\1 is",
     r"\b(where|what|when)'d\b": r"\1 did",
     r"\bcan(no|'?)t\b": "can not",
     r"\b(is|are|was|were|has|have|had|do|does|did|could)n'?t\b": r"\1 not",
@@ -29,13 +29,20 @@ _SPELLINGS = {
     r"'ve\b": " have",
     r"\bi'?m\b": "i am",
     r"\bi'd\b": "i would",
-    r"\bwhereabouts(?! of)": "where",
-    '(?<=[^\\W\\d])[-_](?=[^\\W\\d])|[,;!?"\u201c\u201d\u2014]': " ",
+    r"\bwhereabouts(?! of)|^were(?= (is|are|was|did)\b)": "where",
+    r"\b(can|could|do|did|have) u\b": r"\1 you",
+    r"\bteh\b": "the",
+    "\u2013": "-",
+    '(?<=[^\\W\\d])[-_](?=[^\\W\\d])|[,;!?\u00bf"\u201c\u201d\u2014]': " ",
 }
-_BOUND = re.compile(r"(?:(.+?) )??(?:and |but )?(since|after|from|before|prior to|until|till|up to|by|as of) (.+)")
+_BOUND = re.compile(
+    r"(?:(.+?) )??(?:and |but |up )?(since|after|from|compared to|before|prior to|until|till|up to|by|as of) (.+)"
+)
 _BOTH_BOUNDS = re.compile(r"(.*\b(?:since|after) .+?) (?:and |but )?((?:before|until|till|up to) .+)")
 _ANY_TIME = re.compile(r"recently|lately|so far|ever|yet|last|most recently|(for )?(the )?last time")
-_HOUR = re.compile(r"\d\d?|one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve")
+_COUNTS = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten", "eleven", "twelve"]
+_HOUR = re.compile(rf"(\d\d?|{'|'.join(_COUNTS)})( (yesterday|today|on \w+day|thirty|fifteen|forty five))?")
+_SPOKEN = {str(number): word for number, word in enumerate(_COUNTS)}
 _PREPOSITIONS = {"to", "with", "on", "onto", "in", "at", "from", "off"}
 _TICK = timedelta(microseconds=1)
 _Parts = dict[str, str | None]
@@ -57,6 +64,7 @@ class _TimeClause(NamedTuple):
     since: datetime | None = None
     until: datetime | None = None
     at: datetime | None = None
+    instant: bool = False
 
 
 def read_question(text: str, labels: Iterable[str], places: Iterable[str | None], clock: Clock) -> Question:
@@ -86,20 +94,21 @@ class _Reader:
         """Why the first reading that came close was turned down."""
 
     def _find(self, names: list[str]) -> list[_Name]:
-        """The longest first. "my desk" is also found as "desk", and "cup" as "cups"."""
+        """The longest first. "my desk" is also found as "desk", "cup" as "cups", and "box 2" as "box two"."""
         found = []
         for name in names:
             spelt = _name_words(name)
             forms = [spelt, spelt[1:]] if spelt[:1] in (["my"], ["the"], ["our"]) else [spelt]
             endings = "es" if name.endswith(("x", "ch", "sh")) else "s", "'s"
             forms += [[*spelt[:-1], spelt[-1] + ending] for ending in endings if spelt]
+            forms += [[_SPOKEN.get(word, word).replace("'", "") for word in spelt], ["".join(spelt)]]
             for form in (form for form in forms if form and form[0] in self._words):
                 starts = (n for n in range(len(self._words)) if self._words[n : n + len(form)] == form)
                 inexact = form != spelt, name not in self._text
                 for n in starts:
                     rank = -len(form), not self._follows_an_article(n), inexact, -len(name)
                     found.append((rank, _Name(name, n, n + len(form))))
-        return [each[-1] for each in sorted(found)[:_MOST_NAMES]]
+        return list(dict.fromkeys(name for _, name in sorted(found)))[:_MOST_NAMES]
 
     def _follows_an_article(self, start: int) -> bool:
         return start > 0 and self._words[start - 1] in ("the", "my", "and", "or")
@@ -184,11 +193,11 @@ class _Reader:
             return None
         with suppress(NotATime):
             first, last, ranged = self._clock.span(words)
-            if first == last and re.fullmatch(r"\w+ days? ago", words):
+            if first == last and re.fullmatch(r"\w+ (day|week)s? ago", words):
                 day = self._clock.span(self._clock.spell(first)[:10])
                 return _TimeClause(words, day.first, day.last, first)
             if first == last:
-                return _TimeClause(words, first, None, first)
+                return _TimeClause(words, first, None, first, not re.search(r"\b(ago|back|earlier|now)$", words))
             at = None if ranged else now if first <= now <= last else last
             return _TimeClause(words, first, None if last >= now else last, at)
         if both := _BOTH_BOUNDS.fullmatch(words):
@@ -203,7 +212,7 @@ class _Reader:
                 within = self._clock.span(day_words) if day_words else None
                 phrase = f"{day_words or ''} at {phrase}" if day_words or _HOUR.fullmatch(phrase) else phrase
                 first, last, _ = self._clock.span(phrase.strip())
-                if lead in ("since", "from", "after"):
+                if lead in ("since", "from", "after", "compared to"):
                     until = within.last if within and within.last < now else None
                     return _TimeClause(words, last + _TICK if lead == "after" and first < last else first, until)
                 until = first if lead in ("before", "prior to") else min(last, max(first, now))
@@ -239,8 +248,10 @@ def _type_of(parts: _Parts) -> EpisodeType | None:
 
 def _about_a_period(asked: Question, parts: _Parts, when: _TimeClause) -> Question | None:
     verb, via = parts.get("verb") or "", parts.get("via") or ""
-    if verb and (not asked.place if verb in ("left", "leave") else asked.place and not via):
+    if verb and (not asked.place if verb in ("left", "leave") else asked.place and parts.get("via") is None):
         return None  # only "left" takes a place with no preposition, and it needs one
+    if when.instant:
+        raise InputError(f"{when.words!r} is one moment: ask what happened since then, or between two times")
     asked.since, asked.until = when.since, when.until
     if asked.type and asked.place:
         if via.endswith("from") or via in ("off", "off of", "out of") or asked.type == "removed":

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterator, Sequence
+from datetime import datetime
 
 from activemem_schemas import answers
 from activemem_schemas.answers import AnchorState, Location, Neighbour, Question
@@ -16,6 +17,7 @@ _VERBS: dict[EpisodeType, str] = {
     "removed": "was removed",
     "returned": "came back",
 }
+_NOUNS = {"appeared": "arrival", "moved": "move", "removed": "removal", "returned": "return", None: "episode"}
 
 
 def _the(name: str) -> str:
@@ -122,12 +124,12 @@ def _position(location: Location) -> str:
     return f"at pixel ({', '.join(f'{each:.0f}' for each in _centre(location))}) of {location.camera!r}"
 
 
-def _facts(state: AnchorState, clock: Clock, *, past: bool) -> Iterator[str]:
-    yield _position(state) + _in_world(state)
+def _facts(state: AnchorState, at: datetime | None, clock: Clock) -> Iterator[str]:
+    yield _position(state) + _in_world(state) + (f", as of {clock.spell(at)}" if at else "")
     if state.seen_again:
         yield f"seen there from {clock.spell(state.since)} to {clock.spell(state.seen_again)}"
     else:
-        seen = f"{spell_duration(state.age_s)} {'before' if past else 'ago'} ({clock.spell(state.last_seen)})"
+        seen = f"{spell_duration(state.age_s)} {'before' if at else 'ago'} ({clock.spell(state.last_seen)})"
         yield f"last seen {seen}, {'gone' if state.state == 'removed' else 'there'} since {clock.spell(state.since)}"
     if state.neighbours:
         gaps = ("" if each.distance_m is None else f" ({each.distance_m * 100:.0f} cm)" for each in state.neighbours)
@@ -137,18 +139,14 @@ def _facts(state: AnchorState, clock: Clock, *, past: bool) -> Iterator[str]:
     yield f"reliability {state.reliability:.2f}, anchor {state.id}"
 
 
-def unknown(label: str, suggestions: Sequence[str]) -> str:
-    advice = f"Did you mean {' or '.join(map(repr, suggestions))}?" if suggestions else "Teach it first."
-    return f"Nothing is called {label!r}. {advice}"
-
-
 def where(answer: answers.WhereAnswer, clock: Clock) -> str:
     if not answer.known:
-        return unknown(answer.label, answer.suggestions)
+        near = " or ".join(map(repr, answer.suggestions))
+        return f"Nothing is called {answer.label!r}. " + (f"Did you mean {near}?" if near else "Teach it first.")
     if not answer.anchors:
         when = f"had not been seen by {clock.spell(answer.at)}" if answer.at else "has not been seen yet"
         return _sentence(f"{_the(answer.label)} {when}")
-    return "\n".join("\n  ".join([each.text, *_facts(each, clock, past=bool(answer.at))]) for each in answer.anchors)
+    return "\n".join("\n  ".join([each.text, *_facts(each, answer.at, clock)]) for each in answer.anchors)
 
 
 def verdict(there: Sequence[AnchorState], answer: answers.WhereAnswer) -> str:
@@ -160,38 +158,17 @@ def verdict(there: Sequence[AnchorState], answer: answers.WhereAnswer) -> str:
     return "No. " if all(each.plane or each.state == "removed" for each in answer.anchors) else ""
 
 
-def _scope(question: Question, clock: Clock) -> str:
-    parts = [
-        question.label and f" of {_the(question.label)}",
-        question.place and f" {question.direction or 'on'} {_the(question.place)}",
-        question.at and f" at {clock.spell(question.at)}",
-        question.since and f" since {clock.spell(question.since)}",
-        question.until and f" until {clock.spell(question.until)}",
-    ]
-    return "".join(part for part in parts if isinstance(part, str))
-
-
-def _listing(noun: str, lines: Sequence[str], scope: str, *, more: bool = False) -> str:
+def listing(question: Question, lines: Sequence[str], clock: Clock, *, more: bool = False) -> str:
+    """Under a heading that says how the question was understood."""
+    nouns = {"changes": "change", "objects": "missing object" if question.type else "object"}
+    noun = nouns.get(question.intent) or _NOUNS[question.type]
+    scope = f" of {_the(question.label)}" if question.label else ""
+    scope += f" {question.direction or 'on'} {_the(question.place)}" if question.place else ""
+    times = {"at": question.at, "since": question.since, "until": question.until}
+    scope += "".join(f" {word} {clock.spell(time)}" for word, time in times.items() if time)
     if not lines:
         return f"No {noun} has been seen{scope}."
-    amount = f"The latest {len(lines)}" if more else len(lines)
-    return "\n".join([f"{amount} {noun}{'s' * (len(lines) > 1)}{scope}:", *lines])
-
-
-def episodes(question: Question, answer: answers.EpisodesAnswer, clock: Clock) -> str:
-    nouns = {"appeared": "arrival", "moved": "move", "removed": "removal", "returned": "return", None: "episode"}
-    lines = [f"{clock.spell(each.time)}  {each.text}" for each in answer.episodes]
-    return _listing(nouns[question.type], lines, _scope(question, clock), more=bool(answer.next))
-
-
-def changes(question: Question, answer: answers.ChangesAnswer, clock: Clock) -> str:
-    lines = [f"{clock.spell(each.time)}  {each.text}" for each in answer.changes]
-    return _listing("change", lines, _scope(question, clock))
-
-
-def objects(question: Question, answer: answers.AnchorsAnswer, clock: Clock) -> str:
-    noun = "missing object" if question.type == "removed" else "object"
-    return _listing(noun, [each.text for each in answer.anchors], _scope(question, clock))
+    return "\n".join([f"{'The latest ' * more}{len(lines)} {noun}{'s' * (len(lines) > 1)}{scope}:", *lines])
 
 
 def misplaced(label: str, place: str | None, scene: str, usual: str | None) -> str:

@@ -13,6 +13,9 @@ _SMALL = "one two three four five six seven eight nine ten eleven twelve thirtee
 _NUMBERS = {word: n for n, word in enumerate([*_SMALL.split(), "eighteen", "nineteen"], 1)}
 _TENS = {"twenty": 20, "thirty": 30, "forty": 40, "fifty": 50, "sixty": 60, "seventy": 70, "eighty": 80, "ninety": 90}
 _NUMBER = re.compile(rf"\b(?:({'|'.join(_TENS)})(?:[ -]({'|'.join(list(_NUMBERS)[:9])}))?|({'|'.join(_NUMBERS)}))\b")
+_FIRST = "first second third fourth fifth sixth seventh eighth ninth tenth eleventh twelfth"
+_ORDINALS = [*_FIRST.split(), *(f"{word}th" for word in list(_NUMBERS)[12:])]
+_ORDINAL = re.compile(rf"\b(?:(twent|thirt)(?:ieth|y[ -]({'|'.join(_ORDINALS[:9])}))|({'|'.join(_ORDINALS)}))\b")
 _REWORDINGS = {
     r"\b(about|around|roughly|approximately|exactly|earlier(?= (to|this|yes|on))) ": "",
     r"\b(a )?couple( of)?\b": "2",
@@ -26,9 +29,15 @@ _REWORDINGS = {
     r"(?<![a-z])([ap])\.m\b\.?": r"\1m",
     r"\b(a )?quarter (past|to) ": r"15 min \2 ",
     r"\bhalf past ": "30 min past ",
-    r" ?o'? ?clock\b": ":00",
+    r"(?:\bat )?\b(\d\d?) ?o'? ?clock\b": r"at \1",
+    r"\bat (5|10|20|25) to ": r"\1 min to ",
+    r"^(at )?this time yesterday$": "1 day ago",
+    r"^(at )?this time last (week|month|year)$": r"1 \2 ago",
+    r"\bthe night before last\b": "day before yesterday night",
+    r"\b(\d\d?)-([a-z]{3,})-(\d{4})\b": r"\1 \2 \3",
+    r"^(\d{4}-\d\d-\d\d \d\d)$": r"\1:00",
     r"\bso far (?=t)|(?<=\w) so far$": "",
-    r"(?<=at )(\d\d?)h(\d\d)\b": r"\1:\2",
+    r"\b(\d\d?)h(\d\d)\b(?! (ago|back|earlier|min))": r"\1:\2",
     r"\btonight\b": "this night",
     r"\bovernight\b": "last night",
 }
@@ -40,14 +49,23 @@ _WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday",
 _MONTHS = ("january", "february", "march", "april", "may", "june", "july", "august",
            "september", "october", "november", "december")  # fmt: skip
 _DAYS_BACK = {"": 0, "today": 0, "yesterday": 1, "day before yesterday": 2, "tomorrow": -1}
-_HOURS = {"morning": (0, 12), "afternoon": (12, 18), "evening": (18, 24), "night": (18, 30)}
+_HOURS = {"morning": (5, 12), "afternoon": (12, 18), "evening": (18, 24), "night": (18, 30)}
+_OFFSETS = {"z": 0, "utc": 0, "gmt": 0, "wet": 0, "west": 1, "bst": 1, "cet": 1, "cest": 2, "eet": 2, "eest": 3}
+_OFFSETS |= {"est": -5, "edt": -4, "cst": -6, "cdt": -5, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7, "jst": 9}
+"""In hours. The caller's own zone comes first, as some names, such as CST, are used in several parts of the world."""
 _PART = re.compile(rf"(?:\b(?:in the|at|during the) )?\b({'|'.join(_HOURS)})\b")
 _CLOCK = re.compile(
     r"(?<![^ ])(?P<at>at )?(?:(?P<by>\d\d?)(?: min\w* (?P<to>to)|(?: min\w*)? past) )?(?P<hour>\d\d?)"
-    r"(?:(?:[:.]| (?=\d\d ?[ap]m))(?P<minute>\d\d)(?::(?P<second>\d\d(?:\.\d+)?))?)? ?(?P<half>[ap]m)?"
-    r"(?: ?(?P<zone>z|utc|gmt|(?:utc|gmt)?[+-]\d\d?(?::?\d\d)?))?(?![^ ,])"
+    r"(?:(?:(?P<written>[:.])|(?(at) | (?=\d\d ?[ap]m)))(?P<minute>\d\d)"
+    r"(?::(?P<second>\d\d(?:\.\d+)?))?)? ?(?P<half>[ap]m)?"
+    r"(?: ?(?P<zone>z|utc|gmt|[cew]et|(?!last|past)[a-z]{1,2}[sd]t|(?:utc|gmt)?[+-]\d\d?(?::?\d\d)?))?(?![^ ,])"
 )
-_RANGE = re.compile(r"(.*?)\b(?:between (.+?) and|from (.+?) (?:to|until|till|through)) (.+)")
+_RANGES = (
+    re.compile(r"(.*?)\bbetween (.+?) and (.+)"),
+    re.compile(r"(.*?)\bfrom (.+?) (?:to|until|till|through) (.+)"),
+    re.compile(r"()(.+?)(?<! min)(?<! minutes)(?<! mins)(?<! up) (?:to|through) (.+)"),
+    re.compile(r"(.*?)(?:\b(?:from|between) )?(?<![^ ])(\d\d?(?::\d\d)?(?: ?[ap]m)?)-(\d\d?(?::\d\d)? ?[ap]m.*)"),
+)
 _NAMED_DATE = re.compile(r"(?:([a-z]+) )??(?:(\d\d?) ?([a-z]+)|([a-z]+) (\d\d?)(?:st|nd|rd|th)?)(?: (\d{4}))?")
 _ISO = re.compile(r"\d{4}-?\d\d-?\d\d[t ]\d\d[\d:.,z+-]*")
 _TICK = timedelta(microseconds=1)
@@ -105,14 +123,14 @@ class Clock:
             return _instant(moment if moment.tzinfo else moment.replace(tzinfo=self.zone))
         if re.fullmatch(r"\d{9,10}(\.\d+)?", phrase):
             return _instant(datetime.fromtimestamp(float(phrase), UTC))
-        if ends := _RANGE.fullmatch(phrase):
-            return self._range(f"{ends[1]}{ends[2] or ends[3]}", ends[4])
+        if ends := next(filter(None, (each.fullmatch(phrase) for each in _RANGES)), None):
+            return self._range(ends[1] + ends[2], ends[3])
+        if earlier := self._before_now(re.sub(r" (ago|back|earlier)$", "", phrase)):
+            return Span(earlier, earlier)
         phrase = re.sub(r"^(in|during|over|within|for|on) ", "", phrase)
         if edge := re.fullmatch(r"(?:at )?(?:the )?(?:start|beginning|(end)) of (.+)", phrase):
             whole = self._span(re.sub(r"^the (?=week$|month$|year$)", "this ", edge[2]).replace("the day", "today"))
             return whole and _instant(whole.last if edge[1] else whole.first)
-        if earlier := self._before_now(re.sub(r" (ago|back|earlier)$", "", phrase)):
-            return Span(earlier, earlier)
         if days := self._days(phrase):
             return self._hours(days[0], 0, 24 * (days[1] - days[0]).days)
         recent = re.fullmatch(r"(?:the |this )?(?:last|past|previous) (.+)", phrase)
@@ -179,22 +197,24 @@ class Clock:
             words = _PART.sub("", words, 1).strip()
             words = {"this": "today", "last": "yesterday"}.get(words, words)
         if reading:
-            return self._on_the_clock(reading, words, _HOURS[part[1]] if part else None)
+            return self._on_the_clock(reading, words, part[1] if part else None)
         if not (part or re.sub(r"\b(on|the|of)\b|[ ,]", "", words)) or not (day := self._day(words, self.today)):
             return None
         hours = _HOURS[part[1]] if part else (0, 24)
+        if part and part[1] == "morning" and self._hours(day, *hours).first > self.now:
+            hours = 0, hours[1]  # for one who asks before five, the morning has begun
         if self._hours(day, *hours).first > self.now and _recurs(words):
             day = self._day(words, day - timedelta(1)) or day
         return self._hours(day, *hours)
 
-    def _on_the_clock(self, reading: re.Match[str], words: str, part: tuple[int, int] | None) -> Span | None:
+    def _on_the_clock(self, reading: re.Match[str], words: str, part: str | None) -> Span | None:
         if not self._day(words, self.today):
             return None
-        zone = zone_named(reading["zone"].lstrip("zutcgm") or "+0") if reading["zone"] else self.zone
-        today, times = self.now.astimezone(zone).date(), _times_of_day(reading)
+        zone = self._zone(reading["zone"]) if reading["zone"] else self.zone
+        today, times = self.now.astimezone(zone).date(), _times_of_day(reading, either=bool(part))
         if part:
-            times = [t for t in (*times, *(t + timedelta(1) for t in times)) if part[0] <= t / timedelta(hours=1)]
-            times = [t for t in times if t <= timedelta(hours=part[1])][:1]
+            first, last = (timedelta(hours=hour) for hour in ((0, 12) if part == "morning" else _HOURS[part]))
+            times = [t for t in (*times, *(t + timedelta(1) for t in times)) if first <= t <= last][:1]
         elif words not in ("", "today") and len(times) > 1:
             if timedelta(hours=1) <= times[0] < timedelta(hours=7):
                 raise InputError("could be at night or in the afternoon: add am or pm")
@@ -204,24 +224,38 @@ class Clock:
         past = [each for each in moments if each.timestamp() <= self.now.timestamp()]
         return _instant(max(past) if past else min(moments)) if moments else None
 
+    def _zone(self, name: str) -> tzinfo:
+        if not name.isalpha():
+            return zone_named(name.lstrip("utcgm"))
+        for season in (datetime(self.now.year, month, 1, tzinfo=self.zone) for month in (1, 7)):
+            if season.tzname() == name.upper():
+                return zone_named(f"{season:%z}")
+        if name not in _OFFSETS:
+            raise InputError(f"has the unknown zone {name.upper()}: give its offset, as in +01:00")
+        return zone_named(f"{_OFFSETS[name]:+}")
+
     def _range(self, start: str, end: str) -> Span | None:
         """The two ends share what only one of them says, as in "between 2 and 4 pm yesterday"."""
         (opens, start_day), (closes, end_day) = _clock_in(_as_clock(start)), _clock_in(_as_clock(end))
-        if start.isdigit() and (month := re.fullmatch(r"\d\d?(?:st|nd|rd|th)? (.+)", end)) and _date(end, self.today):
+        if start.isdigit() and (unit := re.fullmatch(r"\d+( ?[a-z]+ (?:ago|back))", end)):
+            start += unit[1]
+        elif start.isdigit() and (month := re.fullmatch(r"\d\d?(?:st|nd|rd|th)? (.+)", end)) and _date(end, self.today):
             start = f"{start} {month[1]}"
         elif opens and closes and not (start_day and end_day):
             start = f"{start_day or end_day} {opens[0]}"
-            if closes["half"] and len(_times_of_day(opens)) > 1:
+            if closes["half"] and len(_times_of_day(opens, either=True)) > 1:
                 before = int(opens["hour"]) % 12 <= int(closes["hour"]) % 12
                 start += closes["half"] if before else {"am": "pm", "pm": "am"}[closes["half"]]
             if not (span := self._span(start.strip())):
                 return None
             midnight = datetime.combine(span.first.astimezone(self.zone).date(), time(), self.zone)
-            ends = (midnight + timedelta(days) + each for days in (0, 1) for each in _times_of_day(closes))
+            if closes["zone"] or opens["zone"]:
+                raise InputError("has a zone in a range: give each end on its own, or leave the zone out")
+            ends = (midnight + timedelta(n) + each for n in (0, 1) for each in _times_of_day(closes, either=True))
             return Span(span.first, _instant(min(each for each in ends if each > span.first)).last, True)
         last = self._span(_as_clock(end))
         first = self._span(_as_clock(start))
-        if first and last and first.first > last.last and _recurs(start_day):
+        if first and last and first.first > last.last and _recurs(start):
             first = replace(self, now=last.last)._span(_as_clock(start))
         if first and last and first.first > last.last:
             first, last = last, first
@@ -230,11 +264,18 @@ class Clock:
 
 def _reworded(text: str) -> str:
     phrase = " ".join(text.lower().replace("\u2019", "'").split())
+    if re.search(r"(^|\bon )the \S+$", phrase) or _names_a_month(phrase):
+        phrase = _ORDINAL.sub(_day_of_month, phrase)
     phrase = _NUMBER.sub(lambda n: str(_TENS.get(n[1], 0) + _NUMBERS.get(n[2] or n[3], 0)), phrase)
     phrase = re.sub(r"^(around|about) (?=\d+$)", "at ", phrase)
     for pattern, replacement in _REWORDINGS.items():
         phrase = re.sub(pattern, replacement, phrase)
-    return re.sub(r"\b(at \d\d?) ([0-5]\d)\b(?! ?(st|nd|rd|th|[a-z]{3}\b))", r"\1:\2", phrase)
+    return phrase
+
+
+def _day_of_month(ordinal: re.Match[str]) -> str:
+    tens, ones = ordinal[1], ordinal[2] or ordinal[3]
+    return f"{(_TENS[f'{tens}y'] if tens else 0) + (_ORDINALS.index(ones) + 1 if ones else 0)}th"
 
 
 def _as_clock(end: str) -> str:
@@ -258,14 +299,14 @@ def _clock_in(phrase: str) -> tuple[re.Match[str] | None, str]:
     return None, phrase
 
 
-def _times_of_day(reading: re.Match[str]) -> list[timedelta]:
-    """Since midnight. "3" and "3:15" may be in either half of the day, but "03:15" may not."""
+def _times_of_day(reading: re.Match[str], *, either: bool) -> list[timedelta]:
+    """Since midnight. A spoken "three fifteen" may be in either half of the day; "3:15" only with `either`."""
     hour, minute, second = int(reading["hour"]), int(reading["minute"] or 0), float(reading["second"] or 0)
     if hour > (12 if reading["half"] else 24) or minute > 59 or second >= 60:
         raise InputError("is not a time that a clock shows")
     if reading["half"]:
         hours = [hour % 12 + 12 * (reading["half"] == "pm")]
-    elif hour <= 12 and not (reading["hour"].startswith("0") or reading["zone"] or reading["second"]):
+    elif hour <= 12 and (either or not reading["written"]) and not reading["hour"].startswith("0"):
         hours = [hour % 12, hour % 12 + 12]
     else:
         hours = [hour]

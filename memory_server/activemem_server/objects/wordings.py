@@ -20,6 +20,8 @@ _NEVER_IN_A_NAME = """
     thing things stuff object objects item items earlier previously originally soon today tonight tomorrow yesterday
     morning afternoon evening night monday tuesday wednesday thursday friday saturday sunday week month year hour hours
     minutes days time times moved move removed taken put placed seen happened changed missing appeared returned
+    history episodes events activity timeline changes moves movements updates more help suddenly probably possibly maybe
+    finally quickly accidentally hidden parked upstairs downstairs
 """
 _WORD = rf"(?!(?:{'|'.join(_NEVER_IN_A_NAME.split())})(?: |$))[^ A-Z]+"
 _THE = r"(?:(?:the|my|our|your|his|her|their|an?|that|this|those|these) )?"
@@ -32,7 +34,8 @@ _PARTS = {
     "<aux>": r"(?:is|are|was|were|has|have|had|did|does|do|got)",
     "<we>": r"(?:i|we|you)",
     "<someone>": r"(?:i|we|someone|somebody|anyone|anybody)",
-    "<lying>": r"(?:lying|sitting|standing|located|placed|kept|hiding|stored|left|put|seen|spotted|found)",
+    "<lying>": r"(?:lying|sitting|standing|located|placed|kept|hiding|stored|left|put|seen|spotted|found"
+    r"|hidden|parked|situated)",
     "<put>": r"(?:put|leave|left|see|seen|saw|spot|spotted|place|placed|set|lay|drop|dropped|have|had|lose|lost)",
     "<things>": r"(?:(?:all |any )?(?:of )?(?:the |my |our )?(?:objects?|things?|items?|stuff|belongings))",
     "<anything>": r"(?:anything|something|everything|<things>)",
@@ -88,9 +91,10 @@ _WORDINGS = {
         r"(?:the |my |our )?(?P<label>LABEL)",
         r"(?=(?:the|my|our) )<label>",
         r"where(?: <is>)? <label>(?: last)?(?: <lying>)?(?: last| at| again)?",
-        r"<label> where <is> (?:it|they)",
+        r"(?:<we> (?:can not find|(?:have )?lost) )?<label> where <is> (?:it|they)",
+        r"(?:seen|spotted) <label>(?: anywhere)?",
         r"where (?:could|might|would) <we> have <put> <label>",
-        r"(?:(?:on|in) )?(?:which|what) (?:place|table|desk|shelf|surface) <is> <label>(?: on| in)?",
+        r"(?:(?:on|in) )?(?:which|what) (?:place|room|table|desk|shelf|surface) <is> <label>(?: on| in)?",
         r"(?:what|where) <is> the last place(?: that| where)? <we> <put> <label>",
         r"where (?:do you think )?<label> <is>(?: last)?(?: <lying>)?",
         r"where (?:<aux> )?<we>(?: last)? <put>(?: down)? <label>(?: down)?(?: last(?: time)?| again)?",
@@ -117,7 +121,7 @@ _WORDINGS = {
     ],
     "episodes": [
         r"(?:<what>(?: <aux>)?|(?:<aux>(?: there)? |<show> )?<anything>)(?: that| <aux>)? <verb>"
-        r"(?: (?:to|with) (?:<things>|<label>))?<rest>",
+        r"(?: (?:to|with) (?:everything|<things>|<label>))?<rest>",
         r"(?:<what> |when )?<aux> <someone> <verb>(?: <anything>)?<rest>",
         r"(?:when |where |how (?:often|many times|long ago|far) )?<aux> <label> <verb>(?: last)?<rest>",
         r"(?:when |how often |how many times )?<aux> <someone> <verb> <label><rest>",
@@ -126,6 +130,8 @@ _WORDINGS = {
         r"(?:<show> )?<label> <log>",
         r"where <aux> <label> (?:been|go)",
         r"what did <label> do",
+        r"what (?:became|has become) of <label>",
+        r"how <aux> (?=(?:\w+ )?PLACE)(?P<via>)<place> (?P<verb>changed?)",
         r"what <is> the (?:last|latest) (?:thing|object) (?:that|to)(?: <aux>)? <verb><rest>",
         r"where <aux> <label>(?: been)? (?P<verb>moved?) (?:to|from)",
         r"when did <we> (?P<verb>first see) <label>",
@@ -149,7 +155,7 @@ def compiled_wordings() -> list[tuple[str, re.Pattern[str]]]:
 
 
 POLITENESS = re.compile(
-    r"^(?:(?:hey|hi|hello|ok|okay|so|and|well|um|uh|oh|yo|sorry|excuse me|good (?:morning|afternoon|evening))"
+    r"^(?:(?:hey|hi|hello|ok|okay|so|and|well|oh|yo|sorry|excuse me|good (?:morning|afternoon|evening))"
     r"(?: there| robot| memory| computer| activemem)? "
     r"|(?:can|could|would|will) you |(?:can|could|may) i (?:ask|see) |(?:tell|remind) me(?: about)? |let me know "
     r"|help me(?: to)? |(?:show me|check|find out|see) (?=wh|if )|do you(?: happen to)? (?:know|remember|recall) "
@@ -159,7 +165,8 @@ POLITENESS = re.compile(
 FILLERS = re.compile(
     r"(?<![^ ])(?:please|pls|kindly|thanks(?: a lot)?|thank you|cheers|for me|by any chance|exactly|actually|again$"
     r"|(?<=where )(?:on earth|the (?:hell|heck)|in the world)|currently|at the moment|at present|at all"
-    r"|just(?! now))(?![^ ])"
+    r"|just(?! now)|u[mh]+|erm?|hm+|really|anyways?|damn(?:ed)?|bloody|stupid"
+    r"|(?:dude|mate|i need (?:it|them))$)(?![^ ])"
 )
 UNANSWERABLE = {
     r"who|whom|whose": "the memory does not know people; ask what happened, or when",

@@ -18,11 +18,9 @@ class Marks(NamedTuple):
 
 
 class Entry(NamedTuple):
-    """The current version of a lasting document: `time` is its `m:time`, and `xml` has no declaration or DOCTYPE."""
+    """The current version of a lasting document. `xml` has no declaration or DOCTYPE."""
 
     revision: int
-    kind: str
-    time: str
     xml: str
 
 

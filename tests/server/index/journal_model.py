@@ -38,7 +38,7 @@ class JournalModel:
         time = time_of(self.revision if time is None else time)
         text = "".join(f' {name}="{value}"' for name, value in attributes.items())
         xml = f'<{kind} xmlns:m="urn:activemem" m:id="{key}" m:time="{time}"{text}>{content}</{kind}>'
-        self.live[key] = Entry(self.revision, kind, time, xml)
+        self.live[key] = Entry(self.revision, xml)
 
     @atomic
     def remove(self, key):

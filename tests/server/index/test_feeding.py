@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+import re
 import shutil
 from contextlib import suppress
 
@@ -16,7 +17,8 @@ EVERYTHING = "$memory/*/concat(@m:id, ' ', @m:time)"
 
 
 async def assert_agrees(index, journal):
-    expected = sorted(f"{key} {entry.time}" for key, entry in journal.live.items())
+    times = {key: re.search('m:time="(.+?)"', entry.xml)[1] for key, entry in journal.live.items()}
+    expected = sorted(f"{key} {time}" for key, time in times.items())
     assert sorted(await ask(index, EVERYTHING)) == expected
 
 

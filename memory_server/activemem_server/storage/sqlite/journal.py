@@ -88,7 +88,7 @@ class SqliteJournal(SqliteReader):
 
 def _entries(database: sqlite3.Connection, after: int, upto: int, limit: int, max_bytes: int) -> list[Entry]:
     rows = database.execute(
-        "SELECT d.revision, d.kind, d.time, c.xml FROM documents d CROSS JOIN changes c ON c.revision = d.revision "
+        "SELECT d.revision, c.xml FROM documents d CROSS JOIN changes c ON c.revision = d.revision "
         "WHERE d.revision > ? AND d.revision <= ? ORDER BY d.revision LIMIT ?",
         (after, upto, limit),
     )
