@@ -60,16 +60,15 @@ class Teaching(Calls):
     """
 
     async def _verb(self, answer: type[A], method: str, path: str, parameters: dict[str, Any], **options: Any) -> A:
-        return await self._call(answer, method, path, parameters, timeout=_UNHURRIED, **options)
+        headers = {"Idempotency-Key": new_id()}  # as it is repeated after a break
+        return await self._call(answer, method, path, parameters, headers=headers, timeout=_UNHURRIED, **options)
 
-    async def _send_photo(
-        self, answer: type[A], path: str, photo: Photo, parameters: dict[str, Any], **options: Any
-    ) -> A:
+    async def _send_photo(self, answer: type[A], path: str, photo: Photo, parameters: dict[str, Any]) -> A:
         content = await asyncio.to_thread(_bytes_of, photo)
         try:
             if not content:
                 raise InputError("this picture is empty")
-            return await self._verb(answer, "POST", path, parameters, content=content, **options)
+            return await self._verb(answer, "POST", path, parameters, content=content)
         except (InputError, Refused) as error:
             if isinstance(error, Refused) and error.problem.code not in ("bad-request", "too-large"):
                 raise
@@ -105,9 +104,11 @@ class Teaching(Calls):
             photos = [(photo, spelt) for photos in lists for photo in photos]
         if not 0 < len(photos) <= MOST_PICTURES:
             raise InputError(f"these are {len(photos)} pictures; give 1 to {MOST_PICTURES}, and a handful is enough")
-        if len(photos) > _MANY_PICTURES:
-            log.info("Reading %d pictures.", len(photos))
-        kept = [await self._send_photo(KeptPicture, "/v1/pictures", photo, {"box": box}) for photo, box in photos]
+        kept = []
+        for number, (photo, inside) in enumerate(photos, 1):
+            kept.append(await self._send_photo(KeptPicture, "/v1/pictures", photo, {"box": inside}))
+            if number % _MANY_PICTURES == 0:
+                log.info("Read %d of %d pictures.", number, len(photos))
         try:
             views = NewViews(label=label, pictures=kept, turntable=turntable).model_dump()
         except ValidationError as error:
@@ -147,14 +148,12 @@ class Teaching(Calls):
         with _saying_if_slow(label):
             if picture is not None:
                 return await self._send_photo(ViewRecord, "/v1/corrections", picture, said)
-            # Not repeated after a break: by then `where` may give another stay.
-            return await self._verb(ViewRecord, "POST", "/v1/corrections", said, patience_s=0)
+            return await self._verb(ViewRecord, "POST", "/v1/corrections", said)
 
     async def undo_correction(self, label: str, *, wait: bool = True) -> Views:
         """Take back an object's latest correction, which is the first of `dropped`."""
         with _saying_if_slow(label := normal_label(label)):
-            undone = {"label": label, "wait": wait}
-            return await self._verb(Views, "DELETE", "/v1/corrections/latest", undone, patience_s=0)
+            return await self._verb(Views, "DELETE", "/v1/corrections/latest", {"label": label, "wait": wait})
 
     async def views(self, label: str) -> Views:
         """The views and corrections that an object is learned from."""
@@ -177,7 +176,7 @@ class Teaching(Calls):
         become one instead, for good.
         """
         path, body = f"/v1/objects/{segment(normal_label(old))}", {"label": normal_label(new), "merge": merge}
-        return await self._verb(Renamed, "PATCH", path, {}, json=body, headers={"Idempotency-Key": new_id()})
+        return await self._verb(Renamed, "PATCH", path, {}, json=body)
 
     async def forget(self, label: str) -> Erased:
         """Erases an object, also from the history and the disk, and blanks it in the pictures that stay."""
@@ -201,14 +200,8 @@ class Teaching(Calls):
         A file plays at `speed` times its own pace from the time `start`, or in `lockstep` as fast as the agents follow.
         """
         play, stop = _installed("camera.publisher:play", "playing a source"), threading.Event()
-        pacing: dict[str, object] = {"speed": speed, "lockstep": lockstep, "start": start}
-        rig: dict[str, object] = {
-            "name": camera,
-            "world": world,
-            "calibration": calibration,
-            "right": right,
-            "board": board,
-        }
+        pacing = {"speed": speed, "lockstep": lockstep, "start": start}
+        rig = {"name": camera, "world": world, "calibration": calibration, "right": right, "board": board}
         try:
             return Played(*await asyncio.to_thread(play, self._link.profile, str(source), stop, **pacing, **rig))
         finally:

@@ -1,12 +1,14 @@
 """Reads photographs as people have them."""
 
+from collections.abc import Callable
 from typing import BinaryIO
 
 import numpy as np
 from PIL import Image, ImageOps
+from PIL.JpegImagePlugin import JpegImageFile
 
 from activemem_schemas.errors import InputError
-from activemem_schemas.pictures import MAX_PICTURE_PIXELS, PictureTooLarge, read_header
+from activemem_schemas.pictures import MAX_PICTURE_PIXELS, MAX_SIDE_PX, PictureTooLarge, check_size, read_header
 
 
 def read_photo(file: BinaryIO, name: str = "this", most_pixels: int = MAX_PICTURE_PIXELS) -> Image.Image:
@@ -17,8 +19,27 @@ def read_photo(file: BinaryIO, name: str = "this", most_pixels: int = MAX_PICTUR
         raise
     except InputError:
         raise InputError(f"{name} is not a picture that can be read; save it as JPEG or PNG") from None
+    return _decoded(lambda: Image.open(file), name)
+
+
+def read_large_photo(file: BinaryIO) -> tuple[Image.Image, float]:
+    """With its scale: a JPEG that has too many pixels, as phones' 200 million are, is decoded at half its size."""
     try:
-        photo = Image.open(file)
+        return read_photo(file), 1
+    except PictureTooLarge as too_large:
+        file.seek(0)
+        try:
+            jpeg = JpegImageFile(file)  # `Image.open` has a limit of its own
+        except SyntaxError:
+            raise too_large from None
+    check_size(*jpeg.size, MAX_SIDE_PX**2)
+    jpeg.draft(None, (jpeg.width // 2, jpeg.height // 2))
+    return _decoded(lambda: jpeg, "this"), 0.5
+
+
+def _decoded(opened: Callable[[], Image.Image], name: str) -> Image.Image:
+    try:
+        photo = opened()
         ImageOps.exif_transpose(photo, in_place=True)
         if photo.mode.startswith(("I", "F")):
             return _to_8_bits(photo).convert("RGB")

@@ -2,17 +2,20 @@
 
 import sys
 from contextlib import suppress
+from io import BytesIO
 from pathlib import Path
 from typing import Annotated
 
 import typer
+from PIL import ImageDraw
 
-from activemem import ActiveMemError, BlockingMemory, Camera, Conflict, InputError, NotFound, literal, new_id
+from activemem import ActiveMemError, BlockingMemory, Camera, Conflict, InputError, NotFound, Refused, literal, new_id
 from activemem.picture_files import in_sequence, pictures_in
 from activemem_cli.formatting import TIME_HELP, spell_time
 from activemem_cli.terminal import JsonOption, connect, note, note_log, plain, print_json, print_table, say
 from activemem_schemas.kinds.fusion import Inspection, NextView
 from activemem_schemas.names import format_time, parse_box
+from activemem_schemas.photos import read_photo
 from activemem_schemas.teaching import ViewRecord
 
 app = typer.Typer()
@@ -192,18 +195,19 @@ def _row(view: ViewRecord) -> dict[str, object]:
 
 
 def _save(memory: BlockingMemory, views: list[ViewRecord], folder: Path) -> None:
-    """Where no box was given, this draws the one that learning chose."""
-    import cv2
-
-    from activemem_vision.features.networks.proposals import load_proposer
-    from activemem_vision.media.images import write_image
-    from activemem_vision.recognition.subject import subject_box
-
+    """Where no box was given, this draws what stands out, which is what was learned."""
+    folder.mkdir(parents=True, exist_ok=True)
     for view in views:
-        image = memory.read_image(view.sha256)
-        box = view.box or subject_box(load_proposer(), image)
-        cv2.rectangle(image, [round(value) for value in box], (0, 200, 0), 2)
-        write_image(folder / f"{view.id}.jpg", image)
+        data, box = memory.read(view.sha256), view.box
+        try:
+            box = box or next((each.box for each in memory.recognize(data, whole=True, wait_s=0).objects), None)
+        except Refused as error:
+            note(f"{view.id} is saved without a box: {error}")
+        picture = read_photo(BytesIO(data))
+        if box:
+            x, y, w, h = box
+            ImageDraw.Draw(picture).rectangle((x, y, x + w, y + h), outline=(0, 200, 0), width=2)
+        picture.save(folder / f"{view.id}.jpg", quality=95)
     note(f"Saved {len(views)} pictures in {folder}")
 
 
@@ -222,9 +226,9 @@ def correct(
     if undo:
         if image or box or anchor or at or actual:
             raise InputError("--undo takes only the label; `activemem views --drop` takes back an earlier correction")
-        undone = connect().undo_correction(label).dropped[0]
-        taught = f", and the view of {undone.actual} that it taught" if undone.actual else ""
-        say(f"Took back the correction of {spell_time(undone.time)}{taught}.")
+        for undone in connect().undo_correction(label).dropped[:1]:
+            taught = f", and the view of {undone.actual} that it taught" if undone.actual else ""
+            say(f"Took back the correction of {spell_time(undone.time)}{taught}.")
     else:
         inside = None if box is None else parse_box(box)
         said = connect().correct(label, image, box=inside, anchor=anchor, at=at, actual=actual)

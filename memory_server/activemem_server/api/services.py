@@ -68,9 +68,9 @@ class Services:
         )
         provider = partial(Provider, agents=self.agents, hub=self.hub, expected=settings.expected_agents)
         self.learning = Learning(self.journal, provider(ObjectModel.KIND, "learning"))
-        self.teaching = Teaching(self.journal, self.apply, self.learning)
+        self.teaching = Teaching(self.journal, self.learning)
         recognizer = provider(RecognitionAnswer.KIND, "recognition")
-        self.recognizing = Recognizing(self.fleeting, self.apply, recognizer, self.learning)
+        self.recognizing = Recognizing(self.fleeting, recognizer, self.learning)
         self.policy_stored = asyncio.Event()
         self.metrics = Metrics()
 

@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator
 from datetime import datetime
 from tempfile import SpooledTemporaryFile
 from typing import Annotated, BinaryIO, cast
+from zlib import crc32
 
 from fastapi import APIRouter, Depends, Query, Request
 
@@ -16,40 +17,70 @@ from activemem_schemas.kinds.objects import Correction
 from activemem_schemas.names import parse_box
 from activemem_schemas.problems import Refusal, storage_failure
 from activemem_schemas.teaching import KeptPicture, NewViews, Readiness, Recognized, Taught, ViewRecord, Views
-from activemem_schemas.wire import Written
+from activemem_schemas.wire import Receipt, Written
 from activemem_server.api import takes
 from activemem_server.api.questions import Queries
-from activemem_server.api.services import Caller, Services, Use, Writing
+from activemem_server.api.services import Caller, Key, Services, Use, Writing
 from activemem_server.api.times import At, FrameTime
+from activemem_server.auth.access import Client
 from activemem_server.objects import frames
 from activemem_server.objects.photos import as_view, in_turn
 from activemem_server.objects.teaching import correction_of_stay
+from activemem_server.write import transactions
 from activemem_server.write.pictures import LEAST_INSIDE
+from activemem_server.write.transactions import Author, RawOperation
 
-
-async def _refuse_a_key(request: Request) -> None:
-    if request.method != "GET" and "idempotency-key" in request.headers:
-        raise Refusal("bad-request", "this call cannot honour the header Idempotency-Key; leave it out")
-
-
-router = APIRouter(prefix="/v1", tags=["teaching"], dependencies=[Depends(_refuse_a_key)])
+router = APIRouter(prefix="/v1", tags=["teaching"])
 
 TAKES_PICTURE = re.compile("/v1/(pictures|frames|recognize|corrections|objects/.*/views)", re.DOTALL)
 _PICTURE = takes("application/octet-stream", format="binary")
 _IN_RAM_BYTES = 16 * 2**20
 
 
-async def _body(request: Request) -> AsyncIterator[BinaryIO | None]:
-    if request.headers.get("content-type", "").startswith("multipart/"):
-        start = await anext(chunks := request.stream())
-        if start.startswith(b"--"):
-            raise Refusal("bad-request", "send the picture itself as the body, not a form: `curl --data-binary @FILE`")
-    else:
-        start, chunks = b"", request.stream()
+class _Write:
+    """A `Write`. A retry is told by the call's address and body, as its transaction may differ from the first's."""
+
+    def __init__(self, request: Request, services: Services, author: Author, key: str | None) -> None:
+        self._services, self._author, self._key = services, author, key
+        self._checksum = crc32(f"{request.method} {request.url.path}?{request.url.query}".encode())
+
+    def read(self, body: bytes) -> None:
+        self._checksum = crc32(body, self._checksum)
+
+    def _request(self, *operations: RawOperation) -> transactions.Request:
+        services = self._services
+        request = transactions.Request(
+            self._author, operations, services.catalogue, services.settings.limits, self._key
+        )
+        request.checksum = self._checksum
+        return request
+
+    async def __call__(self, *operations: RawOperation, keyed: bool = True) -> list[Written]:
+        if not keyed:
+            return await self._services.apply(self._author, operations)
+        return Receipt.model_validate_json(await self._services.write(self._request(*operations))).results
+
+    async def earlier(self) -> list[Written]:
+        receipt = await self._services.writer.receipt(self._request())
+        return Receipt.model_validate_json(receipt).results if receipt else []
+
+
+async def _write(request: Request, services: Use, author: Writing, key: Key = None) -> _Write:
+    return _Write(request, services, author, key)
+
+
+_Writes = Annotated[_Write, Depends(_write)]
+
+
+async def _body(request: Request, write: _Writes) -> AsyncIterator[BinaryIO | None]:
+    is_form = request.headers.get("content-type", "").startswith("multipart/")
     with SpooledTemporaryFile(_IN_RAM_BYTES) as file:
         try:
-            file.write(start)
-            async for chunk in chunks:
+            async for chunk in request.stream():
+                if is_form and not file.tell() and chunk.startswith(b"--"):
+                    advice = "send the picture itself as the body, not a form: `curl --data-binary @FILE`"
+                    raise Refusal("bad-request", advice)
+                write.read(chunk)
                 file.write(chunk)
         except OSError as error:
             raise storage_failure(error) from None
@@ -88,11 +119,11 @@ async def _keep(services: Services, file: BinaryIO, box: Box | None, **options: 
 
 @router.post("/objects/{label:path}/views", openapi_extra=_PICTURE)
 async def teach(
-    services: Use, author: Writing, label: Label, box: _Box, picture: _Picture, wait: _Wait = True
+    services: Use, write: _Writes, label: Label, box: _Box, picture: _Picture, wait: _Wait = True
 ) -> Taught:
     """Teaches an object from one picture. Without a box, the object is what stands out."""
     views = NewViews(label=label, pictures=[await _keep(services, picture, box)])
-    return await services.teaching.teach(author, views, wait=wait)
+    return await services.teaching.teach(write, views, wait=wait)
 
 
 @router.post("/pictures", status_code=201, openapi_extra=_PICTURE)
@@ -102,9 +133,10 @@ async def keep_picture(services: Use, box: _Box, picture: _Picture) -> KeptPictu
 
 
 @router.post("/views")
-async def teach_views(services: Use, author: Writing, views: NewViews, wait: _Wait = True) -> Taught:
+async def teach_views(services: Use, write: _Writes, views: NewViews, wait: _Wait = True) -> Taught:
     """Teaches an object from several pictures."""
-    return await services.teaching.teach(author, views, wait=wait)
+    write.read(views.model_dump_json().encode())
+    return await services.teaching.teach(write, views, wait=wait)
 
 
 @router.get("/views")
@@ -115,16 +147,16 @@ async def list_views(services: Use, label: Label, without: Annotated[str | None,
 
 @router.delete("/views")
 async def drop_views(
-    services: Use, author: Writing, label: Label, ids: Annotated[str, _Ids], wait: _Wait = True
+    services: Use, write: _Writes, label: Label, ids: Annotated[str, _Ids], wait: _Wait = True
 ) -> Views:
     """Drops views and undoes corrections, with what goes with them."""
-    return await services.teaching.drop(author, label, ids.split(","), wait=wait)
+    return await services.teaching.drop(write, label, ids.split(","), wait=wait)
 
 
 @router.post("/corrections", openapi_extra={"requestBody": _PICTURE["requestBody"] | {"required": False}})
 async def correct(
     services: Use,
-    author: Writing,
+    write: _Writes,
     queries: Queries,
     label: Label,
     box: _Box,
@@ -137,26 +169,30 @@ async def correct(
     """The thing in the picture is not `label`. Without a picture, it is the thing that `where` gives, now or `at`."""
     if (anchor or at) if picture else box:
         raise Refusal("bad-request", "name either a picture, with a box if need be, or an anchor and a time")
+    if earlier := await write.earlier():  # by now `where` may give another stay
+        return await services.teaching.noted(earlier[0].id, wait=wait)
     if picture:
         kept = await _keep(services, picture, box, least_inside=LEAST_INSIDE)
         correction = Correction(label=label, image=Blob(sha256=kept.sha256), box=kept.box)
     else:
         correction = correction_of_stay(await asyncio.to_thread(queries.where, label, at), anchor)
-    return await services.teaching.correct(author, correction.changed(actual=actual), wait=wait)
+    return await services.teaching.correct(write, correction.changed(actual=actual), wait=wait)
 
 
 @router.delete("/corrections/latest")
-async def undo_correction(services: Use, author: Writing, label: Label, wait: _Wait = True) -> Views:
+async def undo_correction(services: Use, write: _Writes, label: Label, wait: _Wait = True) -> Views:
     """Takes back an object's latest correction."""
-    return await services.teaching.undo(author, label, wait=wait)
+    return await services.teaching.undo(write, label, wait=wait)
 
 
 @router.post("/recognize", openapi_extra=_PICTURE)
 async def recognize(
-    services: Use, client: Caller, picture: _Picture, whole: bool = False, wait: _WaitS = 20
+    request: Request, services: Use, client: Caller, picture: _Picture, whole: bool = False, wait: _WaitS = 20
 ) -> Recognized:
     """Finds the taught objects. With `whole` the picture shows one thing, and the five likeliest labels are ranked."""
-    return await services.recognizing.recognize(client, picture, whole=whole, wait_s=wait)
+    # Asking changes nothing that lasts, so a client that may only read may ask.
+    write = _Write(request, services, Author(Client(client.name)), None)
+    return await services.recognizing.recognize(write, picture, whole=whole, wait_s=wait)
 
 
 @router.get("/readiness")
@@ -167,10 +203,10 @@ async def readiness(services: Use, wait: _WaitS = 0) -> Readiness:
 
 @router.post("/frames", status_code=201, openapi_extra=_PICTURE)
 async def publish_frame(
-    services: Use, author: Writing, picture: _Picture, time: FrameTime, camera: str = "camera"
+    services: Use, write: _Writes, picture: _Picture, time: FrameTime, camera: str = "camera"
 ) -> Written:
     """Publishes a picture as a camera's frame, taken now or at `time`."""
-    return await frames.publish(services.journal, services.fleeting, services.apply, author, picture, camera, time)
+    return await frames.publish(services.journal, services.fleeting, write, picture, camera, time)
 
 
 @router.get("/time")

@@ -13,11 +13,11 @@ from activemem_server.objects.photos import as_frame
 from activemem_server.objects.present import Present
 from activemem_server.storage.fleeting import FleetingBuffer
 from activemem_server.storage.journal import Journal
-from activemem_server.write.transactions import Apply, Author, RawOperation
+from activemem_server.write.transactions import RawOperation, Write
 
 
 async def publish(
-    journal: Journal, fleeting: FleetingBuffer, apply: Apply, author: Author, file: BinaryIO, name: str, time: datetime
+    journal: Journal, fleeting: FleetingBuffer, write: Write, file: BinaryIO, name: str, time: datetime
 ) -> Written:
     """Also keeps the camera's own document up to date."""
     picture = await asyncio.to_thread(as_frame, file)
@@ -28,9 +28,9 @@ async def publish(
     if known is None or (known.width, known.height) != picture.size:
         camera = Camera(id=known.id if known else stable_id("camera", name), name=name, width=width, height=height)
         try:
-            await apply(author, [RawOperation("replace" if known else "insert", camera.id, camera.to_xml())])
+            await write(RawOperation("replace" if known else "insert", camera.id, camera.to_xml()), keyed=False)
         except Refusal as refusal:
             if refusal.code != "exists":  # another of its first frames came at the same time
                 raise
     fleeting.add_blob(frame.image.sha256, picture.data)
-    return (await apply(author, [RawOperation("insert", xml=xml)]))[0]
+    return (await write(RawOperation("insert", xml=xml)))[0]

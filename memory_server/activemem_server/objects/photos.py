@@ -13,7 +13,7 @@ from PIL import ExifTags, Image
 from activemem_schemas.errors import InputError
 from activemem_schemas.fields import Box
 from activemem_schemas.kinds.objects import LEAST_SIDE_PX
-from activemem_schemas.photos import read_photo
+from activemem_schemas.photos import read_large_photo, read_photo
 from activemem_schemas.pictures import MAX_FRAME_PIXELS, read_header
 
 _VIEW_PX = 1280
@@ -41,26 +41,28 @@ async def in_turn(convert: Callable[P, Encoded], *arguments: P.args, **options: 
 
 def as_view(file: BinaryIO, box: Box | None, *, least_inside: float = _LEAST_INSIDE) -> Encoded:
     """At a size worth keeping and without its metadata, with the box checked and scaled to match."""
-    photo = read_photo(file)
-    x, y, w, h = box or (0, 0, *photo.size)
+    photo, decoded = read_large_photo(file)
+    width, height = (round(side / decoded) for side in photo.size)
+    x, y, w, h = box or (0, 0, width, height)
     left, top = max(x, 0), max(y, 0)
-    across, down = max(min(x + w, photo.width) - left, 0), max(min(y + h, photo.height) - top, 0)
+    across, down = max(min(x + w, width) - left, 0), max(min(y + h, height) - top, 0)
     if across / w * down / h < least_inside:
         raise InputError(
-            f"the box {x:g},{y:g},{w:g},{h:g} lies outside the picture, which is {photo.width}x{photo.height} "
+            f"the box {x:g},{y:g},{w:g},{h:g} lies outside the picture, which is {width}x{height} "
             "when upright; a box is x,y,w,h"
         )
-    if min(across, down) < LEAST_SIDE_PX:
-        raise InputError(f"the object is too small to learn: it needs {LEAST_SIDE_PX} pixels each way")
-    scale = min(1, max(_VIEW_PX / max(photo.size), _OBJECT_PX / min(across, down)))
+    if min(across, down) * decoded < LEAST_SIDE_PX:
+        raise InputError(f"the object is too small to learn: it needs {LEAST_SIDE_PX / decoded:g} pixels each way")
+    scale = min(decoded, max(_VIEW_PX / max(width, height), _OBJECT_PX / min(across, down)))
     x, y, w, h = (round(value * scale, 1) for value in (left, top, across, down))
-    return _encoded(photo, scale, "JPEG")._replace(box=(x, y, w, h) if box else None)
+    return _encoded(photo, scale / decoded, "JPEG")._replace(box=(x, y, w, h) if box else None)
 
 
 def as_query(file: BinaryIO) -> Encoded:
     """Without loss, as it is only handed on."""
-    photo = read_photo(file)
-    return _encoded(photo, min(1, _SEARCHED_PX / max(photo.size)), "BMP")
+    photo, decoded = read_large_photo(file)
+    scale = min(1, _SEARCHED_PX / max(photo.size))
+    return _encoded(photo, scale, "BMP")._replace(scale=scale * decoded)
 
 
 def as_frame(file: BinaryIO) -> Encoded:
@@ -81,4 +83,4 @@ def _encoded(photo: Image.Image, scale: float, format: str) -> Encoded:
     smaller = photo.resize(size, Image.Resampling.HAMMING, reducing_gap=2)
     smaller.info.clear()
     smaller.save(file := io.BytesIO(), format, quality=95)
-    return Encoded(file.getvalue(), size, scale)
+    return Encoded(file.getvalue(), size)

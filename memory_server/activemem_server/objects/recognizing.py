@@ -9,12 +9,11 @@ from activemem_schemas.element import Blob
 from activemem_schemas.kinds.recognition import Found, RecognitionAnswer, RecognitionRequest
 from activemem_schemas.problems import Refusal
 from activemem_schemas.teaching import Detection, Recognized
-from activemem_server.auth.access import Client
 from activemem_server.objects.learning import Learning
 from activemem_server.objects.photos import as_query, in_turn
 from activemem_server.objects.providers import Provider, ProviderWait
 from activemem_server.storage.fleeting import FleetingBuffer
-from activemem_server.write.transactions import Apply, Author, RawOperation
+from activemem_server.write.transactions import RawOperation, Write
 
 _MOST_WAITING = 64
 _ANSWER_S = 120
@@ -25,12 +24,12 @@ class Recognizing:
     """One request is with the agent at a time, and the agent takes it in turn with its cameras' frames. So however
     many wait here, a frame waits for one of them at most."""
 
-    def __init__(self, fleeting: FleetingBuffer, apply: Apply, provider: Provider, learning: Learning) -> None:
-        self._fleeting, self._apply, self._provider, self._learning = fleeting, apply, provider, learning
+    def __init__(self, fleeting: FleetingBuffer, provider: Provider, learning: Learning) -> None:
+        self._fleeting, self._provider, self._learning = fleeting, provider, learning
         self._turn = asyncio.Lock()
         self._waiting = 0
 
-    async def recognize(self, client: Client, file: BinaryIO, *, whole: bool, wait_s: float) -> Recognized:
+    async def recognize(self, write: Write, file: BinaryIO, *, whole: bool, wait_s: float) -> Recognized:
         if self._waiting >= _MOST_WAITING:
             raise Refusal("limit", f"{_MOST_WAITING} pictures wait to be recognised; send fewer at once", status=429)
         self._waiting += 1
@@ -41,8 +40,7 @@ class Recognizing:
                 async with self._turn:
                     picture = await in_turn(as_query, file)
                     request = RecognitionRequest(whole=whole, image=Blob.of(picture.data))
-                    # Asking changes nothing that lasts, so a client that may only read may ask.
-                    answer = await self._ask(Author(Client(client.name)), request, picture.data, watch)
+                    answer = await self._ask(write, request, picture.data, watch)
         finally:
             self._waiting -= 1
         if answer.error:
@@ -51,7 +49,7 @@ class Recognizing:
         return Recognized(objects=objects, not_learned=readiness.not_learned, unfinished=readiness.unfinished)
 
     async def _ask(
-        self, author: Author, request: RecognitionRequest, data: bytes, watch: ProviderWait
+        self, write: Write, request: RecognitionRequest, data: bytes, watch: ProviderWait
     ) -> RecognitionAnswer:
         """If the copy that was asked ends, the one that takes its place is asked."""
         asked, sent, deadline_s = None, list[str](), monotonic() + _ANSWER_S
@@ -64,7 +62,7 @@ class Recognizing:
                     sent.append(id)
                     self._fleeting.add_blob(request.image.sha256, data)
                     xml = request.changed(camera=next(iter(agent.cameras), None)).to_xml()
-                    await self._apply(author, [RawOperation("insert", id, xml)])
+                    await write(RawOperation("insert", id, xml))
                 for stored in filter(None, map(self._fleeting.get, await watch.next())):
                     if (answer := RecognitionAnswer.from_xml(stored.xml)).request in sent:
                         sent.append(stored.id)

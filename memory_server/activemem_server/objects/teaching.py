@@ -13,14 +13,14 @@ from activemem_schemas.teaching import NewViews, Taught, ViewRecord, Views
 from activemem_server.objects.learning import Learning
 from activemem_server.objects.present import Present
 from activemem_server.storage.journal import Journal
-from activemem_server.write.transactions import Apply, Author, RawOperation
+from activemem_server.write.transactions import RawOperation, Write
 
 
 class Teaching:
     """With `wait`, a call returns once the models have followed it."""
 
-    def __init__(self, journal: Journal, apply: Apply, learning: Learning) -> None:
-        self._journal, self._apply, self._learning = journal, apply, learning
+    def __init__(self, journal: Journal, learning: Learning) -> None:
+        self._journal, self._learning = journal, learning
         self._adding = asyncio.Lock()
         """Held from looking for a picture among the views until it is stored, so that it is stored once."""
 
@@ -28,7 +28,7 @@ class Teaching:
         present = Present(self._journal, ())
         return await asyncio.to_thread(lambda: (list(present.all(View, label)), list(present.all(Correction, label))))
 
-    async def teach(self, author: Author, asked: NewViews, *, wait: bool) -> Taught:
+    async def teach(self, write: Write, asked: NewViews, *, wait: bool) -> Taught:
         views = {}
         for number, picture in enumerate(asked.pictures):
             viewpoint = None if asked.turntable is None else (360 * number / len(asked.pictures), asked.turntable)
@@ -37,12 +37,9 @@ class Teaching:
         async with self._adding:
             known, _ = await self._material(asked.label)
             ids = {_shown(view): view.id for view in known if view.origin == "user" and _shown(view) in views}
-            if new := [shown for shown in views if shown not in ids]:
-                written = await self._apply(
-                    author, [RawOperation("insert", xml=views[shown].to_xml()) for shown in new]
-                )
-                ids |= {shown: each.id for shown, each in zip(new, written, strict=True)}
-        taught = [ids[shown] for shown in views]
+            new = [RawOperation("insert", xml=view.to_xml()) for shown, view in views.items() if shown not in ids]
+            written = await write(*new) if new else []
+        taught = sorted({*ids.values(), *(each.id for each in written)})
         if wait:
             await self._learning.learned(taught)
         while stored := self._journal.get(taught[0]):  # it may be renamed, even between these two reads
@@ -55,7 +52,7 @@ class Teaching:
                 break
         raise Refusal("missing-source", f"{asked.label!r} was being forgotten while it was being taught")
 
-    async def correct(self, author: Author, correction: Correction, *, wait: bool) -> ViewRecord:
+    async def correct(self, write: Write, correction: Correction, *, wait: bool) -> ViewRecord:
         """Saying the same twice stores it once."""
         if correction.actual == correction.label:
             raise Refusal("invalid", f"it cannot both be and not be {correction.label!r}; to add a view, teach it")
@@ -65,18 +62,27 @@ class Teaching:
                 raise await self._untaught(correction.label)
             id = next((each.id for each in earlier if _said(each) == _said(correction)), None)
             if id is None:
-                id = (await self._apply(author, [RawOperation("insert", xml=correction.to_xml())]))[0].id
-        if wait and views:
-            await self._learning.learned([id], [taught_by(id)] if correction.actual else [])
-        if (stored := self._journal.get(id)) is None:
-            raise Refusal("missing-source", "that correction has been undone or forgotten already")
-        return _record(Correction.from_xml(stored.xml))
+                id = (await write(RawOperation("insert", xml=correction.to_xml())))[0].id
+        return await self.noted(id, wait=wait)
 
-    async def undo(self, author: Author, label: str, *, wait: bool) -> Views:
+    async def noted(self, id: str, *, wait: bool) -> ViewRecord:
+        """A correction that has been stored."""
+
+        def read() -> Correction:
+            if (stored := self._journal.get(id)) is None:
+                raise Refusal("missing-source", "that correction has been undone or forgotten already")
+            return Correction.from_xml(stored.xml)
+
+        correction = read()
+        if wait and (await self._material(correction.label))[0]:
+            await self._learning.learned([id], [taught_by(id)] if correction.actual else [])
+        return _record(read())
+
+    async def undo(self, write: Write, label: str, *, wait: bool) -> Views:
         _, corrections = await self._material(label)
-        if not corrections:
+        if not (corrections or await write.earlier()):
             raise Refusal("not-found", f"{label!r} has no correction to undo")
-        return await self.drop(author, label, [corrections[-1].id], wait=wait)
+        return await self.drop(write, label, [each.id for each in corrections[-1:]], wait=wait)
 
     async def views(self, label: str, without: Collection[str] = ()) -> Views:
         """As they would be after dropping these views and corrections."""
@@ -92,12 +98,16 @@ class Teaching:
         left = (each for each in material if each not in going)
         return Views(label=label, views=list(map(_record, left)), dropped=list(map(_record, going)))
 
-    async def drop(self, author: Author, label: str, ids: Sequence[str], *, wait: bool) -> Views:
+    async def drop(self, write: Write, label: str, ids: Sequence[str], *, wait: bool) -> Views:
         """The learning agent removes the rest of what goes, which is its own."""
-        after = await self.views(label, ids)
-        await self._apply(author, [RawOperation("remove", id) for id in dict.fromkeys(ids)])
+        if gone := [each.id for each in await write.earlier()]:  # nothing is left to describe them by
+            views, corrections = await self._material(label)
+            after = Views(label=label, views=[*map(_record, views), *map(_record, corrections)])
+        else:
+            after = await self.views(label, ids)
+            await write(*(RawOperation("remove", id) for id in dict.fromkeys(ids)))
         if wait:
-            await self._learning.unlearned([each.id for each in after.dropped])
+            await self._learning.unlearned(gone or [each.id for each in after.dropped])
         return after
 
     async def _untaught(self, label: str) -> Refusal:

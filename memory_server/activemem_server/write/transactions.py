@@ -1,8 +1,8 @@
 """A transaction as a client asked for it, checked as far as can be done without the journal."""
 
 import zlib
-from collections.abc import Awaitable, Callable, Mapping, Sequence
-from typing import Literal, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Literal, NamedTuple, Protocol
 
 from activemem_schemas.names import Layer
 from activemem_schemas.problems import Refusal
@@ -43,8 +43,14 @@ class RawOperation(NamedTuple):
     if_revision: int | None = None
 
 
-Apply = Callable[[Author, Sequence[RawOperation]], Awaitable[list[Written]]]
-"""How the server itself writes a transaction on a client's behalf, within that client's rights."""
+class Write(Protocol):
+    """How a call writes on its client's behalf, within that client's rights."""
+
+    async def __call__(self, *operations: RawOperation, keyed: bool = True) -> list[Written]:
+        """The call's one `keyed` transaction is not applied again by a retry, which gets the first receipt."""
+
+    async def earlier(self) -> list[Written]:
+        """That receipt, if this is a retry: for a call that could not work out the same transaction again."""
 
 
 class Step(NamedTuple):

@@ -48,6 +48,14 @@ class Writer:
             return self._committer.submit(partial(self._apply, request), alone=renames)
         return self._apply_at_once(request)
 
+    async def receipt(self, request: Request) -> str | None:
+        """That of an earlier request with its key."""
+        return await self._committer.submit(partial(self._earlier, request)) if request.key else None
+
+    def _earlier(self, request: Request, group: CommitGroup) -> str | None:
+        key = request.key
+        return _same_answer(request, group.editor.receipt(key) or self._fleeting.receipt(key)) if key else None
+
     def _apply_at_once(self, request: Request) -> str:
         if request.key and (answer := _same_answer(request, self._fleeting.receipt(request.key))):
             return answer
@@ -67,7 +75,7 @@ class Writer:
 
     def _apply(self, request: Request, group: CommitGroup) -> str:
         editor, key, fence = group.editor, request.key, request.fence
-        if key and (answer := _same_answer(request, editor.receipt(key) or self._fleeting.receipt(key))):
+        if answer := self._earlier(request, group):
             return answer
         holder = self._agents.holder(fence.lease) if fence else None
         if fence and fence.cursor is not None and not 0 <= fence.cursor <= editor.revision:

@@ -93,7 +93,7 @@ async def test_depth_without_a_pose_is_told_relative_to_the_camera(memory, agent
     assert now.position_in_camera == moved.destination.position_in_camera == pytest.approx((0.2, 0, 0.8), abs=0.01)
     assert then.position_in_camera == moved.origin.position_in_camera == pytest.approx((-0.3, 0, 1), abs=0.01)
     output = (await asyncio.to_thread(cli, "where", "cup")).stdout
-    assert "cup: 0.80 m ahead, 0.20 m right, 0.00 m down, relative to camera 'camera'" in output
+    assert "0.80 m ahead, 0.20 m right, 0.00 m down, relative to camera 'camera'" in output
 
 
 @pytest.mark.parametrize("given", [{"posed": False, "unposed": ["depth"]}, {"posed": True}])
@@ -136,7 +136,7 @@ async def test_a_place_that_was_empty_when_the_cameras_stopped_makes_the_answer_
         await show(1)
         monkeypatch.setattr("activemem_agents.anchoring.agent._IDLE_S", 0)
         await anext(aiter(events))
-    assert "unsure: its place was empty" in (await asyncio.to_thread(cli, "where", "cup")).stdout
+    assert "Its place was empty" in (await asyncio.to_thread(cli, "where", "cup")).stdout
 
 
 async def test_where_follows_an_object_before_its_old_place_is_seen_empty(memory, agent, show):

@@ -76,6 +76,41 @@ async def test_a_picture_is_one_view_however_it_is_saved_and_however_many_send_i
     assert (taught[0].views, taught[0].object) == ([view.id], (await memory.where("a/views")).object)
 
 
+async def test_a_retry_with_its_key_is_applied_once_whatever_happened_between(server, memory, mug):
+    def call(method, path, key, content=None, **parameters):
+        return server.http.request(method, path, content=content, params=parameters, headers={"Idempotency-Key": key})
+
+    photo, other = saved(mug[0], "JPEG"), saved(mug[0][::-1], "JPEG")
+    first, again = (call("POST", "/v1/frames", "frame", photo, camera="retried").json() for _ in range(2))
+    assert first == again and len(await memory.find(Frame, "@camera='retried'")) == 1
+    assert "different write" in call("POST", "/v1/frames", "frame", other, camera="retried").text
+
+    first = call("POST", "/v1/objects/cup/views", "teach", photo, wait=False).json()
+    await memory.rename("cup", "mug")
+    assert call("POST", "/v1/objects/cup/views", "teach", photo, wait=False).json() == first | {"label": "mug"}
+
+    asked = {"label": "mug", "wait": False}
+    kept = await memory.correct("mug", mug[0], box=mug[1], wait=False)
+    call("POST", "/v1/corrections", "correct", other, **asked).raise_for_status()
+    first, again = (call("DELETE", "/v1/corrections/latest", "undo", **asked).json() for _ in range(2))
+    assert first["views"] == again["views"]
+    assert "undone" in call("POST", "/v1/corrections", "correct", other, **asked).text
+    assert [each.id for each in await memory.find(Correction)] == [kept.id]
+    assert [call("DELETE", "/v1/views", "drop", ids=kept.id, **asked).status_code for _ in range(2)] == [200, 200]
+
+
+async def test_a_phones_largest_photo_is_taught_with_its_box_in_the_upright_original(memory):
+    exif, photo = Image.Exif(), Image.new("L", (16320, 12240))
+    exif[0x0112] = 6
+    photo.paste(255, (0, 0, 4080, 2040))  # the top right corner, once it is upright
+    photo.save(file := io.BytesIO(), "JPEG", exif=exif)
+    await memory.teach("mug", file.getvalue(), box=(10200, 0, 2040, 4080), wait=False)
+    (view,) = await memory.find(View)
+    image = await memory.read_image(view.image)
+    assert (image.shape, view.box) == ((1280, 960, 3), (800, 0, 160, 320))
+    assert image[:320, 800:].mean() > 250 and image[330:].max() < 5
+
+
 async def test_several_pictures_are_stored_all_or_none_and_go_round_a_turntable(memory, mug, tmp_path):
     for number in (1, 2, 10, 11):
         (tmp_path / f"{number}.png").write_bytes(saved(np.full((20, 20), number, np.uint8)))
@@ -179,7 +214,6 @@ async def test_frames_by_http_are_upright_and_describe_their_camera(server, memo
     for content, cause in ((jpeg[:-2000], "damaged"), (b"", "as its body"), (b"text", "not a picture")):
         reply = await post(server, "/v1/frames", content)
         assert reply.status_code == 400 and cause in reply.text
-    assert "Idempotency-Key" in (await post(server, "/v1/frames", jpeg, {"Idempotency-Key": "k"})).text
     assert "not a form" in server.http.post("/v1/frames", files={"image": jpeg}).text
 
 
