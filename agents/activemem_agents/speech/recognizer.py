@@ -1,6 +1,7 @@
 """Picks the entry of a lexicon that Whisper finds likeliest, or none if dictation explains the sound far better."""
 
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -22,6 +23,7 @@ MODEL_VARIABLE = "ACTIVEMEM_SPEECH_MODEL"
 _FILES = ("model.safetensors", "tokenizer.json")
 _SOUND_MARKS = ("[", "(", "*", "♪")
 """Whisper writes what is not speech as subtitles do: `[Music]`."""
+_WITHIN_A_TIME = re.compile(r"(\d\.\d+|\d ?[ap]\.m|[ap]\.m\. \w+)$", re.IGNORECASE)
 
 
 class SpeechError(ActiveMemError):
@@ -119,8 +121,8 @@ class Recognizer:
         tokens: list[int] = []
         scores: list[float] = []
         while len(tokens) < self._settings.most_tokens:
-            token = int(decoding.next_token[0, : self._end + 1].argmax())
-            if token in self._endings:
+            token = self._likeliest(decoding)
+            if token in self._endings and not self._goes_on(decoding, [*tokens, token]):
                 ending = logsumexp(decoding.next_token[0, self._endings])
                 return self._tokenizer.decode(tokens).strip(), float(sum(scores) + ending)
             tokens.append(token)
@@ -128,6 +130,16 @@ class Recognizer:
             decoding = self._model.extend(decoding, [0], [token])
         # It is repeating itself, and the sum over all that would make any entry look good.
         return "", float(scores[0])
+
+    def _likeliest(self, decoding: Decoding) -> int:
+        return int(decoding.next_token[0, : self._end + 1].argmax())
+
+    def _goes_on(self, decoding: Decoding, tokens: list[int]) -> bool:
+        """The full stops in "9.30" and "3 p.m. yesterday" end no sentence."""
+        if not re.search(r"\d ?([ap](\.m)?)?\.$", self._tokenizer.decode(tokens), re.IGNORECASE):
+            return False
+        following = self._likeliest(self._model.extend(decoding, [0], tokens[-1:]))
+        return bool(_WITHIN_A_TIME.search(self._tokenizer.decode([*tokens, following])))
 
     def _score(self, decoding: Decoding, lexicon: Sequence[LexiconEntry]) -> dict[LexiconEntry, float]:
         """Beam search along the lexicon's spellings, so that its size costs little. One entry's spellings add up."""

@@ -41,7 +41,9 @@ _BOUND = re.compile(
 _BOTH_BOUNDS = re.compile(r"(.*\b(?:since|after) .+?) (?:and |but )?((?:before|until|till|up to) .+)")
 _ANY_TIME = re.compile(r"recently|lately|so far|ever|yet|last|most recently|(for )?(the )?last time")
 _COUNTS = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten", "eleven", "twelve"]
-_HOUR = re.compile(rf"(\d\d?|{'|'.join(_COUNTS)})( (yesterday|today|on \w+day|thirty|fifteen|forty five))?")
+_HOUR = re.compile(
+    rf"(\d{{1,3}}|1[0-2]\d\d|{'|'.join(_COUNTS)})( (yesterday|today|on \w+day|thirty|fifteen|forty five))?"
+)
 _SPOKEN = {str(number): word for number, word in enumerate(_COUNTS)}
 _PREPOSITIONS = {"to", "with", "on", "onto", "in", "at", "from", "off"}
 _TICK = timedelta(microseconds=1)
@@ -197,6 +199,9 @@ class _Reader:
                 day = self._clock.span(self._clock.spell(first)[:10])
                 return _TimeClause(words, day.first, day.last, first)
             if first == last:
+                with suppress(NotATime):
+                    self._clock.span(f"{words} ago")
+                    return None  # a bare length, as in "at 850m"
                 return _TimeClause(words, first, None, first, not re.search(r"\b(ago|back|earlier|now)$", words))
             at = None if ranged else now if first <= now <= last else last
             return _TimeClause(words, first, None if last >= now else last, at)
@@ -216,7 +221,7 @@ class _Reader:
                     until = within.last if within and within.last < now else None
                     return _TimeClause(words, last + _TICK if lead == "after" and first < last else first, until)
                 until = first if lead in ("before", "prior to") else min(last, max(first, now))
-                return _TimeClause(words, within.first if within else None, until, until)
+                return _TimeClause(words, within.first if within and within.first < until else None, until, until)
         return None
 
     def _explain(self, words: list[str], label: _Name | None, place: _Name | None) -> str:

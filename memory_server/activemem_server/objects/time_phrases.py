@@ -38,6 +38,7 @@ _REWORDINGS = {
     r"^(\d{4}-\d\d-\d\d \d\d)$": r"\1:00",
     r"\bso far (?=t)|(?<=\w) so far$": "",
     r"\b(\d\d?)h(\d\d)\b(?! (ago|back|earlier|min))": r"\1:\2",
+    r"\bat (0?\d|1[0-2])([0-5]\d)(?= |$|[ap]m)": r"at \1 \2",  # as Whisper writes "nine thirty"
     r"\btonight\b": "this night",
     r"\bovernight\b": "last night",
 }

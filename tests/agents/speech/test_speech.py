@@ -1,5 +1,6 @@
 import io
 import wave
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -80,6 +81,20 @@ def test_a_poor_fit_is_only_offered_as_a_guess(recognizer, data):
     samples = read_wav((data / "speech/fsdd/3_nicolas_0.wav").read_bytes())  # dictated as "Please"
     heard = recognizer.recognize(samples, expand(["three", "cup"], []))
     assert heard.best == LexiconEntry("three") and heard.plausible and not heard.accepted
+
+
+@pytest.mark.parametrize(
+    ("written", "kept"),
+    [("At 9.30? Yes.", "At 9.30"), ("At 3 p.m. yesterday. So.", "At 3 p.m. yesterday"), ("At 9. Thanks.", "At 9")],
+)
+def test_dictation_ends_with_the_first_sentence_and_not_within_a_time(recognizer, monkeypatch, written, kept):
+    tokens = recognizer._tokenizer.encode(f" {written}", add_special_tokens=False).ids
+
+    def after(count):
+        return SimpleNamespace(count=count, next_token=np.where(np.arange(60_000) == tokens[count], 0, -20)[None])
+
+    monkeypatch.setattr(recognizer._model, "extend", lambda decoding, *_: after(decoding.count + 1))
+    assert recognizer._dictate(after(0))[0] == kept
 
 
 def test_silence_and_noise_are_no_command(recognizer):
