@@ -297,6 +297,14 @@ def test_talking_explains_what_to_install_and_asks_back_before_obeying_a_guess(c
     store(server, Transcript(utterance=operation["id"], heard="Has anything moved since noon?"))
     expect(page.get_by_role("heading", name="Has anything moved since noon?")).to_be_visible()
 
+    console.allow("status of 422")
+    running = page.route("**/v1/status", lambda route: route.fulfill(json=status))
+    with running, page.expect_request("**/v1/transactions") as sent:
+        console.button("Push to talk").press("Enter")
+    (operation,) = sent.value.post_data_json["operations"]
+    store(server, Transcript(utterance=operation["id"], heard="What moved before the flood"))
+    expect(page.get_by_text("'before the flood' is not understood")).to_be_visible()
+
 
 def test_an_invited_reader_sees_disabled_controls_until_revoked(browser, server):
     server.empty()

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from datetime import datetime, timedelta
+from datetime import datetime
 from functools import cache, lru_cache
 from itertools import product
 from typing import NamedTuple
@@ -15,7 +15,7 @@ from activemem_schemas.kinds.anchors import EpisodeType
 from activemem_schemas.names import normal_label
 from activemem_schemas.problems import Refusal
 from activemem_server.objects.present import near
-from activemem_server.objects.time_phrases import Clock, NotATime
+from activemem_server.objects.time_phrases import NUMBERS, TICK, Clock, NotATime
 from activemem_server.objects.wordings import FILLERS, POLITENESS, UNANSWERABLE, VERBS, compiled_wordings
 
 _MOST_WORDS, _MOST_NAMES = 32, 4
@@ -40,13 +40,11 @@ _BOUND = re.compile(
 )
 _BOTH_BOUNDS = re.compile(r"(.*\b(?:since|after) .+?) (?:and |but )?((?:before|until|till|up to) .+)")
 _ANY_TIME = re.compile(r"recently|lately|so far|ever|yet|last|most recently|(for )?(the )?last time")
-_COUNTS = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten", "eleven", "twelve"]
 _HOUR = re.compile(
-    rf"(\d{{1,3}}|1[0-2]\d\d|{'|'.join(_COUNTS)})( (yesterday|today|on \w+day|thirty|fifteen|forty five))?"
+    rf"(\d{{1,3}}|1[0-2]\d\d|{'|'.join(NUMBERS)})( (yesterday|today|on \w+day|thirty|fifteen|forty five))?"
 )
-_SPOKEN = {str(number): word for number, word in enumerate(_COUNTS)}
+_SPOKEN = {str(number): word for word, number in NUMBERS.items()}
 _PREPOSITIONS = {"to", "with", "on", "onto", "in", "at", "from", "off"}
-_TICK = timedelta(microseconds=1)
 _Parts = dict[str, str | None]
 """The named groups of a wording."""
 
@@ -219,7 +217,7 @@ class _Reader:
                 first, last, _ = self._clock.span(phrase.strip())
                 if lead in ("since", "from", "after", "compared to"):
                     until = within.last if within and within.last < now else None
-                    return _TimeClause(words, last + _TICK if lead == "after" and first < last else first, until)
+                    return _TimeClause(words, last + TICK if lead == "after" and first < last else first, until)
                 until = first if lead in ("before", "prior to") else min(last, max(first, now))
                 return _TimeClause(words, within.first if within and within.first < until else None, until, until)
         return None

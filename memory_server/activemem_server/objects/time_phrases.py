@@ -10,11 +10,11 @@ from activemem_schemas.errors import InputError
 from activemem_schemas.times import zone_named
 
 _SMALL = "one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen seventeen"
-_NUMBERS = {word: n for n, word in enumerate([*_SMALL.split(), "eighteen", "nineteen"], 1)}
+NUMBERS = {word: n for n, word in enumerate([*_SMALL.split(), "eighteen", "nineteen"], 1)}
 _TENS = {"twenty": 20, "thirty": 30, "forty": 40, "fifty": 50, "sixty": 60, "seventy": 70, "eighty": 80, "ninety": 90}
-_NUMBER = re.compile(rf"\b(?:({'|'.join(_TENS)})(?:[ -]({'|'.join(list(_NUMBERS)[:9])}))?|({'|'.join(_NUMBERS)}))\b")
+_NUMBER = re.compile(rf"\b(?:({'|'.join(_TENS)})(?:[ -]({'|'.join(list(NUMBERS)[:9])}))?|({'|'.join(NUMBERS)}))\b")
 _FIRST = "first second third fourth fifth sixth seventh eighth ninth tenth eleventh twelfth"
-_ORDINALS = [*_FIRST.split(), *(f"{word}th" for word in list(_NUMBERS)[12:])]
+_ORDINALS = [*_FIRST.split(), *(f"{word}th" for word in list(NUMBERS)[12:])]
 _ORDINAL = re.compile(rf"\b(?:(twent|thirt)(?:ieth|y[ -]({'|'.join(_ORDINALS[:9])}))|({'|'.join(_ORDINALS)}))\b")
 _REWORDINGS = {
     r"\b(about|around|roughly|approximately|exactly|earlier(?= (to|this|yes|on))) ": "",
@@ -69,7 +69,7 @@ _RANGES = (
 )
 _NAMED_DATE = re.compile(r"(?:([a-z]+) )??(?:(\d\d?) ?([a-z]+)|([a-z]+) (\d\d?)(?:st|nd|rd|th)?)(?: (\d{4}))?")
 _ISO = re.compile(r"\d{4}-?\d\d-?\d\d[t ]\d\d[\d:.,z+-]*")
-_TICK = timedelta(microseconds=1)
+TICK = timedelta(microseconds=1)
 _LONGEST = 200
 
 
@@ -189,7 +189,7 @@ class Clock:
     def _hours(self, day: date, first: int, last: int) -> Span:
         midnight = datetime.combine(day, time(), self.zone)
         start, end = ((midnight + timedelta(hours=hour)).astimezone(UTC) for hour in (first, last))
-        return Span(start, end - _TICK)
+        return Span(start, end - TICK)
 
     def _within_a_day(self, phrase: str) -> Span | None:
         """A day, a part of it and a time on the clock, each optional, in any order."""
@@ -267,7 +267,7 @@ def _reworded(text: str) -> str:
     phrase = " ".join(text.lower().replace("\u2019", "'").split())
     if re.search(r"(^|\bon )the \S+$", phrase) or _names_a_month(phrase):
         phrase = _ORDINAL.sub(_day_of_month, phrase)
-    phrase = _NUMBER.sub(lambda n: str(_TENS.get(n[1], 0) + _NUMBERS.get(n[2] or n[3], 0)), phrase)
+    phrase = _NUMBER.sub(lambda n: str(_TENS.get(n[1], 0) + NUMBERS.get(n[2] or n[3], 0)), phrase)
     phrase = re.sub(r"^(around|about) (?=\d+$)", "at ", phrase)
     for pattern, replacement in _REWORDINGS.items():
         phrase = re.sub(pattern, replacement, phrase)

@@ -56,7 +56,7 @@ VERBS: dict[EpisodeType | None, str] = {
     r"|changed? (?:places?|position)",
     "appeared": r"(?:first )?appear(?:ed)?|new|arrived?|(?:show|showed|shown|turn|turned) up|add(?:ed)?|put(?: down)?"
     r"|placed|first seen?",
-    None: r"happen(?:ed|ing)?|changed?|different|going on|went on|occurred",
+    None: r"happen(?:s|ed|ing)?|changed?|different|going on|went on|occurred",
 }
 _PARTS["<verb>"] = rf"(?:(?:been|get|got|gotten|being) )?(?:last )?(?P<verb>{'|'.join(VERBS.values())}|left|leave)"
 

@@ -1,6 +1,6 @@
 /** Answers a typed or spoken question. */
 
-import { get, link, tolerate } from "../core/api.js";
+import { ApiError, get, link, tolerate } from "../core/api.js";
 import { subscribe } from "../core/events.js";
 import { labels, objects } from "../core/known.js";
 import { coalesced } from "../core/pace.js";
@@ -36,9 +36,9 @@ function examples(title = "Ask the memory", refusal = null) {
 /** Each takes the server's reply, and gives a way to `render` it and the `state` that this depends on. */
 const ANSWERS = { where: whereAnswer, episodes: episodesAnswer, changes: changesAnswer, objects: objectsAnswer, usual: usualAnswer, misplaced: misplacedAnswer };
 
-/** Shows the answer to something that was said, if it is a question. One about an unknown object yields to a `guess`. */
+/** Shows the answer to something that was said, if it is a question. One that is refused, or about an unknown object, yields to a `guess`. */
 export async function askIfUnderstood(q, guess) {
-  const reply = await ask({ q }).catch(tolerate);
+  const reply = await ask({ q }).catch((error) => (guess ? tolerate(error) : Promise.reject(new ApiError(`Heard “${q}”. ${error.message}`, error.status))));
   const understood = reply && !(guess && reply.answer.known === false);
   if (understood) go("ask", { q });
   return understood;

@@ -28,18 +28,15 @@ const VIEWS = {
   agents: ["Agents", "pulse", agentsView],
 };
 
+/** Any question can be dictated, but speech that is expected is recognised far more surely. */
+const QUESTIONS = ["Where is my {label}", "Where are my {label}", "Where is the {label}", "What moved today", "What moved since this morning", "What is out of place"];
 const commands = () => [
   ...Object.keys(VIEWS).map((view) => [`show ${view}`, () => go(view)]),
   ["show the map", () => go("timeline")],
   ["teach an object", () => go("live", { teach: 1 })],
-  ["where is my {label}", (label) => go("ask", { q: `Where is my ${label}?` })],
-  ["where are my {label}", (label) => go("ask", { q: `Where are my ${label}?` })],
-  ["where is the {label}", (label) => go("ask", { q: `Where is the ${label}?` })],
-  ["{label}", (label) => go("ask", { q: `Where is my ${label}?` })],
   ["find my {label}", (label) => go("live", { find: label })],
-  ["what moved today", () => go("ask", { q: "What moved today?" })],
-  ["what moved since this morning", () => go("ask", { q: "What moved since this morning?" })],
-  ["what is out of place", () => go("ask", { q: "What is out of place?" })],
+  ["{label}", (label) => go("ask", { q: label })],
+  ...QUESTIONS.map((text) => [text.toLowerCase(), (label) => go("ask", { q: `${text.replace("{label}", () => label)}?` })]),
 ];
 
 export function shell(signal) {
