@@ -22,6 +22,8 @@ from activemem_vision.recognition.gallery import Gallery
 from activemem_vision.recognition.models import Model
 
 Material = View | Correction
+_Stored = tuple[ObjectModel, Model | None]
+"""None if its features cannot be read, as an earlier release's cannot."""
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +47,7 @@ class TrainingSet:
     def __init__(self, memory: Memory, settings: LearningSettings) -> None:
         self._memory, self._settings = memory, settings
         self._material: dict[str, Material] = {}
-        self._models: dict[str, tuple[ObjectModel, Model]] = {}
+        self._models: dict[str, _Stored] = {}
         """By id."""
         self._stale: dict[str, None] = {}
         self._learner: Learner | None = None
@@ -66,9 +68,9 @@ class TrainingSet:
         return sorted(found, key=lambda each: (each.image.sha256, each.box or (), each.id))
 
     def gallery(self) -> Gallery:
-        return Gallery({document.label: model for document, model in self._models.values()})
+        return Gallery({document.label: model for document, model in self._models.values() if model})
 
-    def _models_of(self, label: str) -> list[tuple[ObjectModel, Model]]:
+    def _models_of(self, label: str) -> list[_Stored]:
         """A merge leaves two, until the first has been extended."""
         return [each for each in self._models.values() if each[0].label == label]
 
@@ -109,8 +111,11 @@ class TrainingSet:
         self._stale[label] = None
 
     async def adopt(self, document: ObjectModel) -> None:
-        """Take over a model that was stored before this start."""
+        """Take over a model that was stored before this start. It keeps its id, to which provenance leads."""
         self._stale[document.label] = None
+        # One that cannot be read is left alone if it is another recogniser's. The prefix is that of 0.1.0's ids.
+        if (document.source or "").endswith("/learning") or document.id.startswith("object-model-"):
+            self._models[document.id] = document, None
         with suppress(InputError, NotFound):
             self._models[document.id] = document, Model.from_bytes(await self._memory.read(document.features))
 
@@ -182,7 +187,8 @@ class TrainingSet:
                     await self._write(None, self._models_of(label))
             return
         start, new = None, material
-        if (current := next(iter(self._models_of(label)), None)) and current[0].embedding == learner.networks.name:
+        current = next(iter(self._models_of(label)), None)
+        if current and current[1] and current[0].embedding == learner.networks.name:
             learned = {each.view for each in current[0].learned}
             added = [each for each in material if isinstance(each, View) and each.id not in learned]
             is_part = current[0].basis == _basis([each for each in material if each not in added])
@@ -246,7 +252,7 @@ class TrainingSet:
             if now and (stage == "quick" or document.basis == _basis(now)):
                 await self._write((document, Model.from_bytes(features)), self._models_of(label))
 
-    async def _write(self, new: tuple[ObjectModel, Model] | None, old: Sequence[tuple[ObjectModel, Model]]) -> None:
+    async def _write(self, new: _Stored | None, old: Sequence[_Stored]) -> None:
         """The new one takes the place of the old ones. It fails if one of those has been renamed meanwhile."""
         transaction, ids = self._memory.transaction(), [document.id for document, _ in old]
         if new and old:

@@ -15,6 +15,7 @@ from activemem_schemas.fields import Box
 from activemem_schemas.kinds.objects import LEAST_SIDE_PX
 from activemem_schemas.photos import read_large_photo, read_photo
 from activemem_schemas.pictures import MAX_FRAME_PIXELS, read_header
+from activemem_server.write.pictures import inside_of
 
 _VIEW_PX = 1280
 _OBJECT_PX = 160
@@ -42,18 +43,11 @@ async def in_turn(convert: Callable[P, Encoded], *arguments: P.args, **options: 
 def as_view(file: BinaryIO, box: Box | None, *, least_inside: float = _LEAST_INSIDE) -> Encoded:
     """At a size worth keeping and without its metadata, with the box checked and scaled to match."""
     photo, decoded = read_large_photo(file)
-    width, height = (round(side / decoded) for side in photo.size)
-    x, y, w, h = box or (0, 0, width, height)
-    left, top = max(x, 0), max(y, 0)
-    across, down = max(min(x + w, width) - left, 0), max(min(y + h, height) - top, 0)
-    if across / w * down / h < least_inside:
-        raise InputError(
-            f"the box {x:g},{y:g},{w:g},{h:g} lies outside the picture, which is {width}x{height} "
-            "when upright; a box is x,y,w,h"
-        )
+    size = round(photo.width / decoded), round(photo.height / decoded)
+    left, top, across, down = inside_of(box or (0, 0, *size), size, "the picture", least_inside, "bad-request")
     if min(across, down) * decoded < LEAST_SIDE_PX:
         raise InputError(f"the object is too small to learn: it needs {LEAST_SIDE_PX / decoded:g} pixels each way")
-    scale = min(decoded, max(_VIEW_PX / max(width, height), _OBJECT_PX / min(across, down)))
+    scale = min(decoded, max(_VIEW_PX / max(size), _OBJECT_PX / min(across, down)))
     x, y, w, h = (round(value * scale, 1) for value in (left, top, across, down))
     return _encoded(photo, scale / decoded, "JPEG")._replace(box=(x, y, w, h) if box else None)
 

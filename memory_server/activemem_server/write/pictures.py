@@ -11,6 +11,7 @@ from activemem_schemas.kinds.objects import Correction, View
 from activemem_schemas.pictures import MAX_FRAME_PIXELS, MAX_PICTURE_PIXELS, Header, PictureTooLarge, read_header
 from activemem_schemas.problems import Refusal
 from activemem_schemas.wire import ProblemCode
+from activemem_vision.geometry import Box, intersection
 
 LEAST_INSIDE = 0.5
 """Of a box's area. A tracked object is shown while it slides out of the frame, and must be open to correction."""
@@ -49,14 +50,19 @@ def _check_view(view: View | Correction, open_blob: Opener) -> None:
     if isinstance(view, View) and view.depth:
         _header(view, "depth", view.depth, open_blob)
     if view.box:
-        x, y, w, h = view.box
-        across, down = max(min(x + w, width) - max(x, 0), 0), max(min(y + h, height) - max(y, 0), 0)
-        if across / w * down / h < LEAST_INSIDE:
-            raise Refusal(
-                "invalid",
-                f"the box {x:g},{y:g},{w:g},{h:g} lies outside the {view.KIND}'s picture, which is {width}x{height} "
-                "when upright; a box is x,y,w,h in pixels, with at least half of it inside",
-            )
+        inside_of(view.box, (width, height), f"the {view.KIND}'s picture", LEAST_INSIDE, "invalid")
+
+
+def inside_of(box: Box, size: tuple[int, int], picture: str, least: float, code: ProblemCode) -> Box:
+    """The part of a box that lies in its picture, which must be at `least` this share of it."""
+    inside = intersection(box, (0, 0, *size))
+    if inside[2] / box[2] * inside[3] / box[3] < least:
+        raise Refusal(
+            code,
+            f"the box {','.join(f'{each:g}' for each in box)} lies outside {picture}, which is {size[0]}x{size[1]} "
+            f"when upright; a box is x,y,w,h in pixels, with at least {least:.0%} of it inside",
+        )
+    return inside
 
 
 def _header(document: Document, name: str, blob: Blob, open_blob: Opener) -> Header:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from lxml import etree
 
 from activemem_schemas.kinds.lessons import Lesson
-from activemem_schemas.kinds.objects import SECOND_LABEL, Rename, View
+from activemem_schemas.kinds.objects import SECOND_LABEL, Correction, Rename, View
 from activemem_schemas.problems import Refusal
 from activemem_server.storage.journal import Editor, scan
 from activemem_server.storage.parsing import parsed
@@ -55,26 +55,19 @@ class PendingLabels:
         self._written: set[str | None] = set()
 
     def check(self, step: Step, request: Request) -> Move | None:
-        """It forwards the step's document, unless that takes a label for itself."""
-        draft, move = step.draft, None
-        if draft is None:
+        """It forwards the step's document, except for a label that it teaches."""
+        if (draft := step.draft) is None:
             return None
+        move = None
         if rename := rename_in(step, request):
             self._check_rename(rename, request)
-            move = Move(rename.old, rename.label)
+            self._moves.append(move := Move(rename.old, rename.label))
         elif self._any_former or self._moves:
-            if (
-                draft.label
-                and not draft.fleeting
-                and _starts_an_object(draft, step, request)
-                and self._successor(draft.label) != draft.label
-            ):
-                move = Move(draft.label, draft.label)
-            elif not request.imported:
+            if (taught := _taught_label(draft, step, request)) and self._successor(taught) != taught:
+                self._moves.append(move := Move(taught, taught))
+            if not request.imported:
                 forward(draft, self._successor)
         self._written.add(draft.label)
-        if move:
-            self._moves.append(move)
         return move
 
     def _successor(self, label: str) -> str:
@@ -117,8 +110,12 @@ class PendingLabels:
                     raise Refusal("invalid", f"the schema of {kind} does not allow the label {new!r}: {fault}")
 
 
-def _starts_an_object(draft: Draft, step: Step, request: Request) -> bool:
-    """Someone teaches it. What an agent derives, or writes under its lease, may rest on what came before a rename."""
+def _taught_label(draft: Draft, step: Step, request: Request) -> str | None:
+    """What an agent derives, or writes under its lease, may rest on what came before a rename, and teaches nothing."""
     if request.imported:
-        return draft.kind in OBJECT_KINDS
-    return step.action == "insert" and draft.kind in (View.KIND, Lesson.KIND) and not (draft.sources or request.fence)
+        return draft.label if draft.kind in OBJECT_KINDS and not draft.fleeting else None
+    if step.action != "insert" or draft.fleeting or draft.sources or request.fence:
+        return None
+    if isinstance(draft.document, Correction):
+        return draft.document.actual
+    return draft.label if draft.kind in (View.KIND, Lesson.KIND) else None

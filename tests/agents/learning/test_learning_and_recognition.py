@@ -101,11 +101,16 @@ async def test_a_restart_keeps_models_and_rebuilds_those_of_another_embedding(me
     await asyncio.gather(first, return_exceptions=True)
     await memory.replace(before["outdated"].changed(embedding="another"))
     arrays = dict.fromkeys(("descriptors", "negatives", "parts", "outline", "aspects"), np.zeros((1, 8), np.float16))
-    await memory.replace(before["format 1"].changed(embedding="dinov2-0-int8", features=Blob.of(save(arrays))))
+    await memory.remove(before["format 1"].id)
+    unreadable = before["format 1"].changed(embedding="dinov2-0-int8", features=Blob.of(save(arrays)))
+    await memory.insert(unreadable.changed(id="object-model-1"))
+    await memory.insert(unreadable.changed(id="foreign", label="another's", derived_from=()))
 
     await run_agent(Learning)
 
     after = await models(memory)
+    ids = {before["kept"].id, before["outdated"].id, "object-model-1", "foreign"}
+    assert {each.id for each in await memory.find(ObjectModel)} == ids
     assert after["kept"].revision == before["kept"].revision
     assert (after["outdated"].embedding, after["outdated"].stage) == (before["kept"].embedding, "consolidated")
     assert after["outdated"].features == after["format 1"].features == before["outdated"].features

@@ -188,6 +188,16 @@ async def test_a_former_label_stands_for_its_object_until_it_is_taught_again(sit
     assert await reported() == ("cup", "cup")
 
 
+async def test_a_correction_can_give_a_former_label_to_another_thing(site):
+    await teach(site, "cup")
+    await rename(site, "cup", "mug")
+    reply = await site.http.post("/v1/corrections?label=mug&actual=cup&wait=false", content=png())
+    assert (reply.json()["label"], reply.json()["actual"]) == ("mug", "cup")
+    taught = View(label="cup", image=Blob(sha256=reply.json()["sha256"]), derived_from=(reply.json()["id"],))
+    await site.insert(taught.to_xml(), **AGENT)
+    assert (await objects(site)).keys() == {"cup", "mug"}
+
+
 async def test_a_late_write_under_a_former_label_does_not_bring_a_forgotten_object_back(site):
     await site.insert(anchor("cup"), **AGENT)
     await rename(site, "cup", "mug")
