@@ -32,6 +32,7 @@ _SPELLINGS = {
     r"\bwhereabouts(?! of)|^were(?= (is|are|was|did)\b)": "where",
     r"\b(can|could|do|did|have) u\b": r"\1 you",
     r"\bteh\b": "the",
+    r"\b((?:this |last )?(?:\w+day|morning|night|week))'s (changes|events|episodes|activity|history)\b": r"\2 \1",
     "\u2013": "-",
     '(?<=[^\\W\\d])[-_](?=[^\\W\\d])|[,;!?\u00bf"\u201c\u201d\u2014]': " ",
 }
@@ -239,7 +240,7 @@ class _Reader:
                 part = _restored(" ".join(words[start:end]), label, place)
                 return f"{part!r} is not understood: reword it, or leave it out"
         example = next(iter([label.name] if label else near(self._text, self._all_labels)), "cup")
-        return f"{self._text!r} is not understood: try 'where is the {example}?' or 'what moved today?'"
+        return f"{self._text!r} is not understood: try 'find the {example}' or 'what moved today?'"
 
 
 def _type_of(parts: _Parts) -> EpisodeType | None:

@@ -82,6 +82,7 @@ _WORDINGS = {
         r"<show> (?:<anything> <on> |the contents of )?<place>",
         r"(?:<things> <on> )?<place>",
         r"<is> <place> empty",
+        r"<place> contents",
         r"<what> (?:do|have|can) you (?:know(?: about| of)?|seen?|remember)",
         r"(?:<show>|where <is>) (?:everything|<things>)",
         r"<what> <is> there",
@@ -92,16 +93,18 @@ _WORDINGS = {
         r"(?=(?:the|my|our) )<label>",
         r"where(?: <is>)? <label>(?: last)?(?: <lying>)?(?: last| at| again)?",
         r"(?:<we> (?:can not find|(?:have )?lost) )?<label> where <is> (?:it|they)",
-        r"(?:seen|spotted) <label>(?: anywhere)?",
+        r"(?:see|seen|spotted) <label>(?: anywhere)?",
         r"where (?:could|might|would) <we> have <put> <label>",
         r"(?:(?:on|in) )?(?:which|what) (?:place|room|table|desk|shelf|surface) <is> <label>(?: on| in)?",
         r"(?:what|where) <is> the last place(?: that| where)? <we> <put> <label>",
         r"where (?:do you think )?<label> <is>(?: last)?(?: <lying>)?",
         r"where (?:<aux> )?<we>(?: last)? <put>(?: down)? <label>(?: down)?(?: last(?: time)?| again)?",
-        r"where <aux> <label> (?:go|gone|got|end up|ended up|disappear|disappeared|been (?:last )?<lying>)(?: to)?",
+        r"where <aux> <label> (?:go|gone|get|got|end up|ended up|disappear|disappeared|been (?:last )?<lying>)(?: to)?",
         r"where <label> (?:went|has gone|ended up)",
         r"where (?:can|could|do|would|will|might) <we> find <label>",
         r"where (?:can|could|might|would) <label> be",
+        r"where <label> (?:can|could|might|would) be",
+        r"(?:what|how) about <label>",
         r"(?:find|locate|show|look for|search for)(?: me)? <label>",
         r"(?:(?:have|has|did|do|can) )?(?:you|anyone|anybody) (?:seen?|spot|spotted) <label>(?: anywhere| around)?",
         r"any (?:sign|trace) of <label>",
@@ -114,7 +117,7 @@ _WORDINGS = {
         r"<is> there <label> <on> <place>",
         r"(?:did|have) <we> (?:leave|left) <label> <on> <place>",
         r"<is> <label>(?: still)? (?:there|here|around|gone|missing|where it was|where <we> (?:left|put) (?:it|them))",
-        r"when (?:was the last time|did|have) <we>(?: last)? (?:see|saw|seen) <label>(?: last)?",
+        r"(?:when|how long ago) (?:was the last time|did|have) <we>(?: last)? (?:see|saw|seen) <label>(?: last)?",
         r"when <is> <label> (?:last seen|seen(?: last)?)",
         r"(?:how long|since when) <aux> <label> been (?:there|gone|missing|<on> <place>)",
         r"what <is>(?: <lying>)? (?:next to|near|beside|close to|around) <label>",
@@ -127,7 +130,9 @@ _WORDINGS = {
         r"(?:when |how often |how many times )?<aux> <someone> <verb> <label><rest>",
         r"(?:when (?:was the last time )?|if |whether )<label>(?: <aux>)? <verb><rest>",
         r"(?:<show> |what <is> |<is> there |(?:has|have) there been )?<log>(?: (?:of|for|to|about) <label>)?<rest>",
-        r"(?:<show> )?<label> <log>",
+        r"(?:<show> )?(?!(?:the )?\d)<label> <log>",
+        r"(?:what|which) <log> (?:happened|<aux>(?: there)?(?: been)?(?: made)?)<rest>",
+        r"when was the last time <anything>(?: <aux>)? <verb><rest>",
         r"where <aux> <label> (?:been|go)",
         r"what did <label> do",
         r"what (?:became|has become) of <label>",
@@ -166,7 +171,7 @@ FILLERS = re.compile(
     r"(?<![^ ])(?:please|pls|kindly|thanks(?: a lot)?|thank you|cheers|for me|by any chance|exactly|actually|again$"
     r"|(?<=where )(?:on earth|the (?:hell|heck)|in the world)|currently|at the moment|at present|at all"
     r"|just(?! now)|u[mh]+|erm?|hm+|really|anyways?|damn(?:ed)?|bloody|stupid"
-    r"|(?:dude|mate|i need (?:it|them))$)(?![^ ])"
+    r"|(?:dude|mate|this time|of mine|i need (?:it|them))$)(?![^ ])"
 )
 UNANSWERABLE = {
     r"who|whom|whose": "the memory does not know people; ask what happened, or when",
