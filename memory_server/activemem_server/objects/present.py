@@ -63,7 +63,7 @@ class Present:
         return seen | set(filter(self.is_known, self._journal.object_ids().keys() - seen))
 
     def suggestions(self, label: str) -> list[str]:
-        return near(label, self.labels)
+        return list(self._journal.successors(label).values()) or near(label, self.labels)
 
     def planes_called(self, place: str) -> list[str]:
         """The ids that a name, or an id, stands for."""
