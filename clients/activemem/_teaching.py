@@ -200,10 +200,12 @@ class Teaching(Calls):
         A file plays at `speed` times its own pace from the time `start`, or in `lockstep` as fast as the agents follow.
         """
         play, stop = _installed("camera.publisher:play", "playing a source"), threading.Event()
-        pacing = {"speed": speed, "lockstep": lockstep, "start": start}
-        rig = {"name": camera, "world": world, "calibration": calibration, "right": right, "board": board}
+        pacing: dict[str, Any] = {"speed": speed, "lockstep": lockstep, "start": start}
+        rig: dict[str, Any] = {"world": world, "calibration": calibration, "right": right, "board": board}
         try:
-            return Played(*await asyncio.to_thread(play, self._link.profile, str(source), stop, **pacing, **rig))
+            return Played(
+                *await asyncio.to_thread(play, self._link.profile, str(source), stop, name=camera, **pacing, **rig)
+            )
         finally:
             stop.set()
 

@@ -38,7 +38,7 @@ def correspond(source: Features, target: Features) -> tuple[Array, Array]:
     return source.points[here], target.points[there]
 
 
-def _fit(source: Array, target: Array, tolerance_px: float) -> tuple[Array, Array] | None:
+def fit_homography(source: Array, target: Array, tolerance_px: float) -> tuple[Array, Array] | None:
     """The dominant homography and its inliers, scaled to be positive at them, unless it folds or mirrors them."""
     if len(source) < _FEWEST_MATCHES:
         return None
@@ -58,7 +58,7 @@ def find_homography(source: Features, target: Features) -> tuple[Array, int] | N
     points, others = correspond(source, target)
     if not len(points):
         return None
-    found = _fit(points, others, max(3.0, float(np.ptp(target.points, axis=0).max()) / 300))
+    found = fit_homography(points, others, max(3.0, float(np.ptp(target.points, axis=0).max()) / 300))
     return (found[0], len(found[1])) if found and len(found[1]) >= 0.2 * len(points) else None
 
 
@@ -73,7 +73,7 @@ def _levelled(grey: Array, mask: Array) -> Array:
 def _follow(first: Array, second: Array, corners: Array, guess: Array) -> tuple[Array, Array] | None:
     """Fit `first_from_second` to the corners that can be tracked there and back, starting from a shift of `guess`."""
     there, found = follow_both_ways(first, second, corners[:, 0], guess, winSize=(17, 17), maxLevel=2)
-    return _fit(there[found], corners[found, 0], 1.5)
+    return fit_homography(there[found], corners[found, 0], 1.5)
 
 
 def bent_onto(moving: Array, fixed: Array, shared: Array) -> Array:

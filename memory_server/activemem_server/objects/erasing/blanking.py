@@ -47,11 +47,11 @@ class Blanking:
     ) -> None:
         self._journal, self._committer, self._blobs, self._fleeting = journal, committer, blobs, fleeting
         self._label, self._leaving = label, traces.ids
-        testimony = ObjectHistory(label)
+        history = ObjectHistory(label)
         for xml, current in journal.version_texts(traces.own):
             if (root := parsed(xml)) is not None:
-                testimony.hear(root, current)
-        self._regions = RegionFinder(testimony, self._load)
+                history.add(root, current)
+        self._regions = RegionFinder(history, self._load)
         self._stand_ins = journal.stand_ins(label)
         self._clean = set(self._stand_ins.values())
         self._revision = traces.resumed

@@ -9,7 +9,7 @@ from activemem_schemas.kinds.cameras import Intrinsics, Placement
 from activemem_vision.arrays import Array
 from activemem_vision.geometry import matrix_of
 from activemem_vision.geometry.boxes import Box, centre, corners, padded
-from activemem_vision.geometry.cameras import intrinsics_of, project
+from activemem_vision.geometry.cameras import intrinsics_of, project, rays
 from activemem_vision.geometry.homographies import mapped
 from activemem_vision.geometry.motions import invert, normalised, transform
 
@@ -76,10 +76,8 @@ class PosedCamera:
 
     def along(self, box: Box, near_m: float, far_m: float) -> list[Ball]:
         """Balls that fill the rays through a box, between two distances."""
-        wanted = ideal = (centre(box) - self._centre) / self._focal
-        for _ in range(8):
-            ideal = np.nan_to_num(ideal + wanted - self._distorted(ideal[None])[0]).clip(-_WIDEST, _WIDEST)
-        ray = self._rotation @ normalised([*ideal, 1])
+        ideal = np.nan_to_num(rays(self._lens, (centre(box) - self._centre) / self._focal)).clip(-_WIDEST, _WIDEST)
+        ray = self._rotation @ normalised(ideal)
         spread = max(float(np.linalg.norm(box[2:] / self._focal)) / 2, 0.02)
         ranges_m = np.geomspace(near_m, far_m, 2 + int(np.log(far_m / near_m) / spread))
         return [Ball(self.world, tuple(self.position + ray * each), spread * each, 0.02 * each) for each in ranges_m]

@@ -65,28 +65,23 @@ class Thumbnail:
 
         The thing in the `ignored` box here proves nothing, as it may have been carried from one scene to another.
         """
-        import cv2
-
         from activemem_vision.features.keypoints import match
+        from activemem_vision.features.registration import fit_homography
 
         if np.minimum(self._colours, source._colours).sum() < _LEAST_COLOURS:
             return None
         (here, ours), (there, theirs) = self._keypoints, source._keypoints
         low, high = corners(ignored)[::2] * self._scale
         outside = ((here < low) | (here > high)).any(axis=1)
-        if min(outside.sum(), len(there)) < _LEAST_INLIERS:
-            return None
         mine, its, _ = match(ours[outside], theirs, _RATIO, mutual=False)
         # One for each place there, or a homography that maps all to one point would fit.
         pairs = dict(zip(map(tuple, there[its]), here[outside][mine], strict=True))
-        if len(pairs) < _LEAST_INLIERS:
+        fitted = fit_homography(np.array([*pairs]), np.array([*pairs.values()]), _TOLERANCE_PX)
+        if fitted is None or len(fitted[1]) < _LEAST_INLIERS:
             return None
-        points = np.array([*pairs])
-        homography, inliers = cv2.findHomography(points, np.array([*pairs.values()]), cv2.RANSAC, _TOLERANCE_PX)
-        if homography is None or inliers.sum() < _LEAST_INLIERS:
-            return None
+        homography, inliers = fitted
         outline = corners(box) * source._scale
-        away_px = np.sort(np.linalg.norm(points[inliers.ravel() > 0] - outline.mean(0), axis=1))[_SUPPORTERS - 1]
+        away_px = np.sort(np.linalg.norm(inliers - outline.mean(0), axis=1))[_SUPPORTERS - 1]
         mapped, pad = Region(outline).mapped(homography).margin, _ERROR_PX + _ERROR_PER_PX * away_px
         low, high = (mapped.min(0) - pad) / self._scale, (mapped.max(0) + pad) / self._scale
         return KeypointMatch(Region(corners((*low, *high - low))), bool(away_px < _NEAR_PX))

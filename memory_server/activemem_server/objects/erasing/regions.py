@@ -2,9 +2,10 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import replace
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
+from typing import TypeVar
 
 import numpy as np
 from lxml import etree
@@ -12,11 +13,13 @@ from PIL import Image
 
 from activemem_server.objects.erasing.depictions import Depiction, numbers_of
 from activemem_server.objects.erasing.geometry import EVERYWHERE, Region
-from activemem_server.objects.erasing.matching import KeypointMatch, ShiftMatch, Thumbnail
+from activemem_server.objects.erasing.matching import ShiftMatch, Thumbnail
 from activemem_server.objects.erasing.pixels import DecodedPicture
 from activemem_server.objects.erasing.stays import ObjectHistory, Stay
 from activemem_vision.geometry import Array, Box
 
+T = TypeVar("T")
+_Lazy = Callable[[], Thumbnail | None]
 _GLANCE_S = 5
 """A camera may have had an object in view for this long before or after it recognised it."""
 _MOST_STAYS = 16
@@ -24,8 +27,8 @@ _MOST_STAYS = 16
 
 
 class RegionFinder:
-    def __init__(self, testimony: ObjectHistory, load: Callable[[str], DecodedPicture | None]) -> None:
-        self._frames, self._views, self._stays = testimony.frames(), testimony.views, testimony.stays()
+    def __init__(self, history: ObjectHistory, load: Callable[[str], DecodedPicture | None]) -> None:
+        self._frames, self._views, self._stays = history.frames(), history.views, history.stays()
         self._spans_s = np.reshape([(stay.since_s, stay.until_s) for stay in self._stays], (-1, 2))
         self._load = load
         self._thumbnail = lru_cache(64)(self._thumbnail_of)
@@ -54,9 +57,7 @@ class RegionFinder:
             regions += self._of_instance(instances[anchor], picture, thumbnail)
         return regions
 
-    def _of_instance(
-        self, stays: list[Stay], picture: Depiction, thumbnail: Callable[[], Thumbnail | None]
-    ) -> list[Region]:
+    def _of_instance(self, stays: list[Stay], picture: Depiction, thumbnail: _Lazy) -> list[Region]:
         if eye := picture.viewpoint:
             balls = [ball for stay in stays for ball in stay.balls if ball.world == eye.world]
             if balls or all(stay.balls for stay in stays):  # or it was in another world
@@ -68,41 +69,33 @@ class RegionFinder:
             samples = [each for each in stay.samples if each.camera == picture.camera]
             if view in stay.boxes:
                 regions += map(Region.of, stay.boxes[view].values())
-            elif matched := [match.region for match in self._matches(samples, thumbnail)]:
+            elif matched := [match.region for match in self._compared(samples, Thumbnail.find, thumbnail)]:
                 regions += matched
             elif watched and not any(view in other.boxes for other in stays):
                 regions.append(Region.of(EVERYWHERE))  # the camera moved, and nothing says how
         return regions
 
-    def _in_photograph(self, box: Box | None, thumbnail: Callable[[], Thumbnail | None]) -> list[Region]:
+    def _in_photograph(self, box: Box | None, thumbnail: _Lazy) -> list[Region]:
         """One with neither a camera nor a pose, as most views are. It may have been taken at any time."""
         seen = [each for stay in self._stays[-_MOST_STAYS:] for each in stay.samples[-2:]]
-        matches = list(self._matches([*self._views, *seen], thumbnail))
+        matches = self._compared([*self._views, *seen], Thumbnail.find, thumbnail)
         if any(match.alike or match.still for match in matches):
             return [each.region if each.same else replace(each.region, core=None) for each in matches if each.alike]
         if box is None or box == EVERYWHERE:  # without a part to keep, a suspicion could cost the whole picture
             return []
-
-        def located(samples: Iterable[Depiction]) -> list[KeypointMatch]:
-            pairs = self._pairs(samples, thumbnail)
-            return list(filter(None, (here.locate(its, source, box) for here, its, source in pairs)))
-
-        if not (in_scene := located(seen)):
+        locate = partial(Thumbnail.locate, ignored=box)
+        if not (in_scene := self._compared(seen, locate, thumbnail)):
             return []
-        near = [each for each in (*in_scene, *located(self._views)) if each.near]
+        near = [each for each in (*in_scene, *self._compared(self._views, locate, thumbnail)) if each.near]
         return [each.region for each in near or in_scene]
 
-    def _matches(self, samples: Iterable[Depiction], thumbnail: Callable[[], Thumbnail | None]) -> Iterator[ShiftMatch]:
-        return filter(None, (here.find(box, source) for here, box, source in self._pairs(samples, thumbnail)))
-
-    def _pairs(
-        self, samples: Iterable[Depiction], thumbnail: Callable[[], Thumbnail | None]
-    ) -> Iterator[tuple[Thumbnail, Box, Thumbnail]]:
-        """The picture in question, with the object's box in each of its own pictures."""
-        for sample in samples:
-            source = self._thumbnail(sample.sha256) if sample.box != EVERYWHERE else None
-            if sample.box and source and (here := thumbnail()):
-                yield here, sample.box, source
+    def _compared(
+        self, samples: Iterable[Depiction], compare: Callable[[Thumbnail, Box, Thumbnail], T | None], thumbnail: _Lazy
+    ) -> list[T]:
+        """What matches between the picture in question and the object's box in each of its own pictures."""
+        boxed = [(each.box, self._thumbnail(each.sha256)) for each in samples if each.box and each.box != EVERYWHERE]
+        matches = (compare(here, box, source) for box, source in boxed if source and (here := thumbnail()))
+        return list(filter(None, matches))
 
     def in_mosaic(self, mosaic: etree._Element, plane: etree._Element | None, picture: DecodedPicture) -> list[Region]:
         """A mosaic may keep any moment, so every stay counts."""

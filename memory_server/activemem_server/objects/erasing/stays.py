@@ -89,10 +89,10 @@ class ObjectHistory:
         """When each anchor came to a place or was found gone, and whether a current document says so."""
         self._absences: defaultdict[str | None, set[float]] = defaultdict(set)
 
-    def hear(self, root: etree._Element, current: bool) -> None:
-        told = self._evidence[root.get(M + "id", "")] = []
+    def add(self, root: etree._Element, current: bool) -> None:
+        found = self._evidence[root.get(M + "id", "")] = []
         if root.tag == Withdrawal.KIND and current:
-            told += self._hear_withdrawal(root)
+            found += self._add_withdrawal(root)
         if root.tag in (Withdrawal.KIND, WithheldView.KIND):
             return
         for node in root.iter(etree.Element):
@@ -103,7 +103,7 @@ class ObjectHistory:
                 self._changes[anchor].add((time_s, stands))
                 if "removed" in (node.get("state"), node.get("type")):
                     self._absences[anchor].add(time_s)
-                told += [(anchor, _at(site, seen_s, stands)) for site, seen_s in _sites(node, time_s)]
+                found += [(anchor, _at(site, seen_s, stands)) for site, seen_s in _sites(node, time_s)]
             elif node.get("empty") in ("true", "1"):
                 self._changes[anchor].add((time_of(node), stands))
                 self._absences[anchor].add(time_of(node))
@@ -111,11 +111,11 @@ class ObjectHistory:
                 if (picture := depiction_of(node)) and picture.box:
                     self._pictures.add((anchor, picture.time_s, picture.sha256, picture.box))
                 if name != "correction" and node.get("camera") and (picture or name == "sighting"):
-                    told.append((anchor, _at(node, time_of(node), stands, picture)))
+                    found.append((anchor, _at(node, time_of(node), stands, picture)))
                 elif picture and picture.box:
                     self.views = [*self.views[1 - _MOST_SAMPLES :], picture]
 
-    def _hear_withdrawal(self, root: etree._Element) -> Iterable[tuple[str | None, _Evidence]]:
+    def _add_withdrawal(self, root: etree._Element) -> Iterable[tuple[str | None, _Evidence]]:
         """Under another label, it is a stay of this object, which was taken for that one."""
         anchor, since_s, until_s = root.get("anchor"), time_of(root, "since"), time_of(root, "until")
         if label_key(root.get("label", "")) == self._label:
@@ -140,8 +140,8 @@ class ObjectHistory:
 
     def stays(self) -> list[Stay]:
         by_anchor = defaultdict[str | None, list[_Evidence]](list)
-        for told in self._evidence.values():
-            for anchor, evidence in told:
+        for found in self._evidence.values():
+            for anchor, evidence in found:
                 if self._stands(anchor, evidence.time_s):
                     by_anchor[anchor].append(evidence)
         stays = (stay for anchor, evidence in by_anchor.items() for stay in self._stays_of(anchor, evidence))
@@ -160,13 +160,13 @@ class ObjectHistory:
             after = bisect_right(times_s := cuts[each.current], each.time_s)
             spans[times_s[after - 1], times_s[after]].append(each)
         located = {each.ball.world for each in evidence if each.ball}
-        for (came_s, left_s), told in spans.items():
-            first_s = told[0].time_s if came_s == -math.inf else came_s
+        for (came_s, left_s), found in spans.items():
+            first_s = found[0].time_s if came_s == -math.inf else came_s
             since_s = max(known_s[max(bisect_left(known_s, first_s) - 1, 0)], first_s - _UNNOTICED_S)
-            if not any(each.current for each in told):
-                left_s = min(left_s, told[-1].time_s + _UNNOTICED_S)
+            if not any(each.current for each in found):
+                left_s = min(left_s, found[-1].time_s + _UNNOTICED_S)
             stay = Stay(anchor, since_s, left_s)
-            for each in told:
+            for each in found:
                 stay.add(each)
             for last in stay.samples[-1:]:
                 if last.box and last.viewpoint and last.viewpoint.world not in located:
