@@ -165,6 +165,20 @@ async def test_every_face_finds_the_same_in_the_pixels_of_the_upright_original(
     assert [each.label for each in (await memory.undo_correction("mug")).dropped] == ["mug", "cup"]
 
 
+async def test_the_box_of_a_view_that_has_none_is_drawn_where_an_agent_finds_it(memory, run_agent, cli, mug, tmp_path):
+    async def outline():
+        said = (await asyncio.to_thread(cli, "views", "mug", "--save", tmp_path)).stderr
+        difference = cv2.absdiff(cv2.imread(str(tmp_path / f"{id}.jpg")), mug[0])
+        return int((difference.max(axis=2) > 80).sum()), said
+
+    await run_agent(Learning)
+    (id,) = (await memory.teach("mug", mug[0])).views
+    plain, said = await outline()
+    assert "without a box" in said
+    await run_agent(Recognition)
+    assert (await outline())[0] > plain + 100
+
+
 async def test_requests_and_a_camera_take_turns(memory, run_agent, monkeypatch, mug):
     await run_agent(Learning)
     await run_agent(Recognition)
