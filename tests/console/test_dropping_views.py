@@ -7,13 +7,13 @@ from activemem_schemas.dependence import going_with
 from tests.console.driver import Console, chromium
 from tests.console.furniture import BOX, PICTURE, store, stored
 
-VOUCHERS = {"a": (), "b": (), "by-a": ("a",), "by-both": ("a", "b"), "by-a-and-one-gone": ("a", "gone")}
+SOURCES = {"a": (), "b": (), "by-a": ("a",), "by-both": ("a", "b"), "by-a-and-one-gone": ("a", "gone")}
 
 
 def test_the_dialog_shows_the_views_that_go_too(server):
     views = [
-        View(id=id, label="cup", box=BOX, image=PICTURE, origin="track" if vouchers else "user", derived_from=vouchers)
-        for id, vouchers in VOUCHERS.items()
+        View(id=id, label="cup", box=BOX, image=PICTURE, origin="track" if sources else "user", derived_from=sources)
+        for id, sources in SOURCES.items()
     ]
     store(server, View(id="gone", label="cup", image=PICTURE), *views)
     server.http.delete("/v1/documents/gone").raise_for_status()

@@ -47,6 +47,7 @@ def shared(browser, server):
 def console(shared, server):
     """On an empty memory. Any error that the page logs fails the module."""
     shared.open("agents")
+    shared.page.locator(".toast").evaluate_all("earlier => earlier.forEach(toast => toast.remove())")
     server.empty()
     return shared
 

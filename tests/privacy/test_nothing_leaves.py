@@ -110,8 +110,8 @@ def test_an_attempt_would_be_noticed(host, attempt):
     assert attempts(host)[0]
 
 
-def test_a_program_that_imports_onnxruntime_after_the_agents_keeps_no_device_id(host):
-    python(host, "import activemem_agents, onnxruntime")
+def test_a_program_that_imports_onnxruntime_after_ours_keeps_no_device_id(host):
+    python(host, "import activemem_vision, onnxruntime")
     assert not list(host.folder.rglob("deviceid"))
 
 

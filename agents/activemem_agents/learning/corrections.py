@@ -55,7 +55,7 @@ def _contents(view: View) -> dict[str, Any]:
 
 
 async def _exchange(memory: Memory, old: View, new: View) -> None:
-    """A new document can name only those of its vouchers that are still there."""
+    """A new document can name only those of the views that it rests on that are still there."""
     present = {view.id for view in await memory.find(View, f"@label={literal(old.label)}")}
     with suppress(NotFound):
         async with memory.transaction() as transaction:

@@ -199,7 +199,7 @@ async def test_a_track_adds_a_view_only_where_it_stays_put_and_a_correction_take
 ):
     # What the recogniser thinks of the view is tested without the memory; here geometry decides.
     monkeypatch.setattr(Teacher, "is_worth_learning", lambda *_: True)
-    monkeypatch.setattr(Teacher, "vouchers", lambda _, thing, taught: list(taught))
+    monkeypatch.setattr(Teacher, "similar_views", lambda _, view, taught: list(taught))
     await run_agent(Learning)
     await memory.insert(view_of("mug", *mug))
     await memory.settled()

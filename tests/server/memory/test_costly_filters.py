@@ -124,9 +124,10 @@ async def test_past_its_time_a_filter_is_ended_after_the_events_before(site):
 
 ASKING = """
 import asyncio, sys
-from activemem_server.events.filters import Candidate, Filter
+from activemem_server.events.filters import Filter, ParsedDocument
 from activemem_server.events.filters.worker import Worker
-asyncio.run(Worker(10_000, 2**30, 0).matches(Filter(sys.argv[1]), Candidate(f"<a>{'<b/>' * 200_000}</a>", "a"), 1))
+document = ParsedDocument(f"<a>{'<b/>' * 200_000}</a>", "a")
+asyncio.run(Worker(10_000, 2**30, 0).matches(Filter(sys.argv[1]), document, 1))
 """
 
 
