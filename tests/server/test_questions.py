@@ -208,6 +208,11 @@ async def test_questions_in_words_are_answered_in_words(memory, server, history,
     assert "'who'" in cli("ask", "who took the cup", check=False).stderr
 
 
+async def test_a_since_in_the_future_is_refused_only_as_a_phrase(memory, server, history):
+    assert await memory.episodes(since=memory.now() + timedelta(hours=1)) == []
+    assert "in the future" in server.http.get("/v1/episodes", params={"since": "1 March 2999"}).json()["detail"]
+
+
 async def test_answers_make_flat_data_frames(memory, history):
     episodes, anchors = pandas.DataFrame(await memory.episodes("cup")), pandas.DataFrame(await memory.anchors())
     assert list(episodes.time - START) == [timedelta(minutes=count) for count in (0, 10, 20)]

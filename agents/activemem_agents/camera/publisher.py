@@ -20,6 +20,22 @@ from activemem_schemas.times import local_zone
 _log = logging.getLogger("activemem.camera")
 
 
+class Pace:
+    """Holds each of a file's captures back until it is due."""
+
+    def __init__(self, source: Source, speed: float | None, *, default: float = math.inf) -> None:
+        if speed is not None and not speed > 0:
+            raise InputError(f"the speed must be above 0, not {speed:g}")
+        if source.is_live and speed not in (None, 1):
+            raise InputError("a speed is for files; this source is live")
+        self._speed = math.inf if source.is_live else speed or default
+        self._began_s: float | None = None
+
+    def wait_for(self, capture: Capture) -> None:
+        self._began_s = self._began_s or time.monotonic()
+        time.sleep(max(self._began_s + capture.time_s / self._speed - time.monotonic(), 0))
+
+
 class Publisher:
     """Paces a file by `speed`, and by the agents in `lockstep`. Its frames' times are `start` plus the video's time."""
 
@@ -34,16 +50,13 @@ class Publisher:
         lockstep: bool = False,
         start: datetime | str | None = None,
     ) -> None:
-        if speed is not None and not speed > 0:
-            raise InputError(f"the speed must be above 0, not {speed:g}")
-        if source.is_live and (speed not in (None, 1) or start):
-            raise InputError("a speed and a start are for files; this source is live")
+        self._pace = Pace(source, speed, default=math.inf if lockstep else 1)
+        if source.is_live and start:
+            raise InputError("a start is for files; this source is live")
         self._memory, self._source, self._lockstep = memory, source, lockstep
         self._start = None if start is None else _start_at(memory, start)
-        self._speed = speed or (math.inf if lockstep else 1)
         self.name = name or source.name
         self._world = world or source.world
-        self._began_s: float | None = None
         self._size: tuple[int, int] | None = None
         self._rig: Rig | None = None
         self._intrinsics: Intrinsics | None = None
@@ -106,10 +119,8 @@ class Publisher:
         now: datetime = self._memory.now()
         if self._source.is_live:
             return now - timedelta(seconds=time.monotonic() - capture.time_s)
-        if self._began_s is None:
-            self._began_s = time.monotonic()
         self._start = self._start or now
-        time.sleep(max(self._began_s + capture.time_s / self._speed - time.monotonic(), 0))
+        self._pace.wait_for(capture)
         return self._start + timedelta(seconds=capture.time_s)
 
 

@@ -48,7 +48,7 @@ def camera(
     square: SquareOption = None,
 ) -> None:
     """Publish a webcam, stream, video or recording, until its end or Ctrl-C."""
-    from activemem_agents.camera.publisher import Publisher
+    from activemem_agents.camera.publisher import Pace, Publisher
     from activemem_agents.camera.recorder import Recorder
     from activemem_agents.camera.source import Source
     from activemem_agents.pose.boards import check_for_poses
@@ -56,7 +56,7 @@ def camera(
     if not (publish or record):
         raise InputError("--no-publish leaves nothing to do without --record DIR")
     about_board = {"--world": world, "--chessboard": chessboard, "--square": square}
-    about_frames = {"--speed": speed, "--lockstep": lockstep, "--start": start, **about_board}
+    about_frames = {"--lockstep": lockstep, "--start": start, **about_board}
     if not publish and (option := _first_given(about_frames)):
         raise InputError(f"{option} is about what is published, so it does not go with --no-publish")
     if chessboard and square is None:
@@ -70,7 +70,7 @@ def camera(
             raise InputError(
                 f"{option} is about poses, which need the camera's --calibration: see `activemem calibrate`"
             )
-        name = (name or "").strip() or opened.name
+        name, pace = (name or "").strip() or opened.name, Pace(opened, speed)
         check_for_poses(board := _board_of(chessboard, square))
         if publish:
             memory = stack.enter_context(BlockingMemory.connect(patience_s=5 if opened.is_live else 60))
@@ -90,6 +90,8 @@ def camera(
                     recorder.add(capture)
                 if publisher:
                     publisher.publish(capture)
+                else:
+                    pace.wait_for(capture)
                 count += 1
         except KeyboardInterrupt:
             pass

@@ -21,6 +21,8 @@ from activemem_server.storage.records import Selection
 _PHRASE = "An ISO time, or a phrase such as `10m ago` or `yesterday`."
 _CLOCK_SKEW = timedelta(minutes=1)
 _STAMP_WITHOUT_ZONE = re.compile(r"\d{4}-\d\d-\d\dT[\d:.]+")
+_STAMP = re.compile(_STAMP_WITHOUT_ZONE.pattern + r"(Z|[+-][\d:]+)")
+"""A program's own time, which cannot have been misread. Its clock may run ahead, so it may lie in the future."""
 
 Zone = Annotated[
     str | None, Query(max_length=100, description="Of phrases: `Europe/Berlin` or `+01:00`; the server's by default.")
@@ -84,7 +86,7 @@ async def _period(
 ) -> Period:
     with _parameter("since", since, zone):
         start = None if since is None else clock.span(since)
-        if start and await is_future(services, clock, start.first):
+        if start and not _STAMP.fullmatch(since or "") and await is_future(services, clock, start.first):
             raise InputError(f"{since!r} ({clock.spell(start.first)}) is in the future")
     with _parameter("until", until, zone):
         end = None if until is None else clock.span(until)

@@ -112,3 +112,11 @@ def test_bad_sources_get_one_line(server, stream, tmp_path):
 )
 def test_an_option_that_would_do_nothing_is_refused(cli, recording, tmp_path, options, cause):
     assert cause in cli("camera", recording / "color.mp4", *options, check=False, cwd=tmp_path).stderr
+
+
+def test_a_file_is_recorded_at_the_speed_given(recording, tmp_path):
+    harness.run("camera", recording, "--record", tmp_path / "take", "--no-publish", "--speed", 10)
+    with Source(tmp_path / "take") as take:
+        assert len(list(take)) == 6
+    refused = harness.run("camera", recording, "--record", tmp_path / "no", "--no-publish", "--speed", 0, check=False)
+    assert "above 0" in refused.stderr
