@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-from PIL import ImageDraw
 
 from activemem import ActiveMemError, BlockingMemory, Camera, Conflict, InputError, NotFound, Refused, literal, new_id
 from activemem.picture_files import in_sequence, pictures_in
@@ -15,7 +14,6 @@ from activemem_cli.formatting import TIME_HELP, spell_time
 from activemem_cli.terminal import JsonOption, connect, note, note_log, plain, print_json, print_table, say
 from activemem_schemas.kinds.fusion import Inspection, NextView
 from activemem_schemas.names import format_time, parse_box
-from activemem_schemas.photos import read_photo
 from activemem_schemas.teaching import ViewRecord
 
 app = typer.Typer()
@@ -196,6 +194,10 @@ def _row(view: ViewRecord) -> dict[str, object]:
 
 def _save(memory: BlockingMemory, views: list[ViewRecord], folder: Path) -> None:
     """Where no box was given, this draws what stands out, which is what was learned."""
+    from PIL import ImageDraw
+
+    from activemem_schemas.photos import read_photo
+
     folder.mkdir(parents=True, exist_ok=True)
     for view in views:
         data, box = memory.read(view.sha256), view.box
