@@ -73,7 +73,7 @@ def processes() -> dict[str, psutil.Process]:
     for process in psutil.Process().children(recursive=True):
         words = process.cmdline()
         if "agent" in words:
-            named[words[words.index("agent") + 1]] = process
+            named[words[-1]] = process
         elif "serve" in words or process.name() == "java":
             named["server" if "serve" in words else "BaseX"] = process
     return named
