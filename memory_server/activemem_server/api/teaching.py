@@ -1,7 +1,6 @@
 """The calls that teach, correct, recognise and publish."""
 
 import asyncio
-import hashlib
 import re
 from collections.abc import AsyncIterator
 from datetime import datetime
@@ -109,7 +108,7 @@ _Ids = Query(description="Ids of views and corrections, with commas between.")
 
 async def _keep(services: Services, file: BinaryIO, box: Box | None, **options: float) -> KeptPicture:
     view = await in_turn(as_view, file, box, **options)
-    sha256 = hashlib.sha256(view.data).hexdigest()
+    sha256 = Blob.of(view.data).sha256
     try:
         await asyncio.to_thread(services.blobs.write, sha256, view.data)
     except OSError as error:

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Collection, Sequence
 from datetime import UTC, datetime
+from typing import TypeVar
 
 from activemem_schemas.answers import WhereAnswer
 from activemem_schemas.dependence import going_with, taught_by
@@ -15,6 +16,8 @@ from activemem_server.objects.present import Present
 from activemem_server.storage.journal import Journal
 from activemem_server.write.transactions import RawOperation, Write
 
+M = TypeVar("M", View, Correction)
+
 
 class Teaching:
     """With `wait`, a call returns once the models have followed it."""
@@ -24,9 +27,11 @@ class Teaching:
         self._adding = asyncio.Lock()
         """Held from looking for a picture among the views until it is stored, so that it is stored once."""
 
+    async def _all(self, kind: type[M], label: str) -> list[M]:
+        return await asyncio.to_thread(lambda: list(Present(self._journal, ()).all(kind, label)))
+
     async def _material(self, label: str) -> tuple[list[View], list[Correction]]:
-        present = Present(self._journal, ())
-        return await asyncio.to_thread(lambda: (list(present.all(View, label)), list(present.all(Correction, label))))
+        return await self._all(View, label), await self._all(Correction, label)
 
     async def teach(self, write: Write, asked: NewViews, *, wait: bool) -> Taught:
         views = {}
@@ -35,7 +40,7 @@ class Teaching:
             view = View(label=asked.label, image=Blob(sha256=picture.sha256), box=picture.box, viewpoint=viewpoint)
             views[_shown(view)] = view
         async with self._adding:
-            known, _ = await self._material(asked.label)
+            known = await self._all(View, asked.label)
             ids = {_shown(view): view.id for view in known if view.origin == "user" and _shown(view) in views}
             new = [RawOperation("insert", xml=view.to_xml()) for shown, view in views.items() if shown not in ids]
             written = await write(*new) if new else []
@@ -74,12 +79,12 @@ class Teaching:
             return Correction.from_xml(stored.xml)
 
         correction = read()
-        if wait and (await self._material(correction.label))[0]:
+        if wait and await self._all(View, correction.label):
             await self._learning.learned([id], [taught_by(id)] if correction.actual else [])
         return _record(read())
 
     async def undo(self, write: Write, label: str, *, wait: bool) -> Views:
-        _, corrections = await self._material(label)
+        corrections = await self._all(Correction, label)
         if not (corrections or await write.earlier()):
             raise Refusal("not-found", f"{label!r} has no correction to undo")
         return await self.drop(write, label, [each.id for each in corrections[-1:]], wait=wait)
@@ -93,7 +98,7 @@ class Teaching:
         if unknown := set(without) - {each.id for each in material}:
             raise Refusal("not-found", f"{label!r} has no view or correction {min(unknown)}; list its views")
         for actual in sorted({each.actual for each in corrections if each.id in without and each.actual} - {label}):
-            views += (await self._material(actual))[0]
+            views += await self._all(View, actual)
         going = [*(each for each in material if each.id in without), *going_with(without, views)] if without else []
         left = (each for each in material if each not in going)
         return Views(label=label, views=list(map(_record, left)), dropped=list(map(_record, going)))
