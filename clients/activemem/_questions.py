@@ -26,10 +26,15 @@ class Questions(Calls):
         """Every label that was taught or seen."""
         return (await self._get(answers.ObjectsAnswer, "/v1/objects")).objects
 
-    async def where(self, label: str, *, at: Time | None = None) -> answers.WhereAnswer:
-        """Its `anchors` are best first, and empty if the object had not been seen."""
+    async def where(self, label: str, *, at: Time | None = None, exact: bool = False) -> answers.WhereAnswer:
+        """Its `anchors` are best first, and empty if the object had not been seen.
+
+        Unless it must be `exact`, "mug" finds the "white mug"; `meant` has the labels that it was taken for.
+        """
         path = f"/v1/objects/{segment(normal_label(label))}"
-        return await self._get(answers.WhereAnswer, path, **{"zone": local_zone()} | self._times(at=at))
+        return await self._get(
+            answers.WhereAnswer, path, exact=exact or None, **{"zone": local_zone()} | self._times(at=at)
+        )
 
     async def anchors(self, *, at: Time | None = None, place: str | None = None) -> list[answers.AnchorState]:
         """All objects that have been seen, or those that are on one place."""
@@ -39,6 +44,7 @@ class Questions(Calls):
         self,
         label: str | None = None,
         *,
+        exact: bool = False,
         anchor: str | None = None,
         type: EpisodeType | None = None,
         place: str | None = None,
@@ -54,6 +60,7 @@ class Questions(Calls):
                 answers.EpisodesAnswer,
                 "/v1/episodes",
                 label=label,
+                exact=exact or None,
                 anchor=anchor,
                 type=type,
                 place=place,

@@ -79,8 +79,11 @@ class WhereAnswer(BaseModel):
     """`GET /v1/objects/{label}?at=`, best first. `suggestions` are near labels for one that is not `known`."""
 
     label: str
+    """As it was asked."""
+    meant: list[str] = []
+    """The labels that it was taken for: itself, or "white mug" and "flower mug" for "mug"."""
     object: str | None = None
-    """The id of an object that is `known`. No rename changes it."""
+    """The id of the object, if just one is `meant`. No rename changes it."""
     at: datetime | None = None
     known: bool
     anchors: list[AnchorState]
@@ -152,6 +155,8 @@ class EpisodesAnswer(BaseModel):
 
     episodes: list[EpisodeRecord]
     next: str | None = None
+    meant: list[str] = []
+    """The labels that `label` was taken for."""
     suggestions: list[str] = []
 
 

@@ -27,6 +27,7 @@ async def _queries(services: Use) -> ObjectQueries:
 
 
 Queries = Annotated[ObjectQueries, Depends(_queries)]
+Exact = Annotated[bool, Query(description="Take the label as it is: match no other, and guess nothing.")]
 
 
 @router.get("/objects")
@@ -36,9 +37,9 @@ def list_objects(queries: Queries) -> answers.ObjectsAnswer:
 
 
 @router.get("/objects/{label:path}")
-def where(queries: Queries, label: Label, at: At, clock: CallersClock) -> answers.WhereAnswer:
+def where(queries: Queries, label: Label, at: At, clock: CallersClock, exact: Exact = False) -> answers.WhereAnswer:
     """Where an object is, or was at a time."""
-    return asking.where(queries, label, at, clock)
+    return asking.where(queries, label, at, clock, exact=exact)
 
 
 @router.get("/anchors")
@@ -61,6 +62,7 @@ def list_episodes(
     services: Use,
     period: During,
     label: Label | None = None,
+    exact: Exact = False,
     anchor: Annotated[str | None, Query(pattern=ID_PATTERN)] = None,
     type: EpisodeType | None = None,
     place: str | None = None,
@@ -71,8 +73,9 @@ def list_episodes(
     accept: Annotated[str, Header(include_in_schema=False)] = "",
 ) -> answers.EpisodesAnswer | Response:
     """A page of what happened. XML, as stored, is given for `format=xml` or `Accept: application/xml`."""
+    labels = queries.present.meant(label, exact=exact) or [label] if label else []
     wanted = past.EpisodeFilter(
-        label, anchor, (type,) if type else (), queries.planes(place), *period, order == "newest"
+        labels, anchor, (type,) if type else (), queries.planes(place), *period, order == "newest"
     )
     if format == "xml" or (format is None and accept.startswith((_XML, "text/xml"))):
         found, following = past.page(services.journal, wanted, limit, cursor)

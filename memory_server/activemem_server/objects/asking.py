@@ -13,15 +13,18 @@ from activemem_server.objects.time_phrases import Clock
 _PAGE = 24
 
 
-def where(queries: ObjectQueries, label: str, at: datetime | None, clock: Clock) -> answers.WhereAnswer:
-    found = queries.where(label, at)
+def where(
+    queries: ObjectQueries, label: str, at: datetime | None, clock: Clock, *, exact: bool = False
+) -> answers.WhereAnswer:
+    found = queries.where(label, at, exact=exact)
     found.text = sentences.where(found, clock)
     return found
 
 
 def answer(queries: ObjectQueries, question: Question, clock: Clock, cursor: str | None) -> Answer:
     label, planes = question.label, queries.planes(question.place)
-    if label and (question.intent == "where" or not queries.present.is_known(label)):
+    meant = queries.present.meant(label) if label else []
+    if label and (question.intent == "where" or not meant):
         seen = where(queries, label, question.at, clock)
         if question.intent == "episodes":
             nothing = answers.EpisodesAnswer(episodes=[], suggestions=seen.suggestions)
@@ -30,8 +33,9 @@ def answer(queries: ObjectQueries, question: Question, clock: Clock, cursor: str
         text = (sentences.verdict(there, seen) if planes else "") + seen.text
         return Answer(question=question.model_copy(update={"intent": "where"}), text=text, answer=seen)
     if question.intent in ("usual", "misplaced"):
-        context = queries.present.expectations(label, planes)
-        return Answer(question=question, text=sentences.context(question, context), answer=context)
+        context = queries.present.expectations(meant, planes)
+        text = sentences.taken_for(label, meant) + sentences.context(question, meant, context)
+        return Answer(question=question, text=text, answer=context)
     if question.intent == "objects":
         found = queries.anchors(question.at, question.place, state=question.type or "present")
         lines = [each.text for each in found.anchors]
@@ -41,11 +45,12 @@ def answer(queries: ObjectQueries, question: Question, clock: Clock, cursor: str
         lines = [f"{clock.spell(each.time)}  {each.text}" for each in changes.changes]
         return Answer(question=question, text=sentences.listing(question, lines, clock), answer=changes)
     wanted = EpisodeFilter(
-        label, None, _types(question), planes, question.since, question.until, True, question.direction
+        meant, None, _types(question), planes, question.since, question.until, True, question.direction
     )
     page = queries.episodes(wanted, _PAGE, cursor)
     lines = [f"{clock.spell(each.time)}  {each.text}" for each in page.episodes]
-    return Answer(question=question, text=sentences.listing(question, lines, clock, more=bool(page.next)), answer=page)
+    text = sentences.listing(question, lines, clock, meant, more=bool(page.next))
+    return Answer(question=question, text=text, answer=page)
 
 
 def _types(question: Question) -> tuple[EpisodeType, ...]:

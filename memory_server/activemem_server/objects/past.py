@@ -1,6 +1,7 @@
 """What the episodes say, read by the journal's indexes on label and time. It blocks, so use it on a thread."""
 
 import base64
+import heapq
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -23,7 +24,7 @@ _MOST_AT_ONCE = 1024
 class EpisodeFilter:
     """Both ends of the time range count. With a `direction`, an episode must leave the planes, or come to them."""
 
-    label: str | None = None
+    labels: Sequence[str] = ()
     anchor: str | None = None
     types: Sequence[EpisodeType] = ()
     planes: Sequence[str] | None = None
@@ -62,7 +63,8 @@ def page(
     if cursor:
         reached, key = _position(cursor)
         wanted = replace(wanted, until=reached) if wanted.newest else replace(wanted, since=reached)
-    found = _matching(journal, wanted, limit + 2)
+    by_label = [_matching(journal, wanted, label, limit + 2) for label in wanted.labels or (None,)]
+    found = heapq.merge(*by_label, key=_key, reverse=wanted.newest)
     if cursor:
         found = (each for each in found if (_key(each) < key if wanted.newest else _key(each) > key))
     taken = list(islice(found, limit + 1))
@@ -83,9 +85,11 @@ def _position(cursor: str) -> tuple[datetime, str]:
         raise Refusal("bad-request", "this cursor is not one that a page of episodes gave as `next`") from None
 
 
-def _matching(journal: Journal, wanted: EpisodeFilter, count: int) -> Iterator[tuple[Episode, Stored]]:
+def _matching(
+    journal: Journal, wanted: EpisodeFilter, label: str | None, count: int
+) -> Iterator[tuple[Episode, Stored]]:
     """An episode that its XSD lets through but that means nothing is passed over."""
-    candidates = (stored for stored in _by_time(journal, wanted, count) if wanted.may_match(stored.xml))
+    candidates = (stored for stored in _by_time(journal, wanted, label, count) if wanted.may_match(stored.xml))
     for _, at_one_time in groupby(candidates, lambda stored: stored.time):
         found = []
         for stored in at_one_time:
@@ -95,11 +99,11 @@ def _matching(journal: Journal, wanted: EpisodeFilter, count: int) -> Iterator[t
         yield from sorted(found, key=_key, reverse=wanted.newest)
 
 
-def _by_time(journal: Journal, wanted: EpisodeFilter, count: int) -> Iterator[Stored]:
+def _by_time(journal: Journal, wanted: EpisodeFilter, label: str | None, count: int) -> Iterator[Stored]:
     """Each read goes on from a time, and not from a document, which may have been removed meanwhile."""
     since, until = (format_time(time) if time else None for time in (wanted.since, wanted.until))
     selection = Selection(
-        frozenset({Episode.KIND}), label=wanted.label, since=since, until=until, by_time=True, newest=wanted.newest
+        frozenset({Episode.KIND}), label=label, since=since, until=until, by_time=True, newest=wanted.newest
     )
     while len(found := journal.select(selection, count, max_bytes=math.inf)) == count:
         edge = found[-1].time
@@ -113,11 +117,11 @@ def anchors_at(journal: Journal, anchors: Iterable[Anchor], moment: datetime) ->
     """Those that existed then, by id. Only one that has changed since costs a read."""
 
     def first(wanted: EpisodeFilter) -> Episode | None:
-        return next((episode for episode, _ in _matching(journal, wanted, 3)), None)
+        return next((episode for episode, _ in _matching(journal, wanted, wanted.labels[0], 3)), None)
 
     scene = {}
     for anchor in anchors:
-        its_own, then = EpisodeFilter(anchor.label, anchor.id), None
+        its_own, then = EpisodeFilter([anchor.label], anchor.id), None
         if anchor.time and anchor.time <= moment:
             then = _still(anchor, anchor.time, moment)
         elif last := first(replace(its_own, until=moment, newest=True)):

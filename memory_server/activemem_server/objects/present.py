@@ -1,7 +1,6 @@
 """What the journal, and the cameras' latest presences, say now."""
 
-import difflib
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from datetime import datetime
 from functools import cached_property, lru_cache
@@ -17,11 +16,11 @@ from activemem_schemas.kinds.scenes import Scene
 from activemem_schemas.nearness import next_to
 from activemem_schemas.problems import Refusal
 from activemem_server.objects import sentences
+from activemem_server.objects.naming import labels_meant, near
 from activemem_server.storage.journal import Journal, scan
 from activemem_server.storage.records import Selection, Stored, label_key
 
 D = TypeVar("D", bound=Document)
-_SUGGESTIONS = 3
 
 
 class Present:
@@ -61,6 +60,13 @@ class Present:
     def labels(self) -> set[str]:
         seen = {anchor.label for anchor in self.anchors.values()}
         return seen | set(filter(self.is_known, self._journal.object_ids().keys() - seen))
+
+    def meant(self, words: str, *, exact: bool = False) -> list[str]:
+        """The labels that the words stand for. A former label is not taken for some other object's."""
+        if self.is_known(words):
+            return [words]
+        found = [] if exact else labels_meant(words, self.labels)
+        return found if set(self._journal.successors(words).values()) <= set(found) else []
 
     def suggestions(self, label: str) -> list[str]:
         return list(self._journal.successors(label).values()) or near(label, self.labels)
@@ -109,8 +115,8 @@ class Present:
             each.text, each.detail = sentences.anchor(each, past=past), sentences.route(None, each)
         return described
 
-    def expectations(self, label: str | None, planes: list[str] | None) -> ContextAnswer:
-        """Where an object is expected, likeliest first; without a label, what is out of place."""
+    def expectations(self, labels: Collection[str], planes: list[str] | None) -> ContextAnswer:
+        """Where objects are expected, likeliest first; without labels, what is out of place."""
         scenes = list(self.all(Scene))
         expected = [
             Expected(
@@ -120,7 +126,7 @@ class Present:
             )
             for scene in scenes
             for each in scene.expected
-            if (each.label == label if label else each.out_of_place) and (planes is None or scene.plane in planes)
+            if (each.label in labels if labels else each.out_of_place) and (planes is None or scene.plane in planes)
         ]
         expected.sort(key=lambda each: -each.probability)
         return ContextAnswer(comparable=any(len(scene.chances) > 1 for scene in scenes), expected=expected)
@@ -183,11 +189,3 @@ def _ranked(anchors: list[Anchor]) -> list[Anchor]:
 
 def _scene_of(anchor: Anchor) -> tuple[str, str | None, str | None]:
     return anchor.label, anchor.world, None if anchor.world else anchor.camera
-
-
-def near(text: str, known: Iterable[str]) -> list[str]:
-    """Those that contain it or are spelt like it, then those that share a word with it."""
-    choices, words = sorted(known), set(text.split())
-    containing = [each for each in choices if len(text) > 2 and text in each]
-    alike = difflib.get_close_matches(text, choices, _SUGGESTIONS, 0.65)
-    return list(dict.fromkeys([*containing, *alike, *(c for c in choices if words & set(c.split()))]))[:_SUGGESTIONS]

@@ -36,19 +36,19 @@ class ObjectQueries:
             each.seen_again = among[each.id].seen_again
         return described
 
-    def where(self, label: str, at: datetime | None) -> answers.WhereAnswer:
-        anchors = self.present.anchors
-        asked = self._at((anchor for anchor in anchors.values() if anchor.label == label), at)
+    def where(self, label: str, at: datetime | None, *, exact: bool = False) -> answers.WhereAnswer:
+        anchors, meant = self.present.anchors, self.present.meant(label, exact=exact)
+        asked = self._at((anchor for anchor in anchors.values() if anchor.label in meant), at)
         around = anchors if at is None else self._perhaps_beside(asked.values(), anchors)
         among = self._at((anchor for id, anchor in around.items() if id not in asked), at) | asked
-        known = bool(asked) or self.present.is_known(label)
         return answers.WhereAnswer(
             label=label,
-            object=self._journal.object_ids(label).get(label) if known else None,
+            meant=meant,
+            object=self._journal.object_ids(meant[0]).get(meant[0]) if len(meant) == 1 else None,
             at=at,
-            known=known,
+            known=bool(meant),
             anchors=self._describe(asked.values(), among, at),
-            suggestions=[] if known else self.present.suggestions(label),
+            suggestions=[] if meant else self.present.suggestions(label),
         )
 
     def _perhaps_beside(self, asked: Iterable[AnchorAt], anchors: dict[str, Anchor]) -> dict[str, Anchor]:
@@ -104,8 +104,9 @@ class ObjectQueries:
     def episodes(self, wanted: EpisodeFilter, limit: int, cursor: str | None) -> answers.EpisodesAnswer:
         found, following = past.page(self._journal, wanted, limit, cursor)
         answer = answers.EpisodesAnswer(episodes=[self._record(episode) for episode, _ in found], next=following)
-        if wanted.label and not found and not self.present.is_known(wanted.label):
-            answer.suggestions = self.present.suggestions(wanted.label)
+        answer.meant = [label for label in wanted.labels if self.present.is_known(label)]
+        if wanted.labels and not answer.meant:
+            answer.suggestions = self.present.suggestions(wanted.labels[0])
         return answer
 
     def _record(self, episode: Episode) -> answers.EpisodeRecord:

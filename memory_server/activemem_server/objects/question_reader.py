@@ -14,7 +14,7 @@ from activemem_schemas.errors import InputError
 from activemem_schemas.kinds.anchors import EpisodeType
 from activemem_schemas.names import normal_label
 from activemem_schemas.problems import Refusal
-from activemem_server.objects.present import near
+from activemem_server.objects.naming import near
 from activemem_server.objects.time_phrases import NUMBERS, TICK, Clock, NotATime
 from activemem_server.objects.wordings import FILLERS, POLITENESS, UNANSWERABLE, VERBS, compiled_wordings
 

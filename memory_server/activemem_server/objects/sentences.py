@@ -28,6 +28,11 @@ def _sentence(words: str) -> str:
     return f"{words[0].upper()}{words[1:]}."
 
 
+def _listed(labels: Sequence[str], last: str = "or") -> str:
+    *others, final = map(_the, labels)
+    return f"{', '.join(others)} {last} {final}" if others else final
+
+
 def _next_to(neighbours: Sequence[Neighbour]) -> str:
     labels = list(dict.fromkeys(_the(each.label) for each in neighbours))[:2]
     return f"next to {' and '.join(labels)}" if labels else ""
@@ -139,14 +144,22 @@ def _facts(state: AnchorState, at: datetime | None, clock: Clock) -> Iterator[st
     yield f"reliability {state.reliability:.2f}, anchor {state.id}"
 
 
+def taken_for(words: str | None, meant: Sequence[str]) -> str:
+    """A line that says which objects the words were taken to mean, unless they are the label."""
+    if not meant or list(meant) == [words]:
+        return ""
+    return f"Taking {words!r} to mean {_listed(meant)}.\n"
+
+
 def where(answer: answers.WhereAnswer, clock: Clock) -> str:
     if not answer.known:
         near = " or ".join(map(repr, answer.suggestions))
         return f"Nothing is called {answer.label!r}. " + (f"Did you mean {near}?" if near else "Teach it first.")
-    if not answer.anchors:
-        when = f"had not been seen by {clock.spell(answer.at)}" if answer.at else "has not been seen yet"
-        return _sentence(f"{_the(answer.label)} {when}")
-    return "\n".join("\n  ".join([each.text, *_facts(each, answer.at, clock)]) for each in answer.anchors)
+    told = ["\n  ".join([each.text, *_facts(each, answer.at, clock)]) for each in answer.anchors]
+    when = f"had not been seen by {clock.spell(answer.at)}" if answer.at else "has not been seen yet"
+    seen = {each.label for each in answer.anchors}
+    told += [_sentence(f"{_the(label)} {when}") for label in answer.meant if label not in seen]
+    return taken_for(answer.label, answer.meant) + "\n".join(told)
 
 
 def verdict(there: Sequence[AnchorState], answer: answers.WhereAnswer) -> str:
@@ -158,11 +171,13 @@ def verdict(there: Sequence[AnchorState], answer: answers.WhereAnswer) -> str:
     return "No. " if all(each.plane or each.state == "removed" for each in answer.anchors) else ""
 
 
-def listing(question: Question, lines: Sequence[str], clock: Clock, *, more: bool = False) -> str:
+def listing(
+    question: Question, lines: Sequence[str], clock: Clock, labels: Sequence[str] = (), *, more: bool = False
+) -> str:
     """Under a heading that says how the question was understood."""
     nouns = {"changes": "change", "objects": "missing object" if question.type else "object"}
     noun = nouns.get(question.intent) or _NOUNS[question.type]
-    scope = f" of {_the(question.label)}" if question.label else ""
+    scope = f" of {_listed(labels)}" if labels else ""
     scope += f" {question.direction or 'on'} {_the(question.place)}" if question.place else ""
     times = {"at": question.at, "since": question.since, "until": question.until}
     scope += "".join(f" {word} {clock.spell(time)}" for word, time in times.items() if time)
@@ -176,13 +191,17 @@ def misplaced(label: str, place: str | None, scene: str, usual: str | None) -> s
     return _sentence(now + (f", but usually in {usual!r}" if usual else ", where it is unusual"))
 
 
-def context(question: Question, answer: answers.ContextAnswer) -> str:
+def context(question: Question, labels: Sequence[str], answer: answers.ContextAnswer) -> str:
     if not answer.comparable:
         return "The memory does not know yet what belongs where. Label two scenes or more while objects are in them."
     if not question.label:
         nothing = f"Nothing is out of place{f' on {_the(question.place)}' if question.place else ''}."
         return "\n".join(misplaced(e.label, e.place, e.scene, e.usual_scene) for e in answer.expected) or nothing
-    if usual := next((each.usual_scene for each in answer.expected if each.usual_scene), None):
-        strays = [misplaced(e.label, e.place, e.scene, usual) for e in answer.expected if e.out_of_place]
-        return "\n".join([_sentence(f"{_the(question.label)} is usually in the scene {usual!r}"), *strays])
-    return f"The memory does not know where {_the(question.label)} belongs. Label a scene while it is there."
+    return "\n".join(_usual(label, [each for each in answer.expected if each.label == label]) for label in labels)
+
+
+def _usual(label: str, expected: Sequence[answers.Expected]) -> str:
+    if usual := next((each.usual_scene for each in expected if each.usual_scene), None):
+        strays = [misplaced(e.label, e.place, e.scene, usual) for e in expected if e.out_of_place]
+        return "\n".join([_sentence(f"{_the(label)} is usually in the scene {usual!r}"), *strays])
+    return f"The memory does not know where {_the(label)} belongs. Label a scene while it is there."

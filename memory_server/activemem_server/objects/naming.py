@@ -1,0 +1,89 @@
+"""Which labels a person's words stand for. Questions ask here; verbs that change or erase take a label as it is."""
+
+import difflib
+import re
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import NamedTuple
+
+from activemem_server.objects.time_phrases import NUMBERS
+from activemem_server.storage.records import label_key
+
+_SUGGESTIONS = 3
+_ARTICLES = frozenset({"the", "a", "an", "my", "our", "your"})
+_AFTER_THE_NOUN = frozenset({"of", "with", "for", "from", "in", "on", "at"})
+_PLURAL_ENDINGS = {
+    r"$": "s",
+    r"(?<=[sxzoh])$": "es",
+    r"(?<=[^aeiou])y$": "ies",
+    r"fe?$": "ves",
+    r"ouse$": "ice",
+}
+_OTHER_THINGS = frozenset({"glasses", "shorts"})
+"""Alone, these are no plurals: who asks for their glasses does not want the wine glass."""
+
+
+class _Name(NamedTuple):
+    """The words of a name, and the one that says what the thing is: a "phone charger" is no phone."""
+
+    words: tuple[str, ...]
+    noun: str
+
+
+def labels_meant(words: str, labels: Iterable[str]) -> list[str]:
+    """The label itself; else those that are it in another spelling; else those that say the same, and more.
+
+    "mugs" and "my mug" are spellings of "mug". "white mug" says more than "mug", and nothing of a "red mug".
+    """
+    text, choices = label_key(words), sorted(labels)
+    if text in choices:
+        return [text]
+    asked = _name(text)
+    if not asked.words:
+        return []
+    names = [(label, _name(label)) for label in choices]
+    spelt = [label for label, name in names if _same_word("".join(asked.words), "".join(name.words))]
+    found = spelt or [label for label, name in names if _narrows(name, asked)]
+    if len(asked.words) == 1:
+        return [label for label in found if _OTHER_THINGS.isdisjoint({_name(label).noun} ^ {asked.noun})]
+    return found
+
+
+def bare(words: str) -> str:
+    """Without "my" or "the", which say nothing of what a thing looks like."""
+    first, _, rest = words.partition(" ")
+    return rest if first in _ARTICLES and rest else words
+
+
+def near(text: str, known: Iterable[str]) -> list[str]:
+    """Those that contain it or are spelt like it, then those that share a word with it."""
+    choices, words = sorted(known), set(text.split()) - _ARTICLES
+    containing = [each for each in choices if len(text) > 2 and text in each]
+    alike = difflib.get_close_matches(text, choices, _SUGGESTIONS, 0.65)
+    return list(dict.fromkeys([*containing, *alike, *(c for c in choices if words & set(c.split()))]))[:_SUGGESTIONS]
+
+
+@lru_cache(maxsize=16384)
+def _name(label: str) -> _Name:
+    split = re.split(r"[\s_,-]+", re.sub("['\u2019]", "", bare(label)))
+    words = tuple(str(NUMBERS.get(word, word)) for word in split if word)
+    ends = next((n for n, word in enumerate(words) if n and word in _AFTER_THE_NOUN), len(words))
+    nouns = [word for word in words[:ends] if not re.fullmatch(r"#?\d+|[a-z]|\(.*\)", word)]  # as in "box 2"
+    return _Name(words, (nouns or words or ("",))[-1])
+
+
+@lru_cache(maxsize=16384)
+def _forms(word: str) -> frozenset[str]:
+    """Itself, and what its plural may be."""
+    if len(word) < 2 or not word[-1].isalpha():
+        return frozenset({word})
+    return frozenset({word, *(re.sub(ending, plural, word, count=1) for ending, plural in _PLURAL_ENDINGS.items())})
+
+
+def _same_word(one: str, other: str) -> bool:
+    return one[:1] == other[:1] and (one in _forms(other) or other in _forms(one))
+
+
+def _narrows(name: _Name, asked: _Name) -> bool:
+    has_all = all(any(_same_word(word, each) for each in name.words) for word in asked.words)
+    return has_all and _same_word(name.noun, asked.noun)
