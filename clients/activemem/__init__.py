@@ -19,6 +19,7 @@ from activemem_schemas.element import Blob, Element
 from activemem_schemas.errors import ActiveMemError, InputError
 from activemem_schemas.kinds.anchors import Anchor, Episode, Sighting
 from activemem_schemas.kinds.cameras import Camera, Frame, Intrinsics, Placement, Pose
+from activemem_schemas.kinds.candidates import Candidate
 from activemem_schemas.kinds.dead_letters import DeadLetter
 from activemem_schemas.kinds.detections import Hypothesis, Observation, Sought
 from activemem_schemas.kinds.objects import ObjectModel, View
@@ -37,6 +38,7 @@ __all__ = [
     "BlockingSubscription",
     "BlockingTransaction",
     "Camera",
+    "Candidate",
     "Conflict",
     "CursorLost",
     "DeadLetter",

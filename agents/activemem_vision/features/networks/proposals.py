@@ -53,6 +53,9 @@ class Proposal:
     personness: float
     """The same, for a person, an arm or a hand."""
     embedding: Vectors
+    shift: float = 0
+    scale: float = 1
+    """The log odds that it is what a text names are `(embedding @ text + shift) * scale`."""
 
 
 class Proposer:
@@ -70,10 +73,16 @@ class Proposer:
         pixels = resized(image_bgr, (columns * _PATCH_PX, rows * _PATCH_PX), cv2.INTER_CUBIC)
         logits, embeddings, shift, scale = self._transformer.run((pixels[..., ::-1] - _MEAN_RGB) / _DEVIATION_RGB)
         boxes, embeddings = _boxes(logits, rows, columns) * (width, height, width, height), unit(embeddings)
-        objects, people = (((embeddings @ each.T + shift) * (scale + 1)).max(axis=1) for each in self._prompts)
+        scale = scale + 1
+        objects, people = (((embeddings @ each.T + shift) * scale).max(axis=1) for each in self._prompts)
         odds = np.exp(np.maximum(objects, people)) * (boxes[:, 2:].min(axis=1) >= settings.least_side_px)
         kept = cv2.dnn.NMSBoxes(boxes.tolist(), odds.tolist(), math.exp(settings.least_log_odds), settings.same_box)
-        return [Proposal(tuple(boxes[i].tolist()), float(objects[i]), float(people[i]), embeddings[i]) for i in kept]
+        return [
+            Proposal(
+                tuple(boxes[i].tolist()), objects.item(i), people.item(i), embeddings[i], shift.item(i), scale.item(i)
+            )
+            for i in kept
+        ]
 
 
 def _boxes(logits: Vectors, rows: int, columns: int) -> Vectors:
