@@ -1,16 +1,32 @@
-"""Answers each calibrated frame that has no pose of its own with a `pose`, and keeps the landmarks in the memory."""
+"""Answers each calibrated frame that has no pose of its own with a `pose`. Keeps the landmarks and cameras' paths."""
 
 import asyncio
 import math
 from dataclasses import dataclass
 from functools import partial
 
-from activemem import Agent, Blob, Event, Frame, InputError, NotFound, Placement, Pose, Tuning, literal, on, stable_id
+from activemem import (
+    Agent,
+    Blob,
+    Event,
+    Frame,
+    InputError,
+    NotFound,
+    Placement,
+    Pose,
+    Tuning,
+    every,
+    literal,
+    on,
+    stable_id,
+)
 from activemem_agents.pose.boards import check_for_poses, describe
 from activemem_agents.pose.desks import DeskIdentifier
 from activemem_agents.pose.locator import Locator, PoseFix
 from activemem_agents.pose.settings import PoseSettings
+from activemem_agents.pose.trajectories import TrajectoryRecorder
 from activemem_schemas.kinds.landmarks import Board, Landmark, Surroundings
+from activemem_schemas.kinds.trajectories import Trajectory
 
 _MOST_CAMERAS = 32
 _SAVE_EVERY_S = 3.0
@@ -42,7 +58,7 @@ class _Camera:
 
 class PoseAgent(Agent):
     name = "pose"
-    provides = (Pose, Landmark, Surroundings)
+    provides = (Pose, Landmark, Surroundings, Trajectory)
 
     def __init__(self, settings: Tuning[PoseSettings | None] = None) -> None:
         self.settings = settings or PoseSettings()
@@ -50,10 +66,25 @@ class PoseAgent(Agent):
     async def start(self) -> None:
         self._cameras: dict[str, _Camera] = {}
         """The one that was heard from last comes last."""
+        self._trajectories = TrajectoryRecorder(self.settings.trajectories)
 
     async def stop(self) -> None:
+        await self.save_trajectories()
         for camera in self._cameras.values():
             await self._save(camera)
+
+    @on("/frame[placement or @last='true'] | /pose[placement]", actions=["insert"])
+    async def trace(self, event: Event) -> None:
+        placed: Frame | Pose = event.document
+        if placed.placement:
+            self._trajectories.add(placed.camera, placed.time_s, placed.placement)
+        if self._trajectories.is_full or (isinstance(placed, Frame) and placed.last):
+            await self.save_trajectories()
+
+    @every(10)
+    async def save_trajectories(self) -> None:
+        for trajectory in self._trajectories.take():
+            await self.memory.insert(trajectory)
 
     @on("/board | /landmark")
     async def reconsider(self, event: Event) -> None:

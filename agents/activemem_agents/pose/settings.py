@@ -3,9 +3,21 @@
 from dataclasses import dataclass
 from typing import Annotated
 
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from activemem_schemas.fields import Probability
+
+
+@dataclass(frozen=True)
+class TrajectorySettings:
+    keep_s: NonNegativeFloat = 7 * 24 * 3600
+    """How long the cameras' paths are kept. With 0, none is stored."""
+    interval_s: NonNegativeFloat = 0.19
+    """The least time between two poses that are kept. It bounds what a camera that never rests can store."""
+    step_m: NonNegativeFloat = 0.02
+    """A pose is kept once the camera has shifted this far. Less follows it more closely, and takes noise for motion."""
+    step_deg: NonNegativeFloat = 2.0
+    """The same for a turn."""
 
 
 @dataclass(frozen=True)
@@ -69,3 +81,5 @@ class PoseSettings:
     """The longest time between searches."""
     search_s: PositiveFloat = 0.5
     """The time between searches once the pose has been lost for `rest_s`. Shorter costs CPU where no board is."""
+
+    trajectories: TrajectorySettings = TrajectorySettings()
