@@ -17,6 +17,21 @@ OBJECTS = (
 )
 """The model has no score for "any object", and the likeliest of these stands in for one. Each word is one token."""
 PEOPLE = ("a person", "a hand", "an arm")
+CATEGORIES = {
+    "bodies": (
+        *("a face", "a human face", "a head", "a finger", "a man", "a woman", "a child", "a baby", "a pedestrian"),
+        *("a human leg", "a human foot"),
+    ),
+    "belongings": (
+        *("keys", "a key", "a phone", "a wallet", "a remote", "a pen", "glasses", "a watch", "headphones", "scissors"),
+        *("a laptop", "a keyboard", "a screen", "an appliance", "a lamp", "a chair", "a bowl", "a mug", "a ball"),
+    ),
+    "fixtures": (
+        *("a wall", "the floor", "a ceiling", "a door", "a window", "a table", "a cabinet", "a shadow"),
+        *("the ground", "grass", "a road", "a building"),
+    ),
+}
+"""They sort the proposals that nobody taught, and have no part in which boxes are proposed."""
 _EPSILON = 1e-5
 _GELU = 1.702
 
@@ -57,6 +72,7 @@ def convert(weights: Weights, folder: Path) -> Arrays:
         "positions": positions[1:].reshape(side, side, width),
         "objects": prompts[: len(OBJECTS)],
         "people": prompts[len(OBJECTS) :],
+        **{name: _encode_text(weights, vocabulary, each) for name, each in CATEGORIES.items()},
     }
 
 
