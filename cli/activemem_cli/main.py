@@ -25,7 +25,12 @@ _PANELS = {
         "dead_letters": "dead-letters",
     },
     "Teach": {"teaching": "teach recognize identify views correct rename forget"},
-    "Ask": {"questions": "ask where episodes changes objects", "place": "place", "context": "context"},
+    "Ask": {
+        "questions": "ask where episodes changes objects",
+        "search": "search",
+        "place": "place",
+        "context": "context",
+    },
     "Geometry and tracking": {
         "cameras": "marker calibrate",
         "offline": "track crowd stereo mosaic",

@@ -181,6 +181,7 @@ class BlockingMemory(_Proxy[Memory]):
     play = _awaited(Memory.play)
     teach = _awaited(Memory.teach)
     recognize = _awaited(Memory.recognize)
+    search = _awaited(Memory.search)
     readiness = _awaited(Memory.readiness)
     correct = _awaited(Memory.correct)
     undo_correction = _awaited(Memory.undo_correction)

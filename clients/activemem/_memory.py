@@ -17,8 +17,8 @@ from activemem._errors import Conflict, NotFound, NotSettled, Refused
 from activemem._link import Link, log
 from activemem._profile import Profile
 from activemem._questions import Questions
+from activemem._searching import Searching
 from activemem._subscription import Event, Subscription
-from activemem._teaching import Teaching
 from activemem._transaction import Transaction, new_id
 from activemem._writer import Writer
 from activemem_schemas.answers import Picture
@@ -42,7 +42,7 @@ _LONGEST_POLL_S = 20
 _REPLAY_POLL_S = 0.1
 
 
-class Memory(Questions, Teaching):
+class Memory(Questions, Searching):
     """A connection to the memory: `async with Memory.connect() as memory`."""
 
     def __init__(self, link: Link) -> None:

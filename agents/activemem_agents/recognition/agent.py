@@ -6,9 +6,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from activemem import Agent, DecodedFrame, Event, Frame, Hypothesis, NotFound, ObjectModel, Observation, Tuning, on
+from activemem.answering import answer
 from activemem_agents.recognition.keyframes import Keyframes
 from activemem_agents.recognition.regions import regions_among
-from activemem_agents.recognition.requests import answer
+from activemem_agents.recognition.requests import find
 from activemem_agents.recognition.settings import RecognitionSettings
 from activemem_schemas.kinds.recognition import RecognitionAnswer, RecognitionRequest
 from activemem_vision.recognition.known import KnownObjects
@@ -46,7 +47,8 @@ class Recognition(Agent):
                 self._known.add(model := event.read(ObjectModel), await self.memory.read(model.features))
         elif event.kind == RecognitionRequest.KIND:
             request = event.read(RecognitionRequest)
-            await self.memory.insert(await answer(self.memory, self._known, request, self.settings.search))
+            finding = find(self.memory, self._known, request, self.settings.search)
+            await answer(self.memory, request, RecognitionAnswer, finding)
         if self._known:
             await self._known.ready()
         else:

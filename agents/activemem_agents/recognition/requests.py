@@ -1,20 +1,17 @@
 """Answers the server's requests to recognise a picture."""
 
 import asyncio
-import logging
 from functools import partial
 
 from activemem import ActiveMemError, Memory
 from activemem.pictures import decode_image
-from activemem_schemas.kinds.recognition import Found, RecognitionAnswer, RecognitionRequest
+from activemem_schemas.kinds.recognition import Found, RecognitionRequest
 from activemem_vision.features.networks import Networks
 from activemem_vision.geometry import Array
 from activemem_vision.recognition.gallery import Gallery
 from activemem_vision.recognition.known import KnownObjects
 from activemem_vision.recognition.search import SearchSettings, rank_box, search
 from activemem_vision.recognition.subject import subject_box
-
-log = logging.getLogger(__name__)
 
 _RANKED = 5
 _OTHER_WEIGHTS = (
@@ -23,22 +20,16 @@ _OTHER_WEIGHTS = (
 )
 
 
-async def answer(
+async def find(
     memory: Memory, known: KnownObjects, request: RecognitionRequest, settings: SearchSettings
-) -> RecognitionAnswer:
-    """A failure is an answer too, as somebody is waiting."""
-    try:
-        networks, gallery = await known.ready()
-        if not gallery.models:
-            return RecognitionAnswer(request=request.id, error=_OTHER_WEIGHTS if known else None)
-        image = await asyncio.to_thread(decode_image, await memory.read(request.image))
-        found = await asyncio.to_thread(_rank if request.whole else partial(_find, settings), networks, gallery, image)
-    except ActiveMemError as error:
-        return RecognitionAnswer(request=request.id, error=str(error))
-    except Exception as error:
-        log.exception("failed to search a picture")
-        return RecognitionAnswer(request=request.id, error=f"the search failed: {error!r}; see the agent's log")
-    return RecognitionAnswer(request=request.id, found=found)
+) -> list[Found]:
+    networks, gallery = await known.ready()
+    if not gallery.models:
+        if known:
+            raise ActiveMemError(_OTHER_WEIGHTS)
+        return []
+    image = await asyncio.to_thread(decode_image, await memory.read(request.image))
+    return await asyncio.to_thread(_rank if request.whole else partial(_find, settings), networks, gallery, image)
 
 
 def _find(settings: SearchSettings, networks: Networks, gallery: Gallery, image: Array) -> list[Found]:

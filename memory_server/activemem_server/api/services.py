@@ -11,6 +11,7 @@ from starlette.requests import HTTPConnection
 
 from activemem_schemas.kinds.objects import ObjectModel
 from activemem_schemas.kinds.recognition import RecognitionAnswer
+from activemem_schemas.kinds.search import SearchAnswer
 from activemem_schemas.wire import AGENT_HEADER, Receipt, Status, Written
 from activemem_server.api.metrics import Metrics
 from activemem_server.auth.access import Access, Client
@@ -22,6 +23,7 @@ from activemem_server.objects.erasing.eraser import Eraser
 from activemem_server.objects.learning import Learning
 from activemem_server.objects.providers import Provider
 from activemem_server.objects.recognizing import Recognizing
+from activemem_server.objects.searching import Searching
 from activemem_server.objects.teaching import Teaching
 from activemem_server.retention.forgetter import Forgetter
 from activemem_server.retention.policies import Policies
@@ -71,6 +73,7 @@ class Services:
         self.teaching = Teaching(self.journal, self.learning)
         recognizer = provider(RecognitionAnswer.KIND, "recognition")
         self.recognizing = Recognizing(self.fleeting, recognizer, self.learning)
+        self.searching = Searching(self.journal, self.fleeting, provider(SearchAnswer.KIND, "search"), self.apply)
         self.policy_stored = asyncio.Event()
         self.metrics = Metrics()
 

@@ -31,8 +31,8 @@ from activemem_server.write.transactions import Author, RawOperation
 
 router = APIRouter(prefix="/v1", tags=["teaching"])
 
-TAKES_PICTURE = re.compile("/v1/(pictures|frames|recognize|corrections|objects/.*/views)", re.DOTALL)
-_PICTURE = takes("application/octet-stream", format="binary")
+TAKES_PICTURE = re.compile("/v1/(pictures|frames|recognize|search|corrections|objects/.*/views)", re.DOTALL)
+PICTURE = takes("application/octet-stream", format="binary")
 _IN_RAM_BYTES = 16 * 2**20
 
 
@@ -99,8 +99,8 @@ async def _box(box: Annotated[str | None, Query(description="`x,y,w,h` in the up
     return None if box is None else parse_box(box)
 
 
-_Picture = Annotated[BinaryIO, Depends(_picture)]
-_Box = Annotated[Box | None, Depends(_box)]
+PictureBody = Annotated[BinaryIO, Depends(_picture)]
+BoxInPicture = Annotated[Box | None, Depends(_box)]
 _Wait = Annotated[bool, Query(description="Answer only once the models have followed.")]
 _WaitS = Annotated[float, Query(ge=0, le=600, description="Seconds to wait for models that are nearly finished.")]
 _Ids = Query(description="Ids of views and corrections, with commas between.")
@@ -116,17 +116,17 @@ async def _keep(services: Services, file: BinaryIO, box: Box | None, **options: 
     return KeptPicture(sha256=sha256, box=view.box)
 
 
-@router.post("/objects/{label:path}/views", openapi_extra=_PICTURE)
+@router.post("/objects/{label:path}/views", openapi_extra=PICTURE)
 async def teach(
-    services: Use, write: _Writes, label: Label, box: _Box, picture: _Picture, wait: _Wait = True
+    services: Use, write: _Writes, label: Label, box: BoxInPicture, picture: PictureBody, wait: _Wait = True
 ) -> Taught:
     """Teaches an object from one picture. Without a box, the object is what stands out."""
     views = NewViews(label=label, pictures=[await _keep(services, picture, box)])
     return await services.teaching.teach(write, views, wait=wait)
 
 
-@router.post("/pictures", status_code=201, openapi_extra=_PICTURE)
-async def keep_picture(services: Use, box: _Box, picture: _Picture) -> KeptPicture:
+@router.post("/pictures", status_code=201, openapi_extra=PICTURE)
+async def keep_picture(services: Use, box: BoxInPicture, picture: PictureBody) -> KeptPicture:
     """Checks a picture and its box, and keeps it for an hour, for `POST /v1/views`."""
     return await _keep(services, picture, box)
 
@@ -152,13 +152,13 @@ async def drop_views(
     return await services.teaching.drop(write, label, ids.split(","), wait=wait)
 
 
-@router.post("/corrections", openapi_extra={"requestBody": _PICTURE["requestBody"] | {"required": False}})
+@router.post("/corrections", openapi_extra={"requestBody": PICTURE["requestBody"] | {"required": False}})
 async def correct(
     services: Use,
     write: _Writes,
     queries: Queries,
     label: Label,
-    box: _Box,
+    box: BoxInPicture,
     picture: _Body,
     at: At,
     anchor: str | None = None,
@@ -184,9 +184,9 @@ async def undo_correction(services: Use, write: _Writes, label: Label, wait: _Wa
     return await services.teaching.undo(write, label, wait=wait)
 
 
-@router.post("/recognize", openapi_extra=_PICTURE)
+@router.post("/recognize", openapi_extra=PICTURE)
 async def recognize(
-    request: Request, services: Use, client: Caller, picture: _Picture, whole: bool = False, wait: _WaitS = 20
+    request: Request, services: Use, client: Caller, picture: PictureBody, whole: bool = False, wait: _WaitS = 20
 ) -> Recognized:
     """Finds the taught objects. With `whole` the picture shows one thing, and the five likeliest labels are ranked."""
     # Asking changes nothing that lasts, so a client that may only read may ask.
@@ -200,9 +200,9 @@ async def readiness(services: Use, wait: _WaitS = 0) -> Readiness:
     return await services.learning.readiness(wait)
 
 
-@router.post("/frames", status_code=201, openapi_extra=_PICTURE)
+@router.post("/frames", status_code=201, openapi_extra=PICTURE)
 async def publish_frame(
-    services: Use, write: _Writes, picture: _Picture, time: FrameTime, camera: str = "camera"
+    services: Use, write: _Writes, picture: PictureBody, time: FrameTime, camera: str = "camera"
 ) -> Written:
     """Publishes a picture as a camera's frame, taken now or at `time`."""
     return await frames.publish(services.journal, services.fleeting, write, picture, camera, time)

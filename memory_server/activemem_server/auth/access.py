@@ -12,7 +12,7 @@ from starlette.requests import HTTPConnection
 from activemem_schemas.invitation import Rights
 from activemem_schemas.problems import Refusal
 
-READING_POSTS = {"/v1/sign-in-links", "/v1/query", "/v1/policies/preview", "/v1/recognize"}
+READING_POSTS = {"/v1/sign-in-links", "/v1/query", "/v1/policies/preview", "/v1/recognize", "/v1/search"}
 """Paths that take a POST, but change nothing."""
 
 

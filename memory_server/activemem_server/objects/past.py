@@ -7,11 +7,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
-from itertools import groupby, islice
+from itertools import chain, groupby, islice, pairwise
 from typing import Literal, NamedTuple
 
 from activemem_schemas.document import DocumentError
-from activemem_schemas.kinds.anchors import Anchor, Episode, EpisodeType
+from activemem_schemas.element import Blob
+from activemem_schemas.kinds.anchors import Anchor, Episode, EpisodeType, Site
 from activemem_schemas.names import format_time
 from activemem_schemas.problems import Refusal
 from activemem_server.storage.journal import Journal
@@ -168,3 +169,26 @@ def _between(anchor: Anchor, last: Episode, following: Episode | None, moment: d
         episode=last.id,
     )
     return AnchorAt(then.changed(doubt="hidden", cover=last.cover) if last.cover else then, seen_again)
+
+
+class Stay(NamedTuple):
+    """An anchor's time in one place. `image` shows `site`, and `gone` is when it was found to have left."""
+
+    site: Site | Anchor
+    first_seen: datetime
+    last_seen: datetime
+    gone: datetime | None
+    image: Blob | None
+
+
+def stays(journal: Journal, anchor: Anchor, until: datetime | None) -> Iterator[Stay]:
+    """Those that had begun by then, the latest first."""
+    if anchor.state == "present" and (since := anchor.time or anchor.last_seen) <= (until or since):
+        yield Stay(anchor, since, anchor.last_seen, None, anchor.image)
+    its_own = EpisodeFilter(anchor.label, anchor.id)
+    later = _matching(journal, replace(its_own, since=until + timedelta(microseconds=1)), 3) if until else iter(())
+    earlier = _matching(journal, replace(its_own, until=until, newest=True), 3)
+    for (end, _), (start, _) in pairwise(chain(islice(later, 1), earlier)):
+        if start.time and start.destination and start.type != "removed":
+            site, image = (end.origin, end.before) if end.origin else (start.destination, start.after)
+            yield Stay(site, start.time, site.seen or start.time, end.time, image)

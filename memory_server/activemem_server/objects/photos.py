@@ -43,20 +43,31 @@ async def in_turn(convert: Callable[P, Encoded], *arguments: P.args, **options: 
 def as_view(file: BinaryIO, box: Box | None, *, least_inside: float = _LEAST_INSIDE) -> Encoded:
     """At a size worth keeping and without its metadata, with the box checked and scaled to match."""
     photo, decoded = read_large_photo(file)
+    inside = _checked(photo, decoded, box, least_inside)
+    scale = min(decoded, max(_VIEW_PX * decoded / max(photo.size), _OBJECT_PX / min(inside[2:])))
+    return _encoded(photo, scale / decoded, "JPEG")._replace(box=box and _scaled(inside, scale))
+
+
+def _checked(photo: Image.Image, decoded: float, box: Box | None, least_inside: float) -> Box:
+    """The part of the box that is in the picture, in the pixels of the file."""
     size = round(photo.width / decoded), round(photo.height / decoded)
-    left, top, across, down = inside_of(box or (0, 0, *size), size, "the picture", least_inside, "bad-request")
-    if min(across, down) * decoded < LEAST_SIDE_PX:
+    inside = inside_of(box or (0, 0, *size), size, "the picture", least_inside, "bad-request")
+    if min(inside[2:]) * decoded < LEAST_SIDE_PX:
         raise InputError(f"the object is too small to learn: it needs {LEAST_SIDE_PX / decoded:g} pixels each way")
-    scale = min(decoded, max(_VIEW_PX / max(size), _OBJECT_PX / min(across, down)))
-    x, y, w, h = (round(value * scale, 1) for value in (left, top, across, down))
-    return _encoded(photo, scale / decoded, "JPEG")._replace(box=(x, y, w, h) if box else None)
+    return inside
 
 
-def as_query(file: BinaryIO) -> Encoded:
+def _scaled(box: Box, scale: float) -> Box:
+    x, y, w, h = (round(value * scale, 1) for value in box)
+    return x, y, w, h
+
+
+def as_query(file: BinaryIO, box: Box | None = None) -> Encoded:
     """Without loss, as it is only handed on."""
     photo, decoded = read_large_photo(file)
     scale = min(1, _SEARCHED_PX / max(photo.size))
-    return _encoded(photo, scale, "BMP")._replace(scale=scale * decoded)
+    inside = box and _scaled(_checked(photo, decoded, box, _LEAST_INSIDE), scale * decoded)
+    return _encoded(photo, scale, "BMP")._replace(scale=scale * decoded, box=inside)
 
 
 def as_frame(file: BinaryIO) -> Encoded:
