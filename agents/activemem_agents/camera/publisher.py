@@ -11,7 +11,7 @@ from pathlib import Path
 
 from activemem import BlockingMemory, InputError, Intrinsics, NotFound, Profile, Unreachable
 from activemem_agents.camera.capture import Capture
-from activemem_agents.camera.rig import Rig
+from activemem_agents.camera.rig import Fisheye, Rig
 from activemem_agents.camera.source import Source
 from activemem_schemas.kinds.cameras import LONGEST_LEAD
 from activemem_schemas.kinds.landmarks import Board
@@ -59,6 +59,7 @@ class Publisher:
         self._world = world or source.world
         self._size: tuple[int, int] | None = None
         self._rig: Rig | None = None
+        self._fisheye: Fisheye | None = None
         self._intrinsics: Intrinsics | None = None
         self._cut_off = False
         if source.is_pair and not (source.calibration and source.calibration.right):
@@ -81,8 +82,8 @@ class Publisher:
     def publish(self, capture: Capture) -> None:
         """A live source outlasts any absence of the server. A file gives up, as it would lose frames."""
         self._fit((capture.image.shape[1], capture.image.shape[0]))
-        if self._rig:
-            capture = self._rig.rectify(capture)
+        if rectifier := self._rig or self._fisheye:
+            capture = rectifier.rectify(capture)
         try:
             self._memory.publish_frame(
                 capture.image,
@@ -112,6 +113,7 @@ class Publisher:
         if size != self._size and self._source.calibration:
             fitted = self._source.calibration.for_size(size)
             self._rig = Rig(fitted.left, fitted.right, size) if fitted.right and self._source.is_pair else None
+            self._fisheye = Fisheye(fitted.left, size) if fitted.left.fisheye else None
             self._intrinsics = self._rig.intrinsics if self._rig else fitted.left.intrinsics
         self._size = size
 

@@ -1,4 +1,4 @@
-"""Rectifies a stereo pair and gives each of its frames depth at once, by semi-global block matching."""
+"""Makes pinhole pictures of a fisheye's or a stereo pair's. A pair also gets depth, by semi-global block matching."""
 
 from dataclasses import dataclass, replace
 
@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from activemem_agents.camera.capture import Capture
-from activemem_vision.geometry import Array, Size, camera_matrix, distortion_of, intrinsics_of, rays, rigid
+from activemem_vision.geometry import Array, Size, camera_matrix, intrinsics_of, rays, rigid
 from activemem_vision.geometry.calibration import Lens
 from activemem_vision.media.pixels import grey_of, scaled
 
@@ -23,6 +23,18 @@ class RigSettings:
     """By how much the best match must win. Higher leaves more holes and fewer errors."""
 
 
+class Fisheye:
+    """Gives the picture of a pinhole camera in the same pose and with the same focal length, which loses the rim."""
+
+    def __init__(self, lens: Lens, size: Size) -> None:
+        self.intrinsics = lens.intrinsics
+        self._maps = lens.maps(camera_matrix(lens.intrinsics), size)
+
+    def rectify(self, capture: Capture) -> Capture:
+        depth_mm = None if capture.depth_mm is None else cv2.remap(capture.depth_mm, *self._maps, cv2.INTER_NEAREST)
+        return replace(capture, image=cv2.remap(capture.image, *self._maps, cv2.INTER_LINEAR), depth_mm=depth_mm)
+
+
 class Rig:
     def __init__(self, left: Lens, right: Lens, size: Size, settings: RigSettings = RigSettings()) -> None:
         shared = left.projection[:, :3]
@@ -31,17 +43,7 @@ class Rig:
         self._size = size
         self._raw_from_rectified = rigid(left.rectification.T, (0, 0, 0))
         # Both get the left camera's principal point, so that disparity is 0 at infinity.
-        self._maps = [
-            cv2.initUndistortRectifyMap(
-                camera_matrix(lens.intrinsics),
-                distortion_of(lens.intrinsics),
-                lens.rectification,
-                shared,
-                size,
-                cv2.CV_32FC1,
-            )
-            for lens in (left, right)
-        ]
+        self._maps = [lens.maps(shared, size, lens.rectification) for lens in (left, right)]
         pixels = np.dstack(np.meshgrid(np.arange(size[0]), np.arange(size[1])))
         self._raw_depth_per_depth = rays(self.intrinsics, pixels) @ left.rectification[:, 2]
         self._scale = min(settings.widest_px / size[0], 1)

@@ -56,7 +56,7 @@ def test_poses_are_interpolated_but_not_extended(recording):
         ("depth.txt", "0 depth/absent.png", "does not exist"),
         ("depth.txt", "0 camera.yaml", "not a 16-bit"),
         ("camera.yaml", "image_width: 64\nimage_height: 48", "no camera_matrix"),
-        ("camera.yaml", "{[", "not a ROS calibration"),
+        ("camera.yaml", "{[", "malformed at line 1"),
         ("camera.yaml", "{image_width: 64, image_height: 64, camera_matrix: [9,0,3,0,9,3,0,0,1]}", "at this size"),
         ("color.mp4", "", "not a video"),
     ],
