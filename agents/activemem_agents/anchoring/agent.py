@@ -5,8 +5,8 @@ import time
 from collections.abc import Collection
 from datetime import datetime, timedelta
 
-from activemem import Agent, Event, Hypothesis, Observation, Plane, Tuning, every, on
-from activemem_agents.anchoring import corrections
+from activemem import Agent, Event, Hypothesis, Observation, Plane, Tuning, View, every, on
+from activemem_agents.anchoring import corrections, recall
 from activemem_agents.anchoring.backfill import Backfill
 from activemem_agents.anchoring.clocks import SLACK, Clocks
 from activemem_agents.anchoring.frames import load_searched_frame
@@ -18,6 +18,7 @@ from activemem_agents.anchoring.surfaces import SupportPlane
 from activemem_agents.anchoring.world import World
 from activemem_schemas.kinds.anchors import Anchor, Episode, Presence, Sighting, Withdrawal
 from activemem_schemas.kinds.cameras import LONGEST_LEAD
+from activemem_schemas.kinds.recollections import Recollection
 from activemem_schemas.kinds.scenes import Scene
 
 _GATHER_S = 0.2
@@ -176,11 +177,19 @@ class Anchoring(Agent):
             if self._store.is_news(event):
                 await self._store.load()
 
-    @on("/correction[@anchor]", resume=True)
+    @on("/correction[@anchor] | /recollection[@pending='true'] | /view", resume=True)
     async def obey(self, event: Event) -> None:
+        if event.kind == View.KIND and not (event.action == "remove" and event.xml):  # erasing leaves no XML
+            return
+        if event.kind == Recollection.KIND and event.gone:
+            return
         async with self._turn:
             await self._write_all()
-            if event.action == "insert":
+            if event.kind == Recollection.KIND:
+                await recall.take_in(self._store, self._world, event.id)
+            elif event.kind == View.KIND:
+                await recall.take_back(self._store, event.read(View).label)
+            elif event.action == "insert":
                 await corrections.withdraw(self._store, event.id)
             elif event.action == "remove":
                 await corrections.restore(self._store, event.id, erased=event.xml is None)

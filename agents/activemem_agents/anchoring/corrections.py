@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime
 
 from activemem import Anchor, Document, Sighting, literal, stable_id
+from activemem_agents.anchoring.recall import candidates_again
 from activemem_agents.anchoring.store import AnchorStore
 from activemem_agents.anchoring.timeline import Stay, Timeline, restored, same_place, stays_of
 from activemem_schemas.kinds.anchors import Waypoint, Withdrawal
@@ -58,7 +59,8 @@ async def withdraw(store: AnchorStore, correction_id: str) -> None:
     about = {"label": anchor.label, "anchor": anchor.id, "strength": anchor.strength}
     withdrawal = Withdrawal(id=id, derived_from=(correction.id,), since=since, until=until, **about)
     new = old.revised(kept)
-    await store.rewrite(old.documents, [*(new.documents if new else ()), _keeping(withdrawal, lost)])
+    untaught = await candidates_again(store, [wrong])
+    await store.rewrite(old.documents, [*(new.documents if new else ()), _keeping(withdrawal, lost), *untaught])
 
 
 async def restore(store: AnchorStore, correction_id: str, *, erased: bool) -> None:
@@ -86,7 +88,7 @@ async def restore(store: AnchorStore, correction_id: str, *, erased: bool) -> No
         before += old.documents
         after += (old.revised(stays) or old).documents
     elif stays:
-        after += restored(points, id=withdrawal.anchor, label=withdrawal.label, strength=withdrawal.strength).documents
+        after += restored(stays, id=withdrawal.anchor, label=withdrawal.label, strength=withdrawal.strength).documents
     await store.rewrite(before, after)
 
 

@@ -31,6 +31,7 @@ from activemem_agents.anchoring.world import World
 from activemem_agents.anchoring.write_cache import CachedAnchor, WriteBatch, WriteCache, is_only_relabelled
 from activemem_schemas.document import parse_xml
 from activemem_schemas.kinds.anchors import EpisodeType, Withdrawal
+from activemem_schemas.kinds.recollections import Recollection
 from activemem_schemas.names import M
 
 D = TypeVar("D", bound=Document)
@@ -39,7 +40,7 @@ _AT_ONCE = 200
 
 class AnchorStore:
     def __init__(self, memory: Memory, frames: FrameInput, world: World) -> None:
-        self._memory, self.frames, self._world = memory, frames, world
+        self.memory, self.frames, self._world = memory, frames, world
         self.cache = WriteCache(world)
         self._in_doubt = False
         self._renames: deque[tuple[str, str, datetime]] = deque(maxlen=_AT_ONCE)
@@ -60,7 +61,7 @@ class AnchorStore:
         return label
 
     def _follow_rename(self, belief: Belief, stored: Anchor) -> None:
-        self._renames.append((self.cache.entries[belief].anchor.label, stored.label, self._memory.now()))
+        self._renames.append((self.cache.entries[belief].anchor.label, stored.label, self.memory.now()))
         self.cache.relabel(belief, stored)
 
     def anchors_of(self, label: str) -> list[Anchor]:
@@ -87,7 +88,7 @@ class AnchorStore:
 
     async def _send(self, batch: WriteBatch) -> dict[str, int | None]:
         """A rename does not cost the batch: it is sent again, for the anchors as they are called now."""
-        transaction = self._memory.transaction()
+        transaction = self.memory.transaction()
         for document in batch.inserts:
             transaction.insert(await self._grounded(document) if isinstance(document, Sighting) else document)
         anchors = {each.anchor.id: each.anchor for each in map(self.cache.entries.__getitem__, batch.touched)}
@@ -112,16 +113,17 @@ class AnchorStore:
     ) -> None:
         """Turn stored documents into others, in one transaction. Any change to an anchor's past renews the anchor.
 
-        It fails if an anchor has changed since it was read, or since it had the revision in `revisions`.
+        It fails if an anchor or a recollection has changed since it was read, or since its revision in `revisions`.
         """
         old, new = ({each.id: each for each in documents} for documents in (before, after))
         changed = {id for id in old.keys() | new.keys() if old.get(id) != new.get(id)}
         changed |= {each.anchor for id in changed if isinstance(each := new.get(id) or old[id], Episode)}
-        async with self._memory.transaction() as transaction:
+        async with self.memory.transaction() as transaction:
             for id, document in ((id, each) for id, each in new.items() if id in changed):
                 document = await self._grounded(document, new.keys() - old.keys())
                 if id in old:
-                    revision = (revisions or {}).get(id, old[id].revision) if isinstance(document, Anchor) else None
+                    guarded = isinstance(document, Anchor | Recollection)
+                    revision = (revisions or {}).get(id, old[id].revision) if guarded else None
                     transaction.replace(document.changed(revision=revision))
                 else:
                     transaction.insert(document)
@@ -132,7 +134,7 @@ class AnchorStore:
 
     async def announce(self, camera: str | None = None) -> None:
         """Publish each `last_seen` that is later than the stored one, without a lasting write."""
-        async with self._memory.transaction() as transaction:
+        async with self.memory.transaction() as transaction:
             for presence in self.cache.presences():
                 if camera in (None, presence.camera):
                     transaction.insert(presence)
@@ -144,7 +146,7 @@ class AnchorStore:
 
     async def _is_lasting(self, id: str) -> bool:
         try:
-            return parse_xml(await self._memory.get_xml(id)).get(M + "revision") is not None
+            return parse_xml(await self.memory.get_xml(id)).get(M + "revision") is not None
         except NotFound:
             return False
 
@@ -209,13 +211,13 @@ class AnchorStore:
 
     async def get(self, id: str | None, kind: type[D]) -> D | None:
         with suppress(NotFound, DocumentError):
-            return await self._memory.get(id, kind) if id else None
+            return await self.memory.get(id, kind) if id else None
         return None
 
     async def find(self, kind: type[D], where: str = "true()") -> list[D]:
         """One that its XSD lets through but that means nothing is passed over."""
         found = []
-        async for listed in self._memory.find_xml(f"{kind.xpath()}[{where}]", fleeting=False):
+        async for listed in self.memory.find_xml(f"{kind.xpath()}[{where}]", fleeting=False):
             with suppress(DocumentError):
                 found.append(kind.from_xml(listed.xml))
         return found
@@ -228,7 +230,7 @@ class AnchorStore:
         """Whether a document changed. The anchors come last, so that an attempt that is cut short is made again."""
         named = f"@label={literal(label)}"
         stored = [each for kind in (Sighting, Episode, Anchor) for each in await self.find(kind, named)]
-        now = self._memory.now()
+        now = self.memory.now()
         pairs = zip(stored, redated(stored, now), strict=True)
         await self._replace(changed := [new for old, new in pairs if new != old])
         self.let_go(label, anchors=False)
@@ -245,6 +247,6 @@ class AnchorStore:
 
     async def _replace(self, documents: Sequence[Document]) -> None:
         for start in range(0, len(documents), _AT_ONCE):
-            async with self._memory.transaction() as transaction:
+            async with self.memory.transaction() as transaction:
                 for document in documents[start : start + _AT_ONCE]:
                     transaction.replace(document)

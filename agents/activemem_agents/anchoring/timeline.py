@@ -163,9 +163,8 @@ class Timeline:
         return Timeline(anchor.changed(time=latest.time, episode=latest.id), [*filter(None, episodes)])
 
 
-def restored(waypoints: Iterable[Waypoint], **fields: Any) -> Timeline:
-    """The timeline of an anchor that no longer exists."""
-    stays = stays_of(waypoints)
+def restored(stays: Sequence[Stay], **fields: Any) -> Timeline:
+    """The timeline of an anchor that is not stored."""
     end = stays[-1].seen[-1]
     known = {"last_seen": end.time, "reliability": end.reliability, "camera": end.site.camera, "box": end.site.box}
     anchor = _ending_with(Anchor(state="present", **known, **fields), stays[-1])

@@ -23,13 +23,15 @@ from activemem_server.write.drafts import Draft, typed
 
 _IN_CHARGE = {
     "anchor": "anchoring",
+    "candidate": "anchoring",
     "lesson": "teaching",
     "plane": "mosaicing",
+    "recollection": "anchoring",
     "scene-label": "context",
     "track-request": "tracking",
     "view-verdict": "teaching",
 }
-"""Kinds that people write or edit for an agent to work on, and that agent."""
+"""Kinds that others write or edit for an agent to work on, and that agent."""
 
 _CONSOLE = "console"
 """It has a place in `m:source`, but is no agent: no lease reaches what people did there."""

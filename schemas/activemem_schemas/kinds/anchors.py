@@ -4,11 +4,26 @@ from typing import Literal
 
 from activemem_schemas.document import Document
 from activemem_schemas.element import Blob, Element
-from activemem_schemas.fields import Box, Label, Probability, Time, Vector3
+from activemem_schemas.fields import Box, Label, Probability, Text, Time, Vector3
 from activemem_schemas.kinds.cameras import Intrinsics, Placement
 
 EpisodeType = Literal["appeared", "moved", "removed", "returned"]
 Doubt = Literal["hidden", "missing", "look-alike"]
+
+
+class Recalled(Element):
+    """The candidate that a sighting was made from, with what it takes to make it one again."""
+
+    candidate: str
+    lesson: tuple[str, ...]
+    """The views by which it was recognised."""
+    until: Time
+    """The end of the stay, as far as candidates told it."""
+    expires: Time | None = None
+    crop_box: Box
+    """Outside it, the sighting's picture is grey."""
+    networks: str
+    descriptors: Text
 
 
 class Sighting(Document, layer="episodic"):
@@ -27,6 +42,8 @@ class Sighting(Document, layer="episodic"):
     placement: Placement | None = None
     position_in_camera: Vector3 | None = None
     framing: str | None = None
+    recalled: Recalled | None = None
+    """It is from before the object was taught."""
 
 
 class Site(Element):
