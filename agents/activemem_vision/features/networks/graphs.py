@@ -1,4 +1,4 @@
-"""Builds int8 ONNX graphs of vision transformers from published weights, without torch, and runs them."""
+"""Builds int8 ONNX graphs of transformers from published weights, without torch, and runs them."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -13,10 +13,11 @@ RUNTIME = "com.microsoft"
 HEAD_WIDTH = 64
 # Seven bits, because x86 without VNNI adds pairs of int8 products in 16 bits, which eight would overflow.
 _LARGEST_WEIGHT = 63
+_BLOCK = 32
 
 
 class Graph:
-    """Collects nodes and constants; a method returns the name of its result. The inputs are `patches`, `positions`."""
+    """Collects nodes and constants; a method returns the name of its result."""
 
     def __init__(self, weights: Mapping[str, Vectors], epsilon: float) -> None:
         import onnx
@@ -55,13 +56,13 @@ class Graph:
         product = self.node("MatMul", x, self.constant(self.weights[f"{name}.weight"].T))
         return self.node("Add", product, self.constant(self.weights[f"{name}.bias"]))
 
-    def attention(self, x: str, projections: Sequence[str], width: int) -> str:
+    def attention(self, x: str, projections: Sequence[str], width: int, **attributes: int) -> str:
         parts = (self.linear(x, name) for name in projections)
-        return self.node("MultiHeadAttention", *parts, num_heads=width // HEAD_WIDTH, domain=RUNTIME)
+        return self.node("MultiHeadAttention", *parts, num_heads=width // HEAD_WIDTH, domain=RUNTIME, **attributes)
 
-    def serialised(self, *outputs: str) -> NDArray[np.uint8]:
+    def serialised(self, *outputs: str, inputs: Sequence[str] = ("patches", "positions")) -> NDArray[np.uint8]:
         helper, real = self._onnx.helper, self._onnx.TensorProto.FLOAT
-        given = [helper.make_tensor_value_info(name, real, [1, "n", name]) for name in ("patches", "positions")]
+        given = [helper.make_tensor_value_info(name, real, [1, "n", name]) for name in inputs]
         made = [helper.make_tensor_value_info(name, real, None) for name in outputs]
         model = helper.make_model(
             helper.make_graph(self._nodes, "transformer", given, made, self._constants),
@@ -71,16 +72,41 @@ class Graph:
         return np.frombuffer(model.SerializeToString(), np.uint8)
 
 
+class BlockGraph(Graph):
+    """Quantises in small blocks. That is slower, and bears the few huge activations which ruin a text encoder."""
+
+    def product(self, x: str, matrix: Vectors, bias: Vectors) -> str:
+        inputs, outputs = matrix.shape
+        blocks = matrix.T.reshape(outputs, -1, _BLOCK)
+        steps = np.maximum(np.abs(blocks).max(axis=2), 1e-12) / 127
+        levels = self.constant((np.round(blocks / steps[..., None]) + 128).astype(np.uint8))
+        layout = {"K": inputs, "N": outputs, "bits": 8, "block_size": _BLOCK, "accuracy_level": 4}
+        product = self.node("MatMulNBits", x, levels, self.constant(steps), domain=RUNTIME, **layout)
+        return self.node("Add", product, self.constant(bias))
+
+
+class ExactGraph(Graph):
+    """Without quantisation."""
+
+    def linear(self, x: str, name: str, gain: Vectors | float = 1.0) -> str:
+        return self.node("Mul", self.exact_linear(x, name), self.constant(np.asarray(gain, np.float32)))
+
+
+def session_of(graph: NDArray[np.uint8]) -> Any:
+    """It runs on one thread."""
+    import onnxruntime
+
+    onnxruntime.disable_telemetry_events()  # a program that imported it before our package has them on
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    return onnxruntime.InferenceSession(graph.tobytes(), options, providers=["CPUExecutionProvider"])
+
+
 class Transformer:
-    """Runs on one thread and one image at a time: int8 results would depend on the rest of a batch."""
+    """Runs on one image at a time: int8 results would depend on the rest of a batch."""
 
     def __init__(self, graph: NDArray[np.uint8], positions: Vectors, patch_px: int) -> None:
-        import onnxruntime
-
-        onnxruntime.disable_telemetry_events()  # a program that imported it before our package has them on
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = options.inter_op_num_threads = 1
-        self._session = onnxruntime.InferenceSession(graph.tobytes(), options, providers=["CPUExecutionProvider"])
+        self._session = session_of(graph)
         self._positions, self._patch_px = positions, patch_px
 
     def run(self, pixels: Vectors) -> list[Vectors]:

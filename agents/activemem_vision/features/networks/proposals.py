@@ -1,7 +1,7 @@
 """Boxes for everything in an image that could be an object, whatever has been taught: one pass of OWL-ViT."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import cv2
@@ -14,6 +14,7 @@ from activemem_vision.arrays import Vectors, unit
 from activemem_vision.features.networks import owlvit
 from activemem_vision.features.networks.checkpoints import WEIGHTS_FILE, Arrays, Checkpoint
 from activemem_vision.features.networks.graphs import Transformer
+from activemem_vision.features.networks.text import TextEncoder
 from activemem_vision.geometry import Box
 from activemem_vision.media.pixels import grid_shape, resized
 
@@ -26,6 +27,7 @@ CHECKPOINT = Checkpoint(
     owlvit.convert,
     (WEIGHTS_FILE, owlvit.VOCABULARY_FILE),
 )
+TEXT_CHECKPOINT = replace(CHECKPOINT, title="OWL-ViT-text", convert=owlvit.convert_text)
 _PATCH_PX = 32
 _MEAN_RGB = np.array([0.48145466, 0.4578275, 0.40821073], np.float32) * 255
 _DEVIATION_RGB = np.array([0.26862954, 0.26130258, 0.27577711], np.float32) * 255
@@ -97,3 +99,8 @@ def _boxes(logits: Vectors, rows: int, columns: int) -> Vectors:
 @cache
 def load_proposer() -> Proposer:
     return Proposer(*CHECKPOINT.load())
+
+
+@cache
+def load_text_encoder() -> TextEncoder:
+    return TextEncoder(TEXT_CHECKPOINT.load()[1])
