@@ -10,16 +10,15 @@ from activemem_agents.anchoring import corrections, recall
 from activemem_agents.anchoring.backfill import Backfill
 from activemem_agents.anchoring.clocks import SLACK, Clocks
 from activemem_agents.anchoring.frames import load_searched_frame
-from activemem_agents.anchoring.measurements import Detection, SearchedFrame
-from activemem_agents.anchoring.records import surface_of
 from activemem_agents.anchoring.settings import AnchoringSettings
 from activemem_agents.anchoring.store import AnchorStore
-from activemem_agents.anchoring.surfaces import SupportPlane
 from activemem_agents.anchoring.world import World
 from activemem_schemas.kinds.anchors import Anchor, Episode, Presence, Sighting, Withdrawal
 from activemem_schemas.kinds.cameras import LONGEST_LEAD
 from activemem_schemas.kinds.recollections import Recollection
 from activemem_schemas.kinds.scenes import Scene
+from activemem_vision.places.measurements import Detection, SearchedFrame
+from activemem_vision.places.surfaces import SupportPlane, surface_of
 
 _GATHER_S = 0.2
 """How long a frame's hypotheses are collected from a detector that sends no observation to close them."""

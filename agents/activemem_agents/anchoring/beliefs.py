@@ -3,11 +3,11 @@
 import math
 from dataclasses import dataclass, field
 
-from activemem_agents.anchoring.absence import Verdict
-from activemem_agents.anchoring.measurements import Measurement
-from activemem_agents.anchoring.resting_place import RestingPlace
 from activemem_agents.anchoring.settings import AnchoringSettings
 from activemem_schemas.kinds.anchors import EpisodeType
+from activemem_vision.places.absence import Verdict
+from activemem_vision.places.measurements import Measurement
+from activemem_vision.places.resting_place import RestingPlace
 
 _BEST_SCORES = 3
 _MOST_EVIDENCE = 4

@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 
 from activemem import FrameInput, Hypothesis, Observation
-from activemem_agents.anchoring.camera_motion import Background
-from activemem_agents.anchoring.measurements import UNBOUNDED_PX, SearchedFrame, Viewpoint
 from activemem_vision.geometry import Box
+from activemem_vision.places.camera_motion import Background
+from activemem_vision.places.measurements import UNBOUNDED_PX, SearchedFrame, Viewpoint
 
 
 async def load_searched_frame(

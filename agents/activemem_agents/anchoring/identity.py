@@ -4,10 +4,10 @@ import math
 from collections.abc import Sequence
 from enum import Enum, auto
 
-from activemem_agents.anchoring.absence import Verdict
 from activemem_agents.anchoring.beliefs import Belief
 from activemem_agents.anchoring.settings import AnchoringSettings
 from activemem_vision.geometry import area, shared_area
+from activemem_vision.places.absence import Verdict
 
 _REPEATED = 2
 """One frame can be wrong in any way; what two show is taken to be so."""

@@ -13,12 +13,12 @@ import numpy as np
 from activemem import Blob, Candidate, Document, Episode, InputError, Sighting, View, literal, stable_id
 from activemem_agents.anchoring.matched_stays import MatchedPast, MatchedStay
 from activemem_agents.anchoring.store import AnchorStore
-from activemem_agents.anchoring.surfaces import lying_on
 from activemem_agents.anchoring.timeline import Stay, stays_of
 from activemem_agents.anchoring.world import World
 from activemem_schemas.crops import in_frame, out_of_frame
 from activemem_schemas.kinds.anchors import Recalled, Site, Waypoint, Withdrawal
 from activemem_schemas.kinds.recollections import Recollection
+from activemem_vision.places.surfaces import lying_on
 
 _PLACE = {"world", "position", "uncertainty_m", "size_m"}
 _FRAME = ("camera", "box", "width", "height", "intrinsics", "placement", "framing")

@@ -5,20 +5,17 @@ from datetime import UTC, datetime
 
 import numpy as np
 
-from activemem import Anchor, Plane, Sighting
+from activemem import Anchor, Sighting
 from activemem_agents.anchoring.beliefs import Belief
-from activemem_agents.anchoring.locating import PositionFix
-from activemem_agents.anchoring.measurements import Detection, Measurement, SearchedFrame, Viewpoint, measure
-from activemem_agents.anchoring.resting_place import RestingPlace
 from activemem_agents.anchoring.settings import AnchoringSettings
-from activemem_agents.anchoring.surfaces import SupportPlane
 from activemem_agents.anchoring.world import World
 from activemem_schemas.kinds.anchors import Doubt, EpisodeType, Site
 from activemem_vision.geometry import Box
+from activemem_vision.places.locating import PositionFix
+from activemem_vision.places.measurements import Detection, Measurement, SearchedFrame, Viewpoint, measure
+from activemem_vision.places.resting_place import RestingPlace
 
 _MOST_LOOK_ALIKES = 8
-_UNSTATED_M = 0.05
-"""The size and uncertainty of an anchor that was written without them."""
 
 
 def moment(time_s: float) -> datetime:
@@ -28,12 +25,6 @@ def moment(time_s: float) -> datetime:
 def rounded(box: Box) -> Box:
     x, y, width, height = (round(side, 1) for side in box)
     return x, y, max(width, 0.1), max(height, 0.1)
-
-
-def surface_of(plane: Plane) -> SupportPlane:
-    world = plane.world if plane.world_from_plane else None
-    world_from_plane = np.reshape(plane.world_from_plane or np.eye(4), (4, 4))
-    return SupportPlane(plane.id, plane.camera, world, world_from_plane, np.reshape(plane.outline, (-1, 2)))
 
 
 def site_of(place: RestingPlace, world: World) -> Site:
@@ -118,7 +109,8 @@ def revive(
     measurement = measure(searched, Detection(anchor.label, anchor.box, strength, derived_from=sources))
     measurement = replace(measurement, position_in_camera=anchor.position_in_camera)
     world.framings.add(searched.viewpoint)
-    place = RestingPlace.known(measurement, anchor.world, _fix_of(anchor), world.settings)
+    fix = PositionFix.stated(anchor.position, anchor.uncertainty_m, anchor.size_m)
+    place = RestingPlace.known(measurement, anchor.world, fix, world.settings)
     belief = Belief(anchor.label, place, anchor.time_s, anchor.time_s, seen_s, seen_s, history, scores=[strength] * 3)
     belief.evidence = float(-np.log(max(1 - anchor.reliability, 1e-3)))
     belief.votes = {anchor.label: 2 * belief.evidence}
@@ -129,14 +121,8 @@ def revive(
     for site in anchor.look_alikes:
         blind = Viewpoint(site.camera, seen_s, searched.viewpoint.width, searched.viewpoint.height)
         mistaken = Belief.at(Measurement(blind, replace(measurement.detection, box=site.box, score=0)), world.settings)
-        mistaken.place = RestingPlace.known(mistaken.place.latest, site.world, _fix_of(site), world.settings)
+        fix = PositionFix.stated(site.position, site.uncertainty_m, site.size_m)
+        mistaken.place = RestingPlace.known(mistaken.place.latest, site.world, fix, world.settings)
         mistaken.look_alike_of, mistaken.distinct_from = belief, {belief: 2}
         world.beliefs.append(mistaken)
     return belief
-
-
-def _fix_of(site: Anchor | Site) -> PositionFix | None:
-    if site.position is None:
-        return None
-    covariance = np.eye(3) * (site.uncertainty_m or _UNSTATED_M) ** 2
-    return PositionFix(np.array(site.position), covariance, site.size_m or _UNSTATED_M)

@@ -2,28 +2,14 @@
 
 from dataclasses import dataclass
 
-from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import NonNegativeFloat, PositiveFloat
 
 from activemem_schemas.fields import Probability
+from activemem_vision.places.settings import PlaceSettings
 
 
 @dataclass(frozen=True)
-class AnchoringSettings:
-    # Position
-
-    centre_noise: PositiveFloat = 0.16
-    """How far a box's centre strays, as a share of the object's size. Higher overlooks small moves."""
-    pose_noise_m: PositiveFloat = 0.01
-    """The error of a camera's position. Higher suits rough odometry, and overlooks small moves."""
-    pose_noise_rad: PositiveFloat = 0.01
-    """The error of a camera's direction, with the same trade-off."""
-    gate: PositiveFloat = 9
-    """The squared Mahalanobis distance up to which a detection is at a known place. Higher overlooks small moves."""
-    vicinity: PositiveFloat = 36
-    """The same, up to which a new angle or a sloppy box can explain it. Higher merges twins that stand close."""
-    parallax_rad: PositiveFloat = 0.12
-    """The angle between rays that gives a position without depth. Lower gives one sooner, and a worse one."""
-
+class AnchoringSettings(PlaceSettings):
     # Belief
 
     evidence: PositiveFloat = 1.2
@@ -51,20 +37,10 @@ class AnchoringSettings:
     """The same while a hand is at it, which may be lifting it, or only resting beside it."""
     carry_s: NonNegativeFloat = 3
     """Stops shorter than this are part of one move, and a carry longer than this is reported before it ends."""
-    gone_s: NonNegativeFloat = 1.4
-    """How long a place must be seen empty. Lower reports sooner, and takes a slow move for a removal."""
     held_gone_s: NonNegativeFloat = 3
     """The same while somebody is in view, in whose hand the object may be, or if the detector does not say."""
     hidden_s: NonNegativeFloat = 2
     """How long a place must be covered before the answer is unsure. Lower costs a write for each passer-by."""
-    gone_searches: PositiveInt = 3
-    """How many searches must have seen it empty. Lower lets a few bad frames remove an object."""
-    familiar_rad: PositiveFloat = 0.6
-    """Without depth, a place counts as empty only this near to a direction that the object was recognised from."""
-    remains: Probability = 0.4
-    """The share of an object's pixels that shows it to be still there. Higher trusts the recogniser more."""
-    surroundings: Probability = 0.55
-    """The share of the pixels round an object that must be as before, or something covers it. Lower removes more."""
 
     # Writing
 

@@ -22,9 +22,7 @@ from activemem import (
     literal,
 )
 from activemem_agents.anchoring.beliefs import Belief
-from activemem_agents.anchoring.camera_motion import Background
 from activemem_agents.anchoring.clocks import redated
-from activemem_agents.anchoring.measurements import UNBOUNDED_PX, SearchedFrame, Viewpoint
 from activemem_agents.anchoring.records import revive
 from activemem_agents.anchoring.timeline import Timeline
 from activemem_agents.anchoring.world import World
@@ -33,6 +31,8 @@ from activemem_schemas.document import parse_xml
 from activemem_schemas.kinds.anchors import EpisodeType, Withdrawal
 from activemem_schemas.kinds.recollections import Recollection
 from activemem_schemas.names import M
+from activemem_vision.places.camera_motion import Background
+from activemem_vision.places.measurements import UNBOUNDED_PX, SearchedFrame, Viewpoint
 
 D = TypeVar("D", bound=Document)
 _AT_ONCE = 200

@@ -6,17 +6,17 @@ from dataclasses import replace
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from activemem_agents.anchoring.absence import Verdict, judge
 from activemem_agents.anchoring.beliefs import Belief, BeliefChange
-from activemem_agents.anchoring.framings import FramingRegistry
 from activemem_agents.anchoring.identity import Identity, identify
-from activemem_agents.anchoring.measurements import Detection, Measurement, SearchedFrame, measure
-from activemem_agents.anchoring.resting_place import RestingPlace
 from activemem_agents.anchoring.settings import AnchoringSettings
-from activemem_agents.anchoring.surfaces import SupportPlane
 from activemem_agents.anchoring.tracks import RecentTracks
 from activemem_schemas.kinds.anchors import EpisodeType
 from activemem_vision.geometry import Box, area, overlap, shared_area
+from activemem_vision.places.absence import Verdict, judge
+from activemem_vision.places.framings import FramingRegistry
+from activemem_vision.places.measurements import Detection, Measurement, SearchedFrame, measure
+from activemem_vision.places.resting_place import RestingPlace
+from activemem_vision.places.surfaces import SupportPlane
 
 _NO_MATCH = 1e6
 _CANDIDATE_LIFE_S = 60

@@ -3,9 +3,15 @@
 from pydantic import NonNegativeInt, PositiveInt
 
 from activemem_schemas.document import Document
-from activemem_schemas.element import Blob
+from activemem_schemas.element import Blob, Element
 from activemem_schemas.fields import Box, Text, Time, Vector3
 from activemem_schemas.kinds.cameras import Intrinsics, Placement
+
+
+class Stay(Element):
+    since: Time
+    last_seen: Time
+    gone: Time
 
 
 class Candidate(Document, layer="episodic"):
@@ -16,7 +22,9 @@ class Candidate(Document, layer="episodic"):
 
     last_seen: Time
     gone: Time | None = None
-    """When its place was first seen empty. If the thing comes back, that is another candidate."""
+    """When its place was first seen empty, unless it has come back."""
+    returned: Time | None = None
+    """When it came back, if it has been away."""
     sightings: PositiveInt = 1
     """The number of keyframes that showed it."""
     camera: str
@@ -32,6 +40,7 @@ class Candidate(Document, layer="episodic"):
     uncertainty_m: float | None = None
     """One standard deviation of the position, in its worst direction."""
     size_m: float | None = None
+    plane: str | None = None
     framing: str | None = None
     """Equal for pictures that a camera without a pose took from one place, at one resolution."""
     networks: str
@@ -42,9 +51,43 @@ class Candidate(Document, layer="episodic"):
     """A JPEG."""
     intrinsics: Intrinsics | None = None
     placement: Placement | None = None
+    earlier: list[Stay] = []
+    """The last few stays before `returned`, oldest first."""
 
     def box_in_crop(self, crop_width: int, crop_height: int) -> tuple[float, float, float, float]:
         """The thing's box in the pixels of the decoded crop."""
         (x, y, width, height), (left, top, across, down) = self.box, self.crop_box
         wide, high = crop_width / across, crop_height / down
         return (x - left) * wide, (y - top) * high, width * wide, height * high
+
+
+class LastSeen(Element):
+    candidate: str
+    last_seen: Time
+
+
+class CandidatePresence(Document, layer="episodic", fleeting=True):
+    """The candidates that a camera has seen since they were last written. Its newest replaces its earlier ones."""
+
+    camera: str
+    seen: list[LastSeen] = []
+
+
+class Recognised(Element):
+    box: Box
+
+
+class Proposals(Document, layer="feature", fleeting=True):
+    """All that could be a thing or a person in a keyframe. It has the frame's time.
+
+    Recognition writes these only while an agent that provides candidates runs for the camera.
+    """
+
+    camera: str
+    frame: str
+    networks: str
+    table: Blob
+    """NumPy's `.npy`: a record for each proposal, with its box, log odds and embedding."""
+    recognised: list[Recognised] = []
+    """Where taught objects were found."""
+    placement: Placement | None = None

@@ -6,12 +6,12 @@ import cv2
 import numpy as np
 
 from activemem import Blob, Episode, Intrinsics, Placement
-from activemem_agents.anchoring.camera_motion import Background
-from activemem_agents.anchoring.measurements import Detection, SearchedFrame, Viewpoint
 from activemem_agents.anchoring.world import World
 from activemem_agents.anchoring.write_cache import WriteCache
 from activemem_schemas.kinds.detections import Region
 from activemem_vision.geometry import rigid
+from activemem_vision.places.camera_motion import Background
+from activemem_vision.places.measurements import Detection, SearchedFrame, Viewpoint
 
 LENS = Intrinsics(fx=280, fy=280, cx=160, cy=120)
 WALL_M, PIXELS_PER_M = 1.4, 200

@@ -7,11 +7,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from activemem import Placement
-from activemem_agents.anchoring.measurements import Detection, SearchedFrame, Viewpoint, measure
-from activemem_agents.anchoring.surfaces import SupportPlane
 from activemem_agents.anchoring.write_cache import WriteCache
 from activemem_schemas.kinds.scenes import rerated
 from activemem_vision.geometry import rigid
+from activemem_vision.places.measurements import Detection, SearchedFrame, Viewpoint, measure
+from activemem_vision.places.surfaces import SupportPlane
 from tests.agents.anchoring.stage import BLUE, GREEN, LENS, Ball, Stage, photograph
 
 CUP, CAN = Ball("cup", -0.3), Ball("can", 0.3, BLUE)

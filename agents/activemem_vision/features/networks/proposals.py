@@ -65,6 +65,8 @@ class Proposer:
         self.name = f"owlvit-{digest}-int8"
         self._transformer = Transformer(arrays["graph"], arrays["positions"], _PATCH_PX)
         self._prompts = arrays["objects"], arrays["people"]
+        self.categories = {name: arrays[name] for name in owlvit.CATEGORIES}
+        """For each, the unit vectors of its prompts."""
 
     def propose(self, image_bgr: NDArray[np.uint8], settings: ProposalSettings | None = None) -> list[Proposal]:
         """The most distinct first. They may be parts of one another."""

@@ -5,12 +5,12 @@ from enum import Enum, auto
 
 import numpy as np
 
-from activemem_agents.anchoring.appearance import PlaceAppearance
-from activemem_agents.anchoring.image_place import ExpectedView
-from activemem_agents.anchoring.measurements import SearchedFrame
-from activemem_agents.anchoring.resting_place import RestingPlace
-from activemem_agents.anchoring.settings import AnchoringSettings
 from activemem_vision.geometry import Box, area, overlap, relative, shared_area
+from activemem_vision.places.appearance import PlaceAppearance
+from activemem_vision.places.image_place import ExpectedView
+from activemem_vision.places.measurements import SearchedFrame
+from activemem_vision.places.resting_place import RestingPlace
+from activemem_vision.places.settings import PlaceSettings
 
 _IN_VIEW = 0.9
 _ZOOM = 0.55, 1.8
@@ -36,7 +36,7 @@ def judge(
     searched: SearchedFrame,
     others: Iterable[Box],
     namesakes: list[Box],
-    settings: AnchoringSettings,
+    settings: PlaceSettings,
 ) -> Verdict:
     """`namesakes` are the boxes found for its label that belong to no anchor, and `others` all the rest."""
     box, then = expected.box, expected.known.appearance

@@ -3,8 +3,8 @@
 from collections import defaultdict, deque
 from dataclasses import dataclass, replace
 
-from activemem_agents.anchoring.camera_motion import STILL, Background
-from activemem_agents.anchoring.measurements import Viewpoint
+from activemem_vision.places.camera_motion import STILL, Background
+from activemem_vision.places.measurements import Viewpoint
 
 _KEPT = 8
 """For each camera, so that a view is known again after someone has stood in front of it."""

@@ -3,6 +3,9 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+import numpy as np
+
+from activemem_schemas.kinds.planes import Plane
 from activemem_vision.geometry import Array, inside_by, invert, transform
 
 _OVERHANG_M = 0.05
@@ -26,6 +29,12 @@ class SupportPlane:
     def outside_m(self, point: Array) -> float:
         """How far a point in the plane's frame is beyond the outline."""
         return 0 if len(self.outline) < 3 else max(0, -float(inside_by(self.outline, point[None])[0]))
+
+
+def surface_of(plane: Plane) -> SupportPlane:
+    world = plane.world if plane.world_from_plane else None
+    world_from_plane = np.reshape(plane.world_from_plane or np.eye(4), (4, 4))
+    return SupportPlane(plane.id, plane.camera, world, world_from_plane, np.reshape(plane.outline, (-1, 2)))
 
 
 def range_on(

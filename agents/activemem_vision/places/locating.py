@@ -5,15 +5,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from activemem_agents.anchoring.measurements import Bearing
-from activemem_agents.anchoring.settings import AnchoringSettings
 from activemem_vision.geometry import Array
+from activemem_vision.places.measurements import Bearing
+from activemem_vision.places.settings import PlaceSettings
 
 _RANGES_M = np.geomspace(0.2, 10, 200)
 _SIZE_NOISE = 0.3
 """The deviation of the logarithm of an object's apparent size, from one side to another."""
 _OUTLIER = 5.0
 """The most that a wrong distance, or a wrong size, adds to a squared distance. Either alone stays within the gate."""
+_UNSTATED_M = 0.05
+"""The size and uncertainty of a position that was written without them."""
 _INDEPENDENT = 3
 """Errors of calibration and of boxes repeat, so any number of views is as certain as this many."""
 
@@ -24,12 +26,20 @@ class PositionFix:
     covariance: Array
     size_m: float
 
+    @classmethod
+    def stated(
+        cls, position: Sequence[float] | None, uncertainty_m: float | None, size_m: float | None
+    ) -> "PositionFix | None":
+        """From what a document says."""
+        covariance = np.eye(3) * (uncertainty_m or _UNSTATED_M) ** 2
+        return None if position is None else cls(np.array(position), covariance, size_m or _UNSTATED_M)
+
     @property
     def uncertainty_m(self) -> float:
         return float(np.sqrt(np.linalg.eigvalsh(self.covariance)[-1]))
 
 
-def locate(bearings: Sequence[Bearing], settings: AnchoringSettings) -> PositionFix | None:
+def locate(bearings: Sequence[Bearing], settings: PlaceSettings) -> PositionFix | None:
     """Robust least squares; None while there is neither a distance nor enough parallax."""
     origins = np.array([bearing.origin for bearing in bearings])
     directions = np.array([bearing.direction for bearing in bearings])
@@ -64,12 +74,12 @@ def locate(bearings: Sequence[Bearing], settings: AnchoringSettings) -> Position
     return PositionFix(position, np.linalg.inv(total) * max(1, len(bearings) / _INDEPENDENT), size_m)
 
 
-def distance_to_fix(fix: PositionFix, bearing: Bearing, settings: AnchoringSettings) -> float:
+def distance_to_fix(fix: PositionFix, bearing: Bearing, settings: PlaceSettings) -> float:
     """The squared Mahalanobis distance."""
     return _least_distance(fix.position[None], np.array([fix.size_m]), fix.covariance, bearing, settings)
 
 
-def distance_to_ray(ray: Bearing, bearing: Bearing, settings: AnchoringSettings) -> float:
+def distance_to_ray(ray: Bearing, bearing: Bearing, settings: PlaceSettings) -> float:
     """The same, for an object that may be anywhere along `ray`."""
     # Close to the camera any two rays nearly meet, so one that has hardly moved is judged by the angle alone.
     nearest_m = 1 if np.linalg.norm(ray.origin - bearing.origin) < 3 * settings.pose_noise_m else 0
@@ -79,7 +89,7 @@ def distance_to_ray(ray: Bearing, bearing: Bearing, settings: AnchoringSettings)
 
 
 def _least_distance(
-    points: Array, sizes_m: Array, covariance: Array, bearing: Bearing, settings: AnchoringSettings
+    points: Array, sizes_m: Array, covariance: Array, bearing: Bearing, settings: PlaceSettings
 ) -> float:
     offsets = points - bearing.origin
     ranges = np.maximum(offsets @ bearing.direction, 1e-3)
@@ -95,6 +105,6 @@ def _least_distance(
     return float(distances.min())
 
 
-def _sideways_variance(size_m: Array | float, ranges_m: Array, cut_off: Array, settings: AnchoringSettings) -> Array:
+def _sideways_variance(size_m: Array | float, ranges_m: Array, cut_off: Array, settings: PlaceSettings) -> Array:
     box_m = settings.centre_noise * size_m * np.where(cut_off, 2.5, 1)
     return np.asarray(box_m**2 + settings.pose_noise_m**2 + (settings.pose_noise_rad * ranges_m) ** 2)

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from activemem_agents.anchoring.appearance import PlaceAppearance
-from activemem_agents.anchoring.camera_motion import STILL, CameraMotion, carry, resizings
-from activemem_agents.anchoring.measurements import UNBOUNDED_PX, Measurement, SearchedFrame, Viewpoint
-from activemem_agents.anchoring.settings import AnchoringSettings
 from activemem_vision.geometry import Box, area, centre, corners, overlap
+from activemem_vision.places.appearance import PlaceAppearance
+from activemem_vision.places.camera_motion import STILL, CameraMotion, carry, resizings
+from activemem_vision.places.measurements import UNBOUNDED_PX, Measurement, SearchedFrame, Viewpoint
+from activemem_vision.places.settings import PlaceSettings
 
 _SOME_TURN_RAD = 0.2
 """Assumed between two frames that still match by their features."""
@@ -33,7 +33,7 @@ class ExpectedView:
 
 
 class ImagePlace:
-    def __init__(self, measurement: Measurement, settings: AnchoringSettings) -> None:
+    def __init__(self, measurement: Measurement, settings: PlaceSettings) -> None:
         self._settings = settings
         self.settle(measurement)
 

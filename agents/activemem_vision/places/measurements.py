@@ -7,9 +7,6 @@ from functools import cached_property
 
 import numpy as np
 
-from activemem_agents.anchoring.appearance import PlaceAppearance
-from activemem_agents.anchoring.camera_motion import Background
-from activemem_agents.anchoring.surfaces import SupportPlane, range_on
 from activemem_schemas.element import Blob
 from activemem_schemas.kinds.cameras import Intrinsics, Placement
 from activemem_schemas.kinds.detections import Region
@@ -17,6 +14,9 @@ from activemem_vision.arrays import Array
 from activemem_vision.geometry import Box, area, centre, crop, intersection, overlap, padded, relative, shared_area
 from activemem_vision.geometry.cameras import rays
 from activemem_vision.geometry.motions import matrix_of
+from activemem_vision.places.appearance import PlaceAppearance
+from activemem_vision.places.camera_motion import Background
+from activemem_vision.places.surfaces import SupportPlane, range_on
 
 _EDGE_PX = 2
 _REACH = 0.05

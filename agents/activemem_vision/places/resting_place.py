@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from activemem_agents.anchoring.image_place import ExpectedView, ImagePlace
-from activemem_agents.anchoring.locating import PositionFix, distance_to_fix, distance_to_ray, locate
-from activemem_agents.anchoring.measurements import Bearing, Measurement, Viewpoint
-from activemem_agents.anchoring.settings import AnchoringSettings
-from activemem_agents.anchoring.surfaces import SupportPlane, lying_on
 from activemem_vision.geometry import Array, centred, invert, project, transform
+from activemem_vision.places.image_place import ExpectedView, ImagePlace
+from activemem_vision.places.locating import PositionFix, distance_to_fix, distance_to_ray, locate
+from activemem_vision.places.measurements import Bearing, Measurement, Viewpoint
+from activemem_vision.places.settings import PlaceSettings
+from activemem_vision.places.surfaces import SupportPlane, lying_on
 
 _CLUSTER_M, _MOST_CLUSTERS, _BEARINGS_EACH = 0.08, 24, 3
 _WIDEST_TANGENT = 1.5
@@ -31,7 +31,7 @@ def _key(bearing: Bearing) -> tuple[object, ...]:
 
 
 class RestingPlace:
-    def __init__(self, measurement: Measurement, settings: AnchoringSettings) -> None:
+    def __init__(self, measurement: Measurement, settings: PlaceSettings) -> None:
         self._settings = settings
         self._clusters: dict[tuple[object, ...], _ViewCluster] = {}
         self.in_image = ImagePlace(measurement, settings)
@@ -60,7 +60,7 @@ class RestingPlace:
 
     @classmethod
     def known(
-        cls, measurement: Measurement, world: str | None, fix: PositionFix | None, settings: AnchoringSettings
+        cls, measurement: Measurement, world: str | None, fix: PositionFix | None, settings: PlaceSettings
     ) -> "RestingPlace":
         """One whose position was worked out earlier. It weighs as much as a cluster of views that measured it."""
         place = cls(measurement, settings)
