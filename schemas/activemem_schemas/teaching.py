@@ -33,6 +33,8 @@ class Taught(BaseModel):
     object: str
     label: str
     views: list[str]
+    recalled: int | None = None
+    """How many candidates have become its past. None if they have yet to be compared with it."""
 
 
 class ViewRecord(BaseModel):

@@ -9,8 +9,10 @@ from typing import Annotated
 from fastapi import Depends, Header
 from starlette.requests import HTTPConnection
 
+from activemem_schemas.kinds.anchors import Anchor
 from activemem_schemas.kinds.objects import ObjectModel
 from activemem_schemas.kinds.recognition import RecognitionAnswer
+from activemem_schemas.kinds.recollections import Recollection
 from activemem_schemas.kinds.search import SearchAnswer
 from activemem_schemas.wire import AGENT_HEADER, Receipt, Status, Written
 from activemem_server.api.metrics import Metrics
@@ -22,6 +24,7 @@ from activemem_server.index import Index
 from activemem_server.objects.erasing.eraser import Eraser
 from activemem_server.objects.learning import Learning
 from activemem_server.objects.providers import Provider
+from activemem_server.objects.recalling import Recalling
 from activemem_server.objects.recognizing import Recognizing
 from activemem_server.objects.searching import Searching
 from activemem_server.objects.teaching import Teaching
@@ -69,8 +72,12 @@ class Services:
             self.journal, self.blobs, self.fleeting, self.index, self.hub, self.committer, self.writer, self.forgetter
         )
         provider = partial(Provider, agents=self.agents, hub=self.hub, expected=settings.expected_agents)
-        self.learning = Learning(self.journal, provider(ObjectModel.KIND, "learning"))
-        self.teaching = Teaching(self.journal, self.learning)
+        learner = provider(ObjectModel.KIND, "learning")
+        self.learning = Learning(self.journal, learner)
+        recalling = Recalling(
+            self.journal, learner, provider(Recollection.KIND, "search"), provider(Anchor.KIND, "anchoring")
+        )
+        self.teaching = Teaching(self.journal, self.learning, recalling)
         recognizer = provider(RecognitionAnswer.KIND, "recognition")
         self.recognizing = Recognizing(self.fleeting, recognizer, self.learning)
         self.searching = Searching(self.journal, self.fleeting, provider(SearchAnswer.KIND, "search"), self.apply)

@@ -24,6 +24,7 @@ from activemem_server.api.times import At, FrameTime
 from activemem_server.auth.access import Client
 from activemem_server.objects import frames
 from activemem_server.objects.photos import as_view, in_turn
+from activemem_server.objects.recalling import picture_of_result
 from activemem_server.objects.teaching import correction_of_stay
 from activemem_server.write import transactions
 from activemem_server.write.pictures import LEAST_INSIDE
@@ -33,6 +34,7 @@ router = APIRouter(prefix="/v1", tags=["teaching"])
 
 TAKES_PICTURE = re.compile("/v1/(pictures|frames|recognize|search|corrections|objects/.*/views)", re.DOTALL)
 PICTURE = takes("application/octet-stream", format="binary")
+_OPTIONAL_PICTURE = {"requestBody": PICTURE["requestBody"] | {"required": False}}
 _IN_RAM_BYTES = 16 * 2**20
 
 
@@ -116,12 +118,22 @@ async def _keep(services: Services, file: BinaryIO, box: Box | None, **options: 
     return KeptPicture(sha256=sha256, box=view.box)
 
 
-@router.post("/objects/{label:path}/views", openapi_extra=PICTURE)
+@router.post("/objects/{label:path}/views", openapi_extra=_OPTIONAL_PICTURE)
 async def teach(
-    services: Use, write: _Writes, label: Label, box: BoxInPicture, picture: PictureBody, wait: _Wait = True
+    services: Use,
+    write: _Writes,
+    label: Label,
+    box: BoxInPicture,
+    body: _Body,
+    result: Annotated[str | None, Query(description="The id of a search result, in place of a picture.")] = None,
+    wait: _Wait = True,
 ) -> Taught:
-    """Teaches an object from one picture. Without a box, the object is what stands out."""
-    views = NewViews(label=label, pictures=[await _keep(services, picture, box)])
+    """Teaches an object from one picture, or from a search result. Without a box, the object is what stands out."""
+    if result is not None:
+        if body or box:
+            raise Refusal("bad-request", "name either a search result, or a picture with a box if need be")
+        body, box = await asyncio.to_thread(picture_of_result, services.journal, services.blobs, result, label)
+    views = NewViews(label=label, pictures=[await _keep(services, await _picture(body), box)])
     return await services.teaching.teach(write, views, wait=wait)
 
 
@@ -152,7 +164,7 @@ async def drop_views(
     return await services.teaching.drop(write, label, ids.split(","), wait=wait)
 
 
-@router.post("/corrections", openapi_extra={"requestBody": PICTURE["requestBody"] | {"required": False}})
+@router.post("/corrections", openapi_extra=_OPTIONAL_PICTURE)
 async def correct(
     services: Use,
     write: _Writes,

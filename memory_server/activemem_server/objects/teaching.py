@@ -13,6 +13,7 @@ from activemem_schemas.problems import Refusal
 from activemem_schemas.teaching import NewViews, Taught, ViewRecord, Views
 from activemem_server.objects.learning import Learning
 from activemem_server.objects.present import Present
+from activemem_server.objects.recalling import Recalling
 from activemem_server.storage.journal import Journal
 from activemem_server.write.transactions import RawOperation, Write
 
@@ -22,8 +23,8 @@ M = TypeVar("M", View, Correction)
 class Teaching:
     """With `wait`, a call returns once the models have followed it."""
 
-    def __init__(self, journal: Journal, learning: Learning) -> None:
-        self._journal, self._learning = journal, learning
+    def __init__(self, journal: Journal, learning: Learning, recalling: Recalling) -> None:
+        self._journal, self._learning, self._recalling = journal, learning, recalling
         self._adding = asyncio.Lock()
         """Held from looking for a picture among the views until it is stored, so that it is stored once."""
 
@@ -45,14 +46,16 @@ class Teaching:
             new = [RawOperation("insert", xml=view.to_xml()) for shown, view in views.items() if shown not in ids]
             written = await write(*new) if new else []
         taught = sorted({*ids.values(), *(each.id for each in written)})
+        recalled = None
         if wait:
             await self._learning.learned(taught)
+            recalled = await self._recalling.recalled(taught)
         while stored := self._journal.get(taught[0]):  # it may be renamed, even between these two reads
             label = View.from_xml(stored.xml).label
             if label in self._journal.erasures_under_way():
                 break
             if id := self._journal.object_ids(label).get(label):
-                return Taught(object=id, label=label, views=taught)
+                return Taught(object=id, label=label, views=taught, recalled=recalled)
             if stored == self._journal.get(taught[0]):
                 break
         raise Refusal("missing-source", f"{asked.label!r} was being forgotten while it was being taught")
@@ -81,6 +84,8 @@ class Teaching:
         correction = read()
         if wait and await self._all(View, correction.label):
             await self._learning.learned([id], [taught_by(id)] if correction.actual else [])
+            if correction.actual:
+                await self._recalling.recalled([taught_by(id)])
         return _record(read())
 
     async def undo(self, write: Write, label: str, *, wait: bool) -> Views:
