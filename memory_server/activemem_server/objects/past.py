@@ -185,9 +185,10 @@ def stays(journal: Journal, anchor: Anchor, until: datetime | None) -> Iterator[
     """Those that had begun by then, the latest first."""
     if anchor.state == "present" and (since := anchor.time or anchor.last_seen) <= (until or since):
         yield Stay(anchor, since, anchor.last_seen, None, anchor.image)
-    its_own = EpisodeFilter(anchor.label, anchor.id)
-    later = _matching(journal, replace(its_own, since=until + timedelta(microseconds=1)), 3) if until else iter(())
-    earlier = _matching(journal, replace(its_own, until=until, newest=True), 3)
+    its_own, label = EpisodeFilter([anchor.label], anchor.id), anchor.label
+    after = until and replace(its_own, since=until + timedelta(microseconds=1))
+    later = _matching(journal, after, label, 3) if after else iter(())
+    earlier = _matching(journal, replace(its_own, until=until, newest=True), label, 3)
     for (end, _), (start, _) in pairwise(chain(islice(later, 1), earlier)):
         if start.time and start.destination and start.type != "removed":
             site, image = (end.origin, end.before) if end.origin else (start.destination, start.after)
