@@ -1,5 +1,8 @@
 """Turns depth, as cameras and data sets store it, into millimetres."""
 
+import zipfile
+from pathlib import Path
+
 import cv2
 import numpy as np
 
@@ -8,7 +11,34 @@ from activemem_vision.geometry import Array, Size
 
 _PLAUSIBLE_M = (0.05, 30.0)
 """For an image's median. Beyond these, a wrong unit is likelier than such a scene."""
+_USUAL_M = (0.4, 5.0)
 _UNKNOWN = 65535
+DEPTH_ENDINGS = {".npy", ".npz", ".pfm", ".pgm", ".png", ".tif", ".tiff"}
+
+
+def read_depth(path: Path) -> Array:
+    """The values as they are stored."""
+    stored: Array | None
+    try:
+        if path.suffix.lower() == ".npz":
+            with np.load(path) as archive:
+                stored = archive[archive.files[0] if len(archive.files) == 1 else "depth"]
+        elif path.suffix.lower() == ".npy":
+            stored = np.load(path)
+        else:
+            stored = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED)
+    except (ValueError, KeyError, EOFError, zipfile.BadZipFile, cv2.error):
+        stored = None
+    if stored is not None and stored.dtype.kind in "uif" and stored.itemsize > 1:
+        stored = stored.squeeze()
+        if stored.ndim == 3 and stored.shape[2] == 3 and np.array_equal(stored[..., 0], stored[..., 1], equal_nan=True):
+            stored = stored[..., 0]
+        if stored.ndim == 2:
+            return stored
+    raise InputError(
+        f"{path} is not a 16-bit or floating-point depth image of one channel, in PNG, PGM, TIFF, PFM, NPY or NPZ; "
+        "one of 8 bits or in colours only shows depth, and has lost the distances"
+    )
 
 
 def usual_scale(stored: Array) -> float:
@@ -34,13 +64,16 @@ def median_m(stored: Array, scale: float | None = None) -> float | None:
     return float(np.median(metres[metres > 0])) if metres.any() else None
 
 
-def check_scale(stored: Array, shown: str, scale: float | None = None) -> None:
-    """Refuses a scale that was assumed and cannot be right. Not for one that the user gave."""
-    if (median := median_m(stored, scale)) and not _PLAUSIBLE_M[0] <= median <= _PLAUSIBLE_M[1]:
-        raise InputError(
-            f"at {scale or usual_scale(stored):g} units a metre, the scene in {shown} would be {median:.3g} m away: "
-            "give the value that means one metre with --depth-scale"
-        )
+def check_scale(stored: Array, shown: str, scale: float | None = None) -> str | None:
+    """For a scale that was assumed: refuses one that cannot be right, and gives a warning of one that is doubtful."""
+    if not (median := median_m(stored, scale)):
+        return None
+    found = f"at a scale of {scale or usual_scale(stored):g}, the scene in {shown} is {median:.3g} m away"
+    advice = "give the value that means one metre with --depth-scale, such as 1000 for millimetres or 5000 for TUM"
+    if not _PLAUSIBLE_M[0] <= median <= _PLAUSIBLE_M[1]:
+        raise InputError(f"{found}: {advice}")
+    is_usual = stored.dtype.kind == "f" or _USUAL_M[0] <= median <= _USUAL_M[1]
+    return None if is_usual else f"{found}; if it is not, {advice}"
 
 
 def fitted(depth_mm: Array, size: Size, shown: str) -> Array:

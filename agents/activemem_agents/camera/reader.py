@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Literal, Protocol
+from typing import Any, Literal, Protocol, Self
 
 from activemem_agents.camera.capture import Capture
 from activemem_schemas.errors import InputError
@@ -20,6 +20,8 @@ class ReadOptions:
     """Takes the place of the source's own."""
     right: str | None = None
     """The right camera of a pair: a second source, or a bag's topic."""
+    poses: Path | None = None
+    """A table of the camera's poses, in the place of the source's own."""
     depth_scale: float | None = None
     """The stored value that means one metre."""
     quaternion: Literal["xyzw", "wxyz"] | None = None
@@ -40,6 +42,14 @@ class ReadOptions:
             raise InputError(f"--time-offset is a number of seconds, not {self.time_offset}")
         if self.quaternion not in (None, "xyzw", "wxyz"):
             raise InputError(f"--quaternion is xyzw or wxyz, not {self.quaternion}")
+
+    @classmethod
+    def of(cls, **given: Any) -> Self:
+        """From keywords as people write them: a file as text or as a path, and one topic or several."""
+        topic = given.pop("topic", None) or ()
+        kinds = {"calibration": Path, "poses": Path, "right": str}
+        converted = {name: kind(given[name]) for name, kind in kinds.items() if given.get(name) is not None}
+        return cls(**(given | converted), topic=(topic,) if isinstance(topic, str) else tuple(topic))
 
     def refuse_all_but(self, *used: str, source: str) -> None:
         """Each reader names the options that it uses, so that none is ignored. All can use `calibration`."""

@@ -8,12 +8,14 @@ from typing import Self
 import cv2
 from scipy.spatial.transform import Rotation
 
-from activemem_agents.camera import recording
+from activemem_agents.camera import inertial, recording
 from activemem_agents.camera.capture import Capture
+from activemem_agents.camera.reader import Contents, Imu
 from activemem_schemas.errors import ActiveMemError, InputError
-from activemem_vision.geometry import Array
+from activemem_vision.geometry import Array, Size
 from activemem_vision.geometry.calibration import Calibration, write_calibration
 from activemem_vision.media.images import write_image
+from activemem_vision.media.pixels import resized
 from activemem_vision.media.video import Video, silence_decoders
 
 _LONGEST_STILL_S = 5.0
@@ -21,14 +23,28 @@ _LONGEST_STILL_S = 5.0
 
 
 class Recorder:
-    """The video has a constant rate, so a picture is repeated until the next one came. Closing completes it."""
+    """Closing completes it.
 
-    def __init__(self, folder: Path, size: tuple[int, int], fps: float, calibration: Calibration | None = None) -> None:
+    With `own_times`, each capture is one frame, whose time is listed. Without, the times count from 0 at the video's
+    constant rate, so a picture is repeated until the next one came.
+    """
+
+    def __init__(
+        self,
+        folder: Path,
+        size: Size,
+        fps: float,
+        calibration: Calibration | None = None,
+        *,
+        imu: Imu | None = None,
+        own_times: bool = False,
+    ) -> None:
         if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
             raise InputError(f"{folder} is already there; record into a new or empty folder")
         silence_decoders()
         folder.mkdir(parents=True, exist_ok=True)
-        self._folder, self._fps = folder, fps
+        self._folder, self._imu, self._own_times = folder, imu, own_times
+        self._fps = round(min(max(fps, 1), 240), 2) if own_times else fps
         self._source_size, self._size = size, (size[0] // 2 * 2, size[1] // 2 * 2)  # MPEG-4 has no odd sizes
         self._calibration = calibration and replace(calibration, size=self._size)
         self._videos: dict[Path, cv2.VideoWriter] = {}
@@ -36,25 +52,61 @@ class Recorder:
         self._origin_s = 0.0
         self.frame_count = 0
 
+    @classmethod
+    def of(cls, found: Contents, folder: Path) -> Self:
+        return cls(folder, found.size, found.fps, found.calibration, imu=found.imu, own_times=not found.is_live)
+
     def add(self, capture: Capture) -> None:
         if capture.image.shape[1::-1] != self._source_size:
-            raise ActiveMemError(f"the pictures changed their size; {self._folder} holds those up to here")
+            capture = self._fitted(capture)
         if self._last is None:
             self._origin_s = capture.time_s
             if self._calibration:
                 write_calibration(self._folder / recording.CALIBRATION, self._calibration)
-        else:
+            if self._imu:
+                inertial.write_mount(self._folder / recording.IMU_MOUNT, self._imu)
+        elif not self._own_times:
             self._origin_s += max(capture.time_s - self._last.time_s - _LONGEST_STILL_S, 0)
             due = round((capture.time_s - self._origin_s) * self._fps)
             if due < self.frame_count:
+                self._write_samples(capture)
                 return
             while self.frame_count < due:
                 self._write(replace(self._last, depth_mm=None))
         self._write(capture)
+        self._write_samples(capture)
         self._last = capture
 
+    def _fitted(self, capture: Capture) -> Capture:
+        """At the first picture's size. One of another shape gets black bars, which no calibration would fit."""
+        (height, width), size = capture.image.shape[:2], self._source_size
+        if self._calibration:
+            replace(self._calibration, size=size).for_size((width, height))
+        factor = min(size[0] / width, size[1] / height)
+        inner = (max(round(width * factor), 1), max(round(height * factor), 1))
+
+        def framed(image: Array) -> Array:
+            return cv2.copyMakeBorder(image, 0, size[1] - inner[1], 0, size[0] - inner[0], cv2.BORDER_CONSTANT)
+
+        right, depth_mm = capture.right, capture.depth_mm
+        return replace(
+            capture,
+            image=framed(resized(capture.image, inner)),
+            right=None if right is None else framed(resized(right, inner)),
+            depth_mm=None if depth_mm is None else framed(cv2.resize(depth_mm, inner, interpolation=cv2.INTER_NEAREST)),
+        )
+
+    def _write_samples(self, capture: Capture) -> None:
+        if capture.imu is not None and len(capture.imu):
+            origin_s = 0 if self._own_times else self._origin_s
+            lines = [f"{t - origin_s:.6f} " + " ".join(f"{each:.9g}" for each in rest) for t, *rest in capture.imu]
+            header = [] if (self._folder / recording.IMU).exists() else [inertial.HEADER]
+            self._append(recording.IMU, "\n".join(header + lines))
+
     def _write(self, capture: Capture) -> None:
-        time_s = self.frame_count / self._fps
+        time_s = capture.time_s if self._own_times else self.frame_count / self._fps
+        if self._own_times:
+            self._append(recording.TIMES, ("" if self.frame_count else "# time [s]\n") + f"{time_s:.6f}")
         self._write_picture(recording.COLOUR, capture.image)
         if capture.right is not None:
             self._write_picture(recording.RIGHT, capture.right)

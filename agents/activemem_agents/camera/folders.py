@@ -1,0 +1,108 @@
+"""Tells what a folder holds: a recording, a TUM RGB-D or EuRoC sequence, or pictures."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from activemem import Intrinsics
+from activemem.picture_files import VIDEO_ENDINGS
+from activemem_agents.camera import euroc, recording
+from activemem_agents.camera.file_lists import FileList, dated, files_in, read_list
+from activemem_agents.camera.inertial import read_mount
+from activemem_agents.camera.layout import Layout
+from activemem_schemas.errors import InputError
+from activemem_vision.geometry.calibration import Calibration, Lens, read_calibration
+
+_LISTS = ("rgb.txt", "color.txt", "associations.txt", "associate.txt")
+_PICTURES = ("rgb", "color", "images", "image", "left", "frames")
+_TUM_SCALE = 5000
+_TUM_REACH_S = 0.02
+"""Its colour and depth are not synchronised. This is the default of its own tool that pairs them."""
+_KINECT = Calibration((640, 480), Lens.alone(Intrinsics(fx=525, fy=525, cx=319.5, cy=239.5)))
+"""TUM's depth is registered to these, and its authors advise them for all its cameras."""
+
+
+def layout_of(folder: Path) -> Layout:
+    name = folder.resolve().name
+    if (video := recording.readable(folder / recording.COLOUR)).exists():
+        right = recording.readable(folder / recording.RIGHT)
+        return _with_tables(Layout("a recording", name, video, right if right.exists() else None), folder)
+    if root := euroc.root_in(folder):
+        return euroc.layout_of(root)
+    if listed := _first(folder, *_LISTS):
+        return _with_lists(Layout("a list of pictures", name, read_list(listed)), listed)
+    if files := _pictures_in(folder):
+        right_files = (folder / "right").is_dir() and files_in(folder / "right")
+        layout = Layout("a folder of pictures", name, files, dated(right_files) if right_files else None)
+        return _with_tables(layout, folder)
+    raise InputError(f"{folder} is not a recording: {_lack(folder)}")
+
+
+def _pictures_in(folder: Path) -> FileList | None:
+    """A subfolder comes first, as a plot or a preview may lie beside it."""
+    places = (place for place in (*(folder / name for name in _PICTURES), folder) if place.is_dir())
+    files = next(filter(None, map(files_in, places)), None)
+    if files and len(colour := [each for each in files if not each.stem.lower().endswith("depth")]) < len(files):
+        raise InputError(f"{files[0].parent} mixes depth with its {len(colour)} pictures: move that into depth/")
+    return dated(files) if files else None
+
+
+def _first(folder: Path, *names: str) -> Path | None:
+    return next((folder / name for name in names if (folder / name).exists()), None)
+
+
+def _table(folder: Path, *stems: str) -> Path | None:
+    return _first(folder, *(stem + ending for stem in stems for ending in (".txt", ".csv", ".tsv")))
+
+
+def _with_tables(layout: Layout, folder: Path) -> Layout:
+    depth, warnings = _table(folder, "depth"), layout.warnings
+    if not depth and (folder / "depth").is_dir():
+        if isinstance(layout.pictures, FileList):
+            depth = folder / "depth"
+        else:
+            warnings += (f"{folder / 'depth'} is left out, as there is no {recording.DEPTH} that lists its files",)
+    if file := _first(folder, recording.CALIBRATION, "camera.yml", "camera.json", "left.yaml", "calibration.yaml"):
+        layout = replace(layout, calibration=lambda: read_calibration(file), calibration_from=file.name)
+    if mount := _first(folder, recording.IMU_MOUNT):
+        layout = replace(layout, imu_mount=read_mount(mount))
+    return replace(
+        layout,
+        times=_table(folder, "times", "timestamps"),
+        depth=depth,
+        depth_scale=_TUM_SCALE if depth and _is_from_tum(depth) else None,
+        poses=_table(folder, "trajectory", "groundtruth", "poses"),
+        imu=_table(folder, "imu", "accelerometer"),
+        warnings=warnings,
+    )
+
+
+def _with_lists(layout: Layout, listed: Path) -> Layout:
+    """`color.txt` is not TUM's name, so nothing else of TUM's is assumed with it."""
+    layout = replace(_with_tables(layout, listed.parent), times=None, depth_reach_s=_TUM_REACH_S)
+    if listed.stem.startswith("associat") and not (layout.depth and layout.depth.is_file()):
+        layout = replace(layout, depth=listed)
+    if listed.name == "color.txt":
+        return layout
+    layout = replace(layout, kind="a TUM RGB-D sequence", depth_scale=_TUM_SCALE)
+    if layout.calibration_from:
+        return layout
+    if _is_from_tum(listed) or "freiburg" in layout.name:
+        return replace(layout, calibration=lambda: _KINECT, calibration_from="TUM's advice for its Kinects")
+    return layout
+
+
+def _is_from_tum(table: Path) -> bool:
+    """Its lists name the bag that they were made from."""
+    if not table.is_file():
+        return False
+    with table.open("rb") as file:
+        return b"rgbd_dataset_freiburg" in file.read(300)
+
+
+def _lack(folder: Path) -> str:
+    inside = sorted(each for each in folder.iterdir() if not each.name.startswith("."))
+    if videos := [each.name for each in inside if each.suffix.lower() in VIDEO_ENDINGS]:
+        return f"it has no {recording.COLOUR}; to play {videos[0]}, name that file"
+    folders = [each.name for each in inside if each.is_dir()]
+    hint = f"; name one of its folders, such as {folders[0]}" if folders else ""
+    return f"it has no {recording.COLOUR}, pictures, TUM rgb.txt, EuRoC mav0 or ROS bag{hint}"
