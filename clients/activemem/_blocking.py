@@ -155,6 +155,7 @@ class BlockingMemory(_Proxy[Memory]):
 
     connect = staticmethod(_entered(Memory.connect))
     now = _plain(Memory.now)
+    moment = _awaited(Memory.moment)
     request = _awaited(Memory.request)
     status = _awaited(Memory.status)
     settled = _awaited(Memory.settled)

@@ -50,8 +50,8 @@ class Calls:
             return {"now": format_time(self.now()), "zone": local_zone()} | given
         return given
 
-    async def _moment(self, time: Time) -> datetime:
-        """Only the server reads phrases."""
+    async def moment(self, time: Time) -> datetime:
+        """The time that a phrase such as `10m ago` means, as the server reads it."""
         if isinstance(time, str):
             return (await self._get(_Moment, "/v1/time", **self._times(time=time))).time
         return aware(time)

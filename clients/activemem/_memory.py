@@ -102,7 +102,7 @@ class Memory(Questions, Searching):
         ttl_s: float | None = None,
     ) -> Written:
         """Store a typed document, or XML. `layer` is for XML that names none."""
-        transaction, when = self.transaction(), None if time is None else await self._moment(time)
+        transaction, when = self.transaction(), None if time is None else await self.moment(time)
         transaction.insert(document, layer=layer, derived_from=derived_from, time=when, ttl_s=ttl_s)
         return (await transaction.commit())[0]
 
@@ -199,7 +199,7 @@ class Memory(Questions, Searching):
 
         if world_from_camera is not None and intrinsics is None:
             raise InputError("a pose is of no use without the camera's `intrinsics=`")
-        taken = _frames.time_of(time) if isinstance(time, Real | float) else await self._moment(time or self.now())
+        taken = _frames.time_of(time) if isinstance(time, Real | float) else await self.moment(time or self.now())
         pictures = await asyncio.to_thread(_frames.encoded, image, depth, right)
         try:
             frame = Frame(

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias, TypedDict
 
 import httpx
 from pydantic import ValidationError
@@ -16,7 +16,7 @@ from activemem._calls import A, Calls, Time, segment
 from activemem._errors import Refused
 from activemem._link import log
 from activemem._transaction import new_id
-from activemem.picture_files import VIDEO_ENDINGS, pictures_in
+from activemem.picture_files import is_footage, pictures_in
 from activemem_schemas.document import describe
 from activemem_schemas.errors import ActiveMemError, InputError
 from activemem_schemas.kinds.landmarks import Board
@@ -34,6 +34,8 @@ from activemem_schemas.teaching import (
 from activemem_schemas.wire import Erased, Renamed
 
 if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
     from activemem_schemas.arrays import Array
 
 File: TypeAlias = str | PathLike[str]
@@ -44,6 +46,22 @@ _QUIET_S = 2
 _MANY_PICTURES = 20
 _UNHURRIED = httpx.Timeout(60, connect=4, read=None)
 """The server bounds its own waits, and a first one includes the download of the networks."""
+
+
+class Reading(TypedDict, total=False):
+    """How a source is read: the options of `activemem camera` that have these names."""
+
+    calibration: File | None
+    right: File | None
+    poses: File | None
+    quaternion: Literal["xyzw", "wxyz"] | None
+    time_offset: float | None
+    depth_scale: float | None
+    fps: float | None
+    topic: str | Sequence[str] | None
+    fixed_frame: str | None
+    pose_frame: str | None
+    camera_axes: Literal["optical", "body"] | None
 
 
 class Played(NamedTuple):
@@ -82,22 +100,24 @@ class Teaching(Calls):
         box: "Sequence[float] | Array | None" = None,
         frame: int | None = None,
         turntable: float | None = None,
+        topic: str | Sequence[str] | None = None,
+        fps: float | None = None,
         wait: bool = True,
     ) -> Taught:
-        """Teach an object from a picture, several, a folder, or a video from its `frame` on. All are stored, or none.
+        """Teach an object from a picture, several, a folder, or footage from its `frame` on. All are stored, or none.
 
+        Footage is whatever `play` takes, and `topic` and `fps` are as there.
         One `box` serves for every picture; without one, the object is what stands out.
         `turntable` says that the pictures go once round the object, the camera moving right, that many degrees above.
         """
         label, spelt = normal_label(label), _spelt(box)
         one = isinstance(picture, str | PathLike | bytes | bytearray | memoryview) or hasattr(picture, "shape")
         given: list[Any] = [picture] if one or not isinstance(picture, Iterable) else list(picture)
-        files = [Path(each) for each in given if isinstance(each, str | PathLike)]
-        if frame is not None or any(file.suffix.lower() in VIDEO_ENDINGS for file in files):
+        files = [str(each) for each in given if isinstance(each, str | PathLike)]
+        if frame is not None or topic or fps is not None or any(map(is_footage, files)):
             if len(given) != 1 or not files or turntable is not None:
                 raise InputError("teach from one video without a turntable, or from pictures without a frame")
-            lesson = _installed("teaching.from_video:lesson_in_video", "teaching from a video")
-            found = await asyncio.to_thread(lesson, files[0], frame or 0, parse_box(spelt) if spelt else None)
+            found = await asyncio.to_thread(_lesson, files[0], frame or 0, spelt, topic=topic, fps=fps)
             photos = [(view.image, _spelt(view.box)) for view in found]
         else:
             lists = (pictures_in([each]) if isinstance(each, str | PathLike) else [each] for each in given)
@@ -191,23 +211,24 @@ class Teaching(Calls):
         lockstep: bool = False,
         start: Time | None = None,
         world: str | None = None,
-        calibration: File | None = None,
-        right: File | None = None,
         board: Board | None = None,
+        **reading: "Unpack[Reading]",
     ) -> Played:
-        """Publish a recording, video, stream or webcam as `activemem camera` does, until it ends or is cancelled.
+        """Publish a video, bag, folder, stream or webcam as `activemem camera` does, until it ends or is cancelled.
 
         A file plays at `speed` times its own pace from the time `start`, or in `lockstep` as fast as the agents follow.
         """
-        play, stop = _installed("camera.publisher:play", "playing a source"), threading.Event()
-        pacing: dict[str, Any] = {"speed": speed, "lockstep": lockstep, "start": start}
-        rig: dict[str, Any] = {"world": world, "calibration": calibration, "right": right, "board": board}
+        play, stop = _installed("camera.player:play", "playing a source"), threading.Event()
+        playing = {"name": camera, "world": world, "board": board, "speed": speed, "lockstep": lockstep, "start": start}
         try:
-            return Played(
-                *await asyncio.to_thread(play, self._link.profile, str(source), stop, name=camera, **pacing, **rig)
-            )
+            return Played(*await asyncio.to_thread(play, self._link.profile, str(source), stop, reading, playing))
         finally:
             stop.set()
+
+
+def _lesson(source: str, frame: int, box: str | None, **reading: Any) -> Any:
+    with _installed("camera.source:frames_from", "teaching from a video")(source, frame, **reading) as frames:
+        return _installed("teaching.from_video:lesson_in", "teaching from a video")(frames, box and parse_box(box))
 
 
 def _installed(name: str, purpose: str) -> Any:

@@ -10,6 +10,8 @@ from activemem_schemas.errors import InputError
 
 PICTURE_ENDINGS = {".avif", ".bmp", ".gif", ".heic", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
 VIDEO_ENDINGS = {".3gp", ".avi", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".ogv", ".webm", ".wmv"}
+_BAG_ENDINGS = {".bag", ".db3", ".mcap", ".zstd"}
+_OF_RECORDINGS = {"cam0", "color.mp4", "color.txt", "color.unfinished.avi", "mav0", "rgb.txt", "trajectory.txt"}
 
 
 def pictures_in(paths: Iterable[str | PathLike[str]]) -> list[str]:
@@ -26,16 +28,27 @@ def pictures_in(paths: Iterable[str | PathLike[str]]) -> list[str]:
         if others := sorted(path.name for path in visible - inside):
             more = f" and {len(others) - 1} more" if others[1:] else ""
             log.warning("Left out of %s, as only its pictures are read: %s%s.", given, others[0], more)
-        found += sorted(map(str, inside), key=_counting)
+        found += sorted(map(str, inside), key=counting_order)
     return found
+
+
+def is_footage(given: str) -> bool:
+    """Whether it names a video, a bag, a camera or a recording's folder, rather than pictures."""
+    if not (path := Path(given)).is_dir():
+        is_camera = re.fullmatch(r"\d{1,3}|/dev/.+|[a-z][a-z0-9+.-]+://.+", given) and not path.is_file()
+        return bool(is_camera) or path.suffix.lower() in VIDEO_ENDINGS | _BAG_ENDINGS
+    inside = [each for each in path.iterdir() if each.name[0] != "."]
+    if any(each.name in _OF_RECORDINGS or each.suffix.lower() in _BAG_ENDINGS for each in inside):
+        return True
+    return any(each.name in ("rgb", "color") and each.is_dir() for each in inside)
 
 
 def in_sequence(paths: list[str]) -> list[str]:
     """Numbered files in counting order, though a shell puts 10 before 2. Other names, or a countdown, stay as given."""
-    counted = sorted(paths, key=_counting)
+    counted = sorted(paths, key=counting_order)
     numbered = len({re.sub(r"\d+", "", path) for path in paths}) == 1
     return counted if numbered and paths != counted[::-1] else paths
 
 
-def _counting(path: str) -> list[str]:
+def counting_order(path: str) -> list[str]:
     return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", path.lower())]

@@ -25,9 +25,9 @@ def root_in(folder: Path) -> Path | None:
 def layout_of(root: Path) -> Layout:
     name = root.resolve().parent.name if root.resolve().name == "mav0" else root.resolve().name
     left, right, imu, depth = (root / each for each in ("cam0", "cam1", "imu0", "depth0"))
-    layout = Layout("a EuRoC sequence", name, read_list(left / _DATA))
+    layout = Layout("a EuRoC sequence", name, pictures := read_list(left / _DATA))
     if (right / _DATA).exists():
-        layout = _paired(layout, read_list(right / _DATA), root)
+        layout = _paired(layout, pictures, read_list(right / _DATA), root)
     if (depth / _DATA).exists():
         layout = replace(layout, depth=depth / _DATA)
     if (imu / _DATA).exists():
@@ -62,9 +62,8 @@ def _body_from(sensor: Path) -> Array:
     return np.eye(4) if motion is None else motion
 
 
-def _paired(layout: Layout, right: FileList, root: Path) -> Layout:
+def _paired(layout: Layout, left: FileList, right: FileList, root: Path) -> Layout:
     """In some sequences one camera lacks frames that the other has."""
-    assert isinstance(left := layout.pictures, FileList)
     if not (left.stamps and right.stamps):
         return replace(layout, right=right)
     order = np.argsort(right.stamps.values)

@@ -39,12 +39,12 @@ def read_samples(path: Path, duration_s: float) -> ImuTable:
         columns = [1, 2, 3, 4, 5, 6] if table.width == 7 else [None, None, None, 1, 2, 3]
     samples = np.full((len(table.rows), 6), np.nan)
     samples[:, [each is not None for each in columns]] = table.numbers([n for n in columns if n is not None])
-    if (forces := np.linalg.norm(samples[:, 3:], axis=1)[np.isfinite(samples[:, 3:]).all(axis=1)]).size:
-        if not _GRAVITY / 2 < (usual := np.median(forces)) < _GRAVITY * 3:
-            raise InputError(
-                f"the acceleration in {path} is about {usual:.2g}, and gravity alone is {_GRAVITY}: "
-                f"expected `{HEADER[2:]}` in rad/s and m/s², or a header that names those columns"
-            )
+    forces = np.linalg.norm(samples[np.isfinite(samples[:, 3:]).all(axis=1), 3:], axis=1)
+    if forces.size and not _GRAVITY / 2 < (usual := np.median(forces)) < _GRAVITY * 3:
+        raise InputError(
+            f"the acceleration in {path} is about {usual:.2g}, and gravity alone is {_GRAVITY}: "
+            f"expected `{HEADER[2:]}` in rad/s and m/s², or a header that names those columns"
+        )
     return ImuTable(read_stamps(table, time_column(table) or 0, duration_s=duration_s), samples)
 
 

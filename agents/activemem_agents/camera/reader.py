@@ -33,6 +33,10 @@ class ReadOptions:
     """A bag's topics to read, where there is a choice. What each is for follows from its messages."""
     fixed_frame: str | None = None
     """The frame of a bag's `/tf` that is the world."""
+    pose_frame: str | None = None
+    """The frame whose pose a bag's pose topic gives."""
+    camera_axes: Literal["optical", "body"] | None = None
+    """Whether the frame of a bag's pictures has z forward, or x."""
 
     def __post_init__(self) -> None:
         for name, value in (("--depth-scale", self.depth_scale), ("--fps", self.fps)):
@@ -40,6 +44,8 @@ class ReadOptions:
                 raise InputError(f"{name} must be above 0, not {value:g}")
         if self.time_offset is not None and not math.isfinite(self.time_offset):
             raise InputError(f"--time-offset is a number of seconds, not {self.time_offset}")
+        if self.camera_axes not in (None, "optical", "body"):
+            raise InputError(f"--camera-axes is optical or body, not {self.camera_axes}")
         if self.quaternion not in (None, "xyzw", "wxyz"):
             raise InputError(f"--quaternion is xyzw or wxyz, not {self.quaternion}")
 

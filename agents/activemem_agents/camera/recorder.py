@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Self
 
 import cv2
-from scipy.spatial.transform import Rotation
 
 from activemem_agents.camera import inertial, recording
 from activemem_agents.camera.capture import Capture
 from activemem_agents.camera.reader import Contents, Imu
+from activemem_agents.camera.trajectory import tum_line
 from activemem_schemas.errors import ActiveMemError, InputError
 from activemem_vision.geometry import Array, Size
 from activemem_vision.geometry.calibration import Calibration, write_calibration
@@ -111,8 +111,7 @@ class Recorder:
         if capture.right is not None:
             self._write_picture(recording.RIGHT, capture.right)
         if (pose := capture.world_from_camera) is not None:
-            values = (time_s, *pose[:3, 3], *Rotation.from_matrix(pose[:3, :3]).as_quat())
-            self._append(recording.TRAJECTORY, " ".join(f"{value:.6f}" for value in values))
+            self._append(recording.TRAJECTORY, tum_line(time_s, pose))
         if capture.depth_mm is not None:
             name = f"depth/{self.frame_count:06d}.png"
             write_image(self._folder / name, capture.depth_mm[: self._size[1], : self._size[0]])

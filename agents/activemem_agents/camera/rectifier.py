@@ -2,10 +2,12 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from activemem import Intrinsics
 from activemem_agents.camera.capture import Capture
-from activemem_agents.camera.rig import Rig
-from activemem_vision.geometry import Size
+from activemem_agents.camera.rig import Fisheye, Rig
+from activemem_vision.geometry import Array, Size, rigid
 from activemem_vision.geometry.calibration import Calibration
 
 
@@ -16,6 +18,8 @@ class Rectifier:
         self._calibration, self._is_pair = calibration, is_pair
         self._size: Size | None = None
         self._rig: Rig | None = None
+        self._fisheye: Fisheye | None = None
+        self._rectified_from_raw = np.eye(4)
         self.intrinsics: Intrinsics | None = None
         self.baseline_m: float | None = None
 
@@ -25,9 +29,17 @@ class Rectifier:
         if size != self._size and self._calibration:
             self._fit(self._calibration.for_size(size))
         self._size = size
-        return self._rig.rectify(capture) if self._rig else replace(capture, right=None)
+        if self._rig:
+            return self._rig.rectify(capture)
+        return replace(self._fisheye.rectify(capture) if self._fisheye else capture, right=None)
+
+    def raw_pose(self, world_from_rectified: Array) -> Array:
+        """That of the camera as the source has it."""
+        return world_from_rectified @ self._rectified_from_raw
 
     def _fit(self, fitted: Calibration) -> None:
         self._rig = Rig(fitted.left, fitted.right, fitted.size) if fitted.right and self._is_pair else None
+        self._fisheye = Fisheye(fitted.left, fitted.size) if fitted.left.fisheye and not self._rig else None
+        self._rectified_from_raw = rigid(fitted.left.rectification, (0, 0, 0)) if self._rig else np.eye(4)
         self.intrinsics = self._rig.intrinsics if self._rig else fitted.left.intrinsics
         self.baseline_m = self._rig.baseline_m if self._rig else None

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
@@ -19,6 +20,7 @@ from activemem_schemas.errors import InputError
 from activemem_vision.geometry import Size
 from activemem_vision.geometry.calibration import read_calibration
 from activemem_vision.media.paths import check_exists
+from activemem_vision.media.video import VideoFrame
 
 _log = logging.getLogger("activemem.camera")
 
@@ -59,6 +61,24 @@ class Source:
 
     def __exit__(self, *_: object) -> None:
         self._reader.close()
+
+
+@contextmanager
+def frames_from(source: str, first: int, **options: Any) -> Iterator[Iterator[VideoFrame]]:
+    """For `Memory.teach`: the pictures from that frame on."""
+    if first < 0:
+        raise InputError(f"frames count from 0, so there is no frame {first}")
+
+    def frames() -> Iterator[VideoFrame]:
+        number = -1
+        for number, capture in enumerate(opened):
+            if number >= first:
+                yield VideoFrame(number, capture.time_s, capture.image)
+        if number < first:
+            raise InputError(f"{opened.shown} has {number + 1} frames, counted from 0; frame {first} is past its end")
+
+    with Source(source, pictures_only=True, **options) as opened:
+        yield frames()
 
 
 def locate(source: str) -> Address | Path:

@@ -1,10 +1,12 @@
 """Poses over time."""
 
 import hashlib
+from collections.abc import Mapping
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
-from activemem_vision.geometry import Array, from_tum
+from activemem_vision.geometry import Array, align, from_tum, transform
 
 LONGEST_GAP_S = 0.5
 """Poses further apart than this say nothing of the frames between them."""
@@ -33,3 +35,16 @@ class Trajectory:
             if abs(row[0] - time_s) > frame_s / 2:
                 return None
         return from_tum(row[1:])
+
+
+def tum_line(time_s: float, pose: Array) -> str:
+    return " ".join(f"{value:.6f}" for value in (time_s, *pose[:3, 3], *Rotation.from_matrix(pose[:3, :3]).as_quat()))
+
+
+def error_m(found: Mapping[float, Array], truth: Mapping[float, Array | None]) -> float | None:
+    """The absolute trajectory error of poses by time: the RMS distance after a rigid fit. It takes three in common."""
+    pairs = [(pose[:3, 3], true[:3, 3]) for time_s, pose in found.items() if (true := truth.get(time_s)) is not None]
+    if len(pairs) < 3:
+        return None
+    estimated, true = np.array(pairs).transpose(1, 0, 2)
+    return float(np.sqrt(((transform(align(estimated, true), estimated) - true) ** 2).sum(axis=1).mean()))

@@ -20,7 +20,6 @@ from activemem import (
     on,
     stable_id,
 )
-from activemem_agents.pose.boards import check_for_poses, describe
 from activemem_agents.pose.desks import DeskIdentifier
 from activemem_agents.pose.locator import Locator, PoseFix
 from activemem_agents.pose.settings import PoseSettings
@@ -48,7 +47,7 @@ class _Camera:
 
     @property
     def landmark_id(self) -> str:
-        return stable_id("landmark", self.board.camera, self.world, describe(self.board))
+        return stable_id("landmark", self.board.camera, self.world, self.board.describe())
 
     @property
     def unsaved(self) -> int:
@@ -141,7 +140,7 @@ class PoseAgent(Agent):
             board = await self.memory.get(Board.id_for(name), Board)
         except NotFound:
             board = Board(camera=name)
-        check_for_poses(board)
+        board.check_for_poses()
         if board.world:
             return await self._in_world(board, board.world, None)
         desk = DeskIdentifier(self.memory, board)
@@ -150,7 +149,7 @@ class PoseAgent(Agent):
 
     async def _in_world(self, board: Board, world: str, desk: DeskIdentifier | None) -> _Camera:
         """A camera starts from its own landmarks, or else from those of another in its world."""
-        known = await self.memory.find(Landmark, f"@world={literal(world)} and @board={literal(describe(board))}")
+        known = await self.memory.find(Landmark, f"@world={literal(world)} and @board={literal(board.describe())}")
         if stored := max(known, key=lambda each: (each.camera == board.camera, each.count, each.camera), default=None):
             try:
                 points = await self.memory.read(stored.points)
@@ -167,7 +166,7 @@ class PoseAgent(Agent):
                     id=camera.landmark_id,
                     camera=camera.board.camera,
                     world=camera.world,
-                    board=describe(camera.board),
+                    board=camera.board.describe(),
                     count=len(landmarks),
                     points=Blob.of(landmarks.to_bytes()),
                 )
@@ -178,7 +177,7 @@ class PoseAgent(Agent):
         if fix is None and camera.desk and camera.desk.in_doubt:
             news = "has no pose until it can tell which desk this is: show it what lies round the board"
         elif fix is None:
-            news = f"has no pose: show it the {describe(camera.board)}"
+            news = f"has no pose: show it the {camera.board.describe()}"
         elif camera.locator.board_has_moved:
             news = f"sees that the board was moved, and goes by landmarks; `activemem rm {camera.landmark_id}` resets"
         else:

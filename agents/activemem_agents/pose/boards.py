@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from activemem_schemas.errors import InputError
 from activemem_schemas.kinds.landmarks import Board
 from activemem_vision.geometry import Array, marker
 
@@ -20,19 +19,6 @@ class BoardCorners:
     numbers: Array
     points: Array
     pixels: Array
-
-
-def describe(board: Board) -> str:
-    kind = f"{board.chessboard.columns}x{board.chessboard.rows} chessboard" if board.chessboard else "marker board"
-    return f"{kind} with {board.square_m * 1000:g} mm squares"
-
-
-def check_for_poses(board: Board) -> None:
-    if board.chessboard and (board.chessboard.columns + board.chessboard.rows) % 2 == 0:
-        raise InputError(
-            f"a {describe(board)} looks the same after half a turn, so it cannot define a world: "
-            "use one with an odd and an even count, or print `activemem marker`"
-        )
 
 
 class BoardFinder:

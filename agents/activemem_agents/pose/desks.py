@@ -8,7 +8,6 @@ from contextlib import suppress
 
 from activemem import Blob, Conflict, InputError, Memory, NotFound, literal, stable_id
 from activemem_agents.pose import surroundings
-from activemem_agents.pose.boards import describe
 from activemem_agents.pose.surroundings import DeskVerdict, TopView
 from activemem_schemas.kinds.landmarks import Board, Landmark, Surroundings
 from activemem_vision.geometry import Array, marker
@@ -23,7 +22,7 @@ class DeskIdentifier:
     """For one camera."""
 
     def __init__(self, memory: Memory, board: Board) -> None:
-        self._memory, self._camera, self._board = memory, board.camera, describe(board)
+        self._memory, self._camera, self._board = memory, board.camera, board.describe()
         self.world = marker.WORLD
         self._own: Surroundings | None = None
         self._views: list[Array] = []

@@ -1,108 +1,62 @@
 """Publishing a camera, and calibrating it."""
 
 import logging
-import re
 import signal
-from collections.abc import Mapping
-from contextlib import ExitStack
+from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
-from activemem import BlockingMemory, InputError
+from activemem import InputError
+from activemem_cli.boards import ChessboardOption, SquareOption, board_for_poses, board_of
+from activemem_cli.source_options import SOURCE_HELP, with_source_options
 from activemem_cli.terminal import JsonOption, note, print_json, progress, say
-from activemem_schemas.kinds.landmarks import Board, Chessboard
 
 app = typer.Typer()
 
 _MOST_SEARCHED = 150
 """Frames, spread over the video. Neighbours add nothing."""
-ChessboardOption = Annotated[
-    str | None,
-    typer.Option(metavar="COLUMNSxROWS", help="The board is a plain chessboard with these inner corners, as in 9x6."),
-]
-SquareOption = Annotated[
-    float | None, typer.Option(metavar="MM", help="The side of a square. The marker board's is 40 at its true size.")
-]
-SOURCE_HELP = (
-    "A webcam's number, a video, a recording's folder, or a stream's URL such as rtsp://user@host/path. Leave its "
-    "password out: it is asked for, or read from ACTIVEMEM_STREAM_PASSWORD; add _FILE to that name to give a file. "
-    "Write {token} for another secret, which is ACTIVEMEM_STREAM_TOKEN."
-)
 
 
 @app.command()
+@with_source_options()
 def camera(
     source: Annotated[str, typer.Argument(help=SOURCE_HELP)],
     speed: Annotated[float | None, typer.Option(help="Play a file this many times as fast as it was filmed.")] = None,
     lockstep: Annotated[bool, typer.Option("--lockstep", help="Wait for the agents at each frame.")] = False,
     name: Annotated[str | None, typer.Option(help="The camera's name. By default it comes from the source.")] = None,
     world: Annotated[str | None, typer.Option(help="Cameras share positions only within one named world.")] = None,
-    calibration: Annotated[Path | None, typer.Option(help="A camera.yaml, from `calibrate` or from ROS.")] = None,
-    right: Annotated[str | None, typer.Option(metavar="SOURCE", help="The right camera of a stereo pair.")] = None,
     record: Annotated[Path | None, typer.Option(metavar="DIR", help="Also save a recording in this folder.")] = None,
     publish: Annotated[bool, typer.Option(help="With --no-publish, --record needs no server.")] = True,
-    start: Annotated[str | None, typer.Option(metavar="TIME", help="When a file was filmed, as in `1h ago`.")] = None,
+    start: Annotated[str | None, typer.Option(metavar="TIME", help="When a file was filmed: `1h ago`, `now`.")] = None,
     chessboard: ChessboardOption = None,
     square: SquareOption = None,
+    **reading: Any,
 ) -> None:
-    """Publish a webcam, stream, video or recording, until its end or Ctrl-C."""
-    from activemem_agents.camera.publisher import Pace, Publisher
-    from activemem_agents.camera.recorder import Recorder
+    """Publish a webcam, stream, video, bag or folder, until its end or Ctrl-C."""
+    from activemem_agents.camera.player import Player, PlayOptions
     from activemem_agents.camera.source import Source
-    from activemem_agents.pose.boards import check_for_poses
 
     if not (publish or record):
         raise InputError("--no-publish leaves nothing to do without --record DIR")
-    about_board = {"--world": world, "--chessboard": chessboard, "--square": square}
-    about_frames = {"--lockstep": lockstep, "--start": start, **about_board}
-    if not publish and (option := _first_given(about_frames)):
-        raise InputError(f"{option} is about what is published, so it does not go with --no-publish")
-    if chessboard and square is None:
-        raise InputError("--chessboard needs --square, the side of its squares in millimetres")
+    published = {"lockstep": lockstep, "start": start, "world": world, "chessboard": chessboard, "square": square}
+    if not publish and (option := next((option for option, value in published.items() if value), None)):
+        raise InputError(f"--{option} is about what is published, so it does not go with --no-publish")
+    options = PlayOptions(name, world, board_for_poses(chessboard, square), speed, lockstep, start, publish, record)
     logging.basicConfig(format="%(message)s")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    count, recorder, publisher = 0, None, None
-    with ExitStack() as stack:
-        opened = stack.enter_context(Source(source, right=right, calibration=calibration))
-        if not opened.calibration and (option := _first_given(about_board)):
-            raise InputError(
-                f"{option} is about poses, which need the camera's --calibration: see `activemem calibrate`"
-            )
-        name, pace = (name or "").strip() or opened.name, Pace(opened, speed)
-        check_for_poses(board := _board_of(chessboard, square))
-        if publish:
-            memory = stack.enter_context(BlockingMemory.connect(patience_s=5 if opened.is_live else 60))
-            if lockstep and not memory.status(wait_s=2).settled:
-                note("Waiting for the agents to catch up; `activemem status` shows which.")
-            publisher = Publisher(memory, opened, name=name, world=world, speed=speed, lockstep=lockstep, start=start)
-        if record:
-            recorder = stack.enter_context(Recorder(record, opened.size, opened.fps, opened.calibration))
-        if publisher:
-            publisher.declare(None if board == _board_of(None, None) else board)
+    with Source(source, **reading) as opened, Player(opened, options) as player:
         if opened.is_live:
             doing = "Publishing" if publish else "Recording"
-            note(f"{doing} the camera {name}, {opened.size[0]}x{opened.size[1]}. Ctrl-C ends it.")
-        try:
-            for capture in opened if opened.is_live else progress(opened, name, opened.frame_count or None):
-                if recorder:
-                    recorder.add(capture)
-                if publisher:
-                    publisher.publish(capture)
-                else:
-                    pace.wait_for(capture)
-                count += 1
-        except KeyboardInterrupt:
-            pass
-    if publisher:
-        note(f"Published {count} frames as the camera {name}.")
-    if recorder:
-        note(f"Recorded {recorder.frame_count} frames in {record}.")
-
-
-def _first_given(options: Mapping[str, object]) -> str | None:
-    return next((name for name, value in options.items() if value), None)
+            note(f"{doing} the camera {player.name}, {opened.size[0]}x{opened.size[1]}. Ctrl-C ends it.")
+        with suppress(KeyboardInterrupt):
+            for _ in player if opened.is_live else progress(player, player.name, opened.frame_count or None):
+                pass
+    if publish:
+        note(f"Published {player.frame_count} frames as the camera {player.name}.")
+    if player.recorder:
+        note(f"Recorded {player.recorder.frame_count} frames in {record}.")
 
 
 @app.command()
@@ -136,12 +90,12 @@ def calibrate(
 
     from activemem_agents.camera.source import Source
     from activemem_agents.pose import calibrating
-    from activemem_agents.pose.boards import BoardFinder, describe
+    from activemem_agents.pose.boards import BoardFinder
     from activemem_vision.geometry.calibration import write_calibration
 
     if out.exists() and not force:
         raise InputError(f"{out} is already there; name another with --out, or replace it with --force")
-    board = _board_of(chessboard, square)
+    board = board_of(chessboard, square)
     finder, views = BoardFinder(board), []
     with Source(video, right=right, pictures_only=True) as source:
         if source.is_live:
@@ -160,7 +114,7 @@ def calibrate(
                 views.append((first, second))
     if not any(first for first, _ in views):
         advice = "count its inner corners" if chessboard else "for a plain chessboard, give --chessboard, as in 9x6"
-        raise InputError(f"{source.shown} does not show a {describe(board).partition(' with')[0]}: {advice}")
+        raise InputError(f"{source.shown} does not show a {board.describe().partition(' with')[0]}: {advice}")
     if source.is_pair:
         result = calibrating.calibrate_pair(views, source.size)
     else:
@@ -179,16 +133,3 @@ def calibrate(
         say(f"Wrote {out}: focal length {lens.fx:.1f} px{baseline}; {fit}.")
     if result.coverage < 0.5:
         note(f"The board reached only {result.coverage:.0%} of the picture; film it nearer the edges too.")
-
-
-def _board_of(chessboard: str | None, square_mm: float | None) -> Board:
-    board = Board(camera="")
-    if square_mm is not None:
-        if not 2 <= square_mm <= 1000:
-            raise InputError(f"--square is a square's side in millimetres, from 2 to 1000; not {square_mm:g}")
-        board = board.changed(square_m=square_mm / 1000)
-    if chessboard is not None:
-        if not (counts := re.fullmatch(r"\s*(\d+)\s*[x\u00d7,]\s*(\d+)\s*", chessboard.lower())):
-            raise InputError(f"--chessboard takes the numbers of inner corners, as in 9x6; not {chessboard!r}")
-        board = board.changed(chessboard=Chessboard(columns=int(counts[1]), rows=int(counts[2])))
-    return board

@@ -4,13 +4,14 @@ import sys
 from contextlib import suppress
 from io import BytesIO
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from activemem import ActiveMemError, BlockingMemory, Camera, Conflict, InputError, NotFound, Refused, literal, new_id
 from activemem.picture_files import in_sequence, pictures_in
 from activemem_cli.formatting import TIME_HELP, spell_time
+from activemem_cli.source_options import with_source_options
 from activemem_cli.terminal import JsonOption, connect, note, note_log, plain, print_json, print_table, say
 from activemem_schemas.kinds.fusion import Inspection, NextView
 from activemem_schemas.names import format_time, parse_box
@@ -24,9 +25,10 @@ _INSPECTION_TTL_S = 3600
 
 
 @app.command()
+@with_source_options("topic", "fps")
 def teach(
     label: Annotated[str, typer.Argument(help="The object's name; quote one of several words.")],
-    sources: Annotated[list[str], typer.Argument(metavar="IMAGE...", help="Pictures, folders of them, or one video.")],
+    sources: Annotated[list[str], typer.Argument(metavar="IMAGE...", help="Pictures, folders, or one video or bag.")],
     box: Annotated[str | None, typer.Option(metavar="X,Y,W,H", help="Where the object is, in pixels.")] = None,
     frame: Annotated[int | None, typer.Option(min=0, help="The video's frame that shows it, counted from 0.")] = None,
     turntable: Annotated[
@@ -39,11 +41,12 @@ def teach(
         ),
     ] = None,
     json: JsonOption = False,
+    **reading: Any,
 ) -> None:
     """Teach an object from pictures or a video. Returns when it can be recognised."""
     inside, ordered = None if box is None else parse_box(box), in_sequence(sources)
     note_log()
-    taught = connect().teach(label, ordered, box=inside, frame=frame, turntable=turntable)
+    taught = connect().teach(label, ordered, box=inside, frame=frame, turntable=turntable, **reading)
     if json:
         print_json(taught.model_dump())
     else:

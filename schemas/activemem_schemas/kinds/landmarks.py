@@ -6,6 +6,7 @@ from pydantic import Field, NonNegativeInt, PositiveFloat
 
 from activemem_schemas.document import Document
 from activemem_schemas.element import Blob, Element
+from activemem_schemas.errors import InputError
 from activemem_schemas.names import stable_id
 
 
@@ -31,6 +32,17 @@ class Board(Document, layer="feature"):
     @staticmethod
     def id_for(camera: str) -> str:
         return stable_id("board", camera)
+
+    def describe(self) -> str:
+        kind = f"{self.chessboard.columns}x{self.chessboard.rows} chessboard" if self.chessboard else "marker board"
+        return f"{kind} with {self.square_m * 1000:g} mm squares"
+
+    def check_for_poses(self) -> None:
+        if self.chessboard and (self.chessboard.columns + self.chessboard.rows) % 2 == 0:
+            raise InputError(
+                f"a {self.describe()} looks the same after half a turn, so it cannot define a world: "
+                "use one with an odd and an even count, or print `activemem marker`"
+            )
 
 
 class Landmark(Document, layer="feature"):

@@ -52,7 +52,7 @@ def test_poses_are_interpolated_but_not_extended(recording):
         ("trajectory.txt", "0 0 0 0 0 0 0 1\n0.1 0 0", "line 2: expected"),
         ("trajectory.txt", "0 0 0 nan 0 0 0 1", "finite"),
         ("trajectory.txt", "0 0 0 0 0 0 0 0", "unit quaternion"),
-        ("trajectory.txt", "1305031102.1 0 0 0 0 0 0 1", "from the video's start"),
+        ("trajectory.txt", "1305031102.1 0 0 0 0 0 0 1", "--time-offset"),
         ("depth.txt", "0 depth/absent.png", "does not exist"),
         ("depth.txt", "0 camera.yaml", "not a 16-bit"),
         ("camera.yaml", "image_width: 64\nimage_height: 48", "no camera_matrix"),

@@ -247,6 +247,6 @@ async def test_play_and_teach_read_a_video_where_the_readers_are_installed(memor
     with pytest.raises(InputError, match="calibration"):
         await memory.play(video, world="lab")
 
-    monkeypatch.setitem(sys.modules, "activemem_agents.camera.publisher", None)
+    monkeypatch.setitem(sys.modules, "activemem_agents.camera.player", None)
     with pytest.raises(ActiveMemError, match="needs all of activemem"):
         await memory.play(video)

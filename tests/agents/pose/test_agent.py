@@ -4,7 +4,6 @@ import numpy as np
 
 from activemem import Blob, Pose
 from activemem_agents.pose.agent import PoseAgent
-from activemem_agents.pose.boards import describe
 from activemem_agents.pose.locator import Locator
 from activemem_schemas.kinds.landmarks import Board, Landmark
 from activemem_vision.geometry import matrix_of
@@ -102,7 +101,7 @@ async def test_a_plain_desk_is_known_from_other_sides_by_what_stands_on_it(memor
 async def test_a_camera_with_landmarks_but_no_surroundings_keeps_its_world(memory, run_agent):
     """As format 1 left it."""
     for camera in ("one", "two"):
-        board = describe(Board(camera=camera))
+        board = Board(camera=camera).describe()
         points = Blob.of(Locator(Board(camera=camera)).landmarks.to_bytes())
         await memory.insert(Landmark(camera=camera, world="board", board=board, count=0, points=points))
     await run_agent(PoseAgent)

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from activemem import InputError
-from activemem_agents.pose.boards import BoardFinder, check_for_poses
+from activemem_agents.pose.boards import BoardFinder
 from activemem_agents.pose.locator import Locator
 from activemem_agents.pose.surroundings import DeskVerdict
 from activemem_schemas.kinds.landmarks import Board, Chessboard
@@ -106,7 +106,7 @@ def test_a_chessboard_is_numbered_alike_whichever_way_up_it_lies():
     assert upright.pixels[0] == pytest.approx((59.5, 59.5), abs=0.3)
     assert (239, 209) - turned.pixels == pytest.approx(upright.pixels, abs=0.3)
     with pytest.raises(InputError, match="half a turn"):
-        check_for_poses(BOARD.changed(chessboard=Chessboard(columns=8, rows=6)))
+        BOARD.changed(chessboard=Chessboard(columns=8, rows=6)).check_for_poses()
 
 
 def test_the_marker_boards_frame_is_at_its_centre_with_y_up_the_page():

@@ -3,7 +3,8 @@ import numpy as np
 import pytest
 
 from activemem import InputError
-from activemem_agents.teaching.from_video import views_in_video
+from activemem_agents.camera.source import frames_from
+from activemem_agents.teaching.from_video import views_in
 from activemem_agents.teaching.segmentation import entropy, propose_box
 from activemem_agents.teaching.views import ViewFinder
 from activemem_vision.geometry import centre, overlap
@@ -44,6 +45,7 @@ def test_a_side_with_less_detail_than_the_first_is_not_taken_for_blur():
 def test_a_turning_object_gives_several_views(tmp_path):
     desk = Desk(1)
     seen = [desk.render([Item("tea box", 0.5, 0.1, turn_deg=4 * n)], looking_at(0.5, 0.1)) for n in range(45)]
-    views = views_in_video(write_video(tmp_path / "turn.avi", [each.image for each in seen]), 1)
+    with frames_from(write_video(tmp_path / "turn.avi", [each.image for each in seen]), 1) as frames:
+        views = views_in(frames)
     assert views[0].number == 1 and 3 <= len(views) <= 6
     assert all(overlap(view.box, seen[view.number].boxes["tea box"]) > 0.5 for view in views)
