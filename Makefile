@@ -1,4 +1,6 @@
-PYTHON ?= python3
+NEW_ENOUGH := -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2> /dev/null
+# The python3 of macOS and of Ubuntu 22.04 is too old, and a newer one often lies beside it.
+PYTHON ?= $(shell for p in python3 python3.13 python3.12 python3.11; do $$p $(NEW_ENOUGH) && break; p=python3; done; echo $$p)
 BIN := .venv/bin
 
 .PHONY: install demo test lint constraints
@@ -6,8 +8,9 @@ BIN := .venv/bin
 install: .venv/installed
 
 .venv/installed: pyproject.toml constraints.txt
+	@$(PYTHON) $(NEW_ENOUGH) || { echo "activemem needs Python 3.11 or later, and $(PYTHON) is not: install one, or name it with 'make PYTHON=...'" >&2; exit 1; }
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[dev]'
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --prefer-binary -c constraints.txt -e '.[dev]'
 	touch $@
 
 demo: install
@@ -22,6 +25,8 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Pins the versions that are installed now.
+# Pins the versions that are installed now. Some have no wheels for older Macs, where pip takes the newest that has.
 constraints:
-	$(BIN)/python -m pip list --format freeze --exclude-editable --exclude pip --exclude setuptools > constraints.txt
+	$(BIN)/python -m pip list --format freeze --exclude-editable --exclude pip --exclude setuptools \
+		| sed -E 's/^(cryptography|llvmlite|numba|numpy|onnxruntime|opencv-contrib-python-headless|zeroconf)==.*/&; sys_platform != "darwin"/' \
+		> constraints.txt

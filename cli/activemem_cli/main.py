@@ -1,6 +1,7 @@
 """Finds the command, runs it, and turns what can go wrong into one line."""
 
 import importlib
+import io
 import os
 import sys
 from importlib.metadata import version
@@ -45,6 +46,8 @@ _PANELS = {
 _PLACES = {
     name: (panel, module) for panel in _PANELS for module, names in _PANELS[panel].items() for name in names.split()
 }
+_TAKE_FILES = {"mosaic", "put", "recognize", "teach"}
+"""Windows' shells leave `*.jpg` for the program to expand. In other commands that would spoil an XPath or a query."""
 
 
 class _Commands(TyperGroup):
@@ -82,13 +85,21 @@ def _root(
     """A shared visual memory for robots and augmented reality. Start with `activemem demo`."""
 
 
+def _redirect_as_utf8() -> None:
+    """XML and JSON are UTF-8, while a file or a pipe gets a code page on Windows, which lacks most letters."""
+    for stream in () if "PYTHONIOENCODING" in os.environ else (sys.stdin, sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper) and not stream.isatty():
+            stream.reconfigure(encoding="utf-8-sig" if stream is sys.stdin else "utf-8", errors=stream.errors)
+
+
 def main() -> None:
     # Agents share the cores as processes; a pool of threads in each would only make them wait for one another.
     for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"):
         os.environ.setdefault(name, "1")
     supervision.hold_if_supervised()
+    _redirect_as_utf8()
     try:
-        app(prog_name="activemem")
+        app(prog_name="activemem", windows_expand_args=not _TAKE_FILES.isdisjoint(sys.argv[1:2]))
     except ActiveMemError as error:
         sys.exit(f"activemem: {' '.join(str(error).splitlines())}")
     except ValidationError as error:

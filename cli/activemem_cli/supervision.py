@@ -1,7 +1,11 @@
-"""Ends a child when its parent is gone, however that came about: the parent holds the other end of its stdin."""
+"""Ends a child when its parent asks, or is gone however that came about: the parent holds the other end of its stdin.
+
+A pipe, because Windows has no signal that lets another process finish its work.
+"""
 
 import os
 import signal
+import sys
 import threading
 import time
 
@@ -13,12 +17,19 @@ supervised = bool(os.environ.pop(VARIABLE, ""))
 
 def hold_if_supervised() -> None:
     if supervised:
-        threading.Thread(target=_end_with_parent, daemon=True).start()
+        # On Windows a waiting read blocks every other use of its pipe, and loading a DLL looks at stdin.
+        pipe = os.dup(0)
+        with open(os.devnull, "rb") as nothing:  # noqa: PTH123
+            os.dup2(nothing.fileno(), 0)
+        threading.Thread(target=_end_with_parent, args=(pipe,), daemon=True).start()
 
 
-def _end_with_parent() -> None:
-    while os.read(0, 1):
+def _end_with_parent(pipe: int) -> None:
+    while os.read(pipe, 1):
         pass
-    os.kill(os.getpid(), signal.SIGTERM)
+    if sys.platform == "win32":
+        signal.raise_signal(signal.SIGINT)  # there, os.kill runs no handler
+    else:
+        os.kill(os.getpid(), signal.SIGTERM)
     time.sleep(GRACE_S)
     os._exit(1)

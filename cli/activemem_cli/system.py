@@ -108,6 +108,7 @@ class System:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE if arguments[0] == "serve" else None,
             start_new_session=True,
+            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
         )
 
     def _watch(self) -> None:
@@ -133,7 +134,8 @@ class System:
             self._watcher.join()
         for group in (self._children[1:], self._children[:1]):  # the server last, as the others take their leave of it
             for child in group:
-                child.process.terminate()
+                assert child.process.stdin
+                child.process.stdin.close()
             for child in group:
                 _reap(child.process)
 

@@ -22,6 +22,10 @@ def demo(
     keep: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Keep the demo's recording and memory in this new folder.")
     ] = None,
+    lan_port: Annotated[
+        int | None,
+        typer.Option(min=1, max=65535, help="Listen on this port of the network, over TLS, as a container must."),
+    ] = None,
 ) -> None:
     """Watch the whole system at work on a rendered desk. It uses a memory of its own, and leaves yours alone."""
     from activemem_cli import builtin_agents
@@ -37,7 +41,10 @@ def demo(
         folder = keep or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="activemem-demo-")))
         agents = builtin_agents.choose()
         note(f"Starting a private memory, and the agents: {', '.join(agents)}.")
-        system = System(folder / "memory", port=free_port(), token=secrets.token_hex(32), agents=agents)
+        port, options = (lan_port, ["--lan"]) if lan_port else (free_port(), [])
+        system = System(
+            folder / "memory", port=port, token=secrets.token_hex(32), agents=agents, server_options=options
+        )
         stack.enter_context(system)
         memory = stack.enter_context(BlockingMemory.connect(profile=system.profile))
         note(f"Teaching, from four photographs each: {', '.join(story.TAUGHT)}. A first run downloads a model.")

@@ -80,7 +80,8 @@ def _by_name(commands: list[list[str]], built_in: list[str]) -> dict[str, list[s
     """Each is tried in a process of its own, as a program may open a device that only one can hold."""
     found: dict[str, list[str]] = {}
     for arguments in commands:
-        tried = subprocess.run([*COMMAND, "agent", "--check", *arguments], stdout=subprocess.PIPE, errors="replace")
+        check = [*COMMAND, "agent", "--check", *arguments]
+        tried = subprocess.run(check, stdout=subprocess.PIPE, encoding="utf-8", errors="replace")
         if tried.returncode:  # it has said why
             raise SystemExit(1)
         if not (ready := re.search(r"Ready to run: (.+)", tried.stdout)):

@@ -5,7 +5,7 @@ import logging
 from ipaddress import ip_address
 
 from activemem_schemas.invitation import SERVICE_TYPE, fingerprint, read_certificate, service_name
-from activemem_server.auth.certificate import addresses
+from activemem_server.auth.addresses import addresses
 from activemem_server.settings import Settings
 
 log = logging.getLogger(__name__)

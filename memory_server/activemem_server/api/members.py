@@ -17,7 +17,7 @@ from activemem_schemas.invitation import (
 from activemem_schemas.problems import Refusal
 from activemem_server.api.services import Caller, Use
 from activemem_server.auth.access import OWNER
-from activemem_server.auth.certificate import addresses
+from activemem_server.auth.addresses import addresses
 from activemem_server.auth.members import INVITATION_LIFE
 
 router = APIRouter(prefix="/v1", tags=["access"])

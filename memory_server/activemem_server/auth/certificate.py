@@ -1,31 +1,11 @@
-"""The server's certificate, and the addresses at which it can be reached."""
+"""The server's certificate."""
 
-import socket
 from datetime import UTC, datetime
 from ipaddress import ip_address
 from pathlib import Path
 
-import psutil
-
-from activemem_server.storage.folder import write_private
-
-_VIRTUAL = ("docker", "br-", "veth", "virbr", "vmnet", "vbox", "bridge")
-"""Interfaces that lead to this machine's own containers, where a phone will not find it."""
-
-
-def addresses(host: str) -> list[str]:
-    """Where a server that listens on `host` can be reached from outside, the likeliest first."""
-    if host != "0.0.0.0":
-        return [host]
-    states = psutil.net_if_stats()
-    found = [
-        (name.startswith(_VIRTUAL), ip_address(each.address).is_link_local, each.address)
-        for name, assigned in psutil.net_if_addrs().items()
-        for each in assigned
-        if each.family == socket.AF_INET and name in states and states[name].isup
-        if not ip_address(each.address).is_loopback
-    ]
-    return [address for *_, address in sorted(found)]
+from activemem_server.auth.addresses import addresses
+from activemem_server.storage.disk import write_private
 
 
 def own_certificate(data: Path, host: str) -> tuple[Path, Path]:

@@ -10,7 +10,7 @@ from activemem_schemas.errors import InputError
 from activemem_schemas.invitation import Joined, Member, Rights
 from activemem_schemas.problems import Refusal, storage_failure
 from activemem_server.auth.access import OWNER, Access, Client, digest
-from activemem_server.storage.folder import write_private
+from activemem_server.storage.disk import write_private
 
 INVITATION_LIFE = timedelta(days=1)
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from activemem_schemas.problems import Refusal, storage_failure
-from activemem_server.storage.folder import write_private
+from activemem_server.storage.disk import write_private
 
 log = logging.getLogger(__name__)
 

@@ -139,7 +139,7 @@ def _from_release(folder: Path, release: Release) -> Path:
 
     try:
         content = httpx.get(release.url, follow_redirects=True, timeout=30).raise_for_status().content
-    except httpx.HTTPError as error:
+    except (httpx.HTTPError, httpx.InvalidURL, ValueError) as error:  # the last two for a proxy that it cannot use
         raise JarError(f"{release.url}: {str(error).partition(chr(10))[0] or type(error).__name__}") from error
     if hashlib.sha256(content).hexdigest() != release.sha256:
         raise JarError(f"{release.url} does not have the expected SHA-256")

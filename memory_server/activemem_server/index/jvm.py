@@ -6,6 +6,7 @@ import os
 import re
 import secrets
 import socket
+import subprocess
 import sys
 from pathlib import Path
 
@@ -62,7 +63,9 @@ class Jvm:
             stderr=asyncio.subprocess.STDOUT,
             cwd=self.home,
             env=_environment(),
-            start_new_session=True,  # Ctrl-C goes to the server alone, which saves the index before it stops BaseX
+            # Ctrl-C goes to the server alone, which saves the index before it stops BaseX.
+            start_new_session=True,
+            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
         )
         self.ended = asyncio.create_task(self._watch())
         async with asyncio.timeout(_START_TIMEOUT_S):

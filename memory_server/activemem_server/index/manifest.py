@@ -11,6 +11,7 @@ from pathlib import Path
 from pydantic import BaseModel, ValidationError
 
 from activemem_server.index import vocabulary
+from activemem_server.storage import disk
 from activemem_server.storage.feed import Entry
 
 FORMAT = 1
@@ -78,7 +79,7 @@ class Manifest(BaseModel):
         content = self.model_dump_json().encode()
         draft = path.with_suffix(".new")
         draft.write_bytes(_checksum(content) + b"\n" + content)
-        draft.replace(path)
+        disk.replace(draft, path)
 
 
 def _checksum(content: bytes) -> bytes:

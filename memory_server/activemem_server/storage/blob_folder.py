@@ -11,7 +11,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from activemem_server.storage.folder import sync_folder
+from activemem_server.storage import disk
+from activemem_server.storage.disk import sync_folder
+from activemem_server.storage.files import fault_of
 
 
 class BlobFolder:
@@ -57,19 +59,27 @@ class BlobFolder:
         return digest.hexdigest(), size
 
     def _keep(self, file: BinaryIO, partial: Path, sha256: str) -> None:
-        file.flush()
-        os.fsync(file.fileno())
-        file.close()
+        """An intact copy is renewed rather than replaced, which Windows refuses while somebody reads it."""
         path = self.path(sha256)
-        with self._naming:
-            if not path.parent.exists():
-                path.parent.mkdir()
-                sync_folder(self._folder)
-            partial.replace(path)
+        if fault_of(path, sha256) or not self._renew(path):
+            file.flush()
+            disk.sync(file.fileno())
+            file.close()
+            with self._naming:
+                if not path.parent.exists():
+                    path.parent.mkdir()
+                    sync_folder(self._folder)
+                disk.replace(partial, path)
         sync_folder(path.parent)
 
+    def _renew(self, path: Path) -> bool:
+        with self._naming, suppress(FileNotFoundError):
+            os.utime(path)
+            return True
+        return False
+
     def open(self, sha256: str) -> BinaryIO:
-        return self.path(sha256).open("rb")
+        return disk.open_deletable(self.path(sha256))
 
     def touch(self, sha256: str) -> None:
         with suppress(FileNotFoundError):
@@ -87,7 +97,7 @@ class BlobFolder:
         path = self.path(sha256)
         with self._naming, suppress(FileNotFoundError):
             if path.stat().st_mtime < if_before_s:
-                path.unlink()
+                disk.delete(path)
                 return True
         return False
 

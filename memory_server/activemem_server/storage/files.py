@@ -8,7 +8,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from activemem_schemas.errors import InputError
-from activemem_server.storage.folder import BLOBS, sync_folder
+from activemem_server.storage.disk import sync_folder
+from activemem_server.storage.folder import BLOBS
 
 UNFINISHED = "unfinished"
 
@@ -52,6 +53,7 @@ def copy_checked(source: Path, target: Path, sha256: str) -> str | None:
 
 
 def sync_file(path: Path) -> None:
+    """For a file within `filling`, whose syncs of the folders then empty the drive's cache for all at once."""
     with path.open("rb+") as file:
         os.fsync(file.fileno())
 

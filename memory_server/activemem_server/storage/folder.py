@@ -1,6 +1,5 @@
 """The data folder: its layout, and the lock that gives it to one process."""
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -43,25 +42,3 @@ def refuse_if_journal_is_missing(data: Path) -> None:
             f"{data} holds a memory's {' and '.join(remains)}, but its {JOURNAL} is missing or empty; "
             "put that file back, restore a backup, or choose another data folder"
         )
-
-
-def write_private(path: Path, content: bytes) -> None:
-    """Replaces a small file durably and all at once. Only this user can read it."""
-    draft = path.with_name(path.name + ".new")
-    draft.touch(0o600)
-    with draft.open("wb") as file:
-        file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
-    draft.replace(path)
-    sync_folder(path.parent)
-
-
-def sync_folder(folder: Path) -> None:
-    """Makes the names in a folder durable. Windows cannot open a folder, and journals names by itself."""
-    if os.name == "posix":
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)

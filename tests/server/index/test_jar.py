@@ -2,6 +2,9 @@
 
 import hashlib
 import io
+import select
+import socket
+import socketserver
 import threading
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
@@ -72,6 +75,43 @@ def test_a_failed_fetch_says_why_and_what_to_do(site, tmp_path, path, sha256, wo
         find_jar(tmp_path, Release(f"{site.url}/{path}", sha256))
     assert "\n" not in str(raised.value)
     assert not list(tmp_path.rglob("*.jar"))
+
+
+class Socks5(socketserver.BaseRequestHandler):
+    """Takes one IPv4 connection without a password, as in RFC 1928."""
+
+    def handle(self):
+        self.request.recv(3)
+        self.request.sendall(b"\5\0")
+        asked = self.request.recv(10)
+        self.server.target = socket.inet_ntoa(asked[4:8]), int.from_bytes(asked[8:])
+        with socket.create_connection(self.server.target) as remote:
+            self.request.sendall(b"\5\0\0\1" + bytes(6))
+            other = {self.request: remote, remote: self.request}
+            while data := (ready := select.select(list(other), [], [])[0][0]).recv(65536):
+                other[ready].sendall(data)
+
+
+def use_proxy(monkeypatch, url):
+    for name in ("no_proxy", "http_proxy", "https_proxy", "all_proxy"):
+        monkeypatch.delenv(name, raising=False)
+        monkeypatch.delenv(name.upper(), raising=False)
+    monkeypatch.setenv("all_proxy", url)
+
+
+def test_the_download_goes_through_a_socks_proxy(site, tmp_path, monkeypatch):
+    with socketserver.TCPServer(("127.0.0.1", 0), Socks5) as proxy:
+        threading.Thread(target=proxy.handle_request, daemon=True).start()
+        use_proxy(monkeypatch, f"socks5://127.0.0.1:{proxy.server_address[1]}")
+        assert find_jar(tmp_path, Release(f"{site.url}/BaseX.zip", SHA256)).version == (12, 2)
+    assert proxy.target == site.server_address
+
+
+def test_a_proxy_that_cannot_be_used_is_named_without_its_password(site, tmp_path, monkeypatch):
+    use_proxy(monkeypatch, f"socks4://me:secret@127.0.0.1:{site.server_port}")
+    with pytest.raises(JarError, match="proxy.*socks4") as raised:
+        find_jar(tmp_path, Release(f"{site.url}/BaseX.zip", SHA256))
+    assert "secret" not in str(raised.value)
 
 
 @pytest.mark.parametrize(("content", "words"), [(b"text", "not a BaseX jar"), (jar_of("9.5"), "9.7 or later")])

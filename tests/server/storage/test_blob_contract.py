@@ -47,6 +47,13 @@ async def test_an_upload_is_named_by_its_hash_and_mends_a_damaged_copy(blobs):
         assert file.read() == DATA
 
 
+def test_a_blob_is_stored_again_and_destroyed_while_somebody_reads_it(blobs):
+    blobs.write(HASH, DATA)
+    with blobs.open(HASH) as file:
+        blobs.write(HASH, DATA)
+        assert (blobs.destroy([HASH]), blobs.size(HASH), file.read()) == (1, None, DATA)
+
+
 async def test_an_upload_that_breaks_off_leaves_nothing(blobs):
     async def chunks():
         yield DATA

@@ -34,8 +34,9 @@ def fetch(
             log.warning("fetching %s (%sonce)", repository, f"{size_mb} MB, " if size_mb else "")
             paths = [hf_hub_download(repository, file, revision=revision, token=False) for file in files]
     except Exception as error:  # the hub's client lets the errors of its HTTP library through
+        cause = error if "proxy" in str(error).lower() else type(error).__name__
         raise NetworkError(
-            f"cannot download {repository} from the model hub ({type(error).__name__}); connect to the "
+            f"cannot download {repository} from the model hub ({cause}); connect to the "
             f"network once, or set {variable} to a folder that holds its {' and '.join(files)}"
         ) from error
     return Path(paths[0]).parent

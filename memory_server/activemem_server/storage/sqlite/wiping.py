@@ -6,13 +6,13 @@ file. So those regions are zeroed here, by the layout in https://sqlite.org/file
 so neither a reader nor a power cut part-way can notice.
 """
 
-import os
 import sqlite3
 from collections.abc import Iterator
 from io import FileIO
 from pathlib import Path
 from struct import Struct
 
+from activemem_server.storage import disk
 from activemem_server.storage.sqlite.editor import RowEditor
 
 _STEP_BYTES = 16 * 2**20
@@ -59,7 +59,7 @@ class Wipe:
             if self._log.stat().st_size:
                 return False
             if sum(self._wipe(number, size) for number in sorted(self._rewritten.union(stretch)) if number <= pages):
-                os.fsync(self._file.fileno())
+                disk.sync(self._file.fileno())
         finally:
             editor.reconnect()  # or its cache would write the old bytes back
             editor.database.execute("PRAGMA wal_autocheckpoint = 0")
