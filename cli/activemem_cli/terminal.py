@@ -12,10 +12,12 @@ from typing import Annotated, TypeVar
 import typer
 
 from activemem import BlockingMemory, Memory
+from activemem_schemas.names import printable
 
 T = TypeVar("T")
 
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, on stdout.")]
+_UNDECODED = re.compile("[\ud800-\udfff]")
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
@@ -37,7 +39,7 @@ def with_memory(work: Callable[[Memory], Awaitable[T]]) -> T:
 
 def plain(text: str) -> str:
     """Stored text, made unable to steer the terminal."""
-    return _CONTROLS.sub("\ufffd", text)
+    return _CONTROLS.sub("\ufffd", _UNDECODED.sub(lambda found: printable(found[0]), text))
 
 
 def say(text: str) -> None:
@@ -90,5 +92,5 @@ def progress(items: Iterable[T], description: str, total: int | None = None) -> 
 
     console = Console(stderr=True)
     yield from track(
-        items, escape(description), total, console=console, transient=True, disable=not console.is_terminal
+        items, escape(plain(description)), total, console=console, transient=True, disable=not console.is_terminal
     )

@@ -38,6 +38,16 @@ def normal_label(text: str) -> str:
     return label
 
 
+def printable(text: object) -> str:
+    """A path or name fit for a message or a document. A byte that is not UTF-8 is taken as Windows-1252."""
+    return _NOT_IN_XML.sub(_shown, str(text))
+
+
+def _shown(character: re.Match[str]) -> str:
+    byte = ord(character[0]) - 0xDC00  # as Python keeps it in a path
+    return bytes([byte]).decode("cp1252", "replace") if 0x80 <= byte <= 0xFF else "\ufffd"
+
+
 def parse_box(text: str) -> tuple[float, float, float, float]:
     try:
         x, y, width, height = map(float, re.split(r"[,;\s]+", text.strip("()[] \t")))

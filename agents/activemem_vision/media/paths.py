@@ -1,6 +1,10 @@
 """Checks a file's name before it is opened."""
 
+import os
 import re
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from activemem_schemas.errors import InputError
@@ -21,3 +25,18 @@ def check_exists(path: Path) -> None:
             ) from None
         cause = "does not exist" if isinstance(error, FileNotFoundError) else f"cannot be read: {error.strerror}"
         raise InputError(f"{path} {cause}") from None
+
+
+@contextmanager
+def name_for_ffmpeg(path: Path) -> Iterator[str]:
+    """To open a video by. OpenCV crashes on a name that is not UTF-8, so such a file is reached through a link.
+
+    FFmpeg takes UTF-8 on Windows too. It would take the start of a relative name such as 12:30.mp4 for a protocol.
+    """
+    name = os.fsencode(path.absolute())
+    if (text := name.decode(errors="ignore")).encode() == name:
+        yield text
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        (link := Path(folder, "video" + Path(text).suffix)).symlink_to(path.absolute())
+        yield str(link)

@@ -1,9 +1,13 @@
-"""Reads a video file from start to end. Frames are never sought, as seeking is inexact in many containers."""
+"""Reads a video from start to end. Frames are never sought, as seeking is inexact in many containers.
+
+OpenCV turns each frame upright, tone-maps HDR, and scales all frames to the size that it found on opening.
+"""
 
 import itertools
-import math
+import logging
 import os
 from collections.abc import Iterator
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -12,11 +16,15 @@ import cv2
 from activemem_schemas.errors import InputError
 from activemem_vision.geometry import Array
 from activemem_vision.media.containers import check_one_video
-from activemem_vision.media.paths import check_exists
+from activemem_vision.media.paths import check_exists, name_for_ffmpeg
 
+_log = logging.getLogger("activemem.camera")
 USUAL_FPS = 30.0
 _COMPLETE_SHARE = 0.9
-"""Containers only estimate their length, so a video counts as damaged when it ends well before that."""
+"""Of the frames that a file lists. It counts as damaged when it gives fewer."""
+_MOST_SKIPPED = 1000
+"""Damaged frames in a row. OpenCV fails on each as it does at the file's end."""
+_MOST_COUNTED_BYTES = 256 << 20
 
 
 def silence_decoders(*, always: bool = False) -> None:
@@ -25,6 +33,8 @@ def silence_decoders(*, always: bool = False) -> None:
         os.environ["OPENCV_FFMPEG_LOGLEVEL"] = "-8"
     if always or "OPENCV_LOG_LEVEL" not in os.environ:
         cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
+    # Or OpenCV would give up on the last frames after 4096 packets of sound.
+    os.environ.setdefault("OPENCV_FFMPEG_READ_ATTEMPTS", str(1 << 30))
 
 
 class VideoFrame(NamedTuple):
@@ -34,6 +44,42 @@ class VideoFrame(NamedTuple):
     """From the first frame, and always rising."""
     image: Array
     """BGR, turned upright."""
+
+
+def fps_of(capture: cv2.VideoCapture) -> float:
+    """The mean, where the rate varies."""
+    fps = capture.get(cv2.CAP_PROP_FPS)
+    return fps if 0 < fps < 1000 else USUAL_FPS
+
+
+def frames_of(capture: cv2.VideoCapture, first: Array, most_skipped: int = 0) -> Iterator[VideoFrame]:
+    """From a capture that has just given its `first` picture, with the video's own time stamps."""
+    start_ms, frame_s = capture.get(cv2.CAP_PROP_POS_MSEC), 1 / fps_of(capture)
+    frame = VideoFrame(0, 0.0, first)
+    while True:
+        yield frame
+        image, skipped = _next_picture(capture, most_skipped)
+        if image is None:
+            return
+        if skipped:
+            _log.warning("The video is damaged %.1f s in; what cannot be decoded there is left out.", frame.time_s)
+        stamped_s = (capture.get(cv2.CAP_PROP_POS_MSEC) - start_ms) / 1000
+        if stamped_s <= frame.time_s:  # no stamps, or a clock that starts again where recordings were joined
+            start_ms, stamped_s = start_ms - 1000 * (frame.time_s + frame_s - stamped_s), frame.time_s + frame_s
+        frame = VideoFrame(frame.number + 1, stamped_s, image)
+
+
+def _next_picture(capture: cv2.VideoCapture, most_skipped: int) -> tuple[Array | None, int]:
+    for skipped in range(most_skipped + 1):
+        found, image = capture.read()
+        if found:
+            return image, skipped
+    return None, 0
+
+
+def falls_short(last: VideoFrame, fps: float, frame_count: int) -> bool:
+    """An AVI also counts the frames for which a picture stands still."""
+    return max(last.number, last.time_s * fps) + 2 < _COMPLETE_SHARE * frame_count
 
 
 class Video:
@@ -49,37 +95,40 @@ class Video:
             raise InputError(f"{self.path} is a folder; name a video file")
         if not os.access(self.path, os.R_OK):
             raise InputError(f"{self.path} cannot be read: permission denied")
-        check_one_video(self.path)
+        self._container = check_one_video(self.path)
         silence_decoders()
-        # FFmpeg would take the start of a relative name such as 12:30.mp4 for a protocol.
-        self._capture = cv2.VideoCapture(str(self.path.absolute()), cv2.CAP_FFMPEG)
-        found, self._first = self._capture.read()
+        self._capture = self._open()
+        first, _ = _next_picture(self._capture, _MOST_SKIPPED)
         # FFmpeg would also play a text file, as terminal art, and text can begin as a picture does.
-        if not found or self._capture.get(cv2.CAP_PROP_FOURCC) == cv2.VideoWriter.fourcc(*"ansi"):
+        if first is None or self._capture.get(cv2.CAP_PROP_FOURCC) == cv2.VideoWriter.fourcc(*"ansi"):
             self.close()
             raise InputError(f"{self.path} is not a video that can be read: it is damaged, or another kind of file")
-        self.height, self.width = (int(side) for side in self._first.shape[:2])
-        fps = self._capture.get(cv2.CAP_PROP_FPS)
-        self.fps = fps if math.isfinite(fps) and 0 < fps < 1000 else USUAL_FPS
-        self.frame_count = max(int(self._capture.get(cv2.CAP_PROP_FRAME_COUNT)), 0)
-        """As the container states or estimates it; 0 if unknown."""
+        self._first = first
+        self.height, self.width = (int(side) for side in first.shape[:2])
+        self.fps = fps_of(self._capture)
+        self._stated = max(int(self._capture.get(cv2.CAP_PROP_FRAME_COUNT)), 0)
+        if self._container.shown_s:
+            self._stated = min(self._stated, round(self._container.shown_s * self.fps))
+
+    def _open(self, *parameters: int) -> cv2.VideoCapture:
+        with name_for_ffmpeg(self.path) as name:
+            return cv2.VideoCapture(name, cv2.CAP_FFMPEG, parameters)
+
+    @cached_property
+    def frame_count(self) -> int:
+        """Counted without decoding; of a large file, as its container states or estimates it. 0 if unknown."""
+        if self._container.is_cut or not self.path.is_file() or self.path.stat().st_size > _MOST_COUNTED_BYTES:
+            return self._stated
+        packets = self._open(cv2.CAP_PROP_FORMAT, -1)
+        return next(count for count in itertools.count() if count == self._stated or not packets.grab())
 
     def __iter__(self) -> Iterator[VideoFrame]:
-        start_ms = self._capture.get(cv2.CAP_PROP_POS_MSEC)
-        frame = VideoFrame(0, 0.0, self._first)
-        while True:
+        for frame in frames_of(self._capture, self._first, _MOST_SKIPPED):
             yield frame
-            found, image = self._capture.read()
-            if not found:
-                break
-            stamped_s = (self._capture.get(cv2.CAP_PROP_POS_MSEC) - start_ms) / 1000
-            time_s = stamped_s if stamped_s > frame.time_s else frame.time_s + 1 / self.fps
-            frame = VideoFrame(frame.number + 1, time_s, image)
-        if max(frame.number, frame.time_s * self.fps) + 2 < _COMPLETE_SHARE * self.frame_count:
-            raise InputError(
-                f"{self.path} is damaged or cut short: only {frame.number + 1} of its {self.frame_count} frames "
-                "can be read"
-            )
+        lost_frames = self._container.is_cut and not 0 < self._stated <= frame.number + 1
+        if lost_frames or (self._container.counts_frames and falls_short(frame, self.fps, self._stated)):
+            count = f"{frame.number + 1} of its {self._stated}" if self._stated else f"its first {frame.number + 1}"
+            raise InputError(f"{self.path} is damaged or cut short: only {count} frames can be read")
 
     def starting_at(self, number: int) -> Iterator[VideoFrame]:
         """The frames from that one on. Raises `InputError` at once if there is no such frame."""

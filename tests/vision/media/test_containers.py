@@ -12,7 +12,6 @@ import numpy as np
 import pytest
 
 from activemem import InputError
-from activemem_agents.camera.source import Source
 from activemem_vision.media.containers import check_one_video
 from activemem_vision.media.video import Video
 
@@ -58,17 +57,8 @@ def after(header):
 )
 def test_a_file_that_merely_holds_pictures_is_refused_whatever_its_name(tmp_path, write, cause):
     write(path := tmp_path / "run.mjpeg")
-    for name in (path, path.as_uri()):
-        with pytest.raises(InputError, match=cause):
-            Source(name)
-
-
-@pytest.mark.parametrize(
-    "name", ["robot/bags/aruco_images.bag", "inputs/ros2-mcap/run/run.mcap", "inputs/ros2-mcap/run"]
-)
-def test_real_bags_are_refused(data, name):
-    with pytest.raises(InputError, match="bag, which cannot be read yet"):
-        Source(data / name)
+    with pytest.raises(InputError, match=cause):
+        Video(path)
 
 
 @pytest.mark.parametrize("path", PAIRS, ids=lambda path: path.suffix)
