@@ -1,5 +1,6 @@
 """The HTTP application: its routes, its errors and its OpenAPI document."""
 
+from functools import partial
 from typing import Any
 
 from fastapi import Depends, FastAPI, Request, Response
@@ -16,6 +17,7 @@ from activemem_server.api import (
     blobs,
     console,
     documents,
+    event_stream,
     forgetting,
     members,
     problem_response,
@@ -33,6 +35,7 @@ from activemem_server.api.middleware import Middleware, needs_token
 from activemem_server.api.services import VERSION, Services
 from activemem_server.api.strictness import refuse_the_unused
 from activemem_server.auth.sessions import Sessions
+from activemem_server.auth.tickets import holder_of_ticket
 from activemem_server.index import IndexUnavailableError, QueryError, QueryLimitError
 
 ROUTERS = [
@@ -40,6 +43,7 @@ ROUTERS = [
     status.router,
     prometheus.router,
     documents.router,
+    event_stream.router,
     questions.router,
     teaching.router,
     searching.router,
@@ -78,6 +82,7 @@ def build(services: Services) -> ASGIApp:
     app.router.redirect_slashes = False
     app.state.services = services
     app.state.sessions = Sessions(services.access, services.settings.data, services.journal.memory)
+    services.access.methods.append(partial(holder_of_ticket, services.access))
     for router in ROUTERS:
         app.include_router(router, generate_unique_id_function=lambda route: route.name)
 

@@ -49,7 +49,7 @@ async def _serve(settings: Settings, listener: socket.socket, on_ready: Callable
     periodic = asyncio.create_task(run_periodic_tasks(services))
     beacon = asyncio.create_task(announce(settings))
     try:
-        server = _Server(configure(services), on_ready)
+        server = _Server(configure(services), on_ready, services.hub.stopping)
         await services.index.start()
         gc.freeze()  # what has been imported need not be searched for cycles between two writes
         log.info("Serving %s at revision %d", settings.data, services.journal.revision)
@@ -89,14 +89,18 @@ def configure(services: Services) -> uvicorn.Config:
 
 
 class _Server(uvicorn.Server):
-    def __init__(self, config: uvicorn.Config, on_ready: Callable[[], None] | None) -> None:
+    def __init__(self, config: uvicorn.Config, on_ready: Callable[[], None] | None, stopping: asyncio.Event) -> None:
         super().__init__(config)
-        self._on_ready = on_ready
+        self._on_ready, self._stopping = on_ready, stopping
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)
         if self._on_ready:
             self._on_ready()
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        self._stopping.set()
+        await super().shutdown(sockets)
 
     @contextmanager
     def capture_signals(self) -> Iterator[None]:

@@ -1,7 +1,7 @@
 """The JSON messages of the HTTP API and its websockets."""
 
 from datetime import datetime
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -110,6 +110,8 @@ class Listed(BaseModel):
     layer: Layer
     kind: str
     xml: str
+    document: dict[str, Any] | None = None
+    """Only with `format=json`: the fields of a typed kind, or else null."""
 
 
 class Page(BaseModel):
@@ -184,7 +186,8 @@ class Heartbeat(BaseModel):
     """The kinds of document that it writes."""
     only_for: dict[str, Annotated[list[str], Field(max_length=100)]] = Field({}, max_length=100)
     """Those of the kinds that it writes for only some of its cameras, with these cameras."""
-    state: Literal["starting", "running"] = "starting"
+    state: Literal["starting", "running", "blocked"] = "starting"
+    """One that is `blocked` waits for something outside the memory, which `last_error` names."""
     handled: int = Field(0, ge=0, lt=2**53)
     last_error: str | None = None
     gaps: int = Field(0, ge=0, lt=2**53)
@@ -220,7 +223,7 @@ class AgentStatus(BaseModel):
     provides: list[str] = []
     """Empty for an expected agent that has not been heard from yet."""
     only_for: dict[str, list[str]] = {}
-    state: Literal["missing", "standby", "starting", "running"]
+    state: Literal["missing", "standby", "starting", "running", "blocked"]
     caught_up: bool = False
     lag: int = 0
     rate_hz: float = 0
@@ -260,7 +263,8 @@ class IndexStatus(BaseModel):
 
 
 class Status(BaseModel):
-    """`GET /v1/status[?wait=SECONDS]`, which waits for `settled`: all expected agents run, and all are caught up."""
+    """`GET /v1/status[?wait=SECONDS]`, which waits for `settled`: all expected agents run, and are caught up unless
+    they are blocked."""
 
     version: str
     memory: str

@@ -47,3 +47,13 @@ def test_a_port_or_folder_in_use_gets_one_line_and_the_running_server_is_unharme
         assert cause in done.stderr
         assert len(done.stderr.splitlines()) == 1
     assert json.loads(server.cli("status", "--json").stdout)["settled"]
+
+
+def test_get_find_and_watch_give_a_typed_kinds_fields_as_json(cli):
+    stored = json.loads(cli("put", "-", "--json", input="<camera name='left' width='4' height='3'/>").stdout)
+    got = json.loads(cli("get", stored["id"], "--json").stdout)
+    assert (got["document"]["name"], got["document"]["width"]) == ("left", 4)
+    assert json.loads(cli("find", "/camera", "--json").stdout) == got
+    assert json.loads(cli("watch", "/camera", "--snapshot", "--count", 1, "--json").stdout) == got | {
+        "action": "insert"
+    }

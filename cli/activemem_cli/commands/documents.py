@@ -1,6 +1,7 @@
-"""Documents of any kind, as XML."""
+"""Documents of any kind."""
 
 import sys
+from functools import lru_cache
 from pathlib import Path
 from typing import Annotated
 
@@ -8,7 +9,9 @@ import typer
 
 from activemem import ActiveMemError, InputError, new_id
 from activemem_cli.terminal import JsonOption, connect, note, print_json, report, say
+from activemem_schemas.json_form import json_form
 from activemem_schemas.names import Layer, document_path
+from activemem_schemas.wire import Schemas
 
 app = typer.Typer()
 
@@ -41,10 +44,15 @@ def put(
 def get(
     id: Annotated[str, typer.Argument(help="A document's id, or with --blob a SHA-256.")],
     blob: Annotated[Path | None, typer.Option(metavar="FILE", help="Save the blob with that hash here.")] = None,
+    json: JsonOption = False,
 ) -> None:
     """Print a document, or save a blob."""
+    if blob and json:
+        raise InputError("--json is for a document, and not for a blob")
     if blob:
         blob.write_bytes(connect().read(id))
+    elif json:
+        print_json(connect().request("GET", document_path(id), params={"format": "json"}).json())
     else:
         sys.stdout.buffer.write(connect().get_xml(id) + b"\n")
 
@@ -74,7 +82,16 @@ def find(
     """Print the documents that match an XPath."""
     memory = connect()
     for listed in memory.find_xml(xpath, layer=layer, limit=limit, order="newest" if newest else "oldest"):
-        report(json, listed.model_dump(), listed.xml)
+        if json:
+            print_json(listed.model_dump() | {"document": json_form(listed.xml, _own_xsd(listed.kind))})
+        else:
+            say(listed.xml)
+
+
+@lru_cache(1000)
+def _own_xsd(kind: str | None) -> str | None:
+    schemas = Schemas.model_validate_json(connect().request("GET", "/v1/schemas").content).schemas
+    return next((each.xsd for each in schemas if each.kind == kind and not each.built_in), None)
 
 
 @app.command()
@@ -115,9 +132,8 @@ def watch(
                 note(f"Gap: {event.gap.detail}.")
                 continue
             if json:
-                print_json(
-                    {name: getattr(event, name) for name in ("action", "revision", "id", "layer", "kind", "xml")}
-                )
+                fields = {name: getattr(event, name) for name in ("action", "revision", "id", "layer", "kind", "xml")}
+                print_json(fields | {"document": json_form(event.xml, _own_xsd(event.kind))})
             else:
                 say(f"{event.action} {event.revision or '-'} {event.xml or event.id}")
             shown += 1

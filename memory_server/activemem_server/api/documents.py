@@ -9,6 +9,7 @@ from activemem_schemas import wire
 from activemem_schemas.names import Layer, format_time
 from activemem_schemas.problems import Refusal
 from activemem_server.api import INERT, takes
+from activemem_server.api.json_documents import Format, typed_fields
 from activemem_server.api.listing import Listing
 from activemem_server.api.services import Key, Use, Writing
 from activemem_server.api.times import During
@@ -41,7 +42,7 @@ async def insert_document(
     return written
 
 
-@router.get("/documents")
+@router.get("/documents", response_model_exclude_unset=True)
 async def list_documents(
     services: Use,
     period: During,
@@ -52,6 +53,7 @@ async def list_documents(
     order: Literal["oldest", "newest"] = "oldest",
     limit: Annotated[int, Query(ge=1, description="A page has 1,000 at most.")] = 100,
     cursor: Annotated[str | None, Query(description="The `next` of the page before.")] = None,
+    format: Format = "xml",
 ) -> wire.Page:
     """`since` and `until` bound `m:time`. A page may be short or empty and still have a `next`: follow it."""
     matching = Filter(xpath)
@@ -64,16 +66,30 @@ async def list_documents(
     )
     buffered = [] if fleeting is False else [held.stored for held in services.fleeting.documents()]
     listing = Listing(services.journal, buffered, not fleeting, matching.narrow(selection), matching)
-    return await listing.page(services.matcher, min(limit, 1000), cursor)
+    page = await listing.page(services.matcher, min(limit, 1000), cursor)
+    for listed in page.documents if format == "json" else ():
+        listed.document = await typed_fields(services, listed.kind, listed.xml)
+    return page
 
 
-@router.get("/documents/{id}", response_class=Response, responses={200: {"content": {"application/xml": {}}}})
-async def get_document(services: Use, id: str) -> Response:
-    """The `ETag` of a lasting document is its revision."""
+@router.get("/documents/{id}", response_model=wire.Listed, responses={200: {"content": {"application/xml": {}}}})
+async def get_document(
+    services: Use,
+    id: str,
+    format: Format | None = None,
+    accept: Annotated[str, Header(include_in_schema=False)] = "",
+) -> Response:
+    """XML, or JSON for `format=json` or `Accept: application/json`. A lasting document's `ETag` is its revision."""
     stored = services.fleeting.get(id) or services.journal.get(id)
     if stored is None:
         raise Refusal("not-found", f"there is no document {id}: it has been removed or has expired, or never existed")
     tag = {} if stored.revision is None else {"ETag": f'"{stored.revision}"'}
+    if format == "json" or (format is None and accept.strip() == "application/json"):
+        fields = await typed_fields(services, stored.kind, stored.xml)
+        listed = wire.Listed(
+            id=id, revision=stored.revision, layer=stored.layer, kind=stored.kind, xml=stored.xml, document=fields
+        )
+        return Response(listed.model_dump_json(), headers=INERT | tag, media_type="application/json")
     return Response(stored.xml, headers=INERT | tag, media_type="application/xml; charset=utf-8")
 
 

@@ -1,49 +1,57 @@
-"""The websocket `/v1/events`."""
+"""The subscriptions of `/v1/events`, and its websocket."""
 
 from contextlib import ExitStack
 from typing import Literal, get_args
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+import orjson
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from activemem_schemas.names import Layer
 from activemem_schemas.problems import Refusal, bad_request
 from activemem_schemas.wire import Action, Gap
+from activemem_server.api.json_documents import Format, typed_fields
 from activemem_server.api.services import Services
 from activemem_server.api.websocket import Socket, until_first_ends
 from activemem_server.auth.access import Client
 from activemem_server.events.event import Interest
 from activemem_server.events.filters import Filter
 from activemem_server.events.latest import LatestSubscription
-from activemem_server.events.subscription import EventSources, StreamStart, Subscription
+from activemem_server.events.subscription import EventSources, Send, StreamStart, Subscription
 from activemem_server.storage.journal import check_cursor
+
+_ACTION = f"({'|'.join(get_args(Action))})"
 
 
 class EventParameters(BaseModel):
-    """Of `/v1/events`."""
+    """Of `/v1/events`, as a websocket or not."""
 
     model_config = ConfigDict(extra="forbid")
 
-    xpath: str | None = None
+    xpath: str | None = Field(None, description="XPath 1.0, with the prefix `m` bound.")
     layer: Layer | None = None
-    actions: frozenset[Action] = frozenset(get_args(Action))
-    after: int | None = Field(None, ge=0)
-    memory: str | None = None
-    catch_up: bool = False
-    snapshot: bool = False
+    actions: str = Field(",".join(get_args(Action)), pattern=f"^[, ]*{_ACTION}([, ]+{_ACTION})*[, ]*$")
+    after: int | None = Field(None, ge=0, description="Replay the changes after this revision.")
+    memory: str | None = Field(None, description="The id of the memory that `after` is from.")
+    catch_up: bool = Field(False, description="Where history has been trimmed, send what is left.")
+    snapshot: bool = Field(False, description="Send the current matches first.")
+    format: Format = "xml"
+
+
+class SocketParameters(EventParameters):
+    """These need the client to answer."""
+
     mode: Literal["all", "latest"] = "all"
     lease: str | None = None
 
-    @field_validator("actions", mode="before")
-    @classmethod
-    def _split(cls, text: str) -> list[str]:
-        return text.replace(",", " ").split()
 
-
-def _subscription(services: Services, asked: EventParameters) -> Subscription:
+def subscribe(
+    services: Services, asked: EventParameters, *, latest: bool = False, snapshot_after: int | None = None
+) -> Subscription:
+    """It must be given to the hub before the next `await`."""
     journal, after = services.journal, asked.after
-    if after is not None and (asked.snapshot or asked.mode == "latest"):
+    if after is not None and (asked.snapshot or latest):
         raise Refusal("bad-request", "after= replays every change, so it goes with neither snapshot nor mode=latest")
-    if asked.catch_up and asked.mode == "latest":
+    if asked.catch_up and latest:
         raise Refusal("bad-request", "catch_up= is for replaying changes, which mode=latest never does")
     if asked.memory not in (None, journal.memory) or (after is not None and after > journal.marks().head):
         raise Refusal(
@@ -52,11 +60,22 @@ def _subscription(services: Services, asked: EventParameters) -> Subscription:
         )
     if after is not None and not asked.catch_up:
         check_cursor(after, journal.marks().floor)
-    interest = Interest(Filter(asked.xpath), asked.layer, asked.actions)
+    actions = frozenset(action for action in get_args(Action) if action in asked.actions)
+    interest = Interest(Filter(asked.xpath), asked.layer, actions)
     gap = Gap.away() if after is not None and _may_have_missed_fleeting(services, interest, after) else None
-    kind = LatestSubscription if asked.mode == "latest" else Subscription
     sources = EventSources(journal, services.hub.log, services.matcher, services.settings.limits.queue_bytes)
-    return kind(interest, sources, StreamStart(after, asked.snapshot, asked.catch_up, gap))
+    start = StreamStart(after, asked.snapshot or snapshot_after is not None, asked.catch_up, gap, snapshot_after)
+    return (LatestSubscription if latest else Subscription)(interest, sources, start)
+
+
+def in_format(services: Services, format: Format, send: Send) -> Send:
+    async def send_with_fields(message: str) -> None:
+        if "xml" in (event := orjson.loads(message)):
+            event["document"] = await typed_fields(services, event["kind"], event["xml"])
+            message = orjson.dumps(event).decode()
+        await send(message)
+
+    return send_with_fields if format == "json" else send
 
 
 def _may_have_missed_fleeting(services: Services, interest: Interest, after: int) -> bool:
@@ -72,12 +91,12 @@ def _may_have_missed_fleeting(services: Services, interest: Interest, after: int
 
 async def stream_events(services: Services, client: Client, socket: Socket) -> None:
     try:
-        asked = EventParameters.model_validate(
+        asked = SocketParameters.model_validate(
             {name: text for name, text in socket.connection.query_params.items() if text}
         )
     except ValidationError as error:
         raise bad_request(error.errors()) from None
-    subscription = _subscription(services, asked)
+    subscription = subscribe(services, asked, latest=asked.mode == "latest")
 
     async def listen() -> None:
         async for message in socket.messages():
@@ -87,4 +106,5 @@ async def stream_events(services: Services, client: Client, socket: Socket) -> N
         stack.enter_context(services.hub.feeding(subscription))
         if asked.lease:
             stack.enter_context(services.agents.following(asked.lease, subscription))
-        await until_first_ends(services, client, subscription.run(socket.send), listen())
+        send = in_format(services, asked.format, socket.send)
+        await until_first_ends(services, client, subscription.run(send), listen())

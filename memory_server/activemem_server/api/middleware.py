@@ -10,7 +10,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from activemem_schemas.problems import Refusal
 from activemem_schemas.wire import PROTOCOL, PROTOCOL_HEADER
 from activemem_server.api import problem_response
-from activemem_server.api.events import EventParameters, stream_events
+from activemem_server.api.events import SocketParameters, stream_events
 from activemem_server.api.services import VERSION, Services
 from activemem_server.api.strictness import check_parameters
 from activemem_server.api.teaching import TAKES_PICTURE
@@ -19,7 +19,7 @@ from activemem_server.api.writes import take_writes
 from activemem_server.auth.access import Client
 from activemem_server.storage.parsing import check_json_size
 
-SOCKETS = {"/v1/events": (stream_events, tuple(EventParameters.model_fields)), "/v1/writes": (take_writes, ())}
+SOCKETS = {"/v1/events": (stream_events, tuple(SocketParameters.model_fields)), "/v1/writes": (take_writes, ())}
 """What serves each, and its parameters."""
 
 _OPEN_REQUEST_BYTES = 64 * 1024

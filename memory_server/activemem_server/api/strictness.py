@@ -24,8 +24,9 @@ class _Inputs(NamedTuple):
     @classmethod
     def of(cls, route: APIRoute) -> "_Inputs":
         fields = get_flat_params(route.dependant)
+        elsewhere = params.Path | params.Header | params.Cookie  # the fields of a model of parameters bear no mark
         return cls(
-            {field.alias for field in fields if isinstance(field.field_info, params.Query)},
+            {field.alias for field in fields if not isinstance(field.field_info, elsewhere)},
             {field.alias.lower() for field in fields if isinstance(field.field_info, params.Header)} - {"accept"},
             route.body_field is not None or "requestBody" in (route.openapi_extra or {}),
         )

@@ -12,7 +12,14 @@ from starlette.requests import HTTPConnection
 from activemem_schemas.invitation import Rights
 from activemem_schemas.problems import Refusal
 
-READING_POSTS = {"/v1/sign-in-links", "/v1/query", "/v1/policies/preview", "/v1/recognize", "/v1/search"}
+READING_POSTS = {
+    "/v1/sign-in-links",
+    "/v1/event-tickets",
+    "/v1/query",
+    "/v1/policies/preview",
+    "/v1/recognize",
+    "/v1/search",
+}
 """Paths that take a POST, but change nothing."""
 
 
@@ -74,7 +81,7 @@ class Access:
 
     @contextmanager
     def socket_of(self, client: Client) -> Iterator[asyncio.Future[Refusal]]:
-        """Held by each open websocket, which ends when the future gives it a reason."""
+        """Held by each open websocket and event stream, which ends when the future gives it a reason."""
         dismissal: asyncio.Future[Refusal] = asyncio.get_running_loop().create_future()
         self._sockets[dismissal] = client
         try:

@@ -37,6 +37,8 @@ class Hub:
         """The server's own. Each is called with every change, so it must be quick."""
         self._live: dict[str | None, set[Subscription]] = {}
         self._behind: dict[Subscription, asyncio.Task[None]] = {}
+        self.stopping = asyncio.Event()
+        """Ends the streams of server-sent events, which a stopping server would otherwise wait for."""
         self.log = Log()
         self._spent_s = 0.0
         self.first_revision = journal.revision

@@ -1,6 +1,7 @@
 """One subscriber's stream: first a backlog from the journal, then a bounded queue of live events."""
 
 import asyncio
+from array import array
 from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
 from typing import NamedTuple, NoReturn
@@ -41,6 +42,9 @@ class StreamStart(NamedTuple):
     snapshot: bool = False
     catch_up: bool = False
     gap: Gap | None = None
+    snapshot_after: int | None = None
+    """Makes a snapshot resumable: it comes in the order of its revisions, from after this one. With `after`, it is
+    what is left of the snapshot of that revision, and what has changed since then follows as changes."""
 
 
 class QueuedEvent(NamedTuple):
@@ -241,7 +245,10 @@ class Subscription:
         inserts = Interest(self.interest.filter, self.interest.layer, frozenset({"insert"}))
         selection = inserts.filter.narrow(Selection(layer=inserts.layer))
         self._position, revisions = await self._matcher.read(self._journal.snapshot, selection)
-        await send(_mark("ready", self._position, memory=self._journal.memory))
+        if (seen := self._start.snapshot_after) is not None:
+            end = self._position = self._position if self._start.after is None else self._start.after
+            revisions = await self._matcher.read(lambda: array("q", sorted(r for r in revisions if seen < r <= end)))
+        await send(_mark("ready", self._position, self._start.gap, memory=self._journal.memory))
         sent = 0
         while sent < len(revisions):
             self._snapshot_left, erasures = len(revisions) - sent, self._erasures

@@ -1,0 +1,138 @@
+"""`GET /v1/events`: the websocket's messages as server-sent events, for curl and a browser's `EventSource`."""
+
+import asyncio
+import re
+from contextlib import suppress
+from typing import Annotated
+
+import orjson
+from fastapi import APIRouter, Header, Query, Request, Response
+from fastapi.sse import format_sse_event
+from pydantic import BaseModel
+from starlette.types import Receive, Scope, Send
+
+from activemem_schemas.problems import Refusal
+from activemem_server.api import INERT
+from activemem_server.api.events import EventParameters, in_format, subscribe
+from activemem_server.api.services import Services, Use
+from activemem_server.api.websocket import until_first_ends
+from activemem_server.auth.access import token_in
+from activemem_server.auth.tickets import new_ticket
+
+router = APIRouter(prefix="/v1", tags=["events"])
+
+KEEP_ALIVE_S = 15.0
+_FAREWELL_S = 1.0
+_RETRY_MS = 1000
+_DAY_S = 24 * 3600
+_MEDIA_TYPE = "text/event-stream"
+_EVENT_ID = re.compile(r"(?:(?P<memory>[\w-]+):)?(?P<revision>[0-9]{1,18})(?:\+(?P<snapshot>[0-9]{1,18}))?")
+"""`MEMORY:REVISION`. Within the snapshot of that revision, `+` and the revision of its last document follow."""
+
+
+class StreamParameters(EventParameters):
+    ticket: str | None = None
+
+
+class Ticket(BaseModel):
+    ticket: str
+
+
+@router.post("/event-tickets", status_code=201)
+async def create_event_ticket(
+    request: Request, response: Response, lifetime_s: Annotated[int, Query(ge=1, le=90 * _DAY_S)] = _DAY_S
+) -> Ticket:
+    """For that long, a page of any origin can open `GET /v1/events?ticket=` as the caller, and nothing else."""
+    if (token := token_in(request)) is None:
+        raise Refusal("forbidden", "a ticket is made with a token, and not with a browser's sign-in")
+    response.headers["Cache-Control"] = "no-store"
+    return Ticket(ticket=new_ticket(token, lifetime_s))
+
+
+@router.get("/events", response_class=Response, responses={200: {"content": {_MEDIA_TYPE: {}}}})
+async def follow_events(
+    services: Use,
+    request: Request,
+    asked: Annotated[StreamParameters, Query()],
+    last_event_id: Annotated[
+        str | None, Header(alias="Last-Event-ID", description="Go on after this, whatever `after` or `snapshot` say.")
+    ] = None,
+) -> Response:
+    """An endless stream. Each `data` is one JSON message, and the last may be an event of the type `problem`."""
+    if asked.ticket and token_in(request) is not None:
+        raise Refusal("bad-request", "give a token or a ticket, not both")
+    snapshot_after = 0 if asked.snapshot else None
+    if last_event_id is not None:
+        if not (last := _EVENT_ID.fullmatch(last_event_id.strip())):
+            raise Refusal("bad-request", "Last-Event-ID must be the `id` of an event from this call, or a revision")
+        resumed = {"after": int(last["revision"]), "memory": last["memory"] or asked.memory, "snapshot": False}
+        asked, snapshot_after = asked.model_copy(update=resumed), int(last["snapshot"]) if last["snapshot"] else None
+    return _EventStream(services, request, asked, snapshot_after)
+
+
+class _EventStream(Response):
+    """Sending waits while the reader's buffers are full, so its subscription bounds what a slow one costs."""
+
+    def __init__(
+        self, services: Services, request: Request, asked: StreamParameters, snapshot_after: int | None
+    ) -> None:
+        self._services, self._request, self._asked = services, request, asked
+        self._snapshot_after, self._snapshot_at = snapshot_after, 0
+        self.background = None
+        # Any page may read what a ticket opens, as it is the page that must know the ticket.
+        shared = {"Access-Control-Allow-Origin": "*"} if asked.ticket else {}
+        self.status_code, self.media_type = 200, _MEDIA_TYPE
+        self.init_headers(INERT | shared | {"X-Accel-Buffering": "no"})
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        services = self._services
+
+        async def write(data: bytes, *, more: bool = True) -> None:
+            await send({"type": "http.response.body", "body": data, "more_body": more})
+
+        async def send_message(message: str) -> None:
+            await write(self._framed(message))
+
+        async def keep_alive() -> None:
+            while True:
+                await asyncio.sleep(KEEP_ALIVE_S)
+                await write(format_sse_event(comment="keep-alive"))
+
+        async def until_hung_up() -> None:
+            while (await receive())["type"] != "http.disconnect":
+                pass
+
+        async def until_stopping() -> None:
+            await services.hub.stopping.wait()
+            raise Refusal("unavailable", "the server is stopping; try again soon")
+
+        async def run() -> None:
+            await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
+            await subscription.run(in_format(services, self._asked.format, send_message))
+
+        # From here to `until_first_ends` is one step of the event loop, in which no change or revocation can come.
+        client = services.access.admit(self._request)
+        subscription, farewell = subscribe(services, self._asked, snapshot_after=self._snapshot_after), b""
+        with services.hub.feeding(subscription):
+            try:
+                await until_first_ends(services, client, run(), keep_alive(), until_hung_up(), until_stopping())
+            except Refusal as refusal:
+                services.metrics.refusals[refusal.code] += 1
+                farewell = format_sse_event(event="problem", data_str=refusal.to_json())
+        with suppress(OSError, RuntimeError):  # the reader has gone, or does not read (TimeoutError is an OSError)
+            async with asyncio.timeout(_FAREWELL_S):
+                await write(farewell, more=False)
+
+    def _framed(self, message: str) -> bytes:
+        """A fleeting document has no id, so the reader keeps that of the event before."""
+        fields = orjson.loads(message)
+        action, revision = fields["action"], fields["revision"]
+        if action == "ready":
+            self._snapshot_at = revision
+        elif action == "synced":
+            self._snapshot_after = None
+        elif self._snapshot_after is not None:
+            self._snapshot_after = revision
+        place = revision if self._snapshot_after is None else f"{self._snapshot_at}+{self._snapshot_after}"
+        id = None if revision is None else f"{self._services.journal.memory}:{place}"
+        return format_sse_event(data_str=message, id=id, retry=_RETRY_MS if action == "ready" else None)
