@@ -9,7 +9,7 @@ x-service: &service
   stop_grace_period: 30s
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
-  environment:
+  environment: &environment
     ACTIVEMEM_URL: https://server:7420
     ACTIVEMEM_TOKEN: ${ACTIVEMEM_TOKEN:?put a long random ACTIVEMEM_TOKEN into .env}
     ACTIVEMEM_CERTIFICATE: /trust/certificate.pem
@@ -82,6 +82,17 @@ services:
     command: [agent, crowd, --wait]
     healthcheck: { <<: *health, test: [CMD, activemem, status, --agent, crowd] }
     profiles: [crowd]
+
+  forwarding:
+    <<: *client
+    command: [agent, forwarding, --wait]
+    healthcheck: { <<: *health, test: [CMD, activemem, status, --agent, forwarding] }
+    profiles: [forwarding]
+    environment:
+      <<: *environment
+      ACTIVEMEM_FORWARD_URL: ${ACTIVEMEM_FORWARD_URL:-}
+      ACTIVEMEM_FORWARD_PASSWORD: ${ACTIVEMEM_FORWARD_PASSWORD:-}
+      ACTIVEMEM_FORWARD_TOKEN: ${ACTIVEMEM_FORWARD_TOKEN:-}
 
   fusion:
     <<: *client

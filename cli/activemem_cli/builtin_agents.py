@@ -8,7 +8,7 @@ from pathlib import Path
 import activemem_agents
 from activemem import Agent, InputError
 
-OPTIONAL = ("crowd", "fusion", "outside-in", "speech")
+OPTIONAL = ("crowd", "forwarding", "fusion", "outside-in", "speech")
 """These run only when asked for, so that they cost other users nothing."""
 
 

@@ -11,8 +11,10 @@ from typing import Any, ClassVar, Protocol, TypeVar
 from typing_extensions import Self
 
 from activemem._arguments import Arguments
+from activemem._dead_letters import is_erased
 from activemem._frame_input import FrameInput
 from activemem._memory import Memory
+from activemem._subscription import Event
 from activemem_schemas.document import Document
 from activemem_schemas.errors import InputError
 from activemem_schemas.wire import Action, Gap
@@ -79,6 +81,8 @@ class Runtime(Protocol):
 
     def restrict(self, kind: str, cameras: list[str]) -> None: ...
 
+    def block(self, trouble: str | None) -> None: ...
+
 
 class BaseAgent:
     """All of `Agent` that the runtime calls and fills in. `Agent` adds `run`, which calls the runtime."""
@@ -136,6 +140,17 @@ class BaseAgent:
         if kind_name(kind) not in map(kind_name, self.provides):
             raise TypeError(f"{kind_name(kind)} is not among the `provides` of {type(self).__name__}")
         self._runtime.restrict(kind_name(kind), sorted(set(cameras)))
+
+    def blocked_by(self, trouble: str | None) -> None:
+        """Say that it cannot go on until something outside the memory is mended, or with None that it can again.
+
+        Meanwhile `status` shows it as `blocked`, with the trouble, and nobody waits for it to catch up.
+        """
+        self._runtime.block(trouble)
+
+    async def is_erased(self, event: Event) -> bool:
+        """Whether `forget` has erased the event's document since the event was sent."""
+        return await is_erased(self.memory, event)
 
     def background(self, work: Coroutine[Any, Any, None], *, counts_as_lag: bool = True) -> asyncio.Task[None]:
         """Go on with `work` beside the handlers. Until it ends, the event being handled counts as in progress."""

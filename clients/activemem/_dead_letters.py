@@ -37,13 +37,13 @@ class DeadLetters:
         kept = KeptEvent(action=event.action, revision=event.revision, id=event.id, layer=event.layer, kind=event.kind)
         letter = self._letter(str(event.revision), _describe(error, event)).changed(attempts=attempts, event=kept)
         refused = None
-        while not await self._is_erased(event):
+        while not await is_erased(self._memory, event):
             if event.xml is not None:
                 letter = await self._linked(letter, event.xml, kept)
             if letter == refused:  # its sources are all there, so it is its label that has been forgotten
                 break
             transaction = self._memory.transaction(completes=event)
-            (transaction.replace if await self._exists(letter.id) else transaction.insert)(letter)
+            (transaction.replace if await _exists(self._memory, letter.id) else transaction.insert)(letter)
             try:
                 await transaction.commit()
                 return letter.id
@@ -65,24 +65,8 @@ class DeadLetters:
             event=event.changed(xml=Blob(sha256=reply.json()["sha256"])),
             label=label,
             other_label=other,
-            derived_from=[id for id in sources if await self._exists(id)],
+            derived_from=[id for id in sources if await _exists(self._memory, id)],
         )
-
-    async def _exists(self, id: str) -> bool:
-        with suppress(NotFound):
-            return bool(await self._memory.get_xml(id))
-        return False
-
-    async def _is_erased(self, event: Event) -> bool:
-        if event.xml is None or event.revision is None:
-            return False
-        try:
-            async with self._memory.subscribe(after=event.revision - 1, gaps=True) as history:
-                while (again := await history.next()).gap:
-                    pass
-                return again.xml is None
-        except CursorLost:
-            return not event.gone and not await self._exists(event.id)
 
     async def open(self, id: str, revision: int) -> tuple[DeadLetter, Event] | None:
         """None if it has been discarded or replayed since that was asked for."""
@@ -102,6 +86,24 @@ class DeadLetters:
                 await self._memory.replace(letter.changed(error=_describe(error, event), attempts=letter.attempts + 1))
             elif not event._completed:
                 await self._memory.remove(letter.id)
+
+
+async def _exists(memory: Memory, id: str) -> bool:
+    with suppress(NotFound):
+        return bool(await memory.get_xml(id))
+    return False
+
+
+async def is_erased(memory: Memory, event: Event) -> bool:
+    if event.xml is None or event.revision is None:
+        return False
+    try:
+        async with memory.subscribe(after=event.revision - 1, gaps=True) as history:
+            while (again := await history.next()).gap:
+                pass
+            return again.xml is None
+    except CursorLost:
+        return not event.gone and not await _exists(memory, event.id)
 
 
 def _describe(error: BaseException, event: Event) -> str:

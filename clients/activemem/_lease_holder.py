@@ -197,6 +197,14 @@ class LeaseHolder:
             self._report.only_for[kind] = cameras
             self._changed.set()
 
+    def block(self, trouble: str | None) -> None:
+        report, trouble = self._report, trouble and trouble[:500]
+        if report.state == "starting" or trouble == (report.last_error if report.state == "blocked" else None):
+            return
+        report.state, report.last_error = ("running", None) if trouble is None else ("blocked", trouble)
+        self.agent.log.log(logging.WARNING if trouble else logging.INFO, "%s", trouble or "goes on")
+        self._changed.set()
+
     def spawn(self, work: Coroutine[Any, Any, None], counts_as_lag: bool) -> asyncio.Task[None]:
         handling = _handling.get() if counts_as_lag else None
         task = self._tasks.create_task(self._guarded("work in the background", lambda: work, handling))

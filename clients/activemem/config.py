@@ -1,4 +1,4 @@
-"""The settings file."""
+"""The settings file, and the secrets that do not belong in it."""
 
 import os
 import sys
@@ -53,3 +53,16 @@ class Config:
             if self.path is None or str(error).startswith("--"):
                 raise
             raise InputError(f"{self.path}: {error}") from None
+
+
+def read_secret(variable: str) -> str | None:
+    """From the environment, or from the file that the variable with `_FILE` after its name gives."""
+    value, file = os.environ.get(variable), os.environ.get(f"{variable}_FILE")
+    if value is not None or not file:
+        return value
+    try:
+        return Path(file).expanduser().read_text("utf-8-sig").strip("\r\n")
+    except (OSError, UnicodeDecodeError) as error:
+        # Not the name: the secret itself may have been put there by mistake.
+        cause = error.strerror if isinstance(error, OSError) else "it is not UTF-8 text"
+        raise InputError(f"the file that {variable}_FILE names cannot be read: {cause}") from None

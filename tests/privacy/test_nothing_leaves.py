@@ -86,7 +86,7 @@ def test_a_whole_run_tries_no_connection_and_no_look_up(host):
     with Recorder(host.folder / "take", sim.SIZE, 2, Calibration(sim.SIZE, Lens.alone(sim.INTRINSICS))) as recorder:
         for number in range(8):
             recorder.add(Capture(number / 2, seen.image, None, (seen.depth * 1000).astype("uint16"), pose))
-    extra = ",".join([name for name in builtin_agents.OPTIONAL if name != "speech"] + speech)
+    extra = ",".join([name for name in builtin_agents.OPTIONAL if name not in ("forwarding", "speech")] + speech)
 
     up = host.start("up", "--with", extra, program=["sh", "-c", 'exec "$@" 2>&1', "sh", *COMMAND])
     assert any("Ctrl-C ends it" in line for line in up.stdout)

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import quote
 
+from activemem.config import read_secret
 from activemem_schemas.errors import InputError
 
 EXPOSED = (
@@ -84,15 +85,8 @@ def _variable(blank: str) -> str:
 
 def _secret(blank: str, of: str, *, optional: bool = False) -> str:
     variable = _variable(blank)
-    if (value := os.environ.get(variable)) is not None:
+    if (value := read_secret(variable)) is not None:
         return value
-    if file := os.environ.get(f"{variable}_FILE"):
-        try:
-            return Path(file).expanduser().read_text("utf-8-sig").strip("\r\n")
-        except (OSError, UnicodeDecodeError) as error:
-            # Not the name: the secret itself may have been put there by mistake.
-            cause = error.strerror if isinstance(error, OSError) else "it is not UTF-8 text"
-            raise InputError(f"the file that {variable}_FILE names cannot be read: {cause}") from None
     if sys.stdin and sys.stdin.isatty():
         return getpass.getpass(f"The {blank} of {of}: ")
     if optional:

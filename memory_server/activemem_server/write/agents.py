@@ -217,7 +217,7 @@ class Agents:
 
     @property
     def busy(self) -> bool:
-        return any(holder.lag for holder in self._holders.values())
+        return any(holder.lag and holder.beat.state != "blocked" for holder in self._holders.values())
 
     @property
     def settled(self) -> bool:
@@ -225,7 +225,7 @@ class Agents:
         holders = [copy for copy in alive if copy.lease]
         wanted = {*self._settings.expected_agents, *(copy.post[0] for copy in alive)}
         held = {name for holder in holders for name in (holder.beat.name, holder.post[0])}
-        return wanted <= held and all(holder.caught_up for holder in holders)
+        return wanted <= held and all(holder.caught_up or holder.beat.state == "blocked" for holder in holders)
 
     async def wait_until_settled(self, timeout_s: float) -> None:
         stirred, deadline = asyncio.Event(), self._clock() + timeout_s

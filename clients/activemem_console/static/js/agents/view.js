@@ -6,7 +6,7 @@ import { openDialog } from "../ui/dialog.js";
 import { h, show } from "../ui/dom.js";
 import { deadLetters } from "./dead-letters.js";
 
-const TONES = { running: "good", ready: "good", starting: "info", rebuilding: "info", standby: "plain", missing: "error", down: "error" };
+const TONES = { running: "good", ready: "good", starting: "info", rebuilding: "info", standby: "plain", blocked: "error", missing: "error", down: "error" };
 
 function figure(name, value, note) {
   return h(".card.figure", h("span.muted.small", name), h("strong", value), h("span.muted.small.clip", { title: note }, note));

@@ -1,0 +1,1 @@
+"""Sends episodes to an MQTT broker or a webhook."""
