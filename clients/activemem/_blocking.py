@@ -190,6 +190,9 @@ class BlockingMemory(_Proxy[Memory]):
     drop_views = _awaited(Memory.drop_views)
     rename = _awaited(Memory.rename)
     forget = _awaited(Memory.forget)
+    forget_candidates = _awaited(Memory.forget_candidates)
+    forget_candidate = _awaited(Memory.forget_candidate)
+    forget_exclusions = _awaited(Memory.forget_exclusions)
 
     objects = _awaited(Memory.objects)
     where = _awaited(Memory.where)

@@ -21,6 +21,7 @@ from activemem_schemas.document import describe
 from activemem_schemas.errors import ActiveMemError, InputError
 from activemem_schemas.kinds.landmarks import Board
 from activemem_schemas.names import normal_label, parse_box
+from activemem_schemas.searching import SearchResult
 from activemem_schemas.teaching import (
     MOST_PICTURES,
     KeptPicture,
@@ -95,8 +96,9 @@ class Teaching(Calls):
     async def teach(
         self,
         label: str,
-        picture: "Photo | Iterable[Photo]",
+        picture: "Photo | Iterable[Photo] | None" = None,
         *,
+        result: "SearchResult | str | None" = None,
         box: "Sequence[float] | Array | None" = None,
         frame: int | None = None,
         turntable: float | None = None,
@@ -109,8 +111,15 @@ class Teaching(Calls):
         Footage is whatever `play` takes, and `topic` and `fps` are as there.
         One `box` serves for every picture; without one, the object is what stands out.
         `turntable` says that the pictures go once round the object, the camera moving right, that many degrees above.
+        In place of all these, give a `result` of `search`, or its id. What was seen of it earlier becomes its past.
         """
         label, spelt = normal_label(label), _spelt(box)
+        if result is not None:
+            if any(each is not None for each in (picture, box, frame, turntable, topic, fps)):
+                raise InputError("a search result is taught by itself: give no picture or footage, nor their options")
+            asked = {"result": result if isinstance(result, str) else result.id, "wait": wait}
+            with _saying_if_slow(label):
+                return await self._verb(Taught, "POST", f"/v1/objects/{segment(label)}/views", asked)
         one = isinstance(picture, str | PathLike | bytes | bytearray | memoryview) or hasattr(picture, "shape")
         given: list[Any] = [picture] if one or not isinstance(picture, Iterable) else list(picture)
         files = [str(each) for each in given if isinstance(each, str | PathLike)]
@@ -201,6 +210,18 @@ class Teaching(Calls):
     async def forget(self, label: str) -> Erased:
         """Erases an object, also from the history and the disk, and blanks it in the pictures that stay."""
         return await self._verb(Erased, "POST", "/v1/erasures", {}, json={"label": label})
+
+    async def forget_candidates(self) -> Erased:
+        """Erases all that is kept of untaught things, also from the history and the disk."""
+        return await self._verb(Erased, "DELETE", "/v1/candidates", {})
+
+    async def forget_candidate(self, id: str) -> Erased:
+        """Erases one, by the id that `search` gives, and keeps it from coming back."""
+        return await self._verb(Erased, "DELETE", f"/v1/candidates/{segment(id)}", {})
+
+    async def forget_exclusions(self) -> Erased:
+        """Erases the places and signatures that keep forgotten things from becoming candidates again."""
+        return await self._verb(Erased, "DELETE", "/v1/exclusions", {})
 
     async def play(
         self,

@@ -185,7 +185,7 @@ class Anchoring(Agent):
         async with self._turn:
             await self._write_all()
             if event.kind == Recollection.KIND:
-                await recall.take_in(self._store, self._world, event.id)
+                await recall.take_in(self._store, self.settings, event.id)
             elif event.kind == View.KIND:
                 await recall.take_back(self._store, event.read(View).label)
             elif event.action == "insert":

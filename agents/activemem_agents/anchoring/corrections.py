@@ -59,7 +59,7 @@ async def withdraw(store: AnchorStore, correction_id: str) -> None:
     about = {"label": anchor.label, "anchor": anchor.id, "strength": anchor.strength}
     withdrawal = Withdrawal(id=id, derived_from=(correction.id,), since=since, until=until, **about)
     new = old.revised(kept)
-    untaught = await candidates_again(store, [wrong])
+    untaught = await candidates_again(store, stays, [wrong])
     await store.rewrite(old.documents, [*(new.documents if new else ()), _keeping(withdrawal, lost), *untaught])
 
 

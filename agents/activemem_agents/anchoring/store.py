@@ -193,6 +193,7 @@ class AnchorStore:
         picture, image = await self.frames.keep(sighting.image), None
         with suppress(InputError):
             image = await self.frames.image(picture)
+        crop_box = sighting.recalled.crop_box if sighting.recalled else None
         viewpoint = Viewpoint(
             sighting.camera,
             sighting.time_s,
@@ -201,7 +202,7 @@ class AnchorStore:
             sighting.intrinsics,
             sighting.placement,
             picture,
-            None if image is None else Background(image, [sighting.box]),
+            None if image is None else Background(image, [sighting.box], crop_box),
             sighting.framing,
         )
         history: EpisodeType | None = episode.type if episode and episode.type != "removed" else "moved"

@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from activemem_vision.features.keypoints import match, root_sift, sift
-from activemem_vision.geometry import Array, Box, Size, centred, mapped
+from activemem_vision.geometry import Array, Box, Size, centred, crop, mapped
 from activemem_vision.media.pixels import grey_of, resized, resized_mask, tiles
 
 _SIZE, _CELL = (320, 240), 20
@@ -27,6 +27,8 @@ _LEAST_CLEAR = 0.4
 """The share of the frame that is kept, however many people and objects there are."""
 _STEADY_PX = 2
 """In the small copy: features that have moved less than this show a camera that stood."""
+_SAME_PART = 0.8
+"""A correlation."""
 
 _WHOLE = np.array([0, 0, *_SIZE])
 
@@ -43,9 +45,13 @@ STILL = CameraMotion(np.eye(3), stood=True)
 
 
 class Background:
-    """A small grey copy of a frame. `foreground` has the boxes of what may move by itself."""
+    """A small grey copy of a frame. `foreground` has the boxes of what may move by itself.
 
-    def __init__(self, image: Array, foreground: Iterable[Box] = ()) -> None:
+    If only the part `known` of it was kept, the camera has stood for as long as that part looks the same.
+    """
+
+    def __init__(self, image: Array, foreground: Iterable[Box] = (), known: Box | None = None) -> None:
+        self._known = known
         self._fine = grey_of(resized(image, [round(side * _FINE) for side in _SIZE]))
         self._grey = resized(self._fine, _SIZE)
         self._detail = _detail(self._grey)
@@ -67,6 +73,11 @@ class Background:
         if earlier not in self._standing:
             if self._size != earlier._size:
                 self._standing[earlier] = self._resizing(earlier)
+            elif earlier._known:
+                x, y, width, height = np.multiply(earlier._known, np.tile(np.divide(_SIZE, self._size), 2)) * _FINE
+                now, then = (crop(each._fine, (x, y, width, height), -0.05) for each in (self, earlier))
+                same = now.size and cv2.matchTemplate(now, then, cv2.TM_CCOEFF_NORMED).item() > _SAME_PART
+                self._standing[earlier] = STILL if same else None
             else:
                 clear = tiles(self._clear & earlier._clear, _CELL).min(axis=1) > 0
                 stood = _agreement(self._detail, earlier._detail, clear=clear) is not None

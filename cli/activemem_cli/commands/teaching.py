@@ -1,6 +1,8 @@
 """Teaching objects, recognising them, and taking it back."""
 
+import shlex
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from io import BytesIO
 from pathlib import Path
@@ -16,6 +18,7 @@ from activemem_cli.terminal import JsonOption, connect, note, note_log, plain, p
 from activemem_schemas.kinds.fusion import Inspection, NextView
 from activemem_schemas.names import format_time, parse_box
 from activemem_schemas.teaching import ViewRecord
+from activemem_schemas.wire import Erased
 
 app = typer.Typer()
 
@@ -28,7 +31,10 @@ _INSPECTION_TTL_S = 3600
 @with_source_options("topic", "fps")
 def teach(
     label: Annotated[str, typer.Argument(help="The object's name; quote one of several words.")],
-    sources: Annotated[list[str], typer.Argument(metavar="IMAGE...", help="Pictures, folders, or one video or bag.")],
+    sources: Annotated[
+        list[str] | None, typer.Argument(metavar="IMAGE...", help="Pictures, folders, or one video or bag.")
+    ] = None,
+    result: Annotated[str | None, typer.Option(metavar="ID", help="Teach this result of `search` instead.")] = None,
     box: Annotated[str | None, typer.Option(metavar="X,Y,W,H", help="Where the object is, in pixels.")] = None,
     frame: Annotated[int | None, typer.Option(min=0, help="The video's frame that shows it, counted from 0.")] = None,
     turntable: Annotated[
@@ -43,14 +49,18 @@ def teach(
     json: JsonOption = False,
     **reading: Any,
 ) -> None:
-    """Teach an object from pictures or a video. Returns when it can be recognised."""
-    inside, ordered = None if box is None else parse_box(box), in_sequence(sources)
+    """Teach an object from pictures, a video or a search result. Returns when it can be recognised."""
+    if not sources and result is None:
+        raise typer.BadParameter("give a picture, a folder or a video, or --result with an id that `search` printed")
+    inside, ordered = None if box is None else parse_box(box), in_sequence(sources) if sources else None
     note_log()
-    taught = connect().teach(label, ordered, box=inside, frame=frame, turntable=turntable, **reading)
+    taught = connect().teach(label, ordered, result=result, box=inside, frame=frame, turntable=turntable, **reading)
     if json:
         print_json(taught.model_dump())
     else:
         say(f"Learned {taught.label} from {len(taught.views)} view{'s' * (len(taught.views) != 1)}.")
+        if taught.recalled:
+            note(f"It was seen before it was taught: `activemem where {shlex.quote(taught.label)}` says where.")
 
 
 @app.command()
@@ -256,22 +266,41 @@ def rename(
 
 @app.command()
 def forget(
-    label: str,
+    label: Annotated[str | None, typer.Argument(help="The object's name.")] = None,
+    candidates: Annotated[bool, typer.Option("--candidates", help="Erase the crops of all untaught things.")] = False,
+    candidate: Annotated[str | None, typer.Option(metavar="ID", help="Erase this result of `search`.")] = None,
+    exclusions: Annotated[
+        bool, typer.Option("--exclusions", help="Erase what keeps forgotten things from becoming candidates again.")
+    ] = False,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first, as it does at a terminal.")] = False,
     json: JsonOption = False,
 ) -> None:
-    """Erase an object, also from the history and the disk, and blank it in mosaics and other pictures."""
+    """Erase an object, also from the history and the disk, and blank it in other pictures. Or erase candidates."""
+    if [label is not None, candidates, candidate is not None, exclusions].count(True) != 1:
+        raise typer.BadParameter("give one of LABEL, --candidates, --candidate ID and --exclusions")
+    erase: Callable[[BlockingMemory], Erased]
+    if label is not None:
+        what, erase = repr(label), lambda memory: memory.forget(label)
+    elif candidate is not None:
+        what, erase = f"the candidate {candidate}", lambda memory: memory.forget_candidate(candidate)
+    elif candidates:
+        what, erase = "the candidates", lambda memory: memory.forget_candidates()
+    else:
+        what, erase = "the exclusions", lambda memory: memory.forget_exclusions()
     if not yes and sys.stdin.isatty() and sys.stderr.isatty():
-        typer.confirm(plain(f"Erase everything about {label!r}? This cannot be undone."), abort=True, err=True)
+        typer.confirm(plain(f"Erase everything about {what}? This cannot be undone."), abort=True, err=True)
 
-    erased = connect().forget(label)
+    erased = erase(connect())
     if json:
         print_json(erased.model_dump())
     elif erased.documents:
         kinds = ", ".join(f"{kind} {count:,}" for kind, count in sorted(erased.documents.items()))
-        say(f"Erased {label!r} and its history: {kinds}; pictures and other data {erased.blobs:,}.")
+        whose = "their" if candidates or exclusions else "its"
+        say(f"Erased {what} and {whose} history: {kinds}; pictures and other data {erased.blobs:,}.")
     else:
-        say(f"Nothing of {label!r} is left, in the memory or in its history.")
+        say(f"Nothing of {what} is left, in the memory or in its history.")
     if erased.blanked and not json:
         say(f"Other pictures and mosaics in which it was blanked: {erased.blanked:,}.")
+    if candidates:
+        note("Cameras go on adding new ones, unless you start with `activemem up --without candidates`.")
     note("Backups and exports made earlier still hold it.")

@@ -1,10 +1,12 @@
-"""Erasing an object, and trying out a policy."""
+"""Erasing an object or candidates, and trying out a policy."""
 
 import time
 
 from fastapi import APIRouter, Request
 from pydantic import BaseModel, Field
 
+from activemem_schemas.kinds.candidates import Candidate
+from activemem_schemas.kinds.exclusions import Exclusion
 from activemem_schemas.problems import Refusal
 from activemem_schemas.wire import Erased, PolicyPreview
 from activemem_server.api import takes
@@ -33,6 +35,27 @@ async def erase_label(services: Use, client: Caller, erasure: Erasure) -> Erased
     """The same, for any text that a document may hold as its `@label`, also one that does not fit in an address."""
     client.must_manage("erase an object")
     return await services.eraser.erase(label_key(erasure.label))
+
+
+@router.delete("/candidates")
+async def erase_candidates(services: Use, client: Caller) -> Erased:
+    """Erases all that is kept of untaught things, from history and disk too."""
+    client.must_manage("erase candidates")
+    return await services.eraser.erase_kind(Candidate.KIND)
+
+
+@router.delete("/candidates/{id:path}")
+async def erase_candidate(services: Use, client: Caller, id: str) -> Erased:
+    """Erases one, and keeps it from coming back."""
+    client.must_manage("erase a candidate")
+    return await services.eraser.erase_candidate(id)
+
+
+@router.delete("/exclusions")
+async def erase_exclusions(services: Use, client: Caller) -> Erased:
+    """Erases the places and signatures that keep forgotten things from becoming candidates again."""
+    client.must_manage("erase exclusions")
+    return await services.eraser.erase_kind(Exclusion.KIND)
 
 
 @router.post("/policies/preview", openapi_extra=takes("application/xml"))

@@ -69,7 +69,15 @@ class Services:
         self.policies = Policies(self.journal, self.blobs, self.matcher)
         self.forgetter = Forgetter(self.journal, self.committer, self.blobs, settings.retention, self.policies)
         self.eraser = Eraser(
-            self.journal, self.blobs, self.fleeting, self.index, self.hub, self.committer, self.writer, self.forgetter
+            self.journal,
+            self.blobs,
+            self.fleeting,
+            self.index,
+            self.hub,
+            self.committer,
+            self.writer,
+            self.forgetter,
+            self.apply,
         )
         provider = partial(Provider, agents=self.agents, hub=self.hub, expected=settings.expected_agents)
         learner = provider(ObjectModel.KIND, "learning")

@@ -59,9 +59,8 @@ class Recalling:
             while not isinstance(state := await asyncio.to_thread(self._state, views), int):
                 if not all(each.copies() or each.is_expected() for each in (self._search, self._anchoring)):
                     return None
-                if state is not awaited or any(
-                    not each.caught_up for each in state.copies() if each.state != "standby"
-                ):
+                working = (each for each in state.copies() if each.state != "standby" and not each.caught_up)
+                if state is not awaited or any(working):
                     awaited, busy_s = state, monotonic()
                 if monotonic() > min(busy_s + _IDLE_S, began_s + _LONGEST_WAIT_S):
                     return None

@@ -48,6 +48,9 @@ class ErasureReader(Protocol):
     def version_texts(self, revisions: Iterable[int]) -> Iterator[tuple[str, bool]]:
         """The XML of each that is still there, and whether it is current."""
 
+    def versions_of_kind(self, kind: str) -> Iterator[tuple[int, str, str]]:
+        """The revision, id and XML of each that is current or in the history, oldest first, while writes go on."""
+
     def blobs_since(self, revision: int) -> list[str]:
         """Those of the documents that were written after this revision."""
 
@@ -75,6 +78,9 @@ class ErasureEditor(Protocol):
 
     def end_erasure(self, label: str) -> None:
         """No row holds the object any more, but the files still may."""
+
+    def mark_erased(self) -> None:
+        """The files are to be rid of what has been erased so far. Ending an erasure does this too."""
 
     def destroy_blobs(self, destroy: Callable[[list[str]], int]) -> int | None:
         """Deletes a few of the condemned that nothing uses, and counts them. None if there were none left."""

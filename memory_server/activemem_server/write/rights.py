@@ -24,6 +24,7 @@ from activemem_server.write.drafts import Draft, typed
 _IN_CHARGE = {
     "anchor": "anchoring",
     "candidate": "anchoring",
+    "exclusion": "search",
     "lesson": "teaching",
     "plane": "mosaicing",
     "recollection": "anchoring",

@@ -1,5 +1,7 @@
 """What nobody taught."""
 
+from datetime import datetime
+
 from pydantic import NonNegativeInt, PositiveInt
 
 from activemem_schemas.document import Document
@@ -53,6 +55,12 @@ class Candidate(Document, layer="episodic"):
     placement: Placement | None = None
     earlier: list[Stay] = []
     """The last few stays before `returned`, oldest first."""
+
+    @property
+    def stays(self) -> list[tuple[datetime, datetime, datetime | None]]:
+        """When it came, was last seen and was found gone, oldest first."""
+        since = min(self.returned or self.time or self.last_seen, self.last_seen)
+        return [*((each.since, each.last_seen, each.gone) for each in self.earlier), (since, self.last_seen, self.gone)]
 
     def box_in_crop(self, crop_width: int, crop_height: int) -> tuple[float, float, float, float]:
         """The thing's box in the pixels of the decoded crop."""

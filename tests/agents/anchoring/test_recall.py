@@ -10,6 +10,7 @@ from activemem import Anchor, Blob, Candidate, Episode, Sighting, View, new_id
 from activemem.pictures import encode_image
 from activemem_agents.anchoring.agent import Anchoring
 from activemem_schemas.descriptors import Descriptors
+from activemem_schemas.kinds.candidates import Stay
 from activemem_schemas.kinds.recollections import Match, Recollection
 from activemem_vision.geometry import crop, padded
 from tests.agents.anchoring.footage import CUP, START, Footage, correct, crash, places, stored_episodes
@@ -86,11 +87,24 @@ async def test_candidates_become_stays_and_the_camera_carries_on_with_their_anch
     assert [each.kind for each in why.documents] == ["anchor", "sighting", "view"]
 
     show = Footage(memory, at(100))
-    await show(4, replace(CUP, x=0.3, score=0.9), posed=posed)
+    await show(4, replace(CUP, x=0.3), posed=posed)
     assert await stored_episodes(memory) == past
-    await show(5, replace(CUP, score=0.9), posed=posed)
+    await show(5, CUP, posed=posed)
     assert await stored_episodes(memory) == [*past, ("moved", 104, 0.3, -0.3)]
     assert [each.id for each in await memory.find(Anchor)] == [anchor.id]
+
+
+async def test_a_thing_that_came_back_to_its_place_has_each_of_its_stays(memory, agent):
+    back = seen(-0.3, 0, 30, returned=at(22), earlier=[Stay(since=at(0), last_seen=at(10), gone=at(11))])
+    view = await recall(memory, back, seen(0, 12, 20, 21))
+    assert await stored_episodes(memory) == [
+        ("appeared", 0, None, -0.3),
+        ("moved", 12, -0.3, 0),
+        ("moved", 22, 0, -0.3),
+    ]
+    await memory.drop_views("cup", view, wait=False)
+    await memory.settled()
+    assert (await memory.get(back[0].id)).stays == [(at(0), at(10), at(12)), (at(22), at(30), None)]
 
 
 @pytest.mark.parametrize(

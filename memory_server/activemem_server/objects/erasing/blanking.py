@@ -11,11 +11,14 @@ from io import BytesIO
 import numpy as np
 from lxml import etree
 
+from activemem_schemas.kinds.candidates import Candidate
+from activemem_schemas.kinds.exclusions import Exclusion
 from activemem_schemas.kinds.planes import Mosaic
 from activemem_schemas.names import M
+from activemem_server.objects.erasing.candidates import CandidateSearch
 from activemem_server.objects.erasing.depictions import Depiction, blob_of, depictions_in, time_of
 from activemem_server.objects.erasing.geometry import Region
-from activemem_server.objects.erasing.pixels import GREY, UNKNOWN, DecodedPicture, mask_of
+from activemem_server.objects.erasing.pixels import GREY, UNKNOWN, DecodedPicture, mask_of, share_covered
 from activemem_server.objects.erasing.regions import RegionFinder
 from activemem_server.objects.erasing.stays import ObjectHistory
 from activemem_server.storage.blobs import BlobStore
@@ -29,6 +32,7 @@ from activemem_server.write.repointing import repoint_stored
 
 _MOST_DISPARITY = 0.25
 """Of a stereo pair, as a share of its width."""
+_MOST_OF_A_CROP = 0.5
 _RELOAD_S = 15
 """By then the mosaicing agent has heard of an erasure, and has read its mosaics again."""
 
@@ -47,10 +51,17 @@ class Blanking:
     ) -> None:
         self._journal, self._committer, self._blobs, self._fleeting = journal, committer, blobs, fleeting
         self._label, self._leaving = label, traces.ids
-        history = ObjectHistory(label)
+        history, candidates = ObjectHistory(label), CandidateSearch(journal, blobs, label)
         for xml, current in journal.version_texts(traces.own):
             if (root := parsed(xml)) is not None:
                 history.add(root, current)
+                candidates.add(root, current)
+        candidates.run(history.stays())
+        for candidate in candidates.found.values():
+            history.add_candidate(candidate)
+        self.exclusion = candidates.exclusion()
+        self.candidates = set(candidates.found)
+        """The ids of those that are to be erased: they show the object, or too much of them would be blanked."""
         self._regions = RegionFinder(history, self._load)
         self._stand_ins = journal.stand_ins(label)
         self._clean = set(self._stand_ins.values())
@@ -61,6 +72,7 @@ class Blanking:
     def end(self, now_s: float) -> None:
         """From here on it blanks only what agents had in their RAM: pictures that they store late."""
         self._ended_s, self._leaving = now_s, set()
+        self.exclusion = Exclusion()
         self._regions.drop_pictures()
 
     async def catch_up(self) -> dict[str, str]:
@@ -143,7 +155,25 @@ class Blanking:
                 stale = max(time_of(root), time_of(root, M + "stored") - _RELOAD_S) <= self._ended_s
                 return self._paint_mosaic(sha256, root) if stale else {}
         found = (each for root in roots for each in depictions_in(root))
-        return self._paint_picture(sha256, [e for e in found if e.sha256 == sha256 and e.time_s <= self._ended_s])
+        depictions = [each for each in found if each.sha256 == sha256 and each.time_s <= self._ended_s]
+        if crop := next((each for each in depictions if each.crop_box), None):
+            return self._paint_crop(crop, {root.get(M + "id", "") for root in roots if root.tag == Candidate.KIND})
+        return self._paint_picture(sha256, depictions)
+
+    def _paint_crop(self, crop: Depiction, ids: set[str]) -> dict[str, bytes]:
+        regions = [] if ids <= self.candidates else self._regions.in_picture(crop)
+        if not (regions and crop.box and crop.crop_box and (picture := self._load(crop.sha256))):
+            return {}
+        size, (left, top, across, down) = picture.image.size, crop.crop_box
+        offset, scale = np.array([left, top]), np.divide(size, (across, down))
+        x, y, width, height = (*((crop.box[:2] - offset) * scale), *(crop.box[2:] * scale))
+        box, anywhere = (x, y, width, height), any(each.core is None for each in regions)
+        inside = [each.scaled(offset, scale) for each in regions]
+        if share_covered(size, inside, box) > _MOST_OF_A_CROP or (anywhere and self._regions.could_lie_in(crop.box)):
+            self.candidates |= ids
+        elif mask := mask_of(size, inside, [box]):
+            return {crop.sha256: picture.painted(mask, GREY)}
+        return {}
 
     def _paint_picture(self, sha256: str, depictions: Sequence[Depiction]) -> dict[str, bytes]:
         def insight(depiction: Depiction) -> tuple[bool, ...]:

@@ -16,6 +16,7 @@ from pydantic import ValidationError
 from activemem_schemas import element
 from activemem_schemas.element import Element
 from activemem_schemas.kinds.cameras import Intrinsics, Placement
+from activemem_schemas.kinds.candidates import Candidate
 from activemem_schemas.names import M
 from activemem_server.objects.erasing.geometry import EVERYWHERE, PosedCamera
 from activemem_vision.geometry import Box
@@ -39,12 +40,17 @@ class Depiction:
     right: str | None = None
     borrowed: bool = False
     """Anchors, episodes and waypoints show a sighting's picture, and know less about it than that does."""
+    crop_box: Box | None = None
+    """The picture is only this part of the frame, which `box` is in."""
 
 
 def depictions_in(root: etree._Element) -> Iterator[Depiction]:
     for node in root.iter(etree.Element):
         if name_of(node) == "episode":
             yield from _of_episode(node)
+        elif node.tag == Candidate.KIND and (sha256 := blob_of(node, "crop")):
+            seen = time_of(node, "crop-time"), box_of(node), node.get("camera"), node.get("framing")
+            yield Depiction(sha256, *seen, viewpoint_of(node), crop_box=box_of(node, "crop-box"))
         elif depiction := depiction_of(node):
             yield depiction
 

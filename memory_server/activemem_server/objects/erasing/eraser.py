@@ -4,16 +4,21 @@ import asyncio
 import logging
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator, Sequence, Set
 from contextlib import contextmanager
 from functools import partial
 
+from activemem_schemas.kinds.candidates import Candidate
+from activemem_schemas.kinds.exclusions import Exclusion
+from activemem_schemas.names import stable_id
 from activemem_schemas.problems import Refusal
 from activemem_schemas.wire import Erased
+from activemem_server.auth.access import OWNER
 from activemem_server.events.event import Event
 from activemem_server.events.hub import Hub
 from activemem_server.index import Index, IndexUnavailableError
 from activemem_server.objects.erasing.blanking import Blanking
+from activemem_server.objects.erasing.candidates import candidate_versions, exclusion_for
 from activemem_server.retention.forgetter import Forgetter
 from activemem_server.storage import erasure
 from activemem_server.storage.backends import STORAGE_ERRORS
@@ -22,6 +27,7 @@ from activemem_server.storage.fleeting import FleetingBuffer
 from activemem_server.storage.journal import Journal
 from activemem_server.storage.records import hashed
 from activemem_server.write.committer import CommitGroup, Committer
+from activemem_server.write.transactions import Author, RawOperation
 from activemem_server.write.writer import Writer
 
 log = logging.getLogger(__name__)
@@ -43,7 +49,9 @@ class Eraser:
         committer: Committer,
         writer: Writer,
         forgetter: Forgetter,
+        apply: Callable[[Author, Sequence[RawOperation]], Awaitable[object]],
     ) -> None:
+        self._apply = apply
         self._journal, self._blobs, self._fleeting, self._index, self._hub = journal, blobs, fleeting, index, hub
         self._committer, self._submit, self._writer, self._forgetter = committer, committer.submit, writer, forgetter
         self._turn = asyncio.Lock()
@@ -67,6 +75,51 @@ class Eraser:
         log.info("Erased an object: %d documents and %d blobs", sum(erased.documents.values()), erased.blobs)
         return erased
 
+    async def erase_candidate(self, id: str) -> Erased:
+        """It leaves an exclusion, or the camera would bring it back at once."""
+        async with self._turn:
+            versions = await asyncio.to_thread(lambda: list(candidate_versions(self._journal, id)))
+            name = stable_id(Exclusion.KIND, id)
+            if not (versions or self._journal.get(name)):
+                raise Refusal("not-found", f"the memory holds no candidate {id!r}; `activemem search` gives their ids")
+            await self._exclude(exclusion_for(None, versions[-1:]), name)
+        return await self.erase_kind(Candidate.KIND, {id})
+
+    async def erase_kind(self, kind: str, ids: Set[str] | None = None) -> Erased:
+        """Those with these ids, or all."""
+        kinds = Counter[str]()
+        with _unfinished_if_it_fails():
+            async with self._turn:
+                await self._erase_documents(kind, ids, kinds)
+                await self._submit(lambda group: group.editor.mark_erased())
+                blobs = await self._scrub()
+            await self._index.purge()
+        return Erased(label="", documents=kinds, blobs=blobs)
+
+    async def _exclude(self, exclusion: Exclusion, id: str) -> None:
+        if (exclusion.places or exclusion.signatures) and not self._journal.get(id):
+            await self._apply(Author(OWNER), [RawOperation("insert", id, exclusion.to_xml())])
+
+    async def _erase_documents(self, kind: str, ids: Set[str] | None, kinds: Counter[str]) -> None:
+        """With all their versions, also those written meanwhile. Newer documents are left, so that it ends."""
+
+        def versions() -> dict[int, str]:
+            found = self._journal.versions_of_kind(kind)
+            return {revision: id for revision, id, _ in found if ids is None or id in ids}
+
+        while found := await asyncio.to_thread(versions):
+            ids = set(found.values())
+            await self._submit(lambda group: group.editor.mark_erased())  # so that a restart wipes the files
+            await self._erase_versions([*reversed(found)], kinds)
+
+    async def _erase_versions(self, versions: list[int], kinds: Counter[str]) -> None:
+        done = 0
+        while done < len(versions):
+            await self._index.make_room()
+            done += await self._submit(
+                partial(self._erase_step, versions[done : done + erasure.STEP], kinds), slow=True
+            )
+
     async def finish(self) -> None:
         """What a kill or a failure left undone."""
         async with self._turn:
@@ -79,17 +132,21 @@ class Eraser:
             for label, blanking in list(self._watched.items()):
                 if hashed(label) not in self._writer.erased_labels:
                     del self._watched[label]
-                elif await self._blank(blanking):
+                elif await self._blank(blanking, Counter()):
                     await self._destroy_blobs()
             if self._ended_s and time.time() > self._ended_s + 3 * _IN_FLIGHT_S:
                 await self._forgetter.collect_pictures(time.time() - _IN_FLIGHT_S)
                 self._ended_s = None
 
-    async def _blank(self, blanking: Blanking) -> bool:
+    async def _blank(self, blanking: Blanking, kinds: Counter[str]) -> bool:
         stand_ins = await blanking.catch_up()
         for other in self._watched.values():
             other.note(stand_ins)
-        return bool(stand_ins)
+        if candidates := blanking.candidates:
+            await self._erase_documents(Candidate.KIND, candidates, kinds)
+            await self._submit(lambda group: group.editor.mark_erased())
+            blanking.candidates = set()
+        return bool(stand_ins or candidates)
 
     def _begin(self, label: str, group: CommitGroup) -> None:
         def stop_writes() -> None:
@@ -115,16 +172,13 @@ class Eraser:
         blanking = await asyncio.to_thread(
             Blanking, journal, self._committer, self._blobs, self._fleeting, label, found
         )
-        await self._blank(blanking)  # first, because after a kill only its documents could say where it was
+        await self._exclude(blanking.exclusion, stable_id(Exclusion.KIND, str(began)))
+        await self._blank(blanking, kinds)  # first, because after a kill only its documents could say where it was
         while found.versions:
-            done = 0
-            while done < len(found.versions):
-                await self._index.make_room()
-                step = partial(self._erase_step, found.versions[done : done + erasure.STEP], kinds)
-                done += await self._submit(step, slow=True)
+            await self._erase_versions(found.versions, kinds)
             found = await asyncio.to_thread(journal.find_traces, label, began, found)
         self._withdraw({*await blanking.drop_frames(), *self._fleeting.erase(label, found.ids)})
-        await self._blank(blanking)
+        await self._blank(blanking, kinds)
         await self._submit(lambda group: group.editor.end_erasure(label))
         self._ended_s = time.time()
         blanking.end(self._ended_s)

@@ -39,6 +39,10 @@ class Region:
             return cls(corners(box))
         return cls(corners(padded(box, slack * (_BOX_MARGIN * max(box[2:]) + _BOX_MARGIN_PX))), corners(box), box)
 
+    def scaled(self, origin: Array, scale: Array) -> "Region":
+        """In the pixels of a part of the picture."""
+        return Region((self.margin - origin) * scale, None if self.core is None else (self.core - origin) * scale)
+
     def mapped(self, homography: Array) -> "Region":
         ahead = (self.margin @ homography[2, :2] + homography[2, 2]).min() > 0
         return Region(mapped(homography, self.margin)) if ahead else Region.of(EVERYWHERE)

@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageOps, JpegImagePlugin
 
 from activemem_server.objects.erasing.geometry import Region
-from activemem_vision.geometry import Array, Box, corners, overlap
+from activemem_vision.geometry import Array, Box, corners, crop, overlap
 
 GREY, UNKNOWN = 128, 0
 _SAME_THING = 0.8
@@ -79,3 +79,10 @@ def mask_of(
         if np.count_nonzero(inside) > _MOST_COVERED * inside.size:
             fill(corners(box), 0)
     return mask if mask.getbbox() else None
+
+
+def share_covered(size: tuple[int, int], regions: Sequence[Region], box: Box) -> float:
+    """Of a box, by the regions' cores."""
+    mask = mask_of(size, [Region(each.core) for each in regions if each.core is not None])
+    inside = crop(np.asarray(mask), box) if mask else np.zeros(0)
+    return np.count_nonzero(inside) / max(inside.size, 1)

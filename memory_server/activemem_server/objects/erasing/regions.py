@@ -16,12 +16,13 @@ from activemem_server.objects.erasing.geometry import EVERYWHERE, Region
 from activemem_server.objects.erasing.matching import ShiftMatch, Thumbnail
 from activemem_server.objects.erasing.pixels import DecodedPicture
 from activemem_server.objects.erasing.stays import ObjectHistory, Stay
-from activemem_vision.geometry import Array, Box
+from activemem_vision.geometry import Array, Box, area
 
 T = TypeVar("T")
 _Lazy = Callable[[], Thumbnail | None]
 _GLANCE_S = 5
 """A camera may have had an object in view for this long before or after it recognised it."""
+_ROOMY = 2
 _MOST_STAYS = 16
 """Whose pictures a photograph is compared with."""
 
@@ -45,7 +46,7 @@ class RegionFinder:
     def in_picture(self, picture: Depiction) -> list[Region]:
         own = self._frames.get(picture.sha256, set())
         regions = [Region.of(box) for _, box in own]
-        thumbnail = cache(lambda: self._thumbnail_of(picture.sha256))
+        thumbnail = cache(lambda: None if picture.crop_box else self._thumbnail_of(picture.sha256))
         instances = defaultdict[str | None, list[Stay]](list)
         during = (self._spans_s[:, 0] < picture.time_s) & (picture.time_s < self._spans_s[:, 1])
         for number in np.flatnonzero(during):
@@ -56,6 +57,11 @@ class RegionFinder:
         for anchor in instances.keys() - pictured:
             regions += self._of_instance(instances[anchor], picture, thumbnail)
         return regions
+
+    def could_lie_in(self, box: Box) -> bool:
+        """Whether a box is much larger than the object has been in some picture."""
+        own = (each for stay in self._stays for boxes in stay.boxes.values() for each in boxes.values())
+        return any(area(box) > _ROOMY * area(each) for each in own)
 
     def _of_instance(self, stays: list[Stay], picture: Depiction, thumbnail: _Lazy) -> list[Region]:
         if eye := picture.viewpoint:
@@ -69,6 +75,8 @@ class RegionFinder:
             samples = [each for each in stay.samples if each.camera == picture.camera]
             if view in stay.boxes:
                 regions += map(Region.of, stay.boxes[view].values())
+            elif picture.crop_box and (boxes := stay.still_boxes(picture.camera)):  # each agent names its own framings
+                regions += map(Region.of, boxes)
             elif matched := [match.region for match in self._compared(samples, Thumbnail.find, thumbnail)]:
                 regions += matched
             elif watched and not any(view in other.boxes for other in stays):

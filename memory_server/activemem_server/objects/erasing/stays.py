@@ -10,13 +10,15 @@ from typing import NamedTuple
 import numpy as np
 from lxml import etree
 
+from activemem_schemas.document import parse_xml
 from activemem_schemas.kinds.anchors import Withdrawal
+from activemem_schemas.kinds.candidates import Candidate
 from activemem_schemas.kinds.withheld import WithheldView
 from activemem_schemas.names import M
 from activemem_server.objects.erasing.depictions import Depiction, box_of, depiction_of, name_of, numbers_of, time_of
 from activemem_server.objects.erasing.geometry import Ball
 from activemem_server.storage.records import label_key
-from activemem_vision.geometry import Box
+from activemem_vision.geometry import Box, overlap
 
 _UNNOTICED_S = 600
 """How long an object may have lain in a place before it was first noticed there."""
@@ -27,6 +29,7 @@ _SMEAR_PER_RADIUS = 3
 """How far behind an object a mosaic that was made without depth may show it."""
 _MOST_SAMPLES = 8
 _INSTANT_S = 1e-5
+_SAME_BOX = 0.7
 
 
 class _Evidence(NamedTuple):
@@ -63,6 +66,12 @@ class Stay:
             self.balls.add(ball)
         if picture and (current or not self.samples):  # the history's pictures may have been collected
             self.samples = [*self.samples[1 - _MOST_SAMPLES :], picture]
+
+    def still_boxes(self, camera: str | None) -> list[Box]:
+        """Its boxes in a camera without a pose, if that stood throughout."""
+        views = [boxes for (its_camera, _), boxes in self.boxes.items() if its_camera == camera]
+        boxes = [box for view in views for box in view.values()]
+        return boxes if len(views) == 1 or all(overlap(box, boxes[0]) > _SAME_BOX for box in boxes) else []
 
     def smears(self) -> Iterable[Ball]:
         """What it hid from the cameras that saw it."""
@@ -114,6 +123,15 @@ class ObjectHistory:
                     found.append((anchor, _at(node, time_of(node), stands, picture)))
                 elif picture and picture.box:
                     self.views = [*self.views[1 - _MOST_SAMPLES :], picture]
+
+    def add_candidate(self, candidate: Candidate) -> None:
+        """One that shows the object tells of stays that its own documents may not."""
+        root = parse_xml(candidate.to_xml())
+        for since, last_seen, gone in candidate.stays:
+            name = f"{candidate.id} {since}"
+            self._evidence[name] = [(name, _at(root, each.timestamp(), True)) for each in (since, last_seen)]
+            if gone:
+                self._changes[name].add((gone.timestamp(), True))
 
     def _add_withdrawal(self, root: etree._Element) -> Iterable[tuple[str | None, _Evidence]]:
         """Under another label, it is a stay of this object, which was taken for that one."""

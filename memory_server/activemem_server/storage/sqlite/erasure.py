@@ -73,6 +73,9 @@ class ErasureRows(RowEditor):
     def end_erasure(self, label: str) -> None:
         self._run("DELETE FROM erasures WHERE label = ?", (label,))
         self._run("DELETE FROM objects WHERE label = ?", (label,))
+        self.mark_erased()
+
+    def mark_erased(self) -> None:
         self._run("UPDATE meta SET value = ? WHERE name = 'erased'", (self.revision,))
         self._run("UPDATE meta SET value = -1 WHERE name = 'scrubbed'")
 

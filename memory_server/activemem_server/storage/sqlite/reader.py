@@ -144,6 +144,13 @@ class SqliteReader(ABC):
             for revision in revisions:
                 yield from database.execute(query, (revision,)).fetchall()
 
+    def versions_of_kind(self, kind: str) -> Iterator[tuple[int, str, str]]:
+        query = "SELECT revision, id, xml FROM changes WHERE revision > ? AND kind = ? AND xml NOT NULL"
+        after = 0
+        while rows := self._rows(f"{query} ORDER BY revision LIMIT 1000", after, kind):
+            yield from rows
+            after = rows[-1][0]
+
     def blobs_since(self, revision: int) -> list[str]:
         if not revision:
             return self._column("SELECT DISTINCT sha256 FROM blob_uses")
