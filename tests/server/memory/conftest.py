@@ -128,3 +128,11 @@ async def new_site(tmp_path):
 @pytest.fixture
 async def site(new_site):
     return await new_site.start()
+
+
+@pytest.fixture
+def without_index(monkeypatch):
+    async def no_index(_):
+        pass
+
+    monkeypatch.setattr("activemem_server.index.Index.purge", no_index)

@@ -98,14 +98,6 @@ def room(site, without_index):
     return Room(site)
 
 
-@pytest.fixture
-def without_index(monkeypatch):
-    async def no_index(_):
-        pass
-
-    monkeypatch.setattr("activemem_server.index.Index.purge", no_index)
-
-
 async def test_a_shared_frame_is_blanked_for_every_kind_and_keeps_its_metadata(room, site):
     cup = await room.sight("cup", 0, LEFT, "cup")
     depth = await room.blob(np.full((120, 160), 1500, np.uint16))
