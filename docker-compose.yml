@@ -112,13 +112,13 @@ services:
     healthcheck: { <<: *health, test: [CMD, activemem, status, --agent, speech] }
     profiles: [speech]
 
-  # docker compose run --rm demo: the rendered desk, in a memory of its own.
+  # docker compose run --rm --service-ports demo: the rendered desk, in a memory of its own.
   demo:
     image: activemem
     build: { context: ., dockerfile: deploy/Dockerfile }
     init: true
-    command: [demo]
-    network_mode: host # its console listens on loopback
+    command: [demo, --lan-port, "7421"]
+    ports: ["127.0.0.1:7421:7421"] # Docker Desktop has no host network
     volumes: ["cache:/home/activemem/.cache"]
     profiles: [demo]
 

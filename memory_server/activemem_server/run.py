@@ -15,6 +15,7 @@ import uvicorn
 
 from activemem_schemas.errors import InputError
 from activemem_server import app
+from activemem_server.api import listening
 from activemem_server.api.mdns import announce
 from activemem_server.api.periodic import run_periodic_tasks
 from activemem_server.api.services import Services
@@ -24,21 +25,18 @@ from activemem_server.storage import folder
 
 log = logging.getLogger(__name__)
 
-_DEAF_PEER_S = 120
-"""A connection whose peer takes no data for this long is dropped, with its buffers."""
-
 
 def serve(settings: Settings, on_ready: Callable[[], None] | None = None) -> None:
     """Blocks until SIGTERM or SIGINT. `on_ready` is called once the server takes writes."""
     if not settings.token.strip():
         raise InputError("the owner's token is empty; set ACTIVEMEM_TOKEN to a long random text, or unset it")
-    _allow_many_connections()
+    listening.allow_many_connections()
     # The event loop waits this long for the GIL after each SQLite or lxml call, if another thread is computing.
     sys.setswitchinterval(0.0005)
     with (
-        _listen(settings.host, settings.port) as listener,
+        listening.listen(settings.host, settings.port) as listener,
         folder.claim(settings.data),
-        asyncio.Runner(loop_factory=uvicorn.Config("", log_config=None).get_loop_factory()) as runner,
+        asyncio.Runner(loop_factory=listening.new_loop) as runner,
     ):
         runner.run(_serve(settings, listener, on_ready))
 
@@ -109,25 +107,3 @@ class _Server(uvicorn.Server):
             for number in (signal.SIGINT, signal.SIGTERM):
                 signal.signal(number, self.handle_exit)
         yield
-
-
-def _listen(host: str, port: int) -> socket.socket:
-    try:
-        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
-    except (OSError, OverflowError) as error:
-        cause = str(getattr(error, "strerror", None) or error).partition(" (")[0]
-        raise InputError(f"cannot listen on port {port} of {host}: {cause}; choose another with --port") from None
-    if sys.platform == "linux":
-        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, _DEAF_PEER_S * 1000)
-    return listener
-
-
-def _allow_many_connections() -> None:
-    """Shells start with a limit of 256 or 1,024 open files, which is below the limit on subscriptions."""
-    if sys.platform != "win32":
-        import resource
-
-        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        wanted = 8192 if hard == resource.RLIM_INFINITY else min(8192, hard)
-        if 0 <= soft < wanted:
-            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
