@@ -4,6 +4,7 @@ import { objects } from "../core/known.js";
 import { succession } from "../core/pace.js";
 import { href, remember } from "../core/router.js";
 import { appearance, portrait, summary } from "../objects/summary.js";
+import { untaughtNotice } from "../objects/untaught.js";
 import { attempt, button, card, empty, heading, linkButton, percent } from "../ui/controls.js";
 import { fill, h, show, showEach } from "../ui/dom.js";
 import { icon } from "../ui/icons.js";
@@ -72,7 +73,7 @@ export function liveView({ camera, find, teach, label }, signal) {
 
   function openOverview(sought) {
     const its = nextPanel();
-    setPanel(null, objectsCard(sought, seek, viewer.inView, its), sceneCard(its));
+    setPanel(null, objectsCard(sought, seek, viewer.inView, its), sceneCard(its), untaughtNotice(its));
     viewer.follow(null);
     seek(sought);
   }

@@ -15,7 +15,7 @@ const LAYERS = {
   "": "Choose a document to see its XML, and to follow it down to the pixels that it came from.",
   pictorial: "The pictorial layer holds pictures: taught views, mosaics and light fields.",
   feature: "The feature layer holds what was measured in them: object models, cameras and planes.",
-  episodic: "The episodic layer holds what happened: sightings, anchors and episodes.",
+  episodic: "The episodic layer holds what happened: sightings, anchors, episodes, and candidates, which are the things that nobody taught.",
   categorical: "The categorical layer holds what is typical: context networks and scenes.",
 };
 

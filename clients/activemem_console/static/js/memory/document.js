@@ -8,7 +8,7 @@ import { fill, h } from "../ui/dom.js";
 import { picture, thumbnail } from "../ui/picture.js";
 import { LAYER_TONES, markup } from "./markup.js";
 
-const PICTURES = ["image", "before", "after"];
+const PICTURES = ["image", "crop", "before", "after"];
 
 /** A source that several documents share is opened once, under the first. */
 function lineage({ id, documents, missing, truncated }, open) {

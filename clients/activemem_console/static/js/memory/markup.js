@@ -1,5 +1,6 @@
 /** XML laid out and coloured for reading. */
 
+import { ago } from "../core/time.js";
 import { h } from "../ui/dom.js";
 
 /** More would make the page slow; the whole document is a download away. */
@@ -47,6 +48,8 @@ export function markup(doc) {
 
 /** A few words that tell a document from others of its kind. */
 export function gist(doc) {
+  if (doc.kind === "candidate") return `An untaught thing · ${doc.text("camera")} · ${doc.text("gone") ? "gone" : `seen ${ago(doc.text("last-seen"))}`}`;
+  if (doc.kind === "exclusion") return "Keeps a forgotten thing from being stored again";
   const named = ["label", "type", "name", "scene", "state", "camera"].map((name) => doc.text(name)).filter(Boolean);
   return named.slice(0, 3).join(" · ") || doc.content.trim().slice(0, 80) || (doc.text("width") && `${doc.text("width")} × ${doc.text("height")}`) || doc.id;
 }

@@ -11,6 +11,7 @@ import { h, show, showEach } from "../ui/dom.js";
 import { picture, thumbnail } from "../ui/picture.js";
 import { dropView, forget, rename, undoCorrection } from "./actions.js";
 import { appearance, portrait, summary } from "./summary.js";
+import { untaughtCard } from "./untaught.js";
 
 const teachLink = (text, label) => linkButton(text, href("live", { teach: 1, label }), { symbol: "plus", look: "primary" });
 
@@ -31,7 +32,7 @@ function gallery(signal) {
     const advice = "Show something to a camera, point at it and give it a name. It takes a few seconds.";
     show(note, all?.length, () => (!all ? waiting() : !all.length && h(".card", empty("object", "No objects yet", advice, teachLink("Teach the first one")))));
   }, signal);
-  return h(".page", heading("Objects", "What the memory has been taught.", teachLink("Teach an object")), note, tiles);
+  return h(".page", heading("Objects", "What the memory has been taught.", teachLink("Teach an object")), note, tiles, untaughtCard(signal));
 }
 
 const sourceOf = (view) => ({ sha256: view.blob("image"), box: view.numbers("box") });
