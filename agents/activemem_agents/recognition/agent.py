@@ -1,18 +1,37 @@
-"""Searches keyframes for the taught objects, and says both what it found and what it looked for."""
+"""Searches keyframes for the taught objects, and says both what it found and what it looked for.
+
+While an agent keeps candidates, it also hands on every proposal, even with nothing taught.
+"""
 
 import asyncio
+import math
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass
 
-from activemem import Agent, DecodedFrame, Event, Frame, Hypothesis, NotFound, ObjectModel, Observation, Tuning, on
+from activemem import (
+    Agent,
+    Blob,
+    Candidate,
+    DecodedFrame,
+    Event,
+    Frame,
+    Hypothesis,
+    NotFound,
+    ObjectModel,
+    Observation,
+    Tuning,
+    on,
+)
 from activemem.answering import answer
 from activemem_agents.recognition.keyframes import Keyframes
 from activemem_agents.recognition.regions import regions_among
 from activemem_agents.recognition.requests import find
 from activemem_agents.recognition.settings import RecognitionSettings
+from activemem_schemas.kinds.candidates import Proposals, Recognised
 from activemem_schemas.kinds.recognition import RecognitionAnswer, RecognitionRequest
 from activemem_vision.recognition.known import KnownObjects
+from activemem_vision.recognition.proposal_table import table_of
 from activemem_vision.recognition.search import Search
 
 
@@ -21,6 +40,9 @@ class _Camera:
     keyframes: Keyframes
     keyframe: Frame | None = None
     search: Search | None = None
+    hands_on: bool = False
+    """Whether an agent provides its candidates, as of the frame at `asked_s`."""
+    asked_s: float = -math.inf
 
     def is_past(self, frame: Frame) -> bool:
         last = self.keyframe
@@ -28,7 +50,7 @@ class _Camera:
 
 
 class Recognition(Agent):
-    provides = (Hypothesis, Observation, RecognitionAnswer)
+    provides = (Hypothesis, Observation, Proposals, RecognitionAnswer)
 
     def __init__(self, settings: Tuning[RecognitionSettings | None] = None) -> None:
         self.settings = settings or RecognitionSettings()
@@ -66,7 +88,12 @@ class Recognition(Agent):
     async def _consider(self, frame: Frame) -> None:
         camera = self._cameras[frame.camera]
         wanted = camera.keyframes.wants(frame.time_s, depth=bool(frame.depth), last=frame.last)
-        if not self._known or camera.is_past(frame) or not wanted:
+        if camera.is_past(frame) or not wanted:
+            return
+        if abs(frame.time_s - camera.asked_s) >= self.settings.keyframes.interval_s:
+            providers = (await self.memory.status()).providers(Candidate.KIND, frame.camera)
+            camera.hands_on, camera.asked_s = any(each.state != "missing" for each in providers), frame.time_s
+        if not self._known and not camera.hands_on:
             return
         keyframe = await self.frames.load(frame, depth=False)
         if keyframe is None:
@@ -87,4 +114,16 @@ class Recognition(Agent):
                 box = tuple(round(value, 1) for value in detection.box)
                 hypothesis = Hypothesis.of(frame, label=detection.label, box=box, score=round(detection.score, 3))
                 transaction.insert(hypothesis, derived_from=[self._known.id_of(detection.label)])
-            transaction.insert(Observation.of(frame, camera.search.sought, regions_among(camera.search.proposals)))
+            if self._known:
+                transaction.insert(Observation.of(frame, camera.search.sought, regions_among(camera.search.proposals)))
+            if camera.hands_on:
+                proposals = Proposals(
+                    time=frame.time,
+                    camera=frame.camera,
+                    frame=frame.id,
+                    placement=frame.placement,
+                    networks=networks.name,
+                    table=Blob.of(table_of(camera.search.proposals, networks.proposer.categories)),
+                    recognised=[Recognised(box=each.box) for each in detections],
+                )
+                transaction.insert(proposals)

@@ -73,7 +73,7 @@ class Search:
         """Every taught object in the image, best first. Two of the same are two detections."""
         verified: list[ScoredProposal] = []
         put_off: set[str] = set()
-        for part, seen in comparable(self.gallery, image):
+        for part, seen in [*comparable(self.gallery, image)] or [(self.gallery, image)]:
             each = self._searches.setdefault(part, _GallerySearch(self._networks, part, self._settings))
             verified += each.see(seen)
             self.proposals, put_off = each.proposals, put_off | each.put_off
@@ -147,7 +147,7 @@ class _GallerySearch:
 
 def short_list(proposals: Sequence[Proposal], gallery: Gallery, settings: SearchSettings) -> list[Shortlisted]:
     """The proposals that deserve to be verified, best first."""
-    if not proposals:
+    if not proposals or not gallery.models:
         return []
     resemblances = gallery.resemblances(np.stack([each.embedding for each in proposals]))
     labels, best = resemblances.argmax(axis=1), resemblances.max(axis=1)

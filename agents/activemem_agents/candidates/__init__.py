@@ -1,0 +1,1 @@
+"""Remembers the things that nobody taught."""

@@ -1,0 +1,128 @@
+"""Candidates: proposals in, one lasting document for each untaught thing and place out."""
+
+import asyncio
+from contextlib import suppress
+
+from activemem import Agent, Candidate, Conflict, Event, InputError, NotFound, Plane, Tuning, every, on
+from activemem_agents.candidates.inventory import Inventory
+from activemem_agents.candidates.ledger import Entry, Ledger
+from activemem_agents.candidates.selection import select
+from activemem_agents.candidates.settings import CandidateSettings
+from activemem_agents.candidates.things import Thing, moment
+from activemem_schemas.kinds.candidates import CandidatePresence, LastSeen, Proposals
+from activemem_vision.places.measurements import Viewpoint
+from activemem_vision.places.surfaces import SupportPlane, surface_of
+from activemem_vision.recognition.proposal_table import read_table
+
+_ANNOUNCE_S = 3
+
+
+class Candidates(Agent):
+    provides = (Candidate, CandidatePresence)
+
+    def __init__(self, settings: Tuning[CandidateSettings | None] = None) -> None:
+        self.settings = settings or CandidateSettings()
+
+    async def start(self) -> None:
+        self._inventories: dict[str, Inventory] = {}
+        """By the name of the networks, as descriptors can be compared only under one."""
+        self._ledger = Ledger(self.settings)
+        self._surfaces: dict[str, SupportPlane] = {}
+
+    async def stop(self) -> None:
+        await self._write(everything=True)
+
+    @on("/candidate | /plane", snapshot=True)
+    async def follow(self, event: Event) -> None:
+        """Users, teaching, erasure and time remove candidates, and other copies of this agent serve other cameras."""
+        if event.gone:
+            self._surfaces.pop(event.id, None)
+            if event.id in self._ledger.entries:
+                self._forget(event.id)
+        elif event.kind == Plane.KIND:
+            self._surfaces[event.id] = surface_of(event.read(Plane))
+        elif event.kind == Candidate.KIND:
+            stored, known = event.read(Candidate), self._ledger.entries.get(event.id)
+            if not known or (known.revision or 0) < (stored.revision or 0):
+                self._adopt(stored)
+
+    def _adopt(self, stored: Candidate) -> None:
+        self._forget(stored.id)
+        thing = None
+        with suppress(InputError):
+            self._inventory(stored.networks).add(thing := Thing.of(stored))
+        assert stored.stored
+        spent_s = max(self.settings.keep_days * 86_400 - (stored.ttl_s or 0), 0) if stored.ttl_s else 0
+        self._ledger.stored(stored, stored.revision, thing, stored.stored.timestamp() - spent_s)
+
+    def _forget(self, id: str) -> None:
+        self._ledger.discard(id)
+        for inventory in self._inventories.values():
+            inventory.discard(id)
+
+    def _inventory(self, networks: str) -> Inventory:
+        if networks not in self._inventories:
+            self._inventories[networks] = Inventory(self.settings, networks)
+        return self._inventories[networks]
+
+    @on("/proposals", actions=["insert"], latest=True)
+    async def see(self, event: Event) -> None:
+        report = event.read(Proposals)
+        frame = await self.frames.get(report.frame)
+        image, depth = await self.frames.image(frame), await self.frames.depth(frame)
+        if frame is None or image is None:
+            return
+        try:
+            proposals = read_table(await self.memory.read_array(report.table))
+        except NotFound:
+            return
+        viewpoint = Viewpoint(frame.camera, frame.time_s, frame.width, frame.height, frame.intrinsics, report.placement)
+        selection = select(proposals, viewpoint.size, self.settings)
+        inventory, recognised = self._inventory(report.networks), [each.box for each in report.recognised]
+        inventory.surfaces = list(self._surfaces.values())
+        changes = await asyncio.to_thread(inventory.see, viewpoint, image, depth, selection, recognised)
+        self._ledger.note(changes, frame.camera, frame.time_s, self._now_s())
+        await self._write(everything=frame.last)
+
+    @every(_ANNOUNCE_S)
+    async def announce(self) -> None:
+        await self._write()
+        seen: dict[str, list[LastSeen]] = {}
+        for id, entry in self._ledger.behind.items():
+            if entry.thing and entry.revision:
+                seen.setdefault(entry.camera, []).append(LastSeen(candidate=id, last_seen=moment(entry.thing.seen_s)))
+        for camera, each in seen.items():
+            await self.memory.insert(CandidatePresence(camera=camera, seen=each))
+
+    def _now_s(self) -> float:
+        return self.memory.now().timestamp()
+
+    async def _write(self, *, everything: bool = False) -> None:
+        for id in self._ledger.to_remove(self._now_s()):
+            await self._remove(id)
+        for entry in self._ledger.to_write(self._now_s(), everything=everything):
+            await self._store(entry)
+        for id in self._ledger.to_evict():
+            await self._remove(id)
+
+    async def _store(self, entry: Entry) -> None:
+        assert entry.thing
+        ttl_s = self._ledger.ttl_s(entry, self._now_s())
+        document = entry.thing.document().changed(ttl_s=ttl_s, revision=entry.revision)
+        try:
+            written = await (self.memory.replace if entry.revision else self.memory.insert)(document)
+        except (Conflict, NotFound):  # it has been changed or removed, and that event follows
+            self._forget(document.id)
+        else:
+            entry.thing.release_crop()
+            self._ledger.stored(document, written.revision, entry.thing, entry.seen_at_s)
+
+    async def _remove(self, id: str) -> None:
+        """While the thing stays in view it is known, and so does not come straight back."""
+        entry = self._ledger.entries[id]
+        self._ledger.discard(id)
+        if entry.thing:
+            self._inventory(entry.thing.networks).pass_over(entry.thing)
+        if entry.revision:
+            with suppress(NotFound):
+                await self.memory.remove(id)
