@@ -42,6 +42,11 @@ services:
     command: [agent, anchoring, --wait]
     healthcheck: { <<: *health, test: [CMD, activemem, status, --agent, anchoring] }
 
+  candidates:
+    <<: *client
+    command: [agent, candidates, --wait]
+    healthcheck: { <<: *health, test: [CMD, activemem, status, --agent, candidates] }
+
   context:
     <<: *client
     command: [agent, context, --wait]
