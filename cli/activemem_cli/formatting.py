@@ -4,9 +4,13 @@ import io
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from activemem import BlockingMemory, InputError
-from activemem_schemas.answers import Neighbour, Picture, Provenance
+from activemem_schemas.answers import Neighbour, Picture, Provenance, WhereAnswer
+
+if TYPE_CHECKING:
+    from PIL import Image
 
 TIME_HELP = "As in '10m ago', 'yesterday', 'this morning', '14:30' or '2025-03-01 14:30'."
 _MARK = (255, 214, 0)
@@ -18,6 +22,11 @@ def spell_time(moment: datetime) -> str:
 
 def spell_labels(neighbours: Sequence[Neighbour]) -> str:
     return ", ".join(each.label for each in neighbours[:2])
+
+
+def spell_meant(named: WhereAnswer | None) -> list[str]:
+    """The line of its text that says which objects the words were taken for, if there is one."""
+    return named.text.splitlines()[:1] if named and named.known and named.meant != [named.label] else []
 
 
 def spell_provenance(provenance: Provenance) -> Iterator[str]:
@@ -33,18 +42,27 @@ def spell_provenance(provenance: Provenance) -> Iterator[str]:
             yield f"{'  ' * depth}{id}, since removed"
 
 
+def marked(data: bytes, box: Sequence[float] | None, longest_side_px: int | None = None) -> "Image.Image":
+    """A stored picture with its box drawn, scaled down if it is larger."""
+    from PIL import Image, ImageDraw
+
+    image = Image.open(io.BytesIO(data)).convert("RGB")
+    full_width = image.width
+    if longest_side_px:
+        image.thumbnail((longest_side_px, longest_side_px))
+    if box:
+        x, y, width, height = (each * image.width / full_width for each in box)
+        ImageDraw.Draw(image).rectangle((x - 3, y - 3, x + width + 3, y + height + 3), outline=_MARK, width=3)
+    return image
+
+
 def save_pictures(memory: BlockingMemory, pictures: Sequence[Picture | None], path: Path) -> None:
     """Side by side, each with its box drawn."""
-    from PIL import Image, ImageDraw
+    from PIL import Image
 
     if path.suffix.lower() not in (".png", ".jpg", ".jpeg", ".webp"):
         raise InputError(f"{path} must end in .png, .jpg or .webp, which says how to save the picture")
-    images = []
-    for picture in filter(None, pictures):
-        images.append(Image.open(io.BytesIO(memory.read(picture.sha256))).convert("RGB"))
-        if picture.box:
-            x, y, width, height = picture.box
-            ImageDraw.Draw(images[-1]).rectangle((x - 3, y - 3, x + width + 3, y + height + 3), outline=_MARK, width=3)
+    images = [marked(memory.read(picture.sha256), picture.box) for picture in filter(None, pictures)]
     if not images:
         raise InputError("there is no picture to save: the detector's frame was not in the memory")
     sheet, left = Image.new("RGB", (sum(each.width for each in images), max(each.height for each in images))), 0

@@ -199,6 +199,9 @@ class BlockingMemory(_Proxy[Memory]):
     anchors = _awaited(Memory.anchors)
     episodes = _awaited(Memory.episodes)
     changes = _awaited(Memory.changes)
+    near = _awaited(Memory.near)
+    nearest = _awaited(Memory.nearest)
+    visible = _awaited(Memory.visible)
     ask = _awaited(Memory.ask)
     provenance = _awaited(Memory.provenance)
 

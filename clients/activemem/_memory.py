@@ -18,6 +18,7 @@ from activemem._link import Link, log
 from activemem._profile import Profile
 from activemem._questions import Questions
 from activemem._searching import Searching
+from activemem._space import Space
 from activemem._subscription import Event, Subscription
 from activemem._transaction import Transaction, new_id
 from activemem._writer import Writer
@@ -42,7 +43,7 @@ _LONGEST_POLL_S = 20
 _REPLAY_POLL_S = 0.1
 
 
-class Memory(Questions, Searching):
+class Memory(Questions, Space, Searching):
     """A connection to the memory: `async with Memory.connect() as memory`."""
 
     def __init__(self, link: Link) -> None:

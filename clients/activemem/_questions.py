@@ -30,6 +30,7 @@ class Questions(Calls):
         """Its `anchors` are best first, and empty if the object had not been seen.
 
         Unless it must be `exact`, "mug" finds the "white mug"; `meant` has the labels that it was taken for.
+        A name that was never taught is not `known`, and has no anchors. What search finds for it is in `guesses`.
         """
         path = f"/v1/objects/{segment(normal_label(label))}"
         return await self._get(

@@ -28,6 +28,7 @@ from activemem_server.api import (
     schemas,
     searching,
     sign_in,
+    space,
     status,
     teaching,
 )
@@ -47,6 +48,7 @@ ROUTERS = [
     questions.router,
     teaching.router,
     searching.router,
+    space.router,
     query.router,
     schemas.router,
     forgetting.router,

@@ -75,6 +75,43 @@ class AnchorState(Location, Row):
     )
 
 
+class Thing(Location, Row):
+    """A taught or untaught thing, for as long as it stayed in one place."""
+
+    id: str
+    """Of its anchor, or of the candidate."""
+    label: str | None = None
+    """Only a taught object has one."""
+    guess: bool = False
+    """Nothing that was taught says that this is what was asked for. Search found that it looks like it."""
+    score: float | None = None
+    """Of a guess: about the probability that it is right."""
+    distance_m: float | None = None
+    """From the origin of a question of space to its centre."""
+    pixel: tuple[float, float] | None = None
+    """Where the camera that was asked about should see its centre."""
+    first_seen: datetime
+    last_seen: datetime
+    """It may be after the moment asked about."""
+    age_s: float
+    """From `last_seen` to the moment asked about, or 0."""
+    gone: datetime | None = None
+    """When its place was found empty, if that was by the moment asked about."""
+    maybe: str | None = None
+    doubt: Doubt | None = None
+    picture: Picture | None = None
+    """A whole frame or, of an untaught thing, a crop."""
+    detail: str = ""
+    """Its location in a few words."""
+    text: str = ""
+
+    COLUMNS = (
+        columns("label", "distance_m", "guess", "score", "first_seen", "last_seen")
+        | location_columns()
+        | columns("uncertainty_m", "doubt", "text", "id")
+    )
+
+
 class WhereAnswer(BaseModel):
     """`GET /v1/objects/{label}?at=`, best first. `suggestions` are near labels for one that is not `known`."""
 
@@ -88,8 +125,60 @@ class WhereAnswer(BaseModel):
     known: bool
     anchors: list[AnchorState]
     suggestions: list[str] = []
+    guesses: list[Thing] = []
+    """For a label that is not `known`: what search found, best first. A guess is never among the `anchors`."""
+    unsearched: str | None = None
+    """Why there was no search, such as that its agent does not run."""
     text: str = ""
     """The whole answer for a person, with times in the caller's zone."""
+
+
+SpaceIntent = Literal["near", "nearest", "visible"]
+
+
+class Origin(BaseModel):
+    """Where a question of space was asked from: a `thing`, a `camera`, or just the position."""
+
+    world: str
+    position: tuple[float, float, float]
+    thing: Thing | None = None
+    camera: str | None = None
+    pose_time: datetime | None = None
+    """Of the camera's last known pose, unless the question gave one."""
+
+
+class LeftOut(BaseModel):
+    """Taught objects by label, and a count of the untaught."""
+
+    labels: list[str] = []
+    untaught: int = 0
+
+
+class SpaceAnswer(BaseModel):
+    """`GET /v1/near`, `/v1/nearest` and `/v1/visible`: things in the origin's world, nearest first."""
+
+    origin: Origin
+    radius_m: float | None = None
+    at: datetime | None = None
+    kind: str | None = None
+    meant: list[str] = []
+    """The labels that `kind` was taken for."""
+    things: list[Thing] = []
+    count: int = 0
+    """Of all that fit, also those past the limit."""
+    untaught: bool = False
+    """Whether untaught things were considered."""
+    unplaced: LeftOut = LeftOut()
+    """What has no position, and so may be anywhere."""
+    elsewhere: LeftOut = LeftOut()
+    """What is in other worlds, and so cannot be compared."""
+    unsearched: str | None = None
+    """Why there was no search for `kind`."""
+    search_was_cut: bool = False
+    """Search had more for `kind` than it gives, so a nearer one may be missing."""
+    notes: list[str] = []
+    """The last four in words."""
+    text: str = ""
 
 
 class KnownObject(BaseModel):
@@ -210,8 +299,14 @@ class ContextAnswer(BaseModel):
 class Question(BaseModel):
     """How a question was understood. With a `direction`, it asks what left the `place`, or came to it."""
 
-    intent: Literal["where", "episodes", "changes", "objects", "usual", "misplaced"]
+    intent: Literal["where", "episodes", "changes", "objects", "usual", "misplaced", SpaceIntent]
     label: str | None = None
+    """A question of space is asked from this object, or else from the `point` or the `camera`."""
+    point: tuple[float, float, float] | None = None
+    camera: str | None = None
+    world: str | None = None
+    radius_m: float | None = None
+    kind: str | None = None
     place: str | None = None
     type: EpisodeType | None = None
     direction: Literal["from", "to"] | None = None
@@ -225,7 +320,7 @@ class Answer(BaseModel):
 
     question: Question
     text: str
-    answer: WhereAnswer | EpisodesAnswer | ChangesAnswer | AnchorsAnswer | ContextAnswer
+    answer: WhereAnswer | EpisodesAnswer | ChangesAnswer | AnchorsAnswer | ContextAnswer | SpaceAnswer
 
 
 class Source(BaseModel):

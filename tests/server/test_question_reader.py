@@ -17,7 +17,9 @@ TABLE = [line.split(" | ") for line in Path(__file__).with_name("wordings.txt").
 @pytest.mark.parametrize(("text", "meant"), [row for row in TABLE if row[1][0] != "!"])
 def test_a_wording_is_understood(text, meant):
     read = read_question(text, LABELS, PLACES, CLOCK).model_dump(exclude_none=True)
-    spelt = {name: f"{value:%m-%d %H:%M}" if isinstance(value, datetime) else value for name, value in read.items()}
+    spelt = {
+        name: f"{value:%m-%d %H:%M}" if isinstance(value, datetime) else str(value) for name, value in read.items()
+    }
     assert spelt == dict(re.findall(r"(\w+)=(.+?)(?= \w+=|$)", f"intent={meant}"))
 
 

@@ -117,7 +117,7 @@ async def test_a_presence_moves_last_seen_on_until_its_anchor_is_changed(memory,
 
 async def test_a_former_label_gets_the_new_one_as_its_suggestion(memory, history):
     await memory.rename("cup", "beaker")
-    assert (await memory.ask("where is my cup?")).text == "Nothing is called 'cup'. Did you mean 'beaker'?"
+    assert (await memory.ask("where is my cup?")).text.startswith("Nothing is called 'cup'. Did you mean 'beaker'?")
 
 
 async def test_a_label_is_only_text_and_an_unknown_one_gets_suggestions(memory, history):

@@ -6,13 +6,15 @@ from typing import Annotated
 import typer
 
 from activemem import BlockingMemory
-from activemem_cli.formatting import TIME_HELP, save_pictures, spell_labels, spell_provenance, spell_time
+from activemem_cli.formatting import TIME_HELP, save_pictures, spell_labels, spell_meant, spell_provenance, spell_time
 from activemem_cli.terminal import JsonOption, connect, note, print_json, print_table, report, say
 from activemem_schemas.answers import AnchorState, EpisodeRecord
 from activemem_schemas.kinds.anchors import EpisodeType
 from activemem_schemas.times import spell_duration
 
 app = typer.Typer()
+
+_Exact = Annotated[bool, typer.Option("--exact", help="Take the label as it is: match no other, and guess nothing.")]
 
 
 @app.command()
@@ -30,12 +32,13 @@ def where(
     label: Annotated[list[str], typer.Argument(metavar="LABEL", help="The object's name.")],
     at: Annotated[str | None, typer.Option(help=f"Where it was then; a day means its end. {TIME_HELP}")] = None,
     picture: Annotated[Path | None, typer.Option(help="Save the picture of it to this file.")] = None,
+    exact: _Exact = False,
     why: Annotated[bool, typer.Option("--why", help="Show the evidence, down to the taught views.")] = False,
     json: JsonOption = False,
 ) -> None:
     """Say where an object is, or was."""
     memory = connect()
-    answer = memory.where(" ".join(label), at=at)
+    answer = memory.where(" ".join(label), at=at, exact=exact)
     evidence = [memory.provenance(anchor.evidence) for anchor in answer.anchors] if why else []
     if json:
         extra = {"provenance": [each.model_dump(mode="json") for each in evidence]} if why else {}
@@ -44,14 +47,15 @@ def where(
         say(answer.text)
         for anchor, provenance in zip(answer.anchors, evidence, strict=False):
             say("\n".join([f"Evidence for anchor {anchor.id}:", *spell_provenance(provenance)]))
-    if picture and answer.anchors:
-        save_pictures(memory, [anchor.picture for anchor in answer.anchors], picture)
+    if picture and (pictures := [each.picture for each in answer.anchors or answer.guesses]):
+        save_pictures(memory, pictures, picture)
         note(f"Saved {picture}")
 
 
 @app.command()
 def episodes(
     label: Annotated[str | None, typer.Option(help="Only this object's.")] = None,
+    exact: _Exact = False,
     type: Annotated[EpisodeType | None, typer.Option(case_sensitive=False, help="Only this type.")] = None,
     place: Annotated[str | None, typer.Option(help="Only those that start or end on this sub-scene.")] = None,
     since: Annotated[str | None, typer.Option(help=f"A day means its start. {TIME_HELP}")] = None,
@@ -62,14 +66,19 @@ def episodes(
 ) -> None:
     """List what happened to objects, oldest first."""
     memory = connect()
-    found = memory.episodes(label, type=type, place=place, since=since, until=until, order="newest", limit=last)
+    found = memory.episodes(
+        label, exact=exact, type=type, place=place, since=since, until=until, order="newest", limit=last
+    )
     found.reverse()
+    named = memory.where(label, exact=exact) if label and not json else None
+    for line in spell_meant(named):
+        note(line)
     if json:
         print_json({"episodes": [episode.model_dump(mode="json") for episode in found]})
     elif found:
         print_table(("time", "ago", "object", "what", "where"), map(_episode_row, found))
-    elif label and not (answer := memory.where(label)).known:
-        say(answer.text)
+    elif named and not named.known:
+        say(named.text)
     else:
         say("No such episodes.")
     if pictures:

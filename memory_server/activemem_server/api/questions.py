@@ -1,6 +1,7 @@
 """The HTTP calls that ask about objects. Those that are plain functions run on a thread."""
 
 import asyncio
+from functools import partial
 from typing import Annotated, Literal
 from xml.sax.saxutils import quoteattr
 
@@ -11,12 +12,15 @@ from activemem_schemas.fields import Label
 from activemem_schemas.kinds.anchors import EpisodeType
 from activemem_schemas.names import ID_PATTERN
 from activemem_schemas.problems import Refusal
-from activemem_server.api.services import Use
+from activemem_server.api.services import Caller, Use
 from activemem_server.api.times import At, CallersClock, During, is_future
 from activemem_server.objects import asking, past
+from activemem_server.objects.guessing import Search
 from activemem_server.objects.provenance import trace
 from activemem_server.objects.queries import ObjectQueries
 from activemem_server.objects.question_reader import read_question
+from activemem_server.objects.space.poses import Poses
+from activemem_server.objects.space.questions import Space
 
 router = APIRouter(prefix="/v1", tags=["questions"])
 _XML = "application/xml"
@@ -26,7 +30,19 @@ async def _queries(services: Use) -> ObjectQueries:
     return ObjectQueries(services.journal, services.fleeting)
 
 
+async def _search(services: Use, client: Caller) -> Search:
+    return partial(services.searching.by_words, client)
+
+
 Queries = Annotated[ObjectQueries, Depends(_queries)]
+CallersSearch = Annotated[Search, Depends(_search)]
+
+
+async def _space(services: Use, queries: Queries, search: CallersSearch) -> Space:
+    return Space(queries, services.candidates, Poses(services.journal, services.fleeting), search)
+
+
+InSpace = Annotated[Space, Depends(_space)]
 Exact = Annotated[bool, Query(description="Take the label as it is: match no other, and guess nothing.")]
 
 
@@ -37,9 +53,11 @@ def list_objects(queries: Queries) -> answers.ObjectsAnswer:
 
 
 @router.get("/objects/{label:path}")
-def where(queries: Queries, label: Label, at: At, clock: CallersClock, exact: Exact = False) -> answers.WhereAnswer:
-    """Where an object is, or was at a time."""
-    return asking.where(queries, label, at, clock, exact=exact)
+async def where(
+    queries: Queries, search: CallersSearch, label: Label, at: At, clock: CallersClock, exact: Exact = False
+) -> answers.WhereAnswer:
+    """Where an object is, or was at a time. For a name that was never taught, search gives `guesses`."""
+    return await asking.where(queries, search, label, at, clock, exact=exact)
 
 
 @router.get("/anchors")
@@ -87,6 +105,8 @@ def list_episodes(
 @router.get("/ask")
 async def ask(
     queries: Queries,
+    space: InSpace,
+    search: CallersSearch,
     services: Use,
     clock: CallersClock,
     q: Annotated[str, Query(max_length=1000, description="A question in English.")],
@@ -99,7 +119,7 @@ async def ask(
         raise Refusal("invalid", f"{q!r} asks about {clock.spell(moment)}, which is in the future")
     if cursor and question.intent != "episodes":
         raise Refusal("bad-request", "cursor: only episodes come in pages")
-    return await asyncio.to_thread(asking.answer, queries, question, clock, cursor)
+    return await asking.answer(queries, space, search, question, clock, cursor)
 
 
 @router.get("/documents/{id}/provenance")

@@ -27,6 +27,7 @@ from activemem_server.objects.providers import Provider
 from activemem_server.objects.recalling import Recalling
 from activemem_server.objects.recognizing import Recognizing
 from activemem_server.objects.searching import Searching
+from activemem_server.objects.space.candidate_table import CandidateTable
 from activemem_server.objects.teaching import Teaching
 from activemem_server.retention.forgetter import Forgetter
 from activemem_server.retention.policies import Policies
@@ -89,6 +90,8 @@ class Services:
         recognizer = provider(RecognitionAnswer.KIND, "recognition")
         self.recognizing = Recognizing(self.fleeting, recognizer, self.learning)
         self.searching = Searching(self.journal, self.fleeting, provider(SearchAnswer.KIND, "search"), self.apply)
+        self.candidates = CandidateTable(self.journal)
+        self.hub.listeners.add(self.candidates.hear)
         self.policy_stored = asyncio.Event()
         self.metrics = Metrics()
 

@@ -13,6 +13,7 @@ from typing import Literal, NamedTuple
 from activemem_schemas.document import DocumentError
 from activemem_schemas.element import Blob
 from activemem_schemas.kinds.anchors import Anchor, Episode, EpisodeType, Site
+from activemem_schemas.kinds.candidates import Candidate
 from activemem_schemas.names import format_time
 from activemem_schemas.problems import Refusal
 from activemem_server.storage.journal import Journal
@@ -172,9 +173,9 @@ def _between(anchor: Anchor, last: Episode, following: Episode | None, moment: d
 
 
 class Stay(NamedTuple):
-    """An anchor's time in one place. `image` shows `site`, and `gone` is when it was found to have left."""
+    """A thing's time in one place. `image` shows `site`, and `gone` is when it was found to have left."""
 
-    site: Site | Anchor
+    site: Site | Anchor | Candidate
     first_seen: datetime
     last_seen: datetime
     gone: datetime | None
@@ -193,3 +194,11 @@ def stays(journal: Journal, anchor: Anchor, until: datetime | None) -> Iterator[
         if start.time and start.destination and start.type != "removed":
             site, image = (end.origin, end.before) if end.origin else (start.destination, start.after)
             yield Stay(site, start.time, site.seen or start.time, end.time, image)
+
+
+def candidate_stays(candidate: Candidate, until: datetime | None) -> Iterator[Stay]:
+    """Those that had begun by then, the latest first."""
+    latest = candidate.returned or candidate.time or candidate.last_seen, candidate.last_seen, candidate.gone
+    for since, last_seen, gone in (latest, *((e.since, e.last_seen, e.gone) for e in reversed(candidate.earlier))):
+        if since <= (until or since):
+            yield Stay(candidate, since, last_seen, gone, candidate.crop)

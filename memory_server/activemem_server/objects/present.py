@@ -10,6 +10,7 @@ from activemem_schemas.answers import AnchorState, ContextAnswer, Expected, Know
 from activemem_schemas.document import Document, DocumentError
 from activemem_schemas.element import Blob
 from activemem_schemas.kinds.anchors import Anchor, Presence, Site
+from activemem_schemas.kinds.candidates import Candidate, CandidatePresence
 from activemem_schemas.kinds.objects import ObjectModel, View
 from activemem_schemas.kinds.planes import Plane
 from activemem_schemas.kinds.scenes import Scene
@@ -27,7 +28,7 @@ class Present:
     """Reads what one question needs, once. It blocks, so use it on a thread."""
 
     def __init__(self, journal: Journal, presences: Iterable[Stored]) -> None:
-        self._journal, self._presences = journal, presences
+        self._journal, self._presences = journal, list(presences)
 
     def all(self, kind: type[D], label: str | None = None) -> Iterator[D]:
         for stored in scan(self._journal, Selection(kinds=frozenset({kind.KIND}), label=label)):
@@ -37,13 +38,30 @@ class Present:
     @cached_property
     def anchors(self) -> dict[str, Anchor]:
         anchors = {anchor.id: anchor for anchor in self.all(Anchor)}
-        for stored in self._presences:
-            with suppress(DocumentError):
-                for seen in Presence.from_xml(stored.xml).seen:
-                    anchor = anchors.get(seen.anchor)
-                    if anchor and anchor.revision == seen.revision and anchor.last_seen < seen.last_seen:
-                        anchors[anchor.id] = anchor.changed(last_seen=seen.last_seen)
+        for seen in (seen for presence in self._latest(Presence) for seen in presence.seen):
+            anchor = anchors.get(seen.anchor)
+            if anchor and anchor.revision == seen.revision and anchor.last_seen < seen.last_seen:
+                anchors[anchor.id] = anchor.changed(last_seen=seen.last_seen)
         return anchors
+
+    def _latest(self, kind: type[D]) -> Iterator[D]:
+        for stored in self._presences:
+            if stored.kind == kind.KIND:
+                with suppress(DocumentError):
+                    yield kind.from_xml(stored.xml)
+
+    @cached_property
+    def _candidates_seen(self) -> dict[str, datetime]:
+        seen = (seen for presence in self._latest(CandidatePresence) for seen in presence.seen)
+        return {each.candidate: each.last_seen for each in sorted(seen, key=lambda each: each.last_seen)}
+
+    def candidate(self, id: str) -> Candidate | None:
+        if (stored := self._journal.get(id)) and stored.kind == Candidate.KIND:
+            with suppress(DocumentError):
+                found = Candidate.from_xml(stored.xml)
+                seen = self._candidates_seen.get(id, found.last_seen)
+                return found.changed(last_seen=seen) if seen > found.last_seen and not found.gone else found
+        return None
 
     @cached_property
     def place_names(self) -> dict[str, str | None]:
@@ -81,7 +99,7 @@ class Present:
         advice = f"try {' or '.join(map(repr, alike))}" if alike else "name one with `activemem place name`"
         raise Refusal("not-found", f"no place is called {place!r}: {advice}")
 
-    def location(self, site: Site | Anchor) -> Location:
+    def location(self, site: Site | Anchor | Candidate) -> Location:
         shared = site.model_dump(include=set(Location.model_fields))
         return Location(**shared, place=self.place_names.get(site.plane or ""))
 
@@ -91,7 +109,7 @@ class Present:
         """By label, and best first within each."""
         others = list(among)
         described = []
-        for anchor in _ranked(list(anchors)):
+        for anchor in ranked(list(anchors)):
             beside = next_to(anchor, others)
             described.append(
                 AnchorState(
@@ -168,7 +186,7 @@ def _parsed(kind: type[Document], xml: str) -> Document | None:
     return None
 
 
-def _ranked(anchors: list[Anchor]) -> list[Anchor]:
+def ranked(anchors: list[Anchor]) -> list[Anchor]:
     """What may be an anchor at a new place comes before that anchor, unless the anchor has been seen since.
 
     Between worlds, and between cameras that have none, the more recent sighting counts first.

@@ -5,11 +5,13 @@ from collections.abc import Iterable
 from datetime import UTC, datetime
 
 from activemem_schemas import answers
+from activemem_schemas.fields import Box
 from activemem_schemas.kinds.anchors import Anchor, Episode, EpisodeType, Presence
+from activemem_schemas.kinds.candidates import CandidatePresence
 from activemem_schemas.nearness import next_to
 from activemem_server.objects import past, sentences
 from activemem_server.objects.past import AnchorAt, EpisodeFilter
-from activemem_server.objects.present import Present, age_s, picture
+from activemem_server.objects.present import Present, age_s, picture, ranked
 from activemem_server.storage.fleeting import FleetingBuffer
 from activemem_server.storage.journal import Journal
 
@@ -19,7 +21,7 @@ class ObjectQueries:
 
     def __init__(self, journal: Journal, fleeting: FleetingBuffer) -> None:
         self._journal = journal
-        self.present = Present(journal, fleeting.newest(Presence.KIND))
+        self.present = Present(journal, fleeting.newest(Presence.KIND) + fleeting.newest(CandidatePresence.KIND))
         self.now = datetime.now(UTC)
 
     def _at(self, anchors: Iterable[Anchor], moment: datetime | None) -> dict[str, AnchorAt]:
@@ -68,6 +70,36 @@ class ObjectQueries:
         asked = [then for then in among.values() if state in (None, then.anchor.state)]
         asked = [then for then in asked if planes is None or then.anchor.plane in planes]
         return answers.AnchorsAnswer(at=at, place=place, anchors=self._describe(asked, among, at))
+
+    def things(self, at: datetime | None) -> list[answers.Thing]:
+        """The taught ones, by label and best first."""
+        among, things = self._at(self.present.anchors.values(), at), []
+        for anchor in ranked([then.anchor for then in among.values()]):
+            since, last_seen = anchor.time or anchor.last_seen, among[anchor.id].seen_again or anchor.last_seen
+            gone = since if anchor.state == "removed" else None
+            thing = self._thing(anchor.id, past.Stay(anchor, since, last_seen, gone, anchor.image), at, anchor.box)
+            thing.label, thing.maybe, thing.doubt = anchor.label, anchor.maybe, anchor.doubt
+            things.append(thing)
+        return things
+
+    def candidate(self, id: str, at: datetime | None) -> answers.Thing | None:
+        """None if there is none, or it had not been seen by then."""
+        candidate = self.present.candidate(id)
+        stay = next(past.candidate_stays(candidate, at), None) if candidate else None
+        return self._thing(id, stay, at, None) if stay else None
+
+    def _thing(self, id: str, stay: past.Stay, at: datetime | None, box: Box | None) -> answers.Thing:
+        location = self.present.location(stay.site)
+        return answers.Thing(
+            **vars(location),
+            id=id,
+            first_seen=stay.first_seen,
+            last_seen=stay.last_seen,
+            age_s=age_s(stay.last_seen, at or self.now),
+            gone=stay.gone if stay.gone and stay.gone <= (at or stay.gone) else None,
+            picture=picture(stay.image, box),
+            detail=sentences.route(None, location),
+        )
 
     def planes(self, place: str | None) -> list[str] | None:
         return None if place is None else self.present.planes_called(place)

@@ -12,10 +12,11 @@ from typing import NamedTuple
 from activemem_schemas.answers import Question
 from activemem_schemas.errors import InputError
 from activemem_schemas.kinds.anchors import EpisodeType
+from activemem_schemas.lengths import parse_length
 from activemem_schemas.names import normal_label
 from activemem_schemas.problems import Refusal
 from activemem_server.objects.naming import near
-from activemem_server.objects.time_phrases import NUMBERS, TICK, Clock, NotATime
+from activemem_server.objects.time_phrases import NUMBERS, TICK, Clock, NotATime, in_digits
 from activemem_server.objects.wordings import FILLERS, POLITENESS, UNANSWERABLE, VERBS, compiled_wordings
 
 _MOST_WORDS, _MOST_NAMES = 32, 4
@@ -33,7 +34,8 @@ _SPELLINGS = {
     r"\b(can|could|do|did|have) u\b": r"\1 you",
     r"\bteh\b": "the",
     r"\b((?:this |last )?(?:\w+day|morning|night|week))'s (changes|events|episodes|activity|history)\b": r"\2 \1",
-    "\u2013": "-",
+    "[\u2013\u2212]": "-",
+    r"(?<![\w.])\.(?=\d)": "0.",
     '(?<=[^\\W\\d])[-_](?=[^\\W\\d])|[,;!?\u00bf"\u201c\u201d\u2014]': " ",
 }
 _BOUND = re.compile(
@@ -79,7 +81,7 @@ def _words(text: str) -> list[str]:
     text = unicodedata.normalize("NFKC", text).lower()
     for pattern, replacement in _SPELLINGS.items():
         text = re.sub(pattern, replacement, text)
-    return [word for each in text.split() if (word := each.strip(".:'()")).strip("-")]
+    return [word for each in text.split() if (word := each.strip(".:'()[]")).strip("-")]
 
 
 _name_words = lru_cache(4096)(_words)
@@ -153,7 +155,8 @@ class _Reader:
         self, intent: str, parts: _Parts, when: _TimeClause, label: _Name | None, place: _Name | None
     ) -> Question | None:
         named, located = parts.get("label"), parts.get("place")
-        if named and "LABEL" not in named and any(self._spells(name, named) for name in self._labels):
+        marked = "LABEL" in f"{named} {parts.get('kind')}"
+        if named and not marked and any(self._spells(name, named) for name in self._labels):
             return None  # a known label with a word too many
         if located and located != "PLACE":
             if parts.get("via") or parts.get("on"):
@@ -162,6 +165,7 @@ class _Reader:
         asked = Question.model_validate({"intent": intent, "type": _type_of(parts)})
         asked.label = normal_label(_restored(named, label, place)) if named else None
         asked.place = place.name if located and place else None
+        _add_space(asked, {name: _restored(words, label, place) for name, words in parts.items() if words})
         return _about_a_period(asked, parts, when) if intent == "episodes" else self._about_a_moment(asked, when)
 
     def _spells(self, name: _Name, words: str) -> bool:
@@ -248,6 +252,16 @@ def _type_of(parts: _Parts) -> EpisodeType | None:
     if verb in ("left", "leave"):
         return "appeared" if parts.get("via") in ("on", "in", "at") else "removed"
     return next((type for type, verbs in VERBS.items() if re.fullmatch(verbs, verb)), None)
+
+
+def _add_space(asked: Question, parts: dict[str, str]) -> None:
+    asked.kind, asked.world = parts.get("kind"), parts.get("world")
+    asked.camera = parts.get("camera") or parts.get("named")
+    if "point" in parts:
+        x, y, z = map(float, parts["point"].split())
+        asked.point = x, y, z
+    if "length" in parts:
+        asked.radius_m = parse_length(in_digits(re.sub("^an? ", "1 ", re.sub("^half an? ", "0.5 ", parts["length"]))))
 
 
 def _about_a_period(asked: Question, parts: _Parts, when: _TimeClause) -> Question | None:

@@ -38,8 +38,7 @@ def results_of(journal: Journal, queries: ObjectQueries, matches: list[Match], s
     for match in matches:
         if match.label:
             found = taught.pop(match.label, [])
-        elif (stored := journal.get(match.candidate or "")) and stored.kind == Candidate.KIND:
-            candidate = Candidate.from_xml(stored.xml)
+        elif candidate := queries.present.candidate(match.candidate or ""):
             found = [] if _is_among(candidate, stays) else [_of_candidate(candidate, queries, scope)]
         else:
             continue
@@ -48,16 +47,17 @@ def results_of(journal: Journal, queries: ObjectQueries, matches: list[Match], s
 
 
 def _of_candidate(candidate: Candidate, queries: ObjectQueries, scope: Scope) -> SearchResult:
+    stay = next(past.candidate_stays(candidate, scope.until), None) or next(past.candidate_stays(candidate, None))
     place = queries.present.place_names.get(scope.place or "", scope.place)
     location = Location(**candidate.model_dump(include=set(Location.model_fields)), place=place)
     return SearchResult(
         **location.model_dump(),
         id=candidate.id,
         score=0,
-        time=candidate.last_seen,
-        first_seen=candidate.time or candidate.last_seen,
-        gone=candidate.gone,
-        age_s=age_s(candidate.last_seen, queries.now),
+        time=stay.last_seen,
+        first_seen=stay.first_seen,
+        gone=stay.gone,
+        age_s=age_s(stay.last_seen, queries.now),
         picture=Picture(sha256=candidate.crop.sha256),
         detail=sentences.route(None, location),
     )

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 
 from activemem_schemas import answers
-from activemem_schemas.answers import AnchorState, Location, Neighbour, Question
+from activemem_schemas.answers import AnchorState, Location, Neighbour, Question, Thing
 from activemem_schemas.kinds.anchors import EpisodeType
 from activemem_schemas.times import spell_duration
 from activemem_server.objects.time_phrases import Clock
@@ -20,7 +20,7 @@ _VERBS: dict[EpisodeType, str] = {
 _NOUNS = {"appeared": "arrival", "moved": "move", "removed": "removal", "returned": "return", None: "episode"}
 
 
-def _the(name: str) -> str:
+def the(name: str) -> str:
     return name if re.match(r"(the|my|our|your|his|her|their|an?|\S+['\u2019]s) ", name) else f"the {name}"
 
 
@@ -28,13 +28,13 @@ def _sentence(words: str) -> str:
     return f"{words[0].upper()}{words[1:]}."
 
 
-def _listed(labels: Sequence[str], last: str = "or") -> str:
-    *others, final = map(_the, labels)
-    return f"{', '.join(others)} {last} {final}" if others else final
+def listed(labels: Sequence[str]) -> str:
+    *others, final = map(the, labels)
+    return f"{', '.join(others)} or {final}" if others else final
 
 
 def _next_to(neighbours: Sequence[Neighbour]) -> str:
-    labels = list(dict.fromkeys(_the(each.label) for each in neighbours))[:2]
+    labels = list(dict.fromkeys(the(each.label) for each in neighbours))[:2]
     return f"next to {' and '.join(labels)}" if labels else ""
 
 
@@ -42,8 +42,8 @@ def _joined(*parts: str | None) -> str:
     return ", ".join(filter(None, parts))
 
 
-def _point(position: Sequence[float]) -> str:
-    return f"({', '.join(f'{each:z.2f}' for each in position)})"
+def point(metres: Sequence[float]) -> str:
+    return f"({', '.join(f'{each:z.2f}' for each in metres)})"
 
 
 def _centre(location: Location) -> tuple[float, float]:
@@ -57,8 +57,8 @@ def _in_world(location: Location) -> str:
 
 def _spot(location: Location) -> str:
     if location.place:
-        return _the(location.place)
-    return _point(location.position) if location.position else f"the view of camera {location.camera!r}"
+        return the(location.place)
+    return point(location.position) if location.position else f"the view of camera {location.camera!r}"
 
 
 def _at(location: Location) -> str:
@@ -91,20 +91,20 @@ def detail(
 ) -> str:
     """What follows the verb in `event`."""
     way = route(origin if type in ("moved", "removed") else None, None if type == "removed" else destination)
-    return _joined(way, _next_to(neighbours), f"perhaps into {_the(cover)}" if cover and type == "removed" else None)
+    return _joined(way, _next_to(neighbours), f"perhaps into {the(cover)}" if cover and type == "removed" else None)
 
 
 def event(label: str, type: EpisodeType, detail: str) -> str:
-    return _sentence(f"{_the(label)} {_VERBS[type]} {detail}".strip())
+    return _sentence(f"{the(label)} {_VERBS[type]} {detail}".strip())
 
 
 def anchor(state: AnchorState, *, past: bool) -> str:
     where = _joined(_at(state) if state.place else None, _next_to(state.neighbours))
     where = where or f"in the view of camera {state.camera!r}"
     if state.state == "removed":
-        told = f"{_the(state.label)} {'was' if past else 'is'} gone. It had been {where}"
+        told = f"{the(state.label)} {'was' if past else 'is'} gone. It had been {where}"
     else:
-        told = f"{_the(state.label)} {'was' if past else 'was last seen'} {where}"
+        told = f"{the(state.label)} {'was' if past else 'was last seen'} {where}"
     return _sentence(told) + (f" {_doubt(state)}" if state.doubt else "")
 
 
@@ -114,14 +114,14 @@ def _doubt(state: AnchorState) -> str:
     if state.doubt == "missing":
         return "Its place was empty when the camera stopped, so it may have been taken."
     if state.state == "removed":
-        return f"It vanished at {_the(state.cover or 'place of another object')}, and may be in or behind that."
-    return f"Its place is covered{f' by {_the(state.cover)}' if state.cover else ''}: it may be there still, or gone."
+        return f"It vanished at {the(state.cover or 'place of another object')}, and may be in or behind that."
+    return f"Its place is covered{f' by {the(state.cover)}' if state.cover else ''}: it may be there still, or gone."
 
 
-def _position(location: Location) -> str:
+def position(location: Location) -> str:
     if location.position:
         margin = f" \u00b1 {location.uncertainty_m:.2f}" if location.uncertainty_m else ""
-        return f"at {_point(location.position)}{margin} m"
+        return f"at {point(location.position)}{margin} m"
     if location.position_in_camera:
         x, y, z = location.position_in_camera
         aside = f"{abs(x):.2f} m {'left' if x < 0 else 'right'}, {abs(y):.2f} m {'up' if y < 0 else 'down'}"
@@ -130,12 +130,12 @@ def _position(location: Location) -> str:
 
 
 def _facts(state: AnchorState, at: datetime | None, clock: Clock) -> Iterator[str]:
-    yield _position(state) + _in_world(state) + (f", as of {clock.spell(at)}" if at else "")
+    yield position(state) + _in_world(state) + (f", as of {clock.spell(at)}" if at else "")
     if state.seen_again:
         yield f"seen there from {clock.spell(state.since)} to {clock.spell(state.seen_again)}"
     else:
-        seen = f"{spell_duration(state.age_s)} {'before' if at else 'ago'} ({clock.spell(state.last_seen)})"
-        yield f"last seen {seen}, {'gone' if state.state == 'removed' else 'there'} since {clock.spell(state.since)}"
+        when = f"{spell_duration(state.age_s)} {'before' if at else 'ago'} ({clock.spell(state.last_seen)})"
+        yield f"last seen {when}, {'gone' if state.state == 'removed' else 'there'} since {clock.spell(state.since)}"
     if state.neighbours:
         gaps = ("" if each.distance_m is None else f" ({each.distance_m * 100:.0f} cm)" for each in state.neighbours)
         yield "next to " + ", ".join(each.label + gap for each, gap in zip(state.neighbours, gaps, strict=True))
@@ -148,17 +148,61 @@ def taken_for(words: str | None, meant: Sequence[str]) -> str:
     """A line that says which objects the words were taken to mean, unless they are the label."""
     if not meant or list(meant) == [words]:
         return ""
-    return f"Taking {words!r} to mean {_listed(meant)}.\n"
+    return f"Taking {words!r} to mean {listed(meant)}.\n"
 
 
-def where(answer: answers.WhereAnswer, clock: Clock) -> str:
+def called(thing: Thing, words: str) -> str:
+    """`words` are those that it was asked for by."""
+    name = the(thing.label) if thing.label else "an untaught thing"
+    return f"{name} (a guess for {words!r}, score {thing.score:.2f})" if thing.guess else name
+
+
+def seen(thing: Thing, at: datetime | None, clock: Clock) -> str:
+    if at and thing.last_seen > at:
+        return f"seen there from {clock.spell(thing.first_seen)} to {clock.spell(thing.last_seen)}"
+    return f"last seen {spell_duration(thing.age_s)} {'before' if at else 'ago'}"
+
+
+def not_called(words: str, suggestions: Sequence[str]) -> str:
+    near = " or ".join(map(repr, suggestions))
+    return f"Nothing is called {words!r}. " + (f"Did you mean {near}?" if near else "Teach it first.")
+
+
+def unsearched(reason: str) -> str:
+    return f"Untaught things were not searched: {reason}."
+
+
+def unknown(words: str, suggestions: Sequence[str], failure: str | None) -> list[str]:
+    """For a name that neither a label nor a search has answered."""
+    return [not_called(words, suggestions), unsearched(failure) if failure else "Search found nothing like it."]
+
+
+def _guesses(answer: answers.WhereAnswer, clock: Clock) -> Iterator[str]:
+    """Fills in each one's `text`."""
+    near = f" Or did you mean {' or '.join(map(repr, answer.suggestions))}?" if answer.suggestions else ""
+    these = "this is a guess" if len(answer.guesses) == 1 else "these are guesses"
+    yield f"Nothing is called {answer.label!r}, so {these}, by looks alone.{near}"
+    for each in answer.guesses:
+        name = f"It may be {the(each.label)}, which" if each.label else "Something like it"
+        spot = _at(each) if each.place else f"in the view of camera {each.camera!r}"
+        each.text = f"{name} {'was' if answer.at or each.gone else 'was last seen'} {spot}"
+        each.text += f", but was found gone at {clock.spell(each.gone)}." if each.gone else "."
+        yield each.text
+        yield f"  {position(each)}{_in_world(each)}" + (f", as of {clock.spell(answer.at)}" if answer.at else "")
+        yield f"  {seen(each, answer.at, clock)}, score {each.score:.2f}, id {each.id}"
+
+
+def where(answer: answers.WhereAnswer, clock: Clock, *, searched: bool) -> str:
+    if answer.guesses:
+        return "\n".join(_guesses(answer, clock))
+    if not answer.known and searched:
+        return "\n".join(unknown(answer.label, answer.suggestions, answer.unsearched))
     if not answer.known:
-        near = " or ".join(map(repr, answer.suggestions))
-        return f"Nothing is called {answer.label!r}. " + (f"Did you mean {near}?" if near else "Teach it first.")
+        return not_called(answer.label, answer.suggestions)
     told = ["\n  ".join([each.text, *_facts(each, answer.at, clock)]) for each in answer.anchors]
     when = f"had not been seen by {clock.spell(answer.at)}" if answer.at else "has not been seen yet"
-    seen = {each.label for each in answer.anchors}
-    told += [_sentence(f"{_the(label)} {when}") for label in answer.meant if label not in seen]
+    found = {each.label for each in answer.anchors}
+    told += [_sentence(f"{the(label)} {when}") for label in answer.meant if label not in found]
     return taken_for(answer.label, answer.meant) + "\n".join(told)
 
 
@@ -177,8 +221,8 @@ def listing(
     """Under a heading that says how the question was understood."""
     nouns = {"changes": "change", "objects": "missing object" if question.type else "object"}
     noun = nouns.get(question.intent) or _NOUNS[question.type]
-    scope = f" of {_listed(labels)}" if labels else ""
-    scope += f" {question.direction or 'on'} {_the(question.place)}" if question.place else ""
+    scope = f" of {listed(labels)}" if labels else ""
+    scope += f" {question.direction or 'on'} {the(question.place)}" if question.place else ""
     times = {"at": question.at, "since": question.since, "until": question.until}
     scope += "".join(f" {word} {clock.spell(time)}" for word, time in times.items() if time)
     if not lines:
@@ -187,7 +231,7 @@ def listing(
 
 
 def misplaced(label: str, place: str | None, scene: str, usual: str | None) -> str:
-    now = f"{_the(label)} is {f'on {_the(place)} ' if place else ''}in the scene {scene!r}"
+    now = f"{the(label)} is {f'on {the(place)} ' if place else ''}in the scene {scene!r}"
     return _sentence(now + (f", but usually in {usual!r}" if usual else ", where it is unusual"))
 
 
@@ -195,7 +239,7 @@ def context(question: Question, labels: Sequence[str], answer: answers.ContextAn
     if not answer.comparable:
         return "The memory does not know yet what belongs where. Label two scenes or more while objects are in them."
     if not question.label:
-        nothing = f"Nothing is out of place{f' on {_the(question.place)}' if question.place else ''}."
+        nothing = f"Nothing is out of place{f' on {the(question.place)}' if question.place else ''}."
         return "\n".join(misplaced(e.label, e.place, e.scene, e.usual_scene) for e in answer.expected) or nothing
     return "\n".join(_usual(label, [each for each in answer.expected if each.label == label]) for label in labels)
 
@@ -203,5 +247,5 @@ def context(question: Question, labels: Sequence[str], answer: answers.ContextAn
 def _usual(label: str, expected: Sequence[answers.Expected]) -> str:
     if usual := next((each.usual_scene for each in expected if each.usual_scene), None):
         strays = [misplaced(e.label, e.place, e.scene, usual) for e in expected if e.out_of_place]
-        return "\n".join([_sentence(f"{_the(label)} is usually in the scene {usual!r}"), *strays])
-    return f"The memory does not know where {_the(label)} belongs. Label a scene while it is there."
+        return "\n".join([_sentence(f"{the(label)} is usually in the scene {usual!r}"), *strays])
+    return f"The memory does not know where {the(label)} belongs. Label a scene while it is there."

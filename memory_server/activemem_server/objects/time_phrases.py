@@ -264,11 +264,15 @@ class Clock:
         return first and last and Span(first.first, last.last, True)
 
 
+def in_digits(words: str) -> str:
+    return _NUMBER.sub(lambda n: str(_TENS.get(n[1], 0) + NUMBERS.get(n[2] or n[3], 0)), words)
+
+
 def _reworded(text: str) -> str:
     phrase = " ".join(text.lower().replace("\u2019", "'").split())
     if re.search(r"(^|\bon )the \S+$", phrase) or _names_a_month(phrase):
         phrase = _ORDINAL.sub(_day_of_month, phrase)
-    phrase = _NUMBER.sub(lambda n: str(_TENS.get(n[1], 0) + NUMBERS.get(n[2] or n[3], 0)), phrase)
+    phrase = in_digits(phrase)
     phrase = re.sub(r"^(around|about) (?=\d+$)", "at ", phrase)
     for pattern, replacement in _REWORDINGS.items():
         phrase = re.sub(pattern, replacement, phrase)

@@ -7,6 +7,7 @@ import re
 from functools import cache
 
 from activemem_schemas.kinds.anchors import EpisodeType
+from activemem_schemas.lengths import UNITS
 
 _NEVER_IN_A_NAME = """
     a about above after again ago all already also always am an and another any anybody anyone anything anywhere are
@@ -21,12 +22,25 @@ _NEVER_IN_A_NAME = """
     morning afternoon evening night monday tuesday wednesday thursday friday saturday sunday week month year hour hours
     minutes days time times moved move removed taken put placed seen happened changed missing appeared returned
     history episodes events activity timeline changes moves movements updates more help suddenly probably possibly maybe
-    finally quickly accidentally hidden parked upstairs downstairs
+    finally quickly accidentally hidden parked upstairs downstairs nearest closest
 """
 _WORD = rf"(?!(?:{'|'.join(_NEVER_IN_A_NAME.split())})(?: |$))[^ A-Z]+"
 _THE = r"(?:(?:the|my|our|your|his|her|their|an?|that|this|those|these) )?"
+_NAME = rf"(?:{_WORD} ){{0,3}}(?:LABEL|{_WORD})"
+_ANY_NAME = r"[^ A-Z]+(?: [^ A-Z]+){0,2}?"
+_NUMBER = r"[-+]?\d{1,6}(?:\.\d+)?"
 _PARTS = {
-    "<label>": rf"{_THE}(?P<label>(?:{_WORD} ){{0,3}}(?:LABEL|{_WORD}))",
+    "<label>": rf"{_THE}(?P<label>{_NAME})",
+    "<sought>": rf"(?:any |some |{_THE})(?P<label>{_NAME}(?: (?:of|with)(?: an?)? {_NAME})?)",
+    "<kind>": rf"(?:(?:all |any )?(?:of )?{_THE}(?P<kind>{_NAME}))",
+    "<camera>": rf"(?:(?:the |my )?(?:camera(?: (?P<camera>{_ANY_NAME}))??|(?P<named>{_ANY_NAME}) camera))",
+    "<origin>": rf"(?:(?:me|you|us|here|<camera>"
+    rf"|(?:the )?(?:point |position )?(?P<point>{_NUMBER} {_NUMBER} {_NUMBER})(?: m)?|<label>)<world>)",
+    "<world>": rf"(?: in (?:the )?world (?P<world>{_ANY_NAME}))?",
+    "<length>": rf"(?P<length>(?:half an?|an?|[\d.]+|[a-z]+(?:ty [a-z]+)?) ?(?:{UNITS}))",
+    "<near>": r"(?:near(?:by)?(?: to)?|close (?:to|by)|around"
+    r"|(?:within|less than|closer than|up to|in) (?:a radius of )?<length>(?: radius)? (?:of|from|to|around))",
+    "<nearest>": r"(?:(?:the )?(?:nearest|closest))",
     "<place>": rf"{_THE}(?P<place>(?:{_WORD} ){{0,2}}(?:PLACE|{_WORD}))",
     "<on>": r"(?P<on>on top of|on|in|at)",
     "<via>": r"(?P<via>on top of|on to|onto|on|into|in|at|around|away from|from|off of|off|out of|to)",
@@ -74,6 +88,21 @@ _WORDINGS = {
         r"where <label>(?: <usually>)? (?:belongs?|goes|lives)",
         r"<is> <label> (?:<astray>|where it (?:belongs|should be)|in (?:the right|its(?: usual)?) place)",
     ],
+    "near": [
+        r"(?:(?:<what>|(?:what|which|how many) <kind>) <is>(?: there)?(?: <lying>)?) <near> <origin>",
+        r"(?:<is> there |<is> |<show> |find )?(?:<anything>|<kind>) <near> <origin>",
+        r"<what> <is> (?:nearby|close by)",
+    ],
+    "nearest": [
+        r"(?:<what>|(?:what|which) <kind>) <is> <nearest>(?: one)?(?:(?: to)? <origin>)?",
+        r"(?:(?:what|which|where) <is> |<show> |find )?<nearest> (?:<things>|<kind>)(?: (?:to|from) <origin>)?",
+        r"(?:(?:what|which|where) <is> |<show> |find )?(?:<things>|<kind>) <nearest>(?: to)? <origin>",
+    ],
+    "visible": [
+        r"(?:<what>|(?:what|which) <kind>) (?:can|could|should|would|does|did) <camera> (?:see|have seen)<world>",
+        r"(?:<what>|(?:what|which) <kind>) <is> (?:in (?:the )?(?:field of )?view of|visible (?:to|from)) <camera>",
+        r"(?:can|could|should) <camera> see <kind>",
+    ],
     "objects": [
         r"(?!.*\b(?:was|were) (?:\w+ )?(?:put|placed) )"
         r"(?:<what> (?:<is>|lies|lay|sits)|(?:<is>(?: there)? )?<anything>)"
@@ -91,24 +120,25 @@ _WORDINGS = {
     "where": [
         r"(?:the |my |our )?(?P<label>LABEL)",
         r"(?=(?:the|my|our) )<label>",
-        r"where(?: <is>)? <label>(?: last)?(?: <lying>)?(?: last| at| again)?",
+        r"where(?: <is>)? <sought>(?: last)?(?: <lying>)?(?: last| at| again)?",
         r"(?:<we> (?:can not find|(?:have )?lost) )?<label> where <is> (?:it|they)",
-        r"(?:see|seen|spotted) <label>(?: anywhere)?",
+        r"(?:see|seen|spotted) <sought>(?: anywhere)?",
         r"where (?:could|might|would) <we> have <put> <label>",
         r"(?:(?:on|in) )?(?:which|what) (?:place|room|table|desk|shelf|surface) <is> <label>(?: on| in)?",
         r"(?:what|where) <is> the last place(?: that| where)? <we> <put> <label>",
         r"where (?:do you think )?<label> <is>(?: last)?(?: <lying>)?",
-        r"where (?:<aux> )?<we>(?: last)? <put>(?: down)? <label>(?: down)?(?: last(?: time)?| again)?",
+        r"where (?:<aux> )?<we>(?: last)? <put>(?: down)? <sought>(?: down)?(?: last(?: time)?| again)?",
         r"where <aux> <label> (?:go|gone|get|got|end up|ended up|disappear|disappeared|been (?:last )?<lying>)(?: to)?",
         r"where <label> (?:went|has gone|ended up)",
         r"where (?:can|could|do|would|will|might) <we> find <label>",
         r"where (?:can|could|might|would) <label> be",
         r"where <label> (?:can|could|might|would) be",
         r"(?:what|how) about <label>",
-        r"(?:find|locate|show|look for|search for)(?: me)? <label>",
-        r"(?:(?:have|has|did|do|can) )?(?:you|anyone|anybody) (?:seen?|spot|spotted) <label>(?: anywhere| around)?",
+        r"(?:find|locate|show|look for|search for)(?: me)? <sought>",
+        r"(?:(?:have|has|did|do|can) )?(?:you|anyone|anybody) (?:seen?|spot|spotted) <sought>(?: anywhere| around)?",
+        r"<is> there <sought> (?:anywhere|around|somewhere)",
         r"any (?:sign|trace) of <label>",
-        r"(?:i am |we are )?looking for <label>",
+        r"(?:i am |we are )?looking for <sought>",
         r"<we> (?:(?:can|could) not find|(?:have )?(?:lost|misplaced)|need(?: to find)?) <label>",
         r"(?:what <is> |<show> )?(?:the )?(?:last known |last |current )?(?:location|position|whereabouts) of <label>",
         r"<label> (?:location|position|<is> where)",
@@ -120,7 +150,7 @@ _WORDINGS = {
         r"(?:when|how long ago) (?:was the last time|did|have) <we>(?: last)? (?:see|saw|seen) <label>(?: last)?",
         r"when <is> <label> (?:last seen|seen(?: last)?)",
         r"(?:how long|since when) <aux> <label> been (?:there|gone|missing|<on> <place>)",
-        r"what <is>(?: <lying>)? (?:next to|near|beside|close to|around) <label>",
+        r"what <is>(?: <lying>)? (?:next to|beside) <label>",
     ],
     "episodes": [
         r"(?:<what>(?: <aux>)?|(?:<aux>(?: there)? |<show> )?<anything>)(?: that| <aux>)? <verb>"

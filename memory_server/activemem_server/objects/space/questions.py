@@ -1,0 +1,161 @@
+"""Each question of space is one: the things in a region, nearest first."""
+
+import asyncio
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from activemem_schemas.answers import LeftOut, Origin, SpaceAnswer, SpaceIntent, Thing
+from activemem_schemas.fields import Vector3
+from activemem_schemas.problems import Refusal
+from activemem_schemas.searching import MOST_RESULTS
+from activemem_server.objects import sentences
+from activemem_server.objects.guessing import Guesses, Search, guess
+from activemem_server.objects.queries import ObjectQueries
+from activemem_server.objects.space import wording
+from activemem_server.objects.space.candidate_table import CandidateTable
+from activemem_server.objects.space.origins import Origins, Viewpoint
+from activemem_server.objects.space.poses import Poses
+from activemem_server.objects.space.regions import Frustum, Inside, Region
+from activemem_server.objects.time_phrases import Clock
+from activemem_server.storage.records import label_key
+
+NEAR_M, THINGS = 0.5, 50
+"""The radius of "near", and the most things in an answer, unless the question says."""
+_CENTRE_GUESSES = 10
+
+
+@dataclass(frozen=True)
+class SpaceQuestion:
+    """It is asked from an `object`, a `point`, or else the `camera`."""
+
+    intent: SpaceIntent
+    object: str | None = None
+    point: Vector3 | None = None
+    camera: Viewpoint = field(default_factory=Viewpoint)
+    world: str | None = None
+    radius_m: float | None = None
+    kind: str | None = None
+    untaught: bool | None = None
+    """Whether untaught things count. If it does not say, they do where no taught one answers."""
+    at: datetime | None = None
+    limit: int | None = None
+
+
+class _Found(NamedTuple):
+    """The nearest of the `count` things in a region."""
+
+    things: list[Thing]
+    count: int
+    elsewhere: LeftOut
+    unplaced: LeftOut
+
+
+class Space:
+    """One request's view of where things are."""
+
+    def __init__(self, queries: ObjectQueries, candidates: CandidateTable, poses: Poses, search: Search) -> None:
+        self._queries, self._candidates, self._poses, self._search = queries, candidates, poses, search
+
+    async def answer(self, asked: SpaceQuestion, clock: Clock) -> SpaceAnswer:
+        taught = await asyncio.to_thread(self._queries.things, asked.at)
+        origin, frustum = await self._origin(asked, taught)
+        radius_m = asked.radius_m or (NEAR_M if asked.intent == "near" else None)
+        region = Region(origin.world, origin.position, radius_m, frustum)
+        limit = asked.limit or (1 if asked.intent == "nearest" else THINGS)
+        itself = {origin.thing.id, origin.thing.maybe or ""} if origin.thing else set()
+        meant = await asyncio.to_thread(self._queries.present.meant, asked.kind) if asked.kind else []
+        answer = SpaceAnswer(origin=origin, radius_m=radius_m, at=asked.at, kind=asked.kind, meant=meant)
+
+        wanted = [each for each in taught if not asked.kind or each.label in meant]
+        found = [await asyncio.to_thread(_among, wanted, region, itself)]
+        answer.untaught = not found[0].count if asked.untaught is None else asked.untaught
+        if answer.untaught and asked.kind:
+            guesses, answer.unsearched = await guess(self._search, asked.kind, asked.at, MOST_RESULTS)
+            answer.search_was_cut = len(guesses) == MOST_RESULTS
+            found.append(_among([each for each in guesses if each.label not in meant], region, itself))
+        elif answer.untaught:
+            found.append(await asyncio.to_thread(self._untaught, region, itself, asked.at, limit))
+
+        answer.things = sorted((one for each in found for one in each.things), key=_nearness)[:limit]
+        answer.count = sum(each.count for each in found)
+        answer.elsewhere = _together([each.elsewhere for each in found])
+        answer.unplaced = _together([each.unplaced for each in found])
+        answer.text = wording.answer(asked.intent, asked.object or "", answer, clock)
+        return answer
+
+    async def _origin(self, asked: SpaceQuestion, taught: list[Thing]) -> tuple[Origin, Frustum | None]:
+        origins = Origins(self._queries.present, self._candidates, self._poses, asked.world, asked.at)
+        if asked.intent == "visible":
+            return await asyncio.to_thread(origins.view, asked.camera)
+        if asked.point:
+            return await asyncio.to_thread(origins.point, asked.point), None
+        if not asked.object:
+            return await asyncio.to_thread(origins.camera, asked.camera.name), None
+        found = await asyncio.to_thread(self._named, asked.object, taught, asked.at)
+        if not found:
+            guesses = await guess(self._search, asked.object, asked.at, _CENTRE_GUESSES)
+            found = guesses.things or await asyncio.to_thread(self._refuse, asked.object, guesses)
+        return await asyncio.to_thread(origins.thing, asked.object, found), None
+
+    def _named(self, words: str, taught: list[Thing], at: datetime | None) -> list[Thing]:
+        """By a label or an id. It is empty only for what was never taught."""
+        if meant := self._queries.present.meant(label_key(words)):
+            if found := [each for each in taught if each.label in meant]:
+                return found
+            raise Refusal("invalid", f"{sentences.listed(meant)} {'had' if at else 'has'} not been seen yet")
+        untaught = self._queries.candidate(words, at)
+        return [untaught] if untaught else [each for each in taught if each.id == words]
+
+    def _refuse(self, words: str, guesses: Guesses) -> list[Thing]:
+        suggestions = self._queries.present.suggestions(label_key(words))
+        raise Refusal("not-found", " ".join(sentences.unknown(words, suggestions, guesses.failure)))
+
+    def _untaught(self, region: Region, itself: set[str], at: datetime | None, limit: int) -> _Found:
+        located = self._candidates.located(region.world, at)
+        inside = region.inside(located.positions)
+        ids = located.ids[inside.indices]
+        (others,) = np.nonzero(np.all([ids != id for id in itself or ("",)], axis=0))
+
+        def nearest() -> Iterator[Thing]:
+            for n in others[np.argsort(inside.distances_m[others], kind="stable")]:
+                if thing := self._queries.candidate(ids[n], at):
+                    yield _measured(thing, inside, n)
+
+        left_out = LeftOut(untaught=located.elsewhere), LeftOut(untaught=located.unplaced)
+        return _Found(list(islice(nearest(), limit)), len(others), *left_out)
+
+
+def _among(things: Sequence[Thing], region: Region, itself: set[str]) -> _Found:
+    there = [each for each in things if not each.gone and itself.isdisjoint({each.id, each.maybe})]
+    placed = [each for each in there if each.position and each.world]
+    here = [each for each in placed if each.world == region.world]
+    inside = region.inside(np.array([each.position for each in here], float))
+    found = [_measured(here[index], inside, n) for n, index in enumerate(inside.indices)]
+    elsewhere = _left_out([each for each in placed if each.world != region.world])
+    return _Found(found, len(found), elsewhere, _left_out([e for e in there if not (e.position and e.world)]))
+
+
+def _measured(thing: Thing, inside: Inside, n: int) -> Thing:
+    x, y = inside.pixels[n].round(1).tolist()
+    pixel = None if math.isnan(x) else (x, y)
+    return thing.model_copy(update={"distance_m": round(float(inside.distances_m[n]), 4), "pixel": pixel})
+
+
+def _nearness(thing: Thing) -> tuple[float, str]:
+    return thing.distance_m or 0, thing.id
+
+
+def _left_out(things: Sequence[Thing]) -> LeftOut:
+    labels = sorted({each.label for each in things if each.label})
+    return LeftOut(labels=labels, untaught=sum(not each.label for each in things))
+
+
+def _together(parts: Sequence[LeftOut]) -> LeftOut:
+    labels = sorted({label for each in parts for label in each.labels})
+    return LeftOut(labels=labels, untaught=sum(each.untaught for each in parts))

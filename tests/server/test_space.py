@@ -1,0 +1,226 @@
+from datetime import UTC, datetime, timedelta
+
+import numpy as np
+import pandas
+import pytest
+
+from activemem import Agent, Anchor, Camera, Candidate, Episode, Event, Intrinsics, Refused, on
+from activemem.pictures import encode_image
+from activemem_schemas.kinds.anchors import Site
+from activemem_schemas.kinds.candidates import Stay
+from activemem_schemas.kinds.search import Match, SearchAnswer
+from activemem_schemas.kinds.trajectories import Trajectory
+from activemem_vision.geometry import look_at
+
+START = datetime(2025, 3, 1, 9, tzinfo=UTC)
+BOX = 400, 200, 200, 100
+FRAME = encode_image(np.full((900, 1600, 3), (255, 0, 0), np.uint8))
+LENS = Intrinsics(fx=500, fy=500, cx=319.5, cy=239.5)
+
+
+def minute(count):
+    return START + timedelta(minutes=count)
+
+
+def anchor(label, position, world="w", since=0, **fields):
+    seen = {"time": minute(since), "last_seen": minute(50), "camera": "a", "box": BOX, "image": FRAME}
+    fields = {"id": label.replace(" ", "-"), "state": "present"} | seen | fields
+    return Anchor(label=label, position=position, world=position and world, reliability=0.9, **fields)
+
+
+def candidate(id, position, world="w", **fields):
+    crop = {"crop": encode_image(np.zeros((32, 32, 3), np.uint8)), "crop_box": BOX, "crop_time": START}
+    frame = {"camera": "a", "box": BOX, "width": 1600, "height": 900, "networks": "none", "descriptors": "none"}
+    fields = {"time": minute(0), "last_seen": minute(50)} | crop | frame | fields
+    return Candidate(id=id, position=position, world=position and world, **fields)
+
+
+@pytest.fixture
+async def room(memory):
+    """Along x: the white mug at 0, the journal at 0.3, and the flower mug at 1, which was at 0.25 until minute 10."""
+
+    def site(x, seen):
+        return Site(camera="a", box=BOX, world="w", position=(x, 0, 2), seen=minute(seen))
+
+    moved = {"label": "flower mug", "anchor": "flower-mug", "after": FRAME}
+    away = {"returned": minute(30), "earlier": [Stay(since=minute(0), last_seen=minute(9), gone=minute(10))]}
+    async with memory.transaction() as transaction:
+        for document in (
+            anchor("white mug", (0, 0, 2)),
+            anchor("journal", (0.3, 0, 2)),
+            anchor("flower mug", (1, 0, 2), since=10),
+            Episode(type="appeared", time=minute(0), destination=site(0.25, 0), **moved),
+            Episode(type="moved", time=minute(10), origin=site(0.25, 9), destination=site(1, 10), **moved),
+            Episode(type="appeared", time=minute(5), label="white mug", anchor="white-mug", destination=site(0, 5)),
+            anchor("pen", (0.1, 0, 2), state="removed", since=51),
+            anchor("hat", None),
+            candidate("near-keys", (0, 0.1, 2), **away),
+            candidate("far-keys", (0.9, 0.2, 2), time=minute(20)),
+            candidate("taken-keys", (0, 0.2, 2), last_seen=minute(24), gone=minute(25)),
+            candidate("flat", None),
+            Camera(name="Head-1", width=640, height=480, intrinsics=LENS, world="w"),
+        ):
+            transaction.insert(document)
+
+
+class KeyFinder(Agent):
+    """Provides search with no network: it knows which candidates are keys."""
+
+    name = "key-finder"
+    provides = (SearchAnswer,)
+
+    @on("/search-request", actions=["insert"])
+    async def answer(self, event: Event) -> None:
+        scores = {"taken-keys": 0.9, "far-keys": 0.8, "near-keys": 0.7} if event.document.words == "keys" else {}
+        until = event.document.until
+        found = [
+            Match(candidate=each.id, score=scores[each.id])
+            for each in await self.memory.find(Candidate, until=until)
+            if each.id in scores
+        ]
+        await self.memory.insert(SearchAnswer(request=event.id, found=sorted(found, key=lambda each: -each.score)))
+
+
+def listed(answer):
+    return [(each.label or each.id, each.distance_m) for each in answer.things]
+
+
+async def test_a_word_finds_every_object_that_it_names(memory, server, room, cli):
+    mugs = await memory.where("my mugs")
+    assert (mugs.known, mugs.meant, mugs.object) == (True, ["flower mug", "white mug"], None)
+    assert [each.label for each in mugs.anchors] == mugs.meant
+    assert mugs.text.startswith("Taking 'my mugs' to mean the flower mug or the white mug.\n")
+    assert not (await memory.where("mug", exact=True)).known and not await memory.episodes("mug", exact=True)
+    red = await memory.where("red mug")
+    assert (red.known, red.anchors, red.guesses) == (False, [], [])
+    assert "search agent" in red.unsearched and "not searched" in red.text and "'white mug'" in red.text
+    pages = [server.http.get("/v1/episodes?label=mug&limit=2").json()]
+    pages.append(server.http.get("/v1/episodes", params={"label": "mug", "cursor": pages[0]["next"]}).json())
+    assert [each["label"] for page in pages for each in page["episodes"]] == ["flower mug", "white mug", "flower mug"]
+    assert (await memory.ask("did the mug move")).text.startswith("1 move of the flower mug or the white mug:")
+    assert "Taking 'mug' to mean" in cli("episodes", "--label", "mug").stderr
+
+
+async def test_verbs_that_change_or_erase_never_guess(memory, room):
+    with pytest.raises(Refused):
+        await memory.rename("mug", "cup")
+    with pytest.raises(NotFound):
+        await memory.forget("journals")
+    assert len(await memory.anchors()) == 5
+
+
+async def test_a_name_never_taught_gets_guesses_which_are_no_anchors(memory, room, run_agent, cli, tmp_path):
+    await run_agent(KeyFinder)
+    keys = (await memory.ask("Have you seen my keys?")).answer
+    assert (keys.known, keys.anchors, keys.unsearched) == (False, [], None)
+    assert [(each.id, each.guess, bool(each.gone)) for each in keys.guesses] == [
+        ("far-keys", True, False),
+        ("near-keys", True, False),
+        ("taken-keys", True, True),
+    ]
+    assert "these are guesses" in keys.text.splitlines()[0]
+    then = await memory.where("keys", at=minute(15))
+    assert [(each.id, each.gone) for each in then.guesses] == [("taken-keys", None), ("near-keys", minute(10))]
+    assert (await memory.where("giraffe")).text.endswith("Search found nothing like it.")
+    assert not (await memory.where("keys", exact=True)).guesses
+
+    nearest = await memory.nearest("keys", "white mug")
+    assert (listed(nearest), nearest.things[0].guess, nearest.count) == ([("near-keys", 0.1)], True, 2)
+    assert listed(await memory.nearest("keys", "white mug", at=minute(15))) == [("taken-keys", 0.2)]
+    assert listed(await memory.nearest("keys", "white mug", untaught=False)) == []
+    around = await memory.ask("what is near my keys?")
+    assert [each.label for each in around.answer.things] == ["flower mug"] and "a guess for 'keys'" in around.text
+
+
+async def test_what_is_within_a_radius_now_and_in_the_past(memory, room):
+    now = await memory.near("white mug", 0.3)
+    assert (listed(now), now.origin.world, now.unplaced.labels) == ([("journal", 0.3)], "w", ["hat"])
+    assert now.notes == ["Not considered, for lack of a position: the hat."]
+    assert listed(await memory.near("white mug", 0.3, at=minute(5))) == [("flower mug", 0.25), ("journal", 0.3)]
+    assert listed(await memory.near(np.array([1, 0, 2.1]), 0.2)) == [("flower mug", 0.1)]
+    assert listed(await memory.nearest("mug", "journal")) == [("white mug", 0.3)]
+    assert listed(await memory.nearest("mug", "journal", at=minute(5))) == [("flower mug", 0.05)]
+    assert listed(await memory.nearest("mug", "white mug")) == [("flower mug", 1)]
+    assert pandas.DataFrame(now.things).loc[0, ["distance_m", "x", "world"]].tolist() == [0.3, 0.3, "w"]
+
+
+async def test_untaught_things_count_on_request_or_where_no_taught_one_answers(memory, room):
+    async def around(**options):
+        return [each.label or each.id for each in (await memory.near("white mug", 0.21, **options)).things]
+
+    assert (await around(), await around(untaught=False)) == (["near-keys"], [])
+    assert [await around(at=minute(count)) for count in (5, 15, 27, 35)] == [
+        ["near-keys", "taken-keys"],
+        ["taken-keys"],
+        [],
+        ["near-keys"],
+    ]
+    both = await memory.near("white mug", 5, untaught=True, limit=2)
+    assert (listed(both), both.count, both.unplaced.untaught) == ([("near-keys", 0.1), ("journal", 0.3)], 4, 1)
+    assert listed(await memory.nearest(to="far-keys", untaught=True)) == [("flower mug", 0.2236)]
+    await memory.remove("near-keys")
+    await memory.replace((await memory.get("flat", Candidate)).changed(world="w", position=(0, 0, 2.05)))
+    after = await memory.near("white mug", 0.21)
+    assert (listed(after), after.count, after.unplaced.untaught) == ([("flat", 0.05)], 1, 0)
+
+
+async def test_worlds_are_never_compared_and_what_is_ambiguous_is_refused(memory, room):
+    await memory.insert(anchor("plate", (0, 0, 2), "attic"))
+    await memory.insert(candidate("dust", (0, 0, 2), "cellar"))
+    found = await memory.near("white mug", 0.05, untaught=True)
+    assert (found.things, found.elsewhere.labels, found.elsewhere.untaught) == ([], ["plate"], 1)
+    assert listed(await memory.near((0, 0, 2), world="attic")) == [("plate", 0)]
+    for origin, options, reason in (
+        ((0, 0, 2), {}, "'attic' or 'cellar' or 'w'"),
+        ((0, 0, 2), {"world": "moon"}, "no world is called 'moon'"),
+        ("plate", {"world": "w"}, "not in world 'w'"),
+        ("mug", {}, "fits 2 things: the flower mug .* the white mug"),
+        ("hat", {}, "has no position"),
+        ("pen", {}, "is gone"),
+        ("journal", {"at": minute(-1)}, "had not been seen"),
+        ("stapler", {}, "Nothing is called 'stapler'"),
+        (None, {}, "no pose of any camera"),
+    ):
+        with pytest.raises(Refused, match=reason):
+            await memory.near(origin, **options)
+    assert (await memory.ask("what is near the hat")).question.intent == "where"
+
+
+async def test_what_a_camera_should_see_from_a_given_or_a_remembered_pose(memory, room):
+    async def seen(*camera, **options):
+        return {each.label: each.pixel for each in (await memory.visible(*camera, untaught=False, **options)).things}
+
+    ahead = {"white mug": (319.5, 239.5), "journal": (394.5, 239.5), "flower mug": (569.5, 239.5)}
+    assert await seen(world_from_camera=np.eye(4), intrinsics=LENS, size=(640, 480)) == ahead
+    assert await seen("Head-1", world_from_camera=(0, 0, 4, 0, 0, 0, 1)) == {}
+    from_behind = await seen("Head-1", world_from_camera=look_at((0, 0, 3), (0, 0, 2), up=(0, -1, 0)))
+    assert from_behind == {"white mug": (319.5, 239.5), "journal": (169.5, 239.5)}
+    poses = (0, 0, 0, 0, 0, 0, 0, 1), (1200, 1, 0, 1.5, 0, 0, 0, 1)
+    await memory.insert(Trajectory(camera="Head-1", world="w", time=minute(0), poses=np.array(poses)))
+    assert await seen() == {"flower mug": (319.5, 239.5)}
+    assert await seen("Head-1", at=minute(5)) == ahead | {"flower mug": (382, 239.5)}
+    assert (await memory.ask("what can camera head-1 see?")).answer.origin.pose_time == minute(20)
+    image = np.zeros((480, 640, 3), np.uint8)
+    await memory.publish_frame(image, camera="live", intrinsics=LENS, world_from_camera=np.eye(4), world="w")
+    assert await seen("live") == ahead
+    with pytest.raises(Refused, match="'Head-1' or 'live'"):
+        await memory.visible()
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "near?point=1,2",
+        "near?point=1,2,nan",
+        "near?point=0,0,0&object=journal",
+        "near?object=journal&radius_m=0",
+        "near?object=journal&radius_m=nan",
+        "visible?pose=0,0,0,0,0,0,1",
+        "visible?camera=a&pose=0,0,0,0,0,0,0",
+        "visible?camera=a&pose=2,0,0,0,0,2,0,0,0,0,2,0,0,0,0,1",
+        "visible?camera=a&intrinsics=500,500,320,240",
+        "visible?camera=a&intrinsics=0,500,320,240&size=640,480",
+    ],
+)
+def test_bad_numbers_are_refused(server, query):
+    assert server.http.get(f"/v1/{query}").status_code == 400
