@@ -4,7 +4,7 @@ import numpy as np
 import pandas
 import pytest
 
-from activemem import Agent, Anchor, Camera, Candidate, Episode, Event, Intrinsics, Refused, on
+from activemem import Agent, Anchor, Camera, Candidate, Episode, Event, Intrinsics, NotFound, Refused, on
 from activemem.pictures import encode_image
 from activemem_schemas.kinds.anchors import Site
 from activemem_schemas.kinds.candidates import Stay
