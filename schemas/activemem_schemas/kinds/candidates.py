@@ -49,6 +49,8 @@ class Candidate(Document, layer="episodic"):
     """The name of the networks that made `descriptors`, which can be compared only under the same name."""
     descriptors: Text
     """As `activemem_schemas.descriptors` packs them."""
+    meaning: Text | None = None
+    """What the crop shows, for search by words: a packed `activemem_schemas.descriptors.Meaning`."""
     crop: Blob
     """A JPEG."""
     intrinsics: Intrinsics | None = None

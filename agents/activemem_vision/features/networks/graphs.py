@@ -60,6 +60,19 @@ class Graph:
         parts = (self.linear(x, name) for name in projections)
         return self.node("MultiHeadAttention", *parts, num_heads=width // HEAD_WIDTH, domain=RUNTIME, **attributes)
 
+    def perceptron(self, x: str, name: str, activation: str) -> str:
+        return self.linear(self.node(activation, self.linear(x, f"{name}.fc1"), domain=RUNTIME), f"{name}.fc2")
+
+    def encoder(self, x: str, tower: str, width: int, activation: str, **attention: int) -> str:
+        """The layers of a tower that is laid out like CLIP's."""
+        count = sum(name.startswith(tower) and name.endswith("layer_norm1.weight") for name in self.weights)
+        for name in (f"{tower}.encoder.layers.{layer}" for layer in range(count)):
+            projections = [f"{name}.self_attn.{part}_proj" for part in "qkv"]
+            attended = self.attention(self.norm(x, f"{name}.layer_norm1"), projections, width, **attention)
+            x = self.node("Add", x, self.linear(attended, f"{name}.self_attn.out_proj"))
+            x = self.node("Add", x, self.perceptron(self.norm(x, f"{name}.layer_norm2"), f"{name}.mlp", activation))
+        return x
+
     def serialised(self, *outputs: str, inputs: Sequence[str] = ("patches", "positions")) -> NDArray[np.uint8]:
         helper, real = self._onnx.helper, self._onnx.TensorProto.FLOAT
         given = [helper.make_tensor_value_info(name, real, [1, "n", name]) for name in inputs]
@@ -90,6 +103,12 @@ class ExactGraph(Graph):
 
     def linear(self, x: str, name: str, gain: Vectors | float = 1.0) -> str:
         return self.node("Mul", self.exact_linear(x, name), self.constant(np.asarray(gain, np.float32)))
+
+
+def in_bytes(rows: Vectors) -> tuple[NDArray[np.int8], Vectors]:
+    """A table as signed bytes, and the step of each row."""
+    steps = np.maximum(np.abs(rows).max(axis=1, keepdims=True), 1e-12) / 127
+    return np.rint(rows / steps).astype(np.int8), steps
 
 
 def session_of(graph: NDArray[np.uint8]) -> Any:

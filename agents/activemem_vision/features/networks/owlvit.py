@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from activemem_vision.features.networks.checkpoints import Arrays, Weights
-from activemem_vision.features.networks.graphs import RUNTIME, BlockGraph, ExactGraph, Graph
+from activemem_vision.features.networks.graphs import RUNTIME, BlockGraph, ExactGraph, Graph, in_bytes
 from activemem_vision.features.networks.text import TextEncoder
 
 VOCABULARY_FILE = "vocab.json"
@@ -32,7 +32,6 @@ CATEGORIES = {
 }
 """They sort the proposals that nobody taught, and have no part in which boxes are proposed."""
 _EPSILON = 1e-5
-_GELU = 1.702
 
 
 def convert(weights: Weights, folder: Path) -> Arrays:
@@ -45,7 +44,7 @@ def convert(weights: Weights, folder: Path) -> Arrays:
     first = weights[f"{tower}.embeddings.class_embedding"] + positions[0]
     x = graph.node("Concat", graph.constant(first[None, None]), graph.node("Add", x, "positions"), axis=1)
     x = graph.norm(x, f"{tower}.pre_layernorm")
-    x = _encoder(graph, x, tower, width)
+    x = graph.encoder(x, tower, width, "QuickGelu")
     x = graph.norm(x, f"{tower}.post_layernorm")
     zero, one, end = (graph.constant(np.array([index], np.int64)) for index in (0, 1, 1 << 30))
     patches, whole = graph.node("Slice", x, one, end, one), graph.node("Slice", x, zero, one, one)
@@ -72,15 +71,17 @@ def convert(weights: Weights, folder: Path) -> Arrays:
 def convert_text(weights: Weights, folder: Path) -> Arrays:
     """What `TextEncoder` takes. The tokens' embeddings are in signed bytes, each with its own step."""
     arrays = _text_tower(BlockGraph(weights, _EPSILON), folder)
-    steps = np.abs(arrays["tokens"]).max(axis=1, keepdims=True) / 127
-    return arrays | {"tokens": np.rint(arrays["tokens"] / steps).astype(np.int8), "steps": steps}
+    tokens, steps = in_bytes(arrays["tokens"])
+    return arrays | {"tokens": tokens, "steps": steps}
 
 
 def _text_tower(graph: Graph, folder: Path) -> Arrays:
     """CLIP's causal transformer."""
     weights, tower = graph.weights, "owlvit.text_model"
     tokens = weights[f"{tower}.embeddings.token_embedding.weight"]
-    x = graph.norm(_encoder(graph, "tokens", tower, tokens.shape[1], unidirectional=1), f"{tower}.final_layer_norm")
+    x = graph.norm(
+        graph.encoder("tokens", tower, tokens.shape[1], "QuickGelu", unidirectional=1), f"{tower}.final_layer_norm"
+    )
     x = graph.node("MatMul", x, graph.constant(weights["owlvit.text_projection.weight"].T))
     return {
         "graph": graph.serialised(x, inputs=["tokens"]),
@@ -89,15 +90,3 @@ def _text_tower(graph: Graph, folder: Path) -> Arrays:
         "steps": np.ones((len(tokens), 1), np.float32),
         "positions": weights[f"{tower}.embeddings.position_embedding.weight"],
     }
-
-
-def _encoder(graph: Graph, x: str, tower: str, width: int, **attention: int) -> str:
-    count = sum(name.startswith(tower) and name.endswith("layer_norm1.weight") for name in graph.weights)
-    for name in (f"{tower}.encoder.layers.{layer}" for layer in range(count)):
-        projections = [f"{name}.self_attn.{part}_proj" for part in "qkv"]
-        attended = graph.attention(graph.norm(x, f"{name}.layer_norm1"), projections, width, **attention)
-        x = graph.node("Add", x, graph.linear(attended, f"{name}.self_attn.out_proj"))
-        hidden = graph.linear(graph.norm(x, f"{name}.layer_norm2"), f"{name}.mlp.fc1")
-        hidden = graph.node("QuickGelu", hidden, alpha=_GELU, domain=RUNTIME)
-        x = graph.node("Add", x, graph.linear(hidden, f"{name}.mlp.fc2"))
-    return x

@@ -1,0 +1,74 @@
+"""What a crop shows and what words say, as vectors that can be compared: SigLIP."""
+
+import json
+from dataclasses import replace
+from functools import cache
+
+import cv2
+import numpy as np
+
+from activemem_schemas.descriptors import Meaning
+from activemem_schemas.errors import InputError
+from activemem_vision.arrays import Image, Vectors, unit
+from activemem_vision.features.networks import siglip
+from activemem_vision.features.networks.checkpoints import WEIGHTS_FILE, Arrays, Checkpoint
+from activemem_vision.features.networks.graphs import Transformer, session_of
+from activemem_vision.geometry import Box, crop, full_box, intersection, padded
+from activemem_vision.media.pixels import resized
+
+CHECKPOINT = Checkpoint(
+    "SigLIP",
+    "google/siglip-base-patch16-224",
+    "7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed",
+    813,
+    "ACTIVEMEM_SEARCH_MODEL",
+    siglip.convert_vision,
+    (WEIGHTS_FILE, siglip.TOKENIZER_FILE),
+)
+TEXT_CHECKPOINT = replace(CHECKPOINT, title="SigLIP-text", convert=siglip.convert_text)
+_PATCH_PX = 16
+_MARGIN = 0.1
+"""Of the box's longer side. More shows what the thing is used with, and lets it pass for its neighbours."""
+
+
+class CropEncoder:
+    def __init__(self, digest: str, arrays: Arrays) -> None:
+        self._digest, self._side_px = digest, _PATCH_PX * len(arrays["positions"])
+        self._transformer = Transformer(arrays["graph"], arrays["positions"], _PATCH_PX)
+
+    def encode(self, image_bgr: Image, box: Box) -> Meaning:
+        seen = crop(image_bgr, intersection(padded(box, _MARGIN * max(box[2:])), full_box(image_bgr)))
+        pixels = resized(seen, (self._side_px, self._side_px), cv2.INTER_CUBIC)[..., ::-1] / np.float32(127.5) - 1
+        return Meaning(self._digest, unit(self._transformer.run(pixels)[0][0]))
+
+
+class WordEncoder:
+    def __init__(self, digest: str, arrays: Arrays) -> None:
+        self.digest, self.scale = digest, float(arrays["scale"])
+        self._session = session_of(arrays["graph"])
+        self._pieces = {piece: (id, odds) for id, (piece, odds) in enumerate(json.loads(arrays["pieces"].tobytes()))}
+        self._tokens, self._steps, self._positions = arrays["tokens"], arrays["steps"], arrays["positions"]
+
+    def encode(self, text: str) -> Vectors:
+        """A unit vector."""
+        ids = siglip.tokenize(text, self._pieces)
+        if ids is None or len(ids) >= len(self._positions):
+            raise InputError("these words are too many, or in another script: say it in a few words of English")
+        ids += [siglip.END] * (len(self._positions) - len(ids))
+        tokens = self._tokens[ids] * self._steps[ids] + self._positions
+        return unit(self._session.run(None, {"tokens": tokens[None]})[0][0, -1])
+
+
+@cache
+def load_crop_encoder() -> CropEncoder:
+    return CropEncoder(*CHECKPOINT.load())
+
+
+@cache
+def load_word_encoder() -> WordEncoder:
+    return WordEncoder(*TEXT_CHECKPOINT.load())
+
+
+def meaning_of(image_bgr: Image, box: Box) -> str:
+    """For a candidate's document."""
+    return load_crop_encoder().encode(image_bgr, box).pack()
