@@ -325,6 +325,28 @@ def test_an_invited_reader_sees_disabled_controls_until_revoked(browser, server)
         expect(page.get_by_role("heading", name="Sign in to activemem")).to_be_visible()
 
 
+def test_a_browser_whose_websockets_fail_follows_all_its_subscriptions_on_one_stream(browser, server):
+    server.empty()
+    with Console(browser, server) as phone:
+        phone.page.add_init_script(
+            "WebSocket = class extends EventTarget { constructor() { super(); setTimeout(() => this.onclose()) } }"
+        )
+        page = phone.sign_in()
+        phone.open("memory?tab=watch&xpath=/episode[")
+        expect(page.get_by_role("alert")).to_contain_text("XPath")
+        phone.open("memory?tab=watch&xpath=/episode[@type='moved']")
+        expect(page.get_by_text("Nothing yet")).to_be_visible()
+        page.evaluate("""async () => {
+            const { mirror } = await import("/console/js/core/events.js");
+            window.mirrors = Array.from({ length: 10 }, () => mirror("/anchor"));
+        }""")
+        store(server, *furniture.moved_object("keys"))
+        expect(page.locator(".event")).to_contain_text(["keys · moved"])
+        until(phone, lambda: page.evaluate("mirrors.every((each) => each.now?.length === 1)"))
+        phone.ask("Where are my keys?")
+        expect(page.locator(".facts")).to_be_visible()
+
+
 def test_questions_are_read_by_the_server_in_the_browsers_zone(browser, server):
     server.empty()
     store(server, *furniture.desk(), *furniture.moved_object("cup"))

@@ -1,12 +1,15 @@
-"""`GET /v1/events`: the websocket's messages as server-sent events, for curl and a browser's `EventSource`."""
+"""`/v1/events` over HTTP: the websocket's messages as server-sent events, for curl and a browser's `EventSource`."""
 
 import asyncio
 import re
-from contextlib import suppress
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable
+from contextlib import ExitStack, suppress
+from functools import partial
 from typing import Annotated
 
 import orjson
-from fastapi import APIRouter, Header, Query, Request, Response
+from fastapi import APIRouter, Body, Header, Query, Request, Response
 from fastapi.sse import format_sse_event
 from pydantic import BaseModel
 from starlette.types import Receive, Scope, Send
@@ -67,36 +70,39 @@ async def follow_events(
             raise Refusal("bad-request", "Last-Event-ID must be the `id` of an event from this call, or a revision")
         resumed = {"after": int(last["revision"]), "memory": last["memory"] or asked.memory, "snapshot": False}
         asked, snapshot_after = asked.model_copy(update=resumed), int(last["snapshot"]) if last["snapshot"] else None
-    return _EventStream(services, request, asked, snapshot_after)
+    return _ResumableStream(services, request, asked, snapshot_after)
 
 
-class _EventStream(Response):
-    """Sending waits while the reader's buffers are full, so its subscription bounds what a slow one costs."""
+@router.post("/events", response_class=Response, responses={200: {"content": {_MEDIA_TYPE: {}}}})
+async def follow_several(
+    services: Use, request: Request, asked: Annotated[list[EventParameters], Body(min_length=1, max_length=32)]
+) -> Response:
+    """Several subscriptions on one endless stream. An event's type is the place of its subscription, from 0."""
+    return _SharedStream(services, request, asked)
 
-    def __init__(
-        self, services: Services, request: Request, asked: StreamParameters, snapshot_after: int | None
-    ) -> None:
-        self._services, self._request, self._asked = services, request, asked
-        self._snapshot_after, self._snapshot_at = snapshot_after, 0
-        self.background = None
-        # Any page may read what a ticket opens, as it is the page that must know the ticket.
-        shared = {"Access-Control-Allow-Origin": "*"} if asked.ticket else {}
-        self.status_code, self.media_type = 200, _MEDIA_TYPE
-        self.init_headers(INERT | shared | {"X-Accel-Buffering": "no"})
+
+class _EventStream(Response, ABC):
+    """Sending waits while the reader's buffers are full, so a subscription bounds what a slow one costs."""
+
+    def __init__(self, services: Services, request: Request, headers: dict[str, str]) -> None:
+        self._services, self._request = services, request
+        self.status_code, self.media_type, self.background = 200, _MEDIA_TYPE, None
+        self.init_headers(INERT | headers | {"X-Accel-Buffering": "no"})
+
+    @abstractmethod
+    def _subscribe(self, stack: ExitStack) -> Callable[[], Awaitable[None]]:
+        """Gives what sends the events. A refusal from here is the answer's status."""
+
+    async def _write(self, data: bytes, *, more: bool = True) -> None:
+        await self._send({"type": "http.response.body", "body": data, "more_body": more})
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        services = self._services
-
-        async def write(data: bytes, *, more: bool = True) -> None:
-            await send({"type": "http.response.body", "body": data, "more_body": more})
-
-        async def send_message(message: str) -> None:
-            await write(self._framed(message))
+        services, self._send = self._services, send
 
         async def keep_alive() -> None:
             while True:
                 await asyncio.sleep(KEEP_ALIVE_S)
-                await write(format_sse_event(comment="keep-alive"))
+                await self._write(format_sse_event(comment="keep-alive"))
 
         async def until_hung_up() -> None:
             while (await receive())["type"] != "http.disconnect":
@@ -108,20 +114,64 @@ class _EventStream(Response):
 
         async def run() -> None:
             await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
-            await subscription.run(in_format(services, self._asked.format, send_message))
+            await send_events()
 
         # From here to `until_first_ends` is one step of the event loop, in which no change or revocation can come.
-        client = services.access.admit(self._request)
-        subscription, farewell = subscribe(services, self._asked, snapshot_after=self._snapshot_after), b""
-        with services.hub.feeding(subscription):
+        client, farewell = services.access.admit(self._request), b""
+        with ExitStack() as stack:
+            send_events = self._subscribe(stack)
             try:
                 await until_first_ends(services, client, run(), keep_alive(), until_hung_up(), until_stopping())
             except Refusal as refusal:
-                services.metrics.refusals[refusal.code] += 1
-                farewell = format_sse_event(event="problem", data_str=refusal.to_json())
+                farewell = self._problem("problem", refusal)
         with suppress(OSError, RuntimeError):  # the reader has gone, or does not read (TimeoutError is an OSError)
             async with asyncio.timeout(_FAREWELL_S):
-                await write(farewell, more=False)
+                await self._write(farewell, more=False)
+
+    def _problem(self, event: str, refusal: Refusal) -> bytes:
+        self._services.metrics.refusals[refusal.code] += 1
+        return format_sse_event(event=event, data_str=refusal.to_json())
+
+
+class _SharedStream(_EventStream):
+    """A subscription that is refused ends alone, with its problem as its last message."""
+
+    def __init__(self, services: Services, request: Request, asked: list[EventParameters]) -> None:
+        super().__init__(services, request, {})
+        self._asked = asked
+
+    def _subscribe(self, stack: ExitStack) -> Callable[[], Awaitable[None]]:
+        return self._follow_all
+
+    async def _follow_all(self) -> None:
+        async with asyncio.TaskGroup() as group:
+            for place, asked in enumerate(self._asked):
+                group.create_task(self._follow(str(place), asked))
+
+    async def _follow(self, event: str, asked: EventParameters) -> None:
+        async def send(message: str) -> None:
+            await self._write(format_sse_event(event=event, data_str=message))
+
+        try:
+            with self._services.hub.feeding(subscription := subscribe(self._services, asked)):
+                await subscription.run(in_format(self._services, asked.format, send))
+        except Refusal as refusal:
+            await self._write(self._problem(event, refusal))
+
+
+class _ResumableStream(_EventStream):
+    def __init__(
+        self, services: Services, request: Request, asked: StreamParameters, snapshot_after: int | None
+    ) -> None:
+        # Any page may read what a ticket opens, as it is the page that must know the ticket.
+        super().__init__(services, request, {"Access-Control-Allow-Origin": "*"} if asked.ticket else {})
+        self._asked, self._snapshot_after, self._snapshot_at = asked, snapshot_after, 0
+
+    def _subscribe(self, stack: ExitStack) -> Callable[[], Awaitable[None]]:
+        subscription = subscribe(self._services, self._asked, snapshot_after=self._snapshot_after)
+        stack.enter_context(self._services.hub.feeding(subscription))
+        send = in_format(self._services, self._asked.format, lambda message: self._write(self._framed(message)))
+        return partial(subscription.run, send)
 
     def _framed(self, message: str) -> bytes:
         """A fleeting document has no id, so the reader keeps that of the event before."""

@@ -15,6 +15,7 @@ from activemem_schemas.problems import Refusal
 READING_POSTS = {
     "/v1/sign-in-links",
     "/v1/event-tickets",
+    "/v1/events",
     "/v1/query",
     "/v1/policies/preview",
     "/v1/recognize",

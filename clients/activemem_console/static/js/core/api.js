@@ -29,13 +29,14 @@ export function address(path, query = {}) {
   return text ? `${path}?${text}` : path;
 }
 
-/** Returns the body as `as` says: "json", "text" or "blob". */
+/** Returns the body as `as` says: "json", "text", "blob" or "stream". */
 export async function request(method, path, { query, json, body, headers = {}, signal, as = "json" } = {}) {
   headers = { ...headers, "Activemem-Agent": "console", "Activemem-Page-Key": pageKey.get() ?? "" };
   if (json !== undefined) headers["Content-Type"] = "application/json";
   let response;
   try {
     response = await fetch(address(path, query), { method, headers, signal, body: body ?? JSON.stringify(json) });
+    if (response.ok && as === "stream") return response.body;
     if (response.ok) return response.status === 204 ? null : await response[as]();
   } catch (error) {
     if (signal?.aborted) throw error;

@@ -1,6 +1,7 @@
 /** Subscriptions that reconnect by themselves. */
 
-import { address, link, pageKey } from "./api.js";
+import { link } from "./api.js";
+import { connect } from "./sockets.js";
 import { Value } from "./value.js";
 import { Doc } from "./xml.js";
 
@@ -12,7 +13,6 @@ const RETRY_MS = [250, 500, 1000, 2000];
  * with `resume`, it continues where the last one ended instead. `onGap({reason, detail})` says what has been missed.
  */
 export function subscribe(query, { onEvent, onReady, onClose, onProblem, onGap, resume = false, signal }) {
-  let socket;
   let failures = 0;
   let cursor = {};
 
@@ -38,22 +38,17 @@ export function subscribe(query, { onEvent, onReady, onClose, onProblem, onGap, 
     if (message.gap) onGap?.(message.gap);
   }
 
-  function connect() {
+  function open() {
     if (signal?.aborted || link.now === "signed-out") return;
-    const url = location.origin.replace("http", "ws") + address("/v1/events", { ...query, ...cursor });
-    socket = new WebSocket(url, ["activemem", `page.${pageKey.get()}`]);
-    // Closing a socket that is still connecting counts as an error, so it is closed once open.
-    socket.onopen = () => signal?.aborted && socket.close();
-    socket.onmessage = ({ data }) => signal?.aborted || receive(JSON.parse(data));
-    socket.onclose = () => {
-      if (signal?.aborted) return;
-      onClose?.();
-      setTimeout(connect, RETRY_MS[Math.min(failures++, RETRY_MS.length - 1)]);
-    };
+    connect({ query: () => ({ ...query, ...cursor }), onMessage: receive, onClose: reopen, signal });
   }
 
-  signal?.addEventListener("abort", () => socket?.readyState === WebSocket.OPEN && socket.close());
-  connect();
+  function reopen() {
+    onClose?.();
+    setTimeout(open, RETRY_MS[Math.min(failures++, RETRY_MS.length - 1)]);
+  }
+
+  open();
 }
 
 /** The documents that match now, kept up to date: null until they are known, then a list. */
