@@ -14,7 +14,7 @@ from activemem_agents.anchoring.settings import AnchoringSettings
 from activemem_agents.anchoring.store import AnchorStore
 from activemem_agents.anchoring.timeline import Stay, stays_of
 from activemem_schemas.crops import in_frame, out_of_frame
-from activemem_schemas.kinds.anchors import Recalled, Site, Waypoint, Withdrawal
+from activemem_schemas.kinds.anchors import Recalled, Waypoint, Withdrawal
 from activemem_schemas.kinds.candidates import CandidatePresence
 from activemem_schemas.kinds.candidates import Stay as EarlierStay
 from activemem_schemas.kinds.recollections import Recollection
@@ -27,7 +27,7 @@ async def take_in(store: AnchorStore, settings: AnchoringSettings, recollection_
     recollection = await store.get(recollection_id, Recollection)
     if not (recollection and recollection.pending):
         return
-    label, matches = recollection.label, []
+    label, matches = recollection.label, list[MatchedStay]()
     if any([await store.get(id, View) for id in recollection.lesson]):
         presences = await store.memory.find(CandidatePresence)
         for match in recollection.matches:
@@ -55,8 +55,7 @@ async def take_in(store: AnchorStore, settings: AnchoringSettings, recollection_
 
 def _stays_of(candidate: Candidate, score: float, picture: Blob, doubtful: bool, turn: str) -> Iterator[MatchedStay]:
     """`turn` enters the ids: a candidate that was given back may be taken again while an undo keeps its sighting."""
-    site = Site(**candidate.model_dump(include={"camera", "box", "framing", *_PLACE}), seen=candidate.crop_time)
-    site = site.changed(doubt="look-alike" if doubtful else None)
+    site = candidate.site.changed(doubt="look-alike" if doubtful else None)
     for number, (since, last_seen, gone) in enumerate(candidate.stays):
         name = stable_id(Sighting.KIND, candidate.id, str(number), turn)
         named = {"stay": name, "sighting": name, "episode": stable_id(Episode.KIND, name)}

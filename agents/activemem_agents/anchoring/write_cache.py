@@ -127,7 +127,7 @@ class WriteCache:
         x, y, width, height = kept.box
         at_edge = min(x, y, (kept.width or math.inf) - x - width, (kept.height or math.inf) - y - height) < 2
         better = kept.image is None or (at_edge and not latest.cut_off) or (latest.bearing and not kept.placement)
-        better = better or (kept.recalled and latest.time_s > kept.time_s)  # a crop gives way to a whole frame
+        better = better or bool(kept.recalled and latest.time_s > kept.time_s)  # a crop gives way to a frame
         better = better or (latest.position_in_camera and not (kept.position_in_camera or kept.placement))
         settings = self._world.settings
         surer = not latest.cut_off and latest.detection.score > kept.score + settings.surer_picture

@@ -4,12 +4,14 @@ import asyncio
 from contextlib import suppress
 
 from activemem import Agent, Candidate, Conflict, Event, InputError, NotFound, Plane, Tuning, every, on
+from activemem_agents.candidates.forgotten import ForgottenThings
 from activemem_agents.candidates.inventory import Inventory
 from activemem_agents.candidates.ledger import Entry, Ledger
 from activemem_agents.candidates.selection import select
 from activemem_agents.candidates.settings import CandidateSettings
 from activemem_agents.candidates.things import Thing, moment
 from activemem_schemas.kinds.candidates import CandidatePresence, LastSeen, Proposals
+from activemem_schemas.kinds.exclusions import Exclusion
 from activemem_vision.places.measurements import Viewpoint
 from activemem_vision.places.surfaces import SupportPlane, surface_of
 from activemem_vision.recognition.proposal_table import read_table
@@ -26,21 +28,25 @@ class Candidates(Agent):
     async def start(self) -> None:
         self._inventories: dict[str, Inventory] = {}
         """By the name of the networks, as descriptors can be compared only under one."""
-        self._ledger = Ledger(self.settings)
+        self._ledger, self._forgotten = Ledger(self.settings), ForgottenThings()
         self._surfaces: dict[str, SupportPlane] = {}
 
     async def stop(self) -> None:
         await self._write(everything=True)
 
-    @on("/candidate | /plane", snapshot=True)
+    @on("/candidate | /exclusion | /plane", snapshot=True)
     async def follow(self, event: Event) -> None:
         """Users, teaching, erasure and time remove candidates, and other copies of this agent serve other cameras."""
         if event.gone:
             self._surfaces.pop(event.id, None)
+            self._forgotten.discard(event.id)
             if event.id in self._ledger.entries:
                 self._forget(event.id)
         elif event.kind == Plane.KIND:
             self._surfaces[event.id] = surface_of(event.read(Plane))
+        elif event.kind == Exclusion.KIND:
+            things = (each.thing for each in self._ledger.entries.values() if each.thing and each.revision)
+            self._forgotten.add(event.read(Exclusion), things)
         elif event.kind == Candidate.KIND:
             stored, known = event.read(Candidate), self._ledger.entries.get(event.id)
             if not known or (known.revision or 0) < (stored.revision or 0):
@@ -51,6 +57,7 @@ class Candidates(Agent):
         thing = None
         with suppress(InputError):
             self._inventory(stored.networks).add(thing := Thing.of(stored))
+            self._forgotten.note(thing)
         assert stored.stored
         spent_s = max(self.settings.keep_days * 86_400 - (stored.ttl_s or 0), 0) if stored.ttl_s else 0
         self._ledger.stored(stored, stored.revision, thing, stored.stored.timestamp() - spent_s)
@@ -77,7 +84,7 @@ class Candidates(Agent):
         except NotFound:
             return
         viewpoint = Viewpoint(frame.camera, frame.time_s, frame.width, frame.height, frame.intrinsics, report.placement)
-        selection = select(proposals, viewpoint.size, self.settings)
+        image, selection = self._forgotten.hidden(frame.camera, image, select(proposals, viewpoint.size, self.settings))
         inventory, recognised = self._inventory(report.networks), [each.box for each in report.recognised]
         inventory.surfaces = list(self._surfaces.values())
         changes = await asyncio.to_thread(inventory.see, viewpoint, image, depth, selection, recognised)
@@ -109,6 +116,8 @@ class Candidates(Agent):
         assert entry.thing
         ttl_s = self._ledger.ttl_s(entry, self._now_s())
         document = entry.thing.document().changed(ttl_s=ttl_s, revision=entry.revision)
+        if not entry.revision and self._forgotten.holds(entry.thing.descriptors.embedding, document.site):
+            return await self._remove(document.id)
         try:
             written = await (self.memory.replace if entry.revision else self.memory.insert)(document)
         except (Conflict, NotFound):  # it has been changed or removed, and that event follows

@@ -7,6 +7,7 @@ from pydantic import NonNegativeInt, PositiveInt
 from activemem_schemas.document import Document
 from activemem_schemas.element import Blob, Element
 from activemem_schemas.fields import Box, Text, Time, Vector3
+from activemem_schemas.kinds.anchors import Site
 from activemem_schemas.kinds.cameras import Intrinsics, Placement
 
 
@@ -57,6 +58,10 @@ class Candidate(Document, layer="episodic"):
     placement: Placement | None = None
     earlier: list[Stay] = []
     """The last few stays before `returned`, oldest first."""
+
+    @property
+    def site(self) -> Site:
+        return Site(**self.model_dump(include=set(Site.model_fields)), seen=self.crop_time)
 
     @property
     def stays(self) -> list[tuple[datetime, datetime, datetime | None]]:

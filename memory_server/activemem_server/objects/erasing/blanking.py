@@ -166,7 +166,7 @@ class Blanking:
             return {}
         size, (left, top, across, down) = picture.image.size, crop.crop_box
         offset, scale = np.array([left, top]), np.divide(size, (across, down))
-        x, y, width, height = (*((crop.box[:2] - offset) * scale), *(crop.box[2:] * scale))
+        x, y, width, height = np.subtract(crop.box, (left, top, 0, 0)) * np.tile(scale, 2)
         box, anywhere = (x, y, width, height), any(each.core is None for each in regions)
         inside = [each.scaled(offset, scale) for each in regions]
         if share_covered(size, inside, box) > _MOST_OF_A_CROP or (anywhere and self._regions.could_lie_in(crop.box)):

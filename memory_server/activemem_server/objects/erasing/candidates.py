@@ -45,7 +45,7 @@ class CandidateSearch:
                 self._taken |= {each.candidate for each in matches if each.taken}
                 self._matched |= {each.candidate for each in matches if current}
             elif current and root.tag == Anchor.KIND and (anchor := Anchor.from_xml(root)).state == "present":
-                self._places.append(site_of(anchor))
+                self._places.append(Site(**anchor.model_dump(include=Site.model_fields.keys() - {"doubt"})))
             elif current and root.tag == Sighting.KIND and root.find("recalled") is not None:
                 self._taken |= {each.candidate for each in [Sighting.from_xml(root).recalled] if each}
             elif current and root.tag == ObjectModel.KIND:
@@ -78,7 +78,7 @@ def exclusion_for(
 ) -> Exclusion:
     newest = sorted(candidates, key=lambda each: each.last_seen, reverse=True)
     embeddings = [each for each in map(embedding_of, newest[:8]) if len(each)]
-    return exclusion_of(label, [*embeddings, *cues], [*places, *(site_of(each) for each in newest if not each.gone)])
+    return exclusion_of(label, [*embeddings, *cues], [*places, *(each.site for each in newest if not each.gone)])
 
 
 def candidate_versions(journal: Journal, id: str | None = None) -> Iterator[Candidate]:
@@ -94,10 +94,6 @@ def embedding_of(candidate: Candidate) -> Vectors:
         return Descriptors.unpack(candidate.descriptors).embedding
     except InputError:
         return np.zeros(0, np.float32)
-
-
-def site_of(thing: Anchor | Candidate) -> Site:
-    return Site(**thing.model_dump(include=Site.model_fields.keys() - {"doubt"}))
 
 
 def _was_there(candidate: Candidate, since_s: float, until_s: float) -> bool:
