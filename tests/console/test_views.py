@@ -1,7 +1,10 @@
 """Each view in Chromium, against a real server under TLS that holds prepared documents."""
 
+import asyncio
 import re
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -19,6 +22,7 @@ from tests import harness
 from tests.console import furniture
 from tests.console.driver import Console, await_index, chromium
 from tests.console.furniture import store, stored
+from tests.server import room
 
 HOSTILE = '<img src=x onerror=alert(1)> "o\'neil" a/b?#'
 
@@ -383,3 +387,29 @@ def test_a_box_is_shown_with_its_own_frame_or_not_at_all(shared):
         }"""
     )
     assert chosen == [["b", 0], ["a", 1], ["c", 0], ["c", 0]]
+
+
+def test_answers_name_what_words_were_taken_for_and_mark_guesses(console):
+    page = console.page
+    store(console.server, *room.documents())
+    console.ask("where is my mug")
+    expect(page.get_by_text("Taking 'mug' to mean the flower mug or the white mug.")).to_be_visible()
+    expect(page.locator(".verdict")).to_contain_text(["The flower mug", "The white mug"])
+    console.ask("what is within 35 cm of the white mug")
+    expect(page.locator(".things .item")).to_contain_text([re.compile("journal.*30 cm")])
+    expect(page.get_by_text("for lack of a position: the hat")).to_be_visible()
+    console.ask("have you seen my keys?")
+    expect(page.get_by_text("Untaught things were not searched")).to_be_visible()
+
+    with ThreadPoolExecutor(1) as thread:  # Playwright's loop has this one
+        done = threading.Event()
+        thread.submit(asyncio.run, room.find_keys(console.server, done))
+        try:
+            until(console, lambda: console.server.http.get("/v1/search?q=keys").is_success)
+            console.ask("find my keys")
+            expect(page.locator(".answer .badge", has_text="A guess")).to_have_count(3)
+            console.button("That is it: teach it").first.click()
+            expect(page.get_by_label("Its name")).to_have_value("keys")
+            page.keyboard.press("Escape")
+        finally:
+            done.set()

@@ -9,6 +9,7 @@ import { badge, button, empty, linkButton, meter, percent } from "../ui/controls
 import { h } from "../ui/dom.js";
 import { lastSeen } from "../ui/last-seen.js";
 import { picture } from "../ui/picture.js";
+import { guessCard, stateOf } from "./things.js";
 
 function relativeToCamera([x, y, z]) {
   const metres = (value) => `${Math.abs(value).toFixed(2)} m`;
@@ -59,22 +60,26 @@ function anchorCard(anchor, surface, at) {
   );
 }
 
-function nothing({ label, known, suggestions, at }, headline) {
+function nothing({ label, meant, known, suggestions, at }, [headline, ...more]) {
+  if (known) headline = [headline, ...more].join(" ");
   if (known && at) return empty("clock", headline, "Ask about a later time, or leave the time out.");
   if (known) {
-    const look = linkButton("Look for it", href("live", { find: label }), { symbol: "target", look: "primary" });
+    const look = linkButton("Look for it", href("live", { find: meant[0] }), { symbol: "target", look: "primary" });
     return empty("eye", headline, "The memory knows what it looks like. Point a camera at it, and the answer appears here.", look);
   }
   const near = suggestions.map((other) => linkButton(other, href("ask", { q: `Where is my ${other}?` })));
   const teach = linkButton("Teach it", href("live", { teach: 1, label }), { symbol: "plus", look: "primary" });
-  return empty("search", headline, "Show an object to a camera once, and the memory knows it.", ...near, teach);
+  return empty("search", headline, [...more, "Show an object to a camera once, and the memory knows it."].join(" "), ...near, teach);
 }
 
-export async function whereAnswer({ answer, headline }, signal) {
+export async function whereAnswer({ answer, text, headline }, signal) {
+  const lead = h("p.muted", headline);
+  if (answer.guesses.length) return { state: stateOf(answer.guesses), render: () => [lead, answer.guesses.map((guess) => guessCard(guess, answer))] };
+  const asNamed = answer.meant.length === 1 && answer.meant[0] === answer.label;
+  const unseen = answer.meant.filter((label) => !answer.anchors.some((anchor) => anchor.label === label));
   const surfaces = await findSurfaces(signal);
-  const found = answer.anchors.map((anchor, index) => [{ ...anchor, age_s: 0, text: index ? anchor.text : headline }, surfaces.find((surface) => holds(surface, anchor))]);
-  return {
-    state: found,
-    render: () => (found.length ? found.map(([anchor, surface]) => anchorCard(anchor, surface, answer.at)) : h(".card", nothing(answer, headline))),
-  };
+  const found = answer.anchors.map((anchor, index) => [{ ...anchor, age_s: 0, text: index || !asNamed ? anchor.text : headline }, surfaces.find((surface) => holds(surface, anchor))]);
+  const lines = text.split("\n");
+  const cards = () => [!asNamed && lead, found.map(([anchor, surface]) => anchorCard(anchor, surface, answer.at)), lines.slice(lines.length - unseen.length).map((line) => h("p.muted", line))];
+  return { state: found.length ? [found, unseen] : text, render: () => (found.length ? cards() : h(".card", nothing(answer, lines))) };
 }

@@ -1,7 +1,7 @@
 /** What is kept of the things that nobody taught, and how to teach or erase them. */
 
 import { request, segment, tolerate } from "../core/api.js";
-import { find } from "../core/documents.js";
+import { find, read } from "../core/documents.js";
 import { subscribe } from "../core/events.js";
 import { coalesced } from "../core/pace.js";
 import { href } from "../core/router.js";
@@ -26,8 +26,8 @@ function lifetime(candidate) {
   return count(Math.round(seconds / length), unit);
 }
 
-function open(candidate) {
-  const [name, known] = labelInput("Its name", { placeholder: "What is it?", required: true, autofocus: true });
+function open(candidate, value = "") {
+  const [name, known] = labelInput("Its name", { value, placeholder: "What is it?", required: true, autofocus: true });
   async function teach() {
     const taught = await request("POST", `/v1/objects/${segment(name.value.trim())}/views`, { query: { result: candidate.id } });
     toast(`The ${taught.label} is taught.`);
@@ -41,6 +41,8 @@ function open(candidate) {
   const body = [picture(cropOf(candidate), "The crop"), seen, name, known, h(".row", button("Erase this crop for good", { symbol: "trash", manages: true, onclick: erase }))];
   const dialog = openDialog("A thing that nobody taught", body, { confirm: "Teach it", action: teach });
 }
+
+export const openUntaught = async (id, name) => open(await read(id), name);
 
 function eraseAll() {
   async function erase() {
