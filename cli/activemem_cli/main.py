@@ -13,6 +13,7 @@ from typer.core import TyperGroup
 
 from activemem_cli import supervision
 from activemem_schemas.errors import ActiveMemError
+from activemem_schemas.names import printable
 
 _PANELS = {
     "Run": {
@@ -101,10 +102,12 @@ def main() -> None:
     try:
         app(prog_name="activemem", windows_expand_args=not _TAKE_FILES.isdisjoint(sys.argv[1:2]))
     except ActiveMemError as error:
-        sys.exit(f"activemem: {' '.join(str(error).splitlines())}")
+        sys.exit(f"activemem: {printable(' '.join(str(error).splitlines()))}")
     except ValidationError as error:
         from activemem_schemas.document import describe
 
         sys.exit(f"activemem: {describe(error)}")
     except OSError as error:
-        sys.exit(f"activemem: {error.filename}: {error.strerror}" if error.filename else f"activemem: {error}")
+        sys.exit(
+            printable(f"activemem: {error.filename}: {error.strerror}" if error.filename else f"activemem: {error}")
+        )

@@ -8,8 +8,14 @@ from pathlib import Path
 from activemem._link import log
 from activemem_schemas.errors import InputError
 
-PICTURE_ENDINGS = {".avif", ".bmp", ".gif", ".heic", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
-VIDEO_ENDINGS = {".3gp", ".avi", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".ogv", ".webm", ".wmv"}
+PICTURE_ENDINGS = {
+    *(".avif", ".bmp", ".gif", ".heic", ".heif", ".hif", ".jfif", ".jp2", ".jpe", ".jpeg", ".jpg"),
+    *(".pgm", ".png", ".pnm", ".ppm", ".tif", ".tiff", ".webp"),
+}
+VIDEO_ENDINGS = {
+    *(".3gp", ".avi", ".flv", ".h264", ".h265", ".hevc", ".m2ts", ".m4v", ".mjpeg", ".mjpg", ".mkv", ".mov", ".mp4"),
+    *(".mpeg", ".mpg", ".mts", ".mxf", ".ogv", ".ts", ".webm", ".wmv"),
+}
 _BAG_ENDINGS = {".bag", ".db3", ".mcap", ".zstd"}
 _OF_RECORDINGS = {"cam0", "color.mp4", "color.txt", "color.unfinished.avi", "mav0", "rgb.txt", "trajectory.txt"}
 

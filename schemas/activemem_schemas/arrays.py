@@ -1,4 +1,4 @@
-"""NumPy arrays to bytes and back. Colour is BGR, and pictures have the pixels that OpenCV would give."""
+"""NumPy arrays to bytes and back. Colour is BGR, as in OpenCV."""
 
 import io
 import zlib
@@ -10,14 +10,13 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from activemem_schemas.errors import InputError
-from activemem_schemas.pictures import FORMATS, PictureTooLarge, check_size, orientation_of, read_header
+from activemem_schemas.photos import Mode, decoding, read_photo
+from activemem_schemas.pictures import FORMATS, PictureTooLarge, check_size, read_header
 
 Array = NDArray[Any]
 
 _CHANNELS = {(): ("L", "L"), (3,): ("RGB", "BGR"), (4,): ("RGBA", "BGRA")}
 """For a shape past its height and width: Pillow's mode, and the order in an array."""
-_STEPS = {2: (1, -1), 3: (-1, -1), 4: (-1, 1), 5: (1, 1), 6: (1, -1), 7: (-1, -1), 8: (-1, 1)}
-"""By EXIF's orientation: the steps through rows and columns that make it upright, once those from 5 up are swapped."""
 
 
 def encode_array(array: Array) -> bytes:
@@ -54,28 +53,19 @@ def encode_picture(pixels: Array, format: Literal["JPEG", "PNG"], **options: int
     return file.getvalue()
 
 
-def decode_picture(data: bytes, mode: Literal["RGB", "L"] | None) -> Array:
-    """Upright, as 8-bit BGR or grey. Without a `mode`: unturned, and with its alpha or its 16 bits."""
+def decode_picture(data: bytes, mode: Mode | None) -> Array:
+    """As a viewer shows it, in BGR or grey. Without a `mode`: as it is stored, with its alpha or its 16 bits."""
+    if mode:
+        return _pixels(read_photo(io.BytesIO(data), "this blob", mode=mode))
     header = read_header(io.BytesIO(data), upright=False)  # a small file can ask for gigabytes
-    try:
-        image: Image.Image = Image.open(io.BytesIO(data), formats=FORMATS)
-        turn = orientation_of(image, io.BytesIO(data)) if mode else 1
-        image.draft(mode, None)  # a JPEG holds its grey apart from its colour
+    with decoding("this blob"):
+        image = Image.open(io.BytesIO(data), formats=FORMATS)
         if header.is_depth:
-            deep = np.array(image, np.uint16)
-            if mode is None:
-                return deep
-            image = Image.fromarray((deep >> 8).astype(np.uint8))
-        image.info.pop("transparency", None)
-        wanted = mode or (image.mode if image.mode in ("L", "RGBA") else "RGB")
-        if image.mode != wanted:
-            image = image.convert(wanted)
-        channels, order = next((shape, order) for shape, (each, order) in _CHANNELS.items() if each == wanted)
-        pixels = bytearray(image.tobytes("raw", order))  # so that the array can be drawn on
-    except Exception as error:  # Pillow's readers raise errors of many types for damaged data
-        raise InputError(f"this picture is damaged: {error}") from None
-    array = np.frombuffer(pixels, np.uint8).reshape(image.height, image.width, *channels)
-    if turn not in _STEPS:
-        return array
-    down, across = _STEPS[turn]
-    return (array.swapaxes(0, 1) if turn >= 5 else array)[::down, ::across].copy()
+            return np.array(image, np.uint16)
+        return _pixels(image if image.mode in ("L", "RGB", "RGBA") else image.convert("RGB"))
+
+
+def _pixels(image: Image.Image) -> Array:
+    channels, order = next((shape, order) for shape, (mode, order) in _CHANNELS.items() if mode == image.mode)
+    pixels = bytearray(image.tobytes("raw", order))  # so that the array can be drawn on
+    return np.frombuffer(pixels, np.uint8).reshape(image.height, image.width, *channels)

@@ -2,6 +2,7 @@
 
 import io
 import struct
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import BinaryIO, NamedTuple
 
@@ -16,9 +17,9 @@ MAX_PICTURE_PIXELS = 8192 * 8192
 MAX_SIDE_PX = 16_384
 
 FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "PPM", "GIF", "AVIF")
-"""Those that both Pillow and OpenCV read."""
-_TURNED_BY_EXIF = ("JPEG", "MPO", "PNG", "WEBP")
-"""Where OpenCV follows the EXIF block. Pillow's size for a TIFF is upright already."""
+"""Those that may be stored: Pillow alone reads them."""
+_TURNED_BY_EXIF = ("JPEG", "MPO", "PNG", "WEBP", "AVIF")
+"""A TIFF or a HEIC is upright as Pillow opens it."""
 _ORIENTATION = 0x0112
 _QUARTER_TURNS = (5, 6, 7, 8)
 _MOST_READS, _MOST_BYTES = 50_000, 64 * 2**20
@@ -42,11 +43,13 @@ def check_size(width: int, height: int, most_pixels: int = MAX_PICTURE_PIXELS) -
         )
 
 
-def read_header(file: BinaryIO, most_pixels: int = MAX_PICTURE_PIXELS, *, upright: bool = True) -> Header:
+def read_header(
+    file: BinaryIO, most_pixels: int = MAX_PICTURE_PIXELS, *, upright: bool = True, formats: Sequence[str] = FORMATS
+) -> Header:
     """The size that decoding will give: `upright` as for colour, which EXIF may turn, or else as for depth."""
     source = _Rationed(file)
     try:
-        with Image.open(source, formats=FORMATS) as image:  # type: ignore[arg-type]
+        with Image.open(source, formats=list(formats)) as image:  # type: ignore[arg-type]
             width, height = image.size
             check_size(width, height, most_pixels)
             if upright and orientation_of(image, source) in _QUARTER_TURNS:
@@ -77,10 +80,10 @@ class _Rationed:
 
 
 def orientation_of(image: Image.Image, source: _Rationed | BinaryIO) -> int:
-    """EXIF's number. Not by `getexif`, which decodes a PNG to reach its end, and follows XMP, as OpenCV does not."""
+    """EXIF's number. Not by `getexif`, which decodes a PNG to reach its end, and follows XMP, as browsers do not."""
     if image.format not in _TURNED_BY_EXIF:
         return 1
-    with suppress(Exception):  # OpenCV passes over damaged EXIF too
+    with suppress(Exception):  # viewers pass over damaged EXIF too
         if block := image.info.get("exif") or (image.format == "PNG" and _late_exif(source)):
             exif = Image.Exif()
             exif.load(block)

@@ -8,14 +8,14 @@ from contextlib import suppress
 from functools import partial
 from typing import BinaryIO, NamedTuple, ParamSpec
 
-from PIL import ExifTags, Image
+from PIL import Image
 
 from activemem_schemas.errors import InputError
 from activemem_schemas.fields import Box
 from activemem_schemas.kinds.objects import LEAST_SIDE_PX
-from activemem_schemas.photos import read_large_photo, read_photo
-from activemem_schemas.pictures import MAX_FRAME_PIXELS, read_header
+from activemem_schemas.pictures import MAX_FRAME_PIXELS, orientation_of, read_header
 from activemem_server.write.pictures import inside_of
+from activemem_vision.media.photos import read_any_photo, read_large_photo
 
 _VIEW_PX = 1280
 _OBJECT_PX = 160
@@ -71,16 +71,16 @@ def as_query(file: BinaryIO, box: Box | None = None) -> Encoded:
 
 
 def as_frame(file: BinaryIO) -> Encoded:
-    """What cameras send, a whole and upright JPEG, is kept as it is."""
-    with suppress(Exception):  # `read_photo` says what is wrong with it
+    """What cameras send, a whole and upright JPEG without a colour profile, is kept as it is."""
+    with suppress(Exception):  # `read_any_photo` says what is wrong with it
         width, height, _ = read_header(file, MAX_FRAME_PIXELS)
         jpeg = Image.open(file, formats=["JPEG"])
-        if jpeg.mode in ("RGB", "L") and jpeg.getexif().get(ExifTags.Base.Orientation, 1) == 1:
+        if jpeg.mode in ("RGB", "L") and orientation_of(jpeg, file) == 1 and not jpeg.info.get("icc_profile"):
             jpeg.draft("L", (1, 1))  # an eighth of the size is enough to find that it is cut short
             jpeg.load()
             file.seek(0)
             return Encoded(file.read(), (width, height))
-    return _encoded(read_photo(file, most_pixels=MAX_FRAME_PIXELS), 1, "JPEG")
+    return _encoded(read_any_photo(file, most_pixels=MAX_FRAME_PIXELS), 1, "JPEG")
 
 
 def _encoded(photo: Image.Image, scale: float, format: str) -> Encoded:
