@@ -95,6 +95,7 @@ def test_a_whole_run_tries_no_connection_and_no_look_up(host):
     host.cli("camera", host.folder / "take", "--lockstep")
     assert json.loads(host.cli("where", "mug", "--json"))["anchors"]
     host.cli("episodes", "--since", "3 March")
+    host.cli("export", "--rerun", host.folder / "scene.rrd")
     up.terminate()
     up.communicate()
 

@@ -6,9 +6,9 @@ from typing import Annotated, Literal
 
 import typer
 
-from activemem import ActiveMemError
+from activemem import ActiveMemError, InputError
 from activemem_cli import hosting
-from activemem_cli.terminal import JsonOption, note, print_json, progress, say, with_memory
+from activemem_cli.terminal import JsonOption, connect, note, print_json, progress, say, with_memory
 
 app = typer.Typer()
 
@@ -52,10 +52,37 @@ def restore(
 
 @app.command()
 def export(
-    folder: Annotated[Path, typer.Argument(help="A new or empty folder.")],
+    folder: Annotated[Path | None, typer.Argument(help="A new or empty folder.")] = None,
     xpath: Annotated[str | None, typer.Option(help="Only the documents that match this.")] = None,
+    rerun: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write the scene as a recording for Rerun's viewer instead.")
+    ] = None,
 ) -> None:
-    """Write the documents as plain XML files, with their blobs and your schemas."""
+    """Write the documents as plain XML files, with their blobs and your schemas; or the scene, for Rerun.
+
+    For a spreadsheet, `episodes` and `objects` take --csv.
+    """
+    if rerun and not folder and xpath is None:
+        _export_recording(rerun)
+    elif folder and not rerun:
+        _export_files(folder, xpath)
+    else:
+        raise InputError("export takes either a folder, with or without --xpath, or --rerun FILE")
+
+
+def _export_recording(file: Path) -> None:
+    from activemem_cli.rerun_export import export_recording
+
+    done = export_recording(connect(), file)
+    say(f"Exported {', '.join(f'{count} {what}' for what, count in done.counts.items())} to {file}.")
+    if done.lost_pictures:
+        raise ActiveMemError(
+            f"{done.lost_pictures} pictures are left out, as they are damaged or were erased meanwhile; "
+            "export again, or run `activemem check`"
+        )
+
+
+def _export_files(folder: Path, xpath: str | None) -> None:
     from activemem_cli.exporting import export_memory
 
     done = with_memory(lambda memory: export_memory(memory, folder, xpath))

@@ -7,6 +7,7 @@ import typer
 
 from activemem import BlockingMemory
 from activemem_cli.formatting import TIME_HELP, save_pictures, spell_labels, spell_meant, spell_provenance, spell_time
+from activemem_cli.spreadsheets import CsvOption, write_csv
 from activemem_cli.terminal import JsonOption, connect, note, print_json, print_table, report, say
 from activemem_schemas.answers import AnchorState, EpisodeRecord
 from activemem_schemas.kinds.anchors import EpisodeType
@@ -62,6 +63,7 @@ def episodes(
     until: Annotated[str | None, typer.Option(help="A day means its end.")] = None,
     last: Annotated[int | None, typer.Option(min=1, help="Only this many of the latest.")] = None,
     pictures: Annotated[Path | None, typer.Option(help="Save before and after of each into this folder.")] = None,
+    csv: CsvOption = None,
     json: JsonOption = False,
 ) -> None:
     """List what happened to objects, oldest first."""
@@ -70,11 +72,15 @@ def episodes(
         label, exact=exact, type=type, place=place, since=since, until=until, order="newest", limit=last
     )
     found.reverse()
+    if csv:
+        write_csv(csv, EpisodeRecord, found, json=json)
     named = memory.where(label, exact=exact) if label and not json else None
     for line in spell_meant(named):
         note(line)
     if json:
         print_json({"episodes": [episode.model_dump(mode="json") for episode in found]})
+    elif csv:
+        note(f"Wrote {len(found)} episodes.")
     elif found:
         print_table(("time", "ago", "object", "what", "where"), map(_episode_row, found))
     elif named and not named.known:
@@ -118,14 +124,19 @@ def changes(
 def objects(
     place: Annotated[str | None, typer.Option("--place", "--on", help="Only what is on this sub-scene.")] = None,
     at: Annotated[str | None, typer.Option(help=f"As things were then; a day means its end. {TIME_HELP}")] = None,
+    csv: CsvOption = None,
     json: JsonOption = False,
 ) -> None:
     """List the known objects and where they are, or what is on a sub-scene."""
     memory = connect()
     anchors = memory.anchors(at=at, place=place)
     unseen = [] if place or at else [each.label for each in memory.objects() if not each.anchors]
+    if csv:
+        write_csv(csv, AnchorState, anchors, json=json)
     if json:
         print_json({"anchors": [anchor.model_dump(mode="json") for anchor in anchors], "unseen": unseen})
+    elif csv:
+        note(f"Wrote {len(anchors)} anchors.")
     elif anchors or unseen:
         rows = [*map(_anchor_row, anchors), *((label, "not seen yet", "", "", "") for label in unseen)]
         print_table(("object", "state", "where", "last seen", "next to"), rows)
