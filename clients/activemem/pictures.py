@@ -8,7 +8,8 @@ from activemem_schemas.element import Blob
 from activemem_schemas.errors import InputError
 from activemem_schemas.pictures import check_size
 
-_FARTHEST_MM = 65535
+_FARTHEST_MM = 65534
+"""Some cameras write 65535 for unknown."""
 
 
 def encode_image(image: Array, *, quality: int = 90) -> Blob:
@@ -32,7 +33,7 @@ def encode_depth(depth: Array) -> Blob:
     if depth.dtype != np.uint16:
         millimetres = np.rint(depth.astype(np.float32) * 1000)
         depth = np.where((millimetres > 0) & (millimetres <= _FARTHEST_MM), millimetres, 0).astype(np.uint16)
-    return Blob.of(depth)
+    return Blob.of(np.where(depth <= _FARTHEST_MM, depth, 0))
 
 
 def decode_image(data: bytes) -> Array:
@@ -48,5 +49,5 @@ def decode_depth(data: bytes) -> Array:
     if depth.ndim != 2 or not (depth.dtype == np.uint16 or depth.dtype.kind == "f"):
         raise InputError("this blob is not depth: store it as a 16-bit grey PNG in millimetres")
     if depth.dtype == np.uint16:
-        return depth.astype(np.float32) / 1000
+        return np.where(depth <= _FARTHEST_MM, depth, 0).astype(np.float32) / 1000
     return np.nan_to_num(depth.astype(np.float32), posinf=0, neginf=0)

@@ -70,9 +70,11 @@ def check_scale(stored: Array, shown: str, scale: float | None = None) -> str | 
         return None
     found = f"at a scale of {scale or usual_scale(stored):g}, the scene in {shown} is {median:.3g} m away"
     advice = "give the value that means one metre with --depth-scale, such as 1000 for millimetres or 5000 for TUM"
-    if not _PLAUSIBLE_M[0] <= median <= _PLAUSIBLE_M[1]:
-        raise InputError(f"{found}: {advice}")
     is_usual = stored.dtype.kind == "f" or _USUAL_M[0] <= median <= _USUAL_M[1]
+    # Millimetres that were multiplied for storage, as TUM's are by 5, keep that factor in common.
+    values = np.unique(stored[(stored > 0) & (stored != _UNKNOWN)]) if not is_usual and median > 1 else np.zeros(0, int)
+    if (len(values) > 20 and np.gcd.reduce(values) >= 4) or not _PLAUSIBLE_M[0] <= median <= _PLAUSIBLE_M[1]:
+        raise InputError(f"{found}: {advice}")
     return None if is_usual else f"{found}; if it is not, {advice}"
 
 

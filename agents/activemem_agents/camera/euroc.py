@@ -8,12 +8,14 @@ import numpy as np
 from activemem_agents.camera.file_lists import FileList, read_list
 from activemem_agents.camera.inertial import motion_in, read_mount
 from activemem_agents.camera.layout import Layout
+from activemem_agents.camera.reader import Imu
 from activemem_agents.camera.stamps import Stamps
 from activemem_schemas.errors import InputError
 from activemem_vision.geometry import Array, invert
 from activemem_vision.geometry.calibration import Calibration, load_fields, pair, read_calibration
 
 _DATA, _SENSOR = "data.csv", "sensor.yaml"
+_CHAIN = "dso/camchain.yaml"
 _TRUTHS = ("state_groundtruth_estimate0", "mocap0", "vicon0")
 _TOGETHER_S = 0.002
 
@@ -33,6 +35,8 @@ def layout_of(root: Path) -> Layout:
     if (imu / _DATA).exists():
         layout = replace(layout, imu=imu / _DATA)
     truth = next((root / each for each in _TRUTHS if (root / each / _DATA).exists()), None)
+    if (chain := root.parent / _CHAIN).exists() and not (left / _SENSOR).exists():
+        return _by_chain(layout, chain, truth)
     if not (left / _SENSOR).exists():
         lack = f"the poses are left out: they are the body's, and no {left / _SENSOR} says where the camera sits on it"
         return replace(layout, warnings=(*layout.warnings, lack)) if truth else layout
@@ -46,6 +50,16 @@ def layout_of(root: Path) -> Layout:
     cameras = [left, right] if layout.right and (right / _SENSOR).exists() else [left]
     files = " and ".join(f"{each.name}/{_SENSOR}" for each in cameras)
     return replace(layout, calibration=lambda: _calibration(*cameras), calibration_from=files)
+
+
+def _by_chain(layout: Layout, chain: Path, truth: Path | None) -> Layout:
+    """TUM-VI has Kalibr's file instead, and its poses are the inertial sensor's."""
+    layout = replace(layout, calibration=lambda: read_calibration(chain), calibration_from=_CHAIN)
+    first = load_fields(chain).get("cam0")
+    if not isinstance(first, dict) or (camera_from_imu := motion_in(first, "T_cam_imu", chain)) is None:
+        raise InputError(f"{chain} has no T_cam_imu under cam0")
+    layout = replace(layout, imu_mount=Imu(camera_from_imu), posed_from_camera=invert(camera_from_imu))
+    return replace(layout, poses=truth and truth / _DATA, quaternion="wxyz")
 
 
 def _calibration(left: Path, right: Path | None = None) -> Calibration:

@@ -43,6 +43,8 @@ class Feeds:
                 self.dated_by = self.dated_by or ("" if fps else layout.pictures.dated_by)
                 if not (fps or self.dated_by):
                     self.warnings.append(f"the pictures have no times, so they come {self.fps:g} a second; see --fps")
+            if self._listed_s is not None and left.frame_count and abs(len(self._listed_s) - left.frame_count) > 2:
+                self.warnings.append(f"{self._table} has {len(self._listed_s)} times, for {left.frame_count} frames")
             if self._right:
                 self._check_pair(self._right)
             self.close = stack.pop_all().close

@@ -40,7 +40,7 @@ def read_list(path: Path, frame_count: int = 0, duration_s: float = 0, *, of_dep
         told = [n for n in named if ("depth" in table.rows[0][n].lower()) == of_depth]
         column = (told or named[of_depth:])[0]
         time, names = max((n for n in numbered if n < column), default=time), slice(column, column + 1)
-    elif table.header and named:
+    elif time is not None and named:
         names = slice(named[0], named[0] + 1)
     elif numbered[:1] == [0]:
         names = slice(1, named[0] + 1 if named and numbered[-1] > named[0] else None)

@@ -13,7 +13,8 @@ from activemem_schemas.errors import InputError
 from activemem_vision.geometry.calibration import Calibration, Lens, read_calibration
 
 _LISTS = ("rgb.txt", "color.txt", "associations.txt", "associate.txt")
-_PICTURES = ("rgb", "color", "images", "image", "left", "frames")
+_RIGHT_OF = {"left": "right", "image_2": "image_3", "image_0": "image_1"}
+_PICTURES = ("rgb", "color", "images", "image", "frames", *_RIGHT_OF)
 _TUM_SCALE = 5000
 _TUM_REACH_S = 0.02
 """Its colour and depth are not synchronised. This is the default of its own tool that pairs them."""
@@ -31,19 +32,24 @@ def layout_of(folder: Path) -> Layout:
     if listed := _first(folder, *_LISTS):
         return _with_lists(Layout("a list of pictures", name, read_list(listed)), listed)
     if files := _pictures_in(folder):
-        right_files = (folder / "right").is_dir() and files_in(folder / "right")
-        layout = Layout("a folder of pictures", name, files, dated(right_files) if right_files else None)
-        return _with_tables(layout, folder)
+        return _of_pictures(files, folder)
     raise InputError(f"{folder} is not a recording: {_lack(folder)}")
 
 
-def _pictures_in(folder: Path) -> FileList | None:
+def _of_pictures(files: list[Path], folder: Path) -> Layout:
+    """Depth may lie among them, if its names say so."""
+    place, colour = files[0].parent, [each for each in files if "depth" not in each.stem.lower()] or files
+    right = folder / _RIGHT_OF[place.name] if place != folder and place.name in _RIGHT_OF else None
+    rights = files_in(right) if right and right.is_dir() else []
+    layout = Layout("a folder of pictures", folder.resolve().name, dated(colour), dated(rights) if rights else None)
+    layout = _with_tables(layout, folder)
+    return replace(layout, depth=layout.depth or place) if len(colour) < len(files) else layout
+
+
+def _pictures_in(folder: Path) -> list[Path]:
     """A subfolder comes first, as a plot or a preview may lie beside it."""
     places = (place for place in (*(folder / name for name in _PICTURES), folder) if place.is_dir())
-    files = next(filter(None, map(files_in, places)), None)
-    if files and len(colour := [each for each in files if not each.stem.lower().endswith("depth")]) < len(files):
-        raise InputError(f"{files[0].parent} mixes depth with its {len(colour)} pictures: move that into depth/")
-    return dated(files) if files else None
+    return next(filter(None, map(files_in, places)), [])
 
 
 def _first(folder: Path, *names: str) -> Path | None:

@@ -67,7 +67,7 @@ class Footage:
         )
 
     def __iter__(self) -> Iterator[Capture]:
-        for capture in self._feeds:
+        for number, capture in enumerate(self._feeds):
             time_s, (height, width) = capture.time_s, capture.image.shape[:2]
             samples = self._imu.until(time_s) if self._imu else None
             if samples is not None:
@@ -75,8 +75,8 @@ class Footage:
             yield replace(
                 capture,
                 time_s=time_s + self._shift_s,
-                depth_mm=self._depth.at(time_s, (width, height)) if self._depth else None,
-                world_from_camera=self._poses.at(time_s) if self._poses else None,
+                depth_mm=self._depth.at(number, time_s, (width, height)) if self._depth else None,
+                world_from_camera=self._poses.at(number, time_s) if self._poses else None,
                 imu=samples,
             )
 

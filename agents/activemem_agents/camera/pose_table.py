@@ -12,7 +12,7 @@ from activemem_agents.camera.tables import Table
 from activemem_schemas.errors import InputError
 from activemem_vision.geometry import Array
 
-_POSITION = (r"(.*_)?(t|p|pos|position|trans|translation|loc|location)(_.*_|_)?{}", r"{}", r"(cam|camera|world)_{}")
+_POSITION = (r"(.*_)?(t|p|pos|position|trans|translation|loc|location)(_.*_|_)?{}", r"{}", r"(cam|camera|world)_{}", r"{}_pos.*")
 _QUATERNION = r"(.*_)?(q|quat|quaternion|o|ori|orientation|r|rot|rotation)(_.*_|_)?{}"
 _FORMS = "`t tx ty tz qx qy qz qw`, a header that names those columns, or a 3x4 or 4x4 matrix on each line"
 
@@ -54,8 +54,9 @@ def read_poses(
         poses[:, 3:] = poses[:, [3 + order.index(axis) for axis in "xyzw"]]
         if (off := abs(np.linalg.norm(poses[:, 3:], axis=1) - 1) > 0.05).any():
             raise InputError(f"{table.place(int(off.argmax()))}: that is not a unit quaternion; expected {_FORMS}")
-        if not (quaternion or table.preamble) and poses[0].tolist() == [0, 0, 0, 1, 0, 0, 0]:
-            warnings.append(f"{path} is read with w last, but begins as if w came first: if so, give --quaternion wxyz")
+        is_assumed = order == "xyzw" and not (quaternion or table.header)
+        if is_assumed and (table.width > 8 or poses[0].tolist() == [0, 0, 0, 1, 0, 0, 0]):
+            warnings.append(f"{path} has no header, and is read with w last; if w comes first, give --quaternion wxyz")
     if time is None and len(poses) != frame_count:
         raise InputError(
             f"{path} has no times, so it needs one pose for each frame, but it has {len(poses)} for {frame_count}"
@@ -94,9 +95,9 @@ def _named_columns(table: Table) -> tuple[list[int], str | None] | None:
     position = [n for axis in "xyz" if (n := table.find(*(each.format(axis) for each in _POSITION))) is not None]
     if len(position) < 3:
         return None
-    turn = {n: axis for axis in "xyzw" if (n := table.find(_QUATERNION.format(axis))) is not None}
-    if len(turn) < 4:
-        turn = {n: each.name for n, each in enumerate(table.header) if each.name in tuple("xyzw") and n not in position}
+    stem = "" if (w := table.find(_QUATERNION.format("w"))) is None else table.header[w].name[:-1]
+    names = {stem + axis: axis for axis in "xyzw"}
+    turn = {n: names[each.name] for n, each in enumerate(table.header) if each.name in names and n not in position}
     if sorted(turn.values()) == list("wxyz"):
         return position + sorted(turn), "".join(turn[n] for n in sorted(turn))
     numbered = [n for digit in "01234" if (n := table.find(_QUATERNION.format(digit))) is not None]
@@ -112,6 +113,6 @@ def _usual_columns(table: Table, by_layout: str | None) -> tuple[list[int], str 
     remark = re.sub(r"[\W_q]", "", table.preamble.lower())
     if stated := re.search(r"wxyz(?!w)|xyzw(?!xyz)|(?<=scalar)(first|last)", remark):
         return columns, "wxyz" if stated[0] in ("wxyz", "first") else "xyzw"
-    # TUM's lines have w last, in seconds. Other columns or nanoseconds come from programs that do either.
-    is_tum = table.width == 8 and table.numbers([0])[0, 0] < 1e17
-    return columns, by_layout or ("xyzw" if is_tum else None)
+    # TUM's lines have w last. Commas with more columns or nanoseconds may as well be EuRoC's, which have it first.
+    is_like_euroc = table.has_commas and (table.width > 8 or table.numbers([0])[0, 0] > 1e17)
+    return columns, by_layout or (None if is_like_euroc or table.width == 7 else "xyzw")

@@ -100,13 +100,12 @@ class Recorder:
         if capture.imu is not None and len(capture.imu):
             origin_s = 0 if self._own_times else self._origin_s
             lines = [f"{t - origin_s:.6f} " + " ".join(f"{each:.9g}" for each in rest) for t, *rest in capture.imu]
-            header = [] if (self._folder / recording.IMU).exists() else [inertial.HEADER]
-            self._append(recording.IMU, "\n".join(header + lines))
+            self._append(recording.IMU, "\n".join(lines), inertial.HEADER)
 
     def _write(self, capture: Capture) -> None:
         time_s = capture.time_s if self._own_times else self.frame_count / self._fps
         if self._own_times:
-            self._append(recording.TIMES, ("" if self.frame_count else "# time [s]\n") + f"{time_s:.6f}")
+            self._append(recording.TIMES, f"{time_s:.6f}", "# time [s]")
         self._write_picture(recording.COLOUR, capture.image)
         if capture.right is not None:
             self._write_picture(recording.RIGHT, capture.right)
@@ -115,7 +114,7 @@ class Recorder:
         if capture.depth_mm is not None:
             name = f"depth/{self.frame_count:06d}.png"
             write_image(self._folder / name, capture.depth_mm[: self._size[1], : self._size[0]])
-            self._append(recording.DEPTH, f"{time_s:.6f} {name}")
+            self._append(recording.DEPTH, f"{time_s:.6f} {name}", "# depth scale: 1000")
         self.frame_count += 1
 
     def _write_picture(self, name: str, image: Array) -> None:
@@ -126,9 +125,9 @@ class Recorder:
             if not self._videos[path].write(image[: self._size[1], : self._size[0]]):
                 raise ActiveMemError(f"{path} cannot be written: is the disk full, or the folder read-only?")
 
-    def _append(self, name: str, line: str) -> None:
+    def _append(self, name: str, line: str, header: str = "") -> None:
         with (self._folder / name).open("a", encoding="utf-8") as file:
-            file.write(line + "\n")
+            file.write(f"{header}\n{line}\n" if header and not file.tell() else f"{line}\n")
 
     def __enter__(self) -> Self:
         return self

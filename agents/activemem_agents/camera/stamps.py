@@ -1,11 +1,12 @@
 """Works out what the time stamps in a table mean."""
 
 import math
+import re
 from dataclasses import dataclass
 
 import numpy as np
 
-from activemem_agents.camera.tables import Table
+from activemem_agents.camera.tables import Column, Table
 from activemem_schemas.errors import InputError
 from activemem_vision.geometry import Array
 
@@ -57,11 +58,12 @@ def read_stamps(table: Table, column: int, frame_count: int = 0, duration_s: flo
     values = table.numbers([column])[:, 0]
     if not np.isfinite(values).all():
         raise InputError(f"{table.place(int(np.isfinite(values).argmin()))}: the time is not a finite number")
+    unit = table.header[column].unit if table.header else None
+    for following in table.header[column + 1 : column + 2]:  # ROS parts a stamp into seconds and nanoseconds
+        if following == Column(table.header[column].name, 1e-9) or re.search("n(ano)?secs?$", following.name):
+            values, unit = values + table.numbers([column + 1])[:, 0] * 1e-9, 1.0
     if len(values) > 2 and len(np.unique(values)) < len(values) / 2:
         raise InputError(f"most times in {table.path} repeat, as when a spreadsheet has rounded them: export it again")
-    unit = table.header[column].unit if table.header else None
-    if (fraction := table.find(r"(.*_)?(nanosecs?|nsecs?)")) is not None:
-        values, unit = values + table.numbers([fraction])[:, 0] * 1e-9, 1.0
     if unit not in UNITS:
         are_whole = frame_count and not (values % 1).any() and values.min() >= 0
         outlast = duration_s + 1 < values.max() <= frame_count

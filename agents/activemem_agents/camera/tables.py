@@ -49,7 +49,8 @@ class Table:
         self.rows: list[list[str]] = []
         self._line_numbers: list[int] = []
         before: list[str] = []
-        for number, line in enumerate(map(str.strip, _text(path).splitlines()), 1):
+        lines = _text(path).splitlines()
+        for number, line in enumerate(map(str.strip, lines), 1):
             if not line:
                 continue
             fields = [] if line.startswith(("#", "%", "//")) else _fields(line)
@@ -61,6 +62,7 @@ class Table:
         if not self.rows:
             raise InputError(f"{path} lists nothing that can be read; fill it or remove it")
         self.preamble = "\n".join(before)
+        self.has_commas = _separator(lines[self._line_numbers[0] - 1]) == ","
         self.width = len(self.rows[0])
         headers = (_header(line) for line in reversed(before))
         self.header = next((each for each in headers if len(each) == self.width), [])
@@ -113,17 +115,23 @@ def _unix_time(date: re.Match[str]) -> str:
         return date[0]
 
 
+def _separator(line: str) -> str:
+    if ";" in line:
+        return ";"
+    words = line.split()
+    if "," in line and not (words[1:] and all("," not in each or _DECIMAL_COMMA.fullmatch(each) for each in words)):
+        return ","
+    return "\t" if any(" " in each and is_file_name(each) for each in line.split("\t")[1:]) else " "
+
+
 def _fields(line: str) -> list[str]:
     if ":" in line:
         line = _DATE.sub(_unix_time, line)
-    words = line.split()
-    has_spaces = words[1:] and all(_DECIMAL_COMMA.fullmatch(each) or "," not in each for each in words)
-    has_spaces = has_spaces and (_DECIMAL_COMMA.fullmatch(words[0]) or "," not in words[0])
-    separator = ";" if ";" in line else "," if "," in line and not has_spaces else " "
+    separator = _separator(line)
     if '"' in line:
-        words = next(csv.reader([line.replace("\t", " ")], delimiter=separator, skipinitialspace=True))
-    elif separator != " ":
-        words = line.split(separator)
+        words = next(csv.reader([line.replace("\t", " ")], delimiter=separator.strip() or " ", skipinitialspace=True))
+    else:
+        words = line.split(None if separator == " " else separator)
     fields = [each.strip() for each in words]
     if "," in line and (separator != "," or '"' in line):
         fields = [each.replace(",", ".") if _DECIMAL_COMMA.fullmatch(each) else each for each in fields]

@@ -14,7 +14,7 @@ class Timeline:
     def __init__(self, frame_times_s: Array, fps: float, offset_s: float | None, *, has_clock: bool) -> None:
         """Pictures that have no clock of their own count from 0, and can take that of a table."""
         self._times_s, self._has_clock = frame_times_s, has_clock
-        self.fps = fps
+        self.fps, self._has_aligned = fps, False
         self.frame_s = min(1 / fps, 2 * LONGEST_GAP_S)
         self.frame_count = len(frame_times_s)
         self.duration_s = float(np.ptp(frame_times_s)) + self.frame_s if self.frame_count else 0
@@ -26,13 +26,21 @@ class Timeline:
         """What dates the pictures, if they take a table's clock."""
         return 0 if self._has_clock else -(self.offset_s or 0)
 
+    def time_of(self, number: int) -> float:
+        """The time that `align` gives to a frame's number."""
+        within = min(number, self.frame_count - 1)
+        return float(self._times_s[within] + (number - within) / self.fps)
+
     def align(self, stamps: Stamps, path: Path) -> Array:
+        """The offset is for the first table. Later ones share it, unless they are on the pictures' own clock."""
+        is_first, self._has_aligned = not self._has_aligned, True
         if stamps.count_frames:
-            numbers = stamps.values.astype(int)
-            beyond = np.maximum(numbers - self.frame_count + 1, 0)
-            return np.asarray(self._times_s[numbers - beyond] + beyond * self.frame_s)
+            if is_first and self.offset_s:
+                raise InputError(f"--time-offset does not apply to {path}, which counts frames")
+            return np.array([self.time_of(int(number)) for number in stamps.values])
         times_s = stamps.values
-        for offset_s in (self.offset_s or 0, 0):
+        known_s = self.offset_s or 0
+        for offset_s in [known_s] if is_first else [0, known_s] if self._has_clock else [known_s, 0]:
             if self._meets(times_s + offset_s):
                 return times_s + offset_s
         offset_s = float(self._times_s[0] - times_s.min())

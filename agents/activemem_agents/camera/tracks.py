@@ -14,6 +14,7 @@ from activemem_agents.camera.pose_table import read_poses
 from activemem_agents.camera.reader import ReadOptions
 from activemem_agents.camera.sequence import rate_of
 from activemem_agents.camera.stamps import Stamps
+from activemem_agents.camera.tables import Table
 from activemem_agents.camera.timeline import Timeline
 from activemem_agents.camera.trajectory import LONGEST_GAP_S, Trajectory
 from activemem_schemas.errors import InputError
@@ -24,9 +25,10 @@ class PoseTrack:
     def __init__(self, path: Path, layout: Layout, options: ReadOptions, timeline: Timeline, salt: bytes) -> None:
         table = read_poses(path, options.quaternion, timeline.frame_count, timeline.duration_s, layout.quaternion)
         self._trajectory = Trajectory(np.c_[timeline.align(table.stamps, path), table.poses])
-        self._posed_from_camera, self._frame_s = layout.posed_from_camera, timeline.frame_s
+        self._posed_from_camera, self._timeline = layout.posed_from_camera, timeline
+        self._by_frame = table.stamps.count_frames
         self.world = Trajectory(np.c_[table.stamps.values, table.poses]).world_name(salt)
-        whose = "camera" if np.allclose(self._posed_from_camera, np.eye(4)) else "body, moved to the camera by T_BS"
+        whose = "camera" if np.allclose(self._posed_from_camera, np.eye(4)) else "body that carries the camera"
         self.detail = f"{len(table.poses)} of the {whose}, in {_short(path)}: {table.form}, {table.stamps.unit}"
         self.warnings = list(table.warnings)
         times_s = self._trajectory.times_s
@@ -35,8 +37,9 @@ class PoseTrack:
         if 1 / rate_of(times_s) > max(LONGEST_GAP_S, 1.5 / timeline.fps):
             self.warnings.append(f"the poses in {path} are over {LONGEST_GAP_S} s apart: frames between get none")
 
-    def at(self, time_s: float) -> Array | None:
-        pose = self._trajectory.at(time_s, self._frame_s)
+    def at(self, number: int, time_s: float) -> Array | None:
+        time_s = self._timeline.time_of(number) if self._by_frame else time_s
+        pose = self._trajectory.at(time_s, self._timeline.frame_s)
         return None if pose is None else pose @ self._posed_from_camera
 
 
@@ -45,15 +48,17 @@ class DepthTrack:
         self, path: Path, layout: Layout, options: ReadOptions, timeline: Timeline, pictures: list[Path], size: Size
     ) -> None:
         if path.is_dir():
-            listed = dated(files_in(path, depth.DEPTH_ENDINGS)) if files_in(path, depth.DEPTH_ENDINGS) else None
+            files = sorted(set(files_in(path, depth.DEPTH_ENDINGS)) - set(pictures), key=_digits)
+            listed = dated(files) if files else None
         else:
             listed = read_list(path, timeline.frame_count, timeline.duration_s, of_depth=True)
         if not listed:
             raise InputError(f"{path} holds no depth images: those are {', '.join(sorted(depth.DEPTH_ENDINGS))}")
         if path.is_dir() or not listed.stamps:
-            listed = _by_frame(listed, pictures, timeline.frame_count, path)
+            listed = _numbered(listed, pictures, timeline.frame_count, path)
         assert listed.stamps
         times_s = timeline.align(listed.stamps, path)
+        self._timeline, self._by_frame = timeline, listed.stamps.count_frames
         order = np.argsort(times_s)
         self._files, self._times_s = [listed.files[n] for n in order], times_s[order]
         self._reach_s = max(timeline.frame_s / 2, layout.depth_reach_s)
@@ -62,14 +67,16 @@ class DepthTrack:
         depth.fitted(depth.to_millimetres(samples[0]), size, str(self._files[0]))
         values = np.concatenate([each.ravel() for each in samples])
         by_layout = None if values.dtype.kind == "f" else layout.depth_scale
-        self._scale = options.depth_scale or by_layout or depth.usual_scale(values)
-        doubt = None if options.depth_scale else depth.check_scale(values, str(path), self._scale)
+        stated = options.depth_scale or _stated_scale(path)
+        self._scale = stated or by_layout or depth.usual_scale(values)
+        doubt = None if stated else depth.check_scale(values, str(path), self._scale)
         self.warnings = [doubt] if doubt else []
         median = depth.median_m(values, self._scale)
         found = f"median {median:.2f} m" if median else "nothing is known in those sampled"
         self.detail = f"{len(order)} images in {_short(path)}: {values.dtype}, {self._scale:g} to the metre, {found}"
 
-    def at(self, time_s: float, size: Size) -> Array | None:
+    def at(self, number: int, time_s: float, size: Size) -> Array | None:
+        time_s = self._timeline.time_of(number) if self._by_frame else time_s
         after = int(np.searchsorted(self._times_s, time_s))
         nearest = min(max(after - 1, 0), min(after, len(self._files) - 1), key=lambda n: abs(self._times_s[n] - time_s))
         if abs(self._times_s[nearest] - time_s) > self._reach_s:
@@ -95,7 +102,12 @@ class ImuTrack:
         return self._rows[first : self._given].copy()
 
 
-def _by_frame(listed: FileList, pictures: list[Path], frame_count: int, path: Path) -> FileList:
+def _stated_scale(path: Path) -> float | None:
+    stated = path.is_file() and re.search(r"scale\W+([1-9]\d*(?:\.\d+)?)\s*$", Table(path).preamble, re.I | re.M)
+    return float(stated[1]) if stated else None
+
+
+def _numbered(listed: FileList, pictures: list[Path], frame_count: int, path: Path) -> FileList:
     """Files that no list dates go with the pictures that have the same numbers, or by their own times, or in order."""
     frames = {_digits(file): number for number, file in enumerate(pictures)}
     matched = [file for file in listed.files if _digits(file) in frames]
