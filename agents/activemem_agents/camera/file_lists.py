@@ -76,7 +76,7 @@ def _numbers(files: list[Path]) -> Array | None:
     if not np.isfinite(values).all() or len(np.unique(values)) < len(values):
         return None
     if unit := unit_of_dates(values):
-        return values / round(1 / unit)
+        return np.asarray(values / round(1 / unit))
     return values if all("." in each and each == file.stem for each, file in zip(numbers, files, strict=True)) else None
 
 

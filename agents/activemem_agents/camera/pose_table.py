@@ -12,7 +12,12 @@ from activemem_agents.camera.tables import Table
 from activemem_schemas.errors import InputError
 from activemem_vision.geometry import Array
 
-_POSITION = (r"(.*_)?(t|p|pos|position|trans|translation|loc|location)(_.*_|_)?{}", r"{}", r"(cam|camera|world)_{}", r"{}_pos.*")
+_POSITION = (
+    r"(.*_)?(t|p|pos|position|trans|translation|loc|location)(_.*_|_)?{}",
+    r"{}",
+    r"(cam|camera|world)_{}",
+    r"{}_pos.*",
+)
 _QUATERNION = r"(.*_)?(q|quat|quaternion|o|ori|orientation|r|rot|rotation)(_.*_|_)?{}"
 _FORMS = "`t tx ty tz qx qy qz qw`, a header that names those columns, or a 3x4 or 4x4 matrix on each line"
 

@@ -99,7 +99,7 @@ class ImuTrack:
     def until(self, time_s: float) -> Array:
         """Those that were not given yet."""
         first, self._given = self._given, int(np.searchsorted(self._times_s, time_s, "right"))
-        return self._rows[first : self._given].copy()
+        return np.array(self._rows[first : self._given])
 
 
 def _stated_scale(path: Path) -> float | None:

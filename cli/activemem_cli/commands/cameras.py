@@ -10,7 +10,7 @@ import typer
 
 from activemem import InputError
 from activemem_cli.boards import ChessboardOption, SquareOption, board_for_poses, board_of
-from activemem_cli.source_options import SOURCE_HELP, with_source_options
+from activemem_cli.source_options import SourceArgument, with_source_options
 from activemem_cli.terminal import JsonOption, note, print_json, progress, say
 
 app = typer.Typer()
@@ -22,7 +22,7 @@ _MOST_SEARCHED = 150
 @app.command()
 @with_source_options()
 def camera(
-    source: Annotated[str, typer.Argument(help=SOURCE_HELP)],
+    source: SourceArgument,
     speed: Annotated[float | None, typer.Option(help="Play a file this many times as fast as it was filmed.")] = None,
     lockstep: Annotated[bool, typer.Option("--lockstep", help="Wait for the agents at each frame.")] = False,
     name: Annotated[str | None, typer.Option(help="The camera's name. By default it comes from the source.")] = None,

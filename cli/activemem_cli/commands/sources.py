@@ -49,12 +49,14 @@ def trajectory(
     from activemem_agents.camera.source import Source
     from activemem_agents.camera.trajectory import error_m, tum_line
     from activemem_agents.pose.offline import View, place
+    from activemem_vision.geometry import Array
 
     if out.is_dir() or not out.parent.is_dir():
         raise InputError(f"--out must name a file in a folder that exists, not {out}")
     if out.exists() and not force:
         raise InputError(f"{out} is already there; name another with --out, or replace it with --force")
-    board, count, own = board_for_poses(chessboard, square) or Board(camera=""), 0, {}
+    board, count = board_for_poses(chessboard, square) or Board(camera=""), 0
+    own: dict[float, Array | None] = {}
     note_log()
 
     def views() -> Iterator[View]:

@@ -12,8 +12,8 @@ import typer
 from activemem import DEFAULT_PORT, BlockingMemory, InputError, NotSettled, ObjectModel
 from activemem.config import OWN_AGENTS, VARIABLE
 from activemem_cli import builtin_agents, configuration, hosting, own_agents
-from activemem_cli.commands.cameras import SOURCE_HELP
 from activemem_cli.sign_in import offer_console
+from activemem_cli.source_options import SOURCE_HELP
 from activemem_cli.system import COMMAND, System
 from activemem_cli.terminal import note
 
