@@ -41,7 +41,8 @@ def _of_pictures(files: list[Path], folder: Path) -> Layout:
     place, colour = files[0].parent, [each for each in files if "depth" not in each.stem.lower()] or files
     right = folder / _RIGHT_OF[place.name] if place != folder and place.name in _RIGHT_OF else None
     rights = files_in(right) if right and right.is_dir() else []
-    layout = Layout("a folder of pictures", folder.resolve().name, dated(colour), dated(rights) if rights else None)
+    named = folder.resolve().parent if folder.resolve().name in _PICTURES else folder.resolve()
+    layout = Layout("a folder of pictures", named.name or "pictures", dated(colour), dated(rights) if rights else None)
     layout = _with_tables(layout, folder)
     return replace(layout, depth=layout.depth or place) if len(colour) < len(files) else layout
 

@@ -33,7 +33,7 @@ class Publisher:
             raise InputError("a start is for files; this source is live")
         self._memory, self._source, self._lockstep = memory, source, lockstep
         self._start = _start_at(memory, start) if start else _own_start(memory, source)
-        self.name = (name or "").strip() or source.name
+        self.name = name or source.name
         self._world = world or source.world
         self._rectifier = Rectifier(source.calibration, is_pair=source.is_pair)
         self._cut_off = False

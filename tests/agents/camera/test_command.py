@@ -1,4 +1,5 @@
 import asyncio
+import dataclasses
 import signal
 import subprocess
 import threading
@@ -11,9 +12,12 @@ import cv2
 import numpy as np
 import pytest
 
-from activemem import Camera, Frame, NotFound
+from activemem import Camera, Frame, InputError, NotFound
+from activemem._teaching import Reading
+from activemem_agents.camera.reader import ReadOptions
 from activemem_agents.camera.source import Source
-from activemem_schemas.kinds.landmarks import Board
+from activemem_cli.source_options import _OPTIONS
+from activemem_schemas.kinds.landmarks import Board, Chessboard
 from tests import harness
 
 
@@ -120,3 +124,12 @@ def test_a_file_is_recorded_at_the_speed_given(recording, tmp_path):
         assert len(list(take)) == 6
     refused = harness.run("camera", recording, "--record", tmp_path / "no", "--no-publish", "--speed", 0, check=False)
     assert "above 0" in refused.stderr
+
+
+async def test_python_refuses_a_symmetric_chessboard_as_the_command_does(memory, recording):
+    with pytest.raises(InputError, match="half a turn"):
+        await memory.play(recording, board=Board(camera="", chessboard=Chessboard(columns=8, rows=6)))
+
+
+def test_the_commands_and_python_offer_every_option_of_the_readers():
+    assert set(_OPTIONS) == set(Reading.__annotations__) == {each.name for each in dataclasses.fields(ReadOptions)}

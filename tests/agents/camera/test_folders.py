@@ -202,3 +202,28 @@ def test_real_data_sets_are_read(data):
     force = captures[0].world_from_camera[:3, :3] @ contents.imu.camera_from_imu[:3, :3]
     at_rest = force @ np.concatenate([each.imu for each in captures])[:, 4:].mean(axis=0)
     assert at_rest == pytest.approx((0, 0, 9.81), abs=0.3)
+
+
+def test_tums_associated_list_gives_both_colour_and_depth(tum):
+    halves = ((tum / name).read_text().splitlines()[2:] for name in ("depth.txt", "rgb.txt"))
+    (tum / "associations.txt").write_text("\n".join(map(" ".join, zip(*halves, strict=True))))
+    for name in ("depth.txt", "rgb.txt"):
+        (tum / name).unlink()
+    captures = read(tum)[1]
+    assert (greys(captures), captures[0].time_s, captures[2].depth_mm[0, 0]) == ([0, 1, 2], START_S, 1500)
+
+
+def test_kalibrs_chain_stands_for_the_sensors_files_as_in_tum_vi(euroc):
+    for file in list(euroc.glob("mav0/*/sensor.yaml")):
+        file.unlink()
+    contents = read(euroc)[0]
+    assert contents.world is None and "sits on it" in contents.warnings[-1]
+    lens = {"camera_model": "pinhole", "intrinsics": [30, 30, 32, 24], "resolution": [64, 48]}
+    lens |= {"distortion_model": "equidistant", "distortion_coeffs": [0.01, 0, 0, 0]}
+    left = lens | {"T_cam_imu": invert(BODY_FROM_LEFT).tolist()}
+    right = lens | {"T_cn_cnm1": rigid((0, 0, 0), (-0.1, 0, 0)).tolist()}
+    (euroc / "dso").mkdir()
+    (euroc / "dso/camchain.yaml").write_text(yaml.safe_dump({"cam0": left, "cam1": right}))
+    contents, captures = read(euroc)
+    assert contents.calibration.right.offset_m == pytest.approx(0.1)
+    assert captures[0].world_from_camera == pytest.approx(WORLD_FROM_BODY @ BODY_FROM_LEFT)
