@@ -35,6 +35,7 @@ _PANELS = {
     },
     "Geometry and tracking": {
         "cameras": "marker calibrate",
+        "sources": "inspect trajectory",
         "offline": "track crowd stereo mosaic",
         "lightfield": "lightfield",
         "device": "device",

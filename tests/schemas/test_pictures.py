@@ -137,3 +137,8 @@ def test_a_picture_past_the_limit_is_not_encoded():
     image = np.broadcast_to(np.uint8(0), (4000, 6000))
     with pytest.raises(InputError, match="16,777,216"):
         encoded(image, None, None)
+
+
+def test_depth_of_65535_is_unknown():
+    depth = np.array([[1500, 65535]], np.uint16)
+    assert decode_depth(Blob.of(depth).data).tolist() == decode_depth(encode_depth(depth).data).tolist() == [[1.5, 0]]
