@@ -12,6 +12,7 @@ import numpy as np
 
 from activemem_agents.camera import folders
 from activemem_agents.camera.address import Address
+from activemem_agents.camera.bags.files import is_bag
 from activemem_agents.camera.capture import Capture
 from activemem_agents.camera.footage import Footage
 from activemem_agents.camera.layout import Layout
@@ -93,6 +94,10 @@ def locate(source: str) -> Address | Path:
 
 
 def _reader_for(located: Address | Path, options: ReadOptions, wanted: Size | None, *, pictures_only: bool) -> Reader:
+    if isinstance(located, Path) and is_bag(located):
+        from activemem_agents.camera.bags.reader import BagReader  # rosbags is slow to import
+
+        return BagReader(located, options, pictures_only=pictures_only)
     layout = _layout_of(located)
     if pictures_only:
         layout = Layout(layout.kind, layout.name, layout.pictures, layout.right, layout.times)
