@@ -108,8 +108,6 @@ def _is_from_tum(table: Path) -> bool:
 
 def _lack(folder: Path) -> str:
     inside = sorted(each for each in folder.iterdir() if not each.name.startswith("."))
-    if any(each.suffix in (".mcap", ".db3", ".bag") for each in inside):
-        return "it holds a ROS bag, which cannot be read yet"
     if videos := [each.name for each in inside if each.suffix.lower() in VIDEO_ENDINGS]:
         return f"it has no {recording.COLOUR}; to play {videos[0]}, name that file"
     folders = [each.name for each in inside if each.is_dir()]
