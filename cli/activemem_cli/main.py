@@ -30,6 +30,8 @@ _PANELS = {
     "Ask": {
         "questions": "ask where episodes changes objects",
         "search": "search",
+        "space": "near nearest visible",
+        "mcp": "mcp",
         "place": "place",
         "context": "context",
     },
