@@ -20,7 +20,7 @@ Arrays = dict[str, NDArray[Any]]
 Weights = Mapping[str, NDArray[np.float32]]
 
 WEIGHTS_FILE = "model.safetensors"
-_CONVERSION = 3
+_CONVERSION = 4
 """Raise it when a graph changes, so that cached conversions are not used."""
 
 

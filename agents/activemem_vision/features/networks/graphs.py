@@ -86,9 +86,12 @@ class Graph:
 
 
 class BlockGraph(Graph):
-    """Quantises in small blocks. That is slower, and bears the few huge activations which ruin a text encoder."""
+    """For networks with a few huge activations, which spoil int8: the layers that take those go in small blocks."""
 
-    def product(self, x: str, matrix: Vectors, bias: Vectors) -> str:
+    def linear(self, x: str, name: str, gain: Vectors | float = 1.0) -> str:
+        if not name.endswith("fc2"):
+            return super().linear(x, name, gain)
+        matrix, bias = self.weights[f"{name}.weight"].T * gain, self.weights[f"{name}.bias"] * gain
         inputs, outputs = matrix.shape
         blocks = matrix.T.reshape(outputs, -1, _BLOCK)
         steps = np.maximum(np.abs(blocks).max(axis=2), 1e-12) / 127

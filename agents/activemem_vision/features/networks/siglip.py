@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from activemem_vision.features.networks.checkpoints import Arrays, Weights
-from activemem_vision.features.networks.graphs import HEAD_WIDTH, RUNTIME, BlockGraph, Graph, in_bytes
+from activemem_vision.features.networks.graphs import HEAD_WIDTH, RUNTIME, BlockGraph, in_bytes
 
 TOKENIZER_FILE = "tokenizer.json"
 END = 1
@@ -22,7 +22,7 @@ _LONGEST_PIECE = 16
 
 def convert_vision(weights: Weights, _: Path) -> Arrays:
     """`graph` gives one embedding for a picture."""
-    graph, tower, head = Graph(weights, _EPSILON), "vision_model", "vision_model.head"
+    graph, tower, head = BlockGraph(weights, _EPSILON), "vision_model", "vision_model.head"
     projection = weights[f"{tower}.embeddings.patch_embedding.weight"]
     positions, width = weights[f"{tower}.embeddings.position_embedding.weight"], len(projection)
     x = graph.node("MatMul", "patches", graph.constant(projection.transpose(2, 3, 1, 0).reshape(-1, width)))
