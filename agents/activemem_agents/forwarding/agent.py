@@ -5,8 +5,8 @@ from collections.abc import Awaitable
 from contextlib import suppress
 from ipaddress import ip_address
 
-from activemem import Agent, Episode, Event, Gap, Tuning, every, on
-from activemem_agents.forwarding.receivers import Broker, Message, Receiver, Webhook
+from activemem import Agent, Episode, Event, Gap, InputError, Tuning, every, on
+from activemem_agents.forwarding.receivers import Broker, Message, Receiver, Rejected, Webhook
 from activemem_agents.forwarding.settings import Destination, ForwardingSettings
 
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.25, 30.0
@@ -21,6 +21,8 @@ class Forwarding(Agent):
         self._receiver: Receiver | None = None
 
     async def start(self) -> None:
+        if self.cameras:
+            raise InputError("the forwarding agent sends the episodes of all cameras: leave --camera out")
         await self.stop()  # the connection of an earlier lease
         self._destination = to = Destination.of(self.settings)
         self._receiver = Broker(to, self.settings) if to.is_mqtt else Webhook(to)
@@ -60,19 +62,19 @@ class Forwarding(Agent):
         """An episode that is erased while it waits is never sent."""
         assert self._receiver
         pause_s = _FIRST_PAUSE_S
-        try:
-            while not (event and await self.is_erased(event)) and not await self._succeeds(
-                self._receiver.send(message)
-            ):
-                await asyncio.sleep(pause_s)
-                pause_s = min(2 * pause_s, _LONGEST_PAUSE_S)
-        finally:
-            self.blocked_by(None)
+        while not (event and await self.is_erased(event)):
+            if await self._succeeds(self._receiver.send(message)):
+                return
+            await asyncio.sleep(pause_s)
+            pause_s = min(2 * pause_s, _LONGEST_PAUSE_S)
 
     async def _succeeds(self, attempt: Awaitable[None]) -> bool:
         try:
             async with asyncio.timeout(self.settings.timeout_s):
                 await attempt
+        except Rejected:
+            self.blocked_by(None)
+            raise
         except OSError as error:
             await self.stop()
             cause = error.strerror or str(error) or f"no answer within {self.settings.timeout_s:g} s"

@@ -89,7 +89,7 @@ class Broker:
         self._answers: list[ReasonCode] = []
 
     async def connect(self) -> None:
-        if self._client and self._client.loop(0) == mqtt.MQTT_ERR_SUCCESS:
+        if self._client and _exchange(self._client):
             return
         await self.close()
         to, protocol = self._destination, mqtt.MQTTv5 if self._settings.mqtt_version == "5" else mqtt.MQTTv311
@@ -113,7 +113,7 @@ class Broker:
         await self._await_answer(self._client, "message")
 
     async def _await_answer(self, client: mqtt.Client, what: str) -> None:
-        while client.loop(0) == mqtt.MQTT_ERR_SUCCESS and not self._answers:
+        while _exchange(client) and not self._answers:
             await asyncio.sleep(_POLL_S)
         if not self._answers:
             raise ConnectionError(f"it hung up before it had accepted the {what}")
@@ -127,6 +127,16 @@ class Broker:
             client.disconnect()
             socket.close()
         self._answers.clear()
+
+
+def _exchange(client: mqtt.Client) -> bool:
+    """Reads and writes what it can without waiting. False once the connection has ended."""
+    try:
+        return client.loop(0) == mqtt.MQTT_ERR_SUCCESS
+    except OSError:
+        raise
+    except Exception:  # paho raises errors of many types for bytes that it cannot read
+        raise ConnectionError("its answer is not MQTT; check the port, and whether it needs mqtts://") from None
 
 
 def topic_level(text: str) -> str:

@@ -1,5 +1,6 @@
 """The forwarding agent, against a real Mosquitto and a real HTTP server on loopback."""
 
+import asyncio
 import getpass
 import json
 import os
@@ -186,6 +187,21 @@ async def test_a_broker_must_prove_itself_and_accept_the_password(
     await memory.insert(episode("only"))
     await (blocked(memory, words) if words else until(lambda: broker.heard))
     assert brief(broker.heard) == [("insert", "only")] * (not words)
+
+
+async def test_a_peer_that_does_not_speak_mqtt_is_trouble_and_makes_no_dead_letter(memory, run_agent):
+    async def babble(reader, writer):
+        await reader.read(1)
+        writer.write(b"\x20\x03\x00\x07\x7f")
+        writer.close()
+
+    async with await asyncio.start_server(babble, "127.0.0.1", 0) as peer:
+        await run_agent(
+            Forwarding(ForwardingSettings(f"mqtt://127.0.0.1:{peer.sockets[0].getsockname()[1]}", "babble"))
+        )
+        await memory.insert(episode("only"))
+        assert (await blocked(memory, "cannot send")).lag == 1
+    assert await memory.find(DeadLetter) == []
 
 
 async def test_a_webhook_is_tried_until_it_takes_a_message_or_rejects_it(memory, run_agent, hook, monkeypatch):
