@@ -168,6 +168,8 @@ class SpaceAnswer(BaseModel):
     """Of all that fit, also those past the limit."""
     untaught: bool = False
     """Whether untaught things were considered."""
+    untaught_there: int = 0
+    """Where they were left out by default: how many are in the radius or the view, of whatever kind."""
     unplaced: LeftOut = LeftOut()
     """What has no position, and so may be anywhere."""
     elsewhere: LeftOut = LeftOut()
@@ -177,7 +179,7 @@ class SpaceAnswer(BaseModel):
     search_was_cut: bool = False
     """Search had more for `kind` than it gives, so a nearer one may be missing."""
     notes: list[str] = []
-    """The last four in words."""
+    """The last five in words."""
     text: str = ""
 
 
@@ -307,6 +309,7 @@ class Question(BaseModel):
     world: str | None = None
     radius_m: float | None = None
     kind: str | None = None
+    untaught: bool | None = None
     place: str | None = None
     type: EpisodeType | None = None
     direction: Literal["from", "to"] | None = None

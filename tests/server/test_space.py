@@ -71,7 +71,7 @@ async def test_a_name_never_taught_gets_guesses_which_are_no_anchors(memory, roo
 async def test_what_is_within_a_radius_now_and_in_the_past(memory, room):
     now = await memory.near("white mug", 0.3)
     assert (listed(now), now.origin.world, now.unplaced.labels) == ([("journal", 0.3)], "w", ["hat"])
-    assert now.notes == ["Not considered, for lack of a position: the hat."]
+    assert (now.untaught_there, now.notes[1:]) == (1, ["Not considered, for lack of a position: the hat."])
     assert listed(await memory.near("white mug", 0.3, at=minute(5))) == [("flower mug", 0.25), ("journal", 0.3)]
     assert listed(await memory.near(np.array([1, 0, 2.1]), 0.2)) == [("flower mug", 0.1)]
     assert listed(await memory.nearest("mug", "journal")) == [("white mug", 0.3)]

@@ -52,14 +52,14 @@ async def answer(
 
 def _needs_no_metres(queries: ObjectQueries, question: Question) -> bool:
     """Of an object that is gone or has no position, `where` can still say what it was next to in the picture."""
-    if question.intent != "near" or question.radius_m or question.kind or not question.label:
+    if question.intent != "near" or question.radius_m or question.kind or question.untaught or not question.label:
         return False
     found = queries.where(question.label, question.at)
     return found.known and not any(each.position and each.state == "present" for each in found.anchors)
 
 
 def _of_space(question: Question, intent: SpaceIntent) -> SpaceQuestion:
-    asked = question.model_dump(include={"point", "world", "radius_m", "kind", "at"})
+    asked = question.model_dump(include={"point", "world", "radius_m", "kind", "untaught", "at"})
     limit = 1 if intent == "nearest" else _THINGS
     return SpaceQuestion(intent, question.label, camera=Viewpoint(question.camera), limit=limit, **asked)
 

@@ -257,6 +257,7 @@ def _type_of(parts: _Parts) -> EpisodeType | None:
 def _add_space(asked: Question, parts: dict[str, str]) -> None:
     asked.kind, asked.world = parts.get("kind"), parts.get("world")
     asked.camera = parts.get("camera") or parts.get("named")
+    asked.untaught = "untaught" in parts or None
     if "point" in parts:
         x, y, z = map(float, parts["point"].split())
         asked.point = x, y, z

@@ -5,7 +5,9 @@
 
 import re
 from functools import cache
+from typing import get_args
 
+from activemem_schemas.answers import SpaceIntent
 from activemem_schemas.kinds.anchors import EpisodeType
 from activemem_schemas.lengths import UNITS
 
@@ -22,7 +24,7 @@ _NEVER_IN_A_NAME = """
     morning afternoon evening night monday tuesday wednesday thursday friday saturday sunday week month year hour hours
     minutes days time times moved move removed taken put placed seen happened changed missing appeared returned
     history episodes events activity timeline changes moves movements updates more help suddenly probably possibly maybe
-    finally quickly accidentally hidden parked upstairs downstairs nearest closest
+    finally quickly accidentally hidden parked upstairs downstairs nearest closest including untaught
 """
 _WORD = rf"(?!(?:{'|'.join(_NEVER_IN_A_NAME.split())})(?: |$))[^ A-Z]+"
 _THE = r"(?:(?:the|my|our|your|his|her|their|an?|that|this|those|these) )?"
@@ -32,14 +34,15 @@ _NUMBER = r"[-+]?\d{1,6}(?:\.\d+)?"
 _PARTS = {
     "<label>": rf"{_THE}(?P<label>{_NAME})",
     "<sought>": rf"(?:any |some |{_THE})(?P<label>{_NAME}(?: (?:of|with)(?: an?)? {_NAME})?)",
-    "<kind>": rf"(?:(?:all |any )?(?:of )?{_THE}(?P<kind>{_NAME}))",
+    "<kind>": rf"(?:(?:all |any )?(?:of )?{_THE}(?P<kind>{_NAME}(?: of {_NAME})?))",
     "<camera>": rf"(?:(?:the |my )?(?:camera(?: (?P<camera>{_ANY_NAME}))??|(?P<named>{_ANY_NAME}) camera))",
     "<origin>": rf"(?:(?:me|you|us|here|<camera>"
     rf"|(?:the )?(?:point |position )?(?P<point>{_NUMBER} {_NUMBER} {_NUMBER})(?: m)?|<label>)<world>)",
     "<world>": rf"(?: in (?:the )?world (?P<world>{_ANY_NAME}))?",
     "<length>": rf"(?P<length>(?:half an?|an?|[\d.]+|[a-z]+(?:ty [a-z]+)?) ?(?:{UNITS}))",
     "<near>": r"(?:near(?:by)?(?: to)?|close (?:to|by)|around"
-    r"|(?:within|less than|closer than|up to|in) (?:a radius of )?<length>(?: radius)? (?:of|from|to|around))",
+    r"|(?:within|less than|closer than|up to|in) (?:a radius of |an? )??<length>(?: radius)? (?:of|from|to|around))",
+    "<untaught>": r"(?P<untaught> (?:including|with) (?:the )?untaught(?: things| objects| ones)?)?",
     "<nearest>": r"(?:(?:the )?(?:nearest|closest))",
     "<place>": rf"{_THE}(?P<place>(?:{_WORD} ){{0,2}}(?:PLACE|{_WORD}))",
     "<on>": r"(?P<on>on top of|on|in|at)",
@@ -97,6 +100,8 @@ _WORDINGS = {
         r"(?:<what>|(?:what|which) <kind>) <is> <nearest>(?: one)?(?:(?: to)? <origin>)?",
         r"(?:(?:what|which|where) <is> |<show> |find )?<nearest> (?:<things>|<kind>)(?: (?:to|from) <origin>)?",
         r"(?:(?:what|which|where) <is> |<show> |find )?(?:<things>|<kind>) <nearest>(?: to)? <origin>",
+        r"how (?:far|close|near)(?: away)? <is> <kind>(?: away)?(?: (?:from|to) <origin>)?",
+        r"(?:what <is> )?the distance (?:from|between) <kind> (?:to|and) <origin>",
     ],
     "visible": [
         r"(?:<what>|(?:what|which) <kind>) (?:can|could|should|would|does|did) <camera> (?:see|have seen)<world>",
@@ -134,8 +139,8 @@ _WORDINGS = {
         r"where (?:can|could|might|would) <label> be",
         r"where <label> (?:can|could|might|would) be",
         r"(?:what|how) about <label>",
-        r"(?:find|locate|show|look for|search for)(?: me)? <sought>",
-        r"(?:(?:have|has|did|do|can) )?(?:you|anyone|anybody) (?:seen?|spot|spotted) <sought>(?: anywhere| around)?",
+        r"(?:find|locate|show|look for|search for)(?: me)? <sought>(?: <on> <place>)?",
+        r"(?:(?:have|has|did|do|can) )?(?:you|anyone|anybody) (?:seen?|spot|spotted) <sought>(?: anywhere| around| <on> <place>)?",
         r"<is> there <sought> (?:anywhere|around|somewhere)",
         r"any (?:sign|trace) of <label>",
         r"(?:i am |we are )?looking for <sought>",
@@ -186,7 +191,8 @@ def _compiled(wording: str) -> re.Pattern[str]:
 @cache
 def compiled_wordings() -> list[tuple[str, re.Pattern[str]]]:
     """Each intent and pattern, in the order to try them. Compiling waits for the first question, as it is slow."""
-    return [(intent, _compiled(wording)) for intent, wordings in _WORDINGS.items() for wording in wordings]
+    ending = dict.fromkeys(get_args(SpaceIntent), "<untaught>")
+    return [(intent, _compiled(each + ending.get(intent, ""))) for intent in _WORDINGS for each in _WORDINGS[intent]]
 
 
 POLITENESS = re.compile(

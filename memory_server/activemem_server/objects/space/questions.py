@@ -42,7 +42,8 @@ class SpaceQuestion:
     radius_m: float | None = None
     kind: str | None = None
     untaught: bool | None = None
-    """Whether untaught things count. If it does not say, they do where no taught one answers."""
+    """Whether untaught things count. If it does not say, they do where no taught one answers: where
+    none is in the region or, with a `kind`, where none of that kind is known to be anywhere."""
     at: datetime | None = None
     limit: int | None = None
 
@@ -74,13 +75,16 @@ class Space:
 
         wanted = [each for each in taught if not asked.kind or each.label in meant]
         found = [await asyncio.to_thread(_among, wanted, region, itself)]
-        answer.untaught = not found[0].count if asked.untaught is None else asked.untaught
+        answered = any(not each.gone for each in wanted) if asked.kind else bool(found[0].count)
+        answer.untaught = not answered if asked.untaught is None else asked.untaught
         if answer.untaught and asked.kind:
             guesses, answer.unsearched = await guess(self._search, asked.kind, asked.at, MOST_RESULTS)
             answer.search_was_cut = len(guesses) == MOST_RESULTS
             found.append(_among([each for each in guesses if each.label not in meant], region, itself))
         elif answer.untaught:
             found.append(await asyncio.to_thread(self._untaught, region, itself, asked.at, limit))
+        elif asked.untaught is None and not asked.kind and asked.intent != "nearest":
+            answer.untaught_there = (await asyncio.to_thread(self._untaught, region, itself, asked.at, 0)).count
 
         answer.things = sorted((one for each in found for one in each.things), key=_nearness)[:limit]
         answer.count = sum(each.count for each in found)
@@ -109,6 +113,8 @@ class Space:
             if found := [each for each in taught if each.label in meant]:
                 return found
             raise Refusal("invalid", f"{sentences.listed(meant)} {'had' if at else 'has'} not been seen yet")
+        if label_key(words) in self._queries.present.place_names.values():
+            raise Refusal("invalid", f"{words!r} is a place, not a point: ask what is on it")
         untaught = self._queries.candidate(words, at)
         return [untaught] if untaught else [each for each in taught if each.id == words]
 

@@ -20,17 +20,16 @@ def answer(intent: SpaceIntent, words: str, found: SpaceAnswer, clock: Clock) ->
 
 def _heading(intent: SpaceIntent, words: str, found: SpaceAnswer, clock: Clock) -> str:
     origin, radius = _origin(found.origin, words, clock), found.radius_m and spell_length(found.radius_m)
-    where = {"near": f"within {radius} of", "nearest": "nearest to", "visible": "in the view of"}[intent]
-    scope = f"{where} {origin}" + (f", within {radius}" if radius and intent != "near" else "")
+    where = {"near": f"within {radius} of", "nearest": "near", "visible": "in the view of"}[intent]
+    scope = origin + (f", within {radius}" if radius and intent != "near" else "")
     scope += f", as of {clock.spell(found.at)}" if found.at else ""
-    fits = f" for {found.kind!r}" if found.kind else ""
-    if not found.things:
-        return f"Nothing{fits} is known to be {scope}."
-    shown = len(found.things)
+    fits, shown = f" like {found.kind!r}" if found.kind else "", len(found.things)
+    if not shown:
+        return f"Nothing{fits} is known to be {where} {scope}."
     if intent == "nearest":
-        return f"The {'one' if shown == 1 else shown}{fits} {scope}:"
+        return f"Nearest{f' {found.kind!r}' if found.kind else ''} to {scope}:"
     cut = f"The nearest {shown} of " if shown < found.count else ""
-    return f"{cut}{found.count} thing{'s' * (found.count > 1)}{fits} {scope}:"
+    return f"{cut}{found.count} thing{'s' * (found.count > 1)}{fits} {where} {scope}:"
 
 
 def _origin(origin: Origin, words: str, clock: Clock) -> str:
@@ -61,6 +60,8 @@ def _thing(thing: Thing, found: SpaceAnswer, clock: Clock) -> str:
 def _notes(found: SpaceAnswer) -> Iterator[str]:
     if found.kind and not found.meant:
         yield f"Nothing is called {found.kind!r}."
+    if count := found.untaught_there:
+        yield f"Also there: {_names(LeftOut(untaught=count))}. Ask again including untaught things."
     if found.unsearched:
         yield sentences.unsearched(found.unsearched)
     if found.search_was_cut:
