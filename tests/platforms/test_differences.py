@@ -93,15 +93,15 @@ def test_a_sync_on_a_mac_empties_the_drives_cache_where_it_can(refusal, calls, m
     assert made == calls
 
 
-def test_on_windows_a_file_is_deleted_once_another_program_has_closed_it(monkeypatch):
+def test_on_windows_a_file_is_replaced_once_another_program_has_closed_it(monkeypatch):
     refusals = [PermissionError(), PermissionError()]
 
-    def unlink():
+    def replace(_):
         if refusals:
             raise refusals.pop()
 
     monkeypatch.setattr(disk, "sys", SimpleNamespace(platform="win32"))
-    disk.delete(SimpleNamespace(unlink=unlink))
+    disk.replace(SimpleNamespace(replace=replace), "target")
     assert not refusals
 
 

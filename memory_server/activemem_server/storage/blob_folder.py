@@ -97,7 +97,9 @@ class BlobFolder:
         path = self.path(sha256)
         with self._naming, suppress(FileNotFoundError):
             if path.stat().st_mtime < if_before_s:
-                disk.delete(path)
+                # On Windows a deleted file may keep its name for as long as somebody reads it.
+                disk.replace(path, aside := self._incoming / secrets.token_hex(16))
+                aside.unlink()
                 return True
         return False
 

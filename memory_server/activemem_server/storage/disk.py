@@ -1,10 +1,9 @@
-"""Syncing, replacing and deleting files, with the same effect on Linux, macOS and Windows."""
+"""Syncing, opening and replacing files, with the same effect on Linux, macOS and Windows."""
 
 import errno
 import os
 import sys
 import time
-from collections.abc import Callable
 from pathlib import Path
 from typing import BinaryIO
 
@@ -48,20 +47,12 @@ def open_deletable(path: Path) -> BinaryIO:
     return path.open("rb")
 
 
-def replace(new: Path, old: Path) -> None:
-    _once_closed(lambda: new.replace(old))
-
-
-def delete(path: Path) -> None:
-    _once_closed(path.unlink)
-
-
-def _once_closed(change: Callable[[], object]) -> None:
+def replace(source: Path, target: Path) -> None:
     """Windows refuses while another program, such as a backup or a virus scanner, has the file open."""
     deadline_s = time.monotonic() + _PATIENCE_S
     while True:
         try:
-            change()
+            source.replace(target)
             return
         except PermissionError:
             if sys.platform != "win32" or time.monotonic() > deadline_s:
