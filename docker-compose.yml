@@ -47,6 +47,11 @@ services:
     command: [agent, candidates, --wait]
     healthcheck: { <<: *health, test: [CMD, activemem, status, --agent, candidates] }
 
+  search:
+    <<: *client
+    command: [agent, search, --wait]
+    healthcheck: { <<: *health, test: [CMD, activemem, status, --agent, search] }
+
   context:
     <<: *client
     command: [agent, context, --wait]

@@ -1,6 +1,7 @@
 """Search by words or by a picture. An agent says what looks like it, and the journal where and when that was."""
 
 import asyncio
+import unicodedata
 from collections.abc import Awaitable, Callable, Sequence
 from typing import BinaryIO
 
@@ -43,12 +44,15 @@ class Searching:
         if not any(each.isalnum() for each in words) or len(words) > MOST_CHARACTERS:
             raise Refusal("bad-request", f"say what to look for in 1 to {MOST_CHARACTERS} characters, as in 'red mug'")
         queries = ObjectQueries(self._journal, self._fleeting)
-        request = await self._request(queries, scope)
-        with self._words.queued() as watch:
-            async with self._words.turn:
-                answer = await self._words.ask(self._as(client), watch, request.changed(words=bare(words)))
-        named = [Match(label=label, score=1) for label in await asyncio.to_thread(queries.present.meant, words)]
-        return await asyncio.to_thread(results_of, self._journal, queries, named + answer.found, scope)
+        request = (await self._request(queries, scope)).changed(words=bare(words))
+        matches = [Match(label=label, score=1) for label in await asyncio.to_thread(queries.present.meant, words)]
+        if all(unicodedata.name(each, "").startswith("LATIN") for each in words if each.isalpha()):
+            with self._words.queued() as watch:
+                async with self._words.turn:
+                    matches += (await self._words.ask(self._as(client), watch, request)).found
+        elif not matches:
+            raise Refusal("invalid", f"no object is called {words!r}, and only English words can describe a thing")
+        return await asyncio.to_thread(results_of, self._journal, queries, matches, scope)
 
     async def by_picture(self, client: Client, file: BinaryIO, box: Box | None, scope: Scope) -> SearchResults:
         request = await self._request(ObjectQueries(self._journal, self._fleeting), scope)

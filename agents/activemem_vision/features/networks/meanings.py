@@ -1,6 +1,5 @@
 """What a crop shows and what words say, as vectors that can be compared: SigLIP."""
 
-import json
 from dataclasses import replace
 from functools import cache
 
@@ -8,11 +7,10 @@ import cv2
 import numpy as np
 
 from activemem_schemas.descriptors import Meaning
-from activemem_schemas.errors import InputError
 from activemem_vision.arrays import Image, Vectors, unit
 from activemem_vision.features.networks import siglip
 from activemem_vision.features.networks.checkpoints import WEIGHTS_FILE, Arrays, Checkpoint
-from activemem_vision.features.networks.graphs import Transformer, session_of
+from activemem_vision.features.networks.graphs import Transformer
 from activemem_vision.geometry import Box, crop, full_box, intersection, padded
 from activemem_vision.media.pixels import resized
 
@@ -42,21 +40,13 @@ class CropEncoder:
         return Meaning(self._digest, unit(self._transformer.run(pixels)[0][0]))
 
 
-class WordEncoder:
-    def __init__(self, digest: str, arrays: Arrays) -> None:
-        self.digest, self.scale = digest, float(arrays["scale"])
-        self._session = session_of(arrays["graph"])
-        self._pieces = {piece: (id, odds) for id, (piece, odds) in enumerate(json.loads(arrays["pieces"].tobytes()))}
-        self._tokens, self._steps, self._positions = arrays["tokens"], arrays["steps"], arrays["positions"]
-
-    def encode(self, text: str) -> Vectors:
-        """A unit vector."""
-        ids = siglip.tokenize(text, self._pieces)
-        if ids is None or len(ids) >= len(self._positions):
-            raise InputError("these words are too many, or in another script: say it in a few words of English")
-        ids += [siglip.END] * (len(self._positions) - len(ids))
-        tokens = self._tokens[ids] * self._steps[ids] + self._positions
-        return unit(self._session.run(None, {"tokens": tokens[None]})[0][0, -1])
+class WordEncoder(siglip.TextTower):
+    def __init__(self, arrays: Arrays) -> None:
+        super().__init__(arrays)
+        self.scale = float(arrays["scale"])
+        """Turns a cosine with a crop into log odds, but for a constant."""
+        self.common: Vectors = arrays["common"]
+        """The meanings of `COMMON_THINGS`."""
 
 
 @cache
@@ -66,7 +56,7 @@ def load_crop_encoder() -> CropEncoder:
 
 @cache
 def load_word_encoder() -> WordEncoder:
-    return WordEncoder(*TEXT_CHECKPOINT.load())
+    return WordEncoder(TEXT_CHECKPOINT.load()[1])
 
 
 def meaning_of(image_bgr: Image, box: Box) -> str:

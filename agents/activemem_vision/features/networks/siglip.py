@@ -9,12 +9,23 @@ from pathlib import Path
 
 import numpy as np
 
+from activemem_vision.arrays import Vectors, unit
 from activemem_vision.features.networks.checkpoints import Arrays, Weights
-from activemem_vision.features.networks.graphs import HEAD_WIDTH, RUNTIME, BlockGraph, in_bytes
+from activemem_vision.features.networks.graphs import HEAD_WIDTH, RUNTIME, BlockGraph, in_bytes, session_of
 
 TOKENIZER_FILE = "tokenizer.json"
-END = 1
-"""The token that ends a text, and pads it."""
+_END, _UNKNOWN = 1, 2
+_UNKNOWN_LOG_PROBABILITY = -30
+PROMPT = "a photo of a {}"
+COMMON_THINGS = (
+    "object, thing, container, box, cardboard box, package, bag, plastic bag, backpack, basket, bin, bottle, jar, "
+    "can, cup, bowl, plate, tray, pot, cutlery, food, fruit, snack, drink, book, paper, folder, poster, picture, "
+    "label, sign, pen, tool, cable, device, computer, monitor, keyboard, phone, speaker, lamp, light, clock, "
+    "appliance, sink, switch, handle, toy, figurine, ball, animal, plant, flower, vase, decoration, clothes, shoe, "
+    "hat, towel, cloth, pillow, blanket, curtain, rug, chair, sofa, bed, table, desk, shelf, cabinet, drawer, door, "
+    "window, wall, floor, mirror, pole, rock, tree, building, vehicle, person, hand, shadow, pattern, blur"
+)
+"""What other words have to compete with."""
 _EPSILON = 1e-6
 _PUNCTUATION = re.compile(f"[{re.escape(string.punctuation)}]")
 _LONGEST_PIECE = 16
@@ -47,7 +58,7 @@ def convert_text(weights: Weights, folder: Path) -> Arrays:
     tokens, steps = in_bytes(weights[f"{tower}.embeddings.token_embedding.weight"])
     x = graph.norm(graph.encoder("tokens", tower, tokens.shape[1], "FastGelu"), f"{tower}.final_layer_norm")
     pieces = json.loads((folder / TOKENIZER_FILE).read_bytes())["model"]["vocab"]
-    return {
+    arrays = {
         "graph": graph.serialised(graph.linear(x, f"{tower}.head"), inputs=["tokens"]),
         "pieces": np.frombuffer(json.dumps(pieces).encode(), np.uint8),
         "tokens": tokens,
@@ -55,16 +66,32 @@ def convert_text(weights: Weights, folder: Path) -> Arrays:
         "positions": weights[f"{tower}.embeddings.position_embedding.weight"],
         "scale": np.exp(weights["logit_scale"][0]),
     }
+    encode = TextTower(arrays).encode
+    return arrays | {"common": np.stack([encode(PROMPT.format(each)) for each in COMMON_THINGS.split(", ")])}
 
 
-def tokenize(text: str, pieces: Mapping[str, tuple[int, float]]) -> list[int] | None:
-    """SentencePiece's likeliest split, from each piece's token and log probability. None if a letter has no piece."""
+class TextTower:
+    def __init__(self, arrays: Arrays) -> None:
+        self._session = session_of(arrays["graph"])
+        self._pieces = {piece: (id, odds) for id, (piece, odds) in enumerate(json.loads(arrays["pieces"].tobytes()))}
+        self._tokens, self._steps, self._positions = arrays["tokens"], arrays["steps"], arrays["positions"]
+
+    def encode(self, text: str) -> Vectors:
+        """A unit vector. It reads 63 tokens, which is about 250 letters of English."""
+        ids = tokenize(text, self._pieces)[: len(self._positions) - 1]
+        ids += [_END] * (len(self._positions) - len(ids))
+        tokens = self._tokens[ids] * self._steps[ids] + self._positions
+        return unit(self._session.run(None, {"tokens": tokens[None]})[0][0, -1])
+
+
+def tokenize(text: str, pieces: Mapping[str, tuple[int, float]]) -> list[int]:
+    """SentencePiece's likeliest split, from each piece's token and log probability."""
     words = _PUNCTUATION.sub("", unicodedata.normalize("NFKC", text).lower()).split()
     spelt = "".join(f"\u2581{word}" for word in words)
-    best: dict[int, tuple[float, list[int]]] = {0: (0, [])}
+    best: list[tuple[float, list[int]]] = [(0, [])]
     for end in range(1, len(spelt) + 1):
-        starts = (start for start in range(max(end - _LONGEST_PIECE, 0), end) if start in best)
+        starts = range(max(end - _LONGEST_PIECE, 0), end)
         splits = [(best[start], piece) for start in starts if (piece := pieces.get(spelt[start:end]))]
-        if splits:
-            best[end] = max((so_far + more, [*ids, id]) for (so_far, ids), (id, more) in splits)
-    return best[len(spelt)][1] if len(spelt) in best else None
+        splits.append((best[-1], (_UNKNOWN, _UNKNOWN_LOG_PROBABILITY)))
+        best.append(max((so_far + more, [*ids, id]) for (so_far, ids), (id, more) in splits))
+    return best[-1][1]

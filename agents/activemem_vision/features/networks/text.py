@@ -4,7 +4,7 @@ import json
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import pairwise
+from itertools import islice, pairwise
 
 import numpy as np
 
@@ -35,12 +35,8 @@ class TextEncoder:
         self._vocabulary: dict[str, int] = json.loads(arrays["vocabulary"].tobytes())
         self._tokens, self._steps, self._positions = arrays["tokens"], arrays["steps"], arrays["positions"]
 
-    def fits(self, text: str) -> bool:
-        """It reads 14 tokens: as many common English words, and fewer rare ones."""
-        return len(self._ids(text)) <= len(self._positions)
-
     def encode(self, texts: Iterable[str]) -> Vectors:
-        """A unit vector for each text, which must fit."""
+        """A unit vector for each text. It reads 14 tokens: as many common English words, and fewer rare ones."""
         vectors = []
         for ids in map(self._ids, texts):
             tokens = self._tokens[ids] * self._steps[ids] + self._positions[: len(ids)]
@@ -48,5 +44,5 @@ class TextEncoder:
         return unit(np.stack(vectors))
 
     def _ids(self, text: str) -> list[int]:
-        vocabulary = self._vocabulary
-        return [vocabulary["<|startoftext|>"], *tokenize(text, vocabulary), vocabulary["<|endoftext|>"]]
+        vocabulary, most = self._vocabulary, len(self._positions) - 2
+        return [vocabulary["<|startoftext|>"], *islice(tokenize(text, vocabulary), most), vocabulary["<|endoftext|>"]]

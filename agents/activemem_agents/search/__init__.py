@@ -1,0 +1,1 @@
+"""Finds taught and untaught things by words or by an example picture."""

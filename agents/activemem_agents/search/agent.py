@@ -1,0 +1,59 @@
+"""Keeps an index of the candidates and the taught views, and answers the server's requests to search."""
+
+import asyncio
+
+from activemem import Agent, Candidate, Event, InputError, Tuning, View, on
+from activemem.answering import answer
+from activemem.pictures import decode_image
+from activemem_agents.search.finder import Finder
+from activemem_agents.search.index import CandidateIndex
+from activemem_agents.search.settings import SearchSettings
+from activemem_agents.search.taught import TaughtLooks
+from activemem_schemas.kinds.candidates import CandidatePresence
+from activemem_schemas.kinds.search import Match, SearchAnswer, SearchRequest
+
+_CATCH_UP_S = 30
+"""The longest that a search waits for taught views. Objects whose turn has not come are found only by name."""
+
+
+class Search(Agent):
+    provides = (SearchAnswer,)
+
+    def __init__(self, settings: Tuning[SearchSettings | None] = None) -> None:
+        self.settings = settings or SearchSettings()
+
+    async def start(self) -> None:
+        self._index, self._taught = CandidateIndex(), TaughtLooks(self.memory, self.settings.views)
+        self._finder = Finder(self.memory, self._index, self._taught, self.settings)
+        self._catching_up: asyncio.Task[None] | None = None
+
+    # One subscription, so that a request meets all that was stored before it.
+    @on("/candidate | /candidate-presence | /view[not(@origin='track')] | /search-request", snapshot=True)
+    async def follow(self, event: Event) -> None:
+        if event.gone:
+            self._index.discard(event.id)
+            self._taught.discard(event.id)
+        elif event.kind == Candidate.KIND:
+            try:
+                self._index.put(event.read(Candidate))
+            except InputError as error:
+                self.log.warning("the candidate %s cannot be found: %s", event.id, error)
+        elif event.kind == CandidatePresence.KIND:
+            for each in event.read(CandidatePresence).seen:
+                self._index.seen(each.candidate, each.last_seen)
+        elif event.kind == View.KIND:
+            self._taught.put(event.read(View))
+        elif event.kind == SearchRequest.KIND:
+            request = event.read(SearchRequest)
+            self.background(answer(self.memory, request, SearchAnswer, self._find(request)), counts_as_lag=False)
+
+    async def _find(self, request: SearchRequest) -> list[Match]:
+        if not self._index and not self._taught:
+            return []
+        data = await self.memory.read(request.image) if request.image else None
+        if self._taught.is_behind and (self._catching_up is None or self._catching_up.done()):
+            self._catching_up = self.background(self._taught.catch_up(), counts_as_lag=False)
+            await asyncio.wait([self._catching_up], timeout=_CATCH_UP_S)
+        if data is None:
+            return await self._finder.by_words(request, request.words or "")
+        return await self._finder.by_picture(request, await asyncio.to_thread(decode_image, data))

@@ -1,0 +1,130 @@
+"""The candidates' vectors, in RAM only: they are read again at each start, and go when their candidate does."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from datetime import datetime
+from typing import NamedTuple
+
+import numpy as np
+from usearch.index import Index
+
+from activemem import Candidate, InputError
+from activemem_schemas.descriptors import Descriptors, Meaning
+from activemem_schemas.kinds.search import SearchRequest
+from activemem_vision.arrays import Array, Vectors, unit
+from activemem_vision.features.networks.graphs import in_bytes
+
+_FIRST_COUNT = 2048
+
+
+class Entry(NamedTuple):
+    """`stays_s` has the first and the last time of each stay, oldest first. The rest is as in `Descriptors`."""
+
+    key: int
+    id: str
+    stays_s: tuple[tuple[float, float], ...]
+    plane: str | None
+    shift: float
+    scale: float
+
+
+class Scope:
+    """The times and planes of a request."""
+
+    def __init__(self, request: SearchRequest) -> None:
+        self._since_s = request.since.timestamp() if request.since else -math.inf
+        self._until_s = request.until.timestamp() if request.until else math.inf
+        self._planes = {each.plane for each in request.planes}
+
+    def stay_of(self, entry: Entry) -> tuple[float, float] | None:
+        """The latest that lies at least partly within it."""
+        if not self._planes or entry.plane in self._planes:
+            for first_s, last_s in reversed(entry.stays_s):
+                if first_s <= self._until_s:
+                    return (first_s, last_s) if last_s >= self._since_s else None
+        return None
+
+
+class VectorIndex:
+    """Directions in signed bytes. Every one is compared, which takes 5 ms for 100,000 and misses none, whereas a
+    graph loses the matches of words, which lie far from all crops. So USearch builds the least graph that it can."""
+
+    def __init__(self) -> None:
+        self._index: Index | None = None
+
+    def add(self, key: int, vector: Vectors) -> None:
+        if self._index is None:
+            self._index = Index(ndim=len(vector), metric="cos", dtype="i8", connectivity=2, expansion_add=2)
+        if len(vector) != self._index.ndim:
+            raise InputError(f"its vector has {len(vector)} numbers, and the others have {self._index.ndim}")
+        self._index.add(key, _in_bytes(vector), threads=1)
+
+    def discard(self, key: int) -> None:
+        if self._index is not None and self._index.remove(key) and not len(self._index):
+            self._index = None
+
+    def get(self, keys: list[int]) -> Vectors:
+        assert self._index is not None
+        return unit(np.asarray(self._index.get(np.array(keys, np.uint64), np.int8), np.float32))
+
+    def nearest(self, vector: Vectors, least: float) -> Iterator[int]:
+        """The keys of all with at least that cosine, nearest first. Change nothing until done with it."""
+        done, count = 0, _FIRST_COUNT
+        while self._index is not None and done < len(self._index):
+            found = self._index.search(_in_bytes(vector), min(count, len(self._index)), exact=True, threads=1)
+            near = found.keys[found.distances <= 1 - least]
+            yield from near[done:].tolist()
+            if len(near) < count:
+                return
+            done, count = count, 6 * count
+
+
+def _in_bytes(vector: Vectors) -> Array:
+    return in_bytes(vector[None])[0][0]
+
+
+class CandidateIndex:
+    def __init__(self) -> None:
+        self.meanings, self.embeddings = VectorIndex(), VectorIndex()
+        """SigLIP's of the crops, and OWL-ViT's of the proposals."""
+        self._keys: dict[str, int] = {}
+        self._entries: dict[int, Entry] = {}
+        self._numbers = itertools.count()
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    def put(self, candidate: Candidate) -> None:
+        """`InputError` says that its vectors are damaged. It is then left out."""
+        self.discard(candidate.id)
+        descriptors, key = Descriptors.unpack(candidate.descriptors), next(self._numbers)
+        stays = [(each.since, each.last_seen) for each in candidate.earlier]
+        stays.append((candidate.returned or candidate.time or candidate.last_seen, candidate.last_seen))
+        stays_s = tuple((first.timestamp(), last.timestamp()) for first, last in stays)
+        self.embeddings.add(key, descriptors.embedding)
+        self._keys[candidate.id] = key
+        self._entries[key] = Entry(key, candidate.id, stays_s, candidate.plane, descriptors.shift, descriptors.scale)
+        if candidate.meaning:
+            self.meanings.add(key, Meaning.unpack(candidate.meaning).embedding)
+
+    def discard(self, id: str) -> None:
+        if (key := self._keys.pop(id, None)) is not None:
+            del self._entries[key]
+            self.meanings.discard(key)
+            self.embeddings.discard(key)
+
+    def seen(self, id: str, time: datetime) -> None:
+        """Later than its document says."""
+        if entry := self._entries.get(self._keys.get(id, -1)):
+            *earlier, (first_s, last_s) = entry.stays_s
+            self._entries[entry.key] = entry._replace(stays_s=(*earlier, (first_s, max(last_s, time.timestamp()))))
+
+    def nearest(self, embeddings: Vectors, count: int) -> list[str]:
+        """The ids of the `count` nearest to each of these embeddings of proposals."""
+        keys = (key for each in embeddings for key in itertools.islice(self.embeddings.nearest(each, -1), count))
+        return [self._entries[key].id for key in dict.fromkeys(keys)]
+
+    def meaning(self, vector: Vectors, least: float, scope: Scope) -> Iterator[Entry]:
+        """All within the scope whose crops have at least that cosine with it, nearest first."""
+        return filter(scope.stay_of, map(self._entries.__getitem__, self.meanings.nearest(vector, least)))
