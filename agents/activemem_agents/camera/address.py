@@ -42,6 +42,10 @@ class Address:
     environment: dict[str, str] = field(default_factory=dict, repr=False)
     """With these variables, another process finds the same stream as the source `{url}`, and asks nothing."""
 
+    def gives_no_picture(self) -> InputError:
+        advice = "the address and password" if self.is_url else "that it is connected, allowed and not in use"
+        return InputError(f"{self.shown} gives no picture: check {advice}")
+
     @classmethod
     def parse(cls, text: str) -> "Address | None":
         """None for what can only be a file or a folder. It may ask for a secret, so parse a source once."""
@@ -59,6 +63,7 @@ class Address:
     @classmethod
     def _of_stream(cls, url: str, *, exposed: bool) -> "Address":
         """It is named before its blanks are filled, so the name says nothing of them, and outlasts a new password."""
+        url = re.sub("[\udc80-\udcff]", lambda byte: quote(os.fsencode(byte[0])), url)  # OpenCV crashes on these
         parts = _HOST.fullmatch(url)
         host, port, rest = parts.groups("") if parts else ("", "", url.rpartition("@")[2])
         tag = hashlib.sha256((port + rest).encode(errors="replace")).hexdigest()[:4]

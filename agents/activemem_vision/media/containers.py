@@ -75,22 +75,22 @@ class Container(NamedTuple):
     """By an MP4's edit list. One that was trimmed without re-encoding holds more frames than it shows."""
 
 
-def check_not_another_kind(head: bytes, name: object) -> None:
+def check_not_another_kind(head: bytes, name: str) -> None:
     if other := next((what for start, what in _OTHERS.items() if re.match(start, head, re.DOTALL)), None):
         raise InputError(f"{name} is {other}")
 
 
-def check_one_video(path: Path) -> Container:
+def check_one_video(path: Path, name: str) -> Container:
     """A pipe is left alone, as it can be read only once."""
     if not (path.is_file() and path.stat().st_size):
         return Container()
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
         head = data[:_HEAD]
-        check_not_another_kind(head, path)
+        check_not_another_kind(head, name)
         streams, is_mp4 = _video_streams(data, head), head[4:8] in _MP4_STARTS
         if is_mp4 and not any(_inside(_boxes, data, (0, len(data)), b"moov")):
             raise InputError(
-                f"{path} is damaged or cut short: it lacks the index that is written when an MP4 is closed"
+                f"{name} is damaged or cut short: it lacks the index that is written when an MP4 is closed"
             )
         if is_mp4 and not any(_inside(_boxes, data, (0, len(data)), b"moov", b"mvex")):  # not in fragments
             container = Container(_is_cut(data, head), True, _shown_s(data))
@@ -98,12 +98,12 @@ def check_one_video(path: Path) -> Container:
             container = Container(_is_cut(data, head), head[8:11] == b"AVI")
     if streams is None:
         raise InputError(
-            f"{path} is not a video that can be read: it does not begin as any known kind does. "
+            f"{name} is not a video that can be read: it does not begin as any known kind does. "
             "If it is one, convert it to MP4"
         )
     if streams > 1:
         raise InputError(
-            f"{path} holds {streams} video streams, and a camera is one: take out the one that you mean, "
+            f"{name} holds {streams} video streams, and a camera is one: take out the one that you mean, "
             "as `ffmpeg -i FILE -map 0:v:0 -c copy first.mkv` does for the first"
         )
     return container

@@ -88,21 +88,22 @@ class Video:
     A file that cannot be read raises `InputError` at once; one that is cut short, after its last good frame.
     """
 
-    def __init__(self, path: str | Path) -> None:
-        self.path = Path(path)
+    def __init__(self, path: str | Path, name: str = "") -> None:
+        """Messages call it by its path, or by `name`."""
+        self.path, self._name = Path(path), name or str(path)
         check_exists(self.path)
         if self.path.is_dir():
             raise InputError(f"{self.path} is a folder; name a video file")
         if not os.access(self.path, os.R_OK):
             raise InputError(f"{self.path} cannot be read: permission denied")
-        self._container = check_one_video(self.path)
+        self._container = check_one_video(self.path, self._name)
         silence_decoders()
         self._capture = self._open()
         first, _ = _next_picture(self._capture, _MOST_SKIPPED)
         # FFmpeg would also play a text file, as terminal art, and text can begin as a picture does.
         if first is None or self._capture.get(cv2.CAP_PROP_FOURCC) == cv2.VideoWriter.fourcc(*"ansi"):
             self.close()
-            raise InputError(f"{self.path} is not a video that can be read: it is damaged, or another kind of file")
+            raise InputError(f"{self._name} is not a video that can be read: it is damaged, or another kind of file")
         self._first = first
         self.height, self.width = (int(side) for side in first.shape[:2])
         self.fps = fps_of(self._capture)
@@ -128,7 +129,7 @@ class Video:
         lost_frames = self._container.is_cut and not 0 < self._stated <= frame.number + 1
         if lost_frames or (self._container.counts_frames and falls_short(frame, self.fps, self._stated)):
             count = f"{frame.number + 1} of its {self._stated}" if self._stated else f"its first {frame.number + 1}"
-            raise InputError(f"{self.path} is damaged or cut short: only {count} frames can be read")
+            raise InputError(f"{self._name} is damaged or cut short: only {count} frames can be read")
 
     def starting_at(self, number: int) -> Iterator[VideoFrame]:
         """The frames from that one on. Raises `InputError` at once if there is no such frame."""

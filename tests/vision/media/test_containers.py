@@ -99,4 +99,4 @@ def test_damaged_headers_raise_nothing_but_an_input_error(tmp_path, path):
         damaged[dice.integers(len(damaged), size=20)] = dice.choice([0, 1, 255], 20)
         damaged.tofile(tmp_path / "damaged")
         with suppress(InputError):
-            check_one_video(tmp_path / "damaged")
+            check_one_video(tmp_path / "damaged", "it")
