@@ -15,6 +15,7 @@ from activemem_schemas.errors import ActiveMemError, InputError
 from activemem_vision.geometry import Array, Size
 from activemem_vision.geometry.calibration import Calibration, write_calibration
 from activemem_vision.media.images import write_image
+from activemem_vision.media.paths import name_for_ffmpeg
 from activemem_vision.media.pixels import resized
 from activemem_vision.media.video import Video, silence_decoders
 
@@ -121,7 +122,8 @@ class Recorder:
         for path in (recording.spare_of(self._folder / name), self._folder / name):
             if path not in self._videos:
                 codec = cv2.VideoWriter.fourcc(*"mp4v")  # OpenCV's wheels have no H.264 encoder
-                self._videos[path] = cv2.VideoWriter(str(path.absolute()), cv2.CAP_FFMPEG, codec, self._fps, self._size)
+                with name_for_ffmpeg(path) as target:
+                    self._videos[path] = cv2.VideoWriter(target, cv2.CAP_FFMPEG, codec, self._fps, self._size)
             if not self._videos[path].write(image[: self._size[1], : self._size[0]]):
                 raise ActiveMemError(f"{path} cannot be written: is the disk full, or the folder read-only?")
 

@@ -18,6 +18,7 @@ from activemem_agents.camera.footage import Footage
 from activemem_agents.camera.layout import Layout
 from activemem_agents.camera.reader import Reader, ReadOptions
 from activemem_schemas.errors import InputError
+from activemem_schemas.names import printable
 from activemem_vision.geometry import Size
 from activemem_vision.geometry.calibration import read_calibration
 from activemem_vision.media.paths import check_exists
@@ -35,7 +36,7 @@ class Source:
     def __init__(self, source: str | Path, *, pictures_only: bool = False, **options: Any) -> None:
         self.options = ReadOptions.of(**options)
         located = locate(str(source))
-        self.shown = located.shown if isinstance(located, Address) else _text(str(located))
+        self.shown = located.shown if isinstance(located, Address) else printable(located)
         """For messages: it holds no password."""
         given = read_calibration(self.options.calibration) if self.options.calibration else None
         self._reader = _reader_for(located, self.options, given.size if given else None, pictures_only=pictures_only)
@@ -46,7 +47,7 @@ class Source:
             self._reader.close()
             raise
         details = found.details | ({"calibration": f"from {self.options.calibration}"} if given else {})
-        self.contents = replace(found, name=_text(found.name), calibration=self.calibration, details=details)
+        self.contents = replace(found, name=printable(found.name), calibration=self.calibration, details=details)
         self.name, self.size, self.fps, self.frame_count = self.contents.name, found.size, found.fps, found.frame_count
         self.is_live, self.is_pair, self.world = found.is_live, found.is_pair, found.world
 
@@ -131,8 +132,3 @@ def _name_of(video: Path) -> str:
     """The file's name, or its folder's where many files are called the same."""
     folder = video.resolve().parent.name
     return folder if folder and video.stem in ("color", "color.unfinished", "video", "left") else video.stem
-
-
-def _text(name: str) -> str:
-    """A file's name may hold bytes that are not UTF-8. Those are most often Latin-1."""
-    return "".join(chr(ord(each) - 0xDC00) if "\udc80" <= each <= "\udcff" else each for each in name)

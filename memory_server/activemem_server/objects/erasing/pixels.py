@@ -5,8 +5,10 @@ from io import BytesIO
 from typing import Any, BinaryIO
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageOps, JpegImagePlugin
+from PIL import Image, ImageDraw, JpegImagePlugin
 
+from activemem_schemas.photos import upright
+from activemem_schemas.pictures import orientation_of
 from activemem_server.objects.erasing.geometry import Region
 from activemem_vision.geometry import Array, Box, corners, crop, overlap
 
@@ -19,15 +21,15 @@ _FAR_PX = 1e6
 
 
 class DecodedPicture:
-    """Upright, as OpenCV decodes it, since boxes are measured in that."""
+    """Upright, as the agents decode it, since boxes are measured in that."""
 
-    def __init__(self, opened: Image.Image) -> None:
+    def __init__(self, opened: Image.Image, file: BinaryIO) -> None:
         self._options: dict[str, Any] = {"format": "PNG", "compress_level": 3}
         if isinstance(opened, JpegImagePlugin.JpegImageFile):  # its own tables lose next to nothing a second time
             sampling = JpegImagePlugin.get_sampling(opened)
             self._options = {"format": "JPEG", "qtables": opened.quantization, "subsampling": sampling}
         try:
-            image = ImageOps.exif_transpose(opened)
+            image = upright(opened, orientation_of(opened, file)).copy()
         except (OSError, ValueError, SyntaxError):  # what is left of it could show anything
             image = Image.new("L", opened.size, GREY)
         self.image = image if image.mode in ("L", "RGB", "I;16") else image.convert("RGB")
@@ -38,7 +40,7 @@ class DecodedPicture:
         """None if it is no picture."""
         try:
             with Image.open(file) as opened:
-                return cls(opened)
+                return cls(opened, file)
         except (OSError, ValueError, Image.DecompressionBombError) as error:
             if getattr(error, "errno", None) is not None:  # the disk's fault, and not the picture's
                 raise
