@@ -20,6 +20,7 @@ from activemem_schemas.kinds.candidates import Stay as EarlierStay
 from activemem_schemas.kinds.recollections import Recollection
 
 _PLACE = {"world", "position", "uncertainty_m", "size_m", "plane"}
+_CROP = {"crop_box", "networks", "descriptors", "meaning"}
 _FRAME = ("camera", "box", "width", "height", "intrinsics", "placement", "framing")
 
 
@@ -81,7 +82,7 @@ def _sightings_of(match: MatchedStay, ends: Sequence[Waypoint], recollection: Re
         score=match.score,
         image=ends[0].image,
         recalled=Recalled(
-            **candidate.model_dump(include={"crop_box", "networks", "descriptors"}),
+            **candidate.model_dump(include=_CROP),
             candidate=candidate.id,
             lesson=recollection.lesson,
             until=match.last,
@@ -136,7 +137,7 @@ async def candidates_again(store: AnchorStore, stays: list[Stay], undone: Iterab
             continue
         crop = await asyncio.to_thread(out_of_frame, await store.memory.read(sighting.image), was.crop_box)
         candidates[was.candidate] = Candidate(
-            **was.model_dump(include={"crop_box", "networks", "descriptors"}),
+            **was.model_dump(include=_CROP),
             **stay.seen[0].site.model_dump(include=_PLACE),
             **{field: getattr(sighting, field) for field in _FRAME},
             id=was.candidate,

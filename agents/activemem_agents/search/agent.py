@@ -2,14 +2,16 @@
 
 import asyncio
 
-from activemem import Agent, Candidate, Event, InputError, Tuning, View, on
+from activemem import Agent, Candidate, Event, InputError, ObjectModel, Tuning, View, on
 from activemem.answering import answer
 from activemem.pictures import decode_image
 from activemem_agents.search.finder import Finder
 from activemem_agents.search.index import CandidateIndex
+from activemem_agents.search.recalling import Recalling
 from activemem_agents.search.settings import SearchSettings
 from activemem_agents.search.taught import TaughtLooks
 from activemem_schemas.kinds.candidates import CandidatePresence
+from activemem_schemas.kinds.recollections import Recollection
 from activemem_schemas.kinds.search import Match, SearchAnswer, SearchRequest
 
 _CATCH_UP_S = 30
@@ -17,7 +19,7 @@ _CATCH_UP_S = 30
 
 
 class Search(Agent):
-    provides = (SearchAnswer,)
+    provides = (SearchAnswer, Recollection)
 
     def __init__(self, settings: Tuning[SearchSettings | None] = None) -> None:
         self.settings = settings or SearchSettings()
@@ -25,12 +27,18 @@ class Search(Agent):
     async def start(self) -> None:
         self._index, self._taught = CandidateIndex(), TaughtLooks(self.memory, self.settings.views)
         self._finder = Finder(self.memory, self._index, self._taught, self.settings)
+        self._recalling, self._synced = Recalling(self.memory, self._index), False
         self._catching_up: asyncio.Task[None] | None = None
 
     # One subscription, so that a request meets all that was stored before it.
-    @on("/candidate | /candidate-presence | /view[not(@origin='track')] | /search-request", snapshot=True)
+    @on(
+        "/candidate | /candidate-presence | /view[not(@origin='track')] | /object-model | /search-request",
+        snapshot=True,
+    )
     async def follow(self, event: Event) -> None:
-        if event.gone:
+        if event.action == "synced" or event.kind == ObjectModel.KIND:
+            self._follow_model(event)
+        elif event.gone:
             self._index.discard(event.id)
             self._taught.discard(event.id)
         elif event.kind == Candidate.KIND:
@@ -46,6 +54,16 @@ class Search(Agent):
         elif event.kind == SearchRequest.KIND:
             request = event.read(SearchRequest)
             self.background(answer(self.memory, request, SearchAnswer, self._find(request)), counts_as_lag=False)
+
+    def _follow_model(self, event: Event) -> None:
+        if event.action == "synced":
+            self._synced = True
+        elif event.gone:
+            self._recalling.discard(event.id)
+        else:
+            self._recalling.put(event.read(ObjectModel))
+        if self._synced:
+            self.background(self._recalling.catch_up())
 
     async def _find(self, request: SearchRequest) -> list[Match]:
         if not self._index and not self._taught:

@@ -121,9 +121,9 @@ class CandidateIndex:
             self._entries[entry.key] = entry._replace(stays_s=(*earlier, (first_s, max(last_s, time.timestamp()))))
 
     def nearest(self, embeddings: Vectors, count: int) -> list[str]:
-        """The ids of the `count` nearest to each of these embeddings of proposals."""
-        keys = (key for each in embeddings for key in itertools.islice(self.embeddings.nearest(each, -1), count))
-        return [self._entries[key].id for key in dict.fromkeys(keys)]
+        """The ids of `count` that are near to these embeddings of proposals: first the nearest to each, and so on."""
+        ranks = zip(*(itertools.islice(self.embeddings.nearest(each, -1), count) for each in embeddings), strict=False)
+        return [self._entries[key].id for key in dict.fromkeys(itertools.chain(*ranks))][:count]
 
     def meaning(self, vector: Vectors, least: float, scope: Scope) -> Iterator[Entry]:
         """All within the scope whose crops have at least that cosine with it, nearest first."""

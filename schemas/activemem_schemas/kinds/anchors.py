@@ -24,6 +24,7 @@ class Recalled(Element):
     """Outside it, the sighting's picture is grey."""
     networks: str
     descriptors: Text
+    meaning: Text | None = None
 
 
 class Sighting(Document, layer="episodic"):
