@@ -140,7 +140,8 @@ _WORDINGS = {
         r"where <label> (?:can|could|might|would) be",
         r"(?:what|how) about <label>",
         r"(?:find|locate|show|look for|search for)(?: me)? <sought>(?: <on> <place>)?",
-        r"(?:(?:have|has|did|do|can) )?(?:you|anyone|anybody) (?:seen?|spot|spotted) <sought>(?: anywhere| around| <on> <place>)?",
+        r"(?:(?:have|has|did|do|can) )?(?:you|anyone|anybody) (?:seen?|spot|spotted) <sought>"
+        r"(?: anywhere| around| <on> <place>)?",
         r"<is> there <sought> (?:anywhere|around|somewhere)",
         r"any (?:sign|trace) of <label>",
         r"(?:i am |we are )?looking for <sought>",

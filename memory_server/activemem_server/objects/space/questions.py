@@ -49,10 +49,10 @@ class SpaceQuestion:
 
 
 class _Found(NamedTuple):
-    """The nearest of the `count` things in a region."""
+    """The nearest of the `total` things in a region."""
 
     things: list[Thing]
-    count: int
+    total: int
     elsewhere: LeftOut
     unplaced: LeftOut
 
@@ -75,7 +75,7 @@ class Space:
 
         wanted = [each for each in taught if not asked.kind or each.label in meant]
         found = [await asyncio.to_thread(_among, wanted, region, itself)]
-        answered = any(not each.gone for each in wanted) if asked.kind else bool(found[0].count)
+        answered = any(not each.gone for each in wanted) if asked.kind else bool(found[0].total)
         answer.untaught = not answered if asked.untaught is None else asked.untaught
         if answer.untaught and asked.kind:
             guesses, answer.unsearched = await guess(self._search, asked.kind, asked.at, MOST_RESULTS)
@@ -84,10 +84,10 @@ class Space:
         elif answer.untaught:
             found.append(await asyncio.to_thread(self._untaught, region, itself, asked.at, limit))
         elif asked.untaught is None and not asked.kind and asked.intent != "nearest":
-            answer.untaught_there = (await asyncio.to_thread(self._untaught, region, itself, asked.at, 0)).count
+            answer.untaught_there = (await asyncio.to_thread(self._untaught, region, itself, asked.at, 0)).total
 
         answer.things = sorted((one for each in found for one in each.things), key=_nearness)[:limit]
-        answer.count = sum(each.count for each in found)
+        answer.count = sum(each.total for each in found)
         answer.elsewhere = _together([each.elsewhere for each in found])
         answer.unplaced = _together([each.unplaced for each in found])
         answer.text = wording.answer(asked.intent, asked.object or "", answer, clock)
