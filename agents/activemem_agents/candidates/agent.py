@@ -4,6 +4,7 @@ import asyncio
 from contextlib import suppress
 
 from activemem import Agent, Candidate, Conflict, Event, InputError, NotFound, Plane, Tuning, every, on
+from activemem.pictures import decode_image
 from activemem_agents.candidates.forgotten import ForgottenThings
 from activemem_agents.candidates.inventory import Inventory
 from activemem_agents.candidates.ledger import Entry, Ledger
@@ -12,6 +13,7 @@ from activemem_agents.candidates.settings import CandidateSettings
 from activemem_agents.candidates.things import Thing, moment
 from activemem_schemas.kinds.candidates import CandidatePresence, LastSeen, Proposals
 from activemem_schemas.kinds.exclusions import Exclusion
+from activemem_vision.features.networks.meanings import load_crop_encoder, meaning_of
 from activemem_vision.places.measurements import Viewpoint
 from activemem_vision.places.surfaces import SupportPlane, surface_of
 from activemem_vision.recognition.proposal_table import read_table
@@ -30,6 +32,7 @@ class Candidates(Agent):
         """By the name of the networks, as descriptors can be compared only under one."""
         self._ledger, self._forgotten = Ledger(self.settings), ForgottenThings()
         self._surfaces: dict[str, SupportPlane] = {}
+        await asyncio.to_thread(load_crop_encoder)
 
     async def stop(self) -> None:
         await self._write(everything=True)
@@ -47,10 +50,21 @@ class Candidates(Agent):
         elif event.kind == Exclusion.KIND:
             things = (each.thing for each in self._ledger.entries.values() if each.thing and each.revision)
             self._forgotten.add(event.read(Exclusion), things)
+            await self._drop_unstored_crops()
         elif event.kind == Candidate.KIND:
             stored, known = event.read(Candidate), self._ledger.entries.get(event.id)
             if not known or (known.revision or 0) < (stored.revision or 0):
                 self._adopt(stored)
+
+    async def _drop_unstored_crops(self) -> None:
+        """They may show what has just been forgotten."""
+        for inventory in self._inventories.values():
+            inventory.drop_unconfirmed()
+        for id, entry in list(self._ledger.behind.items()):
+            if entry.thing and entry.thing.crop and entry.thing.crop.picture.data:
+                self._forget(id)
+                with suppress(NotFound):
+                    self._adopt(await self.memory.get(id, Candidate))
 
     def _adopt(self, stored: Candidate) -> None:
         self._forget(stored.id)
@@ -118,12 +132,14 @@ class Candidates(Agent):
         document = entry.thing.document().changed(ttl_s=ttl_s, revision=entry.revision)
         if not entry.revision and self._forgotten.holds(entry.thing.descriptors.embedding, document.site):
             return await self._remove(document.id)
+        if data := document.crop.data:
+            document = document.changed(meaning=await asyncio.to_thread(_meaning_of, document, data))
         try:
             written = await (self.memory.replace if entry.revision else self.memory.insert)(document)
         except (Conflict, NotFound):  # it has been changed or removed, and that event follows
             self._forget(document.id)
         else:
-            entry.thing.release_crop()
+            entry.thing.release_crop(document.meaning)
             self._ledger.stored(document, written.revision, entry.thing, entry.seen_at_s)
 
     async def _remove(self, id: str) -> None:
@@ -135,3 +151,8 @@ class Candidates(Agent):
         if entry.revision:
             with suppress(NotFound):
                 await self.memory.remove(id)
+
+
+def _meaning_of(candidate: Candidate, jpeg: bytes) -> str:
+    crop = decode_image(jpeg)
+    return meaning_of(crop, candidate.box_in_crop(crop.shape[1], crop.shape[0]))

@@ -1,41 +1,39 @@
 """Tells, keyframe by keyframe, which proposals are things that are known, which are new, and what has gone."""
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 
 import numpy as np
 
+from activemem_agents.candidates import matching
+from activemem_agents.candidates.crops import PAINT_COST, Cutting, covered_share, crop_box, quality_of
 from activemem_agents.candidates.dormant import DormantThings
-from activemem_agents.candidates.selection import Selection, coincide, crop_box, lies_in
+from activemem_agents.candidates.former_framings import FormerFramings
+from activemem_agents.candidates.matching import SAME_VIEW_RAD, Pair, Sighted
+from activemem_agents.candidates.selection import Selection, coincide, lies_in
 from activemem_agents.candidates.settings import CandidateSettings
-from activemem_agents.candidates.things import Crop, Thing, quality_of
+from activemem_agents.candidates.things import Thing
 from activemem_schemas.kinds.detections import Region
 from activemem_vision.arrays import Array
-from activemem_vision.geometry import Box, overlap, padded, shared_area
+from activemem_vision.geometry import Box, overlap, relative, shared_area
 from activemem_vision.places.absence import Verdict, judge
 from activemem_vision.places.camera_motion import Background
-from activemem_vision.places.framings import FramingRegistry
 from activemem_vision.places.image_place import ExpectedView
-from activemem_vision.places.measurements import Detection, Measurement, SearchedFrame, Viewpoint, measure
-from activemem_vision.places.resting_place import RestingPlace
+from activemem_vision.places.measurements import Detection, SearchedFrame, Viewpoint, measure
 from activemem_vision.places.surfaces import SupportPlane
 from activemem_vision.recognition.proposal_table import RatedProposal
 
 _AWAKE_S = 10
 """How long after it was last in view a thing keeps the frames by which its place is found in new ones."""
-_LIKENESS_COST = 60
-"""What a similarity of 1 is worth in squared Mahalanobis distance, where several pairings are possible."""
 _MISS_COST = 0.3
 _BETTER_CROP = 0.5
-_UNMOVED = 0.7
-"""The overlap of two boxes on a thing that has stayed before a camera that has stayed."""
-_SAME_VIEW_RAD = 0.05
+_MOST_PAINTED = 0.3
+"""The share of a thing's box that people's boxes may cover. What they wear or hold is covered more."""
 _PERSON_LINGERS_S = 2
 """Where somebody was in the keyframe before, they may be still, though the network has missed them."""
-_RECOGNISED = 5
-"""The sightings without recognition that one with it outweighs."""
-_MOST_BESIDE = 32
+_SURE_THING = -1
+_TAUGHT_BOX = 0.4
 
 
 @dataclass
@@ -46,24 +44,16 @@ class Changes:
     """Those that should never have been kept: a double, or a stop on a carried thing's way."""
 
 
-@dataclass(frozen=True, eq=False)
-class _Sighted:
-    proposal: RatedProposal
-    measurement: Measurement
-    private: bool
-    recognised: bool
-
-
 class Inventory:
+    """A thing is awake while it is in view, and then has a `place`. Only a confirmed one goes dormant."""
+
     def __init__(self, settings: CandidateSettings, networks: str) -> None:
         self._settings, self._networks = settings, networks
         self.surfaces: list[SupportPlane] = []
         self._awake: dict[str, Thing] = {}
         self._dormant = DormantThings()
-        self._in_view_s: dict[str, float] = {}
-        self._framings = FramingRegistry()
-        self._former_framings: dict[str, dict[str | None, str | None]] = {}
-        self._private: dict[str, tuple[float, list[Box]]] = {}
+        self._framings = FormerFramings(settings.alike)
+        self._people: dict[str, tuple[float, list[Box]]] = {}
 
     def add(self, thing: Thing) -> None:
         self.discard(thing.id)
@@ -71,93 +61,59 @@ class Inventory:
 
     def discard(self, id: str) -> None:
         self._awake.pop(id, None)
-        self._in_view_s.pop(id, None)
         self._dormant.discard(id)
 
     def pass_over(self, thing: Thing) -> None:
         thing.passed_over = True
         self._dormant.discard(thing.id)
 
+    def drop_unconfirmed(self) -> None:
+        self._awake = {id: each for id, each in self._awake.items() if each.confirmed}
+        for thing in self._awake.values():
+            thing.cutting = None
+
     def see(
-        self, viewpoint: Viewpoint, image: Array, depth: Array | None, selection: Selection, recognised: Sequence[Box]
+        self, viewpoint: Viewpoint, image: Array, depth: Array | None, selection: Selection, taught: Sequence[Box]
     ) -> Changes:
-        viewpoint = self._framings.mark(replace(viewpoint, background=Background(image, selection.private)))
-        viewpoint = self._in_former_framing(viewpoint, selection.things)
-        regions = [Region(shows="person", box=box) for box in selection.private]
-        regions += [Region(shows="object", box=each.box) for each in selection.things]
+        viewpoint = replace(viewpoint, background=Background(image, selection.people))
+        viewpoint = self._framings.mark(viewpoint, selection.things, self._unplaced(viewpoint))
+        regions = [Region(shows="person", box=box) for box in selection.people]
+        regions += [Region(shows="object", box=each.box) for each in selection.things if each not in selection.within]
         searched = SearchedFrame(viewpoint, image, depth, tuple(regions))
-        private = self._private_places(viewpoint, selection.private)
         sighted = [
-            _Sighted(
-                each,
-                measure(searched, Detection("", each.box, 1), self.surfaces),
-                private=any(shared_area(crop_box(each.box, viewpoint.size), box) for box in private),
-                recognised=any(overlap(each.box, box) > 0.4 or lies_in(each.box, box) for box in recognised),
-            )
-            for each in selection.things
+            Sighted(each, measure(searched, Detection("", each.box, 1), self.surfaces)) for each in selection.things
         ]
+
         changes = Changes()
-        self._take_offered_crops(viewpoint, selection.private)
         self._wake(viewpoint, selection.things)
         expected = {each: each.place.expect(viewpoint) for each in self._comparable(viewpoint) if each.place}
-        matched = self._match(expected, sighted, changes)
-        matched |= self._match_by_looks(viewpoint, expected, [each for each in sighted if each not in matched.values()])
-        standing = self._judge_missed(searched, expected, matched, sighted, changes)
+        owners = matching.assign(pairs := matching.by_place(expected, sighted, self._settings))
+        self._merge_doubles(pairs, owners, changes)
+        views = {thing: view for thing, view in expected.items() if view and thing.id in self._awake}
+        wholes = [each for each in sighted if each.proposal not in selection.within]
+        self._find_lost(viewpoint, views, wholes, owners, changes)
+        standing = self._judge_missed(searched, views, owners, sighted, changes)
+        hidden = self._people_lately(viewpoint, selection.people)
+        self._finish_crops(viewpoint, hidden)
+
+        hosts = {each.proposal: thing for each, thing in owners.items()}
         for each in sighted:
-            if each not in matched.values() and each.proposal.thing > self._settings.least_thing:
-                descriptors, now_s = each.proposal.descriptors, viewpoint.time_s
-                thing = Thing(viewpoint.camera, self._networks, descriptors, now_s, now_s)
-                self._awake[thing.id], matched[thing] = thing, each
-        for thing, each in matched.items():
-            doubled = any(coincide(each.proposal.box, box) for box in standing)
-            self._update(thing, each, image, counts=not doubled)
-            self._in_view_s[thing.id] = viewpoint.time_s
+            box, host = each.proposal.box, selection.within.get(each.proposal)
+            whole = host is None or _was_put_on(hosts.get(host), relative(box, host.box), searched)
+            if each not in owners and not (whole and each.proposal.thing > self._settings.least_thing):
+                continue
+            thing = owners.get(each) or self._begin(each)
+            thing.take_in(each.measurement, each.proposal.descriptors, self.surfaces, self._settings.places)
+            thing.vote(taught=any(overlap(box, other) > _TAUGHT_BOX or lies_in(box, other) for other in taught))
+            self._weigh(
+                thing, each, image, hidden, counts=whole and not any(coincide(box, other) for other in standing)
+            )
             changes.seen.add(thing)
         self._put_to_sleep(viewpoint)
         return changes
 
-    def _private_places(self, viewpoint: Viewpoint, now: list[Box]) -> list[Box]:
-        then_s, then = self._private.get(viewpoint.camera, (viewpoint.time_s, []))
-        self._private[viewpoint.camera] = viewpoint.time_s, now
-        return now + then if abs(viewpoint.time_s - then_s) < _PERSON_LINGERS_S else now
-
-    def _take_offered_crops(self, viewpoint: Viewpoint, private: Sequence[Box]) -> None:
-        for thing in self._awake.values():
-            if thing.offered and thing.offered.viewpoint.camera == viewpoint.camera:
-                if not any(shared_area(thing.offered.covers, box) for box in private):
-                    thing.crop = thing.offered
-                thing.offered = None
-
-    def _in_former_framing(self, viewpoint: Viewpoint, proposals: Sequence[RatedProposal]) -> Viewpoint:
-        """No frame is kept, so after a restart or a night a view is known again by the things that lie as they did."""
-        if viewpoint.framing is None:
-            return viewpoint
-        former = self._former_framings.setdefault(viewpoint.camera, {})
-        if viewpoint.framing not in former and proposals:
-            embeddings = np.stack([each.descriptors.embedding for each in proposals])
-            known, unmoved = Counter[str | None](), Counter[str | None]()
-            for thing in (*self._dormant.unplaced(viewpoint), *self._awake.values()):
-                then = thing.crop.viewpoint if thing.crop and thing.confirmed else None
-                if (
-                    thing.crop
-                    and then
-                    and then.framing
-                    and (then.camera, then.size) == (viewpoint.camera, viewpoint.size)
-                ):
-                    alike = np.flatnonzero(thing.likeness(embeddings) > self._settings.alike)
-                    known[then.framing] += thing.gone_s is None
-                    unmoved[then.framing] += any(overlap(proposals[i].box, thing.crop.box) > 0.8 for i in alike)
-            for framing, count in unmoved.most_common(1):
-                if count >= max(1, min(known[framing] / 2, 3)) and not self._has_moved_from(framing, viewpoint):
-                    former = self._former_framings[viewpoint.camera] = {viewpoint.framing: framing}
-        return replace(viewpoint, framing=former.get(viewpoint.framing, viewpoint.framing))
-
-    def _has_moved_from(self, framing: str | None, viewpoint: Viewpoint) -> bool:
-        """Whether the pixels show a motion of the camera that is too small for the boxes to."""
-        seen = (each.place.latest.viewpoint for each in self._awake.values() if each.place)
-        then = next((each.background for each in seen if each.framing == framing and each.background), None)
-        motion = then and viewpoint.background and viewpoint.background.motion_since(then)
-        return bool(motion and not motion.stood)
+    def _unplaced(self, viewpoint: Viewpoint) -> Iterator[Thing]:
+        return chain(self._awake.values(), self._dormant.unplaced(viewpoint))
 
     def _wake(self, viewpoint: Viewpoint, proposals: Sequence[RatedProposal]) -> None:
         woken = self._dormant.in_view(viewpoint)
@@ -166,14 +122,14 @@ class Inventory:
             if thing.world:
                 if proposals and thing.likeness(embeddings).max() > self._settings.alike:
                     woken.append(thing)
-            elif thing.crop and viewpoint.framing and thing.crop.viewpoint.framing == viewpoint.framing:
+            elif thing.site and viewpoint.framing and thing.site[0].framing == viewpoint.framing:
                 woken.append(thing)
         for thing in woken:
             self._dormant.discard(thing.id)
-            thing.wake(self._settings.places)
-            self._awake[thing.id], self._in_view_s[thing.id] = thing, viewpoint.time_s
+            thing.wake(viewpoint.time_s, self._settings.places)
+            self._awake[thing.id] = thing
 
-    def _comparable(self, viewpoint: Viewpoint) -> Iterable[Thing]:
+    def _comparable(self, viewpoint: Viewpoint) -> Iterator[Thing]:
         for thing in self._awake.values():
             assert thing.place
             then = thing.place.latest.viewpoint
@@ -181,166 +137,142 @@ class Inventory:
             if thing.world == viewpoint.world if thing.world and viewpoint.world else in_image:
                 yield thing
 
-    def _match(
-        self, expected: dict[Thing, ExpectedView | None], sighted: Sequence[_Sighted], changes: Changes
-    ) -> dict[Thing, _Sighted]:
-        """By place and looks, the best pairs first, and candidates before what is not yet one."""
-        if not sighted:
-            return {}
-        settings, pairs = self._settings, []
-        embeddings = np.stack([each.proposal.descriptors.embedding for each in sighted])
-        for thing, view in expected.items():
-            assert thing.place
-            reach = view and padded(view.box, max(view.box[2:]) / 2)
-            for each, likeness in zip(sighted, thing.likeness(embeddings).tolist(), strict=True):
-                if likeness < settings.alike or (reach and not shared_area(reach, each.proposal.box)):
-                    continue
-                moved_on = likeness > settings.same and not (view and view.turn_rad <= _SAME_VIEW_RAD)
-                distance = thing.place.distance(each.measurement)
-                if distance is not None and distance <= (
-                    settings.places.vicinity if moved_on else settings.places.gate
-                ):
-                    pairs.append((not thing.confirmed, distance - _LIKENESS_COST * likeness, thing, each))
-        matched: dict[Thing, _Sighted] = {}
-        owners: dict[_Sighted, Thing] = {}
-        pairs.sort(key=lambda pair: pair[:2])
-        for *_, thing, each in pairs:
-            if thing not in matched and each not in owners:
-                matched[thing], owners[each] = each, thing
-        for *_, thing, each in pairs:
-            if (owner := owners.get(each)) and owner is not thing and thing.id in self._awake:
-                if thing in matched:
-                    if len(thing.beside) < _MOST_BESIDE:
-                        thing.beside.add(owner.id)
-                elif self._is_double(thing, owner):
-                    self._merge(thing, owner, changes)
-                    del expected[thing]
-        return matched
+    def _merge_doubles(self, pairs: Sequence[Pair], owners: dict[Sighted, Thing], changes: Changes) -> None:
+        """Two things that fit one proposal, and have never been seen side by side, are one."""
+        for thing, each, likeness, distance in pairs:
+            owner = owners.get(each)
+            if not owner or owner is thing or thing.id not in self._awake:
+                continue
+            if thing in owners.values():
+                thing.beside.add(owner.id)
+            elif likeness > self._settings.same and distance <= self._settings.places.gate and owner.absorb(thing):
+                self.discard(thing.id)
+                changes.void.add(thing)
 
-    def _is_double(self, thing: Thing, of: Thing) -> bool:
-        apart = thing.id in of.beside or of.id in thing.beside or thing.gone_s is not None
-        same = thing.likeness(of.descriptors.embedding) > self._settings.same
-        return bool(not apart and same and (of.confirmed or not thing.confirmed))
-
-    def _merge(self, double: Thing, into: Thing, changes: Changes) -> None:
-        if double.confirmed:
-            into.first_s, into.sightings = min(into.first_s, double.first_s), into.sightings + double.sightings
-            changes.void.add(double)
-        self.discard(double.id)
-
-    def _match_by_looks(
-        self, viewpoint: Viewpoint, expected: dict[Thing, ExpectedView | None], sighted: Sequence[_Sighted]
-    ) -> dict[Thing, _Sighted]:
+    def _find_lost(
+        self,
+        viewpoint: Viewpoint,
+        views: dict[Thing, ExpectedView],
+        sighted: Sequence[Sighted],
+        owners: dict[Sighted, Thing],
+        changes: Changes,
+    ) -> None:
         """Where a camera without a pose has lost its way, what looks just like a thing that it saw is that thing."""
-        if not sighted:
-            return {}
-        embeddings = np.stack([each.proposal.descriptors.embedding for each in sighted])
+        placed = {*owners.values(), *(each for each, view in views.items() if viewpoint.clip(view.box))}
         lost = (
             thing
-            for thing in (*self._awake.values(), *self._dormant.unplaced(viewpoint))
+            for thing in self._unplaced(viewpoint)
             if thing.confirmed and thing.camera == viewpoint.camera and thing.gone_s is None
-            if not expected.get(thing) and not (thing.world and viewpoint.world)
+            if thing not in placed and not (thing.world and viewpoint.world)
         )
-        pairs = [
-            (likeness, thing, each)
-            for thing in lost
-            for each, likeness in zip(sighted, thing.likeness(embeddings), strict=True)
-        ]
-        matched: dict[Thing, _Sighted] = {}
-        for _, thing, each in sorted((p for p in pairs if p[0] > self._settings.same), key=lambda pair: -pair[0]):
-            if thing not in matched and each not in matched.values():
-                self._dormant.discard(thing.id)
-                self._awake[thing.id], matched[thing] = thing, each
-                if not thing.world:
-                    thing.place = None
-        return matched
+        # One that was first seen after the other was lost may have been taken for new from a strange angle.
+        pairs = matching.by_looks(lost, sighted, self._settings)
+        pairs = [p for p in pairs if p.sighted not in owners or owners[p.sighted].first_s > p.thing.seen_s]
+        for each, thing in matching.assign(pairs).items():
+            if double := owners.get(each):
+                thing.absorb(double)
+                self.discard(double.id)
+                changes.void.add(double)
+            self._dormant.discard(thing.id)
+            self._awake[thing.id] = owners[each] = thing
+            if not thing.world:
+                thing.place = None
 
     def _judge_missed(
         self,
         searched: SearchedFrame,
-        expected: dict[Thing, ExpectedView | None],
-        matched: dict[Thing, _Sighted],
-        sighted: Sequence[_Sighted],
+        views: dict[Thing, ExpectedView],
+        owners: dict[Sighted, Thing],
+        sighted: Sequence[Sighted],
         changes: Changes,
     ) -> list[Box]:
         """Gives the places of the candidates that seem to be there still, but under a box of another shape."""
         settings, now_s, standing = self._settings, searched.viewpoint.time_s, []
-        for thing, view in expected.items():
-            if thing in matched or not view or not thing.place or not searched.viewpoint.clip(view.box):
+        for thing, view in views.items():
+            if thing in owners.values() or not thing.place or not searched.viewpoint.clip(view.box):
                 continue
             if not thing.confirmed:
                 thing.evidence -= _MISS_COST
-                if thing.evidence < -_MISS_COST and not thing.recognised:
+                if thing.evidence < -_MISS_COST and not thing.taught:
                     self.discard(thing.id)
                 continue
-            self._in_view_s[thing.id] = now_s
+            thing.in_view_s = now_s
             if thing.gone_s is not None:
                 continue
             near = (each.proposal for each in sighted if shared_area(each.proposal.box, view.box))
             alike = [each.box for each in near if thing.likeness(each.descriptors.embedding) > settings.same]
             verdict = judge(thing.place, view, searched, (), alike, settings.places)
-            same_view = view.turn_rad <= _SAME_VIEW_RAD
+            same_view = view.turn_rad <= SAME_VIEW_RAD
             if verdict is Verdict.UNCHANGED or (alike and verdict is not Verdict.EMPTY):
                 standing.append(view.box)
                 thing.empty_s.clear()
             if verdict is Verdict.UNCHANGED and same_view:
                 thing.seen_at(now_s)
                 changes.seen.add(thing)
-            elif verdict is Verdict.EMPTY and now_s > thing.seen_s and (view.known.appearance or matched):
-                self._found_empty(thing, now_s, changes, watched=same_view)
+            # Without a picture of the place, only the other things say that the light is on.
+            elif verdict is Verdict.EMPTY and now_s > thing.seen_s and (view.known.appearance or owners):
+                if not thing.found_empty(now_s, settings.places):
+                    continue
+                if same_view and thing.empty_s[0] - thing.first_s < settings.carry_s:
+                    self.discard(thing.id)
+                    changes.void.add(thing)
+                else:
+                    changes.gone.add(thing)
         return standing
 
-    def _found_empty(self, thing: Thing, now_s: float, changes: Changes, *, watched: bool) -> None:
-        settings = self._settings
-        thing.empty_s.append(now_s)
-        if len(thing.empty_s) >= settings.places.gone_searches and now_s - thing.empty_s[0] >= settings.places.gone_s:
-            thing.gone_s = thing.empty_s[0]
-            if watched and thing.gone_s - thing.first_s < settings.carry_s:
-                self.discard(thing.id)
-                changes.void.add(thing)
-            else:
-                changes.gone.add(thing)
+    def _people_lately(self, viewpoint: Viewpoint, now: list[Box]) -> list[Box]:
+        then_s, then = self._people.get(viewpoint.camera, (viewpoint.time_s, []))
+        self._people[viewpoint.camera] = viewpoint.time_s, now
+        return now + then if abs(viewpoint.time_s - then_s) < _PERSON_LINGERS_S else now
 
-    def _update(self, thing: Thing, sighted: _Sighted, image: Array, *, counts: bool) -> None:
+    def _finish_crops(self, viewpoint: Viewpoint, hidden: Sequence[Box]) -> None:
+        """Those of the keyframe before, in which the network may have missed somebody whom it finds now."""
+        for thing in self._awake.values():
+            if (cutting := thing.cutting) and cutting.viewpoint.camera == viewpoint.camera:
+                thing.cutting, painted = None, covered_share(crop_box(cutting.box, viewpoint.size), hidden)
+                if covered_share(cutting.box, hidden) <= _MOST_PAINTED:
+                    cutting.paint_out(hidden)
+                    cutting = replace(cutting, quality=cutting.quality - PAINT_COST * painted)
+                    if thing.crop is None or cutting.quality > thing.crop.quality + _BETTER_CROP:
+                        thing.crop = cutting.encoded(self._settings.crop_px)
+
+    def _begin(self, sighted: Sighted) -> Thing:
+        seen = sighted.measurement.viewpoint
+        thing = Thing(seen.camera, self._networks, sighted.proposal.descriptors, seen.time_s, seen.time_s)
+        self._awake[thing.id] = thing
+        return thing
+
+    def _weigh(self, thing: Thing, sighted: Sighted, image: Array, hidden: Sequence[Box], *, counts: bool) -> None:
+        """A clear sighting improves the descriptors and the crop, and makes a candidate of what has come to rest."""
         settings, proposal, measurement = self._settings, sighted.proposal, sighted.measurement
-        viewpoint, before = measurement.viewpoint, thing.place and thing.place.latest
-        stood = thing.place is not None and thing.place.in_image.camera_stood(viewpoint)
-        if not thing.confirmed and before and stood and overlap(before.detection.box, proposal.box) < _UNMOVED:
-            thing.place, thing.crop, thing.evidence, thing.first_s = None, None, 0, viewpoint.time_s
-        if thing.place is None:
-            thing.place = RestingPlace(measurement, settings.places)
-        elif viewpoint.world or not thing.world:
-            thing.place.add(measurement)
-        thing.world, thing.fix = thing.place.world or thing.world, thing.place.fix or thing.fix
-        thing.plane = thing.place.surface(self.surfaces)
-        thing.camera, thing.sightings = viewpoint.camera, thing.sightings + 1
-        thing.seen_at(viewpoint.time_s)
-        thing.recognised = (
-            min(thing.recognised + _RECOGNISED, 10 * _RECOGNISED)
-            if sighted.recognised
-            else max(thing.recognised - 1, 0)
-        )
-        thing.latest = proposal.descriptors
-        if sighted.private:
+        if measurement.held or covered_share(proposal.box, hidden) > _MOST_PAINTED:
             if not thing.confirmed:
-                thing.crop, thing.evidence, thing.first_s = None, 0, viewpoint.time_s
+                thing.begin_again()
             return
         # What the frame's edge cuts off changes its box as the camera moves, and would be counted again.
-        if measurement.cut_off and not stood:
+        if measurement.cut_off and not thing.camera_stood and proposal.thing < _SURE_THING:
             return
         thing.describe(proposal.descriptors)
         quality = quality_of(proposal.box, proposal.thing, cut_off=measurement.cut_off)
         if thing.crop is None or quality > thing.crop.quality + _BETTER_CROP:
-            thing.offered = Crop.of(image, measurement, quality, settings.crop_px)
+            thing.cutting = Cutting.of(image, measurement.viewpoint, proposal.box, quality)
+            thing.cutting.paint_out(hidden)
         if counts and not thing.confirmed:
             thing.evidence += min(proposal.thing - settings.least_thing - measurement.cut_off / 2, 1)
             rested = thing.stay_s >= settings.rest_s and thing.crop is not None
-            thing.confirmed = rested and thing.evidence >= settings.evidence and not thing.recognised
+            thing.confirmed = rested and thing.evidence >= settings.evidence and not thing.taught
 
     def _put_to_sleep(self, viewpoint: Viewpoint) -> None:
         for thing in list(self._awake.values()):
-            if thing.camera == viewpoint.camera and abs(viewpoint.time_s - self._in_view_s[thing.id]) > _AWAKE_S:
+            its_view = thing.camera == viewpoint.camera or (thing.world and thing.world == viewpoint.world)
+            if its_view and abs(viewpoint.time_s - thing.in_view_s) > _AWAKE_S:
                 self.discard(thing.id)
                 if thing.confirmed and not thing.passed_over:
-                    thing.place = thing.offered = thing.latest = None
+                    thing.sleep()
                     self._dormant.add(thing)
+
+
+def _was_put_on(host: Thing | None, part: Box, searched: SearchedFrame) -> bool:
+    """What lies within another thing is a part of it, unless that one was seen without it."""
+    pair = host.place.in_image.then_and_now(searched) if host and host.place else None
+    return pair is not None and pair[0].has_changed_only_in(pair[1], part)

@@ -75,7 +75,7 @@ class Ledger:
                 entry = self.behind[thing.id] = self.entries.setdefault(thing.id, Entry(thing, camera))
                 entry.camera = camera
                 entry.seen_at_s = now_s if thing in changes.seen else entry.seen_at_s
-                entry.recognised_at_s = (entry.recognised_at_s or now_s) if thing.recognised else None
+                entry.recognised_at_s = (entry.recognised_at_s or now_s) if thing.taught else None
         self._void |= {thing.id for thing in changes.void if thing.id in self.entries}
 
     def ttl_s(self, entry: Entry, now_s: float) -> float:

@@ -1,26 +1,25 @@
-"""Sorts a keyframe's proposals into people, whole things, and the rest."""
+"""Sorts a keyframe's proposals into people, whole things, and what lies within those."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from activemem_agents.candidates.crops import crop_box
 from activemem_agents.candidates.settings import CandidateSettings
-from activemem_vision.geometry import Box, Size, area, intersection, overlap, padded, shared_area
+from activemem_vision.geometry import Box, Size, area, overlap, padded, shared_area
 from activemem_vision.recognition.proposal_table import RatedProposal
 
-_MARGIN = 0.15
-"""Of a crop, on each side, as a share of the thing's size. Teaching needs some of the surroundings."""
 _WEAKEST = 0.8
 """How far under `least_thing` a proposal can still be a thing that is known."""
 _SURE_PERSON = -2.5
 _DOUBT = 0.5
 """In log odds. A proposal that is nearly as much a person as a thing counts as a person."""
 _OUTSHONE = 2
-_PERSON_MARGIN = 0.1
-"""Of its shorter side: hair and fingertips reach out of a person's box."""
-_SAME_BOX = 0.5
-_INSIDE = 0.75
+_PERSON_MARGIN = 0.015
+"""Of the frame's width: hair and fingertips reach out of a person's box."""
+_SAME_BOX, _INSIDE, _MUCH_SMALLER = 0.5, 0.75, 1 / 3
 _ON_ITS_OWN = -1.8
-"""The log odds from which a thing within another's box may lie on it, as keys on a book, and be no part of it."""
+_UNLIKE, _UNLIKE_IF_NAMED = 0.55, 0.7
+"""Above those log odds and below this similarity, a thing in another's box is no part of it, as keys on a book."""
 _LEAST_SIDE_PX = 10
 _MOST = 48
 
@@ -29,34 +28,32 @@ _MOST = 48
 class Selection:
     things: list[RatedProposal]
     """One box for each, likeliest first."""
-    private: list[Box]
-    """What no crop may show."""
+    within: dict[RatedProposal, RatedProposal]
+    """Those that seem to be a part of another, with that other. Only time can show that one was put there."""
+    people: list[Box]
 
 
 def select(proposals: Sequence[RatedProposal], size: Size, settings: CandidateSettings) -> Selection:
-    people = [each for each in proposals if _is_person(each, proposals, settings)]
     largest = settings.largest_crop * size[0] * size[1]
+    people = [each for each in proposals if _is_person(each, proposals, largest, settings)]
     possible = [
         each
         for each in sorted(proposals, key=lambda each: -each.thing)
-        if each.thing > max(settings.least_thing - _WEAKEST, each.fixture)
+        if each.thing > max(settings.least_thing - _WEAKEST, each.fixture, each.person)
         and each not in people
         and min(each.box[2:]) >= _LEAST_SIDE_PX
     ]
-    wholes: list[RatedProposal] = []
+    kept: list[RatedProposal] = []
+    within: dict[RatedProposal, RatedProposal] = {}
     for each in possible:
-        if len(wholes) < _MOST and not any(_belongs_to(each, stronger) for stronger in wholes):
-            wholes.append(each)
-    things = [each for each in wholes if area(crop_box(each.box, size)) <= largest]
-    return Selection(things, [padded(each.box, _PERSON_MARGIN * min(each.box[2:])) for each in people])
-
-
-def crop_box(box: Box, size: Size) -> Box:
-    """In whole pixels."""
-    x, y, width, height = box
-    left, top = round(x - _MARGIN * width), round(y - _MARGIN * height)
-    right, bottom = round(x + (1 + _MARGIN) * width), round(y + (1 + _MARGIN) * height)
-    return intersection((left, top, right - left, bottom - top), (0, 0, *size))
+        rivals = [other for other in kept if coincide(each.box, other.box) and not _is_apart(each, other)]
+        inner = each.thing > settings.least_thing and all(_is_much_smaller(each, other) for other in rivals)
+        if len(kept) < _MOST and (inner or not rivals):
+            kept.append(each)
+            if rivals:
+                within[each] = rivals[0]
+    things = [each for each in kept if area(crop_box(each.box, size)) <= largest]
+    return Selection(things, within, [padded(each.box, _PERSON_MARGIN * size[0]) for each in people])
 
 
 def lies_in(inner: Box, outer: Box) -> bool:
@@ -68,18 +65,24 @@ def coincide(first: Box, second: Box) -> bool:
     return overlap(first, second) > _SAME_BOX or lies_in(first, second) or lies_in(second, first)
 
 
-def _is_person(proposal: RatedProposal, others: Sequence[RatedProposal], settings: CandidateSettings) -> bool:
-    if proposal.person <= max(settings.least_person, proposal.thing - _DOUBT):
+def _is_person(
+    proposal: RatedProposal, others: Sequence[RatedProposal], largest: float, settings: CandidateSettings
+) -> bool:
+    doubt = _DOUBT if area(proposal.box) < largest else 0  # a box round a whole scene is a little of everything
+    if proposal.person <= max(settings.least_person, proposal.thing - doubt):
         return False
     # A doubtful face or finger within a far surer thing is a toy's, or a pattern.
     surer = (each for each in others if each.thing > max(proposal.person, each.person) + _OUTSHONE)
     return proposal.person > _SURE_PERSON or not any(lies_in(proposal.box, each.box) for each in surer)
 
 
-def _belongs_to(weaker: RatedProposal, stronger: RatedProposal) -> bool:
-    """Whether it is another box on the same thing, a part of it, or a group that has it in it."""
-    if overlap(weaker.box, stronger.box) > _SAME_BOX:
-        return True
-    small, large = sorted((area(weaker.box), area(stronger.box)))
-    on_its_own = weaker.thing > _ON_ITS_OWN and small < large / 3
-    return coincide(weaker.box, stronger.box) and not on_its_own
+def _is_much_smaller(first: RatedProposal, second: RatedProposal) -> bool:
+    return area(first.box) < _MUCH_SMALLER * area(second.box)
+
+
+def _is_apart(weaker: RatedProposal, stronger: RatedProposal) -> bool:
+    """Whether one lies on the other, and is neither its part nor a group that has it in it."""
+    named = weaker.thing > max(weaker.descriptors.objectness, stronger.thing - _DOUBT)
+    unlike = weaker.descriptors.embedding @ stronger.descriptors.embedding < (_UNLIKE_IF_NAMED if named else _UNLIKE)
+    unequal = _is_much_smaller(weaker, stronger) or _is_much_smaller(stronger, weaker)
+    return bool(weaker.thing > _ON_ITS_OWN and unlike and unequal)

@@ -1,58 +1,33 @@
 """What is known of one untaught thing in one place, and its document."""
 
-import math
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
 import numpy as np
 
 from activemem import Blob, Candidate, new_id
-from activemem.pictures import encode_image
-from activemem_agents.candidates.selection import crop_box
+from activemem_agents.candidates.crops import Crop, Cutting, quality_of
 from activemem_schemas.descriptors import Descriptors
 from activemem_schemas.kinds.candidates import Stay
 from activemem_vision.arrays import Array, unit
-from activemem_vision.geometry import Box, area, crop
-from activemem_vision.media.pixels import shrunk
+from activemem_vision.geometry import Box, overlap
 from activemem_vision.places.locating import PositionFix
 from activemem_vision.places.measurements import Detection, Measurement, SearchedFrame, Viewpoint, measure
 from activemem_vision.places.resting_place import RestingPlace
 from activemem_vision.places.settings import PlaceSettings
+from activemem_vision.places.surfaces import SupportPlane
 
 _AVERAGED = 20
 """Sightings in the mean of the descriptors, after which older ones fade."""
 _MOST_STAYS = 8
-_AMPLE_PX = 160
+_UNMOVED = 0.7
+"""The overlap of two boxes on a thing that has stayed before a camera that has stayed."""
+_OUTWEIGHED, _MOST_TAUGHT = 8, 100
 
 
 def moment(time_s: float) -> datetime:
     return datetime.fromtimestamp(time_s, UTC)
-
-
-@dataclass(frozen=True, eq=False)
-class Crop:
-    viewpoint: Viewpoint
-    """Without pixels."""
-    box: Box
-    covers: Box
-    quality: float
-    picture: Blob
-    size: int
-
-    @classmethod
-    def of(cls, image: Array, measurement: Measurement, quality: float, longest_px: int) -> "Crop":
-        seen, box = measurement.viewpoint, measurement.detection.box
-        covers = crop_box(box, seen.size)
-        picture = encode_image(shrunk(crop(image, covers), longest_px)[0], quality=88)
-        viewpoint = Viewpoint(
-            seen.camera, seen.time_s, *seen.size, seen.intrinsics, seen.placement, framing=seen.framing
-        )
-        return cls(viewpoint, box, covers, quality, picture, len(picture.data or b""))
-
-
-def quality_of(box: Box, log_odds: float, *, cut_off: bool) -> float:
-    """Of a crop: a large, whole and distinct thing. It has a ceiling, so a crop is not replaced for ever."""
-    return min(log_odds, 0) + math.log(min(area(box), _AMPLE_PX**2)) - 2 * cut_off
 
 
 @dataclass(eq=False)
@@ -70,16 +45,20 @@ class Thing:
     fix: PositionFix | None = None
     plane: str | None = None
     crop: Crop | None = None
-    offered: Crop | None = None
-    """A better crop, which waits for the next keyframe to show that nobody is near it."""
+    cutting: Cutting | None = None
+    """A better crop, which waits for the next keyframe to show who is near it."""
+    last_site: tuple[Viewpoint, Box] | None = None
     latest: Descriptors | None = None
     sightings: int = 0
     evidence: float = 0
     confirmed: bool = False
     passed_over: bool = False
     """Its document was removed, and it gets no other for as long as it stays in view."""
-    recognised: int = 0
-    """Sightings as a taught object, less a share of the others."""
+    taught: int = 0
+    """Above 0 while it is taken for a taught object."""
+    in_view_s: float = 0
+    camera_stood: bool = False
+    """Between its last two sightings."""
     empty_s: list[float] = field(default_factory=list)
     """The last few times that its place was empty, since it was seen."""
     gone_s: float | None = None
@@ -91,6 +70,11 @@ class Thing:
     @property
     def stay_s(self) -> float:
         return self.seen_s - (self.returned_s or self.first_s)
+
+    @property
+    def site(self) -> tuple[Viewpoint, Box] | None:
+        """A frame, without its pixels, and the thing's box in it."""
+        return self.last_site or (self.crop and (self.crop.viewpoint, self.crop.box))
 
     def likeness(self, embeddings: Array) -> Array:
         return np.maximum(
@@ -105,20 +89,70 @@ class Thing:
         self.first_s, self.seen_s = min(self.first_s, time_s), max(self.seen_s, time_s)
         self.empty_s.clear()
 
+    def take_in(
+        self, measurement: Measurement, looks: Descriptors, surfaces: Iterable[SupportPlane], settings: PlaceSettings
+    ) -> None:
+        viewpoint, box = measurement.viewpoint, measurement.detection.box
+        self.seen_at(viewpoint.time_s)
+        self.camera_stood = self.place is not None and self.place.in_image.camera_stood(viewpoint)
+        if self.camera_stood and not self.confirmed and self.site and overlap(self.site[1], box) < _UNMOVED:
+            self.place = self.fix = None
+            self.begin_again()
+        if self.place is None and self.world and not viewpoint.world:
+            self.wake(viewpoint.time_s, settings)
+        elif self.place is None:
+            self.place = RestingPlace(measurement, settings)
+        elif viewpoint.world or not self.world:
+            self.place.add(measurement)
+        assert self.place
+        self.world, self.fix = self.place.world or self.world, self.place.fix or self.fix
+        if not self.world:
+            self.last_site = replace(viewpoint, background=None), box
+        self.plane = self.place.surface(surfaces)
+        self.camera, self.in_view_s, self.latest = viewpoint.camera, viewpoint.time_s, looks
+        self.sightings += 1
+
+    def begin_again(self) -> None:
+        """It is on its way, or somebody is at it."""
+        self.crop, self.cutting, self.evidence, self.first_s, self.sightings = None, None, 0, self.seen_s, 0
+
+    def vote(self, *, taught: bool) -> None:
+        """Recognition often misses what is taught, so one sighting as such outweighs several others."""
+        self.taught = min(self.taught + _OUTWEIGHED, _MOST_TAUGHT) if taught else max(self.taught - 1, 0)
+
+    def found_empty(self, time_s: float, settings: PlaceSettings) -> bool:
+        """Whether it now counts as gone."""
+        self.empty_s.append(time_s)
+        if len(self.empty_s) >= settings.gone_searches and time_s - self.empty_s[0] >= settings.gone_s:
+            self.gone_s = self.empty_s[0]
+        return self.gone_s is not None
+
+    def absorb(self, double: "Thing") -> bool:
+        """Unless the two are known to be two."""
+        if double.id in self.beside or self.id in double.beside or double.gone_s is not None:
+            return False
+        if double.confirmed and self.confirmed:
+            self.first_s, self.sightings = min(self.first_s, double.first_s), self.sightings + double.sightings
+        return self.confirmed or not double.confirmed
+
     def describe(self, new: Descriptors) -> None:
-        old, share = self.descriptors, 1 / min(self.sightings, _AVERAGED)
+        old, share = self.descriptors, 1 / min(max(self.sightings, 1), _AVERAGED)
         numbers = (a + share * (b - a) for a, b in zip(_numbers(old), _numbers(new), strict=True))
         self.descriptors = Descriptors(unit(old.embedding + share * (new.embedding - old.embedding)), *numbers)
 
-    def release_crop(self) -> None:
+    def release_crop(self, meaning: str | None) -> None:
         """It is stored, so its hash will do."""
         assert self.crop
-        self.crop = replace(self.crop, picture=Blob(sha256=self.crop.picture.sha256))
+        self.crop = replace(self.crop, picture=Blob(sha256=self.crop.picture.sha256), meaning=meaning)
 
-    def wake(self, settings: PlaceSettings) -> None:
-        assert self.crop
-        measurement = measure(SearchedFrame(self.crop.viewpoint), Detection("", self.crop.box, 1))
-        self.place = RestingPlace.known(measurement, self.world, self.fix, settings)
+    def wake(self, time_s: float, settings: PlaceSettings) -> None:
+        assert self.site
+        measurement = measure(SearchedFrame(self.site[0]), Detection("", self.site[1], 1))
+        self.place, self.in_view_s = RestingPlace.known(measurement, self.world, self.fix, settings), time_s
+
+    def sleep(self) -> None:
+        self.place = self.cutting = self.latest = None
+        self.beside.clear()
 
     def document(self) -> Candidate:
         assert self.crop
@@ -138,6 +172,7 @@ class Thing:
             framing=seen.framing,
             intrinsics=seen.intrinsics,
             placement=seen.placement,
+            meaning=self.crop.meaning,
             crop=self.crop.picture,
             crop_box=self.crop.covers,
             crop_time=moment(seen.time_s),
@@ -173,7 +208,7 @@ class Thing:
             world=stored.world,
             fix=PositionFix.stated(stored.position, stored.uncertainty_m, stored.size_m),
             plane=stored.plane,
-            crop=Crop(seen, stored.box, stored.crop_box, quality, stored.crop, stored.crop_bytes),
+            crop=Crop(seen, stored.box, stored.crop_box, quality, stored.crop, stored.crop_bytes, stored.meaning),
             sightings=stored.sightings,
             confirmed=True,
             gone_s=stored.gone.timestamp() if stored.gone else None,

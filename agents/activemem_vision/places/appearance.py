@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from activemem_vision.geometry import Array, Box
+from activemem_vision.geometry import Array, Box, crop
 from activemem_vision.media.pixels import resized, warped
 
 # The box is 16 cells wide. Round it lie 4 cells of surroundings, and 2 more so that a comparison can slide.
@@ -97,6 +97,14 @@ class PlaceAppearance:
         near = errors[margin - 1 : margin + 2, margin - 1 : margin + 2].min()
         errors[margin - _SLACK : margin + _SLACK + 1, margin - _SLACK : margin + _SLACK + 1] = np.inf
         return bool(errors.min() < min(0.6 * near, near - 1, _SAME_COLOUR))
+
+    def has_changed_only_in(self, now: "PlaceAppearance", part: Box) -> bool:
+        """Whether something has been put on the object. `part` is in units of the object's box."""
+        margin = _RING + _SLACK
+        change = np.linalg.norm(now.cells - self.cells, axis=-1)[margin:-margin, margin:-margin]
+        inside, x, y, width, height = np.zeros_like(change, bool), *np.multiply(part, _BOX)
+        crop(inside, (x, y, width, height), -0.15)[:] = True
+        return bool(0 < inside.mean() < 1 and np.median(change[inside]) > _SAME_COLOUR + 2 * np.median(change[~inside]))
 
     def _agreement(self, now: "PlaceAppearance", mask: Array, tolerance: float) -> float:
         return float((self._distances(now, mask) < tolerance).mean(axis=-1).max())
