@@ -9,7 +9,6 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 import pandas
 import pytest
-import rerun as rr
 
 from activemem import Anchor, Blob, Camera, Episode, InputError, Mosaic, Placement, Plane, Sighting
 from activemem_schemas.kinds.anchors import Site
@@ -34,10 +33,16 @@ def anchor(id, label, seconds=0, state="present", **place):
     return Anchor(id=id, label=label, state=state, reliability=1, **seen, **place)
 
 
+def reader_of(file):
+    from rerun.chunk import RrdReader
+
+    return RrdReader(file)
+
+
 def read_back(file):
     """`[(seconds after START or None, value)]`, by entity and component."""
     rows = defaultdict(list)
-    for chunk in rr.chunk.RrdReader(file).stream():
+    for chunk in reader_of(file).stream():
         for row in chunk.to_record_batch().to_pylist():
             time_s = row.get("time") and round((row["time"].replace(tzinfo=UTC) - START).total_seconds(), 3)
             for component, value in row.items():
@@ -47,6 +52,7 @@ def read_back(file):
 
 
 async def test_a_recording_has_each_world_apart_and_what_has_no_place(memory, cli, tmp_path):
+    pytest.importorskip("rerun")
     pose, picture = looking_at(0.2, 0.1), Blob.of(np.full((SIZE[1], SIZE[0], 3), (255, 0, 0), np.uint8))
     size = {"width": SIZE[0], "height": SIZE[1]}
     seen = {"box": BOX, "score": 1, "image": picture, **size}
@@ -110,8 +116,9 @@ async def test_a_recording_has_each_world_apart_and_what_has_no_place(memory, cl
 
 
 async def test_an_empty_memory_gives_a_recording_and_a_mistake_none(memory, cli, tmp_path):
+    pytest.importorskip("rerun")
     cli("export", "--rerun", file := tmp_path / "empty.rrd")
-    assert len(rr.chunk.RrdReader(file).recordings()) == 1
+    assert len(reader_of(file).recordings()) == 1
     for arguments, cause in [(["--rerun", tmp_path], "name a file"), (["--rerun", file, "--xpath", "/a"], "either")]:
         assert cause in cli("export", *arguments, check=False).stderr
 
