@@ -30,14 +30,15 @@ class Depth:
         self._mount = frames.camera if topic.frame == camera.frame else frames.mount_of(topic)
         chain = frames.tree.chain(frames.camera.frame, self._mount.frame)
         own, target = calibration_of(topic), calibration_of(camera)
-        if chain is None:
-            is_aligned = says_aligned(topic)
+        is_alike = not own or not target or _alike(own, target)
+        if chain is None or not topic.frame:
+            chain, is_aligned = None, says_aligned(topic) or (topic.frame == camera.frame and is_alike)
         else:
             is_aligned = np.allclose(self._between(at_rest(chain)), np.eye(4), atol=1e-5)
         self.chain: Chain = []
         """From the camera's mount to the depth camera's, if it is registered."""
         self._registration: Registration | None = None
-        if is_aligned and (says_aligned(topic) or not own or not target or _alike(own, target)):
+        if is_aligned and (says_aligned(topic) or is_alike):
             depth.fitted(topic.first, camera.size, "it")
         elif chain is None:
             raise InputError(f"it is another camera's, and no transform joins {topic.frame!r} to {camera.frame!r}")

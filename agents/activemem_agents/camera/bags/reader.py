@@ -71,7 +71,7 @@ class BagReader:
         self._camera, self._right = self._topics.cameras()
         self._details["pictures"] = str(self._camera) + (f", with {self._right} on the right" if self._right else "")
         if self._right and self._right.size != self._camera.size:
-            raise InputError(f"a pair's pictures must have one size, unlike {self._camera} and {self._right}")
+            raise InputError(f"a pair's pictures must have one size, unlike {self._camera.name} and {self._right.name}")
         self._frames = Frames(self._bag, self._topics, self._camera, self._options)
         start_s, fps = self._time_pictures()
         name, size, count = _camera_name(self._bag, self._camera), self._camera.size, self._camera.topic.count
@@ -157,7 +157,9 @@ class BagReader:
 
     def _find_poses(self, found: Contents) -> str | None:
         """Gives their world's name, which is the same for each camera of a bag, wherever the bag is copied."""
-        identity = f"{self._bag.start_s} {sorted(self._bag.topics)}".encode()
+        identity = (
+            f"{self._bag.start_s} {sorted((name, each.count) for name, each in self._bag.topics.items())}".encode()
+        )
         if table := self._options.poses:
             times_s = found.start_s + np.arange(found.frame_count) / found.fps
             timeline = Timeline(times_s, found.fps, self._options.time_offset, has_clock=True)

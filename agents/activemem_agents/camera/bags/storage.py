@@ -1,7 +1,6 @@
 """Gives a bag's topics and messages, whichever way they are stored."""
 
 import copy
-import os
 import shutil
 import sys
 from collections.abc import Collection, Generator, Iterator
@@ -12,19 +11,17 @@ from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
-from urllib.parse import quote
 
 import yaml
 from rosbags import rosbag1
 from rosbags.interfaces import Connection
 from rosbags.rosbag2.storage_mcap import McapReader
-from rosbags.rosbag2.storage_sqlite3 import Sqlite3Reader
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 from rosbags.typesys.store import Typestore
 
 from activemem_agents.camera.bags import files
+from activemem_agents.camera.bags.formats import OPENERS
 from activemem_agents.camera.bags.realsense import RealSense
-from activemem_agents.camera.bags.salvage import has_mcap_footer, salvaged_mcap, salvaged_ros1
 from activemem_schemas.errors import InputError
 
 if sys.version_info >= (3, 14):
@@ -89,7 +86,7 @@ class _File:
     """One open file, on which several readings may be under way."""
 
     def __init__(self, path: Path) -> None:
-        self.path, self.is_cut_short = path, False
+        self.path = path
         with ExitStack() as stack, _explained(path):
             if (signature := files.signature(path)) == files.ZSTD:
                 plain = Path(stack.enter_context(TemporaryDirectory(prefix="activemem-bag-")), "bag")
@@ -97,7 +94,11 @@ class _File:
                     shutil.copyfileobj(compressed, target)
                 path, signature = plain, files.signature(plain)
             self.is_ros1 = signature == files.ROS1
-            self.kind, self._reader = self._opened(path, signature)
+            if signature not in OPENERS:
+                raise InputError(f"{self.path} is {'no ROS bag' if path.stat().st_size else 'empty'}")
+            self.kind, self._reader, self.is_cut_short = OPENERS[signature](path)
+            chunks = self._reader.chunks if isinstance(self._reader, McapReader) else None
+            self.is_indexed = chunks is None or any(chunk.channel_count for chunk in chunks)
             stack.callback(self._reader.close)
             self.connections: list[Connection] = self._reader.connections
             self._realsense = (
@@ -106,31 +107,6 @@ class _File:
             times = self._reader if isinstance(self._reader, rosbag1.Reader) else self._reader.metadata
             self.start_s, self.end_s = times.start_time / 1e9, times.end_time / 1e9
             self.close = stack.pop_all().close
-
-    def _opened(self, path: Path, signature: bytes | None) -> tuple[str, rosbag1.Reader | McapReader | Sqlite3Reader]:
-        if signature == files.ROS1:
-            bag = rosbag1.Reader(path)
-            try:
-                bag.open()
-            except rosbag1.ReaderError as error:
-                if "index" not in str(error):
-                    raise
-                bag, self.is_cut_short = salvaged_ros1(path), True
-            return "a ROS 1 bag", bag
-        if signature == files.MCAP:
-            self.is_cut_short = not has_mcap_footer(path)
-            mcap = salvaged_mcap(path) if self.is_cut_short else McapReader(path)
-            if not self.is_cut_short:
-                mcap.open()
-            return "a ROS 2 bag (MCAP)", mcap
-        if signature == files.SQLITE:
-            log = path.with_name(f"{path.name}-wal")
-            self.is_cut_short = log.exists() and log.stat().st_size > 0
-            # The reader puts the path into a URI as it is.
-            database = Sqlite3Reader(Path(quote(os.fsencode(path.resolve()), safe="/\\:")))
-            database.open()
-            return "a ROS 2 bag (SQLite)", database
-        raise InputError(f"{self.path} is {'no ROS bag' if path.stat().st_size else 'empty'}")
 
     def messages(self, topics: Collection[Topic], from_s: float | None) -> Generator[Message]:
         wanted = {(topic.name, topic.type) for topic in topics}
@@ -154,7 +130,7 @@ class _File:
                 yield Message(name, received_ns / 1e9, body)
 
     def _stored(self, connections: list[Connection], from_ns: int | None) -> Iterator[tuple[Connection, int, bytes]]:
-        if isinstance(self._reader, McapReader) and not any(chunk.channel_count for chunk in self._reader.chunks):
+        if isinstance(self._reader, McapReader) and not self.is_indexed:
             scanner = copy.copy(self._reader)  # with no index, a reading needs a place in the file of its own
             with scanner.path.open("rb") as scanner.bio:
                 yield from scanner.messages_scan(connections, from_ns)
@@ -234,12 +210,13 @@ class Bag:
                 yield from islice(messages, count - 1)
 
     def sample(self, topic: Topic, span_s: float, most: int) -> Iterator[Message]:
-        """Those of the topic's first seconds, and of the first file's last seconds: at most so many of each."""
+        """Those of the topic's first seconds, and of the first file's last if it has an index: at most so many of each."""
         until_s = None
         for message in self.first(topic, most):
             until_s = until_s or message.received_s + span_s
             if message.received_s > until_s:
+                last = self._first.messages([topic], max(self._first.end_s - span_s, until_s))
                 with suppress(InputError):
-                    yield from islice(self._first.messages([topic], max(self._first.end_s - span_s, until_s)), most)
+                    yield from islice(last, most if self._first.is_indexed else 0)
                 return
             yield message

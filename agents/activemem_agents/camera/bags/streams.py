@@ -14,7 +14,7 @@ from activemem_schemas.errors import InputError
 
 _log = logging.getLogger("activemem.camera")
 
-MOST_HELD_BYTES = 64 << 20
+MOST_HELD_BYTES = 128 << 20
 _SMALL_MESSAGE_BYTES = 4096
 """About what a message without pixels takes, as Python objects."""
 _LONGEST_STEP_BACK_S, _LONGEST_LEAP_S = 2.0, 60.0

@@ -55,8 +55,7 @@ def best(items: Iterable[T], rank: Callable[[T], Any]) -> list[T]:
 
 
 def choose_among(what: str, topics: Iterable[Topic]) -> str:
-    lines = "".join(f"\n  --topic {each.name}  ({each.count} message{'s' * (each.count > 1)})" for each in topics)
-    return f"several topics have {what}; choose one:{lines}"
+    return f"several topics have {what}; choose one: " + ", ".join(f"--topic {each.name}" for each in topics)
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,7 +97,7 @@ class ImageTopic:
         return has_word(self.name, "rect|rectified|undistorted")
 
     def __str__(self) -> str:
-        return f"{self.name} ({self.encoding or 'compressed'}, {self.size[0]}x{self.size[1]})"
+        return f"{self.name} ({self.encoding or 'compressed'})"
 
 
 class Topics:
@@ -125,7 +124,7 @@ class Topics:
         # As with image_transport, a camera's base topic stands for its compressed ones.
         names = (name + ending for ending in ("", "/compressedDepth" * ("depth" in name), "/compressed"))
         if not (topic := next(filter(None, map(self._bag.topics.get, names)), None)):
-            raise InputError(f"there are no messages on {name}, but on:" + "".join(f"\n  {e.name}" for e in usable))
+            raise InputError(f"there are no messages on {name}, but on: " + ", ".join(each.name for each in usable))
         if topic not in usable:
             raise InputError(f"{name} holds {topic.type}, which is no image, calibration, pose or IMU")
         return topic
@@ -174,8 +173,8 @@ class Topics:
         if len(lefts) == 1 and (right or len(cameras) == 2):
             return lefts[0], right or next(each for each in cameras if each not in lefts)
         if not cameras:
-            lines = [f"\n  {each.name}: {self._faults.get(each, each.type)}" for each in self._bag.topics.values()]
-            raise InputError("no topic has pictures:" + "".join(lines) if lines else "it holds no messages")
+            lines = [f"{each.name} ({self._faults.get(each, each.type)})" for each in self._bag.topics.values()]
+            raise InputError("no topic has pictures: " + ", ".join(lines) if lines else "it holds no messages")
         if len(cameras) > 1:
             raise InputError(choose_among("pictures", (each.topic for each in cameras)))
         return cameras[0], right

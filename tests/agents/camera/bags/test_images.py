@@ -148,5 +148,5 @@ def test_a_damaged_picture_is_left_out_and_counted(played, caplog):
     ],
 )
 def test_a_bag_without_usable_pictures_says_why(played, entry, said):
-    with pytest.raises(InputError, match=f"{entry.topic}: .*{said}"):
+    with pytest.raises(InputError, match=f"{entry.topic} .*{said}"):
         played(entry)

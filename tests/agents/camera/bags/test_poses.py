@@ -117,7 +117,7 @@ def test_a_pose_topic_is_the_bases_unless_the_user_says_otherwise(played):
 def test_rival_pose_topics_are_listed_and_a_named_one_comes_before_tf(played):
     entries = [*ros.pictures(), *MOUNT, *(ros.odometry(t, np.eye(4), "/wheels") for t in TICKS_S)]
     entries += [ros.odometry(t, MAP_FROM_ODOM @ odom_from_base(t), "/truth", "world") for t in TICKS_S]
-    with pytest.raises(InputError, match=r"--topic /truth .*\n  --topic /wheels"):
+    with pytest.raises(InputError, match=r"--topic /truth, --topic /wheels"):
         played(*entries)
     assert_poses(played(*entries, *driving()))
     assert_poses(played(*entries, *driving(), topic="/truth"), MAP_FROM_ODOM)
@@ -146,6 +146,14 @@ def other_camera():
         "their calibration": ros.info(),
         "transform": ros.static(ros.OPTICAL, "tof", rigid((0, 0, 0), (0.2, 0, -0.5))),
     }
+
+
+def test_depth_with_another_lens_is_not_taken_as_aligned_where_no_frames_are_named(played):
+    entries = list(other_camera().values())[:4]
+    for entry in entries:
+        entry.fields["header"]["frame_id"] = ""
+    contents, _ = played(*entries)
+    assert not contents.has_depth and "no transform joins" in contents.warnings[0]
 
 
 def test_depth_from_another_camera_is_registered(played):

@@ -60,6 +60,16 @@ def test_a_bag_from_humble_which_holds_no_definitions_under_an_awkward_name(tmp_
     assert_whole(file.rename(tmp_path / os.fsdecode(b"take #2? 100%41 K\xfcche.db3")))
 
 
+def test_a_type_whose_definition_the_recorder_lacked(tmp_path):
+    file = write(tmp_path / "sqlite", run(), storage="SQLITE3") / "sqlite.db3"
+    with closing(sqlite3.connect(file)) as database:
+        database.executescript("UPDATE message_definitions SET encoding = 'unknown'")
+    assert_whole(file)
+    file = write(tmp_path / "mcap", run()) / "mcap.mcap"
+    file.write_bytes(file.read_bytes().replace(b"ros2msg", b"unknown"))
+    assert_whole(file)
+
+
 def split(tmp_path, ending):
     (folder := tmp_path / "split").mkdir()
     for number, frames in ((9, (0, 2)), (10, (2, 4)), (11, (4, 6))):

@@ -20,7 +20,7 @@ def camera(name, number=0, **options):
 def test_two_cameras_are_listed_with_the_option_that_picks_one(played):
     entries = [*camera("front", 1), *camera("rear", 2), ros.info("/rear/camera_info", "rear")]
     entries += [ros.depth(0, 1000 * n, f"/{name}/depth", frame=name) for n, name in ((1, "front"), (2, "rear"))]
-    with pytest.raises(InputError, match=r"--topic /front/image_raw .*\n  --topic /rear/image_raw"):
+    with pytest.raises(InputError, match=r"--topic /front/image_raw, --topic /rear/image_raw"):
         played(*entries)
     contents, captures = played(*entries, topic="rear/image_raw")
     assert (contents.name, ros.numbers(captures), captures[0].depth_mm[0, 0]) == ("rear", [2, 2], 2000)
@@ -46,7 +46,7 @@ def test_of_all_that_a_depth_camera_publishes_its_colour_and_aligned_depth_are_r
 @pytest.mark.parametrize(
     ("options", "said"),
     [
-        ({"topic": "/absent"}, r"no messages on /absent, but on:\n  /broken"),
+        ({"topic": "/absent"}, r"no messages on /absent, but on: /broken"),
         ({"topic": "/scan"}, "/scan holds sensor_msgs/msg/LaserScan"),
         ({"topic": "/broken"}, "/broken cannot be used"),
         ({"topic": "/camera/color/zeros"}, "/zeros is all zeros"),

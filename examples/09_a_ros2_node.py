@@ -1,0 +1,116 @@
+"""A ROS 2 node that publishes a depth camera and its pose. It needs ROS and the light client, and no OpenCV.
+
+python3 09_a_ros2_node.py --ros-args -p world:=map -r image:=/camera/color/image_rect_color \\
+    -r depth:=/camera/aligned_depth_to_color/image_raw -r camera_info:=/camera/color/camera_info
+"""
+
+import threading
+from collections import deque
+from contextlib import suppress
+from datetime import timedelta
+
+import numpy as np
+
+from activemem import BlockingMemory, Unreachable
+
+ENCODINGS = {  # the type of a number, how many a pixel has, and which of them are blue, green and red
+    "bgr8": ("u1", 3, [0, 1, 2]),
+    "rgb8": ("u1", 3, [2, 1, 0]),
+    "bgra8": ("u1", 4, [0, 1, 2]),
+    "rgba8": ("u1", 4, [2, 1, 0]),
+    "mono8": ("u1", 1, [0, 0, 0]),
+    "16UC1": ("u2", 1, 0),  # millimetres
+    "32FC1": ("f4", 1, 0),  # metres
+}
+
+
+def array_of(image):
+    if image.encoding not in ENCODINGS:
+        raise SystemExit(f"cannot read {image.encoding} images: convert them with image_proc")
+    number, channels, order = ENCODINGS[image.encoding]
+    rows = np.frombuffer(image.data, (">" if image.is_bigendian else "<") + number).reshape(image.height, -1)
+    return rows[:, : image.width * channels].reshape(image.height, image.width, channels)[..., order].astype(number)
+
+
+def matrix_of(transform):
+    shift, turn = transform.translation, transform.rotation
+    cross = np.array([[0, -turn.z, turn.y], [turn.z, 0, -turn.x], [-turn.y, turn.x, 0]])
+    matrix = np.eye(4)
+    matrix[:3, :3] += 2 * turn.w * cross + 2 * cross @ cross
+    matrix[:3, 3] = shift.x, shift.y, shift.z
+    return matrix
+
+
+def publish(memory, image, depth, info, transform, *, camera, world, age_s):
+    lens = np.reshape(info.p, (3, 4))[:, :3]  # P describes rectified pictures
+    is_placed = transform is not None and lens[0, 0] > 0  # an uncalibrated camera sends zeros
+    memory.publish_frame(
+        array_of(image),
+        camera=camera,
+        time=memory.now() - timedelta(seconds=age_s),  # so neither simulated time nor the robot's own clock matters
+        depth=array_of(depth),
+        intrinsics=lens if lens[0, 0] > 0 else None,
+        world_from_camera=matrix_of(transform) if is_placed else None,
+        world=world,
+    )
+
+
+def main():
+    import message_filters
+    import rclpy
+    import tf2_ros
+    from rclpy.duration import Duration
+    from rclpy.executors import ExternalShutdownException
+    from rclpy.qos import qos_profile_sensor_data
+    from rclpy.time import Time
+    from sensor_msgs.msg import CameraInfo, Image
+
+    rclpy.init()
+    node = rclpy.create_node("activemem_camera")
+    camera, world = node.declare_parameter("camera", "robot").value, node.declare_parameter("world", "map").value
+    log, frames = node.get_logger(), tf2_ros.Buffer()
+    _listener = tf2_ros.TransformListener(frames, node)  # it listens for as long as it is kept
+    newest, arrived = deque(maxlen=1), threading.Event()
+
+    def receive(*messages):  # the executor only hands over, so /tf keeps flowing and no backlog builds up
+        newest.append(messages)
+        arrived.set()
+
+    def spin():
+        with suppress(ExternalShutdownException):
+            rclpy.spin(node)
+
+    topics = ((Image, "image"), (Image, "depth"), (CameraInfo, "camera_info"))
+    inputs = [message_filters.Subscriber(node, *topic, qos_profile=qos_profile_sensor_data) for topic in topics]
+    message_filters.ApproximateTimeSynchronizer(inputs, queue_size=10, slop=0.02).registerCallback(receive)
+    threading.Thread(target=spin, daemon=True).start()
+
+    with suppress(KeyboardInterrupt), BlockingMemory.connect(patience_s=5) as memory:
+        while rclpy.ok():
+            arrived.clear()
+            if not newest:
+                if not arrived.wait(2):
+                    log.warning("no image, depth and camera_info with matching stamps", throttle_duration_sec=10)
+                continue
+            image, depth, info = newest.pop()
+            stamp = Time.from_msg(image.header.stamp)
+            try:
+                transform = frames.lookup_transform(
+                    world, image.header.frame_id, stamp, Duration(seconds=0.2)
+                ).transform
+            except tf2_ros.TransformException as error:
+                transform = None
+                log.warning(f"frames have no pose: {error}", throttle_duration_sec=10)
+            age_s = (node.get_clock().now().nanoseconds - stamp.nanoseconds) / 1e9
+            if not 0 <= age_s < 10:
+                age_s = 0
+                log.warning("frames are dated by their arrival: is use_sim_time needed?", throttle_duration_sec=60)
+            try:
+                publish(memory, image, depth, info, transform, camera=camera, world=world, age_s=age_s)
+            except Unreachable as error:
+                log.warning(f"frames are dropped until the memory is back: {error}", throttle_duration_sec=10)
+    rclpy.try_shutdown()
+
+
+if __name__ == "__main__":
+    main()
