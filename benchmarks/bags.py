@@ -90,7 +90,7 @@ def peak_mb(path: Path) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--seconds", type=float, default=8)
+    parser.add_argument("--seconds", type=float, default=4)
     seconds = parser.parse_args().seconds
     print("| Bag | Frames/s | Baseline | Ratio | First frame, s | Peak, MB |\n|---|---|---|---|---|---|")
     for name, (file, compression, storage) in BAGS.items():
@@ -99,9 +99,8 @@ def main() -> None:
             path = ros.write(Path(folder, file), messages, compression, storage)
             runs = [(*timed(ours, path), timed(bare, path)[1]) for _ in range(3)]
             first_s, rate, baseline = map(statistics.median, zip(*runs, strict=True))
-            print(
-                f"| {name} | {rate:.0f} | {baseline:.0f} | {rate / baseline:.2f} | {first_s:.2f} | {peak_mb(path):.0f} |"
-            )
+            rates = f"{rate:.0f} | {baseline:.0f} | {rate / baseline:.2f}"
+            print(f"| {name} | {rates} | {first_s:.2f} | {peak_mb(path):.0f} |")
 
 
 if __name__ == "__main__":

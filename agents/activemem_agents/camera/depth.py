@@ -54,6 +54,8 @@ def _metres(stored: Array, scale: float | None) -> Array:
 
 def to_millimetres(stored: Array, scale: float | None = None) -> Array:
     """`scale` is the value that means one metre. 0, 65535, NaN, infinity and all beyond 65 m become 0, for unknown."""
+    if stored.dtype == np.uint16 and scale in (None, 1000):
+        return np.asarray(stored * (stored != _UNKNOWN))
     millimetres = np.minimum(_metres(stored, scale), 66) * 1000 + 0.5
     return np.where(millimetres < _UNKNOWN, millimetres, 0).astype(np.uint16)
 

@@ -223,7 +223,7 @@ class BagReader:
         within_s = min(frame_s / 2, _FURTHEST_PARTNER_S)
         left_out: Counter[str] = Counter()
         last_s, count, with_depth, with_pose = -math.inf, 0, 0, 0
-        for time_s, message in pictures:
+        for number, (time_s, message) in enumerate(pictures):
             try:
                 if time_s <= last_s:
                     raise InputError("their stamps repeat, or are far out of order")
@@ -239,7 +239,7 @@ class BagReader:
             except InputError as cause:
                 depth_mm = None
                 left_out[f"depth image(s) are left out: {cause}"] += 1
-            pose = self._pose_at(time_s, frame_s)
+            pose = self._pose_at(number, time_s, frame_s)
             rows = [row_of(each) for each in samples.until(time_s) if count or each.time_s > time_s - frame_s]
             last_s, count = time_s, count + 1
             with_depth, with_pose = with_depth + (depth_mm is not None), with_pose + (pose is not None)
@@ -251,18 +251,18 @@ class BagReader:
                 pose,
                 np.array(rows).reshape(-1, 7) if self._imu else None,
             )
-        for text, number in left_out.items():
+        for text, times in left_out.items():
             if not count:
-                raise InputError(f"{self._bag.path}: all {number} {text}")
-            _log.warning("%d %s", number, text)
+                raise InputError(f"{self._bag.path}: all {times} {text}")
+            _log.warning("%d %s", times, text)
         if self._depth and not with_depth:
             _log.warning("no depth on %s had the time of a picture: see --time-offset", self._depth.topic.name)
         if self._localisation and with_pose < count / 2:
             _log.warning("only %d of %d pictures had a pose: see --fixed-frame and --time-offset", with_pose, count)
 
-    def _pose_at(self, time_s: float, frame_s: float) -> Array | None:
+    def _pose_at(self, number: int, time_s: float, frame_s: float) -> Array | None:
         if not self._localisation:
-            return self._table.at(time_s) if self._table else None
+            return self._table.at(number, time_s) if self._table else None
         pose = self._motions.at(self._localisation.chain, time_s, frame_s)
         return None if pose is None else pose @ self._frames.camera.frame_from_camera
 

@@ -210,7 +210,7 @@ class Bag:
                 yield from islice(messages, count - 1)
 
     def sample(self, topic: Topic, span_s: float, most: int) -> Iterator[Message]:
-        """Those of the topic's first seconds, and of the first file's last if it has an index: at most so many of each."""
+        """Those of the topic's first seconds, and of the first file's last if it is indexed: `most` of each."""
         until_s = None
         for message in self.first(topic, most):
             until_s = until_s or message.received_s + span_s

@@ -4,6 +4,7 @@ import bisect
 import math
 from collections import deque
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -43,6 +44,11 @@ def pose_of(body: Any) -> Pose | None:
     return pose if math.isfinite(sum(pose)) and abs(math.hypot(*pose[3:]) - 1) < 0.05 else None
 
 
+@lru_cache
+def _matrix(pose: Pose) -> Array:
+    return from_tum(np.array(pose))
+
+
 class Link:
     """A child frame's pose in its parent's. It keeps only the samples that coming pictures need."""
 
@@ -75,10 +81,10 @@ class Link:
         if rows and (pose := Trajectory(np.array(rows)).at(time_s, frame_s)) is not None:
             return pose
         if self._is_correction:
-            return from_tum(np.array(rows[0][1:])) if rows and rows[0][0] < time_s + _PATIENCE_S else None
+            return _matrix(rows[0][1:]) if rows and rows[0][0] < time_s + _PATIENCE_S else None
         if len(rows) == 2 and rows[0][1:] == rows[1][1:]:
-            return from_tum(np.array(rows[0][1:]))
-        return None if self.moves else from_tum(np.array(self.first))
+            return _matrix(rows[0][1:])
+        return None if self.moves else _matrix(self.first)
 
 
 class Step(NamedTuple):
@@ -99,7 +105,7 @@ def at_rest(chain: Chain) -> Array:
     """From the chain's last frame to its first, with each link as it was first seen."""
     motion = np.eye(4)
     for step in chain:
-        motion = motion @ step.directed(from_tum(np.array(step.link.first)))
+        motion = motion @ step.directed(_matrix(step.link.first))
     return motion
 
 

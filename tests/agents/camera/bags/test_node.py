@@ -28,7 +28,7 @@ async def test_messages_become_a_frame(server, memory, is_calibrated):
         with BlockingMemory.connect(profile=server.profile) as robot:
             NODE["publish"](robot, *messages, tf.transforms[0].transform, camera="head", world="map", age_s=0.5)
 
-    async with memory.subscribe(Frame) as frames:
+    async with memory.subscribe(Frame.xpath()) as frames:
         await asyncio.to_thread(publish)
         frame = (await anext(frames)).document
     assert frame.camera == "head" and (memory.now() - frame.time).total_seconds() >= 0.45
