@@ -13,8 +13,8 @@ WINDOWS = {"os_name": "nt", "sys_platform": "win32", "platform_system": "Windows
 MAC = {"os_name": "posix", "sys_platform": "darwin", "platform_system": "Darwin"}
 SYSTEMS = {
     "win_amd64": WINDOWS,
-    "macosx_13_0_arm64": MAC | {"platform_machine": "arm64"},
-    "macosx_14_0_x86_64": MAC | {"platform_machine": "x86_64"},
+    "macosx_13_0_arm64": MAC | {"platform_machine": "arm64", "platform_release": "22.6.0"},
+    "macosx_14_0_x86_64": MAC | {"platform_machine": "x86_64", "platform_release": "23.6.0"},
 }
 
 
