@@ -30,7 +30,7 @@ async def test_messages_become_a_frame(server, memory, is_calibrated):
 
     async with memory.subscribe(Frame.xpath()) as frames:
         await asyncio.to_thread(publish)
-        frame = (await anext(frames)).document
+        frame = (await anext(aiter(frames))).document
     assert frame.camera == "head" and (memory.now() - frame.time).total_seconds() >= 0.45
     assert abs(decode_image(await memory.read(frame.image)) - np.array((20, 100, 200))).max() <= 3
     assert decode_depth(await memory.read(frame.depth))[0, 0] == 1.5
