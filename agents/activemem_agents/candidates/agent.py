@@ -3,7 +3,7 @@
 import asyncio
 from contextlib import suppress
 
-from activemem import Agent, Candidate, Conflict, Event, InputError, NotFound, Plane, Tuning, every, on
+from activemem import Agent, Blob, Candidate, Conflict, Event, InputError, NotFound, Plane, Tuning, every, on
 from activemem.pictures import decode_image
 from activemem_agents.candidates.forgotten import ForgottenThings
 from activemem_agents.candidates.inventory import Inventory
@@ -19,6 +19,7 @@ from activemem_vision.places.surfaces import SupportPlane, surface_of
 from activemem_vision.recognition.proposal_table import read_table
 
 _ANNOUNCE_S = 3
+_SETTLED_S = 4
 
 
 class Candidates(Agent):
@@ -31,6 +32,7 @@ class Candidates(Agent):
         self._inventories: dict[str, Inventory] = {}
         """By the name of the networks, as descriptors can be compared only under one."""
         self._ledger, self._forgotten = Ledger(self.settings), ForgottenThings()
+        self._tables: dict[str, tuple[Blob, float, float]] = {}
         self._surfaces: dict[str, SupportPlane] = {}
         await asyncio.to_thread(load_crop_encoder)
 
@@ -90,6 +92,8 @@ class Candidates(Agent):
     async def see(self, event: Event) -> None:
         report = event.read(Proposals)
         frame = await self.frames.get(report.frame)
+        if self._is_repeat(report) and not (frame and frame.last):
+            return
         image, depth = await self.frames.image(frame), await self.frames.depth(frame)
         if frame is None or image is None:
             return
@@ -104,6 +108,14 @@ class Candidates(Agent):
         changes = await asyncio.to_thread(inventory.see, viewpoint, image, depth, selection, recognised)
         self._ledger.note(changes, frame.camera, frame.time_s, self._now_s())
         await self._write(everything=frame.last)
+
+    def _is_repeat(self, report: Proposals) -> bool:
+        """Recognition hands on the same table for as long as the picture stays the same. Then a few frames do."""
+        table, since_s, taken_s = self._tables.get(report.camera, (None, 0, 0))
+        since_s = since_s if table == report.table else report.time_s
+        repeat = abs(report.time_s - since_s) > _SETTLED_S and abs(report.time_s - taken_s) < _SETTLED_S
+        self._tables[report.camera] = report.table, since_s, taken_s if repeat else report.time_s
+        return repeat
 
     @every(_ANNOUNCE_S)
     async def announce(self) -> None:

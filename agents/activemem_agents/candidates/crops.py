@@ -4,13 +4,14 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
+import cv2
 import numpy as np
 
 from activemem import Blob
 from activemem.pictures import encode_image
 from activemem_vision.arrays import Array
 from activemem_vision.geometry import Box, Size, area, crop, intersection, padded
-from activemem_vision.media.pixels import shrunk
+from activemem_vision.media.pixels import grey_of, shrunk
 from activemem_vision.places.measurements import Viewpoint
 
 PAINT_COST = 10
@@ -18,6 +19,7 @@ PAINT_COST = 10
 _MARGIN = 0.15
 """On each side, as a share of the thing's size. Teaching needs some of the surroundings."""
 _AMPLE_PX = 160
+_SHARP = 0.4
 _GREY = 128
 _CELLS = 32
 
@@ -48,10 +50,14 @@ class Cutting:
         pixels = crop(image, crop_box(box, viewpoint.size)).copy()
         return cls(replace(viewpoint, background=None), box, quality, pixels)
 
-    def paint_out(self, boxes: Iterable[Box]) -> None:
+    def paint_out(self, boxes: Iterable[Box], *, only_margin: bool = False) -> None:
         left, top, _, _ = crop_box(self.box, self.viewpoint.size)
+        painted = np.zeros(self.pixels.shape[:2], bool)
         for x, y, width, height in boxes:
-            crop(self.pixels, padded((x - left, y - top, width, height), 0.5))[:] = _GREY
+            crop(painted, padded((x - left, y - top, width, height), 0.5))[:] = True
+        if only_margin:
+            crop(painted, (self.box[0] - left, self.box[1] - top, *self.box[2:]))[:] = False
+        self.pixels[painted] = _GREY
 
     def encoded(self, longest_px: int) -> Crop:
         picture = encode_image(shrunk(self.pixels, longest_px)[0], quality=88)
@@ -73,6 +79,13 @@ def covered_share(box: Box, covers: Iterable[Box]) -> float:
     for x, y, width, height in covers:
         crop(cells, ((x - box[0]) * across, (y - box[1]) * down, width * across, height * down))[:] = True
     return float(cells.mean())
+
+
+def blur_of(image: Array, box: Box) -> float:
+    """From 0 to 1, by how much finer detail there is than coarse."""
+    grey = grey_of(crop(image, box)).astype(np.float32)
+    fine, coarse = (float((grey - cv2.GaussianBlur(grey, (0, 0), sigma)).std()) + 0.1 for sigma in (1, 3))
+    return float(np.clip(2 * math.log(_SHARP * coarse / fine), 0, 1))
 
 
 def quality_of(box: Box, log_odds: float, *, cut_off: bool) -> float:

@@ -7,7 +7,7 @@ from itertools import chain
 import numpy as np
 
 from activemem_agents.candidates import matching
-from activemem_agents.candidates.crops import PAINT_COST, Cutting, covered_share, crop_box, quality_of
+from activemem_agents.candidates.crops import PAINT_COST, Cutting, blur_of, covered_share, crop_box, quality_of
 from activemem_agents.candidates.dormant import DormantThings
 from activemem_agents.candidates.former_framings import FormerFramings
 from activemem_agents.candidates.matching import SAME_VIEW_RAD, Pair, Sighted
@@ -16,7 +16,7 @@ from activemem_agents.candidates.settings import CandidateSettings
 from activemem_agents.candidates.things import Thing
 from activemem_schemas.kinds.detections import Region
 from activemem_vision.arrays import Array
-from activemem_vision.geometry import Box, overlap, relative, shared_area
+from activemem_vision.geometry import Box, area, overlap, relative, shared_area
 from activemem_vision.places.absence import Verdict, judge
 from activemem_vision.places.camera_motion import Background
 from activemem_vision.places.image_place import ExpectedView
@@ -26,7 +26,9 @@ from activemem_vision.recognition.proposal_table import RatedProposal
 
 _AWAKE_S = 10
 """How long after it was last in view a thing keeps the frames by which its place is found in new ones."""
-_MISS_COST = 0.3
+_SCRAP_S = 3600
+"""The same for what a camera that stands has found too doubtful, so that it does not start afresh."""
+_MISS_COST = 0.4
 _BETTER_CROP = 0.5
 _MOST_PAINTED = 0.3
 """The share of a thing's box that people's boxes may cover. What they wear or hold is covered more."""
@@ -106,7 +108,12 @@ class Inventory:
             thing.take_in(each.measurement, each.proposal.descriptors, self.surfaces, self._settings.places)
             thing.vote(taught=any(overlap(box, other) > _TAUGHT_BOX or lies_in(box, other) for other in taught))
             self._weigh(
-                thing, each, image, hidden, counts=whole and not any(coincide(box, other) for other in standing)
+                thing,
+                each,
+                image,
+                hidden,
+                selection.reach,
+                counts=whole and not any(coincide(box, other) for other in standing),
             )
             changes.seen.add(thing)
         self._put_to_sleep(viewpoint)
@@ -192,20 +199,21 @@ class Inventory:
             if thing in owners.values() or not thing.place or not searched.viewpoint.clip(view.box):
                 continue
             if not thing.confirmed:
-                thing.evidence -= _MISS_COST
-                if thing.evidence < -_MISS_COST and not thing.taught:
-                    self.discard(thing.id)
+                thing.weigh(-_MISS_COST)
                 continue
             thing.in_view_s = now_s
-            if thing.gone_s is not None:
+            if thing.gone_s is not None or not thing.is_due_a_look(now_s):
                 continue
-            near = (each.proposal for each in sighted if shared_area(each.proposal.box, view.box))
+            near = [each.proposal for each in sighted if shared_area(each.proposal.box, view.box)]
             alike = [each.box for each in near if thing.likeness(each.descriptors.embedding) > settings.same]
             verdict = judge(thing.place, view, searched, (), alike, settings.places)
             same_view = view.turn_rad <= SAME_VIEW_RAD
             if verdict is Verdict.UNCHANGED or (alike and verdict is not Verdict.EMPTY):
                 standing.append(view.box)
                 thing.empty_s.clear()
+            elif verdict is Verdict.HIDDEN:  # what shows of it beside the cover is no new thing
+                parts = (each for each in near if lies_in(each.box, view.box) and area(each.box) < 0.6 * area(view.box))
+                standing += [each.box for each in parts if thing.likeness(each.descriptors.embedding) > settings.alike]
             if verdict is Verdict.UNCHANGED and same_view:
                 thing.seen_at(now_s)
                 changes.seen.add(thing)
@@ -242,10 +250,12 @@ class Inventory:
         self._awake[thing.id] = thing
         return thing
 
-    def _weigh(self, thing: Thing, sighted: Sighted, image: Array, hidden: Sequence[Box], *, counts: bool) -> None:
+    def _weigh(
+        self, thing: Thing, sighted: Sighted, image: Array, hidden: Sequence[Box], reach: Sequence[Box], *, counts: bool
+    ) -> None:
         """A clear sighting improves the descriptors and the crop, and makes a candidate of what has come to rest."""
         settings, proposal, measurement = self._settings, sighted.proposal, sighted.measurement
-        if measurement.held or covered_share(proposal.box, hidden) > _MOST_PAINTED:
+        if covered_share(proposal.box, hidden) > _MOST_PAINTED:
             if not thing.confirmed:
                 thing.begin_again()
             return
@@ -253,19 +263,25 @@ class Inventory:
         if measurement.cut_off and not thing.camera_stood and proposal.thing < _SURE_THING:
             return
         thing.describe(proposal.descriptors)
-        quality = quality_of(proposal.box, proposal.thing, cut_off=measurement.cut_off)
+        quality = quality_of(proposal.box, proposal.thing, cut_off=measurement.cut_off) - blur_of(image, proposal.box)
+        quality -= measurement.held or any(shared_area(proposal.box, each) for each in reach)
         if thing.crop is None or quality > thing.crop.quality + _BETTER_CROP:
             thing.cutting = Cutting.of(image, measurement.viewpoint, proposal.box, quality)
             thing.cutting.paint_out(hidden)
-        if counts and not thing.confirmed:
-            thing.evidence += min(proposal.thing - settings.least_thing - measurement.cut_off / 2, 1)
-            rested = thing.stay_s >= settings.rest_s and thing.crop is not None
-            thing.confirmed = rested and thing.evidence >= settings.evidence and not thing.taught
+            thing.cutting.paint_out(reach, only_margin=True)
+        if not thing.confirmed:
+            thing.weigh(min(proposal.thing - settings.least_thing - measurement.cut_off / 2, 1) if counts else -1)
+            rested = thing.stay_s >= (settings.held_rest_s if measurement.held else settings.rest_s)
+            thing.confirmed = (
+                rested and thing.crop is not None and thing.evidence >= settings.evidence and not thing.taught
+            )
 
     def _put_to_sleep(self, viewpoint: Viewpoint) -> None:
         for thing in list(self._awake.values()):
             its_view = thing.camera == viewpoint.camera or (thing.world and thing.world == viewpoint.world)
-            if its_view and abs(viewpoint.time_s - thing.in_view_s) > _AWAKE_S:
+            scrap = not thing.confirmed and thing.evidence < 0 and thing.sightings > 2 and thing.camera_stood
+            awake_s = _SCRAP_S if scrap and thing.place and thing.place.in_image.camera_stood(viewpoint) else _AWAKE_S
+            if its_view and abs(viewpoint.time_s - thing.in_view_s) > awake_s:
                 self.discard(thing.id)
                 if thing.confirmed and not thing.passed_over:
                     thing.sleep()

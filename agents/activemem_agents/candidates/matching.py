@@ -14,6 +14,7 @@ from activemem_vision.places.measurements import Measurement
 from activemem_vision.recognition.proposal_table import RatedProposal
 
 SAME_VIEW_RAD = 0.05
+_SAME_COLOURS = 0.85
 _LIKENESS_COST = 60
 """What a similarity of 1 is worth in squared Mahalanobis distance, where several pairings are possible."""
 
@@ -39,12 +40,20 @@ def by_place(
         view = expected[thing]
         if view and not shared_area(padded(view.box, max(view.box[2:]) / 2), each.proposal.box):
             continue
+        if likeness < settings.same and view and _is_replaced(view, each.measurement):
+            continue
         new_angle = likeness > settings.same and not (view and view.turn_rad <= SAME_VIEW_RAD)
         gate = settings.places.vicinity if new_angle else settings.places.gate
         distance = thing.place.distance(each.measurement) if thing.place else None
         if distance is not None and distance <= gate:
             pairs.append(Pair(thing, each, likeness, distance))
     return pairs
+
+
+def _is_replaced(view: ExpectedView, measurement: Measurement) -> bool:
+    """Whether another thing lies there: its colours have changed, and those round it, so the light, have not."""
+    then, now = view.known.appearance, measurement.appearance
+    return bool(then and now and then.similarity(now) < _SAME_COLOURS < then.surroundings_alike(now))
 
 
 def by_looks(things: Iterable[Thing], sighted: Sequence[Sighted], settings: CandidateSettings) -> list[Pair]:

@@ -10,7 +10,7 @@ from activemem_vision.recognition.proposal_table import RatedProposal
 
 _WEAKEST = 0.8
 """How far under `least_thing` a proposal can still be a thing that is known."""
-_SURE_PERSON = -2.5
+_SURE_PERSON, _SURE_TABLE = -2.5, -2
 _DOUBT = 0.5
 """In log odds. A proposal that is nearly as much a person as a thing counts as a person."""
 _OUTSHONE = 2
@@ -31,17 +31,23 @@ class Selection:
     within: dict[RatedProposal, RatedProposal]
     """Those that seem to be a part of another, with that other. Only time can show that one was put there."""
     people: list[Box]
+    reach: list[Box]
+    """Where the box of somebody behind a table takes in the table. Of that, a crop shows only the thing's own box."""
 
 
 def select(proposals: Sequence[RatedProposal], size: Size, settings: CandidateSettings) -> Selection:
     largest = settings.largest_crop * size[0] * size[1]
-    people = [each for each in proposals if _is_person(each, proposals, largest, settings)]
+    people = [each for each in proposals if _is_person(each, proposals, size, settings)]
+    tables = [each.box for each in proposals if each.table > max(_SURE_TABLE, each.person)]
+    parts = [_split(padded(each.box, _PERSON_MARGIN * size[0]), tables) for each in people]
+    bodies, reach = [body for body, _ in parts], [before for _, before in parts if before]
     possible = [
         each
         for each in sorted(proposals, key=lambda each: -each.thing)
         if each.thing > max(settings.least_thing - _WEAKEST, each.fixture, each.person)
         and each not in people
         and min(each.box[2:]) >= _LEAST_SIDE_PX
+        and not (_may_be_worn(each) and any(shared_area(each.box, before) for before in reach))
     ]
     kept: list[RatedProposal] = []
     within: dict[RatedProposal, RatedProposal] = {}
@@ -53,7 +59,7 @@ def select(proposals: Sequence[RatedProposal], size: Size, settings: CandidateSe
             if rivals:
                 within[each] = rivals[0]
     things = [each for each in kept if area(crop_box(each.box, size)) <= largest]
-    return Selection(things, within, [padded(each.box, _PERSON_MARGIN * size[0]) for each in people])
+    return Selection(things, within, bodies, reach)
 
 
 def lies_in(inner: Box, outer: Box) -> bool:
@@ -65,10 +71,29 @@ def coincide(first: Box, second: Box) -> bool:
     return overlap(first, second) > _SAME_BOX or lies_in(first, second) or lies_in(second, first)
 
 
+def _split(person: Box, tables: Sequence[Box]) -> tuple[Box, Box | None]:
+    """Whoever is behind a table reaches onto it with hands and arms, which have boxes of their own."""
+    x, y, width, height = person
+    for left, top, across, down in tables:
+        behind = y + height / 2 < top < y + height < top + down / 2
+        if behind and left < x + width / 4 and x + 3 * width / 4 < left + across:
+            edge = top + _PERSON_MARGIN * across
+            return (x, y, width, edge - y), (x, edge, width, max(y + height - edge, 0))
+    return person, None
+
+
+def _may_be_worn(proposal: RatedProposal) -> bool:
+    return proposal.thing < max(_SURE_PERSON, proposal.clothing + _DOUBT, proposal.person + 2 * _DOUBT)
+
+
 def _is_person(
-    proposal: RatedProposal, others: Sequence[RatedProposal], largest: float, settings: CandidateSettings
+    proposal: RatedProposal, others: Sequence[RatedProposal], size: Size, settings: CandidateSettings
 ) -> bool:
-    doubt = _DOUBT if area(proposal.box) < largest else 0  # a box round a whole scene is a little of everything
+    # A box round a whole scene is a little of everything.
+    doubt = _DOUBT if area(proposal.box) < settings.largest_crop * size[0] * size[1] else 0
+    at_edge = shared_area(padded(proposal.box, 2), (0, 0, *size)) < area(padded(proposal.box, 2)) - 1
+    if at_edge and proposal.clothing > max(_SURE_PERSON, proposal.thing - doubt):
+        return True  # who wears it may be out of the frame
     if proposal.person <= max(settings.least_person, proposal.thing - doubt):
         return False
     # A doubtful face or finger within a far surer thing is a toy's, or a pattern.

@@ -29,6 +29,8 @@ class CandidateSettings:
     """The sum of that excess, of at most 1 in each keyframe, that makes a candidate. Higher misses what is glimpsed."""
     rest_s: NonNegativeFloat = 0.9
     """How long it must lie at one place. Higher misses what a moving camera passes quickly."""
+    held_rest_s: NonNegativeFloat = 2.4
+    """The same while a hand is at it, which may be holding it, or only resting beside it."""
     carry_s: NonNegativeFloat = 4
     """A candidate that is seen to leave within this time was only on its way, and is removed."""
     largest_crop: Probability = 0.4

@@ -21,6 +21,8 @@ from activemem_vision.places.surfaces import SupportPlane
 _AVERAGED = 20
 """Sightings in the mean of the descriptors, after which older ones fade."""
 _MOST_STAYS = 8
+_MOST_DOUBT = 6
+_LONG_UNSEEN_S, _LOOK_S = 60, 10
 _UNMOVED = 0.7
 """The overlap of two boxes on a thing that has stayed before a camera that has stayed."""
 _OUTWEIGHED, _MOST_TAUGHT = 8, 100
@@ -57,6 +59,7 @@ class Thing:
     taught: int = 0
     """Above 0 while it is taken for a taught object."""
     in_view_s: float = 0
+    looked_s: float = 0
     camera_stood: bool = False
     """Between its last two sightings."""
     empty_s: list[float] = field(default_factory=list)
@@ -116,9 +119,20 @@ class Thing:
         """It is on its way, or somebody is at it."""
         self.crop, self.cutting, self.evidence, self.first_s, self.sightings = None, None, 0, self.seen_s, 0
 
+    def weigh(self, evidence: float) -> None:
+        """A camera that stands gives a scrap endless chances, so there the doubts about it are remembered."""
+        self.evidence = max(self.evidence + evidence, -_MOST_DOUBT if self.camera_stood else -0.5)
+
     def vote(self, *, taught: bool) -> None:
         """Recognition often misses what is taught, so one sighting as such outweighs several others."""
         self.taught = min(self.taught + _OUTWEIGHED, _MOST_TAUGHT) if taught else max(self.taught - 1, 0)
+
+    def is_due_a_look(self, time_s: float) -> bool:
+        """A busy desk collects many places that have long been covered, and each look takes milliseconds."""
+        if time_s - self.seen_s > _LONG_UNSEEN_S and not self.empty_s and abs(time_s - self.looked_s) < _LOOK_S:
+            return False
+        self.looked_s = time_s
+        return True
 
     def found_empty(self, time_s: float, settings: PlaceSettings) -> bool:
         """Whether it now counts as gone."""

@@ -68,6 +68,10 @@ class PlaceAppearance:
         """Of the objects' colours, from 0 to 1, whatever the viewpoint."""
         return float(self._colours @ other._colours)
 
+    def surroundings_alike(self, other: "PlaceAppearance") -> float:
+        """The same, of what lies round them."""
+        return float(_histogram(self._centred[_AROUND]) @ _histogram(other._centred[_AROUND]))
+
     def colours_remain(self, now: "PlaceAppearance") -> bool:
         """Whether the box's colours are nearer to the object's than to its surroundings'."""
         ground = _histogram(self._centred[_AROUND])

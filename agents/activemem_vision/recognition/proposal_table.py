@@ -15,17 +15,19 @@ if TYPE_CHECKING:  # a reader of tables needs no onnxruntime
     from activemem_vision.features.networks.proposals import Proposal
 
 _LEAST_LOG_ODDS = -4.5
-_NUMBERS = "thing", "person", "fixture", "objectness", "shift", "scale"
+_NUMBERS = "thing", "person", "fixture", "table", "clothing", "objectness", "shift", "scale"
 
 
 @dataclass(frozen=True, eq=False)
 class RatedProposal:
-    """With the log odds that it is a thing, a person or a part of one, and a fixture such as a wall or a table."""
+    """With the log odds that it is a thing, a person or a part of one, a fixture such as a wall, and so on."""
 
     box: Box
     thing: float
     person: float
     fixture: float
+    table: float
+    clothing: float
     descriptors: Descriptors
 
 
@@ -39,10 +41,9 @@ def table_of(proposals: Sequence["Proposal"], categories: dict[str, Vectors]) ->
     for each in proposals:
         odds = {name: ((texts @ each.embedding).max() + each.shift) * each.scale for name, texts in categories.items()}
         thing, person = max(each.objectness, odds["belongings"]), max(each.personness, odds["bodies"])
-        if max(thing, person) > _LEAST_LOG_ODDS:
-            rows.append(
-                (each.box, thing, person, odds["fixtures"], each.objectness, each.shift, each.scale, each.embedding)
-            )
+        if max(thing, person, odds["tables"]) > _LEAST_LOG_ODDS:
+            kinds = thing, person, max(odds["fixtures"], odds["tables"]), odds["tables"], odds["clothes"]
+            rows.append((each.box, *kinds, each.objectness, each.shift, each.scale, each.embedding))
     return np.array(rows, _record(categories["bodies"].shape[1]))
 
 
@@ -50,9 +51,10 @@ def read_table(table: Array) -> list[RatedProposal]:
     if table.ndim != 1 or table.dtype.names != _record(1).names or table["embedding"].ndim != 2:
         raise InputError("this blob is not a table of proposals")
     embeddings = unit(table["embedding"].astype(np.float32))
+    rows = zip(table["box"].tolist(), table[list(_NUMBERS)].tolist(), embeddings, strict=True)
     return [
-        RatedProposal(tuple(box), thing, person, fixture, Descriptors(embedding, shift, scale, objectness))
-        for box, (thing, person, fixture, objectness, shift, scale), embedding in zip(
-            table["box"].tolist(), table[list(_NUMBERS)].tolist(), embeddings, strict=True
+        RatedProposal(
+            tuple(box), thing, person, fixture, desk, clothing, Descriptors(embedding, shift, scale, objectness)
         )
+        for box, (thing, person, fixture, desk, clothing, objectness, shift, scale), embedding in rows
     ]

@@ -20,7 +20,7 @@ Arrays = dict[str, NDArray[Any]]
 Weights = Mapping[str, NDArray[np.float32]]
 
 WEIGHTS_FILE = "model.safetensors"
-_CONVERSION = 4
+_CONVERSION = 5
 """Raise it when a graph changes, so that cached conversions are not used."""
 
 

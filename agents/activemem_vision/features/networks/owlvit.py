@@ -24,7 +24,10 @@ CATEGORIES = {
     "belongings": (
         *("keys", "a key", "a phone", "a wallet", "a remote", "a pen", "glasses", "a watch", "headphones", "scissors"),
         *("a laptop", "a keyboard", "a screen", "an appliance", "a lamp", "a chair", "a bowl", "a mug", "a ball"),
+        *("a fruit", "an apple", "a vegetable", "sunglasses", "a backpack", "an umbrella", "a computer mouse"),
     ),
+    "clothes": ("clothing", "a shirt", "a sleeve", "a jacket", "trousers", "a shoe", "a hat"),
+    "tables": ("a table", "a desk", "a kitchen counter"),
     "fixtures": (
         *("a wall", "the floor", "a ceiling", "a door", "a window", "a table", "a cabinet", "a shadow"),
         *("the ground", "grass", "a road", "a building"),
