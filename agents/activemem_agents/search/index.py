@@ -7,13 +7,17 @@ from datetime import datetime
 from typing import NamedTuple
 
 import numpy as np
-from usearch.index import Index
 
 from activemem import Candidate, InputError
 from activemem_schemas.descriptors import Descriptors, Meaning
 from activemem_schemas.kinds.search import SearchRequest
 from activemem_vision.arrays import Array, Vectors, unit
 from activemem_vision.features.networks.graphs import in_bytes
+
+# isort: split
+# Last, as activemem_vision turns its telemetry off; and before USearch, whose Linux wheel otherwise crashes its import.
+import onnxruntime  # noqa: F401
+from usearch.index import Index
 
 _FIRST_COUNT = 2048
 
