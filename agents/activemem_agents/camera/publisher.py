@@ -12,6 +12,7 @@ from activemem_agents.camera.source import Source
 from activemem_agents.camera.stamps import is_date
 from activemem_schemas.kinds.cameras import LONGEST_LEAD
 from activemem_schemas.kinds.landmarks import Board
+from activemem_schemas.names import printable
 
 _log = logging.getLogger("activemem.camera")
 
@@ -33,8 +34,8 @@ class Publisher:
             raise InputError("a start is for files; this source is live")
         self._memory, self._source, self._lockstep = memory, source, lockstep
         self._start = _start_at(memory, start) if start else _own_start(memory, source)
-        self.name = name or source.name
-        self._world = world or source.world
+        self.name = printable(name or source.name)
+        self._world = printable(world) if world else source.world
         self._rectifier = Rectifier(source.calibration, is_pair=source.is_pair)
         self._cut_off = False
         if source.is_pair and not (source.calibration and source.calibration.right):

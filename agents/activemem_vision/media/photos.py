@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import BinaryIO, NamedTuple
 
 import numpy as np
-import pi_heif
+import pi_heif  # type: ignore[import-untyped]
 from PIL import Image
 from PIL import TiffImagePlugin as Tiff
 from PIL.JpegImagePlugin import JpegImageFile

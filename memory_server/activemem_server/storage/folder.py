@@ -1,5 +1,6 @@
 """The data folder: its layout, and the lock that gives it to one process."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,6 +19,8 @@ CLIENTS = "clients.json"
 @contextmanager
 def claim(data: Path) -> Iterator[None]:
     """Creates the folder if need be, and holds it until the block ends or the process dies."""
+    if re.search("[\udc80-\udcff]", str(data.resolve())):  # Java garbles such a path, even behind a link
+        raise InputError(f"cannot use {data.resolve()} as the data folder: BaseX needs a path that is UTF-8")
     lock = FileLock(data / LOCK, blocking=False)
     try:
         data.mkdir(mode=0o700, parents=True, exist_ok=True)

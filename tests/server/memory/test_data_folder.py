@@ -89,3 +89,9 @@ async def test_a_write_that_fails_does_not_take_the_rest_of_its_group_with_it(si
     with pytest.raises(Refusal, match="No space"):
         await bad
     assert await good == '{"results":[{"id":"a","revision":1}]}'
+
+
+def test_a_folder_that_basex_could_not_name_is_refused(tmp_path):
+    with pytest.raises(InputError, match="a path that is UTF-8"), folder.claim(tmp_path / "k\udcfcche"):
+        pass
+    assert not list(tmp_path.iterdir())

@@ -109,7 +109,7 @@ def _calibration(fields: _Named) -> Calibration:
         left = fields["left"] if isinstance(fields.get("left"), dict) else {}
         return _rectified(_single(fields.plus(left)), _single(_Named(fields["right"])))
     sides = [fields.part(pattern) for pattern in _SIDES]
-    if not fields.find("fx") and all(side.find(_MATRIX) for side in sides):
+    if not fields.find(f"{_MATRIX} fx fl_x fu") and all(side.find(_MATRIX) for side in sides):
         return _from_opencv_pair(fields, *sides)
     camera = _single(fields)
     if camera.left.offset_m > 0:  # a pair that is already rectified
@@ -239,7 +239,7 @@ def _distortion(fields: _Named, is_fisheye: bool) -> tuple[float, ...]:
 
 def _size(fields: _Named) -> Size | None:
     names = ("image_width width cols w", "image_height height rows h")
-    if (size := fields.numbers("resolution image_size img_size size DIM", 2)) is None:
+    if (size := fields.numbers("resolution camera_resolution image_size img_size size DIM", 2)) is None:
         if not any(map(fields.find, names)):
             return None
         size = np.array([fields.number(each) for each in names])
