@@ -3,6 +3,7 @@
 import cv2
 import numpy as np
 
+from activemem_schemas.errors import InputError
 from activemem_vision.geometry import Array, camera_matrix, rays
 from activemem_vision.geometry.calibration import Calibration
 
@@ -24,6 +25,8 @@ class Registration:
         self._rays = np.moveaxis(_slopes(source), -1, 0).reshape(2, -1).copy()
         self._focal_px = min(source.left.intrinsics.fx, target.left.intrinsics.fx)
         ideal = _slopes(target) * self._focal_px
+        if np.isnan(ideal).all():
+            raise InputError("by their calibration, no pixel of the pictures looks ahead")
         self._corner = np.nanmin(ideal, axis=(0, 1)) - 2
         self._width, self._height = (np.nanmax(ideal, axis=(0, 1)) - self._corner + 3).astype(int).tolist()
         self._lookup = np.rint(np.nan_to_num(ideal - self._corner, nan=-1)).astype(np.int16)

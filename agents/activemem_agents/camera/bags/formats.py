@@ -1,8 +1,8 @@
-"""Opens rosbags' reader for a file, also for two kinds of file that it refuses by itself.
+"""Opens rosbags' reader for a file, also for files that it refuses by itself.
 
 A killed recorder or a broken copy leaves no index, which is at the end. The reader is then given what a pass over the
-file finds, up to the last whole chunk. And ROS 2 marks a type whose definition it lacks with an encoding that rosbags
-does not know. Definitions are not needed here, so they are passed over.
+file finds, up to the last whole chunk; and so for an MCAP file that ROS 2 did not write. ROS 2 marks a type whose
+definition it lacks with an encoding that rosbags does not know. Definitions are not needed, so they are passed over.
 """
 
 import os
@@ -24,12 +24,14 @@ from activemem_agents.camera.bags.files import MCAP, ROS1, SQLITE
 _RECORD = struct.Struct("<BQ")
 """An MCAP record begins with its kind and its length."""
 _DATA_END = 0x0F
+_ROS2_PROFILE = b"\x04\0\0\0ros2"
 
 
 class Opened(NamedTuple):
     kind: str
     reader: ros1.Reader | McapReader | Sqlite3Reader
     is_cut_short: bool
+    is_ros1: bool = False
 
 
 def _open_ros1(path: Path) -> Opened:
@@ -39,8 +41,8 @@ def _open_ros1(path: Path) -> Opened:
     except ros1.ReaderError as error:
         if "index" not in str(error):
             raise
-        return Opened("a ROS 1 bag", _salvaged_ros1(path), True)
-    return Opened("a ROS 1 bag", reader, False)
+        return Opened("a ROS 1 bag", _salvaged_ros1(path), is_cut_short=True, is_ros1=True)
+    return Opened("a ROS 1 bag", reader, is_cut_short=False, is_ros1=True)
 
 
 def _salvaged_ros1(path: Path) -> ros1.Reader:
@@ -93,15 +95,17 @@ def _open_mcap(path: Path) -> Opened:
     reader = McapReader(path)
     reader.schemas = _WithoutEncodings()
     with path.open("rb") as file:
+        is_ros2 = file.read(64).startswith(_ROS2_PROFILE, len(MCAP) + _RECORD.size)
         is_whole = file.seek(-len(MCAP), os.SEEK_END) > 0 and file.read() == MCAP
-    if is_whole:
+    if is_whole and is_ros2:
         reader.open()
     else:
-        _salvage_mcap(reader, path)
-    return Opened("a ROS 2 bag (MCAP)", reader, not is_whole)
+        _scan_mcap(reader, path)
+    encodings = {channel.message_encoding for channel in reader.channels.values()}
+    return Opened(f"a ROS {1 if 'ros1' in encodings else 2} bag (MCAP)", reader, not is_whole, "ros1" in encodings)
 
 
-def _salvage_mcap(reader: McapReader, path: Path) -> None:
+def _scan_mcap(reader: McapReader, path: Path) -> None:
     size, end = path.stat().st_size, len(MCAP)
     reader.bio = path.open("rb")
     while reader.bio.seek(end) + _RECORD.size <= size:

@@ -51,27 +51,25 @@ def decode(body: Any) -> Array:
 def _raw(body: Any) -> Array:
     encoding = body.encoding.lower()
     if encoding in _PACKED_YUV:
-        return cv2.cvtColor(_rows(body, body.height, 2, "u1"), _PACKED_YUV[encoding])
+        return cv2.cvtColor(_rows(body, 2, "u1"), _PACKED_YUV[encoding])
     if encoding in _PLANAR_YUV:
-        # Some drivers count the rows of colour in the height, or the bytes of colour in the step.
-        rows = len(body.data) // body.step if len(body.data) != body.height * body.step else body.height
-        if body.step * 2 == body.width * 3:
-            return cv2.cvtColor(body.data.reshape(-1, body.width), _PLANAR_YUV[encoding])
-        return cv2.cvtColor(_rows(body, rows, 1, "u1"), _PLANAR_YUV[encoding])
+        # The height may or may not count the rows of colour, and the step may count their bytes.
+        step = body.width if 2 * body.step == 3 * body.width else body.step
+        return cv2.cvtColor(np.reshape(body.data, (-1, step))[:, : body.width], _PLANAR_YUV[encoding])
     if named := _NAMED.fullmatch(encoding):
         channels = len(named["layout"]) if named["layout"].startswith(("rgb", "bgr")) else 1
-        pixels = _rows(body, body.height, channels, f"u{int(named['bits']) // 8}")
+        pixels = _rows(body, channels, f"u{int(named['bits']) // 8}")
         return cv2.cvtColor(pixels, _TO_BGR[named["layout"]]) if named["layout"] in _TO_BGR else pixels
     if plain := _OPENCV.fullmatch(encoding):
         number = f"{plain['kind'].replace('s', 'i')}{int(plain['bits']) // 8}"
-        return _rows(body, body.height, int(plain["channels"] or 1), number)
+        return _rows(body, int(plain["channels"] or 1), number)
     raise InputError(f"the encoding {body.encoding!r} is not supported")
 
 
-def _rows(body: Any, rows: int, channels: int, number: str) -> Array:
+def _rows(body: Any, channels: int, number: str) -> Array:
     """Without the padding at the ends of rows, and in this machine's byte order."""
     stored = np.dtype((">" if body.is_bigendian else "<") + number)
-    row_bytes = body.width * channels * stored.itemsize
+    rows, row_bytes = body.height, body.width * channels * stored.itemsize
     step = row_bytes if len(body.data) == rows * row_bytes else body.step  # scripts often leave the step wrong
     pixels = body.data[: rows * step].reshape(rows, step)[:, :row_bytes].view(stored).astype(number, copy=False)
     return np.asarray(pixels).reshape((rows, body.width, channels) if channels > 1 else (rows, body.width))
@@ -96,7 +94,7 @@ def _depth(data: Array, original: str, how: str) -> Array | None:
     """Floats are stored as 16-bit inverse depth, whose two parameters are in a header."""
     if data[: len(_PNG)].tobytes() == _PNG:  # a script's, without the header
         return cv2.imdecode(data, cv2.IMREAD_UNCHANGED)
-    _, scale, shift = _DEPTH_HEADER.unpack_from(data)
+    _, scale, shift = _DEPTH_HEADER.unpack_from(data.data)
     rest = data[_DEPTH_HEADER.size :]
     stored = _rvl(rest) if "rvl" in how else cv2.imdecode(rest, cv2.IMREAD_UNCHANGED)
     if stored is None or not original.startswith("32f"):
@@ -110,7 +108,7 @@ def _rvl(data: Array) -> Array:
 
     A number is stored in nibbles of 3 bits, lowest first. The fourth bit says that more follow.
     """
-    width, height = struct.unpack_from("<II", data)
+    width, height = struct.unpack_from("<II", data.data)
     if width * height > 1 << 26:
         raise ValueError("too large for a depth image")
     words = data[8:].reshape(-1, 4)[:, ::-1]

@@ -93,10 +93,9 @@ class _File:
                 with zstd.open(path) as compressed, plain.open("wb") as target:
                     shutil.copyfileobj(compressed, target)
                 path, signature = plain, files.signature(plain)
-            self.is_ros1 = signature == files.ROS1
             if signature not in OPENERS:
                 raise InputError(f"{self.path} is {'no ROS bag' if path.stat().st_size else 'empty'}")
-            self.kind, self._reader, self.is_cut_short = OPENERS[signature](path)
+            self.kind, self._reader, self.is_cut_short, self.is_ros1 = OPENERS[signature](path)
             chunks = self._reader.chunks if isinstance(self._reader, McapReader) else None
             self.is_indexed = chunks is None or any(chunk.channel_count for chunk in chunks)
             stack.callback(self._reader.close)

@@ -8,6 +8,8 @@ from contextlib import closing
 
 import numpy as np
 import pytest
+from rosbags.rosbag2 import storage_mcap
+from rosbags.rosbag2.storage_mcap import write_string
 
 from activemem import InputError
 from activemem_agents.camera.bags import streams
@@ -15,6 +17,8 @@ from activemem_agents.camera.source import Source
 from activemem_vision.geometry import rigid
 from tests.agents.camera.bags import writing as ros
 from tests.agents.camera.bags.writing import numbers, read, write
+
+AS_ROS1 = {"ros2": "ros1", "cdr": "ros1", "ros2msg": "ros1msg"}
 
 
 def run(first=0, last=6):
@@ -68,6 +72,16 @@ def test_a_type_whose_definition_the_recorder_lacked(tmp_path):
     file = write(tmp_path / "mcap", run()) / "mcap.mcap"
     file.write_bytes(file.read_bytes().replace(b"ros2msg", b"unknown"))
     assert_whole(file)
+
+
+def test_ros1_messages_in_an_mcap_file(tmp_path, monkeypatch):
+    def as_ros1(entry):
+        return ros.ROS1.serialize_ros1(ros.built(ros.ROS1, entry.kind, entry.fields), entry.kind)
+
+    converted = iter([as_ros1(entry) for entry in sorted(run(), key=lambda each: each.time_s)])
+    monkeypatch.setattr(ros.ROS2, "serialize_cdr", lambda *_: next(converted))
+    monkeypatch.setattr(storage_mcap, "write_string", lambda file, text: write_string(file, AS_ROS1.get(text, text)))
+    assert_whole(write(tmp_path / "run", run()) / "run.mcap")
 
 
 def split(tmp_path, ending):
