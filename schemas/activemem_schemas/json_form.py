@@ -14,6 +14,8 @@ from activemem_schemas.names import NAMESPACE, M
 
 _XS_NAMESPACE = "http://www.w3.org/2001/XMLSchema"
 _XS = f"{{{_XS_NAMESPACE}}}"
+_XSI_TYPE = f"{{{_XS_NAMESPACE}-instance}}type"
+_GROUPS = ("complexType", "complexContent", "simpleContent", "sequence", "all", "choice")
 _SIZES = ("Long", "Int", "Short", "Byte")
 _INTEGERS = {"integer", "positiveInteger", "negativeInteger", "nonNegativeInteger", "nonPositiveInteger"}
 _INTEGERS |= {name for size in _SIZES for name in (size.lower(), f"unsigned{size}")}
@@ -39,35 +41,59 @@ def json_form(xml: str | None, xsd: str | None = None) -> dict[str, Any] | None:
         if xsd is None:
             kind = built_in_kinds().get(root.tag)
             return kind.from_xml(root).model_dump(mode="json") if kind else None
-        if (read := _reader(xsd, etree.QName(root).localname)) is None:
-            return None
+        read = _reader(xsd, etree.QName(root).localname)
         metadata, fields = Document.model_validate(element.read(Document, root)).model_dump(mode="json"), read(root)
         return metadata | (fields if isinstance(fields, dict) else {"value": fields})
-    except (InputError, ValueError):
+    except (InputError, ValueError, RecursionError):
         return None
 
 
 @lru_cache(64)
-def _reader(xsd: str, name: str) -> _Reader | None:
-    try:
-        return next((_content(each) for each in _parts(parse_xml(xsd), "element") if each.get("name") == name), None)
-    except _NoJsonForm:
-        return None
+def _reader(xsd: str, name: str) -> _Reader:
+    return _content(_declared(parse_xml(xsd), name, "element"))
+
+
+def _declared(node: etree._Element, qualified: str, *tags: str) -> etree._Element:
+    """At the top of the schema that holds `node`, which is one file."""
+    for each in _parts(node.getroottree().getroot(), *tags):
+        if each.get("name") == qualified.rpartition(":")[2]:
+            return each
+    raise _NoJsonForm
+
+
+def _is_built_in(node: etree._Element, qualified: str) -> bool:
+    return node.nsmap.get(qualified.rpartition(":")[0] or None) == _XS_NAMESPACE
+
+
+def _complex_type(node: etree._Element) -> etree._Element | None:
+    """Of an element, or of the base of an extension."""
+    if not (named := node.get("type") or node.get("base")):
+        return node.find(_XS + "complexType")
+    found = None if _is_built_in(node, named) else _declared(node, named, "complexType", "simpleType")
+    return found if found is not None and found.tag == _XS + "complexType" else None
 
 
 def _parts(parent: etree._Element, *tags: str) -> list[etree._Element]:
     return [part for part in parent.iterchildren(*(_XS + tag for tag in tags or "*")) if part.tag != _XS + "annotation"]
 
 
+def _text(declaration: etree._Element) -> _Reader:
+    convert = _simple(declaration)
+    return lambda node: convert(str(node.xpath("string()")))
+
+
+@lru_cache(4096)
 def _content(declaration: etree._Element) -> _Reader:
-    if (complex_type := declaration.find(_XS + "complexType")) is None:
-        convert = _simple(declaration)
-        return lambda node: convert(str(node.xpath("string()")))
-    fields = [field for part in _parts(complex_type) for field in _fields(part)]
-    if complex_type.get("mixed") in ("true", "1") or len({field.name for field in fields}) < len(fields):
+    """It is made when it is first needed, as a type may contain itself."""
+    if (complex_type := _complex_type(declaration)) is None:
+        return _text(declaration)
+    fields = _fields(complex_type)
+    if len({field.name for field in fields}) < len(fields):
         raise _NoJsonForm
 
     def read(node: etree._Element) -> dict[str, Any]:
+        if node.get(_XSI_TYPE):
+            raise _NoJsonForm
         blob = {"sha256": sha256} if (sha256 := node.get(M + "blob")) else {}
         return blob | {field.name: field.read(node) for field in fields}
 
@@ -75,19 +101,26 @@ def _content(declaration: etree._Element) -> _Reader:
 
 
 def _fields(part: etree._Element) -> list[_Field]:
-    tag, name = etree.QName(part).localname, part.get("name")
-    if tag in ("sequence", "all") and part.get("maxOccurs", "1") == "1":
+    tag, repeated = etree.QName(part).localname, part.get("maxOccurs", "1") != "1"
+    if tag in _GROUPS and not repeated and part.get("mixed") not in ("true", "1"):
         return [field for each in _parts(part) for field in _fields(each)]
+    if tag == "extension":
+        inherited = [_field("value", _text(part))] if (base := _complex_type(part)) is None else _fields(base)
+        return [*inherited, *(field for each in _parts(part) for field in _fields(each))]
+    if tag == "element" and (reference := part.get("ref")):
+        if part.xpath("boolean(/*/*[@substitutionGroup])"):  # an element of another name could stand in its place
+            raise _NoJsonForm
+        part = _declared(part, reference, "element")
+    name = part.get("name")
     if tag == "anyAttribute" and part.get("namespace") == NAMESPACE:
         return []
     if tag == "attribute" and name:
         convert, usual = _simple(part), part.get("default", part.get("fixed"))
         return [_field(name, lambda node: None if (text := node.get(name, usual)) is None else convert(text))]
     if tag == "element" and name:
-        read, repeated = _content(part), part.get("maxOccurs", "1") != "1"
 
         def children(node: etree._Element) -> Any:
-            values = [read(child) for child in node.iterchildren("{*}" + name)]
+            values = [_content(part)(child) for child in node.iterchildren("{*}" + name)]
             return values if repeated else next(iter(values), None)
 
         return [_field(name, children)]
@@ -112,8 +145,9 @@ def _simple(node: etree._Element) -> Callable[[str], Any]:
 
 
 def _named(node: etree._Element, qualified: str) -> Callable[[str], Any]:
-    prefix, _, name = qualified.rpartition(":")
-    if node.nsmap.get(prefix or None) != _XS_NAMESPACE or name == "anyType":
+    if not _is_built_in(node, qualified):
+        return _simple(_declared(node, qualified, "simpleType"))
+    if (name := qualified.rpartition(":")[2]) == "anyType":
         raise _NoJsonForm
     if name == "boolean":
         return lambda text: text.strip() in ("true", "1")

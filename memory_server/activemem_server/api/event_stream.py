@@ -20,7 +20,8 @@ from activemem_server.api.events import EventParameters, in_format, subscribe
 from activemem_server.api.services import Services, Use
 from activemem_server.api.websocket import until_first_ends
 from activemem_server.auth.access import token_in
-from activemem_server.auth.tickets import new_ticket
+from activemem_server.auth.tickets import new_ticket, until_expired
+from activemem_server.events.filters import Filter
 
 router = APIRouter(prefix="/v1", tags=["events"])
 
@@ -43,13 +44,18 @@ class Ticket(BaseModel):
 
 @router.post("/event-tickets", status_code=201)
 async def create_event_ticket(
-    request: Request, response: Response, lifetime_s: Annotated[int, Query(ge=1, le=90 * _DAY_S)] = _DAY_S
+    services: Use,
+    request: Request,
+    response: Response,
+    xpath: Annotated[str | None, Query(description="The only one that it may ask for. Without it, any.")] = None,
+    lifetime_s: Annotated[int, Query(ge=1, le=90 * _DAY_S)] = _DAY_S,
 ) -> Ticket:
     """For that long, a page of any origin can open `GET /v1/events?ticket=` as the caller, and nothing else."""
     if (token := token_in(request)) is None:
         raise Refusal("forbidden", "a ticket is made with a token, and not with a browser's sign-in")
+    Filter(xpath)  # refuses one that no stream would take
     response.headers["Cache-Control"] = "no-store"
-    return Ticket(ticket=new_ticket(token, lifetime_s))
+    return Ticket(ticket=new_ticket(token, services.journal.memory, xpath, lifetime_s))
 
 
 @router.get("/events", response_class=Response, responses={200: {"content": {_MEDIA_TYPE: {}}}})
@@ -84,10 +90,12 @@ async def follow_several(
 class _EventStream(Response, ABC):
     """Sending waits while the reader's buffers are full, so a subscription bounds what a slow one costs."""
 
-    def __init__(self, services: Services, request: Request, headers: dict[str, str]) -> None:
-        self._services, self._request = services, request
+    def __init__(self, services: Services, request: Request, ticket: str | None = None) -> None:
+        self._services, self._request, self._ticket = services, request, ticket
         self.status_code, self.media_type, self.background = 200, _MEDIA_TYPE, None
-        self.init_headers(INERT | headers | {"X-Accel-Buffering": "no"})
+        # Any page may read what a ticket opens, as it is the page that must know the ticket.
+        origins = {"Access-Control-Allow-Origin": "*"} if ticket else {}
+        self.init_headers(INERT | origins | {"X-Accel-Buffering": "no"})
 
     @abstractmethod
     def _subscribe(self, stack: ExitStack) -> Callable[[], Awaitable[None]]:
@@ -120,8 +128,9 @@ class _EventStream(Response, ABC):
         client, farewell = services.access.admit(self._request), b""
         with ExitStack() as stack:
             send_events = self._subscribe(stack)
+            ends = [until_hung_up(), until_stopping(), *([until_expired(self._ticket)] if self._ticket else [])]
             try:
-                await until_first_ends(services, client, run(), keep_alive(), until_hung_up(), until_stopping())
+                await until_first_ends(services, client, run(), keep_alive(), *ends)
             except Refusal as refusal:
                 farewell = self._problem("problem", refusal)
         with suppress(OSError, RuntimeError):  # the reader has gone, or does not read (TimeoutError is an OSError)
@@ -137,7 +146,7 @@ class _SharedStream(_EventStream):
     """A subscription that is refused ends alone, with its problem as its last message."""
 
     def __init__(self, services: Services, request: Request, asked: list[EventParameters]) -> None:
-        super().__init__(services, request, {})
+        super().__init__(services, request)
         self._asked = asked
 
     def _subscribe(self, stack: ExitStack) -> Callable[[], Awaitable[None]]:
@@ -163,8 +172,7 @@ class _ResumableStream(_EventStream):
     def __init__(
         self, services: Services, request: Request, asked: StreamParameters, snapshot_after: int | None
     ) -> None:
-        # Any page may read what a ticket opens, as it is the page that must know the ticket.
-        super().__init__(services, request, {"Access-Control-Allow-Origin": "*"} if asked.ticket else {})
+        super().__init__(services, request, asked.ticket)
         self._asked, self._snapshot_after, self._snapshot_at = asked, snapshot_after, 0
 
     def _subscribe(self, stack: ExitStack) -> Callable[[], Awaitable[None]]:

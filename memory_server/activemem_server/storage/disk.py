@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 _PATIENCE_S = 5.0
-_SHARE_READ_WRITE_DELETE = 7
+_GENERIC_READ, _SHARE_READ_WRITE_DELETE, _OPEN_EXISTING = 0x80000000, 7, 3
 
 
 def sync(descriptor: int) -> None:
@@ -38,11 +38,16 @@ def sync_folder(folder: Path) -> None:
 def open_deletable(path: Path) -> BinaryIO:
     """For reading. Windows lets a file be deleted meanwhile only if it was opened so."""
     if sys.platform == "win32":
-        import _winapi
+        import ctypes
         import msvcrt
+        from ctypes.wintypes import DWORD, HANDLE, LPCWSTR, LPVOID
 
-        access, sharing = _winapi.GENERIC_READ, _SHARE_READ_WRITE_DELETE
-        handle = _winapi.CreateFile(str(path), access, sharing, 0, _winapi.OPEN_EXISTING, 0, 0)
+        # In earlier releases of Python 3.11 and 3.12, `_winapi.CreateFile` garbles a path that is not ASCII.
+        create = ctypes.WinDLL("kernel32", use_last_error=True).CreateFileW
+        create.argtypes, create.restype = (LPCWSTR, DWORD, DWORD, LPVOID, DWORD, DWORD, HANDLE), HANDLE
+        handle = create(str(path), _GENERIC_READ, _SHARE_READ_WRITE_DELETE, None, _OPEN_EXISTING, 0, None)
+        if handle == HANDLE(-1).value:
+            raise ctypes.WinError(ctypes.get_last_error())
         return os.fdopen(msvcrt.open_osfhandle(handle, os.O_RDONLY | os.O_NOINHERIT), "rb")
     return path.open("rb")
 

@@ -2,6 +2,8 @@
 
 import json
 import socket
+import time
+from types import SimpleNamespace
 from typing import Literal
 
 import pytest
@@ -9,6 +11,7 @@ import pytest
 from activemem import Blob, Document, Element
 from activemem_schemas.xsd_writer import schema_of
 from activemem_server.api import event_stream
+from activemem_server.auth import tickets
 from activemem_server.auth.access import Client, digest
 from activemem_server.auth.tickets import new_ticket
 from activemem_server.settings import Limits, Retention
@@ -150,14 +153,28 @@ async def test_a_ticket_opens_only_the_stream_and_ends_with_its_token(site):
     for path in ("/v1/documents", "/v1/status"):
         assert (await site.http.get(path, params={"ticket": ticket})).status_code == 401
     assert await site.refusal_of(token=None, ticket=ticket) == "unauthorized"
-    for wrong in ({}, {"ticket": new_ticket("guest", -5)}, {"ticket": f"9{ticket}"}, {"ticket": "é"}):
-        assert (await site.http.get("/v1/events", params=wrong)).status_code == 401
+    expired, foreign = new_ticket("guest", site.services.journal.memory, None, -5), new_ticket("guest", "x", None, 999)
+    for wrong in (expired, foreign, f"9{ticket}", "é"):
+        assert (await site.http.get("/v1/events", params={"ticket": wrong})).status_code == 401
 
     del site.services.access.clients[digest("guest")]
     site.services.access.disconnect("guest")
     assert "revoked" in (await stream.next())["detail"] and stream.type == "problem"
     assert [line async for line in stream.lines] == []
     assert (await site.http.get("/v1/events", params={"ticket": ticket})).status_code == 401
+
+
+async def test_a_ticket_keeps_to_its_xpath_and_its_stream_ends_when_it_expires(site, monkeypatch):
+    assert (await site.http.post("/v1/event-tickets?xpath=/a[")).status_code == 400
+    ticket = (await site.http.post("/v1/event-tickets?xpath=/a")).json()["ticket"]
+    del site.http.headers["Authorization"]
+    for wider, status in (("", 401), ("&xpath=/*", 401), ("&xpath=/a&xpath=/*", 401), ("&xpath=/*&xpath=/a", 400)):
+        assert (await site.http.get(f"/v1/events?ticket={ticket}{wider}")).status_code == status
+    monkeypatch.setattr(tickets, "_LOOK_AT_THE_CLOCK_S", 0.01)
+    stream = await follow(site, ticket=ticket, xpath="/a")
+    monkeypatch.setattr(tickets, "time", SimpleNamespace(time=lambda: time.time() + 25 * 3600))
+    assert "expired" in (await stream.next())["detail"] and stream.type == "problem"
+    assert [line async for line in stream.lines] == []
 
 
 async def test_json_has_a_built_in_kinds_fields_and_null_for_an_untyped_one(site):
@@ -198,6 +215,31 @@ async def test_json_of_a_registered_kind_is_what_its_class_would_give(site):
     assert stored["document"] == Errand.from_xml(stored["xml"]).model_dump(mode="json")
 
 
+async def test_json_follows_named_types_references_and_choices(site):
+    xsd = """<xs:schema xmlns:xs="http://www.w3.org/2001/XMLSchema" xmlns="urn:lab" targetNamespace="urn:lab">
+      <xs:simpleType name="Percent"><xs:restriction base="xs:int"><xs:maxInclusive value="100"/></xs:restriction>
+      </xs:simpleType>
+      <xs:complexType name="Length"><xs:simpleContent>
+        <xs:extension base="xs:double"><xs:attribute name="unit"/></xs:extension>
+      </xs:simpleContent></xs:complexType>
+      <xs:complexType name="Part">
+        <xs:sequence><xs:element name="part" type="Part" minOccurs="0" maxOccurs="unbounded"/></xs:sequence>
+        <xs:attribute name="worn" type="Percent"/>
+      </xs:complexType>
+      <xs:element name="reach" type="Length"/>
+      <xs:element name="arm"><xs:complexType><xs:complexContent><xs:extension base="Part">
+        <xs:choice><xs:element ref="reach"/><xs:element name="folded" type="xs:boolean"/></xs:choice>
+      </xs:extension></xs:complexContent></xs:complexType></xs:element>
+    </xs:schema>"""
+    (await site.http.put("/v1/schemas?layer=feature", content=xsd)).raise_for_status()
+    id = await site.insert(
+        "<l:arm xmlns:l='urn:lab'><part worn='7'><part/></part><l:reach unit='m'>1.5</l:reach></l:arm>"
+    )
+    document = (await site.http.get(f"/v1/documents/{id}?format=json")).json()["document"]
+    assert document["part"] == [{"worn": 7, "part": [{"worn": None, "part": []}]}]
+    assert (document["reach"], document["folded"]) == ({"value": 1.5, "unit": "m"}, None)
+
+
 @pytest.mark.parametrize(
     ("content", "xml", "fields"),
     [
@@ -205,6 +247,11 @@ async def test_json_of_a_registered_kind_is_what_its_class_would_give(site):
         ("<complexType><attribute name='a_b' type='int' default='3'/></complexType>", "<tag/>", {"a_b": 3}),
         ("<complexType><attribute name='a' type='double'/></complexType>", "<tag a='NaN'/>", None),
         ("<complexType><attribute name='time' type='int'/></complexType>", "<tag time='5'/>", {"time": 5}),
+        (
+            "<complexType><choice maxOccurs='9'><element name='b' type='int'/></choice></complexType>",
+            "<tag><b>1</b><b>2</b></tag>",
+            None,
+        ),
         ("<complexType mixed='true'/>", "<tag>text</tag>", None),
         ("<complexType><sequence><any processContents='skip'/></sequence></complexType>", "<tag><b/></tag>", None),
     ],
