@@ -16,8 +16,10 @@ VIDEO_ENDINGS = {
     *(".3gp", ".avi", ".flv", ".h264", ".h265", ".hevc", ".m2ts", ".m4v", ".mjpeg", ".mjpg", ".mkv", ".mov", ".mp4"),
     *(".mpeg", ".mpg", ".mts", ".mxf", ".ogv", ".ts", ".webm", ".wmv"),
 }
+_CAMERA = re.compile(r"\d{1,3}|/dev/video\d+|/dev/v4l/.+|[a-z][a-z0-9+.-]+://.+")
 _BAG_ENDINGS = {".bag", ".db3", ".mcap", ".zstd"}
-_OF_RECORDINGS = {"cam0", "color.mp4", "color.txt", "color.unfinished.avi", "mav0", "rgb.txt", "trajectory.txt"}
+_OF_RECORDINGS = {"color.mp4", "color.txt", "color.unfinished.avi", "mav0", "rgb.txt"}
+_OF_PICTURES = {"cam0", "color", "frames", "image", "image_0", "image_2", "images", "left", "rgb"}
 
 
 def pictures_in(paths: Iterable[str | PathLike[str]]) -> list[str]:
@@ -41,12 +43,13 @@ def pictures_in(paths: Iterable[str | PathLike[str]]) -> list[str]:
 def is_footage(given: str) -> bool:
     """Whether it names a video, a bag, a camera or a recording's folder, rather than pictures."""
     if not (path := Path(given)).is_dir():
-        is_camera = re.fullmatch(r"\d{1,3}|/dev/.+|[a-z][a-z0-9+.-]+://.+", given) and not path.is_file()
-        return bool(is_camera) or path.suffix.lower() in VIDEO_ENDINGS | _BAG_ENDINGS
+        is_camera = bool(_CAMERA.fullmatch(given)) and not path.is_file()
+        return is_camera or path.suffix.lower() in VIDEO_ENDINGS | _BAG_ENDINGS
     inside = [each for each in path.iterdir() if each.name[0] != "."]
-    if any(each.name in _OF_RECORDINGS or each.suffix.lower() in _BAG_ENDINGS for each in inside):
+    if any(each.name in _OF_RECORDINGS for each in inside):
         return True
-    return any(each.name in ("rgb", "color") and each.is_dir() for each in inside)
+    holds_footage = any(each.name in _OF_PICTURES or each.suffix.lower() in _BAG_ENDINGS for each in inside)
+    return holds_footage and not any(each.suffix.lower() in PICTURE_ENDINGS for each in inside)
 
 
 def in_sequence(paths: list[str]) -> list[str]:

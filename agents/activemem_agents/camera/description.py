@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
+from activemem_agents.camera.footage.stamps import is_date
 from activemem_agents.camera.source import Source
-from activemem_agents.camera.stamps import is_date
+from activemem_schemas.names import printable
 
 
 @dataclass(frozen=True)
@@ -53,9 +54,9 @@ class Description:
             depth=found.has_depth,
             world=found.world,
             imu=found.imu is not None,
-            details=found.details,
+            details={subject: printable(text) for subject, text in found.details.items()},
             missing=[name for name, value in has.items() if not value],
-            warnings=list(found.warnings),
+            warnings=[printable(each) for each in found.warnings],
         )
 
     def lines(self) -> Iterator[tuple[str, str]]:

@@ -13,10 +13,10 @@ from typing import Any, Self
 
 from activemem import BlockingMemory, InputError, Profile
 from activemem_agents.camera.capture import Capture
+from activemem_agents.camera.footage.stamps import is_date
 from activemem_agents.camera.publisher import Publisher
 from activemem_agents.camera.recorder import Recorder
 from activemem_agents.camera.source import Source
-from activemem_agents.camera.stamps import is_date
 from activemem_schemas.kinds.landmarks import Board
 
 _log = logging.getLogger("activemem.camera")
@@ -49,12 +49,11 @@ class Player:
             if options.publish:
                 patience_s = 5 if source.is_live else 60
                 memory = stack.enter_context(BlockingMemory.connect(profile=profile, patience_s=patience_s))
+                if options.lockstep and not memory.status(wait_s=2).settled:
+                    _log.warning("Waiting for the agents to catch up; `activemem status` shows which.")
                 self._publisher = Publisher(
                     memory, source, name=self.name, world=options.world, lockstep=options.lockstep, start=options.start
                 )
-                if options.lockstep and not memory.status(wait_s=2).settled:
-                    _log.warning("Waiting for the agents to catch up; `activemem status` shows which.")
-                    memory.settled()
             if options.record:
                 self.recorder = stack.enter_context(Recorder.of(source.contents, options.record))
             if self._publisher:

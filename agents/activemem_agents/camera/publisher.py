@@ -7,9 +7,9 @@ from datetime import UTC, datetime, timedelta
 
 from activemem import BlockingMemory, InputError, NotFound, Unreachable
 from activemem_agents.camera.capture import Capture
+from activemem_agents.camera.footage.stamps import is_date
 from activemem_agents.camera.rectifier import Rectifier
 from activemem_agents.camera.source import Source
-from activemem_agents.camera.stamps import is_date
 from activemem_schemas.kinds.cameras import LONGEST_LEAD
 from activemem_schemas.kinds.landmarks import Board
 from activemem_schemas.names import printable
@@ -42,6 +42,8 @@ class Publisher:
             _log.warning("only the left camera is published, as the pair is not calibrated: see `activemem calibrate`")
         if source.world and not source.calibration:
             _log.warning("%s has poses but no calibration, so there will be no positions", source.shown)
+        if lockstep:
+            memory.settled()
 
     def declare(self, board: Board | None) -> None:
         """Tell the pose agent what this camera sees, or that it is the usual marker board again."""

@@ -7,8 +7,9 @@ from typing import Self
 
 import cv2
 
-from activemem_agents.camera import inertial, recording
+from activemem_agents.camera import recording
 from activemem_agents.camera.capture import Capture
+from activemem_agents.camera.footage import inertial
 from activemem_agents.camera.reader import Contents, Imu
 from activemem_agents.camera.trajectory import tum_line
 from activemem_schemas.errors import ActiveMemError, InputError

@@ -10,12 +10,12 @@ from urllib.request import url2pathname
 
 import numpy as np
 
-from activemem_agents.camera import folders
 from activemem_agents.camera.address import Address
 from activemem_agents.camera.bags.files import is_bag
 from activemem_agents.camera.capture import Capture
-from activemem_agents.camera.footage import Footage
-from activemem_agents.camera.layout import Layout
+from activemem_agents.camera.footage import folders
+from activemem_agents.camera.footage.layout import Layout
+from activemem_agents.camera.footage.reader import Footage
 from activemem_agents.camera.reader import Reader, ReadOptions
 from activemem_schemas.errors import InputError
 from activemem_schemas.names import printable

@@ -24,10 +24,10 @@ from activemem_agents.camera.bags.topics import ImageTopic, Topics, choose_among
 from activemem_agents.camera.bags.transforms import Motions
 from activemem_agents.camera.capture import Capture
 from activemem_agents.camera.depth import check_scale
-from activemem_agents.camera.layout import Layout
+from activemem_agents.camera.footage.layout import Layout
+from activemem_agents.camera.footage.timeline import Timeline
+from activemem_agents.camera.footage.tracks import PoseTrack
 from activemem_agents.camera.reader import Contents, Imu, ReadOptions
-from activemem_agents.camera.timeline import Timeline
-from activemem_agents.camera.tracks import PoseTrack
 from activemem_schemas.errors import InputError
 from activemem_vision.geometry import Array
 from activemem_vision.geometry.calibration import Calibration, read_calibration

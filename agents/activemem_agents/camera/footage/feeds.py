@@ -8,12 +8,12 @@ import numpy as np
 
 from activemem_agents.camera.address import Address
 from activemem_agents.camera.capture import Capture
-from activemem_agents.camera.file_lists import FileList
-from activemem_agents.camera.layout import Layout
+from activemem_agents.camera.footage.file_lists import FileList
+from activemem_agents.camera.footage.layout import Layout
+from activemem_agents.camera.footage.sequence import Sequence, rate_of
+from activemem_agents.camera.footage.stamps import read_stamps, time_column
+from activemem_agents.camera.footage.tables import Table
 from activemem_agents.camera.live import LiveFeed
-from activemem_agents.camera.sequence import Sequence, rate_of
-from activemem_agents.camera.stamps import read_stamps, time_column
-from activemem_agents.camera.tables import Table
 from activemem_schemas.errors import InputError
 from activemem_vision.geometry import Array, Size
 from activemem_vision.media.video import USUAL_FPS, Video

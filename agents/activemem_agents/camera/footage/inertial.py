@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import yaml
 
+from activemem_agents.camera.footage.stamps import Stamps, read_stamps, time_column
+from activemem_agents.camera.footage.tables import Table
 from activemem_agents.camera.reader import Imu
-from activemem_agents.camera.stamps import Stamps, read_stamps, time_column
-from activemem_agents.camera.tables import Table
 from activemem_schemas.errors import InputError
 from activemem_vision.geometry import Array
 from activemem_vision.geometry.calibration import load_fields

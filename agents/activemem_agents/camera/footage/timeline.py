@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from activemem_agents.camera.stamps import Stamps
+from activemem_agents.camera.footage.stamps import Stamps
 from activemem_agents.camera.trajectory import LONGEST_GAP_S
 from activemem_schemas.errors import InputError
 from activemem_vision.geometry import Array

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from activemem_agents.camera.stamps import Stamps, read_stamps, time_column
-from activemem_agents.camera.tables import Table
+from activemem_agents.camera.footage.stamps import Stamps, read_stamps, time_column
+from activemem_agents.camera.footage.tables import Table
 from activemem_schemas.errors import InputError
 from activemem_vision.geometry import Array
 

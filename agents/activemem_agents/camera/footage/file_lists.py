@@ -9,8 +9,8 @@ import numpy as np
 from PIL import ExifTags, Image
 
 from activemem.picture_files import PICTURE_ENDINGS, counting_order
-from activemem_agents.camera.stamps import Stamps, read_stamps, time_column, unit_of_dates
-from activemem_agents.camera.tables import Table, is_file_name, is_number
+from activemem_agents.camera.footage.stamps import Stamps, read_stamps, time_column, unit_of_dates
+from activemem_agents.camera.footage.tables import Table, is_file_name, is_number
 from activemem_schemas.errors import InputError
 from activemem_vision.geometry import Array
 

@@ -7,15 +7,15 @@ from pathlib import Path
 import numpy as np
 
 from activemem_agents.camera import depth
-from activemem_agents.camera.file_lists import FileList, dated, files_in, read_list
-from activemem_agents.camera.inertial import read_samples
-from activemem_agents.camera.layout import Layout
-from activemem_agents.camera.pose_table import read_poses
+from activemem_agents.camera.footage.file_lists import FileList, dated, files_in, read_list
+from activemem_agents.camera.footage.inertial import read_samples
+from activemem_agents.camera.footage.layout import Layout
+from activemem_agents.camera.footage.pose_table import read_poses
+from activemem_agents.camera.footage.sequence import rate_of
+from activemem_agents.camera.footage.stamps import Stamps
+from activemem_agents.camera.footage.tables import Table
+from activemem_agents.camera.footage.timeline import Timeline
 from activemem_agents.camera.reader import ReadOptions
-from activemem_agents.camera.sequence import rate_of
-from activemem_agents.camera.stamps import Stamps
-from activemem_agents.camera.tables import Table
-from activemem_agents.camera.timeline import Timeline
 from activemem_agents.camera.trajectory import LONGEST_GAP_S, Trajectory
 from activemem_schemas.errors import InputError
 from activemem_vision.geometry import Array, Size

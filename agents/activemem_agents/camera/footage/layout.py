@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from activemem_agents.camera.address import Address
-from activemem_agents.camera.file_lists import FileList
+from activemem_agents.camera.footage.file_lists import FileList
 from activemem_agents.camera.reader import Imu
 from activemem_vision.geometry import Array
 from activemem_vision.geometry.calibration import Calibration

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from activemem_agents.camera.file_lists import FileList, read_list
-from activemem_agents.camera.inertial import motion_in, read_mount
-from activemem_agents.camera.layout import Layout
+from activemem_agents.camera.footage.file_lists import FileList, read_list
+from activemem_agents.camera.footage.inertial import motion_in, read_mount
+from activemem_agents.camera.footage.layout import Layout
+from activemem_agents.camera.footage.stamps import Stamps
 from activemem_agents.camera.reader import Imu
-from activemem_agents.camera.stamps import Stamps
 from activemem_schemas.errors import InputError
 from activemem_vision.geometry import Array, invert
 from activemem_vision.geometry.calibration import Calibration, load_fields, pair, read_calibration

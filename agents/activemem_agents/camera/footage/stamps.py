@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from activemem_agents.camera.tables import Column, Table
+from activemem_agents.camera.footage.tables import Column, Table
 from activemem_schemas.errors import InputError
 from activemem_vision.geometry import Array
 

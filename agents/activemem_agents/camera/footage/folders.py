@@ -5,10 +5,11 @@ from pathlib import Path
 
 from activemem import Intrinsics
 from activemem.picture_files import VIDEO_ENDINGS
-from activemem_agents.camera import euroc, recording
-from activemem_agents.camera.file_lists import FileList, dated, files_in, read_list
-from activemem_agents.camera.inertial import read_mount
-from activemem_agents.camera.layout import Layout
+from activemem_agents.camera import recording
+from activemem_agents.camera.footage import euroc
+from activemem_agents.camera.footage.file_lists import FileList, dated, files_in, read_list
+from activemem_agents.camera.footage.inertial import read_mount
+from activemem_agents.camera.footage.layout import Layout
 from activemem_schemas.errors import InputError
 from activemem_vision.geometry.calibration import Calibration, Lens, read_calibration
 

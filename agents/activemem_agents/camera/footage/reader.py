@@ -1,16 +1,16 @@
-"""The reader of all but bags: pictures from a camera, a video or files, with the tables that go with them."""
+"""Joins pictures from a camera, a video or files with their poses, depth and inertial samples."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
 from activemem_agents.camera.capture import Capture
-from activemem_agents.camera.feeds import Feeds
-from activemem_agents.camera.file_lists import FileList
-from activemem_agents.camera.layout import Layout
+from activemem_agents.camera.footage.feeds import Feeds
+from activemem_agents.camera.footage.file_lists import FileList
+from activemem_agents.camera.footage.layout import Layout
+from activemem_agents.camera.footage.timeline import Timeline
+from activemem_agents.camera.footage.tracks import DepthTrack, ImuTrack, PoseTrack
 from activemem_agents.camera.reader import Contents, ReadOptions
-from activemem_agents.camera.timeline import Timeline
-from activemem_agents.camera.tracks import DepthTrack, ImuTrack, PoseTrack
 from activemem_schemas.errors import InputError
 from activemem_vision.geometry import Size
 
