@@ -11,8 +11,10 @@ from activemem_agents.candidates.ledger import Entry, Ledger
 from activemem_agents.candidates.selection import select
 from activemem_agents.candidates.settings import CandidateSettings
 from activemem_agents.candidates.things import Thing, moment
+from activemem_schemas.kinds.cameras import LONGEST_LEAD
 from activemem_schemas.kinds.candidates import CandidatePresence, LastSeen, Proposals
 from activemem_schemas.kinds.exclusions import Exclusion
+from activemem_vision.arrays import Array
 from activemem_vision.features.networks.meanings import load_crop_encoder, meaning_of
 from activemem_vision.places.measurements import Viewpoint
 from activemem_vision.places.surfaces import SupportPlane, surface_of
@@ -29,8 +31,10 @@ class Candidates(Agent):
         self.settings = settings or CandidateSettings()
 
     async def start(self) -> None:
-        self._inventories: dict[str, Inventory] = {}
-        """By the name of the networks, as descriptors can be compared only under one."""
+        self._inventories: dict[tuple[str, int], Inventory] = {}
+        """By the networks' name and the embeddings' length, as only such descriptors can be compared."""
+        self._removed: set[str] = set()
+        """By this agent, which may yet hear of its own earlier writes to them."""
         self._ledger, self._forgotten = Ledger(self.settings), ForgottenThings()
         self._tables: dict[str, tuple[Blob, float, float]] = {}
         self._surfaces: dict[str, SupportPlane] = {}
@@ -45,6 +49,7 @@ class Candidates(Agent):
         if event.gone:
             self._surfaces.pop(event.id, None)
             self._forgotten.discard(event.id)
+            self._removed.discard(event.id)
             if event.id in self._ledger.entries:
                 self._forget(event.id)
         elif event.kind == Plane.KIND:
@@ -53,7 +58,7 @@ class Candidates(Agent):
             things = (each.thing for each in self._ledger.entries.values() if each.thing and each.revision)
             self._forgotten.add(event.read(Exclusion), things)
             await self._drop_unstored_crops()
-        elif event.kind == Candidate.KIND:
+        elif event.kind == Candidate.KIND and event.id not in self._removed:
             stored, known = event.read(Candidate), self._ledger.entries.get(event.id)
             if not known or (known.revision or 0) < (stored.revision or 0):
                 self._adopt(stored)
@@ -72,7 +77,8 @@ class Candidates(Agent):
         self._forget(stored.id)
         thing = None
         with suppress(InputError):
-            self._inventory(stored.networks).add(thing := Thing.of(stored))
+            thing = Thing.of(stored)
+            self._inventory(thing.networks, thing.descriptors.embedding).add(thing)
             self._forgotten.note(thing)
         assert stored.stored
         spent_s = max(self.settings.keep_days * 86_400 - (stored.ttl_s or 0), 0) if stored.ttl_s else 0
@@ -83,10 +89,10 @@ class Candidates(Agent):
         for inventory in self._inventories.values():
             inventory.discard(id)
 
-    def _inventory(self, networks: str) -> Inventory:
-        if networks not in self._inventories:
-            self._inventories[networks] = Inventory(self.settings, networks)
-        return self._inventories[networks]
+    def _inventory(self, networks: str, embedding: Array) -> Inventory:
+        if (key := (networks, embedding.shape[-1])) not in self._inventories:
+            self._inventories[key] = Inventory(self.settings, networks)
+        return self._inventories[key]
 
     @on("/proposals", actions=["insert"], latest=True)
     async def see(self, event: Event) -> None:
@@ -98,15 +104,16 @@ class Candidates(Agent):
         if frame is None or image is None:
             return
         try:
-            proposals = read_table(await self.memory.read_array(report.table))
+            proposals = read_table(table := await self.memory.read_array(report.table))
         except NotFound:
             return
-        viewpoint = Viewpoint(frame.camera, frame.time_s, frame.width, frame.height, frame.intrinsics, report.placement)
+        time_s = frame.time_s if frame.time_s < self._now_s() + LONGEST_LEAD.total_seconds() else self._now_s()
+        viewpoint = Viewpoint(frame.camera, time_s, frame.width, frame.height, frame.intrinsics, report.placement)
         image, selection = self._forgotten.hidden(frame.camera, image, select(proposals, viewpoint.size, self.settings))
-        inventory, recognised = self._inventory(report.networks), [each.box for each in report.recognised]
+        inventory, recognised = self._inventory(report.networks, table["embedding"]), [r.box for r in report.recognised]
         inventory.surfaces = list(self._surfaces.values())
         changes = await asyncio.to_thread(inventory.see, viewpoint, image, depth, selection, recognised)
-        self._ledger.note(changes, frame.camera, frame.time_s, self._now_s())
+        self._ledger.note(changes, frame.camera, time_s, self._now_s())
         await self._write(everything=frame.last)
 
     def _is_repeat(self, report: Proposals) -> bool:
@@ -135,7 +142,7 @@ class Candidates(Agent):
             await self._remove(id)
         for entry in self._ledger.to_write(self._now_s(), everything=everything):
             await self._store(entry)
-        for id in self._ledger.to_evict():
+        for id in self._ledger.to_evict(self._now_s()):
             await self._remove(id)
 
     async def _store(self, entry: Entry) -> None:
@@ -159,10 +166,11 @@ class Candidates(Agent):
         entry = self._ledger.entries[id]
         self._ledger.discard(id)
         if entry.thing:
-            self._inventory(entry.thing.networks).pass_over(entry.thing)
+            self._inventory(entry.thing.networks, entry.thing.descriptors.embedding).pass_over(entry.thing)
         if entry.revision:
             with suppress(NotFound):
                 await self.memory.remove(id)
+                self._removed.add(id)
 
 
 def _meaning_of(candidate: Candidate, jpeg: bytes) -> str:

@@ -221,7 +221,7 @@ class Inventory:
             elif verdict is Verdict.EMPTY and now_s > thing.seen_s and (view.known.appearance or owners):
                 if not thing.found_empty(now_s, settings.places):
                     continue
-                if same_view and thing.empty_s[0] - thing.first_s < settings.carry_s:
+                if thing.passed_over or (same_view and thing.empty_s[0] - thing.first_s < settings.carry_s):
                     self.discard(thing.id)
                     changes.void.add(thing)
                 else:

@@ -11,7 +11,7 @@ from activemem_agents.candidates.settings import CandidateSettings
 from activemem_agents.candidates.things import Thing
 
 _DAY_S = 86_400
-_DOCUMENT_BYTES = 1600
+_ATTRIBUTES_BYTES = 1200
 _UNSEEN_S = 10, 300
 """After so long out of sight its last time is written: the longer it has lain there, the later."""
 _TEACHING_S = 60
@@ -27,7 +27,8 @@ class Entry:
     camera: str
     revision: int | None = None
     size: int = 0
-    worth: float = 0
+    worth: float = 1
+    """How many times more slowly it ages: up to 2 if it was seen often, and half that once it has gone."""
     written_s: float = -math.inf
     """The `last_seen` that is stored."""
     state: object = None
@@ -55,9 +56,9 @@ class Ledger:
 
     def stored(self, document: Candidate, revision: int | None, thing: Thing | None, seen_at_s: float) -> None:
         self.discard(document.id)
-        last_s, size = document.last_seen.timestamp(), _DOCUMENT_BYTES + document.crop_bytes
-        # Each doubling of the sightings, up to 32, is worth six hours; what is known to have gone loses a day.
-        worth = seen_at_s + _DAY_S * (min(math.log2(document.sightings), 5) / 4 - bool(document.gone))
+        last_s = document.last_seen.timestamp()
+        size = _ATTRIBUTES_BYTES + len(document.descriptors) + len(document.meaning or "") + document.crop_bytes
+        worth = (1 + min(math.log2(document.sightings), 5) / 5) / (2 if document.gone else 1)
         state = thing and _state(thing)
         self.entries[document.id] = Entry(thing, document.camera, revision, size, worth, last_s, state, seen_at_s)
         self.size += size
@@ -105,13 +106,13 @@ class Ledger:
             if each.recognised_at_s and now_s - each.recognised_at_s > _TEACHING_S
         ]
 
-    def to_evict(self) -> list[str]:
+    def to_evict(self, now_s: float) -> list[str]:
         """The least useful, until there is some room again."""
         limit = self._settings.keep_mb * 1e6
         if self.size <= limit:
             return []
         heap, excess, chosen = (
-            [(each.worth, id) for id, each in self.entries.items()],
+            [((each.seen_at_s - now_s) / each.worth, id) for id, each in self.entries.items()],
             self.size - _LOW_WATER * limit,
             [],
         )

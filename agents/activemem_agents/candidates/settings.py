@@ -14,7 +14,7 @@ class CandidateSettings:
 
     keep_days: PositiveFloat = 7
     """How long a candidate is kept after the memory last saw it, by the server's clock."""
-    keep_mb: PositiveFloat = 500
+    keep_mb: PositiveFloat = 200
     """The size of all candidates with their crops. Past it, those seen longest ago and least often go."""
     crop_px: PositiveInt = 256
     """The longest side of a crop. More shows finer detail, and takes more disk."""

@@ -26,6 +26,7 @@ _REPLAYS_PER_BEAT = 100
 _SHOWN = {"name", "variant", "instance", "host", "cameras", "provides", "only_for", "last_error", "gaps"}
 _BUILT_IN = {
     "anchor": "anchoring",
+    "candidate": "candidates",
     "hypothesis": "tracking",
     "object-model": "learning",
     "plane": "mosaicing",

@@ -33,6 +33,8 @@ _IN_CHARGE = {
     "view-verdict": "teaching",
 }
 """Kinds that others write or edit for an agent to work on, and that agent."""
+_KEEPERS = {"candidate": "candidates"}
+"""Kinds that an agent keeps up to date and within bounds, also once another has put one back."""
 
 _CONSOLE = "console"
 """It has a place in `m:source`, but is no agent: no lease reaches what people did there."""
@@ -62,7 +64,7 @@ class RightsGuard:
             self._client.must_manage(f"change or remove a {old.kind}")
         creator = creator_of(stored := read())
         client, _, agent = creator.partition("/")
-        if client == self._client.name or self._acts_as & {agent, _IN_CHARGE.get(old.kind)}:
+        if client == self._client.name or self._acts_as & {agent, _IN_CHARGE.get(old.kind), _KEEPERS.get(old.kind)}:
             return
         before = typed(stored)
         if not (before and self._is_exception(before, draft)):

@@ -142,6 +142,17 @@ async def test_an_agent_answers_requests_which_their_makers_can_still_withdraw(s
     assert await guest.do("remove", "lesson") == 200
 
 
+async def test_the_candidates_agent_of_a_device_keeps_all_candidates_within_bounds(site, owner):
+    time, crop = "2027-01-01T00:00:00Z", await site.upload(b"crop")
+    candidate = (
+        f"<candidate @M last-seen='{time}' crop-time='{time}' camera='a' box='1 1 1 1' "
+        f"crop-box='0 0 3 3' width='9' height='9' networks='n'><descriptors/><crop m:blob='{crop}'/></candidate>"
+    )
+    assert await owner.do("insert", "kept", candidate) == 200
+    assert await (await Caller(site, "laptop").run("tracking")).do("remove", "kept") == 403
+    assert await (await Caller(site, "laptop").run("candidates")).do("remove", "kept") == 200
+
+
 async def test_a_provider_has_a_built_in_agents_rights_only_while_that_one_is_away(site, owner, guest):
     await owner.do("insert", "plane", "<plane camera='a'/>")
     await (await owner.run("mosaicing")).do("insert", "leased", "<note/>")
