@@ -56,17 +56,24 @@ class VectorIndex:
 
     def __init__(self) -> None:
         self._index: Index | None = None
+        self._blanks: set[int] = set()
+        """The keys whose vectors were discarded. USearch would leave those in their slots, so zeros take them."""
 
     def add(self, key: int, vector: Vectors) -> None:
         if self._index is None:
             self._index = Index(ndim=len(vector), metric="cos", dtype="i8", connectivity=2, expansion_add=2)
         if len(vector) != self._index.ndim:
             raise InputError(f"its vector has {len(vector)} numbers, and the others have {self._index.ndim}")
+        if self._blanks:
+            self._index.remove(self._blanks.pop())
         self._index.add(key, _in_bytes(vector), threads=1)
 
     def discard(self, key: int) -> None:
-        if self._index is not None and self._index.remove(key) and not len(self._index):
-            self._index = None
+        if self._index is not None and self._index.remove(key):
+            self._index.add(key, np.zeros(self._index.ndim, np.int8), threads=1)
+            self._blanks.add(key)
+            if len(self._blanks) == len(self._index):
+                self._index, self._blanks = None, set()
 
     def get(self, keys: list[int]) -> Vectors:
         assert self._index is not None
@@ -78,7 +85,7 @@ class VectorIndex:
         while self._index is not None and done < len(self._index):
             found = self._index.search(_in_bytes(vector), min(count, len(self._index)), exact=True, threads=1)
             near = found.keys[found.distances <= 1 - least]
-            yield from near[done:].tolist()
+            yield from (key for key in near[done:].tolist() if key not in self._blanks)
             if len(near) < count:
                 return
             done, count = count, 6 * count

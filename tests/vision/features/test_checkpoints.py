@@ -2,9 +2,10 @@
 
 import pytest
 
-from activemem_vision.features.networks import checkpoints, embedding, proposals
+from activemem_vision.features.networks import checkpoints, embedding, meanings, proposals
 
-BOTH = pytest.mark.parametrize("checkpoint", [embedding.CHECKPOINT, proposals.CHECKPOINT], ids=lambda each: each.title)
+CHECKPOINTS = embedding.CHECKPOINT, proposals.CHECKPOINT, meanings.CHECKPOINT
+EACH = pytest.mark.parametrize("checkpoint", CHECKPOINTS, ids=lambda each: each.title)
 
 
 @pytest.fixture
@@ -26,7 +27,7 @@ def requests(monkeypatch):
     return asked
 
 
-@BOTH
+@EACH
 @pytest.mark.usefixtures("empty_cache")
 @pytest.mark.parametrize(("contents", "cause"), [(None, "holds no model.safetensors"), (b"junk", "not hold the model")])
 def test_a_named_folder_without_the_model_is_explained(checkpoint, monkeypatch, tmp_path, contents, cause):
@@ -38,7 +39,7 @@ def test_a_named_folder_without_the_model_is_explained(checkpoint, monkeypatch, 
     assert not list(tmp_path.rglob("*.npz"))
 
 
-@BOTH
+@EACH
 @pytest.mark.usefixtures("empty_cache")
 def test_the_download_is_pinned_and_its_failure_names_the_offline_route(checkpoint, monkeypatch, requests):
     monkeypatch.delenv(checkpoint.variable, raising=False)
@@ -48,7 +49,7 @@ def test_the_download_is_pinned_and_its_failure_names_the_offline_route(checkpoi
     assert (repository, len(options["revision"])) == (checkpoint.repository, 40)
 
 
-@BOTH
+@EACH
 def test_the_hub_is_not_asked_again(checkpoint, request):
     digest, _ = checkpoint.load()
     requests = request.getfixturevalue("requests")
