@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from datetime import datetime
 from typing import NamedTuple
 
-from activemem_schemas.answers import Location, Picture
+from activemem_schemas.answers import Picture
 from activemem_schemas.kinds.candidates import Candidate
 from activemem_schemas.kinds.search import Match
 from activemem_schemas.searching import RESULTS, SearchResult, SearchResults
@@ -48,8 +48,7 @@ def results_of(journal: Journal, queries: ObjectQueries, matches: list[Match], s
 
 def _of_candidate(candidate: Candidate, queries: ObjectQueries, scope: Scope) -> SearchResult:
     stay = next(past.candidate_stays(candidate, scope.until), None) or next(past.candidate_stays(candidate, None))
-    place = queries.present.place_names.get(scope.place or "", scope.place)
-    location = Location(**candidate.model_dump(include=set(Location.model_fields)), place=place)
+    location = queries.present.location(candidate)
     return SearchResult(
         **location.model_dump(),
         id=candidate.id,
