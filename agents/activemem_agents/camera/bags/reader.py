@@ -18,7 +18,7 @@ from activemem_agents.camera.bags.depth import Depth
 from activemem_agents.camera.bags.images import Pictures
 from activemem_agents.camera.bags.inertial import imu_topics, row_of
 from activemem_agents.camera.bags.poses import Frames, Localisation, Mount
-from activemem_agents.camera.bags.storage import CAMERA_INFO, POSES, Bag, Topic
+from activemem_agents.camera.bags.storage import CAMERA_INFO, COMPRESSED_IMAGE, IMAGE, IMU, POSES, Bag, Topic
 from activemem_agents.camera.bags.streams import Clock, Follower, Streams, Timed, in_order, stamp_s
 from activemem_agents.camera.bags.topics import ImageTopic, Topics, choose_among
 from activemem_agents.camera.bags.transforms import Motions
@@ -81,6 +81,7 @@ class BagReader:
             world, imu = self._find_poses(found), self._find_imu()
             found = replace(found, calibration=calibration, has_depth=bool(self._depth), world=world, imu=imu)
             self._refuse_what_is_unused()
+            self._list_other_topics()
         warnings = self._warnings + self._topics.warnings + self._frames.warnings
         if self._localisation or (self._depth and self._depth.chain):
             warnings += self._frames.assumed_axes
@@ -195,6 +196,14 @@ class BagReader:
             raise InputError("--depth-scale is given, but no depth is read")
         if self._options.time_offset and not (self._depth or self._localisation or self._table):
             raise InputError("--time-offset is given, but neither poses nor depth are read")
+
+    def _list_other_topics(self) -> None:
+        used = [each.topic for each in (self._camera, self._right, self._depth and self._depth.topic) if each]
+        used += self._imu + [step.link.topic for step in (self._localisation.chain if self._localisation else ())]
+        if others := [
+            each.name for each in self._topics.of_type(IMAGE, COMPRESSED_IMAGE, IMU, *POSES) if each not in used
+        ]:
+            self._details["not read"] = ", ".join(others)
 
     def __iter__(self) -> Iterator[Capture]:
         depth, poses, offset_s = self._depth, self._localisation, self._options.time_offset or 0

@@ -25,6 +25,7 @@ def test_two_cameras_are_listed_with_the_option_that_picks_one(played):
     contents, captures = played(*entries, topic="rear/image_raw")
     assert (contents.name, ros.numbers(captures), captures[0].depth_mm[0, 0]) == ("rear", [2, 2], 2000)
     assert contents.calibration
+    assert contents.details["not read"] == "/front/depth, /front/image_raw"
     assert played(*entries, topic="/front/image_raw")[0].calibration is None
 
 
