@@ -20,6 +20,7 @@ from activemem_cli import builtin_agents
 from activemem_server.index.jar import find_jar
 from activemem_vision import sim
 from activemem_vision.features.networks import load_networks
+from activemem_vision.features.networks.meanings import load_crop_encoder
 from activemem_vision.geometry.calibration import Calibration, Lens
 from tests.harness import COMMAND
 from tests.lan import hosts
@@ -51,6 +52,7 @@ def host(tmp_path):
         pytest.skip(reason)
     jar = find_jar()
     load_networks()
+    load_crop_encoder()
     with hosts.Network(tmp_path) as network:
         host = network.host("alone")
         host.ip("route add default via 192.0.2.254")
@@ -94,6 +96,7 @@ def test_a_whole_run_tries_no_connection_and_no_look_up(host):
     host.cli("teach", "mug", photo, "--box", ",".join(map(str, seen.boxes["mug"])))
     host.cli("camera", host.folder / "take", "--lockstep")
     assert json.loads(host.cli("where", "mug", "--json"))["anchors"]
+    assert json.loads(host.cli("search", "cup", "--json"))["results"]
     host.cli("episodes", "--since", "3 March")
     host.cli("export", "--rerun", host.folder / "scene.rrd")
     up.terminate()
