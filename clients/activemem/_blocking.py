@@ -193,6 +193,7 @@ class BlockingMemory(_Proxy[Memory]):
     forget_candidates = _awaited(Memory.forget_candidates)
     forget_candidate = _awaited(Memory.forget_candidate)
     forget_exclusions = _awaited(Memory.forget_exclusions)
+    forget_trajectories = _awaited(Memory.forget_trajectories)
 
     objects = _awaited(Memory.objects)
     where = _awaited(Memory.where)

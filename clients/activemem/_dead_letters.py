@@ -97,6 +97,9 @@ async def _exists(memory: Memory, id: str) -> bool:
 async def is_erased(memory: Memory, event: Event) -> bool:
     if event.xml is None or event.revision is None:
         return False
+    with suppress(NotFound):  # the usual case needs no history, whose replay costs more the longer a backlog is
+        if await memory.get_xml(event.id) == event.xml.encode():
+            return False
     try:
         async with memory.subscribe(after=event.revision - 1, gaps=True) as history:
             while (again := await history.next()).gap:

@@ -223,6 +223,10 @@ class Teaching(Calls):
         """Erases the places and signatures that keep forgotten things from becoming candidates again."""
         return await self._verb(Erased, "DELETE", "/v1/exclusions", {})
 
+    async def forget_trajectories(self) -> Erased:
+        """Erases the paths of all cameras, also from the history and the disk."""
+        return await self._verb(Erased, "DELETE", "/v1/trajectories", {})
+
     async def play(
         self,
         source: File | int,

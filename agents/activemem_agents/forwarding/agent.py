@@ -1,6 +1,7 @@
 """Hands each change of an episode to one receiver, in order, and moves on only when that has taken it."""
 
 import asyncio
+import ssl
 from collections.abc import Awaitable
 from contextlib import suppress
 from ipaddress import ip_address
@@ -77,11 +78,19 @@ class Forwarding(Agent):
             raise
         except OSError as error:
             await self.stop()
-            cause = error.strerror or str(error) or f"no answer within {self.settings.timeout_s:g} s"
+            cause = _cause(error) or f"no answer within {self.settings.timeout_s:g} s"
             self.blocked_by(f"cannot send to {self._destination.shown}: {cause}")
             return False
         self.blocked_by(None)
         return True
+
+
+def _cause(error: OSError) -> str:
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return f"its certificate is not trusted ({error.verify_message}); name its authority's in ca_file"
+    if isinstance(error, ssl.SSLError) and error.reason == "TLSV13_ALERT_CERTIFICATE_REQUIRED":
+        return "it asks for this client's certificate; name it in certificate_file"
+    return error.strerror or str(error)
 
 
 def _is_loopback(host: str) -> bool:

@@ -1,6 +1,7 @@
 """An MQTT broker and a webhook. `send` returns only once the receiver has taken the message."""
 
 import asyncio
+import ssl
 from collections.abc import Sequence
 from http.client import responses
 from typing import Any, NamedTuple, Protocol
@@ -67,7 +68,10 @@ class Webhook:
                 client.stream("POST", self._url, content=message.body, headers=headers) as reply,
             ):
                 status = reply.status_code
-        except httpx.HTTPError as error:  # only a failure to connect is sure to quote no secret
+        except httpx.HTTPError as error:
+            if untrusted := _untrusted(error):
+                raise untrusted from None
+            # Only a failure to connect is sure to quote no secret.
             cause = str(error) if isinstance(error, httpx.ConnectError) else "it broke off before it had answered"
             raise ConnectionError(cause) from None
         answer = f"{status} {responses.get(status, '')}".strip()
@@ -116,7 +120,8 @@ class Broker:
         while _exchange(client) and not self._answers:
             await asyncio.sleep(_POLL_S)
         if not self._answers:
-            raise ConnectionError(f"it hung up before it had accepted the {what}")
+            advice = "; it may need mqtts:// or a certificate_file" * (what == "connection")
+            raise ConnectionError(f"it hung up before it had accepted the {what}{advice}")
         if (reason := self._answers.pop()).is_failure:
             advice = '; try mqtt_version = "3.1.1"' * (reason == "Unsupported protocol version")
             raise ConnectionError(f"it refuses the {what}: {reason}{advice}")
@@ -127,6 +132,12 @@ class Broker:
             client.disconnect()
             socket.close()
         self._answers.clear()
+
+
+def _untrusted(error: BaseException | None) -> ssl.SSLCertVerificationError | None:
+    while error and not isinstance(error, ssl.SSLCertVerificationError):
+        error = error.__cause__ or error.__context__
+    return error
 
 
 def _exchange(client: mqtt.Client) -> bool:

@@ -2,9 +2,11 @@
 
 import ssl
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Annotated, Literal
 from urllib.parse import unquote, urlsplit
 
+import certifi
 from pydantic import Field
 
 from activemem import InputError
@@ -26,9 +28,11 @@ class ForwardingSettings:
     mqtt_version: Literal["5", "3.1.1"] = "5"
     """With 3.1.1, a broker cannot say that it has refused a message."""
     ca_file: str = ""
-    """The certificates to trust, as PEM, in place of the system's."""
+    """The certificates to trust, as PEM, in place of the usual authorities."""
     certificate_file: str = ""
-    """This client's certificate and unencrypted key, in one PEM file, for a receiver that asks for one."""
+    """This client's certificate, as PEM, for a receiver that asks for one."""
+    key_file: str = ""
+    """Its unencrypted key, unless that is in the same file."""
     timeout_s: Annotated[float, Field(gt=0, le=600)] = 10
     """How long an answer may take before the message is sent again."""
 
@@ -78,6 +82,7 @@ class Destination:
             (not (token.isascii() and token.isprintable()) or " " in token, f"{TOKEN} must be one word of ASCII"),
             (password and not parts.username, f"{PASSWORD} needs a user, as in {parts.scheme}://USER@HOST"),
             (password and parts.password, f"give the password once: in {URL} or in {PASSWORD}"),
+            (settings.key_file and not settings.certificate_file, "key_file needs its certificate_file"),
             (not is_tls and (settings.ca_file or settings.certificate_file), f"certificates need {parts.scheme}s://"),
             (
                 not is_mqtt and (settings.topic, settings.mqtt_version) != (usual.topic, usual.mqtt_version),
@@ -92,11 +97,20 @@ class Destination:
 
 
 def _tls(settings: ForwardingSettings) -> ssl.SSLContext:
-    file = settings.ca_file
+    for file in filter(None, (settings.ca_file, settings.certificate_file, settings.key_file)):
+        if not Path(file).is_file():
+            raise InputError(f"cannot use {file} for TLS: there is no such file")
     try:
-        context = ssl.create_default_context(cafile=file or None)
-        if file := settings.certificate_file:
-            context.load_cert_chain(file, password="")
-    except OSError as error:
-        raise InputError(f"cannot use {file} for TLS: {error.strerror}") from None
+        context = ssl.create_default_context(cafile=settings.ca_file or None)
+    except ssl.SSLError:
+        raise InputError(f"{settings.ca_file} holds no certificate in PEM") from None
+    if not settings.ca_file:  # on a Mac, the Python of python.org finds none of the system's
+        context.load_verify_locations(certifi.where())
+    if settings.certificate_file:
+        try:
+            context.load_cert_chain(settings.certificate_file, settings.key_file or None, password="")
+        except ssl.SSLError:
+            raise InputError(
+                f"{settings.certificate_file} must hold a certificate in PEM, and it or key_file the unencrypted key"
+            ) from None
     return context

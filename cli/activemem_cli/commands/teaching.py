@@ -272,12 +272,13 @@ def forget(
     exclusions: Annotated[
         bool, typer.Option("--exclusions", help="Erase what keeps forgotten things from becoming candidates again.")
     ] = False,
+    trajectories: Annotated[bool, typer.Option("--trajectories", help="Erase the paths of all cameras.")] = False,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first, as it does at a terminal.")] = False,
     json: JsonOption = False,
 ) -> None:
     """Erase an object, also from the history and the disk, and blank it in other pictures. Or erase candidates."""
-    if [label is not None, candidates, candidate is not None, exclusions].count(True) != 1:
-        raise typer.BadParameter("give one of LABEL, --candidates, --candidate ID and --exclusions")
+    if [label is not None, candidates, candidate is not None, exclusions, trajectories].count(True) != 1:
+        raise typer.BadParameter("give one of LABEL, --candidates, --candidate ID, --exclusions and --trajectories")
     erase: Callable[[BlockingMemory], Erased]
     if label is not None:
         what, erase = repr(label), lambda memory: memory.forget(label)
@@ -285,6 +286,8 @@ def forget(
         what, erase = f"the candidate {candidate}", lambda memory: memory.forget_candidate(candidate)
     elif candidates:
         what, erase = "the candidates", lambda memory: memory.forget_candidates()
+    elif trajectories:
+        what, erase = "the trajectories", lambda memory: memory.forget_trajectories()
     else:
         what, erase = "the exclusions", lambda memory: memory.forget_exclusions()
     if not yes and sys.stdin.isatty() and sys.stderr.isatty():
@@ -295,7 +298,7 @@ def forget(
         print_json(erased.model_dump())
     elif erased.documents:
         kinds = ", ".join(f"{kind} {count:,}" for kind, count in sorted(erased.documents.items()))
-        whose = "their" if candidates or exclusions else "its"
+        whose = "their" if label is None and candidate is None else "its"
         say(f"Erased {what} and {whose} history: {kinds}; pictures and other data {erased.blobs:,}.")
     else:
         say(f"Nothing of {what} is left, in the memory or in its history.")

@@ -1,4 +1,4 @@
-"""Erasing an object or candidates, and trying out a policy."""
+"""Erasing an object, candidates or trajectories, and trying out a policy."""
 
 import time
 
@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field
 
 from activemem_schemas.kinds.candidates import Candidate
 from activemem_schemas.kinds.exclusions import Exclusion
+from activemem_schemas.kinds.trajectories import Trajectory
 from activemem_schemas.problems import Refusal
 from activemem_schemas.wire import Erased, PolicyPreview
 from activemem_server.api import takes
@@ -56,6 +57,13 @@ async def erase_exclusions(services: Use, client: Caller) -> Erased:
     """Erases the places and signatures that keep forgotten things from becoming candidates again."""
     client.must_manage("erase exclusions")
     return await services.eraser.erase_kind(Exclusion.KIND)
+
+
+@router.delete("/trajectories")
+async def erase_trajectories(services: Use, client: Caller) -> Erased:
+    """Erases the paths of all cameras, from history and disk too."""
+    client.must_manage("erase trajectories")
+    return await services.eraser.erase_kind(Trajectory.KIND)
 
 
 @router.post("/policies/preview", openapi_extra=takes("application/xml"))

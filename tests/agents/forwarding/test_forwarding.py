@@ -6,6 +6,7 @@ import json
 import os
 import shutil
 import socket
+import ssl
 import subprocess
 import threading
 from contextlib import contextmanager
@@ -115,12 +116,22 @@ class Hook(BaseHTTPRequestHandler):
 
 @pytest.fixture
 def hook():
+    with webhook() as hook:
+        yield hook
+
+
+@contextmanager
+def webhook(tls=None):
     with ThreadingHTTPServer(("127.0.0.1", 0), Hook) as hook:
         hook.requests, hook.heard, hook.answer = [], [], lambda _: 204
-        hook.url = f"http://127.0.0.1:{hook.server_port}/hook"
+        hook.url = f"{'https' if tls else 'http'}://127.0.0.1:{hook.server_port}/hook"
+        if tls:
+            hook.socket = tls.wrap_socket(hook.socket, server_side=True)
         threading.Thread(target=hook.serve_forever, args=[0.05], daemon=True).start()
-        yield hook
-        hook.shutdown()
+        try:
+            yield hook
+        finally:
+            hook.shutdown()
 
 
 @contextmanager
@@ -174,7 +185,7 @@ async def test_a_broker_gets_every_change_in_order_through_its_outage_and_a_kill
     ("password", "trusts", "version", "words"),
     [
         ("wrong", True, "5", "refuses the connection"),
-        (SECRET, False, "5", "verify failed"),
+        (SECRET, False, "5", "not trusted"),
         (SECRET, True, "3.1.1", ""),
     ],
 )
@@ -223,6 +234,26 @@ async def test_a_webhook_is_tried_until_it_takes_a_message_or_rejects_it(memory,
     assert letter.event.id == "odd" and "422" in letter.error
     hook.answer = lambda _: 204
     assert await memory.replay(letter.id) is None and hook.heard[-1]["id"] == "odd"
+
+
+async def test_a_webhook_and_the_agent_prove_themselves_to_each_other(memory, run_agent, tmp_path):
+    certificate, key = map(str, own_certificate(tmp_path, "127.0.0.1"))
+    own, own_key = str(tmp_path / "robot.crt"), str(tmp_path / "robot.key")
+    make = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=robot"]
+    subprocess.run([*make, "-out", own, "-keyout", own_key], check=True, capture_output=True)
+    tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=own)
+    tls.load_cert_chain(certificate, key)
+    tls.verify_mode = ssl.CERT_REQUIRED
+    with webhook(tls) as hook:
+        with pytest.raises(InputError, match="key_file"):
+            Destination.of(ForwardingSettings(hook.url, certificate_file=own))
+        files = {"certificate_file": own, "key_file": own_key}
+        await run_agent(Forwarding(ForwardingSettings(hook.url, "wary", **files)))
+        await run_agent(Forwarding(ForwardingSettings(hook.url, "mutual", ca_file=certificate, **files)))
+        await memory.insert(episode("only"))
+        assert (await blocked(memory, "name its authority's in ca_file")).variant == "wary"
+        await memory.settled()
+        assert brief(hook.heard) == [("insert", "only")]
 
 
 async def test_what_is_erased_during_an_outage_is_never_sent(memory, run_agent, hook):
@@ -274,6 +305,8 @@ async def test_an_outage_longer_than_the_history_loses_no_episode_that_is_still_
         ({"url": "http://127.0.0.1", "topic": "lab"}, {}, "for a broker"),
         ({"url": "http://127.0.0.1", "ca_file": "ca.pem"}, {}, "https://"),
         ({"url": "https://127.0.0.1", "ca_file": "absent.pem"}, {}, "absent.pem"),
+        ({"url": "https://127.0.0.1", "ca_file": __file__}, {}, "holds no certificate"),
+        ({"url": "https://127.0.0.1", "key_file": "robot.key"}, {}, "needs its certificate_file"),
     ],
 )
 def test_a_setting_that_cannot_be_used_is_refused_without_showing_a_secret(monkeypatch, settings, secrets, words):

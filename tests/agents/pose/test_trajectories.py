@@ -41,3 +41,15 @@ async def test_a_robots_own_poses_are_kept_for_a_week_once_its_recording_ends(me
     assert {(piece.camera, piece.world, piece.ttl_s) for piece in pieces} == {("robot", "lab", 7 * 24 * 3600)}
     rows = [(piece.time_s + row[0], row[1]) for piece in pieces for row in np.reshape(piece.poses, (-1, 8))]
     assert np.array(rows) - [1e9, looking_at(0, 0)[0, 3]] == pytest.approx(np.array([[0, 0], [1, 1], [2, 2]]), abs=1e-3)
+
+
+async def test_paths_are_erased_from_the_history_and_the_disk(server, memory, cli):
+    def is_on_disk():
+        return any(b"secret-walk" in file.read_bytes() for file in server.data.glob("journal.sqlite*"))
+
+    for id in ("kept", "expired"):
+        await memory.insert(Trajectory(id=id, camera="head", world="secret-walk", poses=[0] * 7 + [1]))
+    await memory.remove("expired")
+    assert is_on_disk()
+    assert "trajectory 1" in cli("forget", "--trajectories").stdout
+    assert await memory.find(Trajectory) == [] and not is_on_disk()

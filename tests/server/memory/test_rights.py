@@ -82,6 +82,7 @@ async def test_no_door_reaches_what_another_stored(site, owner, guest):
         ("DELETE", "/v1/candidates", {}),
         ("DELETE", "/v1/candidates/one", {}),
         ("DELETE", "/v1/exclusions", {}),
+        ("DELETE", "/v1/trajectories", {}),
         ("POST", "/v1/erasures", {"json": {"label": "cup"}}),
         ("POST", "/v1/documents", {"content": POLICY.replace("@M", "")}),
         ("PUT", "/v1/schemas?layer=episodic", {"content": XSD}),

@@ -61,7 +61,11 @@ async function read(subscriptions, signal) {
       const [subscription, message] = [subscriptions[name], JSON.parse(data)];
       if (message.status === 401) link.set("signed-out");
       if (!sharing.has(subscription)) continue;
-      subscription.onMessage(message);
+      try {
+        subscription.onMessage(message);
+      } catch (error) {
+        reportError(error); // one view's mistake must not end the others' events
+      }
       if (message.detail) end(subscription);
     }
   }
