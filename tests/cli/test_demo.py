@@ -35,6 +35,8 @@ def test_the_demo_finds_its_own_poses_and_tells_its_story(tmp_path):
     before, after = (story.items_at(time_s)[0].centre for time_s in (0, story.DURATION_S))
     assert math.dist(position_after("where mug\n", done.stdout), after) < 0.15
     assert math.dist(position_after("where mug --at", done.stdout), before) < 0.15
+    untaught = next(each for each in story.items_at(0) if each.shape == story.UNTAUGHT)
+    assert math.dist(position_after(f"search {story.UNTAUGHT}", done.stdout), untaught.centre) < 0.15
 
     assert {path.name for path in (tmp_path / "kept/desk").iterdir()} == {"color.mp4", "right.mp4", "camera.yaml"}
     assert not (tmp_path / "profile.json").exists()

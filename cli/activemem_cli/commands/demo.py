@@ -63,6 +63,8 @@ def demo(
         earlier = (start + timedelta(seconds=story.BEFORE_THE_MOVE_S)).astimezone().isoformat()
         for question in (["where", "mug"], ["where", "mug", "--at", earlier], ["where", "can"], ["episodes"]):
             questions.demonstrate(question, system.environment)
+        note(f"\nNobody taught the {story.UNTAUGHT}, but the camera saw it.")
+        questions.demonstrate(["search", story.UNTAUGHT], system.environment)
         for place, scene in story.SCENES.items():
             questions.demonstrate(["context", "label", scene, "--place", place], system.environment, needed=False)
         memory.settled(show.PATIENCE_S)

@@ -36,7 +36,7 @@ def take_questions(environment: Mapping[str, str]) -> None:
         import readline  # noqa: F401  (gives `input` its history and editing)
     note(
         "\nYour turn: try `where is the tea box?`, `what moved?`, `where mug --why`,\n"
-        "`console` or `help`. Ctrl-D ends the demo."
+        "`search book`, `console` or `help`. Ctrl-D ends the demo."
     )
     while True:
         try:

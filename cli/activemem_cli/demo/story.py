@@ -17,6 +17,7 @@ FPS = 5
 DURATION_S = 24
 BEFORE_THE_MOVE_S = 3
 TAUGHT = ("mug", "can", "tea box", "puzzle")
+UNTAUGHT = "book"
 PLACES = {"tea box": "desk", "puzzle": "shelf"}
 """What a user would call the sub-scene under each of these."""
 SCENES = {"desk": "tea break", "shelf": "storage"}
@@ -46,7 +47,7 @@ def items_at(time_s: float) -> list[Item]:
         Item("mug", x, y, lift_m=height_m - surface_height_m(x, y)),
         Item("tea box", -0.2, 0.25, 15),
         Item("puzzle", 0.8, 0.43, 30),
-        Item("book", 0.66, 0.13, -15),
+        Item(UNTAUGHT, 0.66, 0.13, -15),
     ]
     if not 10 <= time_s < 19.6:
         items.append(Item("can", 0.05, 0.26, lift_m=_ease(time_s, (19.6, 20.6), (0.3, 0)) * (time_s > 10)))
