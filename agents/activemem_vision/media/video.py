@@ -16,6 +16,7 @@ import cv2
 from activemem_schemas.errors import InputError
 from activemem_vision.geometry import Array
 from activemem_vision.media.containers import check_one_video
+from activemem_vision.media.packets import Packets, survey
 from activemem_vision.media.paths import check_exists, name_for_ffmpeg
 
 _log = logging.getLogger("activemem.camera")
@@ -25,6 +26,7 @@ _COMPLETE_SHARE = 0.9
 _MOST_SKIPPED = 1000
 """Damaged frames in a row. OpenCV fails on each as it does at the file's end."""
 _MOST_COUNTED_BYTES = 256 << 20
+_SAME_SHAPE = 1.01
 
 
 def silence_decoders(*, always: bool = False) -> None:
@@ -116,14 +118,29 @@ class Video:
             return cv2.VideoCapture(name, cv2.CAP_FFMPEG, parameters)
 
     @cached_property
+    def _packets(self) -> Packets:
+        if self._container.is_cut or not self.path.is_file() or self.path.stat().st_size > _MOST_COUNTED_BYTES:
+            return Packets(self._stated, [])
+        return survey(self._open(cv2.CAP_PROP_FORMAT, -1))
+
+    @property
     def frame_count(self) -> int:
         """Counted without decoding; of a large file, as its container states or estimates it. 0 if unknown."""
-        if self._container.is_cut or not self.path.is_file() or self.path.stat().st_size > _MOST_COUNTED_BYTES:
-            return self._stated
-        packets = self._open(cv2.CAP_PROP_FORMAT, -1)
-        return next(count for count in itertools.count() if count == self._stated or not packets.grab())
+        counted = self._packets.frame_count  # which includes what was trimmed off
+        return min(counted, self._stated or counted)
 
     def __iter__(self) -> Iterator[VideoFrame]:
+        shapes = [width / height for width, height in self._packets.sizes]
+        if shapes and max(shapes) > _SAME_SHAPE * min(shapes):
+            _log.warning(
+                "%s changes its shape (%s). All of it is stretched to %dx%d, so a calibration fits only a part.",
+                *(
+                    self._name,
+                    ", ".join("{}x{}".format(*size) for size in self._packets.sizes),
+                    self.width,
+                    self.height,
+                ),
+            )
         for frame in frames_of(self._capture, self._first, _MOST_SKIPPED):
             yield frame
         lost_frames = self._container.is_cut and not 0 < self._stated <= frame.number + 1

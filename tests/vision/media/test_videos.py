@@ -7,6 +7,7 @@ import os
 import shutil
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pytest
 
@@ -48,9 +49,21 @@ def test_a_phones_video_is_upright_and_keeps_its_uneven_times():
     assert np.diff([frame.time_s for frame in frames]) == pytest.approx([0.1] * 20 + [0.3] * 19)
 
 
-def test_frames_of_another_resolution_are_scaled_to_one():
+def test_frames_of_another_resolution_are_scaled_to_one(caplog):
     images = np.array([frame.image for frame in frames_in(CLIPS / "resized.mkv")], int)
-    assert len(images) == 10 and abs(images[:5] - images[5:]).mean() < 3
+    assert len(images) == 10 and abs(images[:5] - images[5:]).mean() < 3 and not caplog.text
+
+
+def test_a_change_of_shape_is_warned_of(tmp_path, caplog):
+    for size in ((64, 48), (96, 48)):
+        writer = cv2.VideoWriter(str(tmp_path / "part.ts"), cv2.VideoWriter.fourcc(*"mpg2"), 25, size)
+        for _ in range(9):
+            writer.write(np.zeros((*size[::-1], 3), np.uint8))
+        writer.release()
+        with (tmp_path / "both.ts").open("ab") as both:
+            both.write((tmp_path / "part.ts").read_bytes())
+    with Video(tmp_path / "both.ts") as video:
+        assert len({frame.image.shape for frame in video}) == 1 and "changes its shape (64x48, 96x48)" in caplog.text
 
 
 @pytest.mark.parametrize("name", ["hlg.mov", "pq.mov"])
