@@ -100,7 +100,7 @@ async def test_a_stream_is_resumed_and_recorded_until_ctrl_c_and_its_password_is
 
 def test_bad_sources_get_one_line(server, stream, tmp_path):
     (tmp_path / "bad.mp4").write_bytes(b"\0\0\0\x18ftypmp42" + bytes(99))
-    for source, cause in ((tmp_path / "bad.mp4", "not a video"), (f"{stream}/absent", "gives no picture")):
+    for source, cause in ((tmp_path / "bad.mp4", "damaged"), (f"{stream}/absent", "gives no picture")):
         done = harness.run("camera", source, env=server.env | {"no_proxy": "*"}, check=False)
         (line,) = done.stderr.splitlines()
         assert done.returncode == 1 and cause in line and "secret" not in line
