@@ -102,6 +102,9 @@ async def test_untaught_things_count_on_request_or_where_no_taught_one_answers(m
 
 async def test_worlds_are_never_compared_and_what_is_ambiguous_is_refused(memory, room):
     await memory.insert(anchor("plate", (0, 0, 2), "attic"))
+    for number in (1, 2):
+        await memory.insert(anchor("bowl", (5 * number, 0, 0), id=f"bowl-{number}"))
+    assert listed(await memory.nearest("bowl", "bowl-1")) == [("bowl", 5)]
     await memory.insert(candidate("dust", (0, 0, 2), "cellar"))
     found = await memory.near("white mug", 0.05, untaught=True)
     assert (found.things, found.elsewhere.labels, found.elsewhere.untaught) == ([], ["plate"], 1)
@@ -110,7 +113,8 @@ async def test_worlds_are_never_compared_and_what_is_ambiguous_is_refused(memory
         ((0, 0, 2), {}, "'attic' or 'cellar' or 'w'"),
         ((0, 0, 2), {"world": "moon"}, "no world is called 'moon'"),
         ("plate", {"world": "w"}, "not in world 'w'"),
-        ("mug", {}, "fits 2 things: the flower mug .* the white mug"),
+        ("mug", {}, "fits 2 things: say which, 'flower mug' or 'white mug'"),
+        ("bowl", {}, "fits 2 things: give the id of one. .*bowl-2 is at"),
         ("hat", {}, "has no position"),
         ("pen", {}, "is gone"),
         ("journal", {"at": minute(-1)}, "had not been seen"),

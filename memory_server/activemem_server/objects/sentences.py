@@ -172,9 +172,10 @@ def unsearched(reason: str) -> str:
     return f"Untaught things were not searched: {reason}."
 
 
-def unknown(words: str, suggestions: Sequence[str], failure: str | None) -> list[str]:
+def unknown(words: str, suggestions: Sequence[str], failure: str | None, at: datetime | None) -> list[str]:
     """For a name that neither a label nor a search has answered."""
-    return [not_called(words, suggestions), unsearched(failure) if failure else "Search found nothing like it."]
+    nothing = f"Search found nothing like it{' that had been seen by then' if at else ''}."
+    return [not_called(words, suggestions), unsearched(failure) if failure else nothing]
 
 
 def _guesses(answer: answers.WhereAnswer, clock: Clock) -> Iterator[str]:
@@ -196,7 +197,7 @@ def where(answer: answers.WhereAnswer, clock: Clock, *, searched: bool) -> str:
     if answer.guesses:
         return "\n".join(_guesses(answer, clock))
     if not answer.known and searched:
-        return "\n".join(unknown(answer.label, answer.suggestions, answer.unsearched))
+        return "\n".join(unknown(answer.label, answer.suggestions, answer.unsearched, answer.at))
     if not answer.known:
         return not_called(answer.label, answer.suggestions)
     told = ["\n  ".join([each.text, *_facts(each, answer.at, clock)]) for each in answer.anchors]

@@ -71,8 +71,7 @@ class Origins:
         first = there[0]
         others = [each for each in there[1:] if first.id != each.maybe and each.id != first.maybe]
         if others and not first.guess:
-            each = (f"{sentences.called(one, words)} {one.detail} ({one.id})" for one in there[:_MOST_NAMED])
-            raise Refusal("invalid", f"{words!r} fits {len(there)} things: {'; '.join(each)}. Give one's label or id")
+            raise Refusal("invalid", f"{words!r} fits {len(there)} things: {_told_apart(there[:_MOST_NAMED])}")
         if not (first.world and first.position):
             raise Refusal("invalid", f"{sentences.called(first, words)} has no position: {_NEEDS_A_POSE}")
         return Origin(world=first.world, position=first.position, thing=first)
@@ -116,6 +115,13 @@ class Origins:
 
     def _at_pose(self, name: str, pose: CameraPose) -> Origin:
         return Origin(world=pose.world, position=tuple(pose.world_from_camera[:3, 3]), camera=name, pose_time=pose.time)
+
+
+def _told_apart(things: Sequence[Thing]) -> str:
+    labels = {each.label for each in things if each.label}
+    if len(labels) == len(things):
+        return f"say which, {_choices(labels)}"
+    return "give the id of one. " + "; ".join(f"{each.id} is {each.detail}" for each in things)
 
 
 def _called(name: str, known: Collection[str], what: str) -> str:

@@ -104,7 +104,7 @@ class Space:
         found = await asyncio.to_thread(self._named, asked.object, taught, asked.at)
         if not found:
             guesses = await guess(self._search, asked.object, asked.at, _CENTRE_GUESSES)
-            found = guesses.things or await asyncio.to_thread(self._refuse, asked.object, guesses)
+            found = guesses.things or await asyncio.to_thread(self._refuse, asked.object, guesses, asked.at)
         return await asyncio.to_thread(origins.thing, asked.object, found), None
 
     def _named(self, words: str, taught: list[Thing], at: datetime | None) -> list[Thing]:
@@ -118,9 +118,9 @@ class Space:
         untaught = self._queries.candidate(words, at)
         return [untaught] if untaught else [each for each in taught if each.id == words]
 
-    def _refuse(self, words: str, guesses: Guesses) -> list[Thing]:
+    def _refuse(self, words: str, guesses: Guesses, at: datetime | None) -> list[Thing]:
         suggestions = self._queries.present.suggestions(label_key(words))
-        raise Refusal("not-found", " ".join(sentences.unknown(words, suggestions, guesses.failure)))
+        raise Refusal("not-found", " ".join(sentences.unknown(words, suggestions, guesses.failure, at)))
 
     def _untaught(self, region: Region, itself: set[str], at: datetime | None, limit: int) -> _Found:
         located = self._candidates.located(region.world, at)

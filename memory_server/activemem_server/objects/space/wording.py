@@ -59,7 +59,8 @@ def _thing(thing: Thing, found: SpaceAnswer, clock: Clock) -> str:
 
 def _notes(found: SpaceAnswer) -> Iterator[str]:
     if found.kind and not found.meant:
-        yield f"Nothing is called {found.kind!r}."
+        searched = ", so it was searched for by looks alone" * (found.untaught and not found.unsearched)
+        yield f"Nothing is called {found.kind!r}{searched}."
     if count := found.untaught_there:
         yield f"Also there: {_names(LeftOut(untaught=count))}. Ask again including untaught things."
     if found.unsearched:
