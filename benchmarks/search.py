@@ -71,31 +71,31 @@ ABSENT = (
 
 @dataclass(frozen=True)
 class Photo:
-    """Those with one `room` are searched together. An example is never from the `scene` in which it is sought."""
+    """Those with one `room` are searched together."""
 
     room: int
-    scene: str
     image: np.ndarray
     truths: list
 
 
 def dreambooth(data):
-    """A room has one photo of each of the 20 objects."""
+    """Photos, and examples. A room has one photo of each of the 20 objects, and their first photos are the examples."""
     folder, rows = data / "objects/dreambooth", []
     for name in ("teach.csv", "test.csv"):
         rows += [line.split(",") for line in (folder / name).read_text().splitlines()[1:]]
-    return [
-        Photo(number, path, cv2.imread(str(folder / path)), [objects.Truth(label, tuple(map(float, box)))])
+    photos = [
+        Photo(number, cv2.imread(str(folder / path)), [objects.Truth(label, tuple(map(float, box)))])
         for path, label, *box, _ in sorted(rows)
-        if (number := int(Path(path).stem)) < 3
+        if (number := int(Path(path).stem)) < 4
     ]
+    return [each for each in photos if each.room], [(each.image, *each.truths) for each in photos if not each.room]
 
 
 def ycb(data):
-    """A room is one cluttered table."""
-    videos = [path.name.split("_")[1] for path in sorted((data / "objects/ycb/scenes").glob("*-color.jpg"))]
-    scenes = zip(videos, objects.ycb(data).tested, strict=True)
-    return [Photo(room, video, image, truths) for room, (video, (image, truths)) in enumerate(scenes)]
+    """A room is one cluttered table, and an example is one rendered view."""
+    task = objects.ycb(data)
+    examples = [(views[0].data, objects.Truth(label, views[0].box)) for label, views in task.taught.items()]
+    return [Photo(room, *each) for room, each in enumerate(task.tested)], examples
 
 
 def candidates_in(image, **fields):
@@ -128,16 +128,14 @@ def share(outcomes):
     return f"{sum(outcomes)} of {len(outcomes)} ({sum(outcomes) / len(outcomes):.0%})"
 
 
-async def judge(memory, photos):
+async def judge(memory, photos, examples):
     """For a thing that is in the room, it also asks what the answer would be without that thing's photos."""
-    rooms, first = sorted({photo.room for photo in photos}), {}
+    rooms = sorted({photo.room for photo in photos})
     for room in rooms:
         await memory.insert(Plane(id=f"room-{room}", camera="camera"))
     for number, photo in enumerate(photos):
         for candidate in candidates_in(photo.image, camera=str(number), plane=f"room-{photo.room}"):
             await memory.insert(candidate)
-        for truth in photo.truths:
-            first.setdefault(truth.label, (photo, truth))
     await memory.settled()
 
     async def ask(query, labels, room, found, invented, **options):
@@ -150,18 +148,17 @@ async def judge(memory, photos):
             invented.append(not all(boxes))
 
     found, invented, absent = [], [], []
-    for words in dict.fromkeys(WORDS[label] for label in first):
+    for words in dict.fromkeys(WORDS[truth.label] for _, truth in examples):
         for room in rooms:
             await ask(words, {label for label in WORDS if WORDS[label] == words}, room, found, invented)
     for words in ABSENT.split(", "):
-        absent.append(bool((await memory.search(words)).results))
+        absent.append(bool((await memory.search(words)).results))  # in all rooms at once
     print(f"  words: right first {share(found)}; false, for a thing of the set {share(invented)}, for others", end=" ")
     print(share(absent))
     found, invented = [], []
-    for label, (example, truth) in first.items():
+    for example, truth in examples:
         for room in rooms:
-            if all(photo.scene != example.scene for photo in photos if photo.room == room):
-                await ask(example.image, {label}, room, found, invented, box=truth.box)
+            await ask(example, {truth.label}, room, found, invented, box=truth.box)
     print(f"  pictures: right first {share(found)}; false {share(invented)}")
 
 
@@ -170,7 +167,7 @@ async def quality(data):
         print(photos.__name__)
         with tempfile.TemporaryDirectory() as folder, system(folder) as running:
             async with Memory.connect(profile=running.profile) as memory:
-                await judge(memory, photos(data))
+                await judge(memory, *photos(data))
 
 
 async def fill(memory, seeds, count):
@@ -213,7 +210,7 @@ async def timed(work):
 
 
 async def speed(data, count):
-    photos = [each for each in dreambooth(data) if each.room == 0] + ycb(data)[::4]
+    photos = [each for each in dreambooth(data)[0] if each.room == 1] + ycb(data)[0][::4]
     seeds = [candidate for photo in photos for candidate in candidates_in(photo.image)]
     with tempfile.TemporaryDirectory() as folder, system(folder, ()) as running:
         async with Memory.connect(profile=running.profile, patience_s=600) as memory:

@@ -4,6 +4,8 @@ A crop's similarity to words says little alone, as some crops are like all words
 measured against the crop's similarity to the names of common things.
 """
 
+from functools import cache
+
 import numpy as np
 from scipy.special import expit, logsumexp
 
@@ -14,15 +16,26 @@ from activemem_vision.features.networks.siglip import PROMPT
 
 LEAST_SIMILARITY = 0.045
 """Of a crop's meaning to the words'. Hardly any match has less."""
-_CONSTANT, _LEAD, _DETECTION = 1.0, 0.86, 0.59
-"""Log odds, from a logistic regression on the pictures of `benchmarks/search.py`, but for the kitchen's."""
+_CONSTANT, _LEAD, _DETECTION = 1.0, 0.88, 0.58
+"""Log odds, from a logistic regression on DreamBooth, YCB, HOPE, ETH-80 and frames of the real clips."""
 _UNDETECTED = -2
 """What stands in for OWL-ViT's log odds, for a thing that has no proposal."""
+_COLOURS = "red", "orange", "yellow", "green", "blue", "purple", "pink", "brown", "black", "white", "grey"
+_OTHER_COLOUR = 2, 5
+"""The log odds by which another colour may lead the named one at no cost, and from which it costs no more: black tea
+comes in a yellow box."""
+
+
+@cache
+def _colours() -> Vectors:
+    return np.stack([load_word_encoder().encode(PROMPT.format(f"{each} object")) for each in _COLOURS])
 
 
 class Description:
     def __init__(self, words: str) -> None:
-        self._encoder = load_word_encoder()
+        self._encoder, self._colours = load_word_encoder(), _colours()
+        first, _, rest = words.replace("gray ", "grey ").partition(" ")
+        self._colour = _COLOURS.index(first) if first in _COLOURS and rest else None
         self.meaning = self._encoder.encode(PROMPT.format(words))
         self.embedding = load_text_encoder().encode([f"a {words}"])[0]
         """To compare with proposals."""
@@ -31,4 +44,8 @@ class Description:
         """For crops, with OWL-ViT's log odds for these words."""
         scale = self._encoder.scale
         lead = scale * (meanings @ self.meaning) - logsumexp(scale * (meanings @ self._encoder.common.T), axis=1)
-        return np.asarray(expit(_CONSTANT + _LEAD * lead + _DETECTION * detections), np.float32)
+        log_odds = _CONSTANT + _LEAD * lead + _DETECTION * detections
+        if self._colour is not None:  # the kind of thing would outweigh it
+            colours = scale * (meanings @ self._colours.T)
+            log_odds -= np.clip(colours.max(axis=1) - colours[:, self._colour], *_OTHER_COLOUR) - _OTHER_COLOUR[0]
+        return np.asarray(expit(log_odds), np.float32)

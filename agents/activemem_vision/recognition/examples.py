@@ -16,10 +16,10 @@ from activemem_vision.recognition.gallery import Gallery
 from activemem_vision.recognition.models import Model, Template
 from activemem_vision.recognition.subject import subject_box
 
-LEAST_SIMILARITY = 0.6
+LEAST_SIMILARITY = 0.5
 """Of the meanings. Below it, verification would hardly ever say yes."""
-_CONSTANT, _SIMILARITY, _VERIFICATION = -9, 11.2, 0.39
-"""Log odds, from a logistic regression on the pictures of `benchmarks/search.py`."""
+_CONSTANT, _SIMILARITY, _VERIFICATION = -4.4, 5.8, 0.48
+"""Log odds, from a logistic regression on DreamBooth, YCB and HOPE, less 0.5 as a memory holds more things."""
 
 
 def box_of(image: Image, given: Box | None) -> Box:

@@ -67,9 +67,9 @@ async def test_words_find_what_is_there_and_nothing_else(server, memory, run_age
     await saw(memory, "mug", "mug", 3, 2)
     await run_agent(Search)
     await saw(memory, "can", "can", 3, 2, x=1)
-    for words in ("mug", "My Mugs", "a coffee mug!"):
+    for words in ("mug", "My Mugs", "red mug", "a coffee mug!"):
         assert await ids(memory, words) == ["mug"], words
-    for words in ("giraffe", "my keys", "Schlüssel", "x" * 200, "<violin a='1'/>\x00"):
+    for words in ("giraffe", "green mug", "my keys", "Schlüssel", "x" * 200, "<violin a='1'/>\x00"):
         assert await ids(memory, words) == [], words
     (result,) = (await memory.search("mug")).results
     assert (result.time, result.first_seen, result.position, result.label) == (ago(2), ago(3), (0, 0, 0), None)
