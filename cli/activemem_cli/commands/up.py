@@ -10,7 +10,8 @@ from typing import Annotated
 import typer
 
 from activemem import DEFAULT_PORT, BlockingMemory, InputError, NotSettled, ObjectModel
-from activemem.config import OWN_AGENTS, VARIABLE
+from activemem.config import AGENTS, OWN_AGENTS, VARIABLE
+from activemem.launching import prepare
 from activemem_cli import builtin_agents, configuration, hosting, own_agents
 from activemem_cli.sign_in import offer_console
 from activemem_cli.source_options import SOURCE_HELP
@@ -47,6 +48,8 @@ def up(
     configuration.check(settings := configuration.read(config))
     if config:
         os.environ[VARIABLE] = str(config.resolve())  # for every child
+    if "forwarding" in built_in:
+        _check_receiver()
     own = _by_name([[file, "--", *context.args] for file in files], built_in)
     for name in settings.table(OWN_AGENTS).keys() - own.keys():
         note(f"No agent here is called {name}, so [{OWN_AGENTS}.{name}] in {settings.path} is not used.")
@@ -91,6 +94,15 @@ def _by_name(commands: list[list[str]], built_in: list[str]) -> dict[str, list[s
             raise InputError(f"two agents are called {name}: {advice} the one in {arguments[0]} another `name`")
         found[name] = arguments
     return found
+
+
+def _check_receiver() -> None:
+    """Or the agent would end, and be started again, for ever. Its secrets are no part of the settings file."""
+    from activemem_agents.forwarding.agent import Forwarding
+    from activemem_agents.forwarding.settings import Destination
+
+    agent = prepare(Forwarding, [], table=AGENTS).agent
+    Destination.of((agent if isinstance(agent, Forwarding) else Forwarding()).settings)
 
 
 def _checked(camera: str) -> tuple[str, dict[str, str]]:

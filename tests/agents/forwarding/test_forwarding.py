@@ -21,7 +21,7 @@ from activemem_agents.forwarding.agent import Forwarding
 from activemem_agents.forwarding.settings import PASSWORD, TOKEN, URL, Destination, ForwardingSettings
 from activemem_cli.system import free_port
 from activemem_server.auth.certificate import own_certificate
-from tests.harness import COMMAND, Server, until
+from tests.harness import COMMAND, Server, run, until
 
 SECRET = "s3cret/word"
 MOSQUITTO = shutil.which("mosquitto", path=f"{os.environ['PATH']}{os.pathsep}/usr/sbin")
@@ -315,3 +315,10 @@ def test_a_setting_that_cannot_be_used_is_refused_without_showing_a_secret(monke
     with pytest.raises((InputError, ValueError), match=words) as refusal:
         Destination.of(ForwardingSettings(**settings))
     assert "hidden" not in str(refusal.value)
+
+
+def test_up_starts_nothing_if_the_receiver_cannot_be_used(tmp_path):
+    (config := tmp_path / "lab.toml").write_text("[agents.forwarding]\nurl = 'mqtt://127.0.0.1/lab'")
+    for options, words in (([], "name one receiver"), (["--config", config], "set topic")):
+        done = run("up", "--with", "forwarding", "--data", tmp_path / "data", *options, check=False)
+        assert done.returncode and words in done.stderr and not (tmp_path / "data").exists()
