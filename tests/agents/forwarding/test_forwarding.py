@@ -10,10 +10,15 @@ import ssl
 import subprocess
 import threading
 from contextlib import contextmanager
+from datetime import datetime
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote
 
 import pytest
+from cryptography import x509
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.hashes import SHA256
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 from paho.mqtt import client as mqtt
 
 from activemem import DeadLetter, Episode, InputError
@@ -236,11 +241,17 @@ async def test_a_webhook_is_tried_until_it_takes_a_message_or_rejects_it(memory,
     assert await memory.replay(letter.id) is None and hook.heard[-1]["id"] == "odd"
 
 
+def client_certificate(folder):
+    key, name, pem = ec.generate_private_key(ec.SECP256R1()), x509.Name.from_rfc4514_string("CN=robot"), Encoding.PEM
+    draft = x509.CertificateBuilder(name, name, key.public_key(), 1, datetime(2000, 1, 1), datetime(2999, 1, 1))
+    (folder / "robot.crt").write_bytes(draft.sign(key, SHA256()).public_bytes(pem))
+    (folder / "robot.key").write_bytes(key.private_bytes(pem, PrivateFormat.PKCS8, NoEncryption()))
+    return str(folder / "robot.crt"), str(folder / "robot.key")
+
+
 async def test_a_webhook_and_the_agent_prove_themselves_to_each_other(memory, run_agent, tmp_path):
     certificate, key = map(str, own_certificate(tmp_path, "127.0.0.1"))
-    own, own_key = str(tmp_path / "robot.crt"), str(tmp_path / "robot.key")
-    make = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=robot"]
-    subprocess.run([*make, "-out", own, "-keyout", own_key], check=True, capture_output=True)
+    own, own_key = client_certificate(tmp_path)
     tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=own)
     tls.load_cert_chain(certificate, key)
     tls.verify_mode = ssl.CERT_REQUIRED
