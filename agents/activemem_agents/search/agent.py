@@ -1,6 +1,7 @@
 """Keeps an index of the candidates and the taught views, and answers the server's requests to search."""
 
 import asyncio
+from time import monotonic
 
 from activemem import Agent, Candidate, Event, InputError, ObjectModel, Tuning, View, on
 from activemem.answering import answer
@@ -29,6 +30,7 @@ class Search(Agent):
         self._finder = Finder(self.memory, self._index, self._taught, self.settings)
         self._recalling, self._synced = Recalling(self.memory, self._index), False
         self._catching_up: asyncio.Task[None] | None = None
+        self._patient_until_s = 0.0
 
     # One subscription, so that a request meets all that was stored before it.
     @on(
@@ -71,7 +73,9 @@ class Search(Agent):
         data = await self.memory.read(request.image) if request.image else None
         if self._taught.is_behind and (self._catching_up is None or self._catching_up.done()):
             self._catching_up = self.background(self._taught.catch_up(), counts_as_lag=False)
-            await asyncio.wait([self._catching_up], timeout=_CATCH_UP_S)
+            self._patient_until_s = monotonic() + _CATCH_UP_S
+        if self._catching_up and not self._catching_up.done():
+            await asyncio.wait([self._catching_up], timeout=max(self._patient_until_s - monotonic(), 0))
         if data is None:
             return await self._finder.by_words(request, request.words or "")
         return await self._finder.by_picture(request, await asyncio.to_thread(decode_image, data))

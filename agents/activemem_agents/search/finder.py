@@ -32,7 +32,7 @@ class Finder:
 
     async def by_words(self, request: SearchRequest, words: str) -> list[Match]:
         description, index = await asyncio.to_thread(Description, words), self._index
-        near = index.meaning(description.meaning, descriptions.LEAST_SIMILARITY, Scope(request))
+        near = index.like(description.meaning, descriptions.LEAST_SIMILARITY, Scope(request))
         least, matches = self._settings.least_for_words, []
         if looks := self._taught.looks():
             matches += _of_objects(looks, description.scores(np.stack([each.meaning for each in looks])), least)
@@ -46,15 +46,15 @@ class Finder:
 
     async def by_picture(self, request: SearchRequest, image: Image) -> list[Match]:
         example, settings = await asyncio.to_thread(Example, image, request.box), self._settings
-        near = self._index.meaning(example.meaning, examples.LEAST_SIMILARITY, Scope(request))
+        near = self._index.like(example.meaning, examples.LEAST_SIMILARITY, Scope(request))
         least, matches = settings.least_for_pictures, []
         if entries := list(islice(near, _MOST_SCORED)):
             meanings = self._index.meanings.get([each.key for each in entries])
-            rows = self._worth_verifying(entries, meanings @ example.meaning, max(settings.verified, request.limit))
+            rows = self._worth_verifying(entries, example.similarity(meanings), max(settings.verified, request.limit))
             scores = np.array([await self._verify_crop(example, entries[row].id, meanings[row]) for row in rows])
             matches += self._of_candidates(request, [entries[row] for row in rows], meanings[rows], scores, least)
-        looks = [each for each in self._taught.looks() if each.meaning @ example.meaning > examples.LEAST_SIMILARITY]
-        looks = sorted(looks, key=lambda each: -float(each.meaning @ example.meaning))[: settings.verified // 2]
+        looks = [each for each in self._taught.looks() if example.similarity(each.meaning) > examples.LEAST_SIMILARITY]
+        looks = sorted(looks, key=lambda each: -float(example.similarity(each.meaning)))[: settings.verified // 2]
         matches += _of_objects(looks, np.array([await self._verify_view(example, each) for each in looks]), least)
         return sorted(matches, key=lambda each: -each.score)
 
@@ -81,7 +81,7 @@ class Finder:
     def _of_candidates(
         self, request: SearchRequest, entries: Sequence[Entry], meanings: Vectors, scores: Vectors, least: float
     ) -> list[Match]:
-        rows, scope = np.flatnonzero(scores >= least), Scope(request)
+        rows, scope = np.flatnonzero(scores >= least).tolist(), Scope(request)
         stays_s = np.array([scope.stay_of(entries[row]) for row in rows])
         order = ranked(scores[rows], meanings[rows], stays_s, self._settings.same_thing)
         kept = islice(order, request.limit + _SPARE)

@@ -2,13 +2,15 @@
 
 import itertools
 import math
+import sys
+from collections import Counter
 from collections.abc import Iterator
 from datetime import datetime
 from typing import NamedTuple
 
 import numpy as np
 
-from activemem import Candidate, InputError
+from activemem import ActiveMemError, Candidate, InputError
 from activemem_schemas.descriptors import Descriptors, Meaning
 from activemem_schemas.kinds.search import SearchRequest
 from activemem_vision.arrays import Array, Vectors, unit
@@ -23,7 +25,7 @@ _FIRST_COUNT = 2048
 
 
 class Entry(NamedTuple):
-    """`stays_s` has the first and the last time of each stay, oldest first. The rest is as in `Descriptors`."""
+    """`stays_s` has the first and the last time of each stay, oldest first. `digest` is its meaning's."""
 
     key: int
     id: str
@@ -31,6 +33,7 @@ class Entry(NamedTuple):
     plane: str | None
     shift: float
     scale: float
+    digest: str | None
 
 
 class Scope:
@@ -77,7 +80,7 @@ class VectorIndex:
 
     def get(self, keys: list[int]) -> Vectors:
         assert self._index is not None
-        return unit(np.asarray(self._index.get(np.array(keys, np.uint64), np.int8), np.float32))
+        return unit(np.asarray(self._index.get(np.array(keys, np.uint64), "i8"), np.float32))
 
     def nearest(self, vector: Vectors, least: float) -> Iterator[int]:
         """The keys of all with at least that cosine, nearest first. Change nothing until done with it."""
@@ -92,7 +95,7 @@ class VectorIndex:
 
 
 def _in_bytes(vector: Vectors) -> Array:
-    return in_bytes(vector[None])[0][0]
+    return in_bytes(vector[None])[0].ravel()
 
 
 class CandidateIndex:
@@ -102,6 +105,7 @@ class CandidateIndex:
         self._keys: dict[str, int] = {}
         self._entries: dict[int, Entry] = {}
         self._numbers = itertools.count()
+        self._digests = Counter[str | None]()
 
     def __len__(self) -> int:
         return len(self._entries)
@@ -113,15 +117,18 @@ class CandidateIndex:
         stays = [(each.since, each.last_seen) for each in candidate.earlier]
         stays.append((candidate.returned or candidate.time or candidate.last_seen, candidate.last_seen))
         stays_s = tuple((first.timestamp(), last.timestamp()) for first, last in stays)
+        meaning = Meaning.unpack(candidate.meaning) if candidate.meaning else None
+        id, digest = candidate.id, sys.intern(meaning.digest) if meaning else None
         self.embeddings.add(key, descriptors.embedding)
-        self._keys[candidate.id] = key
-        self._entries[key] = Entry(key, candidate.id, stays_s, candidate.plane, descriptors.shift, descriptors.scale)
-        if candidate.meaning:
-            self.meanings.add(key, Meaning.unpack(candidate.meaning).embedding)
+        self._keys[id] = key
+        self._entries[key] = Entry(key, id, stays_s, candidate.plane, descriptors.shift, descriptors.scale, digest)
+        self._digests[digest] += 1
+        if meaning:
+            self.meanings.add(key, meaning.embedding)
 
     def discard(self, id: str) -> None:
         if (key := self._keys.pop(id, None)) is not None:
-            del self._entries[key]
+            self._digests[self._entries.pop(key).digest] -= 1
             self.meanings.discard(key)
             self.embeddings.discard(key)
 
@@ -136,6 +143,12 @@ class CandidateIndex:
         ranks = zip(*(itertools.islice(self.embeddings.nearest(each, -1), count) for each in embeddings), strict=False)
         return [self._entries[key].id for key in dict.fromkeys(itertools.chain(*ranks))][:count]
 
-    def meaning(self, vector: Vectors, least: float, scope: Scope) -> Iterator[Entry]:
+    def like(self, meaning: Meaning, least: float, scope: Scope) -> Iterator[Entry]:
         """All within the scope whose crops have at least that cosine with it, nearest first."""
-        return filter(scope.stay_of, map(self._entries.__getitem__, self.meanings.nearest(vector, least)))
+        if not self._digests[meaning.digest] and self._digests[None] < len(self):
+            raise ActiveMemError(
+                "the candidates were described with other weights: give the search agent the candidates agent's "
+                "ACTIVEMEM_SEARCH_MODEL, or erase them with `activemem forget --candidates`"
+            )
+        near = map(self._entries.__getitem__, self.meanings.nearest(meaning.embedding, least))
+        return (each for each in near if each.digest == meaning.digest and scope.stay_of(each))

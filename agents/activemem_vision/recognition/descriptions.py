@@ -9,6 +9,7 @@ from functools import cache
 import numpy as np
 from scipy.special import expit, logsumexp
 
+from activemem_schemas.descriptors import Meaning
 from activemem_vision.arrays import Vectors
 from activemem_vision.features.networks.meanings import load_word_encoder
 from activemem_vision.features.networks.proposals import load_text_encoder
@@ -36,14 +37,14 @@ class Description:
         self._encoder, self._colours = load_word_encoder(), _colours()
         first, _, rest = words.replace("gray ", "grey ").partition(" ")
         self._colour = _COLOURS.index(first) if first in _COLOURS and rest else None
-        self.meaning = self._encoder.encode(PROMPT.format(words))
+        self.meaning = Meaning(self._encoder.digest, self._encoder.encode(PROMPT.format(words)))
         self.embedding = load_text_encoder().encode([f"a {words}"])[0]
         """To compare with proposals."""
 
     def scores(self, meanings: Vectors, detections: Vectors | float = _UNDETECTED) -> Vectors:
         """For crops, with OWL-ViT's log odds for these words."""
-        scale = self._encoder.scale
-        lead = scale * (meanings @ self.meaning) - logsumexp(scale * (meanings @ self._encoder.common.T), axis=1)
+        scale, common = self._encoder.scale, self._encoder.common
+        lead = scale * (meanings @ self.meaning.embedding) - logsumexp(scale * (meanings @ common.T), axis=1)
         log_odds = _CONSTANT + _LEAD * lead + _DETECTION * detections
         if self._colour is not None:  # the kind of thing would outweigh it
             colours = scale * (meanings @ self._colours.T)

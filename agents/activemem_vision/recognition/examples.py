@@ -33,13 +33,16 @@ def box_of(image: Image, given: Box | None) -> Box:
 class Example:
     def __init__(self, image: Image, box: Box | None) -> None:
         box = box_of(image, box)
-        self.meaning = load_crop_encoder().encode(image, box).embedding
+        self.meaning = load_crop_encoder().encode(image, box)
         template, none = Template.of([appearance_of(image, box)]), np.zeros((0, 0), np.float32)
         self._gallery = Gallery({"example": Model(template, cues=none, neighbours=template.descriptors[:0])})
 
+    def similarity(self, meanings: Vectors) -> Vectors:
+        return meanings @ self.meaning.embedding
+
     def score(self, appearance: Appearance, meaning: Vectors) -> float:
         verified = self._gallery.candidates(appearance)[0].evidence.log_odds
-        return float(expit(_CONSTANT + _SIMILARITY * (meaning @ self.meaning) + _VERIFICATION * verified))
+        return float(expit(_CONSTANT + _SIMILARITY * self.similarity(meaning) + _VERIFICATION * verified))
 
 
 def appearance_of(image: Image, box: Box) -> Appearance:

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 import pytest
 
-from activemem import Blob, Candidate, InputError
+from activemem import ActiveMemError, Blob, Candidate, InputError
 from activemem_agents.search.index import CandidateIndex, Scope, VectorIndex
 from activemem_agents.search.ranking import ranked
 from activemem_schemas.descriptors import Descriptors, Meaning
@@ -29,7 +29,7 @@ def candidate(id, vector, first=0, last=1, **fields):
 
 
 def found(index, **scope):
-    return [each.id for each in index.meaning(EAST, 0.5, Scope(SearchRequest(limit=1, **scope)))]
+    return [each.id for each in index.like(Meaning("0" * 12, EAST), 0.5, Scope(SearchRequest(limit=1, **scope)))]
 
 
 def test_what_is_within_the_scope_is_found_behind_thousands_that_are_nearer():
@@ -66,6 +66,15 @@ def test_replaced_removed_and_damaged_candidates_are_not_found():
         index.put(candidate("damaged", EAST, meaning="?"))
     assert found(index) == ["kept"]
     assert "removed" not in index.nearest(EAST[None], 9)
+
+
+def test_meanings_from_other_weights_are_not_compared():
+    index = CandidateIndex()
+    index.put(candidate("old", EAST, meaning=Meaning("1" * 12, EAST).pack()))
+    with pytest.raises(ActiveMemError, match="ACTIVEMEM_SEARCH_MODEL"):
+        found(index)
+    index.put(candidate("new", EAST))
+    assert found(index) == ["new"]
 
 
 def test_a_discarded_vector_is_overwritten_and_its_slot_used_again():

@@ -36,13 +36,14 @@ class CropEncoder:
 
     def encode(self, image_bgr: Image, box: Box) -> Meaning:
         seen = crop(image_bgr, intersection(padded(box, _MARGIN * max(box[2:])), full_box(image_bgr)))
-        pixels = resized(seen, (self._side_px, self._side_px), cv2.INTER_CUBIC)[..., ::-1] / np.float32(127.5) - 1
-        return Meaning(self._digest, unit(self._transformer.run(pixels)[0][0]))
+        pixels = resized(seen, (self._side_px, self._side_px), cv2.INTER_CUBIC)[..., ::-1].astype(np.float32)
+        return Meaning(self._digest, unit(self._transformer.run(pixels / 127.5 - 1)[0][0]))
 
 
 class WordEncoder(siglip.TextTower):
-    def __init__(self, arrays: Arrays) -> None:
+    def __init__(self, digest: str, arrays: Arrays) -> None:
         super().__init__(arrays)
+        self.digest = digest
         self.scale = float(arrays["scale"])
         """Turns a cosine with a crop into log odds, but for a constant."""
         self.common: Vectors = arrays["common"]
@@ -56,7 +57,7 @@ def load_crop_encoder() -> CropEncoder:
 
 @cache
 def load_word_encoder() -> WordEncoder:
-    return WordEncoder(TEXT_CHECKPOINT.load()[1])
+    return WordEncoder(*TEXT_CHECKPOINT.load())
 
 
 def meaning_of(image_bgr: Image, box: Box) -> str:
