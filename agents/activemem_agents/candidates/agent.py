@@ -94,7 +94,8 @@ class Candidates(Agent):
             self._inventories[key] = Inventory(self.settings, networks)
         return self._inventories[key]
 
-    @on("/proposals", actions=["insert"], latest=True)
+    # Not only the latest, as a moving camera shows some things twice and no more. Expiring frames bound the lag.
+    @on("/proposals", actions=["insert"])
     async def see(self, event: Event) -> None:
         report = event.read(Proposals)
         frame = await self.frames.get(report.frame)

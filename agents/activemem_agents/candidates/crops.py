@@ -18,6 +18,8 @@ PAINT_COST = 10
 """The quality that a crop would lose if all of it were painted out."""
 _MARGIN = 0.15
 """On each side, as a share of the thing's size. Teaching needs some of the surroundings."""
+_LARGE = 0.2, 0.6
+"""The shares of the frame between which a box's margin shrinks to nothing."""
 _AMPLE_PX = 160
 _SHARP = 0.4
 _GREY = 128
@@ -68,8 +70,9 @@ class Cutting:
 def crop_box(box: Box, size: Size) -> Box:
     """In whole pixels."""
     x, y, width, height = box
-    left, top = round(x - _MARGIN * width), round(y - _MARGIN * height)
-    right, bottom = round(x + (1 + _MARGIN) * width), round(y + (1 + _MARGIN) * height)
+    margin = float(np.interp(area(box) / (size[0] * size[1]), _LARGE, (_MARGIN, 0)))
+    left, top = round(x - margin * width), round(y - margin * height)
+    right, bottom = round(x + (1 + margin) * width), round(y + (1 + margin) * height)
     return intersection((left, top, right - left, bottom - top), (0, 0, *size))
 
 

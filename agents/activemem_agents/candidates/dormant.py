@@ -27,6 +27,9 @@ class _Shelf:
         self.things[thing.id] = thing
         self.__dict__.pop("placed" if thing.fix else "unplaced", None)
 
+    def has(self, thing: Thing) -> bool:
+        return self.things.get(thing.id) is thing
+
     @cached_property
     def placed(self) -> tuple[list[Thing], Array, Array]:
         fixes = {each: each.fix for each in self.things.values() if each.fix}
@@ -63,10 +66,10 @@ class DormantThings:
         across, down = 0.75 * viewpoint.width / lens.fx, 0.75 * viewpoint.height / lens.fy
         shown = np.flatnonzero((abs(x) < across * depths_m) & (abs(y) < down * depths_m) & (sizes_px > _LEAST_PX))
         largest = (things[index] for index in shown[np.argsort(-sizes_px[shown])[:_MOST_IN_VIEW]])
-        return [each for each in largest if shelf.things.get(each.id) is each]
+        return [each for each in largest if shelf.has(each)]
 
     def unplaced(self, viewpoint: Viewpoint) -> Iterator[Thing]:
         """Those without a position that the camera, or another of its world, has seen."""
         for key in ((None, viewpoint.camera), (viewpoint.world, None)):
             if shelf := self._shelves.get(key):
-                yield from (each for each in shelf.unplaced if shelf.things.get(each.id) is each)
+                yield from (each for each in shelf.unplaced if shelf.has(each))

@@ -41,7 +41,7 @@ class FormerFramings:
                 continue
             then, box = thing.site
             if then.framing and (then.camera, then.size) == (viewpoint.camera, viewpoint.size):
-                alike = np.flatnonzero(thing.likeness(embeddings) > self._alike)
+                alike = np.flatnonzero(thing.likeness(embeddings) > self._alike).tolist()
                 present[then.framing] += thing.gone_s is None
                 unmoved[then.framing] += any(overlap(proposals[index].box, box) > _UNMOVED for index in alike)
         for framing, count in unmoved.most_common(1):

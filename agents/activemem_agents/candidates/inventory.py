@@ -152,7 +152,9 @@ class Inventory:
                 continue
             if thing in owners.values():
                 thing.beside.add(owner.id)
-            elif likeness > self._settings.same and distance <= self._settings.places.gate and owner.absorb(thing):
+                continue
+            gate = self._settings.places.gate
+            if distance <= (gate if likeness > self._settings.same else gate / 4) and owner.absorb(thing):
                 self.discard(thing.id)
                 changes.void.add(thing)
 
@@ -260,7 +262,7 @@ class Inventory:
                 thing.begin_again()
             return
         # What the frame's edge cuts off changes its box as the camera moves, and would be counted again.
-        if measurement.cut_off and not thing.camera_stood and proposal.thing < _SURE_THING:
+        if measurement.cut_off and not thing.camera_stood and proposal.thing < _SURE_THING and not thing.crop:
             return
         thing.describe(proposal.descriptors)
         quality = quality_of(proposal.box, proposal.thing, cut_off=measurement.cut_off) - blur_of(image, proposal.box)

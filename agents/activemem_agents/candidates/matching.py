@@ -14,7 +14,7 @@ from activemem_vision.places.measurements import Measurement
 from activemem_vision.recognition.proposal_table import RatedProposal
 
 SAME_VIEW_RAD = 0.05
-_SAME_COLOURS = 0.85
+_SAME_COLOURS, _SAME_FROM_ELSEWHERE = 0.85, 0.65
 _LIKENESS_COST = 60
 """What a similarity of 1 is worth in squared Mahalanobis distance, where several pairings are possible."""
 
@@ -53,7 +53,8 @@ def by_place(
 def _is_replaced(view: ExpectedView, measurement: Measurement) -> bool:
     """Whether another thing lies there: its colours have changed, and those round it, so the light, have not."""
     then, now = view.known.appearance, measurement.appearance
-    return bool(then and now and then.similarity(now) < _SAME_COLOURS < then.surroundings_alike(now))
+    least = _SAME_COLOURS if view.turn_rad <= SAME_VIEW_RAD else _SAME_FROM_ELSEWHERE
+    return bool(then and now and then.similarity(now) < least and then.surroundings_alike(now) > _SAME_COLOURS)
 
 
 def by_looks(things: Iterable[Thing], sighted: Sequence[Sighted], settings: CandidateSettings) -> list[Pair]:
@@ -73,4 +74,4 @@ def _alike(things: Iterable[Thing], sighted: Sequence[Sighted], least: float) ->
     embeddings = np.array([each.proposal.descriptors.embedding for each in sighted])
     for thing in things if sighted else ():
         likeness = thing.likeness(embeddings)
-        yield from (Pair(thing, sighted[index], likeness.item(index)) for index in np.flatnonzero(likeness > least))
+        yield from (Pair(thing, sighted[i], likeness.item(i)) for i in np.flatnonzero(likeness > least).tolist())

@@ -1,5 +1,6 @@
 """Sorts a keyframe's proposals into people, whole things, and what lies within those."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -17,9 +18,11 @@ _OUTSHONE = 2
 _PERSON_MARGIN = 0.015
 """Of the frame's width: hair and fingertips reach out of a person's box."""
 _SAME_BOX, _INSIDE, _MUCH_SMALLER = 0.5, 0.75, 1 / 3
-_ON_ITS_OWN = -1.8
-_UNLIKE, _UNLIKE_IF_NAMED = 0.55, 0.7
-"""Above those log odds and below this similarity, a thing in another's box is no part of it, as keys on a book."""
+_DISTINCT = -1.8
+_UNRELATED, _UNLIKE, _UNLIKE_AN_EQUAL = 0.35, 0.55, 0.67
+"""The similarities under which a thing in another's box is no part of it, as keys on a book are not: for any thing,
+for a distinct one, and for one that is about as distinct as the other."""
+_MANY = 5
 _LEAST_SIDE_PX = 10
 _MOST = 48
 
@@ -59,7 +62,7 @@ def select(proposals: Sequence[RatedProposal], size: Size, settings: CandidateSe
             if rivals:
                 within[each] = rivals[0]
     things = [each for each in kept if area(crop_box(each.box, size)) <= largest]
-    return Selection(things, within, bodies, reach)
+    return Selection(things, _without_contents(within), bodies, reach)
 
 
 def lies_in(inner: Box, outer: Box) -> bool:
@@ -90,7 +93,7 @@ def _is_person(
     proposal: RatedProposal, others: Sequence[RatedProposal], size: Size, settings: CandidateSettings
 ) -> bool:
     # A box round a whole scene is a little of everything.
-    doubt = _DOUBT if area(proposal.box) < settings.largest_crop * size[0] * size[1] else 0
+    doubt = _DOUBT if area(proposal.box) < size[0] * size[1] / 2 else 0
     at_edge = shared_area(padded(proposal.box, 2), (0, 0, *size)) < area(padded(proposal.box, 2)) - 1
     if at_edge and proposal.clothing > max(_SURE_PERSON, proposal.thing - doubt):
         return True  # who wears it may be out of the frame
@@ -105,9 +108,22 @@ def _is_much_smaller(first: RatedProposal, second: RatedProposal) -> bool:
     return area(first.box) < _MUCH_SMALLER * area(second.box)
 
 
+def _likeness(first: RatedProposal, second: RatedProposal) -> float:
+    return float(first.descriptors.embedding @ second.descriptors.embedding)
+
+
 def _is_apart(weaker: RatedProposal, stronger: RatedProposal) -> bool:
     """Whether one lies on the other, and is neither its part nor a group that has it in it."""
-    named = weaker.thing > max(weaker.descriptors.objectness, stronger.thing - _DOUBT)
-    unlike = weaker.descriptors.embedding @ stronger.descriptors.embedding < (_UNLIKE_IF_NAMED if named else _UNLIKE)
-    unequal = _is_much_smaller(weaker, stronger) or _is_much_smaller(stronger, weaker)
-    return bool(weaker.thing > _ON_ITS_OWN and unlike and unequal)
+    inner = _is_much_smaller(weaker, stronger)
+    if inner and weaker.thing > max(stronger.thing - _DOUBT, _DISTINCT - _DOUBT):
+        most = _UNLIKE_AN_EQUAL
+    else:
+        most = _UNLIKE if weaker.thing > _DISTINCT else _UNRELATED
+    return (inner or _is_much_smaller(stronger, weaker)) and _likeness(weaker, stronger) < most
+
+
+def _without_contents(within: dict[RatedProposal, RatedProposal]) -> dict[RatedProposal, RatedProposal]:
+    """What has many unlike things in it is a bag, a box or a heap of them."""
+    unlike = {each for each, host in within.items() if _likeness(each, host) < _UNLIKE_AN_EQUAL}
+    counts = Counter(within[each] for each in unlike)
+    return {each: host for each, host in within.items() if each not in unlike or counts[host] < _MANY}

@@ -23,9 +23,9 @@ class CandidateSettings:
 
     # What is a thing
 
-    least_thing: float = -2.6
+    least_thing: float = -2.8
     """The log odds above which a proposal is evidence of a thing. Lower keeps smaller things, and more scraps."""
-    evidence: PositiveFloat = 1.2
+    evidence: PositiveFloat = 1.5
     """The sum of that excess, of at most 1 in each keyframe, that makes a candidate. Higher misses what is glimpsed."""
     rest_s: NonNegativeFloat = 0.9
     """How long it must lie at one place. Higher misses what a moving camera passes quickly."""
@@ -33,7 +33,7 @@ class CandidateSettings:
     """The same while a hand is at it, which may be holding it, or only resting beside it."""
     carry_s: NonNegativeFloat = 4
     """A candidate that is seen to leave within this time was only on its way, and is removed."""
-    largest_crop: Probability = 0.4
+    largest_crop: Probability = 0.6
     """The share of the frame that a crop may cover. Higher keeps larger things, and more of the room."""
     least_person: float = -3.5
     """The log odds from which a proposal may be a person. Lower is safer, and keeps fewer things."""

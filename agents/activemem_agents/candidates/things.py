@@ -77,7 +77,7 @@ class Thing:
     @property
     def site(self) -> tuple[Viewpoint, Box] | None:
         """A frame, without its pixels, and the thing's box in it."""
-        return self.last_site or (self.crop and (self.crop.viewpoint, self.crop.box))
+        return self.last_site or ((self.crop.viewpoint, self.crop.box) if self.crop else None)
 
     def likeness(self, embeddings: Array) -> Array:
         return np.maximum(

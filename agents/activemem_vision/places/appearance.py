@@ -106,7 +106,7 @@ class PlaceAppearance:
         """Whether something has been put on the object. `part` is in units of the object's box."""
         margin = _RING + _SLACK
         change = np.linalg.norm(now.cells - self.cells, axis=-1)[margin:-margin, margin:-margin]
-        inside, x, y, width, height = np.zeros_like(change, bool), *np.multiply(part, _BOX)
+        inside, (x, y, width, height) = np.zeros_like(change, bool), (side * _BOX for side in part)
         crop(inside, (x, y, width, height), -0.15)[:] = True
         return bool(0 < inside.mean() < 1 and np.median(change[inside]) > _SAME_COLOUR + 2 * np.median(change[~inside]))
 

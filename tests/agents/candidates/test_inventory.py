@@ -77,7 +77,7 @@ def test_a_part_is_no_candidate_but_what_is_put_on_a_thing_is():
 
 def test_flickers_fixtures_and_most_of_a_frame_are_not_kept():
     stage = Stage()
-    scenery = [proposal("desk", (300, 300, 200, 100), table=0), proposal("room", (20, 20, 500, 400))]
+    scenery = [proposal("desk", (300, 300, 200, 100), table=0), proposal("room", (20, 20, 560, 420))]
     for _ in range(4):
         stage.show(others=[*scenery, proposal("glint", (560, 50, 40, 40))], frames=1)
         stage.show(others=scenery, frames=3)
