@@ -18,7 +18,7 @@ from activemem_vision.recognition.search import rank_box
 
 _MOST_CUES = 6
 _MOST_VERIFIED = 96
-_MOST_MISSES = 16
+MOST_MISSES = 16
 """In a row. The rest of the short list resembles the object still less, and is left."""
 
 
@@ -98,7 +98,7 @@ class Recalling:
             if score > DetectionSettings.least_score:
                 matches.append(Match(candidate=id, score=round(score, 3)))
                 misses = 0
-            elif (misses := misses + 1) == _MOST_MISSES:
+            elif (misses := misses + 1) == MOST_MISSES:
                 break
         return matches
 

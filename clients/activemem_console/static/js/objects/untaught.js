@@ -68,7 +68,7 @@ export function untaughtCard(signal) {
     const [running, kept] = [isProvided("candidate"), lifetime(newest.now[0])];
     show(notice, [running, kept], () =>
       running
-        ? [`A small crop of each thing that the cameras see is stored for ${kept} after it was last seen, so that it can be searched for or taught later. People are left out. To turn this off, start with `, command("activemem up --without candidates"), "."]
+        ? [`A small crop of each thing that the cameras see is stored for ${kept} after it was last seen, so that it can be searched for or taught later. People whom it detects are left out. To turn this off, start with `, command("activemem up --without candidates"), "."]
         : `No new crops are stored now, as the candidates agent is not running. Earlier ones stay for ${kept} after their thing was last seen.`,
     );
     showEach(crops, newest.now, (each) => [each.id, each.blob("crop")], tile);
