@@ -225,12 +225,14 @@ async def speed(data, count):
             await time_searches(memory, photos[0], count)
             print(f"  with all its networks it has {agent.memory_info().rss / 1e6:.0f} MB")
             if "--live" in sys.argv:
+                (settings := Path(folder) / "settings.toml").write_text("[agents.candidates]\nkeep_mb = 5000")
+                running.environment["ACTIVEMEM_CONFIG"] = str(settings)
                 for name in builtin_agents.choose(without=["search"]):
                     running.start(name, ["agent", name])
                 while sum(a.state == "running" for a in (await memory.status()).agents) < len(builtin_agents.choose()):
                     await asyncio.sleep(0.5)
                 running.start("camera", ["camera", str(data / "recordings/kitchen")])
-                async with memory.subscribe("/candidate", actions=["insert"]) as seen:
+                async with memory.subscribe("/proposals") as seen:
                     await seen.next()
                 print("while a camera is live")
                 await time_searches(memory, photos[0], count)

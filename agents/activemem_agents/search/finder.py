@@ -18,7 +18,7 @@ from activemem_vision.recognition import descriptions, examples
 from activemem_vision.recognition.descriptions import Description
 from activemem_vision.recognition.examples import Example, appearance_of
 
-_MOST_SCORED = 1000
+_MOST_SCORED = 500
 """Of the crops within the scope that are nearest to the words."""
 _SPARE = 10
 """Results beyond the limit, as the server leaves out the candidates that are taught objects."""
@@ -32,11 +32,11 @@ class Finder:
 
     async def by_words(self, request: SearchRequest, words: str) -> list[Match]:
         description, index = await asyncio.to_thread(Description, words), self._index
-        near = index.like(description.meaning, descriptions.LEAST_SIMILARITY, Scope(request))
+        entries = index.like(description.meaning, _MOST_SCORED, descriptions.LEAST_SIMILARITY, Scope(request))
         least, matches = self._settings.least_for_words, []
         if looks := self._taught.looks():
             matches += _of_objects(looks, description.scores(np.stack([each.meaning for each in looks])), least)
-        if entries := list(islice(near, _MOST_SCORED)):
+        if entries:
             keys = [each.key for each in entries]
             shifts, scales = np.array([(each.shift, each.scale) for each in entries]).T
             detections = (index.embeddings.get(keys) @ description.embedding + shifts) * scales
@@ -46,9 +46,9 @@ class Finder:
 
     async def by_picture(self, request: SearchRequest, image: Image) -> list[Match]:
         example, settings = await asyncio.to_thread(Example, image, request.box), self._settings
-        near = self._index.like(example.meaning, examples.LEAST_SIMILARITY, Scope(request))
+        entries = self._index.like(example.meaning, _MOST_SCORED, examples.LEAST_SIMILARITY, Scope(request))
         least, matches = settings.least_for_pictures, []
-        if entries := list(islice(near, _MOST_SCORED)):
+        if entries:
             meanings = self._index.meanings.get([each.key for each in entries])
             rows = self._worth_verifying(entries, example.similarity(meanings), max(settings.verified, request.limit))
             scores = np.array([await self._verify_crop(example, entries[row].id, meanings[row]) for row in rows])

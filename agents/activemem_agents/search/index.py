@@ -4,7 +4,7 @@ import itertools
 import math
 import sys
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable
 from datetime import datetime
 from typing import NamedTuple
 
@@ -19,9 +19,10 @@ from activemem_vision.features.networks.graphs import in_bytes
 # isort: split
 # Last, as activemem_vision turns its telemetry off; and before USearch, whose Linux wheel otherwise crashes its import.
 import onnxruntime  # noqa: F401
-from usearch.index import Index
+from usearch.index import Index, MetricKind, search
 
-_FIRST_COUNT = 2048
+_WIDER = 4
+"""How many more than are wanted are looked at, before the scope is applied to all."""
 
 
 class Entry(NamedTuple):
@@ -82,16 +83,19 @@ class VectorIndex:
         assert self._index is not None
         return unit(np.asarray(self._index.get(np.array(keys, np.uint64), "i8"), np.float32))
 
-    def nearest(self, vector: Vectors, least: float) -> Iterator[int]:
-        """The keys of all with at least that cosine, nearest first. Change nothing until done with it."""
-        done, count = 0, _FIRST_COUNT
-        while self._index is not None and done < len(self._index):
-            found = self._index.search(_in_bytes(vector), min(count, len(self._index)), exact=True, threads=1)
-            near = found.keys[found.distances <= 1 - least]
-            yield from (key for key in near[done:].tolist() if key not in self._blanks)
-            if len(near) < count:
-                return
-            done, count = count, 6 * count
+    def nearest(self, vector: Vectors, count: int, least: float = -1) -> list[int]:
+        """The keys of up to `count` with at least that cosine, nearest first. Blanks have a cosine of 0."""
+        if self._index is None:
+            return []
+        found = self._index.search(_in_bytes(vector), min(count, len(self._index)), exact=True, threads=1)
+        return [key for key in found.keys[found.distances <= 1 - least].tolist() if key not in self._blanks]
+
+    def nearest_among(self, keys: list[int], vector: Vectors, count: int, least: float) -> list[int]:
+        if self._index is None or not keys:
+            return []
+        some = np.asarray(self._index.get(np.array(keys, np.uint64), "i8"))
+        found = search(some, _in_bytes(vector), min(count, len(keys)), MetricKind.Cos, exact=True, threads=1)
+        return [keys[row] for row in found.keys[found.distances <= 1 - least].tolist()]
 
 
 def _in_bytes(vector: Vectors) -> Array:
@@ -140,15 +144,24 @@ class CandidateIndex:
 
     def nearest(self, embeddings: Vectors, count: int) -> list[str]:
         """The ids of `count` that are near to these embeddings of proposals: first the nearest to each, and so on."""
-        ranks = zip(*(itertools.islice(self.embeddings.nearest(each, -1), count) for each in embeddings), strict=False)
+        ranks = zip(*(self.embeddings.nearest(each, count) for each in embeddings), strict=False)
         return [self._entries[key].id for key in dict.fromkeys(itertools.chain(*ranks))][:count]
 
-    def like(self, meaning: Meaning, least: float, scope: Scope) -> Iterator[Entry]:
-        """All within the scope whose crops have at least that cosine with it, nearest first."""
+    def like(self, meaning: Meaning, count: int, least: float, scope: Scope) -> list[Entry]:
+        """Up to `count` within the scope whose crops have at least that cosine with it, nearest first."""
         if not self._digests[meaning.digest] and self._digests[None] < len(self):
             raise ActiveMemError(
                 "the candidates were described with other weights: give the search agent the candidates agent's "
                 "ACTIVEMEM_SEARCH_MODEL, or erase them with `activemem forget --candidates`"
             )
-        near = map(self._entries.__getitem__, self.meanings.nearest(meaning.embedding, least))
-        return (each for each in near if each.digest == meaning.digest and scope.stay_of(each))
+        vector, wanted = meaning.embedding, _WIDER * count
+
+        def fitting(entries: Iterable[Entry]) -> list[Entry]:
+            return [each for each in entries if each.digest == meaning.digest and scope.stay_of(each)]
+
+        near = self.meanings.nearest(vector, wanted, least)
+        found = fitting(map(self._entries.__getitem__, near))
+        if len(found) < count and len(near) == wanted:  # the scope is narrow
+            keys = [each.key for each in fitting(self._entries.values())]
+            return [self._entries[key] for key in self.meanings.nearest_among(keys, vector, count, least)]
+        return found[:count]

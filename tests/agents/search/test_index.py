@@ -29,17 +29,17 @@ def candidate(id, vector, first=0, last=1, **fields):
 
 
 def found(index, **scope):
-    return [each.id for each in index.like(Meaning("0" * 12, EAST), 0.5, Scope(SearchRequest(limit=1, **scope)))]
+    return [each.id for each in index.like(Meaning("0" * 12, EAST), 9, 0.5, Scope(SearchRequest(limit=1, **scope)))]
 
 
-def test_what_is_within_the_scope_is_found_behind_thousands_that_are_nearer():
+def test_what_is_within_the_scope_is_found_behind_many_that_are_nearer():
     index, crowd = CandidateIndex(), candidate("", EAST)
-    for number in range(2500):
+    for number in range(200):
         index.put(crowd.changed(id=f"near-{number}"))
     index.put(candidate("far", unit(EAST + NORTH), 10, 20, plane="shelf"))
     index.put(candidate("unlike", NORTH, 10, 20, plane="shelf"))
     assert found(index, since=at(5)) == found(index, planes=[OnPlane(plane="shelf")]) == ["far"]
-    assert len(set(found(index))) == len(found(index)) == 2501
+    assert len(found(index)) == 9 and "far" not in found(index)
 
 
 @pytest.mark.parametrize(("since", "until", "there"), [(0, 0, 1), (5, 9, 1), (6, 9, 0), (6, 10, 1), (21, 99, 0)])
@@ -86,7 +86,7 @@ def test_a_discarded_vector_is_overwritten_and_its_slot_used_again():
     index.add(6, vectors[6])
     whole = bytes(index._index.save())
     assert [key for key, each in enumerate(in_bytes(vectors)[0]) if each.tobytes() in whole] == [0, 3, 5, 6]
-    assert sorted(index.nearest(vectors[0], -1)) == [0, 3, 5, 6] and len(index._index) == 6
+    assert sorted(index.nearest(vectors[0], 9)) == [0, 3, 5, 6] and len(index._index) == 6
 
 
 def test_one_things_latest_place_comes_first_but_not_a_twin_or_another_thing():

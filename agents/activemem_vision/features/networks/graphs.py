@@ -121,7 +121,10 @@ def session_of(graph: NDArray[np.uint8]) -> Any:
     onnxruntime.disable_telemetry_events()  # a program that imported it before our package has them on
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
-    return onnxruntime.InferenceSession(graph.tobytes(), options, providers=["CPUExecutionProvider"])
+    session = onnxruntime.InferenceSession(graph.tobytes(), options, providers=["CPUExecutionProvider"])
+    session.disable_fallback()
+    session._model_bytes = None  # a second copy of the weights, which it keeps to fall back on another provider
+    return session
 
 
 class Transformer:
