@@ -151,6 +151,15 @@ async def test_what_is_known_is_lengthened_and_never_contradicted(memory, agent,
     assert (await places(memory), await left_over(memory)) == ([0], [0.5])
 
 
+@pytest.mark.parametrize("posed", [True, False])
+async def test_playing_the_footage_again_doubles_nothing(memory, agent, posed):
+    await recall(memory, seen(-0.3, 0, 4, 5, posed=posed), seen(0, 5, 14, posed=posed))
+    past, show = await stored_episodes(memory), Footage(memory)
+    await show(5, CUP, posed=posed)
+    await show(10, replace(CUP, x=0), posed=posed, last=True)
+    assert await stored_episodes(memory) == past and len(await memory.find(Anchor)) == 1
+
+
 async def test_a_lesson_waits_for_the_agent_and_a_second_changes_nothing(memory, agent, run_agent):
     await crash(agent)
     await teach(memory, *(matches := [seen(-0.3, 0, 10, 11), seen(0, 12, 20)]))

@@ -17,7 +17,7 @@ from activemem_schemas.kinds.recollections import Recollection
 from activemem_server.objects.erasing.stays import Stay
 from activemem_server.storage.blobs import BlobStore
 from activemem_server.storage.journal import Journal
-from activemem_vision.arrays import Vectors
+from activemem_vision.arrays import Array, Vectors
 from activemem_vision.exclusions import ALIKE, SLIGHTLY_ALIKE, Excluded, exclusion_of
 from activemem_vision.geometry import area, overlap, shared_area
 
@@ -56,15 +56,17 @@ class CandidateSearch:
 
     def run(self, stays: list[Stay]) -> None:
         looks = Excluded(exclusion_of(None, self._embeddings, ()))
+        since_s, until_s = np.reshape([(stay.since_s, stay.until_s) for stay in stays], (-1, 2)).T
         for candidate in candidate_versions(self._journal):
             similarity = looks.similarity(embedding_of(candidate))
+            during = [stays[each] for each in np.flatnonzero(_was_there(candidate, since_s, until_s))]
             taken = candidate.id in self._taken and not self._journal.get(candidate.id)
             alike = similarity >= ALIKE or candidate.id in self._matched
             if (
                 taken
                 or candidate.id in self.found
-                or any(_lay_at(candidate, stay, similarity) for stay in stays)
-                or (alike and not any(_lay_apart(candidate, stay) for stay in stays))
+                or any(_lay_at(candidate, stay) for stay in (stays if similarity >= SLIGHTLY_ALIKE else during))
+                or (alike and not any(_lay_apart(candidate, stay) for stay in during))
             ):
                 self.found[candidate.id] = candidate
 
@@ -96,14 +98,13 @@ def embedding_of(candidate: Candidate) -> Vectors:
         return np.zeros(0, np.float32)
 
 
-def _was_there(candidate: Candidate, since_s: float, until_s: float) -> bool:
-    return any(each.timestamp() < until_s and since_s < last.timestamp() for each, last, _ in candidate.stays)
+def _was_there(candidate: Candidate, since_s: Array, until_s: Array) -> Array:
+    """For each of these spans."""
+    overlaps = [(first.timestamp() < until_s) & (since_s < last.timestamp()) for first, last, _ in candidate.stays]
+    return np.asarray(np.any(overlaps, axis=0))
 
 
-def _lay_at(candidate: Candidate, stay: Stay, similarity: float) -> bool:
-    """At that time, or else looking a little like the object."""
-    if not (_was_there(candidate, stay.since_s, stay.until_s) or similarity >= SLIGHTLY_ALIKE):
-        return False
+def _lay_at(candidate: Candidate, stay: Stay) -> bool:
     if candidate.position:
         balls = [each for each in stay.balls if each.world == candidate.world]
         small = (each for each in balls if (candidate.size_m or 0) < _LARGEST * each.radius_m)
@@ -115,7 +116,7 @@ def _lay_at(candidate: Candidate, stay: Stay, similarity: float) -> bool:
 
 def _lay_apart(candidate: Candidate, stay: Stay) -> bool:
     """Whether it was in view while the object was seen elsewhere. Then it is a look-alike."""
-    if not any(_was_there(candidate, *span_s) for span_s in stay.watched.values()):
+    if not _was_there(candidate, *np.reshape([*stay.watched.values()], (-1, 2)).T).any():
         return False
     if position := candidate.position:
         balls = [each for each in stay.balls if each.world == candidate.world]
