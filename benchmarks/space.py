@@ -7,7 +7,6 @@ import argparse
 import asyncio
 import statistics
 import tempfile
-import time
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -52,10 +51,9 @@ async def measure(profile, candidates):
     pose = look_at(middle, (30, 15, 1))
     async with Memory.connect(profile=profile, patience_s=600) as memory:
         await fill(memory, candidates)
-        started = time.perf_counter()
         count = (await memory.near(middle, 1, untaught=True)).count
         print(f"{OBJECTS} objects, {candidates:,} candidates, {count} within 1 m of the middle")
-        print(f"{'the first question, ms':42}{1000 * (time.perf_counter() - started):8.0f}")
+        print("Each in ms:")
         questions = {
             "within 3 m of an object, taught": lambda: memory.near("box 7", 3, untaught=False),
             "within 1 m of a point, all": lambda: memory.near(middle, 1, untaught=True),

@@ -151,7 +151,9 @@ async def search(
         given = {"q": query, "since": since, "until": until, "place": place, "limit": limit, "zone": local_zone()}
         answer = await memory.request("GET", "/v1/search", params={k: v for k, v in given.items() if v is not None})
         found = list(enumerate(SearchResults.model_validate_json(answer.content).results, 1))
-        text = "\n".join(f"{number}. {_result(each)}" for number, each in found) or "Nothing like that has been seen."
+        lines = [f"{number}. {_result(each)}" for number, each in found]
+        lines += ["Those with a score below 1 are guesses, by looks alone."] * any(e.score < 1 for _, e in found)
+        text = "\n".join(lines) or "Nothing like that has been seen."
         return await reply(memory, text, [(f"Result {n}", each.picture) for n, each in found if pictures])
 
 
@@ -204,8 +206,8 @@ async def nearest(
     limit: _Limit = 1,
     pictures: _Pictures = True,
 ) -> Reply:
-    """Say which thing of a kind is nearest to a thing, a point or a camera, and how far it is. With `kind` set to one
-    object's label, that is the distance between the two."""
+    """Say which thing of a kind is nearest to a thing, a point or a camera, and how far it is. For the distance between
+    two things, give one as `kind` and the other as `object`."""
     async with connected() as memory:
         origin = _origin(object, point)
         found = await memory.nearest(kind, origin, camera=camera, world=world, at=at, untaught=untaught, limit=limit)
@@ -224,6 +226,7 @@ async def visible(
             "A camera looks along its +z, with x to the right and y down.",
         ),
     ] = None,
+    radius_m: Annotated[float | None, Field(gt=0, description="Only what is within this many metres.")] = None,
     kind: _Kind = None,
     world: _World = None,
     at: _At = None,
@@ -235,7 +238,14 @@ async def visible(
     geometry: a thing may be hidden behind another."""
     async with connected() as memory:
         found = await memory.visible(
-            camera, world_from_camera=pose, kind=kind, world=world, at=at, untaught=untaught, limit=limit
+            camera,
+            world_from_camera=pose,
+            radius_m=radius_m,
+            kind=kind,
+            world=world,
+            at=at,
+            untaught=untaught,
+            limit=limit,
         )
         return await _things(memory, found, pictures)
 

@@ -309,6 +309,8 @@ class Question(BaseModel):
     world: str | None = None
     radius_m: float | None = None
     kind: str | None = None
+    exact: bool | None = None
+    """The `kind` is one object's label, as in "how far is the cup?": a "tea cup" does not count."""
     untaught: bool | None = None
     place: str | None = None
     type: EpisodeType | None = None

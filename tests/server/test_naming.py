@@ -5,6 +5,7 @@ from activemem_server.objects.naming import labels_meant
 LABELS = [
     *("white mug", "flower mug", "mug rack", "cup", "tea cup", "my keys", "car keys", "phone charger", "lunch box"),
     *("box 2", "box of tea", "wine glass", "bread knife", "aa battery", "bob's hat", "c++", "杯子", "mouse"),
+    *("bin 1 2", "bolt7", "towel (dark blue)", "towel, red"),
 ]
 
 
@@ -28,6 +29,12 @@ LABELS = [
         ("bobs hat", ["bob's hat"]),
         ("wine glasses", ["wine glass"]),
         ("my 杯子", ["杯子"]),
+        ("bin 1-2", ["bin 1 2"]),
+        ("bin 12", []),
+        ("bolt", ["bolt7"]),
+        ("towel", ["towel (dark blue)", "towel, red"]),
+        ("blue towel", ["towel (dark blue)"]),
+        ("tea", []),
         *((words, []) for words in ("red mug", "red cup", "white", "phone", "box 3", "ann's hat", "glasses", "c", "-")),
     ],
 )

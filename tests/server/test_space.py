@@ -1,4 +1,6 @@
+import asyncio
 import json
+import threading
 
 import numpy as np
 import pandas
@@ -6,6 +8,9 @@ import pytest
 
 from activemem import Candidate, NotFound, Refused
 from activemem_schemas.kinds.trajectories import Trajectory
+from activemem_schemas.names import format_time
+from activemem_server.objects.space.candidate_table import CandidateTable
+from activemem_server.storage.records import Stored
 from activemem_vision.geometry import look_at
 from tests.server.room import LENS, KeyFinder, anchor, candidate, documents, minute
 
@@ -45,6 +50,42 @@ async def test_verbs_that_change_or_erase_never_guess(memory, room):
     assert len(await memory.anchors()) == 5
 
 
+async def test_a_name_that_was_given_up_or_forgotten_stands_for_no_other_object(memory, room):
+    await memory.insert(anchor("mug", (5, 0, 2)))
+    await memory.rename("mug", "beaker")
+    assert [(await memory.where(words)).meant for words in ("mug", "my mug")] == [[], []]
+    await memory.forget("beaker")
+    forgotten = await memory.where("mug")
+    assert (forgotten.known, forgotten.anchors, forgotten.suggestions) == (False, [], ["flower mug", "white mug"])
+    assert await memory.episodes("mug") == []
+    await memory.insert(anchor("tin mug", (5, 0, 2)))
+    assert (await memory.where("mug")).meant == ["tin mug"]
+
+
+async def test_a_kind_is_more_than_the_object_of_that_name(memory, room):
+    await memory.insert(anchor("mug", (5, 0, 2)))
+    assert listed(await memory.nearest("mug", "journal")) == [("white mug", 0.3)]
+    assert listed(await memory.nearest("mug", "mug")) == [("flower mug", 4)]
+    assert listed((await memory.ask("how far is the mug from the journal?")).answer) == [("mug", 4.7)]
+
+
+async def test_questions_that_wait_for_the_candidates_of_an_earlier_run_hold_no_threads():
+    class SlowJournal:
+        def select(self, selection, limit, after):
+            readable.wait()
+            xml = candidate("keys", (1, 2, 3)).to_xml()
+            return [] if after else [Stored("keys", 1, "episodic", "candidate", xml, 1, format_time(minute(0)))]
+
+    readable, table = threading.Event(), CandidateTable(SlowJournal())
+    waiting = asyncio.gather(*(table.catch_up() for _ in range(100)))
+    try:
+        await asyncio.wait_for(asyncio.create_task(asyncio.to_thread(readable.set)), 60)
+    finally:
+        readable.set()
+    await waiting
+    assert table.located("w", None).positions.tolist() == [[1, 2, 3]]
+
+
 async def test_a_name_never_taught_gets_guesses_which_are_no_anchors(memory, room, run_agent, cli, tmp_path):
     await run_agent(KeyFinder)
     keys = (await memory.ask("Have you seen my keys?")).answer
@@ -59,6 +100,7 @@ async def test_a_name_never_taught_gets_guesses_which_are_no_anchors(memory, roo
     assert [(each.id, each.gone) for each in then.guesses] == [("taken-keys", None), ("near-keys", minute(10))]
     assert (await memory.where("giraffe")).text.endswith("Search found nothing like it.")
     assert not (await memory.where("keys", exact=True)).guesses
+    assert not (await memory.ask("where do my keys belong?")).answer.guesses
 
     nearest = await memory.nearest("keys", "white mug")
     assert (listed(nearest), nearest.things[0].guess, nearest.count) == ([("near-keys", 0.1)], True, 2)

@@ -84,7 +84,7 @@ def episodes(
     elif found:
         print_table(("time", "ago", "object", "what", "where"), map(_episode_row, found))
     elif named and not named.known:
-        say(named.text)
+        say(f"Only taught objects have episodes. {named.text}")
     else:
         say("No such episodes.")
     if pictures:

@@ -37,6 +37,7 @@ async def run_periodic_tasks(services: Services) -> None:
         tasks.create_task(_repeat(forgetter.apply_policies, sweep_s, services.policy_stored, _REST_PER_WORK))
         tasks.create_task(_repeat(services.eraser.finish, sweep_s))
         tasks.create_task(_repeat(services.eraser.watch, _TICK_S))
+        tasks.create_task(_repeat(services.candidates.catch_up, _TICK_S))
 
 
 async def _repeat(

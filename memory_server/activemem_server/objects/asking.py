@@ -43,7 +43,7 @@ async def answer(
         )
         return Answer(question=question, text=sentences.not_called(label, nothing.suggestions), answer=nothing)
     if label and (question.intent == "where" or not meant):
-        seen = await where(queries, search, label, question.at, clock)
+        seen = await where(queries, search, label, question.at, clock, exact=question.intent != "where")
         there = [each for each in seen.anchors if each.state == "present" and each.plane in (planes or ())]
         text = (sentences.verdict(there, seen) if planes else "") + seen.text
         return Answer(question=question.model_copy(update={"intent": "where"}), text=text, answer=seen)
@@ -59,7 +59,7 @@ def _needs_no_metres(queries: ObjectQueries, question: Question) -> bool:
 
 
 def _of_space(question: Question, intent: SpaceIntent) -> SpaceQuestion:
-    asked = question.model_dump(include={"point", "world", "radius_m", "kind", "untaught", "at"})
+    asked = question.model_dump(include={"point", "world", "radius_m", "kind", "exact", "untaught", "at"})
     limit = 1 if intent == "nearest" else _THINGS
     return SpaceQuestion(intent, question.label, camera=Viewpoint(question.camera), limit=limit, **asked)
 

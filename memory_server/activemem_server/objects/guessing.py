@@ -32,7 +32,8 @@ async def guess(search: Search, words: str, at: datetime | None, limit: int) -> 
         return Guesses([], str(refusal))
     except TimeoutError:
         return Guesses([], f"the search agent has not answered in {_PATIENCE_S} s; see `activemem status`")
-    return Guesses(sorted((_as_of(each, at) for each in found.results), key=lambda thing: bool(thing.gone)))
+    things = (_as_of(each, at) for each in found.results if not at or each.first_seen <= at)
+    return Guesses(sorted(things, key=lambda thing: bool(thing.gone)))
 
 
 def _as_of(result: SearchResult, at: datetime | None) -> Thing:

@@ -28,6 +28,8 @@ class _Name(NamedTuple):
 
     words: tuple[str, ...]
     noun: str
+    joined: str
+    """With spaces only between digits: "lunch box" is "lunchbox", but "bin 1 2" is not "bin 12"."""
 
 
 def labels_meant(words: str, labels: Iterable[str]) -> list[str]:
@@ -35,18 +37,15 @@ def labels_meant(words: str, labels: Iterable[str]) -> list[str]:
 
     "mugs" and "my mug" are spellings of "mug". "white mug" says more than "mug", and nothing of a "red mug".
     """
-    text, choices = label_key(words), sorted(labels)
-    if text in choices:
-        return [text]
-    asked = _name(text)
-    if not asked.words:
-        return []
-    names = [(label, _name(label)) for label in choices]
-    spelt = [label for label, name in names if _same_word("".join(asked.words), "".join(name.words))]
-    found = spelt or [label for label, name in names if _narrows(name, asked)]
-    if len(asked.words) == 1:
-        return [label for label in found if _OTHER_THINGS.isdisjoint({_name(label).noun} ^ {asked.noun})]
-    return found
+    text = label_key(words)
+    found = labels_of_kind(text, labels)
+    return [text] if text in found else [each for each in found if _spelt_alike(_name(each), _name(text))] or found
+
+
+def labels_of_kind(words: str, labels: Iterable[str]) -> list[str]:
+    """All of those three: the nearest "mug" may be the "white mug", even if another is called just "mug"."""
+    text = label_key(words)
+    return [label for label in sorted(labels) if label == text or _fits(_name(label), _name(text))]
 
 
 def bare(words: str) -> str:
@@ -65,11 +64,17 @@ def near(text: str, known: Iterable[str]) -> list[str]:
 
 @lru_cache(maxsize=16384)
 def _name(label: str) -> _Name:
-    split = re.split(r"[\s_,-]+", re.sub("['\u2019]", "", bare(label)))
-    words = tuple(str(NUMBERS.get(word, word)) for word in split if word)
+    head, *details = re.split(r"[(,]", re.sub("['\u2019]", "", bare(label)))  # as in "mug (dark blue)"
+    words, more = _words(head), _words(" ".join(details))
     ends = next((n for n, word in enumerate(words) if n and word in _AFTER_THE_NOUN), len(words))
-    nouns = [word for word in words[:ends] if not re.fullmatch(r"#?\d+|[a-z]|\(.*\)", word)]  # as in "box 2"
-    return _Name(words, (nouns or words or ("",))[-1])
+    nouns = [word for word in words[:ends] if not re.fullmatch(r"[\d.]+|[a-z]", word)]  # as in "box 2"
+    joined = re.sub(r"(?<!\d) | (?!\d)", "", " ".join(words + more))
+    return _Name(words + more, (nouns or words or more or ("",))[-1], joined)
+
+
+def _words(text: str) -> tuple[str, ...]:
+    split = re.split(r"[\s_#)-]+|(?<=[a-z]{2})(?=\d)", text)
+    return tuple(str(NUMBERS.get(word, word)) for word in split if word)
 
 
 @lru_cache(maxsize=16384)
@@ -84,6 +89,14 @@ def _same_word(one: str, other: str) -> bool:
     return one[:1] == other[:1] and (one in _forms(other) or other in _forms(one))
 
 
-def _narrows(name: _Name, asked: _Name) -> bool:
-    has_all = all(any(_same_word(word, each) for each in name.words) for word in asked.words)
-    return has_all and _same_word(name.noun, asked.noun)
+def _spelt_alike(name: _Name, asked: _Name) -> bool:
+    return _same_word(name.joined, asked.joined)
+
+
+def _fits(name: _Name, asked: _Name) -> bool:
+    if not asked.words or (len(asked.words) == 1 and _OTHER_THINGS & ({name.noun} ^ {asked.noun})):
+        return False
+    narrows = _same_word(name.noun, asked.noun) and all(
+        any(_same_word(word, each) for each in name.words) for word in asked.words
+    )
+    return narrows or _spelt_alike(name, asked)

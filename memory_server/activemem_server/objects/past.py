@@ -198,7 +198,6 @@ def stays(journal: Journal, anchor: Anchor, until: datetime | None) -> Iterator[
 
 def candidate_stays(candidate: Candidate, until: datetime | None) -> Iterator[Stay]:
     """Those that had begun by then, the latest first."""
-    latest = candidate.returned or candidate.time or candidate.last_seen, candidate.last_seen, candidate.gone
-    for since, last_seen, gone in (latest, *((e.since, e.last_seen, e.gone) for e in reversed(candidate.earlier))):
+    for since, last_seen, gone in reversed(candidate.stays):
         if since <= (until or since):
             yield Stay(candidate, since, last_seen, gone, candidate.crop)

@@ -17,9 +17,9 @@ from activemem_schemas.kinds.scenes import Scene
 from activemem_schemas.nearness import next_to
 from activemem_schemas.problems import Refusal
 from activemem_server.objects import sentences
-from activemem_server.objects.naming import labels_meant, near
+from activemem_server.objects.naming import bare, labels_meant, near
 from activemem_server.storage.journal import Journal, scan
-from activemem_server.storage.records import Selection, Stored, label_key
+from activemem_server.storage.records import Selection, Stored, hashed, label_key
 
 D = TypeVar("D", bound=Document)
 
@@ -71,8 +71,12 @@ class Present:
         return self.anchors[anchor].label if anchor and anchor in self.anchors else None
 
     def is_known(self, label: str) -> bool:
+        return self._known_since(label) is not None
+
+    def _known_since(self, label: str) -> int | None:
+        """The first revision of its oldest document."""
         kinds = frozenset({Anchor.KIND, ObjectModel.KIND, View.KIND, "episode"})
-        return bool(self._journal.select(Selection(kinds=kinds, label=label), 1))
+        return next((each.first_revision for each in self._journal.select(Selection(kinds, label=label), 1)), None)
 
     @cached_property
     def labels(self) -> set[str]:
@@ -80,11 +84,19 @@ class Present:
         return seen | set(filter(self.is_known, self._journal.object_ids().keys() - seen))
 
     def meant(self, words: str, *, exact: bool = False) -> list[str]:
-        """The labels that the words stand for. A former label is not taken for some other object's."""
+        """The labels that the words stand for. A label that was given up stands for no other object, and one that was
+        forgotten for none that was there beside it: whoever asks by it may not have heard."""
         if self.is_known(words):
             return [words]
-        found = [] if exact else labels_meant(words, self.labels)
-        return found if set(self._journal.successors(words).values()) <= set(found) else []
+        if exact:
+            return []
+        found, erased = labels_meant(words, self.labels), self._journal.erased_labels()
+        for label in {words, bare(words)} - {*found}:
+            if not set(self._journal.successors(label).values()) <= set(found):
+                return []
+            if forgotten := erased.get(hashed(label)):
+                found = [each for each in found if (self._known_since(each) or 0) > forgotten]
+        return found
 
     def suggestions(self, label: str) -> list[str]:
         return list(self._journal.successors(label).values()) or near(label, self.labels)

@@ -15,7 +15,7 @@ from activemem_schemas.kinds.anchors import EpisodeType
 from activemem_schemas.lengths import parse_length
 from activemem_schemas.names import normal_label
 from activemem_schemas.problems import Refusal
-from activemem_server.objects.naming import near
+from activemem_server.objects.naming import labels_meant, near
 from activemem_server.objects.time_phrases import NUMBERS, TICK, Clock, NotATime, in_digits
 from activemem_server.objects.wordings import FILLERS, POLITENESS, UNANSWERABLE, VERBS, compiled_wordings
 
@@ -166,6 +166,9 @@ class _Reader:
         asked.label = normal_label(_restored(named, label, place)) if named else None
         asked.place = place.name if located and place else None
         _add_space(asked, {name: _restored(words, label, place) for name, words in parts.items() if words})
+        if parts.get("beside") and labels_meant(asked.label or "", self._all_labels):
+            return None  # `where` knows a taught object's neighbours, even with no position
+        asked.exact = (bool(parts.get("distance")) and asked.kind in self._all_labels) or None
         return _about_a_period(asked, parts, when) if intent == "episodes" else self._about_a_moment(asked, when)
 
     def _spells(self, name: _Name, words: str) -> bool:
@@ -262,7 +265,8 @@ def _add_space(asked: Question, parts: dict[str, str]) -> None:
         x, y, z = map(float, parts["point"].split())
         asked.point = x, y, z
     if "length" in parts:
-        asked.radius_m = parse_length(in_digits(re.sub("^an? ", "1 ", re.sub("^half an? ", "0.5 ", parts["length"]))))
+        length = in_digits(re.sub("^an? ", "1 ", re.sub("^half an? ", "0.5 ", parts["length"])))
+        asked.radius_m = parse_length(length.replace(" and a half", ".5"))
 
 
 def _about_a_period(asked: Question, parts: _Parts, when: _TimeClause) -> Question | None:

@@ -11,7 +11,7 @@ from activemem_schemas.kinds.search import Match, OnPlane, SearchAnswer, SearchR
 from activemem_schemas.problems import Refusal
 from activemem_schemas.searching import SearchResults
 from activemem_server.auth.access import Client
-from activemem_server.objects.naming import bare
+from activemem_server.objects.naming import bare, labels_of_kind
 from activemem_server.objects.photos import as_query, in_turn
 from activemem_server.objects.providers import Provider
 from activemem_server.objects.queries import ObjectQueries
@@ -45,7 +45,8 @@ class Searching:
             raise Refusal("bad-request", f"say what to look for in 1 to {MOST_CHARACTERS} characters, as in 'red mug'")
         queries = ObjectQueries(self._journal, self._fleeting)
         request = (await self._request(queries, scope)).changed(words=bare(words))
-        matches = [Match(label=label, score=1) for label in await asyncio.to_thread(queries.present.meant, words)]
+        labels = await asyncio.to_thread(lambda: labels_of_kind(words, queries.present.labels))
+        matches = [Match(label=label, score=1) for label in sorted(labels, key=lambda each: each != words)]
         if all(unicodedata.name(each, "").startswith("LATIN") for each in words if each.isalpha()):
             with self._words.queued() as watch:
                 async with self._words.turn:

@@ -24,7 +24,8 @@ _NEVER_IN_A_NAME = """
     morning afternoon evening night monday tuesday wednesday thursday friday saturday sunday week month year hour hours
     minutes days time times moved move removed taken put placed seen happened changed missing appeared returned
     history episodes events activity timeline changes moves movements updates more help suddenly probably possibly maybe
-    finally quickly accidentally hidden parked upstairs downstairs nearest closest including untaught
+    finally quickly accidentally hidden parked upstairs downstairs nearest closest nearer closer visible
+    including untaught
 """
 _WORD = rf"(?!(?:{'|'.join(_NEVER_IN_A_NAME.split())})(?: |$))[^ A-Z]+"
 _THE = r"(?:(?:the|my|our|your|his|her|their|an?|that|this|those|these) )?"
@@ -39,11 +40,12 @@ _PARTS = {
     "<origin>": rf"(?:(?:me|you|us|here|<camera>"
     rf"|(?:the )?(?:point |position )?(?P<point>{_NUMBER} {_NUMBER} {_NUMBER})(?: m)?|<label>)<world>)",
     "<world>": rf"(?: in (?:the )?world (?P<world>{_ANY_NAME}))?",
-    "<length>": rf"(?P<length>(?:half an?|an?|[\d.]+|[a-z]+(?:ty [a-z]+)?) ?(?:{UNITS}))",
-    "<near>": r"(?:near(?:by)?(?: to)?|close (?:to|by)|around"
-    r"|(?:within|less than|closer than|up to|in) (?:a radius of |an? )??<length>(?: radius)? (?:of|from|to|around))",
+    "<length>": rf"(?P<length>(?:half an?|an?|(?:[\d.]+|[a-z]+(?:ty [a-z]+)?)(?: and a half)?) ?(?:{UNITS}))",
+    "<within>": r"(?:within|less than|closer than|up to|in) (?:a radius of |an? )??<length>(?: radius| away)?",
+    "<near>": r"(?:near(?:by)?(?: to)?|close (?:to|by)|around|<within> (?:of|from|to|around))",
+    "<in_view>": r"(?:(?:in (?:the )?(?:field of )?(?:view|sight)|visible)(?: (?:of|to|from) <camera>)?)",
     "<untaught>": r"(?P<untaught> (?:including|with) (?:the )?untaught(?: things| objects| ones)?)?",
-    "<nearest>": r"(?:(?:the )?(?:nearest|closest))",
+    "<nearest>": r"(?:(?:the )?(?:nearest|closest|nearer|closer))",
     "<place>": rf"{_THE}(?P<place>(?:{_WORD} ){{0,2}}(?:PLACE|{_WORD}))",
     "<on>": r"(?P<on>on top of|on|in|at)",
     "<via>": r"(?P<via>on top of|on to|onto|on|into|in|at|around|away from|from|off of|off|out of|to)",
@@ -93,19 +95,22 @@ _WORDINGS = {
     ],
     "near": [
         r"(?:(?:<what>|(?:what|which|how many) <kind>) <is>(?: there)?(?: <lying>)?) <near> <origin>",
-        r"(?:<is> there |<is> |<show> |find )?(?:<anything>|<kind>) <near> <origin>",
-        r"<what> <is> (?:nearby|close by)",
+        r"(?:<is> there |(?:where )?<is> |<show> |find )?(?:<anything>|<kind>) <near> <origin>",
+        r"(?:<what>|(?:what|which|how many) <kind>) <is> (?:nearby|close by|<within>)",
+        r"<what> <is>(?: <lying>)? (?P<beside>next to|beside) <origin>",
     ],
     "nearest": [
         r"(?:<what>|(?:what|which) <kind>) <is> <nearest>(?: one)?(?:(?: to)? <origin>)?",
         r"(?:(?:what|which|where) <is> |<show> |find )?<nearest> (?:<things>|<kind>)(?: (?:to|from) <origin>)?",
         r"(?:(?:what|which|where) <is> |<show> |find )?(?:<things>|<kind>) <nearest>(?: to)? <origin>",
-        r"how (?:far|close|near)(?: away)? <is> <kind>(?: away)?(?: (?:from|to) <origin>)?",
-        r"(?:what <is> )?the distance (?:from|between) <kind> (?:to|and) <origin>",
+        r"(?P<distance>how (?:far|close|near))(?: away)? <is> <kind>(?: away)?(?: (?:from|to) <origin>)?",
+        r"(?P<distance>(?:(?:what <is> )?the )?distance (?:from|between)|how far apart <is>)"
+        r" <kind> (?:to|and) <origin>",
     ],
     "visible": [
         r"(?:<what>|(?:what|which) <kind>) (?:can|could|should|would|does|did) <camera> (?:see|have seen)<world>",
-        r"(?:<what>|(?:what|which) <kind>) <is> (?:in (?:the )?(?:field of )?view of|visible (?:to|from)) <camera>",
+        r"(?:<what>|(?:what|which) <kind>) <is> <in_view>",
+        r"<is> (?:<anything>|<kind>) <in_view>",
         r"(?:can|could|should) <camera> see <kind>",
     ],
     "objects": [

@@ -1,5 +1,6 @@
 """Where and when all candidates are, as arrays in RAM: parsing them for each question would take seconds."""
 
+import asyncio
 import math
 import threading
 from collections.abc import Iterable
@@ -13,15 +14,14 @@ from activemem_schemas.document import DocumentError
 from activemem_schemas.kinds.candidates import Candidate
 from activemem_server.events.event import Event
 from activemem_server.events.filters.candidate import start_tag
-from activemem_server.storage.journal import Journal, scan
+from activemem_server.storage.journal import Journal
 from activemem_server.storage.parsing import parse_stored
 from activemem_server.storage.records import Selection, Stored
 from activemem_vision.arrays import Array
 
 _ROW = np.dtype([("position", float, 3), ("world", np.int32), ("first_s", float), ("gone_s", float)])
 _FREE, _NO_WORLD = -2, -1
-_MOST_CHANGES = 50_000
-"""Past that many with no question, reading everything again is as quick as catching up."""
+_PAGE = 1000
 
 
 class Located(NamedTuple):
@@ -34,16 +34,14 @@ class Located(NamedTuple):
 
 
 class CandidateTable:
-    """The first question reads it from the journal, and later ones only what has changed. Ask on a thread."""
+    """Await `catch_up` on the event loop, and then ask on a thread."""
 
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
-        self._changed: set[str] | None = None
-        """The ids to read again, or None for all."""
-        self._hearing, self._asking = threading.Lock(), threading.Lock()
-        self._clear()
-
-    def _clear(self) -> None:
+        self._scanned_to: int | None = 0
+        """The first revision of the last one read at the start, or None once all have been."""
+        self._changed: set[str] = set()
+        self._catching_up, self._lock = asyncio.Lock(), threading.Lock()
         self._rows, self._ids = np.zeros(0, _ROW), np.zeros(0, object)
         self._row_of: dict[str, int] = {}
         self._free: list[int] = []
@@ -53,20 +51,27 @@ class CandidateTable:
 
     def hear(self, event: Event) -> None:
         if event.kind == Candidate.KIND or event.id in self._row_of:
-            with self._hearing:
-                if self._changed is not None and len(self._changed) < _MOST_CHANGES:
-                    self._changed.add(event.id)
-                else:
-                    self._changed = None
+            self._changed.add(event.id)
+
+    async def catch_up(self) -> None:
+        """Callers wait on the loop: on threads, a few of them would take all that uploads need too."""
+        async with self._catching_up:
+            while self._scanned_to is not None:
+                await asyncio.to_thread(self._scan_page)
+            changed, self._changed = self._changed, set()
+            try:
+                if changed:
+                    await asyncio.to_thread(self._read_again, changed)
+            except BaseException:
+                self._changed |= changed
+                raise
 
     def worlds(self) -> set[str]:
-        with self._asking:
-            self._catch_up()
+        with self._lock:
             return {name for name, number in self._worlds.items() if (self._rows["world"] == number).any()}
 
     def located(self, world: str, at: datetime | None) -> Located:
-        with self._asking:
-            self._catch_up()
+        with self._lock:
             rows, at_s = self._rows, at.timestamp() if at else np.finfo(float).max
             present = (rows["world"] != _FREE) & (rows["first_s"] <= at_s) & (at_s < rows["gone_s"])
             if at:
@@ -76,26 +81,24 @@ class CandidateTable:
             unplaced = int((present & (rows["world"] == _NO_WORLD)).sum())
             return Located(self._ids[here], rows["position"][here], int((present & ~here).sum()) - unplaced, unplaced)
 
-    def _catch_up(self) -> None:
-        with self._hearing:
-            changed, self._changed = self._changed, set()
-        try:
-            if changed is None:
-                self._clear()
-                self._read(scan(self._journal, Selection(frozenset({Candidate.KIND}))))
-            else:
-                for id in changed & self._row_of.keys():
-                    self._drop(id)
-                self._read(filter(None, map(self._journal.get, changed)))
-        except BaseException:
-            with self._hearing:
-                self._changed = None
-            raise
+    def _scan_page(self) -> None:
+        with self._lock:
+            if self._scanned_to is not None:
+                page = self._journal.select(Selection(frozenset({Candidate.KIND})), _PAGE, self._scanned_to)
+                self._read(page)
+                self._scanned_to = page[-1].first_revision if page else None
+
+    def _read_again(self, ids: set[str]) -> None:
+        with self._lock:
+            for id in ids:
+                self._drop(id)
+            self._read(filter(None, map(self._journal.get, ids)))
 
     def _drop(self, id: str) -> None:
-        self._free.append(row := self._row_of.pop(id))
-        self._rows[row], self._ids[row] = (0, _FREE, 0, 0), None
-        self._absences.pop(id, None)
+        if (row := self._row_of.pop(id, None)) is not None:
+            self._free.append(row)
+            self._rows[row], self._ids[row] = (0, _FREE, 0, 0), None
+            self._absences.pop(id, None)
 
     def _read(self, documents: Iterable[Stored]) -> None:
         """One that its XSD lets through but that means nothing is passed over."""
@@ -105,18 +108,19 @@ class CandidateTable:
                     self._add(stored)
 
     def _add(self, stored: Stored) -> None:
+        self._drop(stored.id)  # the scan meets an id twice if it is removed and inserted again meanwhile
         root = parse_stored(start_tag(stored.xml))
         position, world = tuple(map(float, root.get("position", "").split())), root.get("world")
         number = _NO_WORLD
         if world and len(position) == 3 and math.isfinite(sum(position)):
             number = self._worlds.setdefault(world, len(self._worlds))
-        gone_s = _seconds(gone) if (gone := root.get("gone")) else math.inf
+        first_s, gone_s = _seconds(stored.time), _seconds(gone) if (gone := root.get("gone")) else math.inf
         if root.get("returned"):
             self._absences[stored.id] = _absences(Candidate.from_xml(stored.xml))
         if not self._free:
             self._grow()
         row = self._row_of[stored.id] = self._free.pop()
-        self._rows[row] = 0 if number == _NO_WORLD else position, number, _seconds(stored.time), gone_s
+        self._rows[row] = 0 if number == _NO_WORLD else position, number, first_s, gone_s
         self._ids[row] = stored.id
 
     def _grow(self) -> None:
@@ -132,6 +136,6 @@ def _seconds(time: str) -> float:
 
 def _absences(candidate: Candidate) -> list[tuple[float, float]]:
     """The time before the first stay that it still knows of counts as one."""
-    starts = [*(stay.since for stay in candidate.earlier), candidate.returned or candidate.last_seen]
+    starts = [since for since, _, _ in candidate.stays]
     ends_s = [-math.inf, *(stay.gone.timestamp() for stay in candidate.earlier)]
     return [(end_s, start.timestamp()) for end_s, start in zip(ends_s, starts, strict=True)]

@@ -16,6 +16,7 @@ from activemem_schemas.problems import Refusal
 from activemem_schemas.searching import MOST_RESULTS
 from activemem_server.objects import sentences
 from activemem_server.objects.guessing import Guesses, Search, guess
+from activemem_server.objects.naming import labels_of_kind
 from activemem_server.objects.queries import ObjectQueries
 from activemem_server.objects.space import wording
 from activemem_server.objects.space.candidate_table import CandidateTable
@@ -46,6 +47,8 @@ class SpaceQuestion:
     none is in the region or, with a `kind`, where none of that kind is known to be anywhere."""
     at: datetime | None = None
     limit: int | None = None
+    exact: bool | None = None
+    """The `kind` is one object's label."""
 
 
 class _Found(NamedTuple):
@@ -64,13 +67,14 @@ class Space:
         self._queries, self._candidates, self._poses, self._search = queries, candidates, poses, search
 
     async def answer(self, asked: SpaceQuestion, clock: Clock) -> SpaceAnswer:
+        await self._candidates.catch_up()
         taught = await asyncio.to_thread(self._queries.things, asked.at)
         origin, frustum = await self._origin(asked, taught)
         radius_m = asked.radius_m or (NEAR_M if asked.intent == "near" else None)
         region = Region(origin.world, origin.position, radius_m, frustum)
         limit = asked.limit or (1 if asked.intent == "nearest" else THINGS)
         itself = {origin.thing.id, origin.thing.maybe or ""} if origin.thing else set()
-        meant = await asyncio.to_thread(self._queries.present.meant, asked.kind) if asked.kind else []
+        meant = await asyncio.to_thread(self._of_kind, asked)
         answer = SpaceAnswer(origin=origin, radius_m=radius_m, at=asked.at, kind=asked.kind, meant=meant)
 
         wanted = [each for each in taught if not asked.kind or each.label in meant]
@@ -92,6 +96,11 @@ class Space:
         answer.unplaced = _together([each.unplaced for each in found])
         answer.text = wording.answer(asked.intent, asked.object or "", answer, clock)
         return answer
+
+    def _of_kind(self, asked: SpaceQuestion) -> list[str]:
+        if not asked.kind:
+            return []
+        return [asked.kind] if asked.exact else labels_of_kind(asked.kind, self._queries.present.labels)
 
     async def _origin(self, asked: SpaceQuestion, taught: list[Thing]) -> tuple[Origin, Frustum | None]:
         origins = Origins(self._queries.present, self._candidates, self._poses, asked.world, asked.at)
