@@ -94,8 +94,7 @@ class Candidates(Agent):
             self._inventories[key] = Inventory(self.settings, networks)
         return self._inventories[key]
 
-    # Not only the latest, as a moving camera shows some things twice and no more. Expiring frames bound the lag.
-    @on("/proposals", actions=["insert"])
+    @on("/proposals", actions=["insert"], latest=True)
     async def see(self, event: Event) -> None:
         report = event.read(Proposals)
         frame = await self.frames.get(report.frame)

@@ -77,7 +77,9 @@ class Inventory:
     def see(
         self, viewpoint: Viewpoint, image: Array, depth: Array | None, selection: Selection, taught: Sequence[Box]
     ) -> Changes:
-        viewpoint = replace(viewpoint, background=Background(image, selection.people))
+        unposed = (each for each in self._awake.values() if each.camera == viewpoint.camera and not each.world)
+        if not viewpoint.world or any(unposed):  # registering frames costs as much as all the rest
+            viewpoint = replace(viewpoint, background=Background(image, selection.people))
         viewpoint = self._framings.mark(viewpoint, selection.things, self._unplaced(viewpoint))
         regions = [Region(shows="person", box=box) for box in selection.people]
         regions += [Region(shows="object", box=each.box) for each in selection.things if each not in selection.within]
@@ -140,7 +142,10 @@ class Inventory:
         for thing in self._awake.values():
             assert thing.place
             then = thing.place.latest.viewpoint
-            in_image = then.camera == viewpoint.camera and (then.background or then.framing == viewpoint.framing)
+            pictured = (then.background and viewpoint.background) or (
+                then.framing and then.framing == viewpoint.framing
+            )
+            in_image = then.camera == viewpoint.camera and pictured
             if thing.world == viewpoint.world if thing.world and viewpoint.world else in_image:
                 yield thing
 
@@ -267,7 +272,8 @@ class Inventory:
         thing.describe(proposal.descriptors)
         quality = quality_of(proposal.box, proposal.thing, cut_off=measurement.cut_off) - blur_of(image, proposal.box)
         quality -= measurement.held or any(shared_area(proposal.box, each) for each in reach)
-        if thing.crop is None or quality > thing.crop.quality + _BETTER_CROP:
+        better = thing.crop is None or quality > thing.crop.quality + _BETTER_CROP
+        if better and thing.world == measurement.viewpoint.world:  # the crop's pose may be all that places it
             thing.cutting = Cutting.of(image, measurement.viewpoint, proposal.box, quality)
             thing.cutting.paint_out(hidden)
             thing.cutting.paint_out(reach, only_margin=True)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from activemem_agents.candidates.crops import crop_box
 from activemem_agents.candidates.settings import CandidateSettings
-from activemem_vision.geometry import Box, Size, area, overlap, padded, shared_area
+from activemem_vision.geometry import Box, Size, area, padded, shared_area
 from activemem_vision.recognition.proposal_table import RatedProposal
 
 _WEAKEST = 0.8
@@ -55,9 +55,11 @@ def select(proposals: Sequence[RatedProposal], size: Size, settings: CandidateSe
     kept: list[RatedProposal] = []
     within: dict[RatedProposal, RatedProposal] = {}
     for each in possible:
+        if len(kept) == _MOST:
+            break
         rivals = [other for other in kept if coincide(each.box, other.box) and not _is_apart(each, other)]
         inner = each.thing > settings.least_thing and all(_is_much_smaller(each, other) for other in rivals)
-        if len(kept) < _MOST and (inner or not rivals):
+        if inner or not rivals:
             kept.append(each)
             if rivals:
                 within[each] = rivals[0]
@@ -71,7 +73,8 @@ def lies_in(inner: Box, outer: Box) -> bool:
 
 def coincide(first: Box, second: Box) -> bool:
     """Whether they may be two boxes for one thing."""
-    return overlap(first, second) > _SAME_BOX or lies_in(first, second) or lies_in(second, first)
+    shared, areas = shared_area(first, second), (area(first), area(second))
+    return shared > min(_SAME_BOX * (sum(areas) - shared), _INSIDE * min(areas))
 
 
 def _split(person: Box, tables: Sequence[Box]) -> tuple[Box, Box | None]:

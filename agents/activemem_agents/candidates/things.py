@@ -1,5 +1,6 @@
 """What is known of one untaught thing in one place, and its document."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
@@ -108,6 +109,8 @@ class Thing:
         elif viewpoint.world or not self.world:
             self.place.add(measurement)
         assert self.place
+        if self.place.world and not self.world:
+            self.last_site, self.crop = None, replace(self.crop, quality=-math.inf) if self.crop else None
         self.world, self.fix = self.place.world or self.world, self.place.fix or self.fix
         if not self.world:
             self.last_site = replace(viewpoint, background=None), box

@@ -59,6 +59,7 @@ class Background:
         self._size = image.shape[1], image.shape[0]
         self._small_from_full = np.diag([_SIZE[0] / image.shape[1], _SIZE[1] / image.shape[0], 1])
         self._standing: WeakKeyDictionary[Background, CameraMotion | None] = WeakKeyDictionary()
+        self._motions: WeakKeyDictionary[Background, dict[Box | None, CameraMotion | None]] = WeakKeyDictionary()
         self._matched: WeakKeyDictionary[Background, tuple[Array, Array]] = WeakKeyDictionary()
 
     def motion_since(self, earlier: "Background", place: Box | None = None) -> CameraMotion | None:
@@ -66,7 +67,10 @@ class Background:
 
         Near things move more than far ones, so the motion holds only round `place`, a box in the earlier frame.
         """
-        return self.standing_since(earlier) or self._register(earlier, place)
+        known = self._motions.setdefault(earlier, {})
+        if place not in known:
+            known[place] = self.standing_since(earlier) or self._register(earlier, place)
+        return known[place]
 
     def standing_since(self, earlier: "Background") -> CameraMotion | None:
         """The same, but None if the camera has moved at all."""
