@@ -216,7 +216,7 @@ async def nearest(
 
 @_tool("What should a camera see?")
 async def visible(
-    camera: Annotated[str | None, Field(description="Its name. Needed if there are several, or with `pose`.")] = None,
+    camera: Annotated[str | None, Field(description="Its name. Needed if there are several.")] = None,
     pose: Annotated[
         list[float] | None,
         Field(

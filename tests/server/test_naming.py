@@ -35,6 +35,8 @@ LABELS = [
         ("towel", ["towel (dark blue)", "towel, red"]),
         ("blue towel", ["towel (dark blue)"]),
         ("tea", []),
+        ('"my keys"?', ["my keys"]),
+        ("white mug.", ["white mug"]),
         *((words, []) for words in ("red mug", "red cup", "white", "phone", "box 3", "ann's hat", "glasses", "c", "-")),
     ],
 )

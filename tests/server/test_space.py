@@ -174,6 +174,7 @@ async def test_what_a_camera_should_see_from_a_given_or_a_remembered_pose(memory
 
     ahead = {"white mug": (319.5, 239.5), "journal": (394.5, 239.5), "flower mug": (569.5, 239.5)}
     assert await seen(world_from_camera=np.eye(4), intrinsics=LENS, size=(640, 480)) == ahead
+    assert await seen(world_from_camera=np.eye(4)) == ahead
     assert await seen("Head-1", world_from_camera=(0, 0, 4, 0, 0, 0, 1)) == {}
     from_behind = await seen("Head-1", world_from_camera=look_at((0, 0, 3), (0, 0, 2), up=(0, -1, 0)))
     assert from_behind == {"white mug": (319.5, 239.5), "journal": (169.5, 239.5)}
@@ -185,8 +186,9 @@ async def test_what_a_camera_should_see_from_a_given_or_a_remembered_pose(memory
     image = np.zeros((480, 640, 3), np.uint8)
     await memory.publish_frame(image, camera="live", intrinsics=LENS, world_from_camera=np.eye(4), world="w")
     assert await seen("live") == ahead
-    with pytest.raises(Refused, match="'Head-1' or 'live'"):
-        await memory.visible()
+    for pose in (None, np.eye(4)):
+        with pytest.raises(Refused, match="'Head-1' or 'live'"):
+            await memory.visible(world_from_camera=pose)
 
 
 @pytest.mark.parametrize(
@@ -197,7 +199,6 @@ async def test_what_a_camera_should_see_from_a_given_or_a_remembered_pose(memory
         "near?point=0,0,0&object=journal",
         "near?object=journal&radius_m=0",
         "near?object=journal&radius_m=nan",
-        "visible?pose=0,0,0,0,0,0,1",
         "visible?camera=a&pose=0,0,0,0,0,0,0",
         "visible?camera=a&pose=2,0,0,0,0,2,0,0,0,0,2,0,0,0,0,1",
         "visible?camera=a&intrinsics=500,500,320,240",

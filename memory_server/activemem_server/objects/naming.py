@@ -12,6 +12,7 @@ from activemem_server.storage.records import label_key
 _SUGGESTIONS = 3
 _ARTICLES = frozenset({"the", "a", "an", "my", "our", "your"})
 _AFTER_THE_NOUN = frozenset({"of", "with", "for", "from", "in", "on", "at"})
+_PUNCTUATION = "['\u2019\"\u201c\u201d?!]|\\.+$"
 _PLURAL_ENDINGS = {
     r"$": "s",
     r"(?<=[sxzoh])$": "es",
@@ -64,7 +65,7 @@ def near(text: str, known: Iterable[str]) -> list[str]:
 
 @lru_cache(maxsize=16384)
 def _name(label: str) -> _Name:
-    head, *details = re.split(r"[(,]", re.sub("['\u2019]", "", bare(label)))  # as in "mug (dark blue)"
+    head, *details = re.split(r"[(,]", bare(re.sub(_PUNCTUATION, "", label)))  # as in "mug (dark blue)"
     words, more = _words(head), _words(" ".join(details))
     ends = next((n for n, word in enumerate(words) if n and word in _AFTER_THE_NOUN), len(words))
     nouns = [word for word in words[:ends] if not re.fullmatch(r"[\d.]+|[a-z]", word)]  # as in "box 2"

@@ -88,15 +88,20 @@ class Origins:
             matrix = asked.world_from_camera
             if asked.lens and asked.size and not asked.name:
                 return self.point(tuple(matrix[:3, 3])), Frustum(matrix, asked.lens, asked.size)
-            if not asked.name:
-                raise Refusal("bad-request", "a pose needs a lens: name a camera, or give intrinsics and size")
-            camera = self._cameras[_called(asked.name, self._cameras, "camera")]
+            camera = self._cameras[_called(asked.name, self._cameras, "camera") if asked.name else self._only_lens()]
             self._world = self._world or camera.world
             origin = self.point(tuple(matrix[:3, 3])).model_copy(update={"camera": camera.name})
         lens = asked.lens or (Lens.alone(camera.intrinsics) if camera.intrinsics else None)
         if not lens:
             raise Refusal("invalid", f"camera {camera.name!r} has no calibration, so what it sees is not known")
         return origin, Frustum(matrix, lens, asked.size or (camera.width, camera.height))
+
+    def _only_lens(self) -> str:
+        names = [name for name, camera in self._cameras.items() if camera.intrinsics]
+        if len(names) != 1:
+            camera = f"name the camera {_choices(names)}, or " if names else ""
+            raise Refusal("invalid", f"a pose needs a lens: {camera}give a calibration")
+        return names[0]
 
     def _pose(self, name: str | None) -> tuple[str, CameraPose]:
         names = [_called(name, self._cameras, "camera")] if name else self._cameras
