@@ -10,12 +10,14 @@ from numpy.typing import NDArray
 from PIL import Image, ImageCms
 
 from activemem_schemas.errors import InputError
+from activemem_schemas.hdr import Hdr
 from activemem_schemas.pictures import FORMATS, MAX_PICTURE_PIXELS, PictureTooLarge, orientation_of, read_header
 
 Mode = Literal["RGB", "L"]
 
 _TURNS = {2: 0, 3: 3, 4: 1, 5: 5, 6: 4, 7: 6, 8: 2}
 """By EXIF's orientation, the number of the `Image.Transpose` that makes a picture upright."""
+_HEADER_BYTES = 1 << 16
 _WHITES = (255, 1023, 4095, 16383, 65535)
 _BRIGHTEST_LIGHT = 16
 """Floats up to this have their white at 1, and highlights above it."""
@@ -39,7 +41,18 @@ def read_photo(
     with decoding(name):
         photo = Image.open(file, formats=list(formats))
         photo.draft(mode, None)  # a JPEG holds its grey apart from its colour
-        return as_shown(photo, orientation_of(photo, file), mode)
+        return as_shown(photo, orientation_of(photo, file), mode, hdr_of(photo, file))
+
+
+def hdr_of(photo: Image.Image, file: BinaryIO) -> Hdr | None:
+    """Pillow passes on neither PNG's statement of its colours, nor AVIF's."""
+    if stated := photo.info.get("nclx_profile"):  # HEIC's
+        return Hdr.of(stated["color_primaries"], stated["transfer_characteristics"])
+    header = b""
+    if photo.format == "PNG" or (photo.format == "AVIF" and not photo.info.get("icc_profile")):
+        file.seek(0)
+        header = file.read(_HEADER_BYTES)
+    return Hdr.stated_in(header + (photo.info.get("icc_profile") or b""))
 
 
 @contextmanager
@@ -52,7 +65,7 @@ def decoding(name: str) -> Iterator[None]:
         raise InputError(f"{name} is a damaged picture: {error}") from None
 
 
-def as_shown(photo: Image.Image, orientation: int, mode: Mode = "RGB") -> Image.Image:
+def as_shown(photo: Image.Image, orientation: int, mode: Mode = "RGB", hdr: Hdr | None = None) -> Image.Image:
     photo.load()
     profile = photo.info.get("icc_profile")
     if photo.mode.startswith(("I", "F")):
@@ -62,7 +75,9 @@ def as_shown(photo: Image.Image, orientation: int, mode: Mode = "RGB") -> Image.
         alpha = (photo := photo.convert("RGBA")).getchannel("A")
     if photo.mode not in ("L", "RGB", "CMYK"):
         photo = photo.convert("RGB")
-    if profile and photo.mode != "L":
+    if hdr:
+        photo = hdr.to_srgb(photo)
+    elif profile and photo.mode != "L":
         photo = _in_srgb(photo, profile)
     photo = photo if photo.mode == mode else photo.convert(mode)
     if alpha:

@@ -18,7 +18,7 @@ from activemem_vision.geometry.calibration import Calibration, write_calibration
 from activemem_vision.media.images import write_image
 from activemem_vision.media.paths import name_for_ffmpeg
 from activemem_vision.media.pixels import resized
-from activemem_vision.media.video import Video, silence_decoders
+from activemem_vision.media.video import Video, check_has_ffmpeg, silence_decoders
 
 _LONGEST_STILL_S = 5.0
 """A longer break in a live source is shortened to this."""
@@ -43,6 +43,7 @@ class Recorder:
     ) -> None:
         if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
             raise InputError(f"{folder} is already there; record into a new or empty folder")
+        check_has_ffmpeg()
         silence_decoders()
         folder.mkdir(parents=True, exist_ok=True)
         self._folder, self._imu, self._own_times = folder, imu, own_times

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from activemem_schemas.errors import InputError
+from activemem_schemas.hdr import Hdr
 
 _HEAD = 1 << 22
 """Bytes in which streams are sought, where a format has no table of them. FFmpeg looks about as far."""
@@ -73,6 +74,10 @@ class Container(NamedTuple):
     """Otherwise OpenCV estimates their number from a duration, which may be the sound's."""
     shown_s: float | None = None
     """By an MP4's edit list. One that was trimmed without re-encoding holds more frames than it shows."""
+    readable_bytes: int | None = None
+    """Of an MP4 that is cut within a fragment's header, on which FFmpeg would refuse all of it."""
+    hdr: Hdr | None = None
+    """As an MP4 states it."""
 
 
 def check_not_another_kind(head: bytes, name: str) -> None:
@@ -88,14 +93,7 @@ def check_one_video(path: Path, name: str) -> Container:
         head = data[:_HEAD]
         check_not_another_kind(head, name)
         streams, is_mp4 = _video_streams(data, head), head[4:8] in _MP4_STARTS
-        if is_mp4 and not any(_inside(_boxes, data, (0, len(data)), b"moov")):
-            raise InputError(
-                f"{name} is damaged or cut short: it lacks the index that is written when an MP4 is closed"
-            )
-        if is_mp4 and not any(_inside(_boxes, data, (0, len(data)), b"moov", b"mvex")):  # not in fragments
-            container = Container(_is_cut(data, head), True, _shown_s(data))
-        else:
-            container = Container(_is_cut(data, head), head[8:11] == b"AVI")
+        container = _of_mp4(data, name) if is_mp4 else Container(_is_cut(data, head), head[8:11] == b"AVI")
     if streams is None:
         raise InputError(
             f"{name} is not a video that can be read: it does not begin as any known kind does. "
@@ -106,6 +104,19 @@ def check_one_video(path: Path, name: str) -> Container:
             f"{name} holds {streams} video streams, and a camera is one: take out the one that you mean, "
             "as `ffmpeg -i FILE -map 0:v:0 -c copy first.mkv` does for the first"
         )
+    return container
+
+
+def _of_mp4(data: mmap.mmap, name: str) -> Container:
+    if not (index := next(_inside(_boxes, data, (0, len(data)), b"moov"), None)):
+        raise InputError(f"{name} is damaged or cut short: it lacks the index that is written when an MP4 is closed")
+    formats = _inside(_boxes, data, index, b"trak", b"mdia", b"minf", b"stbl", b"stsd")
+    container = Container(_is_cut(data, data[:8]), hdr=Hdr.stated_in(b"".join(data[at:end] for at, end in formats)))
+    if not any(_inside(_boxes, data, index, b"mvex")):  # not in fragments
+        return container._replace(counts_frames=True, shown_s=_shown_s(data))
+    whole = max(end for _, end in (index, *_inside(_boxes, data, (0, _ENDLESS), b"mdat")))
+    if any(at > whole for at, _ in _inside(_boxes, data, (0, len(data)), b"moof")):  # its pictures are missing
+        return container._replace(is_cut=True, readable_bytes=whole)
     return container
 
 

@@ -10,7 +10,7 @@ from PIL import Image
 from PIL import TiffImagePlugin as Tiff
 from PIL.JpegImagePlugin import JpegImageFile
 
-from activemem_schemas.photos import as_shown, decoding, read_photo, to_8_bits
+from activemem_schemas.photos import as_shown, decoding, hdr_of, read_photo, to_8_bits
 from activemem_schemas.pictures import (
     FORMATS,
     MAX_PICTURE_PIXELS,
@@ -59,8 +59,7 @@ def _deep(file: BinaryIO) -> _Deep | None:
     with suppress(Exception):  # `read_photo` says what is wrong with it
         if netpbm := _DEEP_NETPBM.match(head):
             return _Deep((int(netpbm[1]), int(netpbm[2])))
-        if _DEEP_PNG.match(head):
-            png = Image.open(file, formats=["PNG"])
+        if _DEEP_PNG.match(head) and not hdr_of(png := Image.open(file, formats=["PNG"]), file):  # HDR fills its bits
             return _Deep(png.size, png.info.get("icc_profile"), orientation_of(png, file))
         if head.startswith((b"II*\0", b"MM\0*")):  # OpenCV turns a TIFF itself
             tags = Tiff.ImageFileDirectory_v2(head[:8])
@@ -85,4 +84,4 @@ def read_large_photo(file: BinaryIO) -> tuple[Image.Image, float]:
     check_size(*jpeg.size, MAX_SIDE_PX**2)
     jpeg.draft(None, (jpeg.width // 2, jpeg.height // 2))
     with decoding("this"):
-        return as_shown(jpeg, orientation_of(jpeg, file)), 0.5
+        return as_shown(jpeg, orientation_of(jpeg, file), hdr=hdr_of(jpeg, file)), 0.5

@@ -1,32 +1,34 @@
 """Reads a video from start to end. Frames are never sought, as seeking is inexact in many containers.
 
-OpenCV turns each frame upright, tone-maps HDR, and scales all frames to the size that it found on opening.
+Frames are upright, in sRGB, and of the first one's size unless their shape is another.
 """
 
 import itertools
 import logging
 import os
+import re
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import NamedTuple, Self
 
 import cv2
+import numpy as np
+from PIL import Image
 
 from activemem_schemas.errors import InputError
 from activemem_vision.geometry import Array
 from activemem_vision.media.containers import check_one_video
-from activemem_vision.media.packets import Packets, survey
+from activemem_vision.media.packets import MOST_DAMAGED, Shapes, count_packets
 from activemem_vision.media.paths import check_exists, name_for_ffmpeg
 
 _log = logging.getLogger("activemem.camera")
 USUAL_FPS = 30.0
 _COMPLETE_SHARE = 0.9
 """Of the frames that a file lists. It counts as damaged when it gives fewer."""
-_MOST_SKIPPED = 1000
-"""Damaged frames in a row. OpenCV fails on each as it does at the file's end."""
 _MOST_COUNTED_BYTES = 256 << 20
-_SAME_SHAPE = 1.01
+_BT2020_RGB_FROM_BT601_BGR = np.array([[-0.006, -0.03, 1.036], [0.078, 0.881, 0.041], [1.055, -0.036, -0.018]])
+"""An OpenCV that does not tone-map also takes all video for BT.601."""
 
 
 def silence_decoders(*, always: bool = False) -> None:
@@ -37,6 +39,17 @@ def silence_decoders(*, always: bool = False) -> None:
         cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
     # Or OpenCV would give up on the last frames after 4096 packets of sound.
     os.environ.setdefault("OPENCV_FFMPEG_READ_ATTEMPTS", str(1 << 30))
+
+
+def check_has_ffmpeg() -> None:
+    if not cv2.videoio_registry.hasBackend(cv2.CAP_FFMPEG):
+        raise InputError("videos need an OpenCV that is built with FFmpeg. For an Intel Mac, that takes macOS 15")
+
+
+@cache
+def _opencv_tone_maps() -> bool:
+    """It does with FFmpeg 8 and later, which the one for macOS 13 and 14 lacks."""
+    return not re.search(r"swscale: +YES \([1-8]\.", cv2.getBuildInformation())
 
 
 class VideoFrame(NamedTuple):
@@ -99,9 +112,10 @@ class Video:
         if not os.access(self.path, os.R_OK):
             raise InputError(f"{self.path} cannot be read: permission denied")
         self._container = check_one_video(self.path, self._name)
+        check_has_ffmpeg()
         silence_decoders()
-        self._capture = self._open()
-        first, _ = _next_picture(self._capture, _MOST_SKIPPED)
+        self._capture, self._raw = self._open(), cv2.VideoCapture()
+        first, _ = _next_picture(self._capture, MOST_DAMAGED)
         # FFmpeg would also play a text file, as terminal art, and text can begin as a picture does.
         if first is None or self._capture.get(cv2.CAP_PROP_FOURCC) == cv2.VideoWriter.fourcc(*"ansi"):
             self.close()
@@ -110,39 +124,37 @@ class Video:
         self.height, self.width = (int(side) for side in first.shape[:2])
         self.fps = fps_of(self._capture)
         self._stated = max(int(self._capture.get(cv2.CAP_PROP_FRAME_COUNT)), 0)
-        if self._container.shown_s:
+        if self._container.readable_bytes:  # how many followed is not known
+            self._stated = 0
+        elif self._container.shown_s:
             self._stated = min(self._stated, round(self._container.shown_s * self.fps))
 
     def _open(self, *parameters: int) -> cv2.VideoCapture:
         with name_for_ffmpeg(self.path) as name:
-            return cv2.VideoCapture(name, cv2.CAP_FFMPEG, parameters)
+            end = self._container.readable_bytes
+            return cv2.VideoCapture(f"subfile,,start,0,end,{end},,:{name}" if end else name, cv2.CAP_FFMPEG, parameters)
+
+    def _open_raw(self) -> cv2.VideoCapture:
+        """It gives packets. A pipe can be read only once, so it gives none."""
+        return self._open(cv2.CAP_PROP_FORMAT, -1) if self.path.is_file() else cv2.VideoCapture()
 
     @cached_property
-    def _packets(self) -> Packets:
-        if self._container.is_cut or not self.path.is_file() or self.path.stat().st_size > _MOST_COUNTED_BYTES:
-            return Packets(self._stated, [])
-        return survey(self._open(cv2.CAP_PROP_FORMAT, -1))
-
-    @property
     def frame_count(self) -> int:
         """Counted without decoding; of a large file, as its container states or estimates it. 0 if unknown."""
-        counted = self._packets.frame_count  # which includes what was trimmed off
-        return min(counted, self._stated or counted)
+        if self._container.is_cut or not self.path.is_file() or self.path.stat().st_size > _MOST_COUNTED_BYTES:
+            return self._stated
+        counted = count_packets(self._open_raw())  # which includes what was trimmed off
+        return min(counted, self._stated or counted) if self._container.counts_frames else counted
 
     def __iter__(self) -> Iterator[VideoFrame]:
-        shapes = [width / height for width, height in self._packets.sizes]
-        if shapes and max(shapes) > _SAME_SHAPE * min(shapes):
-            _log.warning(
-                "%s changes its shape (%s). All of it is stretched to %dx%d, so a calibration fits only a part.",
-                *(
-                    self._name,
-                    ", ".join("{}x{}".format(*size) for size in self._packets.sizes),
-                    self.width,
-                    self.height,
-                ),
-            )
-        for frame in frames_of(self._capture, self._first, _MOST_SKIPPED):
-            yield frame
+        self._raw = self._open_raw()
+        shapes, hdr = Shapes(self._raw), None if _opencv_tone_maps() else self._container.hdr
+        for frame in frames_of(self._capture, self._first, MOST_DAMAGED):
+            image = shapes.restored(frame.image, self._capture)
+            if hdr:
+                signal = Image.fromarray(cv2.transform(image, _BT2020_RGB_FROM_BT601_BGR))
+                image = cv2.cvtColor(np.asarray(hdr.to_srgb(signal)), cv2.COLOR_RGB2BGR)
+            yield frame._replace(image=image)
         lost_frames = self._container.is_cut and not 0 < self._stated <= frame.number + 1
         if lost_frames or (self._container.counts_frames and falls_short(frame, self.fps, self._stated)):
             count = f"{frame.number + 1} of its {self._stated}" if self._stated else f"its first {frame.number + 1}"
@@ -160,6 +172,7 @@ class Video:
 
     def close(self) -> None:
         self._capture.release()
+        self._raw.release()
 
     def __enter__(self) -> Self:
         return self

@@ -35,12 +35,12 @@ def jpeg(level, size=(64, 48)):
     return cv2.imencode(".jpg", np.full((*size[::-1], 3), level, np.uint8))[1].tobytes()
 
 
-def h264():
-    packets = cv2.VideoCapture(str(CLIPS / "resized.mkv"), cv2.CAP_FFMPEG, [cv2.CAP_PROP_FORMAT, -1])
-    return [packets.read()[1].tobytes() for _ in range(5)]
+def packets_of(name, how_many):
+    packets = cv2.VideoCapture(str(CLIPS / name), cv2.CAP_FFMPEG, [cv2.CAP_PROP_FORMAT, -1])
+    return [packets.read()[1].tobytes() for _ in range(how_many)]
 
 
-H264 = h264()
+H264 = packets_of("resized.mkv", 5)
 
 
 def md5(*parts):
@@ -65,6 +65,8 @@ class Web(BaseHTTPRequestHandler):
             return self.answer(parts, Content_Type="multipart/x-mixed-replace; boundary=a")
         if name == "h264":
             return self.answer(cycle([b"".join(H264) * 99]))
+        if name == "reshaping":
+            return self.answer(cycle([(CLIPS / "reshaped.ts").read_bytes()]))
         others = {"page": b"<!DOCTYPE html>", "bag": b"#ROSBAG V2.0\n"}
         data = others.get(name) or (CLIPS / name).read_bytes()
         return self.answer([data], Content_Length=len(data))
@@ -85,6 +87,8 @@ class Web(BaseHTTPRequestHandler):
 class Rtsp(socketserver.StreamRequestHandler):
     """H.264 over the connection itself."""
 
+    packets = H264
+
     def handle(self):
         answers = {
             b"DESCRIBE": (b"", b"v=0\r\nm=video 0 RTP/AVP 96\r\na=rtpmap:96 H264/90000\r\n"),
@@ -97,11 +101,15 @@ class Rtsp(socketserver.StreamRequestHandler):
             start = b"RTSP/1.0 200 OK\r\nCSeq: %s\r\nContent-Length: %d\r\n" % (number, len(body))
             self.wfile.write(start + header + b"\r\n" + body)
         numbers = count()
-        for frame, packet in enumerate(cycle(H264) if method == b"PLAY" else ()):
+        for frame, packet in enumerate(cycle(self.packets) if method == b"PLAY" else ()):
             for unit in re.split(b"\0?\0\0\1", packet)[1:]:
                 header = struct.pack(">cBHBBHII", b"$", 0, 12 + len(unit), 0x80, 96, next(numbers), frame * 9000, 1)
                 self.wfile.write(header + unit)
             time.sleep(0.005)
+
+
+class ReshapingRtsp(Rtsp):
+    packets = packets_of("reshaped_trimmed.mp4", 18)
 
 
 def certificate(path, name):
@@ -164,6 +172,15 @@ def test_mjpeg_may_change_its_size(serve):
     with opened(f"http://{serve(Web)}/mjpeg") as feed:
         assert (feed.width, feed.height) == (64, 48)
         assert next(frame.image for frame in feed if frame.image.mean() < 20).shape == (54, 96, 3)
+
+
+@pytest.mark.parametrize(("handler", "url"), [(Web, "http://{}/reshaping"), (ReshapingRtsp, "rtsp://{}/")])
+def test_a_stream_that_changes_its_shape_is_neither_stretched_nor_lost(serve, caplog, handler, url):
+    with opened(url.format(serve(handler))) as feed:
+        for shape in ((64, 48, 3), (48, 64, 3), (64, 48, 3)):
+            image = next(frame.image for frame in feed if frame.image.shape == shape)
+            assert image[9, 9].tolist() == pytest.approx([64, 96, 128], abs=5)
+    assert "lost" not in caplog.text
 
 
 @pytest.mark.parametrize(

@@ -153,6 +153,7 @@ def test_cameras_that_are_no_pair_are_taken_one_at_a_time(tmp_path, caplog):
         (yaml.safe_dump({"cam0": kalibr("fov")}), "model fov is not"),
         ("1 THIN_PRISM_FISHEYE 64 48 1 2 3", "model THIN_PRISM_FISHEYE is not"),
         (by_opencv(".xml", camera_matrix=K, xi=1.2), "omnidirectional"),
+        (by_opencv(".yml", K=K, D=np.array([0.025, -0.026, 0.022, -0.008])), "may be a fisheye's"),
         (chain("radtan", rigid((0, 0, 0), (-120, 0, 0))), "in metres"),
         ("250 0 160 0 250 120 0 0 1", "names no size"),
         ("<opencv_storage>\n<a>", "malformed at line 2"),

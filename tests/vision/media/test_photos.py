@@ -1,6 +1,7 @@
 """One picture, in each kind of file."""
 
 import io
+import re
 import struct
 from contextlib import suppress
 from pathlib import Path
@@ -8,7 +9,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
-from PIL import Image, ImageCms
+from PIL import Image, ImageCms, PngImagePlugin
 
 from activemem import InputError
 from activemem.pictures import decode_image
@@ -88,6 +89,18 @@ def test_display_p3_becomes_srgb_and_a_damaged_profile_is_passed_over():
     red = Image.new("RGB", (8, 8), (234, 51, 35))  # sRGB's pure red
     assert shown(saved(red, "PNG", icc_profile=display_p3()))[0, 0] == pytest.approx([255, 0, 0], abs=4)
     assert shown(saved(red, "PNG", icc_profile=b"junk"))[0, 0].tolist() == [234, 51, 35]
+
+
+@pytest.mark.parametrize(("transfer", "signals"), [(16, (0.38, 0.58, 0.9)), (18, (0.38, 0.75, 1))], ids=["PQ", "HLG"])
+def test_an_hdr_photo_is_tone_mapped(transfer, signals):
+    """The signals are BT.2408's grey card and paper, and a lamp."""
+    greys = Image.fromarray(np.uint8(np.rint(np.repeat([signals] * 16, 16, axis=1) * 255))).convert("RGB")
+    (chunks := PngImagePlugin.PngInfo()).add(b"cICP", bytes([9, transfer, 0, 1]))
+    png = saved(greys, "PNG", pnginfo=chunks)
+    deep = cv2.imencode(".png", np.uint16(greys) * 257)[1].tobytes()
+    avif = re.sub(rb"nclx....", b"nclx\0\x09\0" + bytes([transfer]), saved(greys, "AVIF"), flags=re.DOTALL)
+    for data in (png, deep[:33] + png[33:49] + deep[33:], avif):
+        assert shown(data)[8, 8::16, 1] == pytest.approx([100, 231, 253], abs=5)
 
 
 def test_what_is_transparent_is_white():

@@ -10,8 +10,10 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
+from PIL import Image
 
 from activemem import InputError
+from activemem_schemas.hdr import Hdr
 from activemem_vision.media.video import Video
 
 CLIPS = Path(__file__).parent / "clips"
@@ -54,22 +56,43 @@ def test_frames_of_another_resolution_are_scaled_to_one(caplog):
     assert len(images) == 10 and abs(images[:5] - images[5:]).mean() < 3 and not caplog.text
 
 
-def test_a_change_of_shape_is_warned_of(tmp_path, caplog):
-    for size in ((64, 48), (96, 48)):
-        writer = cv2.VideoWriter(str(tmp_path / "part.ts"), cv2.VideoWriter.fourcc(*"mpg2"), 25, size)
-        for _ in range(9):
-            writer.write(np.zeros((*size[::-1], 3), np.uint8))
-        writer.release()
-        with (tmp_path / "both.ts").open("ab") as both:
-            both.write((tmp_path / "part.ts").read_bytes())
-    with Video(tmp_path / "both.ts") as video:
-        assert len({frame.image.shape for frame in video}) == 1 and "changes its shape (64x48, 96x48)" in caplog.text
+@pytest.mark.parametrize(("name", "before"), [("reshaped.ts", 6), ("reshaped.webm", 6), ("reshaped_trimmed.mp4", 4)])
+def test_frames_of_another_shape_keep_it(name, before):
+    shapes = [frame.image.shape[:2] for frame in frames_in(CLIPS / name)]
+    assert shapes == [(48, 64)] * before + [(64, 48)] * 6 + [(48, 64)] * 6
+
+
+def test_an_mp4_in_fragments_plays_up_to_a_cut_in_a_fragments_header(tmp_path):
+    data = (CLIPS / "fragments.mp4").read_bytes()
+    assert len(frames_in(CLIPS / "fragments.mp4")) == 18
+    for kept in range(data.rindex(b"moof") + 4, data.rindex(b"mdat"), 8):
+        (tmp_path / "cut.mp4").write_bytes(data[:kept])
+        numbers = []
+        with pytest.raises(InputError, match="cut short"), Video(tmp_path / "cut.mp4") as video:
+            numbers.extend(frame.number for frame in video)
+        assert numbers == list(range(12))
 
 
 @pytest.mark.parametrize("name", ["hlg.mov", "pq.mov"])
 def test_hdr_has_the_colours_that_it_was_made_from(name):
     image = frames_in(CLIPS / name)[0].image
     assert image[24, [8, 56]].astype(int) == pytest.approx(np.array([[48, 48, 176], [128, 128, 128]]), abs=15)
+
+
+def test_hdr_is_tone_mapped_where_opencv_leaves_it_alone(tmp_path, monkeypatch):
+    """OpenCV reads the stream's own colours, and those of this MP4 are the usual ones."""
+    data = (CLIPS / "fragments.mp4").read_bytes()
+    plain = frames_in(CLIPS / "fragments.mp4")[0].image
+    (path := tmp_path / "pq.mp4").write_bytes(data.replace(b"nclx\0\1\0\1", b"nclx\0\x09\0\x10"))
+    monkeypatch.setattr("activemem_vision.media.video._opencv_tone_maps", lambda: False)
+    wanted = np.int16(Hdr(9, 16).to_srgb(Image.fromarray(plain[..., ::-1])))[..., ::-1]
+    assert abs(frames_in(path)[0].image - wanted).max() < 10 and abs(plain - wanted).max() > 30
+
+
+def test_an_opencv_without_ffmpeg_is_named(monkeypatch):
+    monkeypatch.setattr(cv2.videoio_registry, "hasBackend", lambda _: False)
+    with pytest.raises(InputError, match="built with FFmpeg"):
+        Video(CLIPS / "trimmed.mp4")
 
 
 def test_a_name_need_not_be_utf_8(tmp_path):

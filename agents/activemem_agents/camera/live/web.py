@@ -3,22 +3,20 @@
 A camera may serve one viewer only, so the answer that tells which it is goes on to give the pictures.
 """
 
-import io
 import itertools
 import logging
 import re
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing
 from pathlib import Path
 
-import cv2
 import httpx
 
 from activemem.pictures import decode_image
 from activemem_agents.camera.address import Address
-from activemem_agents.camera.live.captures import TIMEOUT_S, Connection, connection_of, open_by_ffmpeg
+from activemem_agents.camera.live.captures import TIMEOUT_S, Connection, open_by_ffmpeg, open_chunks
 from activemem_agents.camera.live.certificates import context_for, not_reached
 from activemem_schemas.errors import InputError
 from activemem_vision.media.containers import check_not_another_kind
@@ -51,8 +49,7 @@ def open_on_web(address: Address, stack: ExitStack) -> Connection:
         raise InputError(f"{address.shown} is a web page: give the address of the video or the snapshot that it shows")
     if length:
         return _fetched(chunks, address, stack)
-    body = stack.enter_context(_Body(chunks))  # OpenCV aborts the process if it is the last to hold this
-    return connection_of(cv2.VideoCapture(body, cv2.CAP_FFMPEG, []), address, stack)  # type: ignore[call-overload]
+    return open_chunks(chunks, address, stack)
 
 
 class _Site:
@@ -151,19 +148,3 @@ def _fetched(chunks: Iterator[bytes], address: Address, stack: ExitStack) -> Con
         file.writelines(chunks)
     video = stack.enter_context(Video(path, address.shown))
     return Connection(iter(video), video.fps, max(video.frame_count, 1))
-
-
-class _Body(io.BufferedIOBase):
-    """For OpenCV to read. It must not raise."""
-
-    def __init__(self, chunks: Iterator[bytes]) -> None:
-        self._chunks, self._rest = chunks, b""
-
-    def read(self, size: int | None = -1) -> bytes:
-        with suppress(InputError):
-            self._rest = self._rest or next(self._chunks, b"")
-        data, self._rest = self._rest[:size], self._rest[size:]
-        return data
-
-    def seek(self, offset: int, whence: int = 0) -> int:
-        return -1

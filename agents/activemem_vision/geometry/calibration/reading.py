@@ -28,6 +28,7 @@ _FISHEYE = "equidistant equi fisheye opencvfisheye kannalabrandt kannalabrandt4 
 _SIDES = (r"left\.?(.+)|(.+?)(?:left|l|1)", r"right\.?(.+)|(.+?)(?:right|r|2)")
 """As in LEFT.K and cameraMatrixL, M1 and M2."""
 _MOST_SKEW = 0.01
+_MOST_TANGENTIAL = 0.05
 
 
 def read_calibration(path: Path) -> Calibration:
@@ -232,9 +233,19 @@ def _distortion(fields: _Named, is_fisheye: bool) -> tuple[float, ...]:
     if (values := fields.numbers(_DISTORTION, 0, 2, 4, 5, 8, 12, 14)) is None:
         names = "k1 k2 k3 k4" if is_fisheye else "k1 k2 p1 p2 k3" + " k4 k5 k6" * bool(fields.find("k6"))
         values = np.array([fields.number(name) for name in names.split()])
+    elif len(values) == 4 and not fields.find(f"{_MODEL} fisheye_model") and not _may_be_tangential(*values):
+        raise InputError(
+            "its 4 distortion coefficients may be a fisheye's, and it names no model: add `distortion_model: "
+            "equidistant` if cv2.fisheye made it, or else `distortion_model: plumb_bob`"
+        )
     if is_fisheye and values[4:].any():
         raise InputError(f"a fisheye lens has 4 distortion coefficients, not {len(values)}")
     return tuple((np.r_[values, np.zeros(4)][:4] if is_fisheye else values).tolist())
+
+
+def _may_be_tangential(k1: float, k2: float, *last: float) -> bool:
+    """A pinhole's p1 and p2 are slight beside its k1 and k2. A fisheye's k3 and k4, in the same places, are not."""
+    return max(map(abs, last)) <= _MOST_TANGENTIAL * max(abs(k1), abs(k2))
 
 
 def _size(fields: _Named) -> Size | None:
