@@ -63,6 +63,10 @@ class Candidates(Agent):
             if not known or (known.revision or 0) < (stored.revision or 0):
                 self._adopt(stored)
 
+    @on("/view[not(@origin='track')]", actions=["insert"])
+    async def note_teaching(self, _: Event) -> None:
+        self._ledger.taught_at_s = self._now_s()
+
     async def _drop_unstored_crops(self) -> None:
         """They may show what has just been forgotten."""
         for inventory in self._inventories.values():

@@ -35,6 +35,8 @@ class Entry:
     seen_at_s: float = 0
     """By the server's clock, which is what `m:ttl` goes by."""
     recognised_at_s: float | None = None
+    found_at_s: float = -math.inf
+    """When it became a candidate, if that was since the agent started."""
 
 
 def _state(thing: Thing) -> object:
@@ -51,16 +53,20 @@ class Ledger:
         self.behind: dict[str, Entry] = {}
         """Those of which more is known than is stored."""
         self.size = 0
+        self.taught_at_s = -math.inf
+        """When an object was last taught."""
         self._void: set[str] = set()
         self._footage_s: dict[str, float] = {}
 
     def stored(self, document: Candidate, revision: int | None, thing: Thing | None, seen_at_s: float) -> None:
+        found_at_s = self.entries[document.id].found_at_s if document.id in self.entries else -math.inf
         self.discard(document.id)
         last_s = document.last_seen.timestamp()
         size = _ATTRIBUTES_BYTES + len(document.descriptors) + len(document.meaning or "") + document.crop_bytes
         worth = (1 + min(math.log2(document.sightings), 5) / 5) / (2 if document.gone else 1)
         state = thing and _state(thing)
         self.entries[document.id] = Entry(thing, document.camera, revision, size, worth, last_s, state, seen_at_s)
+        self.entries[document.id].found_at_s = found_at_s
         self.size += size
 
     def discard(self, id: str) -> None:
@@ -73,7 +79,9 @@ class Ledger:
         self._footage_s[camera] = time_s
         for thing in changes.seen | changes.gone:
             if thing.confirmed and not thing.passed_over:
-                entry = self.behind[thing.id] = self.entries.setdefault(thing.id, Entry(thing, camera))
+                entry = self.behind[thing.id] = self.entries.setdefault(
+                    thing.id, Entry(thing, camera, found_at_s=now_s)
+                )
                 entry.camera = camera
                 entry.seen_at_s = now_s if thing in changes.seen else entry.seen_at_s
                 entry.recognised_at_s = (entry.recognised_at_s or now_s) if thing.taught else None
@@ -100,11 +108,14 @@ class Ledger:
 
     def to_remove(self, now_s: float) -> Iterator[str]:
         yield from list(self._void)
-        yield from [
-            id
-            for id, each in self.behind.items()
-            if each.recognised_at_s and now_s - each.recognised_at_s > _TEACHING_S
-        ]
+        yield from [id for id, each in self.behind.items() if self._is_taught(each, now_s)]
+
+    def _is_taught(self, entry: Entry, now_s: float) -> bool:
+        """One that was found after all teaching is no object's past, so nothing needs to wait for it."""
+        if entry.recognised_at_s is None or entry.thing is None:
+            return False
+        surely = entry.thing.is_surely_taught and entry.found_at_s > self.taught_at_s
+        return surely or now_s - entry.recognised_at_s > _TEACHING_S
 
     def to_evict(self, now_s: float) -> list[str]:
         """The least useful, until there is some room again."""

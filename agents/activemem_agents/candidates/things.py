@@ -76,6 +76,11 @@ class Thing:
         return self.seen_s - (self.returned_s or self.first_s)
 
     @property
+    def is_surely_taught(self) -> bool:
+        """By more than one sighting."""
+        return self.taught > _OUTWEIGHED
+
+    @property
     def site(self) -> tuple[Viewpoint, Box] | None:
         """A frame, without its pixels, and the thing's box in it."""
         return self.last_site or ((self.crop.viewpoint, self.crop.box) if self.crop else None)

@@ -92,6 +92,16 @@ def test_a_taught_object_is_no_candidate_though_recognition_often_misses_it():
     assert not stage.candidates("mug") and stage.candidates("can")
 
 
+def test_a_candidate_that_recognition_comes_to_know_is_removed():
+    stage = Stage()
+    stage.show(MUG, CAN)
+    stage.show(MUG, CAN, taught=["mug"], frames=1)
+    assert stage.candidates("mug")
+    stage.show(MUG, CAN, taught=["mug"], frames=1)
+    stage.show(MUG, CAN, frames=30)
+    assert not stage.candidates("mug") and stage.candidates("can")
+
+
 def test_a_still_day_and_a_night_take_few_writes_and_the_last_time_is_right():
     stage = Stage()
     stage.show(MUG, CAN, frames=120, step_s=240)
