@@ -170,6 +170,7 @@ def test_live_draws_boxes_and_hints_and_points_to_what_is_out_of_view(console):
 
     until(console, corrected)
     console.button("Correct it").click()
+    expect(page.get_by_role("dialog")).to_have_count(0)  # or its notice may come during the next test
     (xml,) = until(console, lambda: stored(console.server, "/correction[not(@anchor)]"))
     assert Correction.from_xml(xml).box == (80, 60, 160, 120)
 
