@@ -63,8 +63,8 @@ WORDS = {
 }
 """Model-labelled."""
 ABSENT = (
-    "giraffe, bicycle, violin, guitar, umbrella, skateboard, pizza, keys, wallet, passport, toothbrush, hammer, "
-    "wristwatch, headphones, stapler, comb, credit card, fork, sock, glove, calculator, lipstick, necklace, light bulb"
+    "giraffe, trumpet, violin, guitar, umbrella, skateboard, pizza, keys, wallet, passport, toothbrush, hammer, "
+    "wristwatch, padlock, stapler, comb, credit card, fork, sock, glove, calculator, lipstick, necklace, light bulb"
 )
 """From all the pictures."""
 
