@@ -20,13 +20,18 @@ _OPTIONS: dict[str, tuple[Any, str | None, str]] = {
     "right": (str, "SOURCE", "The right camera of a stereo pair; in a bag, its topic."),
     "poses": (Path, "FILE", "A table of the camera's poses, in the place of the source's own."),
     "quaternion": (Literal["xyzw", "wxyz"], None, "The order in a table of poses that does not say."),
+    "pose_direction": (
+        Literal["camera-to-world", "world-to-camera"],
+        "WAY",
+        "For a table of poses: camera-to-world, or world-to-camera.",
+    ),
     "time_offset": (float, "SECONDS", "Add this to the times of poses and depth, to meet the pictures' clock."),
     "depth_scale": (float, "UNITS", "The depth value that means one metre: 1000 for millimetres."),
     "fps": (float, "RATE", "Play a folder's pictures this many to the second, in the order of their names."),
     "topic": (list[str], "TOPIC", "A bag's topic to read, where there is a choice. Repeat it for several."),
     "fixed_frame": (str, "FRAME", "The frame of a bag's /tf that is the world."),
     "pose_frame": (str, "FRAME", "The frame whose pose a bag's pose topic gives."),
-    "camera_axes": (Literal["optical", "body"], None, "Whether the frame of a bag's pictures has z or x forward."),
+    "camera_axes": (Literal["optical", "body", "opengl"], "AXES", "Forward is z (optical), x (body) or -z (opengl)."),
 }
 """Each field of the camera's `ReadOptions`: its type, what stands for its value, and its help."""
 

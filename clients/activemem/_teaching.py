@@ -56,13 +56,14 @@ class Reading(TypedDict, total=False):
     right: File | None
     poses: File | None
     quaternion: Literal["xyzw", "wxyz"] | None
+    pose_direction: Literal["camera-to-world", "world-to-camera"] | None
     time_offset: float | None
     depth_scale: float | None
     fps: float | None
     topic: str | Sequence[str] | None
     fixed_frame: str | None
     pose_frame: str | None
-    camera_axes: Literal["optical", "body"] | None
+    camera_axes: Literal["optical", "body", "opengl"] | None
 
 
 class Played(NamedTuple):

@@ -12,7 +12,9 @@ from activemem_vision.geometry import Array, Size
 _PLAUSIBLE_M = (0.05, 30.0)
 """For an image's median. Beyond these, a wrong unit is likelier than such a scene."""
 _USUAL_M = (0.4, 5.0)
-_UNKNOWN = 65535
+_FARTHEST_MM = 65000
+_UNKNOWN = (32767, 65535)
+"""Besides 0: where 16 bits end, with and without a sign."""
 DEPTH_ENDINGS = {".npy", ".npz", ".pfm", ".pgm", ".png", ".tif", ".tiff"}
 
 
@@ -46,18 +48,21 @@ def usual_scale(stored: Array) -> float:
     return 1.0 if stored.dtype.kind == "f" else 1000.0
 
 
+def _is_known(stored: Array) -> Array:
+    return np.asarray(np.isfinite(stored) & (stored > 0) & (stored != _UNKNOWN[0]) & (stored != _UNKNOWN[1]))
+
+
 def _metres(stored: Array, scale: float | None) -> Array:
     """0 where unknown."""
-    known = np.isfinite(stored) & (stored > 0) & (stored != _UNKNOWN)
-    return np.where(known, stored, 0).astype(np.float32) / np.float32(scale or usual_scale(stored))
+    return np.where(_is_known(stored), stored, 0).astype(np.float32) / np.float32(scale or usual_scale(stored))
 
 
 def to_millimetres(stored: Array, scale: float | None = None) -> Array:
-    """`scale` is the value that means one metre. 0, 65535, NaN, infinity and all beyond 65 m become 0, for unknown."""
+    """`scale` is the value that means one metre. What is unknown, or beyond 65 m, becomes 0."""
     if stored.dtype == np.uint16 and scale in (None, 1000):
-        return np.asarray(stored * (stored != _UNKNOWN))
+        return stored.copy() if stored.max() < _UNKNOWN[0] else stored * (_is_known(stored) & (stored <= _FARTHEST_MM))
     millimetres = np.minimum(_metres(stored, scale), 66) * 1000 + 0.5
-    return np.where(millimetres < _UNKNOWN, millimetres, 0).astype(np.uint16)
+    return np.where(millimetres < _FARTHEST_MM + 1, millimetres, 0).astype(np.uint16)
 
 
 def median_m(stored: Array, scale: float | None = None) -> float | None:
@@ -74,7 +79,7 @@ def check_scale(stored: Array, shown: str, scale: float | None = None) -> str | 
     advice = "give the value that means one metre with --depth-scale, such as 1000 for millimetres or 5000 for TUM"
     is_usual = stored.dtype.kind == "f" or _USUAL_M[0] <= median <= _USUAL_M[1]
     # Millimetres that were multiplied for storage, as TUM's are by 5, keep that factor in common.
-    values = np.unique(stored[(stored > 0) & (stored != _UNKNOWN)]) if not is_usual and median > 1 else np.zeros(0, int)
+    values = np.unique(stored[_is_known(stored)]) if not is_usual and median > 1 else np.zeros(0, int)
     if (len(values) > 20 and np.gcd.reduce(values) >= 4) or not _PLAUSIBLE_M[0] <= median <= _PLAUSIBLE_M[1]:
         raise InputError(f"{found}: {advice}")
     return None if is_usual else f"{found}; if it is not, {advice}"
@@ -85,4 +90,4 @@ def fitted(depth_mm: Array, size: Size, shown: str) -> Array:
     height, width = depth_mm.shape
     if abs(height * size[0] / width - size[1]) > size[0] / width:
         raise InputError(f"{shown} is {width}x{height}, so it cannot be aligned with {size[0]}x{size[1]} pictures")
-    return cv2.resize(depth_mm, size, interpolation=cv2.INTER_NEAREST_EXACT)
+    return depth_mm if (width, height) == size else cv2.resize(depth_mm, size, interpolation=cv2.INTER_NEAREST_EXACT)

@@ -6,10 +6,27 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, Literal, Protocol, Self
 
+import numpy as np
+
 from activemem_agents.camera.capture import Capture
 from activemem_schemas.errors import InputError
 from activemem_vision.geometry import Array, Size
 from activemem_vision.geometry.calibration import Calibration
+
+AXES = {
+    "optical": np.eye(4),
+    "body": np.array([[0, 0, 1, 0], [-1, 0, 0, 0], [0, -1, 0, 0], [0, 0, 0, 1]], float),
+    "opengl": np.diag([1.0, -1, -1, 1]),
+}
+"""From an optical frame, with x right, y down and z forward, to each frame that a camera's pose may be given for.
+
+By REP 103 a body has x forward, y left and z up. OpenGL, ARKit, ARCore and Blender have x right, y up and z back.
+"""
+_CHOICES = {
+    "quaternion": ("xyzw", "wxyz"),
+    "pose_direction": ("camera-to-world", "world-to-camera"),
+    "camera_axes": AXES,
+}
 
 
 @dataclass(frozen=True)
@@ -25,6 +42,7 @@ class ReadOptions:
     depth_scale: float | None = None
     """The stored value that means one metre."""
     quaternion: Literal["xyzw", "wxyz"] | None = None
+    pose_direction: Literal["camera-to-world", "world-to-camera"] | None = None
     time_offset: float | None = None
     """Seconds to add to the times of poses and depth, to put them on the pictures' clock."""
     fps: float | None = None
@@ -35,8 +53,8 @@ class ReadOptions:
     """The frame of a bag's `/tf` that is the world."""
     pose_frame: str | None = None
     """The frame whose pose a bag's pose topic gives."""
-    camera_axes: Literal["optical", "body"] | None = None
-    """Whether the frame of a bag's pictures has z forward, or x."""
+    camera_axes: Literal["optical", "body", "opengl"] | None = None
+    """Those of the camera in a table of poses, or of the frame that a bag's pictures name."""
 
     def __post_init__(self) -> None:
         for name, value in (("--depth-scale", self.depth_scale), ("--fps", self.fps)):
@@ -44,10 +62,9 @@ class ReadOptions:
                 raise InputError(f"{name} must be above 0, not {value:g}")
         if self.time_offset is not None and not math.isfinite(self.time_offset):
             raise InputError(f"--time-offset is a number of seconds, not {self.time_offset}")
-        if self.camera_axes not in (None, "optical", "body"):
-            raise InputError(f"--camera-axes is optical or body, not {self.camera_axes}")
-        if self.quaternion not in (None, "xyzw", "wxyz"):
-            raise InputError(f"--quaternion is xyzw or wxyz, not {self.quaternion}")
+        for name, choices in _CHOICES.items():
+            if (value := getattr(self, name)) not in (None, *choices):
+                raise InputError(f"--{name.replace('_', '-')} is {' or '.join(choices)}, not {value}")
 
     @classmethod
     def of(cls, **given: Any) -> Self:

@@ -113,7 +113,7 @@ class Recorder:
         if capture.right is not None:
             self._write_picture(recording.RIGHT, capture.right)
         if (pose := capture.world_from_camera) is not None:
-            self._append(recording.TRAJECTORY, tum_line(time_s, pose))
+            self._append(recording.TRAJECTORY, tum_line(time_s, pose), recording.TRAJECTORY_HEADER)
         if capture.depth_mm is not None:
             name = f"depth/{self.frame_count:06d}.png"
             write_image(self._folder / name, capture.depth_mm[: self._size[1], : self._size[0]])

@@ -5,6 +5,7 @@ from pathlib import Path
 COLOUR, RIGHT, CALIBRATION = "color.mp4", "right.mp4", "camera.yaml"
 TIMES, TRAJECTORY, DEPTH = "times.txt", "trajectory.txt", "depth.txt"
 IMU, IMU_MOUNT = "imu.txt", "imu.yaml"
+TRAJECTORY_HEADER = "# camera to world, with x right, y down and z forward\n# t tx ty tz qx qy qz qw"
 
 
 def spare_of(video: Path) -> Path:

@@ -19,8 +19,7 @@ from activemem_agents.camera.footage.reader import Footage
 from activemem_agents.camera.reader import Reader, ReadOptions
 from activemem_schemas.errors import InputError
 from activemem_schemas.names import printable
-from activemem_vision.geometry import Size
-from activemem_vision.geometry.calibration import read_calibration
+from activemem_vision.geometry.calibration import Calibration, read_calibration
 from activemem_vision.media.paths import check_exists
 from activemem_vision.media.video import VideoFrame
 
@@ -39,7 +38,7 @@ class Source:
         self.shown = located.shown if isinstance(located, Address) else printable(located)
         """For messages: it holds no password."""
         given = read_calibration(self.options.calibration) if self.options.calibration else None
-        self._reader = _reader_for(located, self.options, given.size if given else None, pictures_only=pictures_only)
+        self._reader = _reader_for(located, self.options, given, pictures_only=pictures_only)
         found = self._reader.contents
         try:
             self.calibration = (calibration := given or found.calibration) and calibration.for_size(found.size)
@@ -94,7 +93,9 @@ def locate(source: str) -> Address | Path:
     return Path(source)
 
 
-def _reader_for(located: Address | Path, options: ReadOptions, wanted: Size | None, *, pictures_only: bool) -> Reader:
+def _reader_for(
+    located: Address | Path, options: ReadOptions, given: Calibration | None, *, pictures_only: bool
+) -> Reader:
     if isinstance(located, Path) and is_bag(located):
         from activemem_agents.camera.bags.reader import BagReader  # rosbags is slow to import
 
@@ -106,7 +107,7 @@ def _reader_for(located: Address | Path, options: ReadOptions, wanted: Size | No
         layout = replace(layout, right=_layout_of(locate(options.right)).pictures)
     if options.poses:
         layout = replace(layout, poses=options.poses, quaternion=None, posed_from_camera=np.eye(4))
-    return Footage(layout, options, wanted)
+    return Footage(layout, options, given)
 
 
 def _layout_of(located: Address | Path) -> Layout:

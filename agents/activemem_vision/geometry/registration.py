@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from activemem_schemas.errors import InputError
-from activemem_vision.geometry import Array, camera_matrix, rays
+from activemem_vision.geometry import Array
 from activemem_vision.geometry.calibration import Calibration
 
 _WIDEST_SLOPE = 3.0
@@ -52,10 +52,5 @@ class Registration:
 
 def _slopes(camera: Calibration) -> Array:
     """x / z and y / z of each pixel's ray, or NaN."""
-    lens, pixels = camera.left, np.dstack(np.meshgrid(*map(np.arange, camera.size))).astype(float)
-    if lens.fisheye:
-        matrix, distortion = camera_matrix(lens.intrinsics), np.array(lens.fisheye)
-        slopes = cv2.fisheye.undistortPoints(pixels.reshape(-1, 1, 2), matrix, distortion).reshape(pixels.shape)
-    else:
-        slopes = rays(lens.intrinsics, pixels)[..., :2]
+    slopes = camera.left.rays(np.dstack(np.meshgrid(*map(np.arange, camera.size))).astype(float))[..., :2]
     return np.where(np.linalg.norm(slopes, axis=-1, keepdims=True) < _WIDEST_SLOPE, slopes, np.nan).astype(np.float32)

@@ -227,3 +227,12 @@ def test_kalibrs_chain_stands_for_the_sensors_files_as_in_tum_vi(euroc):
     contents, captures = read(euroc)
     assert contents.calibration.right.offset_m == pytest.approx(0.1)
     assert captures[0].world_from_camera == pytest.approx(WORLD_FROM_BODY @ BODY_FROM_LEFT)
+
+
+def test_a_list_that_counts_frames_does_not_play_one_a_second(tmp_path):
+    for number in range(3):
+        save(tmp_path / f"rgb/{number}.png", 10 * number)
+        save(tmp_path / f"depth/{number}.png", 5000 * (number + 1), kind=np.uint16)
+    (tmp_path / "associations.txt").write_text("".join(f"{n} depth/{n}.png {n} rgb/{n}.png\n" for n in range(3)))
+    contents, captures = read(tmp_path)
+    assert contents.fps == pytest.approx(30) and [each.depth_mm[0, 0] for each in captures] == [1000, 2000, 3000]

@@ -50,6 +50,12 @@ EUROC = "{unix_ns},{x},{y},{z},{qw},{qx},{qy},{qz},1,2,3"
         table("# made by a tracker\n# format: t x y z qw qx qy qz\n# version 2", W_FIRST),
         table("# time, position (x y z), quaternion (w x y z)", W_FIRST),
         table("t x y z w x y z", W_FIRST),
+        table("# time, position and quaternion (w comes first)", W_FIRST),
+        table("#timestamp, p_RS_R_x, p_RS_R_y, p_RS_R_z, q_RS_w, q_RS_x, q_RS_y, q_RS_z", EUROC),
+        table("# positions in millimetres", "{t} {x_mm} {y_mm} {z_mm} {qx} {qy} {qz} {qw}"),
+        table("", TUM.replace(" ", ",") + ","),
+        table("", TUM) + "\n0.25 0 0 0 0 0 0 0",
+        table("", TUM) + "\n0.6 6 0.2",
         table("time [s] x [mm] y [mm] z [mm] qx qy qz qw", "{t} {x_mm} {y_mm} {z_mm} {qx} {qy} {qz} {qw}"),
         table("QuatW,QuatX,QuatY,QuatZ,State,PosZ,PosY,PosX,Time", "{qw},{qx},{qy},{qz},ok,{z},{y},{x},{t}"),
         table(",time_ms,x,y,z,qx,qy,qz,qw", "{n},{ms},{x},{y},{z},{qx},{qy},{qz},{qw}"),
@@ -95,7 +101,11 @@ def test_a_table_is_read_as_windows_programs_save_it(recording, encoding):
     assert_poses(recording)
 
 
-@pytest.mark.parametrize("text", [table("", EUROC), table("t x y z q0 q1 q2 q3", W_FIRST)], ids=["bare", "numbered"])
+@pytest.mark.parametrize(
+    "text",
+    [table("", EUROC), table("t x y z q0 q1 q2 q3", W_FIRST), table("t p0 p1 p2 q0 q1 q2 q3", W_FIRST)],
+    ids=["bare", "numbered", "all numbered"],
+)
 def test_an_order_that_cannot_be_known_is_asked_for(recording, text):
     (recording / "trajectory.txt").write_text(text)
     with pytest.raises(InputError, match="--quaternion wxyz"):
@@ -118,6 +128,13 @@ def test_a_table_that_gives_no_poses_says_why(recording, text, cause):
     (recording / "trajectory.txt").write_text(text)
     with pytest.raises(InputError, match=cause):
         read(recording)
+
+
+def test_poses_under_another_name_are_pointed_out(recording):
+    other = (recording / "trajectory.txt").rename(recording / "KeyFrameTrajectory.txt")
+    contents, _ = read(recording)
+    assert contents.world is None and other.name in contents.warnings[0] and "--poses" in contents.warnings[0]
+    assert read(recording, poses=other)[0].warnings == ()
 
 
 def test_a_video_takes_the_clock_of_poses_that_last_as_long(recording):
@@ -156,7 +173,7 @@ def store_depth(folder, name, values, listed="0 {}"):
     ("name", "kind", "scale", "unknown"),
     [
         ("a.png", np.uint16, 1000, (0, 65535)),
-        ("a.pgm", np.uint16, 1000, (0, 65535)),
+        ("a.pgm", np.uint16, 1000, (32767, 65534)),
         ("a.tiff", np.float32, 1, (np.nan, np.inf)),
         ("a.pfm", np.float32, 1, (-1, 1e9)),
         ("a.npy", np.float64, 1, (np.nan, -np.inf)),

@@ -8,12 +8,10 @@ import numpy as np
 from activemem_agents.camera.bags.storage import ODOMETRY, POSES, TF, Bag, Topic
 from activemem_agents.camera.bags.topics import ImageTopic, Topics, best, choose_among, frame_name, has_word
 from activemem_agents.camera.bags.transforms import Chain, Link, Step, Tree, at_rest, is_static
-from activemem_agents.camera.reader import ReadOptions
+from activemem_agents.camera.reader import AXES, ReadOptions
 from activemem_schemas.errors import InputError
 from activemem_vision.geometry import Array
 
-_BODY_FROM_OPTICAL = np.array([[0, 0, 1, 0], [-1, 0, 0, 0], [0, -1, 0, 0], [0, 0, 0, 1]], float)
-"""By REP 103, a body has x forward, y left and z up. An optical frame has z forward, x right and y down."""
 _WORLDS = ("map", "world", "odom", "odom_combined")
 """In the order of preference."""
 _BASES = ("base_link", "base_footprint", "base", "body")
@@ -59,7 +57,7 @@ class Frames:
 
     def mount_of(self, image: ImageTopic) -> Mount:
         """A header should name the optical frame. Simulators and some drivers name the camera's body instead."""
-        frame, axes = image.frame, self._options.camera_axes
+        frame, axes = image.frame, None if self._options.poses else self._options.camera_axes
         if not axes and not has_word(frame, "optical"):
             chains = self.tree.chains_from(frame)
             optical = [child for parent, child in self.tree.links if parent == frame and has_word(child, "optical")]
@@ -71,7 +69,7 @@ class Frames:
             if is_upright and (has_word(frame, "link") or frame == base):
                 self._warn(f"the frame {frame} is taken to have x forward and z up")
                 axes = "body"
-        return Mount(frame, _BODY_FROM_OPTICAL if axes == "body" else np.eye(4))
+        return Mount(frame, AXES[axes or "optical"])
 
     def _warn(self, assumption: str) -> None:
         self.assumed_axes.append(f"{assumption}; if its z looks forward, give --camera-axes optical")

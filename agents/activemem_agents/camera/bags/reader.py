@@ -46,9 +46,9 @@ _USUAL_FPS = 30.0
 class BagReader:
     def __init__(self, path: Path, options: ReadOptions, *, pictures_only: bool = False) -> None:
         """With `pictures_only`, a doubt about depth or poses is no error, as they are not read."""
-        for_poses = ("poses", "quaternion") if options.poses else ("fixed_frame", "pose_frame", "camera_axes")
+        for_poses = ("poses", "quaternion", "pose_direction") if options.poses else ("fixed_frame", "pose_frame")
         source = "a ROS bag" + " with --poses" * bool(options.poses)
-        options.refuse_all_but("right", "depth_scale", "time_offset", "topic", *for_poses, source=source)
+        options.refuse_all_but("right", "depth_scale", "time_offset", "topic", "camera_axes", *for_poses, source=source)
         self._options, self._bag = options, Bag(path)
         self._depth: Depth | None = None
         self._localisation: Localisation | None = None

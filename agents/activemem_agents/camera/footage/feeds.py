@@ -1,7 +1,8 @@
 """Opens one camera's pictures, or a pair's, with their times."""
 
-from collections.abc import Iterator
-from contextlib import ExitStack, closing
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack, closing, suppress
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ from activemem_agents.camera.address import Address
 from activemem_agents.camera.capture import Capture
 from activemem_agents.camera.footage.file_lists import FileList
 from activemem_agents.camera.footage.layout import Layout
-from activemem_agents.camera.footage.sequence import Sequence, rate_of
+from activemem_agents.camera.footage.sequence import Sequence, rate_of, read_picture
 from activemem_agents.camera.footage.stamps import read_stamps, time_column
 from activemem_agents.camera.footage.tables import Table
 from activemem_agents.camera.live import LiveFeed
@@ -27,7 +28,7 @@ class Feeds:
         self.warnings: list[str] = []
         self._table = None if fps else layout.times
         self._listed_s = _read_times(self._table) if self._table else None
-        self._fps, self._wanted = fps, wanted
+        self._fps, self._wanted, self._pictures = fps, wanted, layout.pictures
         with ExitStack() as stack:
             self._left = left = stack.enter_context(closing(self._open(layout.pictures)))
             self._right = stack.enter_context(closing(self._open(layout.right))) if layout.right else None
@@ -70,6 +71,15 @@ class Feeds:
         if abs(right.frame_count - self._left.frame_count) > (0 if self.files else 1):
             counts = f"{self._left.frame_count} and {right.frame_count}"
             raise InputError(f"the left and right sources must match frame by frame, but they have {counts} frames")
+
+    def pictures(self, numbers: Collection[int]) -> Iterator[Array]:
+        """Those of a file's left ones, apart from the reading proper, which is left to report any damage."""
+        with suppress(InputError):
+            if self.files:
+                yield from (read_picture(self.files[number]) for number in numbers)
+            elif isinstance(self._pictures, Path):
+                with Video(self._pictures) as video:
+                    yield from (image for number, _, image in islice(video, max(numbers) + 1) if number in numbers)
 
     def __iter__(self) -> Iterator[Capture]:
         rights = iter(self._right) if self._right else None

@@ -58,6 +58,9 @@ def read_list(path: Path, frame_count: int = 0, duration_s: float = 0, *, of_dep
             raise InputError(f"{table.place(number)}: {file} does not exist")
     if time is None:
         return dated(files)
+    counted = (fields[time : time + 1] == [files[n].stem] == [str(n)] for n, fields in enumerate(table.rows))
+    if len(named) > 1 and all(counted):  # ICL-NUIM's list has the frames' numbers for times
+        return FileList(files, None)
     return FileList(files, read_stamps(table, time, frame_count, duration_s), path.name)
 
 

@@ -1,5 +1,6 @@
 """Tells what a folder holds: a recording, a TUM RGB-D or EuRoC sequence, or pictures."""
 
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from activemem_vision.geometry.calibration import Calibration, Lens, read_calibr
 _LISTS = ("rgb.txt", "color.txt", "associations.txt", "associate.txt")
 _RIGHT_OF = {"left": "right", "image_2": "image_3", "image_0": "image_1"}
 _PICTURES = ("rgb", "color", "images", "image", "frames", *_RIGHT_OF)
+_POSES = re.compile(r".*(traj|pose|ground_?truth|odom|\bgt\b)[^.]*\.(txt|csv|tsv|tum|freiburg)", re.IGNORECASE)
 _TUM_SCALE = 5000
 _TUM_REACH_S = 0.02
 """Its colour and depth are not synchronised. This is the default of its own tool that pairs them."""
@@ -73,12 +75,15 @@ def _with_tables(layout: Layout, folder: Path) -> Layout:
         layout = replace(layout, calibration=lambda: read_calibration(file), calibration_from=file.name)
     if mount := _first(folder, recording.IMU_MOUNT):
         layout = replace(layout, imu_mount=read_mount(mount))
+    poses = _table(folder, "trajectory", "groundtruth", "poses")
+    if not poses and (others := [each for each in folder.iterdir() if _POSES.fullmatch(each.name)]):
+        layout = replace(layout, other_poses=min(others))
     return replace(
         layout,
         times=_table(folder, "times", "timestamps"),
         depth=depth,
         depth_scale=_TUM_SCALE if depth and _is_from_tum(depth) else None,
-        poses=_table(folder, "trajectory", "groundtruth", "poses"),
+        poses=poses,
         imu=_table(folder, "imu", "accelerometer"),
         warnings=warnings,
     )

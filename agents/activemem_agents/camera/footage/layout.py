@@ -30,6 +30,8 @@ class Layout:
     depth_reach_s: float = 0
     """A depth image goes with a frame within this time, or else within half a frame."""
     poses: Path | None = None
+    other_poses: Path | None = None
+    """A file that may hold poses, though not under a name that says whose."""
     quaternion: str | None = None
     """The order in a table whose header does not say."""
     posed_from_camera: Array = field(default_factory=lambda: np.eye(4))

@@ -9,6 +9,7 @@ from scipy.spatial.transform import Rotation
 
 from activemem_agents.camera.footage.stamps import Stamps, read_stamps, time_column
 from activemem_agents.camera.footage.tables import Table
+from activemem_agents.camera.recording import TRAJECTORY_HEADER
 from activemem_schemas.errors import InputError
 from activemem_vision.geometry import Array
 
@@ -28,6 +29,10 @@ class PoseTable:
     poses: Array
     """Rows of `x y z qx qy qz qw`."""
     form: str
+    is_assumed: bool
+    """Nothing says that w comes last."""
+    is_recorded: bool
+    """By `--record`, so its meaning is known."""
     warnings: tuple[str, ...] = ()
 
 
@@ -36,9 +41,9 @@ def read_poses(
 ) -> PoseTable:
     """The order that the user gives, `quaternion`, comes before the header's, and that before the one `by_layout`.
 
-    Lines with NaN, as trackers write when lost, are left out.
+    Lines with NaN or no rotation, as trackers write when lost, are left out.
     """
-    table, warnings = Table(path), []
+    table, warnings, is_assumed = Table(path), [], False
     time = time_column(table)
     if matrices := _matrices(table):
         if quaternion:
@@ -46,8 +51,9 @@ def read_poses(
         (poses, has_times), form = matrices, "matrices"
         time = 0 if has_times else None
     else:
-        columns, order = _named_columns(table) or _usual_columns(table, by_layout)
-        if not (order := quaternion or order or by_layout):
+        columns, order = _named_columns(table) or _usual_columns(table)
+        is_assumed = not (order := quaternion or order or by_layout)
+        if not (order := order or ("xyzw" if _is_like_tum(table) else None)):
             raise InputError(
                 f"{path} does not say whether its quaternions have w first or last: give --quaternion wxyz or "
                 "--quaternion xyzw, or add a header such as `t x y z qw qx qy qz`"
@@ -55,11 +61,11 @@ def read_poses(
         if time is None and 0 not in columns:
             time = 0
         poses, form = table.numbers(columns), f"quaternions as {order}"
-        poses[:, :3] *= [(table.header[n].unit if table.header else None) or 1 for n in columns[:3]]
+        poses[:, :3] *= [(table.header[n].unit if table.header else None) or _remarked_unit(table) for n in columns[:3]]
         poses[:, 3:] = poses[:, [3 + order.index(axis) for axis in "xyzw"]]
+        poses[~poses[:, 3:].any(axis=1)] = np.nan
         if (off := abs(np.linalg.norm(poses[:, 3:], axis=1) - 1) > 0.05).any():
             raise InputError(f"{table.place(int(off.argmax()))}: that is not a unit quaternion; expected {_FORMS}")
-        is_assumed = order == "xyzw" and not (quaternion or table.header)
         if is_assumed and (table.width > 8 or poses[0].tolist() == [0, 0, 0, 1, 0, 0, 0]):
             warnings.append(f"{path} has no header, and is read with w last; if w comes first, give --quaternion wxyz")
     if time is None and len(poses) != frame_count:
@@ -68,8 +74,21 @@ def read_poses(
         )
     stamps = Stamps.in_order(len(poses)) if time is None else read_stamps(table, time, frame_count, duration_s)
     if not (known := np.isfinite(poses).all(axis=1)).any():
-        raise InputError(f"{path} has no pose with finite numbers")
-    return PoseTable(Stamps(stamps.values[known], stamps.unit), poses[known], form, tuple(warnings))
+        raise InputError(f"{path} has no pose with finite numbers and a unit quaternion")
+    return PoseTable(
+        Stamps(stamps.values[known], stamps.unit),
+        poses[known],
+        form,
+        is_assumed,
+        TRAJECTORY_HEADER in table.preamble,
+        tuple(warnings),
+    )
+
+
+def _remarked_unit(table: Table) -> float:
+    """In metres, by a comment such as `positions in mm`."""
+    stated = re.search(r"\b(?:in|units?:?) (?:(mm|millimet(?:er|re)s)|cm|centimet(?:er|re)s)\b", table.preamble.lower())
+    return 1 if not stated else 1e-3 if stated[1] else 1e-2
 
 
 def _matrices(table: Table) -> tuple[Array, bool] | None:
@@ -111,13 +130,18 @@ def _named_columns(table: Table) -> tuple[list[int], str | None] | None:
     return position + numbered, None
 
 
-def _usual_columns(table: Table, by_layout: str | None) -> tuple[list[int], str | None]:
+def _usual_columns(table: Table) -> tuple[list[int], str | None]:
     if table.width < 7:
         raise InputError(f"{table.place(0)}: expected {_FORMS}")
     columns = list(range(7)) if table.width == 7 else list(range(1, 8))
     remark = re.sub(r"[\W_q]", "", table.preamble.lower())
-    if stated := re.search(r"wxyz(?!w)|xyzw(?!xyz)|(?<=scalar)(first|last)", remark):
-        return columns, "wxyz" if stated[0] in ("wxyz", "first") else "xyzw"
-    # TUM's lines have w last. Commas with more columns or nanoseconds may as well be EuRoC's, which have it first.
+    if stated := re.search(r"wxyz(?!w)|xyzw(?!xyz)|(?:scalar|real|w)(?:part)?(?:comes|is)?(first|last)", remark):
+        return columns, "wxyz" if stated[0] == "wxyz" or stated[1] == "first" else "xyzw"
+    named = "".join(re.findall(r"\bq(?:_\w+_|_)?([wxyz])\b", table.preamble.lower()))
+    return columns, named if named in ("wxyz", "xyzw") else None
+
+
+def _is_like_tum(table: Table) -> bool:
+    """Its lines have w last. Commas with more columns or nanoseconds may as well be EuRoC's, which have it first."""
     is_like_euroc = table.has_commas and (table.width > 8 or table.numbers([0])[0, 0] > 1e17)
-    return columns, by_layout or (None if is_like_euroc or table.width == 7 else "xyzw")
+    return not (is_like_euroc or table.width == 7 or table.find(_QUATERNION.format("[0-4]")) is not None)

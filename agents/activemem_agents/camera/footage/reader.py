@@ -12,21 +12,21 @@ from activemem_agents.camera.footage.timeline import Timeline
 from activemem_agents.camera.footage.tracks import DepthTrack, ImuTrack, PoseTrack
 from activemem_agents.camera.reader import Contents, ReadOptions
 from activemem_schemas.errors import InputError
-from activemem_vision.geometry import Size
+from activemem_vision.geometry.calibration import Calibration
 
 
 class Footage:
-    def __init__(self, layout: Layout, options: ReadOptions, wanted: Size | None = None) -> None:
-        """The layout already has the `right` and `poses` of the options. A webcam is asked for the size `wanted`."""
+    def __init__(self, layout: Layout, options: ReadOptions, given: Calibration | None = None) -> None:
+        """The layout already has the `right` and `poses` of the options. A webcam is asked for the size `given`."""
         _refuse_unused(layout, options)
-        self._feeds = Feeds(layout, options.fps, wanted)
+        self._feeds = Feeds(layout, options.fps, given.size if given else None)
         try:
-            self.contents = self._read_tables(layout, options)
+            self.contents = self._read_tables(layout, options, given)
         except BaseException:
             self.close()
             raise
 
-    def _read_tables(self, layout: Layout, options: ReadOptions) -> Contents:
+    def _read_tables(self, layout: Layout, options: ReadOptions, given: Calibration | None) -> Contents:
         feeds = self._feeds
         if feeds.is_live and layout.poses:
             raise InputError("--poses is for files; this source is live")
@@ -48,7 +48,11 @@ class Footage:
         calibration = layout.calibration() if layout.calibration and not options.calibration else None
         if calibration:
             details["calibration"] = f"from {layout.calibration_from}"
-        doubts = (warning for track in tracks.values() for warning in track.warnings)
+        if self._poses and (lens := given or calibration):
+            self._poses.check(feeds.pictures, lens.for_size(feeds.size))
+        doubts = [warning for track in tracks.values() for warning in track.warnings]
+        if layout.other_poses and not layout.poses:
+            doubts.append(f"{layout.other_poses} is not read; if it holds the camera's poses, give it with --poses")
         return Contents(
             layout.kind,
             layout.name,
@@ -85,8 +89,8 @@ class Footage:
 
 
 def _refuse_unused(layout: Layout, options: ReadOptions) -> None:
-    needs = {
-        "quaternion": ("poses", layout.poses),
+    needs: dict[str, tuple[str, Path | None]] = {
+        **dict.fromkeys(("quaternion", "pose_direction", "camera_axes"), ("poses", layout.poses)),
         "depth_scale": ("depth", layout.depth),
         "time_offset": ("poses or depth", layout.poses or layout.depth or layout.imu),
     }

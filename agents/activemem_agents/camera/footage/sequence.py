@@ -25,18 +25,18 @@ class Sequence:
     def __init__(self, files: list[Path], times_s: Array) -> None:
         order = np.argsort(times_s, kind="stable")
         self.files, self.times_s = [files[n] for n in order], times_s[order]
-        self.height, self.width = (int(side) for side in _read(self.files[0]).shape[:2])
+        self.height, self.width = (int(side) for side in read_picture(self.files[0]).shape[:2])
         self.fps, self.frame_count = rate_of(self.times_s), len(files)
 
     def __iter__(self) -> Iterator[VideoFrame]:
         for number, file in enumerate(self.files):
-            yield VideoFrame(number, float(self.times_s[number]), _read(file))
+            yield VideoFrame(number, float(self.times_s[number]), read_picture(file))
 
     def close(self) -> None:
         """It keeps no file open."""
 
 
-def _read(file: Path) -> Array:
+def read_picture(file: Path) -> Array:
     """A phone's photo may have more pixels than a frame may."""
     image = read_image(file)
     excess = image.shape[0] * image.shape[1] / MAX_FRAME_PIXELS

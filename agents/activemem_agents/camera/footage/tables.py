@@ -49,7 +49,7 @@ class Table:
         self.rows: list[list[str]] = []
         self._line_numbers: list[int] = []
         before: list[str] = []
-        lines = _text(path).splitlines()
+        lines = (text := _text(path)).splitlines()
         for number, line in enumerate(map(str.strip, lines), 1):
             if not line:
                 continue
@@ -61,11 +61,17 @@ class Table:
                 before.append(line)
         if not self.rows:
             raise InputError(f"{path} lists nothing that can be read; fill it or remove it")
+        if (
+            not text.endswith("\n")
+            and len(self.rows) > 2
+            and len(self.rows[-1]) < len(self.rows[0]) == len(self.rows[-2])
+        ):
+            self.rows.pop()  # its writer was killed in the middle of a line
         self.preamble = "\n".join(before)
         self.has_commas = _separator(lines[self._line_numbers[0] - 1]) == ","
-        self.width = len(self.rows[0])
+        self.width = len(self.rows[0]) - (not any(fields[-1] for fields in self.rows))  # a separator may end each line
         headers = (_header(line) for line in reversed(before))
-        self.header = next((each for each in headers if len(each) == self.width), [])
+        self.header = next((each for each in headers if self.width <= len(each) <= len(self.rows[0])), [])
 
     def place(self, row: int) -> str:
         return f"{self.path}, line {self._line_numbers[row]}"

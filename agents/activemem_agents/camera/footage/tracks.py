@@ -1,12 +1,14 @@
 """The poses, depth and inertial samples that go with a source's pictures."""
 
 import re
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from activemem_agents.camera import depth
+from activemem_agents.camera.footage.conventions import Convention, better_conventions, views_among
 from activemem_agents.camera.footage.file_lists import FileList, dated, files_in, read_list
 from activemem_agents.camera.footage.inertial import read_samples
 from activemem_agents.camera.footage.layout import Layout
@@ -19,6 +21,7 @@ from activemem_agents.camera.reader import ReadOptions
 from activemem_agents.camera.trajectory import LONGEST_GAP_S, Trajectory
 from activemem_schemas.errors import InputError
 from activemem_vision.geometry import Array, Size
+from activemem_vision.geometry.calibration import Calibration
 
 
 class PoseTrack:
@@ -26,7 +29,11 @@ class PoseTrack:
         table = read_poses(path, options.quaternion, timeline.frame_count, timeline.duration_s, layout.quaternion)
         self._trajectory = Trajectory(np.c_[timeline.align(table.stamps, path), table.poses])
         self._posed_from_camera, self._timeline = layout.posed_from_camera, timeline
-        self._by_frame = table.stamps.count_frames
+        self._path, self._table, self._by_frame = path, table, table.stamps.count_frames
+        self._convention = Convention(
+            False, options.pose_direction == "world-to-camera", options.camera_axes or "optical"
+        )
+        self._is_explained = bool(options.quaternion or options.pose_direction or options.camera_axes)
         self.world = Trajectory(np.c_[table.stamps.values, table.poses]).world_name(salt)
         whose = "camera" if np.allclose(self._posed_from_camera, np.eye(4)) else "body that carries the camera"
         self.detail = f"{len(table.poses)} of the {whose}, in {_short(path)}: {table.form}, {table.stamps.unit}"
@@ -37,10 +44,26 @@ class PoseTrack:
         if 1 / rate_of(times_s) > max(LONGEST_GAP_S, 1.5 / timeline.fps):
             self.warnings.append(f"the poses in {path} are over {LONGEST_GAP_S} s apart: frames between get none")
 
+    def check(self, pictures: Callable[[Collection[int]], Iterable[Array]], calibration: Calibration) -> None:
+        """Refuses poses that the pictures show to be meant otherwise. If the user said how, it only warns."""
+        if self._table.is_recorded or not np.allclose(self._posed_from_camera, np.eye(4)):
+            return
+        timeline = self._timeline
+        poses = views_among(
+            self._trajectory.at(timeline.time_of(n), timeline.frame_s) for n in range(timeline.frame_count)
+        )
+        views = zip(poses.values(), pictures(poses), strict=False)
+        if better := better_conventions(self._convention, views, calibration, order_is_assumed=self._table.is_assumed):
+            options = ", or with ".join(each.options_since(self._convention) for each in better)
+            doubt = f"the poses in {self._path} do not fit the pictures as they are read, but do with {options}"
+            if not self._is_explained:
+                raise InputError(f"{doubt}; to read them as they are, give --camera-axes optical")
+            self.warnings.append(doubt)
+
     def at(self, number: int, time_s: float) -> Array | None:
         time_s = self._timeline.time_of(number) if self._by_frame else time_s
         pose = self._trajectory.at(time_s, self._timeline.frame_s)
-        return None if pose is None else pose @ self._posed_from_camera
+        return None if pose is None else self._convention.world_from_camera(pose) @ self._posed_from_camera
 
 
 class DepthTrack:
@@ -103,7 +126,9 @@ class ImuTrack:
 
 
 def _stated_scale(path: Path) -> float | None:
-    stated = path.is_file() and re.search(r"scale\W+([1-9]\d*(?:\.\d+)?)\s*$", Table(path).preamble, re.I | re.M)
+    stated = path.is_file() and re.search(
+        r"scale\W+(?<![.])([1-9]\d*(?:\.\d+)?)\s*(\(.*\))?$", Table(path).preamble, re.I | re.M
+    )
     return float(stated[1]) if stated else None
 
 

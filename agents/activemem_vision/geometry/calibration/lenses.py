@@ -7,7 +7,16 @@ import numpy as np
 
 from activemem_schemas.errors import InputError
 from activemem_schemas.kinds.cameras import Intrinsics
-from activemem_vision.geometry import Array, Size, camera_matrix, distortion_of, project, scale_intrinsics, scaling
+from activemem_vision.geometry import (
+    Array,
+    Size,
+    camera_matrix,
+    distortion_of,
+    project,
+    rays,
+    scale_intrinsics,
+    scaling,
+)
 
 _MOST_OFF_CENTRE = 0.15
 """Of a picture's side, for the principal point of a calibration that names no size."""
@@ -54,6 +63,14 @@ class Lens:
         return project(
             self.intrinsics, np.concatenate([points[..., :2] / off_axis * radius, np.sign(points[..., 2:])], -1)
         )
+
+    def rays(self, pixels: Array) -> Array:
+        """The directions (..., 3), with z = 1, in which pixels (..., 2) of its raw picture look."""
+        if not self.fisheye:
+            return rays(self.intrinsics, pixels)
+        flat = np.asarray(pixels, float).reshape(-1, 1, 2)
+        slopes = cv2.fisheye.undistortPoints(flat, camera_matrix(self.intrinsics), np.array(self.fisheye))
+        return np.concatenate([slopes.reshape(pixels.shape), np.ones((*pixels.shape[:-1], 1))], -1)
 
     def maps(self, pinhole: Array, size: Size, turn: Array | None = None) -> tuple[Array, Array]:
         """For `cv2.remap`: from its raw picture to that of a camera with this matrix, turned so, and no distortion."""
