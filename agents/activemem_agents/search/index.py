@@ -19,7 +19,8 @@ from activemem_vision.features.networks.graphs import in_bytes
 # isort: split
 # Last, as activemem_vision turns its telemetry off; and before USearch, whose Linux wheel otherwise crashes its import.
 import onnxruntime  # noqa: F401
-from usearch.index import Index, MetricKind, search
+from usearch.compiled import MetricKind
+from usearch.index import Index, search
 
 _WIDER = 4
 """How many more than are wanted are looked at, before the scope is applied to all."""
