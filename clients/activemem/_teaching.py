@@ -277,12 +277,13 @@ def _bytes_of(photo: Photo) -> bytes:
         except OSError as error:
             raise InputError(f"{photo} cannot be read: {error.strerror}") from None
     from activemem_schemas.arrays import encode_picture
+    from activemem_schemas.photos import to_8_bits
 
     if not hasattr(photo, "dtype"):
         raise InputError(f"a picture is a path, bytes or a BGR array, not {type(photo).__name__}: was it read?")
     pixels = photo[..., 0] if photo.shape[2:] == (1,) else photo
-    if pixels.dtype == "uint16" and pixels.ndim == 3:  # as a file of 16-bit colour is read
-        pixels = (pixels >> 8).astype("uint8")
+    if pixels.dtype == "uint16" and pixels.ndim == 3 and pixels.size:  # as a file of 16-bit colour is read
+        pixels = to_8_bits(pixels)
     if pixels.dtype not in ("uint8", "uint16") or pixels.ndim < 2 or pixels.shape[2:] not in ((), (3,), (4,)):
         raise InputError(f"a picture is height x width (x 3, BGR) of uint8; this is {photo.shape} of {photo.dtype}")
     return encode_picture(pixels, "PNG", compress_level=0) if pixels.size else b""

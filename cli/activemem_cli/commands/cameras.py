@@ -106,6 +106,8 @@ def calibrate(
             raise InputError("a pair's baseline needs --square, the side of the chessboard's squares in millimetres")
         step = source.frame_count // _MOST_SEARCHED + 1
         for number, capture in enumerate(progress(source, "Finding the board", source.frame_count or None)):
+            if capture.image.shape[1::-1] != source.size:
+                raise InputError(f"{source.shown} changes its size at frame {number}, and a calibration is for one")
             if number % step == 0:
                 first, second = (
                     None if image is None else finder.find(cv2.cvtColor(image, cv2.COLOR_BGR2GRAY))

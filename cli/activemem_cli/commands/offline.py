@@ -2,8 +2,9 @@
 
 import csv
 from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -33,8 +34,16 @@ def track(
     with Video(video) as frames:
         if out.exists() and out.samefile(video):
             raise InputError(f"--out {out} would overwrite the video")
-        first = starting_box(given, frames.width, frames.height)
-        estimates = follow((frame.image for frame in frames.starting_at(start)), first)
+        first = next(rest := frames.starting_at(start)).image
+
+        def images() -> Iterator[Any]:
+            yield first
+            for number, _, image in rest:
+                if image.shape != first.shape:
+                    raise InputError(f"{video} changes its shape: go on with --start {number}, and the box there")
+                yield image
+
+        estimates = follow(images(), starting_box(given, first.shape[1], first.shape[0]))
         with out.open("w", newline="") as file:
             rows = csv.writer(file, lineterminator="\n")
             rows.writerow(["frame", "x", "y", "w", "h", "confidence", "state"])

@@ -63,7 +63,7 @@ async def test_a_picture_is_one_view_however_it_is_saved_and_however_many_send_i
     image, box = mug
     (tmp_path / "é.png").write_bytes(saved(image))
     forms = [image, tmp_path / "é.png", on_its_side(image), on_its_side(image, "WEBP"), image.astype(np.uint16) * 257]
-    forms += [np.dstack([image, np.full(image.shape[:2], 255, np.uint8)])]
+    forms += [np.dstack([image, np.full(image.shape[:2], 255, np.uint8)]), np.uint16(np.rint(image * (4095 / 255)))]
     by_http = [
         post(server, "/v1/objects/A%2Fviews/views", saved(image), {"Content-Type": type}, box=spelt(box), wait=False)
         for type in ("application/json", "application/x-www-form-urlencoded", "multipart/form-data")

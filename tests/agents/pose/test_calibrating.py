@@ -2,6 +2,7 @@ import json
 import re
 import shutil
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -91,3 +92,9 @@ def test_the_marker_prints_at_its_true_size(tmp_path):
     subprocess.run(["pdftoppm", "-r", "50.8", "-png", "-singlefile", "marker.pdf", "page"], cwd=tmp_path, check=True)
     corners = BoardFinder(Board(camera="")).find(read_image(tmp_path / "page.png")[..., 0].copy())
     assert np.ptp(corners.pixels, axis=0) / 2 == pytest.approx((160, 80), abs=0.6)
+
+
+def test_a_video_of_two_shapes_is_refused(tmp_path):
+    video = Path(__file__).parents[2] / "vision/media/clips/reshaped.webm"
+    said = harness.run("calibrate", video, "--out", tmp_path / "camera.yaml", check=False).stderr
+    assert "changes its size at frame 6" in said

@@ -1,4 +1,5 @@
 import csv
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -74,3 +75,9 @@ def test_the_command_writes_a_row_for_each_frame_from_the_start(tmp_path):
     rows = list(csv.DictReader((tmp_path / "boxes.csv").read_text().splitlines()))
     assert [int(row["frame"]) for row in rows] == list(range(2, 10))
     assert float(rows[-1]["x"]) == pytest.approx(121, abs=4)
+
+
+def test_the_command_stops_where_the_video_changes_its_shape(tmp_path):
+    video, out = Path(__file__).parents[1] / "media/clips/reshaped.webm", tmp_path / "boxes.csv"
+    said = harness.run("track", video, "--box", "8,44,16,16", "--out", out, "--start", 6, check=False).stderr
+    assert "--start 12" in said and len(out.read_text().splitlines()) == 7
