@@ -1,15 +1,15 @@
 """Finds a bag's depth, and brings it into the view of the pictures."""
 
 from collections.abc import Callable
-from typing import Any
 
+import cv2
 import numpy as np
 
 from activemem_agents.camera import depth
-from activemem_agents.camera.bags import images
 from activemem_agents.camera.bags.poses import Frames
 from activemem_agents.camera.bags.topics import ImageTopic, says_aligned
 from activemem_agents.camera.bags.transforms import Chain, at_rest
+from activemem_agents.camera.bags.zoom import Zoom
 from activemem_schemas.errors import InputError
 from activemem_vision.geometry import Array, Size, camera_matrix, distortion_of
 from activemem_vision.geometry.calibration import Calibration
@@ -51,13 +51,14 @@ class Depth:
     def _between(self, mount_from_mount: Array) -> Array:
         return np.asarray(self._frames.camera.frame_from_camera.T @ mount_from_mount @ self._mount.frame_from_camera)
 
-    def millimetres(self, body: Any, size: Size, mount_from_mount: Array) -> Array:
-        depth_mm = depth.to_millimetres(images.decode(body), self._scale)
+    def millimetres(self, stored: Array, size: Size, mount_from_mount: Array, zoom: Zoom | None) -> Array:
+        """For a picture that had this size before the zoom was undone."""
+        depth_mm = depth.to_millimetres(stored, self._scale)
         if self._registration:
-            depth_mm = self._registration.apply(
-                depth.fitted(depth_mm, self.topic.size, "it"), self._between(mount_from_mount)
-            )
-        return depth.fitted(depth_mm, size, "it")
+            between = self._between(mount_from_mount)
+            return self._registration.apply(depth.fitted(depth_mm, self.topic.size, "it"), between)
+        depth_mm = depth.fitted(depth_mm, size, "it")
+        return zoom.undone(depth_mm, cv2.INTER_NEAREST) if zoom else depth_mm
 
     def __str__(self) -> str:
         scale = self._scale or depth.usual_scale(self.topic.first)

@@ -139,8 +139,7 @@ class Pictures:
     def __init__(self) -> None:
         self._bits = 8
 
-    def of(self, body: Any) -> Array:
-        pixels = decode(body)
+    def of(self, pixels: Array) -> Array:
         if pixels.dtype == np.uint16:
             self._bits = max(self._bits, (int(pixels.max()).bit_length() + 1) // 2 * 2)
             pixels = (pixels >> (self._bits - 8)).astype(np.uint8)

@@ -1,6 +1,7 @@
 """Chooses and reads a bag's inertial sensor."""
 
 import math
+from functools import lru_cache
 
 from activemem_agents.camera.bags.storage import IMU, Topic
 from activemem_agents.camera.bags.streams import Timed
@@ -13,8 +14,8 @@ def imu_topics(topics: Topics, camera: ImageTopic) -> list[Topic]:
     offered = topics.offered(IMU)
     is_named = any(topic in topics.named for topic in offered)
     if not is_named:
-        offered = best(offered, lambda each: (kinship(each.name, camera.name), not _part(each)))
-    if len(offered) < 2 or sorted(map(_part, offered)) == ["accel", "gyro"]:
+        offered = best(offered, lambda each: (kinship(each.name, camera.name), not _part(each.name)))
+    if len(offered) < 2 or sorted(_part(each.name) for each in offered) == ["accel", "gyro"]:
         return offered
     if is_named:
         raise InputError(choose_among("an IMU", offered))
@@ -24,8 +25,9 @@ def imu_topics(topics: Topics, camera: ImageTopic) -> list[Topic]:
     return []
 
 
-def _part(topic: Topic) -> str:
-    return next((part for part in ("accel", "gyro") if has_word(topic.name, part)), "")
+@lru_cache
+def _part(topic: str) -> str:
+    return next((part for part in ("accel", "gyro") if has_word(topic, part)), "")
 
 
 def row_of(sample: Timed) -> list[float]:
@@ -34,5 +36,5 @@ def row_of(sample: Timed) -> list[float]:
     row = [sample.time_s]
     for field, other in (("angular_velocity", "accel"), ("linear_acceleration", "gyro")):
         vector, is_absent = getattr(body, field), getattr(body, f"{field}_covariance")[0] == -1
-        row += [math.nan] * 3 if is_absent or has_word(topic, other) else [vector.x, vector.y, vector.z]
+        row += [math.nan] * 3 if is_absent or _part(topic) == other else [vector.x, vector.y, vector.z]
     return row

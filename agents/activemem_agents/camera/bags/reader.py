@@ -6,6 +6,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import cache
@@ -15,22 +16,24 @@ import numpy as np
 
 from activemem_agents.camera.bags.calibrations import calibration_in, paired
 from activemem_agents.camera.bags.depth import Depth
-from activemem_agents.camera.bags.images import Pictures
+from activemem_agents.camera.bags.images import Pictures, decode
 from activemem_agents.camera.bags.inertial import imu_topics, row_of
 from activemem_agents.camera.bags.poses import Frames, Localisation, Mount
-from activemem_agents.camera.bags.storage import CAMERA_INFO, COMPRESSED_IMAGE, IMAGE, IMU, POSES, Bag, Topic
+from activemem_agents.camera.bags.storage import CAMERA_INFO, COMPRESSED_IMAGE, IMAGE, IMU, POSES, Bag, Message, Topic
 from activemem_agents.camera.bags.streams import Clock, Follower, Streams, Timed, in_order, stamp_s
 from activemem_agents.camera.bags.topics import ImageTopic, Topics, choose_among
 from activemem_agents.camera.bags.transforms import Motions
+from activemem_agents.camera.bags.zoom import Zoom
 from activemem_agents.camera.capture import Capture
-from activemem_agents.camera.depth import check_scale
+from activemem_agents.camera.depth import check_scale, fitted
 from activemem_agents.camera.footage.layout import Layout
 from activemem_agents.camera.footage.timeline import Timeline
 from activemem_agents.camera.footage.tracks import PoseTrack
 from activemem_agents.camera.reader import Contents, Imu, ReadOptions
 from activemem_schemas.errors import InputError
-from activemem_vision.geometry import Array
+from activemem_vision.geometry import Array, Size
 from activemem_vision.geometry.calibration import Calibration, read_calibration
+from activemem_vision.media.video import USUAL_FPS
 
 _log = logging.getLogger("activemem.camera")
 
@@ -40,7 +43,8 @@ _WINDOW = 6
 """By so many places, messages may be out of order."""
 _FURTHEST_PARTNER_S = 0.1
 """Depth or a right picture goes with a picture within half a frame, and no further than this."""
-_USUAL_FPS = 30.0
+_DECODERS = 3
+"""Threads. One keeps up with a camera, so more only help a file that is played as fast as it can be."""
 
 
 class BagReader:
@@ -103,7 +107,7 @@ class BagReader:
         times_s = np.unique([clock.time_s(message, message.body * self._has_stamps) for message in messages])
         steps_s = np.sort(np.diff(times_s))
         if not len(steps_s):
-            return times_s[0], _USUAL_FPS
+            return times_s[0], USUAL_FPS
         regular = abs(steps_s / steps_s[len(steps_s) // 2] - 1) < 0.5  # not across a dropped frame
         return float(times_s[0]), float(round(1 / steps_s[regular].mean(), 2) or 1 / steps_s[regular].mean())
 
@@ -211,18 +215,26 @@ class BagReader:
         links = {step.link for step in chains if not step.link.is_static}
         moving = {link.topic for link in links}
         right, depths = [self._right.topic] if self._right else [], [depth.topic.topic] if depth else []
-        streams = Streams(self._bag, [self._camera.topic, *right, *depths, *self._imu, *moving])
+        info = None if self._right else self._infos.get(self._camera)
+        infos = [info] if info and info.count > 1 else []
+        streams = Streams(self._bag, [self._camera.topic, *right, *depths, *self._imu, *moving, *infos])
         self._stack.callback(streams.close)
-        clock = Clock(*self._origin)
+        clock, decoders = Clock(*self._origin), self._stack.enter_context(ThreadPoolExecutor(_DECODERS))
 
         def timed(topics: list[Topic], offset_s: float = 0, has_stamps: bool = True) -> Iterator[Timed]:
-            stamped = ((message, stamp_s(message.body) * has_stamps) for message in streams.of(topics))
-            return in_order((Timed(clock.time_s(m, stamp, offset_s), m) for m, stamp in stamped), _WINDOW)
+            def begun(message: Message) -> Timed:
+                time_s = clock.time_s(message, stamp_s(message.body) * has_stamps, offset_s)
+                return Timed(time_s, message, None if topics is self._imu else decoders.submit(decode, message.body))
+
+            return in_order(map(begun, streams.of(topics)), _WINDOW)
 
         pictures = timed([self._camera.topic], has_stamps=self._has_stamps)
         self._rights = Follower(timed(right, has_stamps=self._has_stamps))
         self._depths = Follower(timed(depths, offset_s, self._has_stamps))
         self._motions = Motions(self._frames.tree, links, streams.of(moving), clock, offset_s)
+        self._zoom = None
+        if infos and (first := self.contents.calibration):
+            self._zoom = Zoom(first, self._camera, infos[0], streams.of(infos), Clock(*self._origin, warn=False))
         yield from self._captures(pictures, Follower(timed(self._imu)))
         if streams.error:
             raise streams.error
@@ -232,19 +244,25 @@ class BagReader:
         within_s = min(frame_s / 2, _FURTHEST_PARTNER_S)
         left_out: Counter[str] = Counter()
         last_s, count, with_depth, with_pose = -math.inf, 0, 0, 0
-        for number, (time_s, message) in enumerate(pictures):
+        for number, picture in enumerate(pictures):
+            time_s = picture.time_s
             try:
                 if time_s <= last_s:
                     raise InputError("their stamps repeat, or are far out of order")
                 if self._right and not (partner := self._rights.nearest(time_s, within_s)):
                     raise InputError("no right picture has their time")
-                image = lefts.of(message.body)
-                right = rights.of(partner.message.body) if self._right and partner else None
+                image = lefts.of(picture.decoded())
+                right = rights.of(partner.decoded()) if self._right and partner else None
             except InputError as cause:
                 left_out[f"picture(s) are left out: {cause}"] += 1
                 continue
+            size = image.shape[1], image.shape[0]
+            if self._zoom:
+                self._zoom.advance(time_s + within_s, size)
+                image = self._zoom.undone(image)
             try:
-                depth_mm = self._depth_at(time_s, within_s, image)
+                depth_mm = self._depth_at(time_s, within_s, size)
+                depth_mm = None if depth_mm is None else fitted(depth_mm, (image.shape[1], image.shape[0]), "it")
             except InputError as cause:
                 depth_mm = None
                 left_out[f"depth image(s) are left out: {cause}"] += 1
@@ -252,14 +270,7 @@ class BagReader:
             rows = [row_of(each) for each in samples.until(time_s) if count or each.time_s > time_s - frame_s]
             last_s, count = time_s, count + 1
             with_depth, with_pose = with_depth + (depth_mm is not None), with_pose + (pose is not None)
-            yield Capture(
-                time_s,
-                image,
-                right,
-                depth_mm,
-                pose,
-                np.array(rows).reshape(-1, 7) if self._imu else None,
-            )
+            yield Capture(time_s, image, right, depth_mm, pose, np.array(rows).reshape(-1, 7) if self._imu else None)
         for text, times in left_out.items():
             if not count:
                 raise InputError(f"{self._bag.path}: all {times} {text}")
@@ -275,12 +286,12 @@ class BagReader:
         pose = self._motions.at(self._localisation.chain, time_s, frame_s)
         return None if pose is None else pose @ self._frames.camera.frame_from_camera
 
-    def _depth_at(self, time_s: float, within_s: float, image: Array) -> Array | None:
+    def _depth_at(self, time_s: float, within_s: float, size: Size) -> Array | None:
         if not self._depth or not (found := self._depths.nearest(time_s, within_s)):
             return None
         if (between := self._motions.at(self._depth.chain, time_s, 2 * within_s)) is None:
             return None
-        return self._depth.millimetres(found.message.body, (image.shape[1], image.shape[0]), between)
+        return self._depth.millimetres(found.decoded(), size, between, self._zoom)
 
     def close(self) -> None:
         self._stack.close()

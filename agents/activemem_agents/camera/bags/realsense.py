@@ -15,6 +15,9 @@ from rosbags.typesys.store import Typestore
 
 _STREAM = re.compile(r"/(device_\d+)/sensor_\d+/([A-Z]\w*_\d+)/(?:tf/(\d+)|image/data|imu/data|info/camera_info)")
 _UNITS = re.compile(r"/device_\d+/sensor_\d+/option/Depth.Units/value")
+_FILE_VERSION = re.compile("/file_version")
+_CONJUGATE_FROM = 4
+"""Since May 2019, three months into this version, the SDK's `rot2quat` takes its matrices by rows, not columns."""
 _VERSION_1 = b"\x01\0\0\0" + b"1"
 """In the place of a header's frame, 12 bytes in. Such an image ends with 4 bytes more than ROS's."""
 
@@ -22,8 +25,8 @@ _VERSION_1 = b"\x01\0\0\0" + b"1"
 class RealSense:
     def __init__(self, reader: Reader, types: Typestore) -> None:
         self._types = types
-        units = [each for each in reader.connections if _UNITS.fullmatch(each.topic) and each.msgcount]
-        self._unit_m: float = struct.unpack("<f", next(reader.messages(units))[2])[0] if units else 0.001
+        self._unit_m = _number(reader, _UNITS, "<f") or 0.001
+        self._is_conjugate = _number(reader, _FILE_VERSION, "<I") >= _CONJUGATE_FROM
 
     @staticmethod
     def wrote(topic: str) -> bool:
@@ -40,6 +43,7 @@ class RealSense:
         is_longer = is_image and data.startswith(_VERSION_1, 12)
         body: Any = self._types.deserialize_ros1(memoryview(data)[: -4 if is_longer else None], kind)
         if stream[3]:  # it takes points from a reference to the stream
+            body.rotation.w *= -1 if self._is_conjugate else 1
             header = SimpleNamespace(frame_id=frame)
             link = SimpleNamespace(header=header, child_frame_id=f"{stream[1]}/reference_{stream[3]}", transform=body)
             return SimpleNamespace(transforms=[link])
@@ -48,3 +52,9 @@ class RealSense:
             metres = (body.data.view("<u2") * self._unit_m).astype("<f4")
             return replace(body, encoding="32FC1", step=2 * body.step, data=metres.view(np.uint8))
         return body
+
+
+def _number(reader: Reader, topic: re.Pattern[str], form: str) -> float:
+    """The first on such a topic, or 0."""
+    found = [each for each in reader.connections if topic.fullmatch(each.topic) and each.msgcount]
+    return float(struct.unpack(form, next(reader.messages(found))[2])[0]) if found else 0

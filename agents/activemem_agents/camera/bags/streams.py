@@ -5,12 +5,14 @@ import logging
 import math
 from collections import deque
 from collections.abc import Collection, Generator, Hashable, Iterator
+from concurrent.futures import Future
 from contextlib import closing
 from itertools import islice
 from typing import Any, NamedTuple
 
 from activemem_agents.camera.bags.storage import Bag, Message, Topic
 from activemem_schemas.errors import InputError
+from activemem_vision.geometry import Array
 
 _log = logging.getLogger("activemem.camera")
 
@@ -121,6 +123,12 @@ class Clock:
 class Timed(NamedTuple):
     time_s: float
     message: Message
+    pixels: Future[Array] | None = None
+    """Those of an image, which is decoded while the ones before it are used."""
+
+    def decoded(self) -> Array:
+        assert self.pixels
+        return self.pixels.result()
 
 
 def in_order(messages: Iterator[Timed], window: int) -> Iterator[Timed]:

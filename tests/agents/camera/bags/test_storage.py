@@ -189,16 +189,18 @@ def test_memory_is_bounded_when_each_topic_was_written_after_the_other(tmp_path,
     assert peak < 24e6  # of 72 MB in the bag
 
 
+@pytest.mark.parametrize(("file_version", "turn"), [(3, 0.025), (4, -0.025)])
 @pytest.mark.parametrize("version", ["0", "1"])
-def test_a_recording_of_realsenses_sdk(tmp_path, monkeypatch, version):
+def test_a_recording_of_realsenses_sdk(tmp_path, monkeypatch, version, file_version, turn):
     colour, depth = "/device_0/sensor_1/Color_0", "/device_0/sensor_0/Depth_0"
     post = np.zeros((48, 64), np.uint16)
     post[:, 30] = 8000
     entries = [ros.image(0, ros.shade(1), "rgb8", f"{colour}/image/data", version)]
     entries += [ros.image(0, post, "mono16", f"{depth}/image/data", version)]
     entries += [ros.Entry("/device_0/sensor_0/option/Depth Units/value", "std_msgs/msg/Float32", 0, {"data": 0.00025})]
-    for stream, x in ((colour, 0.1), (depth, 0)):
-        place = {"translation": {"x": x}, "rotation": {"w": 1}}
+    entries += [ros.Entry("/file_version", "std_msgs/msg/UInt32", 0, {"data": file_version})]
+    for stream, x, y in ((colour, 0.1, turn), (depth, 0, 0)):
+        place = {"translation": {"x": x}, "rotation": {"y": y, "w": 1}}
         entries += [ros.Entry(f"{stream}/tf/0", "geometry_msgs/msg/Transform", 0, place)]
         entries += [ros.info(f"{stream}/info/camera_info", "", distortion_model="Brown Conrady", p=np.zeros(12))]
     plain = ros.ROS1.serialize_ros1
@@ -209,4 +211,4 @@ def test_a_recording_of_realsenses_sdk(tmp_path, monkeypatch, version):
     monkeypatch.setattr(ros.ROS1, "serialize_ros1", with_units)
     contents, (capture,) = read(write(tmp_path / "run.bag", entries, "LZ4"))
     assert contents.warnings == ()
-    assert (np.flatnonzero(capture.depth_mm[24]).tolist(), capture.depth_mm.max()) == ([33], 2000)
+    assert (np.flatnonzero(capture.depth_mm[24]).tolist(), capture.depth_mm.max()) == ([36], 2000)
