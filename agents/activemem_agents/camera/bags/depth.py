@@ -24,6 +24,7 @@ class Depth:
         frames: Frames,
         calibration_of: Callable[[ImageTopic], Calibration | None],
         scale: float | None,
+        is_named: bool,
     ) -> None:
         """Raises `InputError` if it is another camera's and cannot be registered."""
         self.topic, self._scale, self._frames = topic, scale, frames
@@ -31,8 +32,10 @@ class Depth:
         chain = frames.tree.chain(frames.camera.frame, self._mount.frame)
         own, target = calibration_of(topic), calibration_of(camera)
         is_alike = not own or not target or _alike(own, target)
+        may_be_aligned = bool(target) and is_alike and topic.size == camera.size
         if chain is None or not topic.frame:
-            chain, is_aligned = None, says_aligned(topic) or (topic.frame == camera.frame and is_alike)
+            is_vouched_for = topic.frame == camera.frame or (may_be_aligned and (is_named or not topic.frame))
+            chain, is_aligned = None, says_aligned(topic) or (is_vouched_for and is_alike)
         else:
             is_aligned = np.allclose(self._between(at_rest(chain)), np.eye(4), atol=1e-5)
         self.chain: Chain = []
@@ -41,7 +44,10 @@ class Depth:
         if is_aligned and (says_aligned(topic) or is_alike):
             depth.fitted(topic.first, camera.size, "it")
         elif chain is None:
-            raise InputError(f"it is another camera's, and no transform joins {topic.frame!r} to {camera.frame!r}")
+            way_out = f"; if it is aligned with the pictures all the same, give --topic {topic.name}" * may_be_aligned
+            raise InputError(
+                f"it is another camera's, and no transform joins {topic.frame!r} to {camera.frame!r}{way_out}"
+            )
         elif not own or not target:
             lacking = camera if own else topic
             raise InputError(f"it is another camera's, and there is no calibration of {lacking.name} to register it by")

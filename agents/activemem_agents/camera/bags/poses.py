@@ -14,6 +14,8 @@ from activemem_vision.geometry import Array
 
 _WORLDS = ("map", "world", "odom", "odom_combined")
 """In the order of preference."""
+_ORIGINS = "map|world|odom|init"
+"""As in RealSense's `camera_odom_frame` and LOAM's `camera_init`."""
 _BASES = ("base_link", "base_footprint", "base", "body")
 _ON_THE_ROBOT = "base|body|link|camera|cam|imu|head|torso|chassis"
 _NOT_WHERE_IT_IS = "goal|initialpose|target|setpoint|waypoint|cmd|command|reference"
@@ -121,7 +123,7 @@ class Frames:
             return frame_name(fixed) if frame_name(fixed) in chains else None
         root = self.tree.root_of(frame)
         is_world = not has_word(root, _ON_THE_ROBOT) and any(step.link.moves for step in chains[root])
-        return _first_named(chains, _WORLDS) or (root if is_world or root == "camera_init" else None)
+        return _first_named(chains, _WORLDS) or (root if is_world or has_word(root, _ORIGINS) else None)
 
     def _why_not_joined(self, frame: str) -> str:
         others = list(self.tree.chains_from(frame))[1:]

@@ -145,10 +145,11 @@ class BagReader:
     def _find_depth(self) -> Depth | None:
         usable = []
         for each in self._topics.depths(self._camera):
+            is_named, scale = each.topic in self._topics.named, self._options.depth_scale
             try:
-                usable.append(Depth(each, self._camera, self._frames, self._calibration_of, self._options.depth_scale))
+                usable.append(Depth(each, self._camera, self._frames, self._calibration_of, scale, is_named))
             except InputError as error:
-                if each.topic in self._topics.named:
+                if is_named:
                     raise InputError(f"{each.name} cannot be used: {error}") from None
                 self._warnings.append(f"the depth on {each.name} is left out: {error}")
         if len(usable) > 1:

@@ -177,3 +177,19 @@ def test_depth_that_cannot_be_registered_is_left_out_or_refused(played, lacking,
     assert capture.depth_mm is None and said in contents.warnings[0]
     with pytest.raises(InputError, match=said):
         played(*entries, topic="/tof/depth")
+
+
+def test_a_root_that_is_named_as_an_origin_is_the_world(played):
+    mount = ros.static("camera_pose_frame", ros.OPTICAL, BASE_FROM_CAMERA)
+    assert_poses(played(*ros.pictures(), mount, *driving("camera_odom_frame", "camera_pose_frame")))
+
+
+def test_depth_that_nothing_places_counts_as_aligned_only_without_a_frame_or_by_the_users_word(played):
+    camera, topic = [*ros.pictures(1), ros.info()], "/camera/depth/image_raw"
+    assert played(*camera, ros.depth(0, frame=""))[0].has_depth
+    contents, _ = played(*camera, ros.depth(0, frame="depth"))
+    assert not contents.has_depth and f"give --topic {topic}" in contents.warnings[0]
+    assert played(*camera, ros.depth(0, frame="depth"), topic=topic)[1][0].depth_mm[0, 0] == 2000
+    wide = ros.info("/camera/depth/camera_info", "depth", ros.K * [0.5, 0.5, 1])
+    with pytest.raises(InputError, match="no transform joins"):
+        played(*camera, ros.depth(0, frame="depth"), wide, topic=topic)
