@@ -5,6 +5,7 @@ python3 09_a_ros2_node.py --ros-args -p world:=map -r image:=/camera/color/image
 """
 
 import threading
+import time
 from collections import deque
 from contextlib import suppress
 from datetime import timedelta
@@ -61,7 +62,7 @@ def main():
     import tf2_ros
     from rclpy.duration import Duration
     from rclpy.executors import ExternalShutdownException
-    from rclpy.qos import qos_profile_sensor_data
+    from rclpy.qos import QoSProfile, ReliabilityPolicy
     from rclpy.time import Time
     from sensor_msgs.msg import CameraInfo, Image
 
@@ -80,12 +81,20 @@ def main():
         with suppress(ExternalShutdownException):
             rclpy.spin(node)
 
-    topics = ((Image, "image"), (Image, "depth"), (CameraInfo, "camera_info"))
-    inputs = [message_filters.Subscriber(node, *topic, qos_profile=qos_profile_sensor_data) for topic in topics]
-    message_filters.ApproximateTimeSynchronizer(inputs, queue_size=10, slop=0.02).registerCallback(receive)
-    threading.Thread(target=spin, daemon=True).start()
+    def subscribe(kind, topic):  # best effort loses most large images, but is all that some publishers offer
+        while not (publishers := node.get_publishers_info_by_topic(topic)):
+            log.warning(f"nobody publishes {node.resolve_topic_name(topic)}", throttle_duration_sec=10)
+            time.sleep(0.5)
+            if not rclpy.ok():
+                raise SystemExit
+        is_reliable = all(each.qos_profile.reliability == ReliabilityPolicy.RELIABLE for each in publishers)
+        reliability = ReliabilityPolicy.RELIABLE if is_reliable else ReliabilityPolicy.BEST_EFFORT
+        return message_filters.Subscriber(node, kind, topic, qos_profile=QoSProfile(depth=5, reliability=reliability))
 
     with suppress(KeyboardInterrupt), BlockingMemory.connect(patience_s=5) as memory:
+        inputs = [subscribe(Image, "image"), subscribe(Image, "depth"), subscribe(CameraInfo, "camera_info")]
+        message_filters.ApproximateTimeSynchronizer(inputs, queue_size=10, slop=0.02).registerCallback(receive)
+        threading.Thread(target=spin, daemon=True).start()
         while rclpy.ok():
             arrived.clear()
             if not newest:

@@ -236,3 +236,18 @@ def test_a_list_that_counts_frames_does_not_play_one_a_second(tmp_path):
     (tmp_path / "associations.txt").write_text("".join(f"{n} depth/{n}.png {n} rgb/{n}.png\n" for n in range(3)))
     contents, captures = read(tmp_path)
     assert contents.fps == pytest.approx(30) and [each.depth_mm[0, 0] for each in captures] == [1000, 2000, 3000]
+
+
+def test_kitti_as_published(tmp_path):
+    folder, offsets_m = tmp_path / "sequences/04", (0, 0.54, -0.06, 0.47)
+    for camera in (2, 3):
+        for number in range(2):
+            save(folder / f"image_{camera}/{number:06d}.png", 10 * number)
+    lines = (f"P{n}: 5.0e+01 0 32 {-50 * x:e} 0 50 24 0 0 0 1 0\n" for n, x in enumerate(offsets_m))
+    (folder / "calib.txt").write_text("".join(lines))
+    (folder / "times.txt").write_text("0.000000e+00\n1.036e-01\n")
+    (tmp_path / "poses").mkdir()
+    np.savetxt(tmp_path / "poses/04.txt", [rigid((0, 0, 0), (0, 0, z))[:3].ravel() for z in (0, 1.3)])
+    contents, captures = read(folder)
+    assert contents.calibration.left.intrinsics.fx == 50 and contents.calibration.right.offset_m == pytest.approx(0.53)
+    assert captures[1].time_s == 0.1036 and captures[1].world_from_camera[:3, 3] == pytest.approx((-0.06, 0, 1.3))

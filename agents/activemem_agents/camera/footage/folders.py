@@ -1,4 +1,4 @@
-"""Tells what a folder holds: a recording, a TUM RGB-D or EuRoC sequence, or pictures."""
+"""Tells what a folder holds: a recording, a TUM RGB-D, EuRoC or KITTI sequence, or pictures."""
 
 import re
 from dataclasses import replace
@@ -7,7 +7,7 @@ from pathlib import Path
 from activemem import Intrinsics
 from activemem.picture_files import VIDEO_ENDINGS
 from activemem_agents.camera import recording
-from activemem_agents.camera.footage import euroc
+from activemem_agents.camera.footage import euroc, kitti
 from activemem_agents.camera.footage.file_lists import FileList, dated, files_in, read_list
 from activemem_agents.camera.footage.inertial import read_mount
 from activemem_agents.camera.footage.layout import Layout
@@ -47,6 +47,8 @@ def _of_pictures(files: list[Path], folder: Path) -> Layout:
     named = folder.resolve().parent if folder.resolve().name in _PICTURES else folder.resolve()
     layout = Layout("a folder of pictures", named.name or "pictures", dated(colour), dated(rights) if rights else None)
     layout = _with_tables(layout, folder)
+    if place.name in kitti.LEFT_CAMERAS and (folder / kitti.CALIBRATION).exists() and not layout.calibration:
+        return kitti.completed(layout, folder, kitti.LEFT_CAMERAS[place.name])
     return replace(layout, depth=layout.depth or place) if len(colour) < len(files) else layout
 
 
