@@ -251,3 +251,18 @@ def test_kitti_as_published(tmp_path):
     contents, captures = read(folder)
     assert contents.calibration.left.intrinsics.fx == 50 and contents.calibration.right.offset_m == pytest.approx(0.53)
     assert captures[1].time_s == 0.1036 and captures[1].world_from_camera[:3, 3] == pytest.approx((-0.06, 0, 1.3))
+
+
+def test_an_inertial_table_without_rows_is_left_out(tum):
+    (tum / "accelerometer.txt").write_text("# accelerometer data\n# timestamp ax ay az\n")
+    contents, captures = read(tum)
+    assert contents.imu is None and "accelerometer.txt" in contents.warnings[0] and len(captures) == 3
+
+
+def test_tum_without_its_lists_is_known_by_its_ground_truth(tum):
+    for name in ("rgb.txt", "depth.txt"):
+        (tum / name).unlink()
+    truth = tum / "groundtruth.txt"
+    truth.write_text(f"# file: 'rgbd_dataset_freiburg2_desk.bag'\n{truth.read_text()}")
+    contents, captures = read(tum)
+    assert contents.calibration.left.intrinsics.fx == 525 and captures[0].depth_mm[0, 0] == 1500

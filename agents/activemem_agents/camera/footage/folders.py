@@ -35,7 +35,8 @@ def layout_of(folder: Path) -> Layout:
     if listed := _first(folder, *_LISTS):
         return _with_lists(Layout("a list of pictures", name, read_list(listed)), listed)
     if files := _pictures_in(folder):
-        return _of_pictures(files, folder)
+        layout = _of_pictures(files, folder)
+        return _as_tum(layout, layout.poses) if layout.poses and _is_from_tum(layout.poses) else layout
     raise InputError(f"{folder} is not a recording: {_lack(folder)}")
 
 
@@ -96,12 +97,14 @@ def _with_lists(layout: Layout, listed: Path) -> Layout:
     layout = replace(_with_tables(layout, listed.parent), times=None, depth_reach_s=_TUM_REACH_S)
     if listed.stem.startswith("associat") and not (layout.depth and layout.depth.is_file()):
         layout = replace(layout, depth=listed)
-    if listed.name == "color.txt":
-        return layout
-    layout = replace(layout, kind="a TUM RGB-D sequence", depth_scale=_TUM_SCALE)
+    return layout if listed.name == "color.txt" else _as_tum(layout, listed)
+
+
+def _as_tum(layout: Layout, table: Path) -> Layout:
+    layout = replace(layout, kind="a TUM RGB-D sequence", depth_scale=_TUM_SCALE, depth_reach_s=_TUM_REACH_S)
     if layout.calibration_from:
         return layout
-    if _is_from_tum(listed) or "freiburg" in layout.name:
+    if _is_from_tum(table) or "freiburg" in layout.name:
         return replace(layout, calibration=lambda: _KINECT, calibration_from="TUM's advice for its Kinects")
     return layout
 

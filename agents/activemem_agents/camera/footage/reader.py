@@ -37,8 +37,12 @@ class Footage:
             self._poses = PoseTrack(layout.poses, layout, options, timeline, _head(first))
         if layout.depth:
             self._depth = DepthTrack(layout.depth, layout, options, timeline, feeds.files, feeds.size)
+        unread = []
         if layout.imu:
-            self._imu = ImuTrack(layout.imu, timeline)
+            try:
+                self._imu = ImuTrack(layout.imu, timeline)
+            except InputError as error:  # TUM's third camera has no accelerometer, and the table no rows
+                unread.append(f"the inertial samples are left out: {error}")
         self._shift_s = timeline.shift_s
         every = {"poses": self._poses, "depth": self._depth, "imu": self._imu}
         tracks = {name: track for name, track in every.items() if track}
@@ -50,9 +54,9 @@ class Footage:
             details["calibration"] = f"from {layout.calibration_from}"
         if self._poses and (lens := given or calibration):
             self._poses.check(feeds.pictures, lens.for_size(feeds.size))
-        doubts = [warning for track in tracks.values() for warning in track.warnings]
+        doubts = (warning for track in tracks.values() for warning in track.warnings)
         if layout.other_poses and not layout.poses:
-            doubts.append(f"{layout.other_poses} is not read; if it holds the camera's poses, give it with --poses")
+            unread.append(f"{layout.other_poses} is not read; if it holds the camera's poses, give it with --poses")
         return Contents(
             layout.kind,
             layout.name,
@@ -67,7 +71,7 @@ class Footage:
             world=self._poses.world if self._poses else None,
             imu=layout.imu_mount if self._imu else None,
             details=details,
-            warnings=(*layout.warnings, *feeds.warnings, *timeline.warnings, *doubts),
+            warnings=(*layout.warnings, *feeds.warnings, *timeline.warnings, *doubts, *unread),
         )
 
     def __iter__(self) -> Iterator[Capture]:
