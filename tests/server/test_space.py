@@ -110,6 +110,13 @@ async def test_a_name_never_taught_gets_guesses_which_are_no_anchors(memory, roo
     assert [each.label for each in around.answer.things] == ["flower mug"] and "a guess for 'keys'" in around.text
 
 
+async def test_a_guess_says_that_its_place_has_been_covered_since(memory, room, run_agent):
+    await run_agent(KeyFinder)
+    await memory.replace((await memory.get("far-keys")).changed(doubt="hidden"))
+    assert (await memory.where("keys")).guesses[0].text.endswith("Its place has since been covered.")
+    assert not any(each.doubt for each in (await memory.where("keys", at=minute(45))).guesses)
+
+
 async def test_what_is_within_a_radius_now_and_in_the_past(memory, room):
     now = await memory.near("white mug", 0.3)
     assert (listed(now), now.origin.world, now.unplaced.labels) == ([("journal", 0.3)], "w", ["hat"])

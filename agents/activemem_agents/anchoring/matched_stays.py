@@ -5,7 +5,7 @@ already, has the object elsewhere at that time, and a move needs evidence that t
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from itertools import pairwise
 
@@ -182,6 +182,15 @@ class MatchedPast:
             strength = max(each.score for each in instance.stays)
             timeline = restored(stays, id=instance.id, label=label, strength=strength)
         assert timeline
+        anchor = timeline.anchor
+        for each in (each.candidate for each in self.taken if anchor.state == "present"):
+            if (
+                each
+                and each.doubt
+                and each.last_seen == anchor.last_seen
+                and _is_near(each.site, instance.stays[-1].site)
+            ):
+                timeline = replace(timeline, anchor=anchor.changed(doubt=each.doubt))
         return Timeline(timeline.anchor.changed(maybe=maybe, episode=None)) if maybe else timeline
 
     def _link(self, earlier: MatchedStay, later: MatchedStay) -> None:

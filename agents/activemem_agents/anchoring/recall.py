@@ -34,7 +34,8 @@ async def take_in(store: AnchorStore, settings: AnchoringSettings, recollection_
         for match in recollection.matches:
             if candidate := await store.get(match.candidate, Candidate):
                 later = (each.last_seen for one in presences for each in one.seen if each.candidate == candidate.id)
-                candidate = candidate.changed(last_seen=max([candidate.last_seen, *later]))
+                if (last_seen := max(later, default=candidate.last_seen)) > candidate.last_seen:
+                    candidate = candidate.changed(last_seen=last_seen, doubt=None)
                 with suppress(InputError):  # its crop is damaged
                     picture = await asyncio.to_thread(in_frame, candidate, await store.memory.read(candidate.crop))
                     doubtful, turn = match.score < settings.sure_strength, str(recollection.revision)

@@ -41,7 +41,8 @@ _TAUGHT_BOX = 0.4
 @dataclass
 class Changes:
     seen: set[Thing] = field(default_factory=set)
-    gone: set[Thing] = field(default_factory=set)
+    missed: set[Thing] = field(default_factory=set)
+    """Those that have gone, or of which there is a new doubt."""
     void: set[Thing] = field(default_factory=set)
     """Those that should never have been kept: a double, or a stop on a carried thing's way."""
 
@@ -217,22 +218,28 @@ class Inventory:
             same_view = view.turn_rad <= SAME_VIEW_RAD
             if verdict is Verdict.UNCHANGED or (alike and verdict is not Verdict.EMPTY):
                 standing.append(view.box)
-                thing.empty_s.clear()
+                thing.forget_misses()
             elif verdict is Verdict.HIDDEN:  # what shows of it beside the cover is no new thing
                 parts = (each for each in near if lies_in(each.box, view.box) and area(each.box) < 0.6 * area(view.box))
                 standing += [each.box for each in parts if thing.likeness(each.descriptors.embedding) > settings.alike]
+            # Without a picture of the place, only the other things say that the light is on.
+            missed = now_s > thing.seen_s and bool(view.known.appearance or owners)
+            empty = missed and verdict is Verdict.EMPTY
+            covered = missed and verdict is Verdict.HIDDEN and same_view and not alike
+            if ((empty and same_view) or covered) and thing.doubt != (doubt := "missing" if empty else "hidden"):
+                thing.doubt = doubt
+                changes.missed.add(thing)
             if verdict is Verdict.UNCHANGED and same_view:
                 thing.seen_at(now_s)
                 changes.seen.add(thing)
-            # Without a picture of the place, only the other things say that the light is on.
-            elif verdict is Verdict.EMPTY and now_s > thing.seen_s and (view.known.appearance or owners):
+            elif empty or (covered and len(thing.empty_s) > 1):  # what covers an empty place does not fill it again
                 if not thing.found_empty(now_s, settings.places):
                     continue
                 if thing.passed_over or (same_view and thing.empty_s[0] - thing.first_s < settings.carry_s):
                     self.discard(thing.id)
                     changes.void.add(thing)
                 else:
-                    changes.gone.add(thing)
+                    changes.missed.add(thing)
         return standing
 
     def _people_lately(self, viewpoint: Viewpoint, now: list[Box]) -> list[Box]:

@@ -77,7 +77,7 @@ class Ledger:
 
     def note(self, changes: Changes, camera: str, time_s: float, now_s: float) -> None:
         self._footage_s[camera] = time_s
-        for thing in changes.seen | changes.gone:
+        for thing in changes.seen | changes.missed:
             if thing.confirmed and not thing.passed_over:
                 entry = self.behind[thing.id] = self.entries.setdefault(
                     thing.id, Entry(thing, camera, found_at_s=now_s)

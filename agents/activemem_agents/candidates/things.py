@@ -10,7 +10,7 @@ import numpy as np
 from activemem import Blob, Candidate, new_id
 from activemem_agents.candidates.crops import Crop, Cutting, quality_of
 from activemem_schemas.descriptors import Descriptors
-from activemem_schemas.kinds.candidates import Stay
+from activemem_schemas.kinds.candidates import Missed, Stay
 from activemem_vision.arrays import Array, unit
 from activemem_vision.geometry import Box, overlap
 from activemem_vision.places.locating import PositionFix
@@ -65,6 +65,7 @@ class Thing:
     """Between its last two sightings."""
     empty_s: list[float] = field(default_factory=list)
     """The last few times that its place was empty, since it was seen."""
+    doubt: Missed | None = None
     gone_s: float | None = None
     returned_s: float | None = None
     earlier: list[Stay] = field(default_factory=list)
@@ -96,7 +97,10 @@ class Thing:
             stay = Stay(since=since, last_seen=moment(self.seen_s), gone=moment(self.gone_s))
             self.earlier, self.gone_s, self.returned_s = [*self.earlier, stay][-_MOST_STAYS:], None, time_s
         self.first_s, self.seen_s = min(self.first_s, time_s), max(self.seen_s, time_s)
-        self.empty_s.clear()
+        self.forget_misses()
+
+    def forget_misses(self) -> None:
+        self.empty_s, self.doubt = [], None
 
     def take_in(
         self, measurement: Measurement, looks: Descriptors, surfaces: Iterable[SupportPlane], settings: PlaceSettings
@@ -184,6 +188,7 @@ class Thing:
             time=moment(self.first_s),
             last_seen=moment(self.seen_s),
             gone=None if self.gone_s is None else moment(self.gone_s),
+            doubt=self.doubt if self.gone_s is None else None,
             returned=None if self.returned_s is None else moment(self.returned_s),
             earlier=self.earlier,
             sightings=self.sightings,
@@ -234,6 +239,7 @@ class Thing:
             sightings=stored.sightings,
             confirmed=True,
             gone_s=stored.gone.timestamp() if stored.gone else None,
+            doubt=stored.doubt,
             returned_s=stored.returned.timestamp() if stored.returned else None,
             earlier=stored.earlier,
         )

@@ -60,7 +60,8 @@ class Present:
             with suppress(DocumentError):
                 found = Candidate.from_xml(stored.xml)
                 seen = self._candidates_seen.get(id, found.last_seen)
-                return found.changed(last_seen=seen) if seen > found.last_seen and not found.gone else found
+                seen_since = seen > found.last_seen and not found.gone
+                return found.changed(last_seen=seen, doubt=None) if seen_since else found
         return None
 
     @cached_property

@@ -85,8 +85,11 @@ class ObjectQueries:
     def candidate(self, id: str, at: datetime | None) -> answers.Thing | None:
         """None if there is none, or it had not been seen by then."""
         candidate = self.present.candidate(id)
-        stay = next(past.candidate_stays(candidate, at), None) if candidate else None
-        return self._thing(id, stay, at, None) if stay else None
+        if not (candidate and (stay := next(past.candidate_stays(candidate, at), None))):
+            return None
+        thing = self._thing(id, stay, at, None)
+        thing.doubt = candidate.doubt if at is None or at > candidate.last_seen else None
+        return thing
 
     def _thing(self, id: str, stay: past.Stay, at: datetime | None, box: Box | None) -> answers.Thing:
         location = self.present.location(stay.site)

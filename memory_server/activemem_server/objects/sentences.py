@@ -188,6 +188,8 @@ def _guesses(answer: answers.WhereAnswer, clock: Clock) -> Iterator[str]:
         spot = _at(each) if each.place else f"in the view of camera {each.camera!r}"
         each.text = f"{name} {'was' if answer.at or each.gone else 'was last seen'} {spot}"
         each.text += f", but was found gone at {clock.spell(each.gone)}." if each.gone else "."
+        if each.doubt and not (each.label or each.gone):
+            each.text += f" Its place has since been {'covered' if each.doubt == 'hidden' else 'seen empty'}."
         yield each.text
         yield f"  {position(each)}{_in_world(each)}" + (f", as of {clock.spell(answer.at)}" if answer.at else "")
         yield f"  {seen(each, answer.at, clock)}, score {each.score:.2f}, id {each.id}"

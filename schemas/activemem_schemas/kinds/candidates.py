@@ -1,6 +1,7 @@
 """What nobody taught."""
 
 from datetime import datetime
+from typing import Literal
 
 from pydantic import NonNegativeInt, PositiveInt
 
@@ -9,6 +10,8 @@ from activemem_schemas.element import Blob, Element
 from activemem_schemas.fields import Box, Text, Time, Vector3
 from activemem_schemas.kinds.anchors import Site
 from activemem_schemas.kinds.cameras import Intrinsics, Placement
+
+Missed = Literal["hidden", "missing"]
 
 
 class Stay(Element):
@@ -26,6 +29,8 @@ class Candidate(Document, layer="episodic"):
     last_seen: Time
     gone: Time | None = None
     """When its place was first seen empty, unless it has come back."""
+    doubt: Missed | None = None
+    """Since `last_seen` its place has been covered, or empty too briefly for `gone`."""
     returned: Time | None = None
     """When it came back, if it has been away."""
     sightings: PositiveInt = 1
@@ -61,7 +66,7 @@ class Candidate(Document, layer="episodic"):
 
     @property
     def site(self) -> Site:
-        return Site(**self.model_dump(include=set(Site.model_fields)), seen=self.crop_time)
+        return Site(**self.model_dump(include=Site.model_fields.keys() - {"doubt"}), seen=self.crop_time)
 
     @property
     def stays(self) -> list[tuple[datetime, datetime, datetime | None]]:

@@ -107,6 +107,14 @@ async def test_a_thing_that_came_back_to_its_place_has_each_of_its_stays(memory,
     assert (await memory.get(back[0].id)).stays == [(at(0), at(10), at(12)), (at(22), at(30), None)]
 
 
+@pytest.mark.parametrize("doubt", ["hidden", "missing"])
+async def test_a_doubt_about_its_last_place_is_in_the_answer_until_a_camera_sees_it_there(memory, agent, doubt):
+    await recall(memory, seen(-0.3, 0, 10, 11), seen(0, 12, 20, doubt=doubt))
+    assert [(await memory.where("cup", at=each)).anchors[0].doubt for each in (at(15), None)] == [None, doubt]
+    await Footage(memory, at(100))(4, replace(CUP, x=0))
+    assert (await memory.where("cup")).anchors[0].doubt is None
+
+
 @pytest.mark.parametrize(
     ("others", "left"),
     [

@@ -55,6 +55,19 @@ def test_a_thing_that_comes_back_has_its_candidate_again():
     assert mug.time == stay.since < stay.last_seen < stay.gone < mug.returned < mug.last_seen and not mug.gone
 
 
+@pytest.mark.parametrize(("empty_frames", "gone"), [(0, False), (2, True)])
+def test_a_covered_place_is_in_doubt_unless_it_was_seen_empty_before(empty_frames, gone):
+    stage = Stage()
+    stage.show(MUG, CAN, frames=10)
+    hand = proposal("hand", stage.render((MUG, CAN)).boxes["mug"], thing=-3, person=-1)
+    stage.show(CAN, frames=empty_frames)
+    assert stage.candidates("mug")[0].doubt == ("missing" if gone else None)
+    stage.show(CAN, others=[hand], frames=30)
+    assert [(bool(each.gone), each.doubt) for each in stage.candidates("mug")] == [(gone, None if gone else "hidden")]
+    stage.show(MUG, CAN)
+    assert [(each.gone, each.doubt) for each in stage.candidates("mug")] == [(None, None)]
+
+
 def test_another_thing_at_the_same_place_is_another_candidate():
     stage = Stage()
     stage.show(MUG, frames=10)
