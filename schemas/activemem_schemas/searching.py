@@ -5,6 +5,7 @@ from datetime import datetime
 from pydantic import BaseModel
 
 from activemem_schemas.answers import Location, Picture
+from activemem_schemas.kinds.candidates import Missed
 from activemem_schemas.rows import Row, columns, location_columns
 
 RESULTS, MOST_RESULTS = 10, 200
@@ -25,6 +26,8 @@ class SearchResult(Location, Row):
     first_seen: datetime
     gone: datetime | None = None
     """When its place was found empty."""
+    doubt: Missed | None = None
+    """Of an untaught thing: since `time` its place has been covered, or empty too briefly for `gone`."""
     age_s: float
     picture: Picture | None = None
     """A crop or, for a taught object, a whole frame."""

@@ -13,7 +13,7 @@ from typing import Literal, NamedTuple
 from activemem_schemas.document import DocumentError
 from activemem_schemas.element import Blob
 from activemem_schemas.kinds.anchors import Anchor, Episode, EpisodeType, Site
-from activemem_schemas.kinds.candidates import Candidate
+from activemem_schemas.kinds.candidates import Candidate, Missed
 from activemem_schemas.names import format_time
 from activemem_schemas.problems import Refusal
 from activemem_server.storage.journal import Journal
@@ -201,3 +201,8 @@ def candidate_stays(candidate: Candidate, until: datetime | None) -> Iterator[St
     for since, last_seen, gone in reversed(candidate.stays):
         if since <= (until or since):
             yield Stay(candidate, since, last_seen, gone, candidate.crop)
+
+
+def doubt_about(candidate: Candidate, moment: datetime | None) -> Missed | None:
+    """It says nothing about a time before the thing was last seen."""
+    return candidate.doubt if moment is None or moment > candidate.last_seen else None

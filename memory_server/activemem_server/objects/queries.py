@@ -88,7 +88,7 @@ class ObjectQueries:
         if not (candidate and (stay := next(past.candidate_stays(candidate, at), None))):
             return None
         thing = self._thing(id, stay, at, None)
-        thing.doubt = candidate.doubt if at is None or at > candidate.last_seen else None
+        thing.doubt = past.doubt_about(candidate, at)
         return thing
 
     def _thing(self, id: str, stay: past.Stay, at: datetime | None, box: Box | None) -> answers.Thing:

@@ -56,6 +56,7 @@ def _of_candidate(candidate: Candidate, queries: ObjectQueries, scope: Scope) ->
         time=stay.last_seen,
         first_seen=stay.first_seen,
         gone=stay.gone,
+        doubt=past.doubt_about(candidate, scope.until),
         age_s=age_s(stay.last_seen, queries.now),
         picture=Picture(sha256=candidate.crop.sha256),
         detail=sentences.route(None, location),
