@@ -38,6 +38,8 @@ class Belief:
     track: str | None = None
     watched: bool = False
     """The camera that last saw it has not stopped since."""
+    recalled: bool = False
+    """It was taught afterwards, and no camera has recognised it since."""
     rested: bool = False
     """It is known to have come to rest here, so that its next move is another episode."""
     among_people: bool = False
@@ -94,7 +96,7 @@ class Belief:
     def credit(self, measurement: Measurement) -> None:
         """Count a detection. A late one adds evidence, but cannot undo what was seen after it."""
         detection = measurement.detection
-        self.scores = sorted([*self.scores, detection.score])[-_BEST_SCORES:]
+        self.scores, self.recalled = sorted([*self.scores, detection.score])[-_BEST_SCORES:], False
         self.evidence = min(max(self.evidence, 0) + detection.score, _MOST_EVIDENCE * self.strength)
         self.votes = {label: vote * _VOTE_MEMORY for label, vote in self.votes.items()}
         self.votes[detection.label] = self.votes.get(detection.label, 0) + detection.score
@@ -133,7 +135,7 @@ class Belief:
         self.former, self.place, self.since_s = self.place, other.place, other.place.first_s
         self.found_s, self.seen_s, self.track = other.found_s, other.seen_s, other.track or self.track
         self.evidence, self.rested, self.watched = max(self.evidence, other.evidence), False, True
-        self.scores = sorted([*self.scores, *other.scores])[-_BEST_SCORES:]
+        self.scores, self.recalled = sorted([*self.scores, *other.scores])[-_BEST_SCORES:], False
         self.forget_misses()
 
 

@@ -48,7 +48,8 @@ def identify(
     rest_s = settings.held_rest_s if place.latest.held else settings.rest_s
     rested = place.hits >= _REPEATED and candidate.found_s - place.first_s >= rest_s
     local = [anchor for anchor in anchors if _is_within_reach(anchor, candidate)]
-    if doubtful := next((anchor for anchor in local if _gives_way(anchor, candidate, settings)), None):
+    doubtful = next((anchor for anchor in anchors if _was_a_guess(anchor, candidate, settings)), None)
+    if doubtful := doubtful or next((anchor for anchor in local if _gives_way(anchor, candidate, settings)), None):
         return (Identity.ORIGINAL, doubtful) if rested else undecided
     if lifted := next((anchor for anchor in local if _was_bared(candidate, anchor, settings)), None):
         return Identity.LOOK_ALIKE, lifted
@@ -97,6 +98,16 @@ def _may_be_passing(candidate: Belief, anchors: Sequence[Belief], settings: Anch
     usual = any(candidate.strength >= settings.twin_ratio * anchor.strength for anchor in anchors)
     brief = candidate.found_s - candidate.first_s < settings.held_rest_s
     return candidate.among_people and brief and candidate.strength < settings.sure_strength and not usual
+
+
+def _was_a_guess(anchor: Belief, candidate: Belief, settings: AnchoringSettings) -> bool:
+    """Whether it is only the best of many doubtful crops, and a camera is sure of the object at another place."""
+    if not (anchor.recalled and anchor.strength < settings.sure_strength <= candidate.strength):
+        return False
+    then, now = anchor.place.latest, candidate.place.latest
+    if (distance := anchor.place.distance(now)) is not None:
+        return distance > settings.vicinity
+    return then.viewpoint.camera != now.viewpoint.camera or not shared_area(then.detection.box, now.detection.box)
 
 
 def _gives_way(anchor: Belief, candidate: Belief, settings: AnchoringSettings) -> bool:

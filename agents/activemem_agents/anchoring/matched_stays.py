@@ -4,10 +4,12 @@ A crop proves less than a camera that watches. So a candidate is left out whenev
 already, has the object elsewhere at that time, and a move needs evidence that the earlier place was left.
 """
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from itertools import pairwise
+from operator import attrgetter
 
 from activemem import Anchor, Candidate, Document, stable_id
 from activemem_agents.anchoring.settings import AnchoringSettings
@@ -61,9 +63,12 @@ class _Instance:
     def __post_init__(self) -> None:
         self.id = self.stored.anchor.id if self.stored else stable_id(Anchor.KIND, self.stays[0].stay.seen[0].stay)
 
-    def around(self, new: MatchedStay) -> tuple[MatchedStay | None, MatchedStay | None]:
-        before = next((each for each in reversed(self.stays) if each.last < new.first), None)
-        return before, next((each for each in self.stays if each.first > new.last), None)
+    def around(self, new: MatchedStay) -> tuple[MatchedStay | None, list[MatchedStay], MatchedStay | None]:
+        """The stay before it, those during it, and the one after it."""
+        stays = self.stays
+        start = bisect_left(stays, new.first, key=attrgetter("last"))
+        end = bisect_right(stays, new.last, key=attrgetter("first"))
+        return stays[start - 1] if start else None, stays[start:end], stays[end] if end < len(stays) else None
 
 
 class MatchedPast:
@@ -82,14 +87,15 @@ class MatchedPast:
         ]
         points = ([point for point in each.waypoints if each.since <= point.time <= each.until] for each in withdrawals)
         wrong = [MatchedStay(Stay(each)) for each in points if each]
-        self.taken: list[MatchedStay] = []
+        self.taken: dict[MatchedStay, None] = {}
+        self._at_its_place: dict[MatchedStay, list[MatchedStay]] = {}
         waiting = [new for new in matches if not any(new.is_during(e) and _is_near(new.site, e.site) for e in wrong)]
         waiting.sort(key=lambda each: (-each.score, each.first))
         # One that is taken may be the link that an earlier one lacked. Another anchor is the last resort.
         ways = self._lengthen, self._join, self._begin
         while new := next((each for way in ways for each in waiting if way(each)), None):
             waiting.remove(new)
-            self.taken.append(new)
+            self.taken[new] = None
 
     def _lengthen(self, new: MatchedStay) -> bool:
         return any(self._extend(each, new) for each in self._instances)
@@ -102,8 +108,7 @@ class MatchedPast:
 
     def _extend(self, instance: _Instance, new: MatchedStay) -> bool:
         """Whether it is another account of one of the stays, which it may then lengthen."""
-        before, after = instance.around(new)
-        during = [each for each in instance.stays if each.is_during(new)]
+        before, during, after = instance.around(new)
         same = next((each for each in during if _is_near(each.site, new.site)), None)
         if not during:
             pairs = [(before, new, before), (new, after, after)]
@@ -134,13 +139,15 @@ class MatchedPast:
 
     def _is_rival(self, new: MatchedStay) -> bool:
         """Whether something that matches lay at its place while the object was elsewhere: a look-alike, or a twin."""
-        there = [each for each in self._matches if each not in self.taken and _is_same(each.site, new.site)]
-        known = [each for instance in self._instances for each in instance.stays]
-        return any(a.is_during(b) and not _is_near(a.site, b.site) for a in (new, *there) for b in known)
+        if new not in self._at_its_place:
+            self._at_its_place[new] = [each for each in self._matches if _is_same(each.site, new.site)]
+        there = (new, *(each for each in self._at_its_place[new] if each not in self.taken))
+        pairs = ((a, b) for a in there for instance in self._instances for b in instance.around(a)[1])
+        return any(not _is_near(a.site, b.site) for a, b in pairs)
 
     def _insert(self, instance: _Instance, new: MatchedStay) -> bool:
-        before, after = instance.around(new)
-        if any(each.is_during(new) for each in instance.stays) or (instance.stored and instance.stored.anchor.maybe):
+        before, during, after = instance.around(new)
+        if during or (instance.stored and instance.stored.anchor.maybe):
             return False
         if instance.maybe or not (self._is_sure(new) or any(_is_same(e.site, new.site) for e in instance.stays)):
             return False

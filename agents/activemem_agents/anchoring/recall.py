@@ -42,7 +42,8 @@ async def take_in(store: AnchorStore, settings: AnchoringSettings, recollection_
                     matches += _stays_of(candidate, match.score, Blob.of(picture), doubtful, turn)
     given = {each: each.stay.ends for each in matches}
     stored = [await store.timeline(anchor) for anchor in store.anchors_of(label)]
-    past = MatchedPast(stored, await store.find(Withdrawal, f"@label={literal(label)}"), matches, settings)
+    withdrawals = await store.find(Withdrawal, f"@label={literal(label)}")
+    past = await asyncio.to_thread(MatchedPast, stored, withdrawals, matches, settings)
     documents = past.documents(label)
     owners = {id: getattr(each, "anchor", each.id) for each in documents for id in each.derived_from}
     sightings = (sighting for each in past.taken for sighting in _sightings_of(each, given[each], recollection))

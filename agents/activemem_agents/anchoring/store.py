@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
+from itertools import product
 from typing import TypeVar
 
 from activemem import (
@@ -94,7 +95,10 @@ class AnchorStore:
         anchors = {each.anchor.id: each.anchor for each in map(self.cache.entries.__getitem__, batch.touched)}
         for document in batch.replaces:
             transaction.replace(anchors.get(document.id, document))
-        for each in batch.removes:
+        removes = list(batch.removes)
+        for anchor, kind in product(batch.recalled_in_error, (Episode, Sighting)):
+            removes += [each.id for each in await self.find(kind, f"@anchor={literal(anchor.id)}")]
+        for each in dict.fromkeys(removes):
             if each and await self._is_lasting(each):
                 transaction.remove(each)
         try:
@@ -208,6 +212,7 @@ class AnchorStore:
         history: EpisodeType | None = episode.type if episode and episode.type != "removed" else "moved"
         history = "removed" if anchor.state == "removed" else None if anchor.maybe else history
         belief = revive(anchor, history, SearchedFrame(viewpoint, image), sighting.derived_from, self._world)
+        belief.recalled = sighting.recalled is not None
         self.cache.entries[belief] = CachedAnchor(anchor, sighting, episode)
 
     async def get(self, id: str | None, kind: type[D]) -> D | None:

@@ -32,6 +32,8 @@ class WriteBatch:
     removes: list[str] = field(default_factory=list)
     touched: list[Belief] = field(default_factory=list)
     relabelled: list[Anchor] = field(default_factory=list)
+    recalled_in_error: list[Anchor] = field(default_factory=list)
+    """These are removed, and have a longer past than the cache knows."""
 
 
 class WriteCache:
@@ -48,6 +50,8 @@ class WriteCache:
             entry = self.entries.pop(belief)
             evidence = [entry.episode.id, *entry.episode.derived_from] if entry.episode else []
             batch.removes += dict.fromkeys([entry.anchor.id, entry.sighting.id, *evidence])
+            if entry.sighting.recalled:
+                batch.recalled_in_error.append(entry.anchor)
 
         change_of = {change.belief: change for change in changes}
         before = {belief: CachedAnchor(**vars(entry)) for belief, entry in self.entries.items()}

@@ -136,6 +136,24 @@ async def test_the_object_does_not_move_to_a_weak_match_or_to_its_twins_place(me
     assert await stored_episodes(memory) == [("appeared", 0, None, -0.3), ("removed", 11, -0.3, None)]
 
 
+@pytest.mark.parametrize(
+    ("gone_s", "fields"),
+    [(11, {}), (11, {"posed": False}), (None, {"position": (5, 0, 1)}), (11, {"world": "office", "camera": "other"})],
+)
+async def test_a_doubtful_past_gives_way_when_a_camera_is_sure_of_the_object_elsewhere(memory, agent, gone_s, fields):
+    await recall(memory, seen(-0.3, 0, 10, gone_s, score=0.6, **fields))
+    assert [each.doubt for each in (await memory.where("cup")).anchors] == ["look-alike"]
+    await Footage(memory, at(100))(6, replace(CUP, x=0.3, score=0.95), posed=fields.get("posed", True))
+    assert await stored_episodes(memory) == [("appeared", 100, None, 0.3)]
+    assert len(await memory.find(Anchor)) == 1 and not any(each.recalled for each in await memory.find(Sighting))
+
+
+async def test_a_doubtful_past_stays_when_a_camera_is_sure_of_the_object_at_its_place(memory, agent):
+    await recall(memory, seen(0.3, 0, 10, 11, score=0.6))
+    await Footage(memory, at(100))(6, replace(CUP, x=0.3, score=0.95))
+    assert [each[0] for each in await stored_episodes(memory)] == ["appeared", "removed", "returned"]
+
+
 async def test_a_much_later_match_may_be_the_object_and_one_in_another_world_has_its_own_past(memory, agent):
     await recall(memory, seen(-0.3, 0, 10, score=0.99), seen(0.3, 500, 510), seen(0, 200, 210, world="office"))
     assert await stored_episodes(memory) == [("appeared", 0, None, -0.3), ("appeared", 200, None, 0)]
