@@ -15,7 +15,8 @@ from activemem_schemas.kinds.cameras import LONGEST_LEAD
 from activemem_schemas.kinds.candidates import CandidatePresence, LastSeen, Proposals
 from activemem_schemas.kinds.exclusions import Exclusion
 from activemem_vision.arrays import Array
-from activemem_vision.features.networks.meanings import load_crop_encoder, meaning_of
+from activemem_vision.features.networks.hub import NetworkError
+from activemem_vision.features.networks.meanings import CHECKPOINT, load_crop_encoder, meaning_of
 from activemem_vision.places.measurements import Viewpoint
 from activemem_vision.places.surfaces import SupportPlane, surface_of
 from activemem_vision.recognition.proposal_table import read_table
@@ -38,7 +39,10 @@ class Candidates(Agent):
         self._ledger, self._forgotten = Ledger(self.settings), ForgottenThings()
         self._tables: dict[str, tuple[Blob, float, float]] = {}
         self._surfaces: dict[str, SupportPlane] = {}
-        await asyncio.to_thread(load_crop_encoder)
+        # Nothing waits for SigLIP's download. The search agent describes the crops that are stored meanwhile.
+        loading = self.background(asyncio.to_thread(_load), counts_as_lag=False)
+        if CHECKPOINT.is_cached():
+            await loading
 
     async def stop(self) -> None:
         await self._write(everything=True)
@@ -155,7 +159,7 @@ class Candidates(Agent):
         document = entry.thing.document().changed(ttl_s=ttl_s, revision=entry.revision)
         if not entry.revision and self._forgotten.holds(entry.thing.descriptors.embedding, document.site):
             return await self._remove(document.id)
-        if data := document.crop.data:
+        if (data := document.crop.data) and CHECKPOINT.is_cached():
             document = document.changed(meaning=await asyncio.to_thread(_meaning_of, document, data))
         try:
             written = await (self.memory.replace if entry.revision else self.memory.insert)(document)
@@ -175,6 +179,13 @@ class Candidates(Agent):
             with suppress(NotFound):
                 await self.memory.remove(id)
                 self._removed.add(id)
+
+
+def _load() -> None:
+    try:
+        load_crop_encoder()
+    except NetworkError as error:
+        raise NetworkError(f"candidates are kept, but cannot be searched yet: {error}") from None
 
 
 def _meaning_of(candidate: Candidate, jpeg: bytes) -> str:

@@ -3,20 +3,23 @@
 import asyncio
 from time import monotonic
 
-from activemem import Agent, Candidate, Event, InputError, ObjectModel, Tuning, View, on
+from activemem import Agent, Candidate, Event, InputError, NotFound, ObjectModel, Tuning, View, on
 from activemem.answering import answer
 from activemem.pictures import decode_image
 from activemem_agents.search.finder import Finder
 from activemem_agents.search.index import CandidateIndex
+from activemem_agents.search.loading import Loading
 from activemem_agents.search.recalling import Recalling
 from activemem_agents.search.settings import SearchSettings
 from activemem_agents.search.taught import TaughtLooks
 from activemem_schemas.kinds.candidates import CandidatePresence
 from activemem_schemas.kinds.recollections import Recollection
 from activemem_schemas.kinds.search import Match, SearchAnswer, SearchRequest
+from activemem_vision.features.networks.meanings import load_crop_encoder
+from activemem_vision.recognition.descriptions import Description
 
 _CATCH_UP_S = 30
-"""The longest that a search waits for taught views. Objects whose turn has not come are found only by name."""
+"""The longest that a search waits for taught views and crops to be described. The rest are not found by their look."""
 
 
 class Search(Agent):
@@ -31,6 +34,7 @@ class Search(Agent):
         self._recalling, self._synced = Recalling(self.memory, self._index), False
         self._catching_up: asyncio.Task[None] | None = None
         self._patient_until_s = 0.0
+        self._for_words, self._for_pictures = Loading(lambda: Description("thing")), Loading(load_crop_encoder)
 
     # One subscription, so that a request meets all that was stored before it.
     @on(
@@ -71,11 +75,27 @@ class Search(Agent):
         if not self._index and not self._taught:
             return []
         data = await self.memory.read(request.image) if request.image else None
-        if self._taught.is_behind and (self._catching_up is None or self._catching_up.done()):
-            self._catching_up = self.background(self._taught.catch_up(), counts_as_lag=False)
+        await (self._for_pictures if data else self._for_words).wait()
+        if (self._taught.is_behind or self._index.undescribed) and (not self._catching_up or self._catching_up.done()):
+            self._catching_up = self.background(self._catch_up(), counts_as_lag=False)
             self._patient_until_s = monotonic() + _CATCH_UP_S
         if self._catching_up and not self._catching_up.done():
             await asyncio.wait([self._catching_up], timeout=max(self._patient_until_s - monotonic(), 0))
         if data is None:
             return await self._finder.by_words(request, request.words or "")
         return await self._finder.by_picture(request, await asyncio.to_thread(decode_image, data))
+
+    async def _catch_up(self) -> None:
+        await self._for_pictures.wait()
+        await self._taught.catch_up()
+        while waiting := self._index.undescribed:
+            id, crop = next(reversed(waiting.items()))
+            try:
+                candidate, image = await self.memory.get(id, Candidate), await self.memory.read_image(crop)
+                box = candidate.box_in_crop(image.shape[1], image.shape[0])
+                meaning = await asyncio.to_thread(load_crop_encoder().encode, image, box)
+                if waiting.get(id) is crop:
+                    self._index.describe(id, meaning)
+            except (NotFound, InputError):  # it has changed meanwhile, or its crop is no picture
+                if waiting.get(id) is crop:
+                    del waiting[id]

@@ -7,7 +7,7 @@ from itertools import islice
 import numpy as np
 
 from activemem import Candidate, InputError, Memory, NotFound
-from activemem_agents.search.index import CandidateIndex, Entry, Scope
+from activemem_agents.search.index import CandidateIndex, Shortlist
 from activemem_agents.search.ranking import ranked
 from activemem_agents.search.settings import SearchSettings
 from activemem_agents.search.taught import Look, TaughtLooks
@@ -31,38 +31,33 @@ class Finder:
         self._memory, self._index, self._taught, self._settings = memory, index, taught, settings
 
     async def by_words(self, request: SearchRequest, words: str) -> list[Match]:
-        description, index = await asyncio.to_thread(Description, words), self._index
-        entries = index.like(description.meaning, _MOST_SCORED, descriptions.LEAST_SIMILARITY, Scope(request))
+        description = await asyncio.to_thread(Description, words)
         least, matches = self._settings.least_for_words, []
         if looks := self._taught.looks():
             matches += _of_objects(looks, description.scores(np.stack([each.meaning for each in looks])), least)
-        if entries:
-            keys = [each.key for each in entries]
-            shifts, scales = np.array([(each.shift, each.scale) for each in entries]).T
-            detections = (index.embeddings.get(keys) @ description.embedding + shifts) * scales
-            scores = description.scores(meanings := index.meanings.get(keys), detections)
-            matches += self._of_candidates(request, entries, meanings, scores, least)
+        if near := self._index.like(description.meaning, _MOST_SCORED, descriptions.LEAST_SIMILARITY, request):
+            scores = description.scores(near.meanings, *self._index.detections(near.keys, description.embedding))
+            matches += self._of_candidates(near, scores, least, request.limit)
         return sorted(matches, key=lambda each: -each.score)
 
     async def by_picture(self, request: SearchRequest, image: Image) -> list[Match]:
         example, settings = await asyncio.to_thread(Example, image, request.box), self._settings
-        entries = self._index.like(example.meaning, _MOST_SCORED, examples.LEAST_SIMILARITY, Scope(request))
         least, matches = settings.least_for_pictures, []
-        if entries:
-            meanings = self._index.meanings.get([each.key for each in entries])
-            rows = self._worth_verifying(entries, example.similarity(meanings), max(settings.verified, request.limit))
-            scores = np.array([await self._verify_crop(example, entries[row].id, meanings[row]) for row in rows])
-            matches += self._of_candidates(request, [entries[row] for row in rows], meanings[rows], scores, least)
+        if near := self._index.like(example.meaning, _MOST_SCORED, examples.LEAST_SIMILARITY, request):
+            scores = np.full(len(near.ids), -1, np.float32)
+            for row in self._worth_verifying(near, example, max(settings.verified, request.limit)):
+                scores[row] = await self._verify_crop(example, near.ids[row], near.meanings[row])
+            matches += self._of_candidates(near, scores, least, request.limit)
         looks = [each for each in self._taught.looks() if example.similarity(each.meaning) > examples.LEAST_SIMILARITY]
         looks = sorted(looks, key=lambda each: -float(example.similarity(each.meaning)))[: settings.verified // 2]
         matches += _of_objects(looks, np.array([await self._verify_view(example, each) for each in looks]), least)
         return sorted(matches, key=lambda each: -each.score)
 
-    def _worth_verifying(self, entries: Sequence[Entry], similarities: Vectors, count: int) -> list[int]:
+    def _worth_verifying(self, near: Shortlist, example: Example, count: int) -> list[int]:
         """The nearest, and the latest of those that are very near: a thing may have been in many places."""
-        alike = np.flatnonzero(similarities >= self._settings.same_thing).tolist()
-        latest = sorted(alike, key=lambda row: -entries[row].stays_s[-1][1])[: count // 2]
-        return list(dict.fromkeys([*latest, *range(len(entries))]))[:count]
+        alike = np.flatnonzero(example.similarity(near.meanings) >= self._settings.same_thing).tolist()
+        latest = sorted(alike, key=lambda row: -near.stays_s[row, 1])[: count // 2]
+        return list(dict.fromkeys([*latest, *range(len(near.ids))]))[:count]
 
     async def _verify_crop(self, example: Example, id: str, meaning: Vectors) -> float:
         try:
@@ -78,14 +73,10 @@ class Finder:
         except NotFound:
             return 0
 
-    def _of_candidates(
-        self, request: SearchRequest, entries: Sequence[Entry], meanings: Vectors, scores: Vectors, least: float
-    ) -> list[Match]:
-        rows, scope = np.flatnonzero(scores >= least).tolist(), Scope(request)
-        stays_s = np.array([scope.stay_of(entries[row]) for row in rows])
-        order = ranked(scores[rows], meanings[rows], stays_s, self._settings.same_thing)
-        kept = islice(order, request.limit + _SPARE)
-        return [Match(candidate=entries[rows[each.row]].id, score=each.score) for each in kept]
+    def _of_candidates(self, near: Shortlist, scores: Vectors, least: float, limit: int) -> list[Match]:
+        rows = np.flatnonzero(scores >= least)
+        order = ranked(scores[rows], near.meanings[rows], near.stays_s[rows], self._settings.same_thing)
+        return [Match(candidate=near.ids[rows[each.row]], score=each.score) for each in islice(order, limit + _SPARE)]
 
 
 async def _verify(example: Example, image: Image, box: Box, meaning: Vectors) -> float:

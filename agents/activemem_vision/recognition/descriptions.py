@@ -17,9 +17,10 @@ from activemem_vision.features.networks.siglip import PROMPT
 
 LEAST_SIMILARITY = 0.045
 """Of a crop's meaning to the words'. Hardly any match has less."""
-_CONSTANT, _LEAD, _DETECTION = 1.0, 0.88, 0.58
-"""Log odds, from a logistic regression on DreamBooth, YCB, HOPE, ETH-80 and frames of the real clips."""
-_UNDETECTED = -2
+_CONSTANT, _OVER_BEST, _OVER_MEAN, _DETECTION, _OBJECTNESS = -0.5, 0.78, 0.2, 0.35, 0.47
+"""Log odds: the mean of two logistic regressions, with and without `_OVER_MEAN`, on DreamBooth, YCB, HOPE, ETH-80 and
+frames of the real clips. More of that term finds a thing by rarer words, and takes more of its kin for it."""
+_PLAIN = -2
 """What stands in for OWL-ViT's log odds, for a thing that has no proposal."""
 _COLOURS = "red", "orange", "yellow", "green", "blue", "purple", "pink", "brown", "black", "white", "grey"
 _OTHER_COLOUR = 2, 5
@@ -41,11 +42,14 @@ class Description:
         self.embedding = load_text_encoder().encode([f"a {words}"])[0]
         """To compare with proposals."""
 
-    def scores(self, meanings: Vectors, detections: Vectors | float = _UNDETECTED) -> Vectors:
-        """For crops, with OWL-ViT's log odds for these words."""
-        scale, common = self._encoder.scale, self._encoder.common
-        lead = scale * (meanings @ self.meaning.embedding) - logsumexp(scale * (meanings @ common.T), axis=1)
-        log_odds = _CONSTANT + _LEAD * lead + _DETECTION * detections
+    def scores(
+        self, meanings: Vectors, detections: Vectors | float = _PLAIN, objectness: Vectors | float = _PLAIN
+    ) -> Vectors:
+        """For crops, with OWL-ViT's log odds of these words and of being a thing: a scrap can pass for anything."""
+        scale = self._encoder.scale
+        own, others = scale * (meanings @ self.meaning.embedding), scale * (meanings @ self._encoder.common.T)
+        log_odds = _OVER_BEST * (own - logsumexp(others, axis=1)) + _OVER_MEAN * (own - others.mean(axis=1))
+        log_odds += _CONSTANT + _DETECTION * detections + _OBJECTNESS * objectness
         if self._colour is not None:  # the kind of thing would outweigh it
             colours = scale * (meanings @ self._colours.T)
             log_odds -= np.clip(colours.max(axis=1) - colours[:, self._colour], *_OTHER_COLOUR) - _OTHER_COLOUR[0]

@@ -1,13 +1,16 @@
 """The index and the order of results, on vectors that are made here."""
 
+import subprocess
+import sys
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import pytest
 
 from activemem import ActiveMemError, Blob, Candidate, InputError
-from activemem_agents.search.index import CandidateIndex, Scope, VectorIndex
+from activemem_agents.search.index import CandidateIndex
 from activemem_agents.search.ranking import ranked
+from activemem_agents.search.vectors import VectorIndex
 from activemem_schemas.descriptors import Descriptors, Meaning
 from activemem_schemas.kinds.candidates import Stay
 from activemem_schemas.kinds.search import OnPlane, SearchRequest
@@ -29,7 +32,8 @@ def candidate(id, vector, first=0, last=1, **fields):
 
 
 def found(index, **scope):
-    return [each.id for each in index.like(Meaning("0" * 12, EAST), 9, 0.5, Scope(SearchRequest(limit=1, **scope)))]
+    near = index.like(Meaning("0" * 12, EAST), 9, 0.5, SearchRequest(limit=1, **scope))
+    return near.ids if near else []
 
 
 def test_what_is_within_the_scope_is_found_behind_many_that_are_nearer():
@@ -83,10 +87,19 @@ def test_a_discarded_vector_is_overwritten_and_its_slot_used_again():
         index.add(key, vectors[key])
     for key in (1, 4, 2):
         index.discard(key)
-    index.add(6, vectors[6])
+    index.add(4, vectors[6])
     whole = bytes(index._index.save())
     assert [key for key, each in enumerate(in_bytes(vectors)[0]) if each.tobytes() in whole] == [0, 3, 5, 6]
-    assert sorted(index.nearest(vectors[0], 9)) == [0, 3, 5, 6] and len(index._index) == 6
+    assert sorted(index.nearest(vectors[0], 9)) == [0, 3, 4, 5] and len(index._index) == 6
+
+
+def test_usearch_is_loaded_only_by_the_index_and_leaves_onnxruntime_whole():
+    program = (
+        "import sys, activemem, activemem_cli.main, activemem_vision.features.networks; "
+        "assert 'usearch' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", program], check=True)
+    subprocess.run([sys.executable, "-c", "import activemem_agents.search.vectors, onnxruntime"], check=True)
 
 
 def test_one_things_latest_place_comes_first_but_not_a_twin_or_another_thing():

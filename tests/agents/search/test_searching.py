@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import math
 from datetime import UTC, datetime, timedelta
 from functools import cache
 
@@ -10,14 +11,18 @@ import pytest
 
 from activemem import Anchor, Candidate, Episode, InputError, Memory, Plane, Refused
 from activemem.pictures import encode_image
+from activemem_agents.candidates.agent import Candidates
+from activemem_agents.recognition.agent import Recognition
 from activemem_agents.search.agent import Search
 from activemem_schemas.descriptors import Descriptors
 from activemem_schemas.kinds.anchors import Site
-from activemem_vision.features.networks import load_networks
+from activemem_vision.features.networks import load_networks, meanings
 from activemem_vision.features.networks.meanings import meaning_of
 from activemem_vision.geometry import crop, overlap
+from activemem_vision.recognition.descriptions import Description
 from activemem_vision.sim import Desk, Item, looking_at
-from tests.harness import Server
+from tests.agents.candidates.test_agent import ITEMS, show
+from tests.harness import Server, until
 
 NOW = datetime.now(UTC)
 
@@ -138,6 +143,26 @@ async def test_a_taught_object_is_found_by_its_name_and_its_look_once(memory, ru
     await memory.rename("big bertha", "杯子")
     assert [each.label for each in (await memory.search("杯子")).results] == ["杯子"]
     assert {each.label for each in (await memory.search("mug")).results} == {"杯子", None}
+
+
+async def test_without_siglip_things_are_kept_and_are_found_once_it_comes(memory, run_agent, monkeypatch, tmp_path):
+    Description("thing")
+    monkeypatch.setenv(meanings.CHECKPOINT.variable, str(tmp_path))
+    meanings.load_crop_encoder.cache_clear()
+    meanings.load_word_encoder.cache_clear()
+    for agent in (Recognition, Candidates, Search):
+        await run_agent(agent)
+    kept = await show(memory, "offline")
+    assert kept and not any(each.meaning for each in kept)
+
+    async def is_said():
+        return any(meanings.CHECKPOINT.variable in (each.last_error or "") for each in (await memory.status()).agents)
+
+    await until(is_said)
+    with pytest.raises(Refused, match=meanings.CHECKPOINT.variable):
+        await memory.search("mug")
+    monkeypatch.undo()
+    assert math.dist((await memory.search("mug")).results[0].position, ITEMS[0].centre) < 0.07
 
 
 async def test_what_cannot_be_searched_is_refused_with_the_cause(server, memory):

@@ -54,19 +54,29 @@ class Checkpoint:
 
     def load(self) -> tuple[str, Arrays]:
         """A digest of the weights, and their conversion. The hub is asked only if that is not in the cache."""
-        folder, source = self._named_folder(), f"{self.repository} {self.revision}"
-        if folder:
-            weights = (folder / WEIGHTS_FILE).resolve()
-            source = f"{weights} {weights.stat().st_size} {weights.stat().st_mtime_ns}"
-        key = hashlib.sha256(f"{source} {_CONVERSION}".encode()).hexdigest()[:16]
-        converted = user_cache_path("activemem") / "models" / f"{self.title.lower()}-{key}.npz"
+        converted = self._converted()
         converted.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(converted.with_suffix(".lock")):
             try:
                 return _read(converted)
             except (OSError, ValueError, EOFError, zipfile.BadZipFile):
-                self._convert(folder or self._download(), converted)
+                self._convert(self._named_folder() or self._download(), converted)
                 return _read(converted)
+
+    def is_cached(self) -> bool:
+        """Whether `load` has only a file to read."""
+        try:
+            return self._converted().exists()
+        except NetworkError:
+            return False
+
+    def _converted(self) -> Path:
+        source = f"{self.repository} {self.revision}"
+        if folder := self._named_folder():
+            weights = (folder / WEIGHTS_FILE).resolve()
+            source = f"{weights} {weights.stat().st_size} {weights.stat().st_mtime_ns}"
+        key = hashlib.sha256(f"{source} {_CONVERSION}".encode()).hexdigest()[:16]
+        return user_cache_path("activemem") / "models" / f"{self.title.lower()}-{key}.npz"
 
     def _named_folder(self) -> Path | None:
         if not (named := os.environ.get(self.variable)):
