@@ -12,7 +12,7 @@ from activemem_vision.arrays import Vectors
 from activemem_vision.geometry import overlap
 
 ALIKE = 0.75
-"""The similarity that most views of one thing reach, and about one in a hundred of other things."""
+"""The similarity that most views of one thing reach, and few others but things of its kind."""
 SLIGHTLY_ALIKE = 0.5
 _SAME_VIEW = 0.93
 _BITS, _MOST_SIGNATURES, _MOST_PLACES = 256, 16, 8
@@ -22,9 +22,10 @@ _PLACE = {"camera", "box", "world", "position", "uncertainty_m", "size_m"}
 
 def exclusion_of(label: str | None, embeddings: Iterable[Vectors], places: Sequence[Site]) -> Exclusion:
     """The first embeddings and places are kept, without their times."""
+    distinct = {(each.camera, each.box): each for each in places}
     exclusion = Exclusion(
         tag=None if label is None else _tag(label),
-        places=[Site(**each.model_dump(include=_PLACE)) for each in places[:_MOST_PLACES]],
+        places=[Site(**each.model_dump(include=_PLACE)) for each in list(distinct.values())[:_MOST_PLACES]],
     )
     for embedding in embeddings:
         if len(exclusion.signatures) < _MOST_SIGNATURES and Excluded(exclusion).similarity(embedding) < _SAME_VIEW:

@@ -43,10 +43,14 @@ def spell_provenance(provenance: Provenance) -> Iterator[str]:
 
 
 def marked(data: bytes, box: Sequence[float] | None, longest_side_px: int | None = None) -> "Image.Image":
-    """A stored picture with its box drawn, scaled down if it is larger."""
+    """A stored picture with its box drawn, scaled down if it is larger. Of a crop's frame, only the crop."""
     from PIL import Image, ImageDraw
 
+    from activemem_schemas.crops import trimmed
+
     image = Image.open(io.BytesIO(data)).convert("RGB")
+    if box:
+        image, box = trimmed(image, box)
     full_width = image.width
     if longest_side_px:
         image.thumbnail((longest_side_px, longest_side_px))

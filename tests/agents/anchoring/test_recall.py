@@ -9,6 +9,7 @@ import pytest
 from activemem import Anchor, Blob, Candidate, Episode, Sighting, View, new_id
 from activemem.pictures import encode_image
 from activemem_agents.anchoring.agent import Anchoring
+from activemem_cli.formatting import marked
 from activemem_schemas.descriptors import Descriptors
 from activemem_schemas.kinds.candidates import Stay
 from activemem_schemas.kinds.recollections import Match, Recollection
@@ -83,6 +84,7 @@ async def test_candidates_become_stays_and_the_camera_carries_on_with_their_anch
     (anchor,) = (await memory.where("cup")).anchors
     x, y, width, height = map(int, anchor.picture.box)
     assert abs((await memory.read_image(anchor.picture))[y + height // 2, x + width // 2] - [40, 40, 220]).max() < 20
+    assert max(marked(await memory.read(anchor.picture.sha256), anchor.picture.box).size) < 2 * width
     why = await memory.provenance(anchor.id)
     assert [each.kind for each in why.documents] == ["anchor", "sighting", "view"]
 

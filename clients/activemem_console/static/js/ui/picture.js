@@ -28,7 +28,21 @@ function around(image, box, aspect, margin) {
   return [clamp(x - width / 2, image.width - width), clamp(y - height / 2, image.height - height), width, height];
 }
 
+/** Whether it is a crop on a grey frame, as the pictures of an object that was taught afterwards are. */
+function isCrop(image) {
+  const side = 128;
+  const context = h("canvas", { width: side, height: side }).getContext("2d", { willReadFrequently: true });
+  context.drawImage(image, 0, 0, side, side);
+  const pixels = new Uint32Array(context.getImageData(0, 0, side, side).data.buffer);
+  const grey = pixels.filter((pixel) => pixel === 0xff808080).length;
+  return grey > pixels.length / 2 && grey < pixels.length;
+}
+
 function paint(figure, image, box, { aspect, margin = 1.3, size = 1280, outline, dashed }) {
+  if (box && !aspect && isCrop(image)) {
+    aspect = image.width / image.height;
+    figure.title = "Only this part of the frame is kept";
+  }
   const [x, y, width, height] = aspect ? around(image, box, aspect, margin) : [0, 0, image.width, image.height];
   const scale = Math.min(1, size / width);
   const canvas = h("canvas", { width: Math.ceil(width * scale), height: Math.ceil(height * scale) });
