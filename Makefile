@@ -24,6 +24,7 @@ demo: .venv/runnable
 	$(BIN)/activemem demo
 
 test: install
+	$(BIN)/python -m tests.networks
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
 
 lint: install

@@ -10,6 +10,7 @@ import statistics
 import sys
 import tempfile
 import time
+import timeit
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
@@ -18,11 +19,13 @@ from pathlib import Path
 import cv2
 import numpy as np
 import psutil
+from threadpoolctl import threadpool_limits
 
 from activemem import Candidate, Memory, Plane
 from activemem.pictures import encode_image
 from activemem_agents.candidates.selection import crop_box, select
 from activemem_agents.candidates.settings import CandidateSettings
+from activemem_agents.search.vectors import VectorIndex
 from activemem_cli import builtin_agents
 from activemem_cli.system import System, free_port
 from activemem_schemas.descriptors import Descriptors, Meaning
@@ -152,9 +155,9 @@ async def judge(memory, photos, examples):
         for room in rooms:
             await ask(words, {label for label in WORDS if WORDS[label] == words}, room, found, invented)
     for words in ABSENT.split(", "):
-        absent.append(bool((await memory.search(words)).results))  # in all rooms at once
+        absent.append(words if (await memory.search(words)).results else "")  # in all rooms at once
     print(f"  words: right first {share(found)}; false, for a thing of the set {share(invented)}, for others", end=" ")
-    print(share(absent))
+    print(share([*map(bool, absent)]), *filter(None, absent))
     found, invented = [], []
     for example, truth in examples:
         for room in rooms:
@@ -198,9 +201,22 @@ async def time_searches(memory, photo, count):
     await memory.search("mug")  # it loads the networks
     for name, scope in scopes.items():
         times_ms = sorted([await timed(memory.search(each, **scope)) for each in words])
-        print(f"  {name}: median {statistics.median(times_ms):.0f} ms, 95% {times_ms[-3]:.0f} ms")
+        median_ms, load = statistics.median(times_ms), psutil.getloadavg()[0]
+        print(f"  {name}: median {median_ms:.0f} ms, 95% {times_ms[-3]:.0f} ms, at a load of {load:.1f}")
     times_ms = [await timed(memory.search(photo.image, box=photo.truths[0].box)) for _ in range(3)]
     print(f"  a picture: {min(times_ms):.0f} ms")
+
+
+def time_scans(count):
+    """The comparison alone, beside a plain one."""
+    vectors, index = unit(np.random.default_rng(0).standard_normal((count, 768), np.float32)), VectorIndex()
+    for key, vector in enumerate(vectors):
+        index.add(key, vector)
+    scans = {"the index": lambda: index.nearest(vectors[0], 2000)}
+    scans["NumPy in float32"] = lambda: np.argpartition(-(vectors @ vectors[0]), min(2000, count - 1))
+    with threadpool_limits(1):
+        for name, scan in scans.items():
+            print(f"  one scan by {name}: {1000 * statistics.median(timeit.repeat(scan, number=1, repeat=21)):.1f} ms")
 
 
 async def timed(work):
@@ -224,6 +240,7 @@ async def speed(data, count):
             print(f"{time.perf_counter() - start_s:.0f} s, with {agent.memory_info().rss / 1e6:.0f} MB")
             await time_searches(memory, photos[0], count)
             print(f"  with all its networks it has {agent.memory_info().rss / 1e6:.0f} MB")
+            time_scans(count)
             if "--live" in sys.argv:
                 (settings := Path(folder) / "settings.toml").write_text("[agents.candidates]\nkeep_mb = 5000")
                 running.environment["ACTIVEMEM_CONFIG"] = str(settings)

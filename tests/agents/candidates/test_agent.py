@@ -50,6 +50,7 @@ async def test_things_are_kept_only_while_the_agent_runs_and_once_across_a_crash
     await run_agent(Recognition)
     assert not await show(memory, "once") and not await memory.find(Proposals)
 
+    agent.load_crop_encoder()  # the agent would not wait for its download
     running = await run_agent(agent.Candidates)
     first = await show(memory, "once", 10)
     for item in ITEMS:
