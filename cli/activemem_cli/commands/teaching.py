@@ -306,4 +306,6 @@ def forget(
         say(f"Other pictures and mosaics in which it was blanked: {erased.blanked:,}.")
     if candidates:
         note("Cameras go on adding new ones, unless you start with `activemem up --without candidates`.")
+    elif erased.documents.keys() & {"object-model", "candidate"}:
+        note("Things that look like it no longer become candidates; `activemem forget --exclusions` ends that.")
     note("Backups and exports made earlier still hold it.")

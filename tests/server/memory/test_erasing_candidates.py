@@ -8,6 +8,7 @@ from activemem_schemas.kinds.anchors import Anchor, Site
 from activemem_schemas.kinds.candidates import Candidate
 from activemem_schemas.kinds.exclusions import Exclusion
 from activemem_schemas.kinds.objects import ObjectModel
+from activemem_server.objects.erasing import eraser
 from activemem_vision.exclusions import Excluded
 from activemem_vision.recognition.models import Model, Template
 from tests.server.memory.test_blanking import AGENT, LEFT, RIGHT, Room, at, blank, intact, scene, standing, within
@@ -110,6 +111,16 @@ async def test_a_candidate_of_it_that_an_agent_stores_late_is_erased_too(room):
     late = await candidate(room, "late", LEFT, CUP, since_s=90, **AGENT)
     await room.site.services.eraser.watch()
     assert await room.site.ids(xpath="/candidate") == [] and not room.on_disk(late.crop)
+
+
+async def test_a_crop_that_was_on_its_way_to_an_erased_candidate_is_deleted(room, monkeypatch):
+    monkeypatch.setattr(eraser, "_IN_FLIGHT_S", -1)
+    await candidate(room, "first", LEFT, CUP)
+    await erase(room, "candidates/first")
+    late = await room.blob(within(scene(1), LEFT))
+    assert room.on_disk(late)
+    await room.site.services.eraser.watch()
+    assert not room.on_disk(late)
 
 
 async def test_one_candidate_or_all_are_erased_and_then_the_exclusions(room):

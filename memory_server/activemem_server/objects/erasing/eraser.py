@@ -93,6 +93,7 @@ class Eraser:
                 await self._erase_documents(kind, ids, kinds)
                 await self._submit(lambda group: group.editor.mark_erased())
                 blobs = await self._scrub()
+                self._ended_s = time.time()  # an agent may be uploading a new crop for one of them
             await self._index.purge()
         return Erased(label="", documents=kinds, blobs=blobs)
 
