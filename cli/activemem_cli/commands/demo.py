@@ -47,7 +47,8 @@ def demo(
         )
         stack.enter_context(system)
         memory = stack.enter_context(BlockingMemory.connect(profile=system.profile))
-        note(f"Teaching, from four photographs each: {', '.join(story.TAUGHT)}. A first run downloads a model.")
+        note(f"Teaching, from four photographs each: {', '.join(story.TAUGHT)}.")
+        note("A first run downloads three networks (1.5 GB).")
         show.teach(memory, wait=False)
         note(f"Rendering {story.DURATION_S} s of a desk, as a stereo recording with no poses and no depth.")
         for _ in progress(story.film(folder / "desk"), "Rendering", story.FPS * story.DURATION_S):
@@ -64,7 +65,7 @@ def demo(
         for question in (["where", "mug"], ["where", "mug", "--at", earlier], ["where", "can"], ["episodes"]):
             questions.demonstrate(question, system.environment)
         note(f"\nNobody taught the {story.UNTAUGHT}, but the camera saw it.")
-        questions.demonstrate(["search", story.UNTAUGHT], system.environment)
+        questions.demonstrate(["search", story.UNTAUGHT], system.environment, needed=False)
         for place, scene in story.SCENES.items():
             questions.demonstrate(["context", "label", scene, "--place", place], system.environment, needed=False)
         memory.settled(show.PATIENCE_S)

@@ -14,7 +14,7 @@ from activemem_vision.sim import Desk
 
 _VIEWS = 4
 PATIENCE_S = 1800
-"""The first run downloads a model."""
+"""The first run downloads the networks."""
 
 
 def teach(memory: BlockingMemory, *, wait: bool) -> None:
