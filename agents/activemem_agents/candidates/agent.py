@@ -1,10 +1,12 @@
 """Candidates: proposals in, one lasting document for each untaught thing and place out."""
 
 import asyncio
+from collections import defaultdict
 from contextlib import suppress
 
 from activemem import Agent, Blob, Candidate, Conflict, Event, InputError, NotFound, Plane, Tuning, every, on
 from activemem.pictures import decode_image
+from activemem_agents.candidates.arrivals import Arrivals
 from activemem_agents.candidates.forgotten import ForgottenThings
 from activemem_agents.candidates.inventory import Inventory
 from activemem_agents.candidates.ledger import Entry, Ledger
@@ -20,6 +22,7 @@ from activemem_vision.features.networks.meanings import CHECKPOINT, load_crop_en
 from activemem_vision.places.measurements import Viewpoint
 from activemem_vision.places.surfaces import SupportPlane, surface_of
 from activemem_vision.recognition.proposal_table import read_table
+from activemem_vision.slow_lane import SLOW_LANE
 
 _ANNOUNCE_S = 3
 _SETTLED_S = 4
@@ -38,6 +41,9 @@ class Candidates(Agent):
         """By this agent, which may yet hear of its own earlier writes to them."""
         self._ledger, self._forgotten = Ledger(self.settings), ForgottenThings()
         self._tables: dict[str, tuple[Blob, float, float]] = {}
+        self._taken: dict[str, Proposals] = {}
+        """The last of each camera."""
+        self._arrivals = defaultdict[str, Arrivals](Arrivals)
         self._surfaces: dict[str, SupportPlane] = {}
         # Nothing waits for SigLIP's download. The search agent describes the crops that are stored meanwhile.
         loading = self.background(asyncio.to_thread(_load), counts_as_lag=False)
@@ -73,10 +79,11 @@ class Candidates(Agent):
 
     async def _drop_unstored_crops(self) -> None:
         """They may show what has just been forgotten."""
+        self._arrivals.clear()
         for inventory in self._inventories.values():
             inventory.drop_unconfirmed()
         for id, entry in list(self._ledger.behind.items()):
-            if entry.thing and entry.thing.crop and entry.thing.crop.picture.data:
+            if entry.has_new_crop:
                 self._forget(id)
                 with suppress(NotFound):
                     self._adopt(await self.memory.get(id, Candidate))
@@ -105,6 +112,7 @@ class Candidates(Agent):
     @on("/proposals", actions=["insert"], latest=True)
     async def see(self, event: Event) -> None:
         report = event.read(Proposals)
+        self._taken[report.camera] = report
         frame = await self.frames.get(report.frame)
         if self._is_repeat(report) and not (frame and frame.last):
             return
@@ -117,12 +125,16 @@ class Candidates(Agent):
             return
         time_s = frame.time_s if frame.time_s < self._now_s() + LONGEST_LEAD.total_seconds() else self._now_s()
         viewpoint = Viewpoint(frame.camera, time_s, frame.width, frame.height, frame.intrinsics, report.placement)
-        image, selection = self._forgotten.hidden(frame.camera, image, select(proposals, viewpoint.size, self.settings))
+        arrived = self._arrivals[frame.camera].among(proposals, image, time_s)
+        selection = select(proposals, viewpoint.size, self.settings, arrived)
+        image, selection = self._forgotten.hidden(frame.camera, image, selection)
         inventory, recognised = self._inventory(report.networks, table["embedding"]), [r.box for r in report.recognised]
         inventory.surfaces = list(self._surfaces.values())
-        changes = await asyncio.to_thread(inventory.see, viewpoint, image, depth, selection, recognised)
+        changes = await asyncio.to_thread(
+            inventory.see, viewpoint, image, depth, selection, recognised, last=frame.last
+        )
         self._ledger.note(changes, frame.camera, time_s, self._now_s())
-        await self._write(everything=frame.last)
+        await self._write(everything=frame.last, at_least=1)
 
     def _is_repeat(self, report: Proposals) -> bool:
         """Recognition hands on the same table for as long as the picture stays the same. Then a few frames do."""
@@ -145,22 +157,32 @@ class Candidates(Agent):
     def _now_s(self) -> float:
         return self.memory.now().timestamp()
 
-    async def _write(self, *, everything: bool = False) -> None:
+    async def _write(self, *, everything: bool = False, at_least: int = 0) -> None:
+        """Past `at_least` of what is due, a new crop gives way to a keyframe."""
         for id in self._ledger.to_remove(self._now_s()):
             await self._remove(id)
-        for entry in self._ledger.to_write(self._now_s(), everything=everything):
-            await self._store(entry)
+        awaited = False
+        for number, entry in enumerate(self._ledger.to_write(self._now_s(), everything=everything)):
+            can_wait = entry.has_new_crop and not everything and number >= at_least
+            if not (can_wait and (awaited := awaited or await self._is_awaited())):
+                await self._store(entry, hurry=everything)
         for id in self._ledger.to_evict(self._now_s()):
             await self._remove(id)
 
-    async def _store(self, entry: Entry) -> None:
+    async def _is_awaited(self) -> bool:
+        """Whether a keyframe waits. Describing a room's crops takes seconds, in which a camera passes other things."""
+        newer = ((each, self._taken.get(each.camera)) for each in await self.memory.find(Proposals, fleeting=True))
+        return any(each.stored > last.stored for each, last in newer if last and last.stored and each.stored)
+
+    async def _store(self, entry: Entry, *, hurry: bool) -> None:
         assert entry.thing
         ttl_s = self._ledger.ttl_s(entry, self._now_s())
         document = entry.thing.document().changed(ttl_s=ttl_s, revision=entry.revision)
         if not entry.revision and self._forgotten.holds(entry.thing.descriptors.embedding, document.site):
             return await self._remove(document.id)
         if (data := document.crop.data) and CHECKPOINT.is_cached():
-            document = document.changed(meaning=await asyncio.to_thread(_meaning_of, document, data))
+            loop, lane = asyncio.get_running_loop(), None if hurry else SLOW_LANE
+            document = document.changed(meaning=await loop.run_in_executor(lane, _meaning_of, document, data))
         try:
             written = await (self.memory.replace if entry.revision else self.memory.insert)(document)
         except (Conflict, NotFound):  # it has been changed or removed, and that event follows

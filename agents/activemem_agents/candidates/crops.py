@@ -10,7 +10,7 @@ import numpy as np
 from activemem import Blob
 from activemem.pictures import encode_image
 from activemem_vision.arrays import Array
-from activemem_vision.geometry import Box, Size, area, crop, intersection, padded
+from activemem_vision.geometry import Box, Size, area, crop, intersection, padded, shared_area
 from activemem_vision.media.pixels import grey_of, shrunk
 from activemem_vision.places.measurements import Viewpoint
 
@@ -79,7 +79,7 @@ def crop_box(box: Box, size: Size) -> Box:
 def covered_share(box: Box, covers: Iterable[Box]) -> float:
     cells = np.zeros((_CELLS, _CELLS), bool)
     across, down = _CELLS / box[2], _CELLS / box[3]
-    for x, y, width, height in covers:
+    for x, y, width, height in (each for each in covers if shared_area(each, box)):
         crop(cells, ((x - box[0]) * across, (y - box[1]) * down, width * across, height * down))[:] = True
     return float(cells.mean())
 

@@ -1,5 +1,6 @@
 """Tells, keyframe by keyframe, which proposals are things that are known, which are new, and what has gone."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
@@ -11,7 +12,7 @@ from activemem_agents.candidates.crops import PAINT_COST, Cutting, blur_of, cove
 from activemem_agents.candidates.dormant import DormantThings
 from activemem_agents.candidates.former_framings import FormerFramings
 from activemem_agents.candidates.matching import SAME_VIEW_RAD, Pair, Sighted
-from activemem_agents.candidates.selection import Selection, coincide, lies_in
+from activemem_agents.candidates.selection import Selection, coincide, is_distinct, lies_in
 from activemem_agents.candidates.settings import CandidateSettings
 from activemem_agents.candidates.things import Thing
 from activemem_schemas.kinds.detections import Region
@@ -76,8 +77,16 @@ class Inventory:
             thing.cutting = None
 
     def see(
-        self, viewpoint: Viewpoint, image: Array, depth: Array | None, selection: Selection, taught: Sequence[Box]
+        self,
+        viewpoint: Viewpoint,
+        image: Array,
+        depth: Array | None,
+        selection: Selection,
+        taught: Sequence[Box],
+        *,
+        last: bool = False,
     ) -> Changes:
+        """`last` if the footage ends with this keyframe."""
         unposed = (each for each in self._awake.values() if each.camera == viewpoint.camera and not each.world)
         if not viewpoint.world or any(unposed):  # registering frames costs as much as all the rest
             viewpoint = replace(viewpoint, background=Background(image, selection.people))
@@ -119,6 +128,12 @@ class Inventory:
                 counts=whole and not any(coincide(box, other) for other in standing),
             )
             changes.seen.add(thing)
+            thing.distinct = thing.evidence > 0 and (is_distinct(each.proposal) or each.proposal in selection.arrivals)
+        if last:  # there is no time left for them to rest in, and no keyframe for their crops to wait for
+            self._finish_crops(viewpoint, hidden)
+            for thing in changes.seen:
+                thing.confirmed |= thing.will_do and thing.stay_s > 0
+        self._keep_glimpsed(viewpoint, expected, changes)
         self._put_to_sleep(viewpoint)
         return changes
 
@@ -290,6 +305,22 @@ class Inventory:
             thing.confirmed = (
                 rested and thing.crop is not None and thing.evidence >= settings.evidence and not thing.taught
             )
+
+    def _keep_glimpsed(
+        self, viewpoint: Viewpoint, expected: dict[Thing, ExpectedView | None], changes: Changes
+    ) -> None:
+        """A fast camera, or a busy machine, may give a thing one keyframe. That will do if it gave a position."""
+        for thing, view in expected.items():
+            if thing.confirmed or not thing.will_do or thing in changes.seen or thing.id not in self._awake:
+                continue
+            passed = thing.camera == viewpoint.camera and (view is None or viewpoint.cuts_off(view.box))
+            if not (passed and (fix := thing.fix) and thing.place) or thing.place.latest.held:
+                continue
+            kept = (each.fix.position for each in expected if each.confirmed and each.fix and each.gone_s is None)
+            apart = all(math.dist(fix.position, each) > fix.size_m / 2 for each in kept)
+            if apart and not thing.place.in_image.camera_stood(viewpoint):
+                thing.confirmed = True
+                changes.seen.add(thing)
 
     def _put_to_sleep(self, viewpoint: Viewpoint) -> None:
         for thing in list(self._awake.values()):

@@ -38,6 +38,10 @@ class Entry:
     found_at_s: float = -math.inf
     """When it became a candidate, if that was since the agent started."""
 
+    @property
+    def has_new_crop(self) -> bool:
+        return bool(self.thing and self.thing.crop and self.thing.crop.picture.data)
+
 
 def _state(thing: Thing) -> object:
     """What is worth a write as soon as it changes."""
@@ -91,8 +95,10 @@ class Ledger:
         return max(round(self._settings.keep_days * _DAY_S - (now_s - entry.seen_at_s), 1), 0.1)
 
     def to_write(self, now_s: float, *, everything: bool = False) -> list[Entry]:
+        """New ones first."""
         wanted = (each for id, each in self.behind.items() if id not in self._void and each.recognised_at_s is None)
-        return [each for each in wanted if everything or self._is_due(each, now_s)]
+        due = (each for each in wanted if everything or self._is_due(each, now_s))
+        return sorted(due, key=lambda each: each.written_s)
 
     def _is_due(self, entry: Entry, now_s: float) -> bool:
         assert entry.thing

@@ -1,16 +1,20 @@
 """Sorts a keyframe's proposals into people, whole things, and what lies within those."""
 
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Container, Sequence
+from dataclasses import dataclass, replace
 
 from activemem_agents.candidates.crops import crop_box
 from activemem_agents.candidates.settings import CandidateSettings
 from activemem_vision.geometry import Box, Size, area, padded, shared_area
 from activemem_vision.recognition.proposal_table import RatedProposal
 
-_WEAKEST = 0.8
+_WEAKEST = 0.5
 """How far under `least_thing` a proposal can still be a thing that is known."""
+_FAINT = -2.8
+"""A thing under this must be plainly no person's, and is not looked for within another."""
+_ARRIVED = 1.2
+"""The log odds that a proposal gains by having been put down."""
 _SURE_PERSON, _SURE_TABLE = -2.5, -2
 _DOUBT = 0.5
 """In log odds. A proposal that is nearly as much a person as a thing counts as a person."""
@@ -19,10 +23,10 @@ _PERSON_MARGIN = 0.015
 """Of the frame's width: hair and fingertips reach out of a person's box."""
 _SAME_BOX, _INSIDE, _MUCH_SMALLER = 0.5, 0.75, 1 / 3
 _DISTINCT = -1.8
-_UNRELATED, _UNLIKE, _UNLIKE_AN_EQUAL = 0.35, 0.55, 0.67
+_UNRELATED, _UNLIKE, _UNLIKE_AN_EQUAL = 0.35, 0.55, 0.78
 """The similarities under which a thing in another's box is no part of it, as keys on a book are not: for any thing,
 for a distinct one, and for one that is about as distinct as the other."""
-_MANY = 5
+_MANY, _UNLIKE_ITS_BAG = 5, 0.67
 _LEAST_SIDE_PX = 10
 _MOST = 48
 
@@ -36,9 +40,13 @@ class Selection:
     people: list[Box]
     reach: list[Box]
     """Where the box of somebody behind a table takes in the table. Of that, a crop shows only the thing's own box."""
+    arrivals: set[RatedProposal]
+    """The things that have been put down lately."""
 
 
-def select(proposals: Sequence[RatedProposal], size: Size, settings: CandidateSettings) -> Selection:
+def select(
+    proposals: Sequence[RatedProposal], size: Size, settings: CandidateSettings, arrived: Container[RatedProposal] = ()
+) -> Selection:
     largest = settings.largest_crop * size[0] * size[1]
     people = [each for each in proposals if _is_person(each, proposals, size, settings)]
     tables = [each.box for each in proposals if each.table > max(_SURE_TABLE, each.person)]
@@ -46,25 +54,33 @@ def select(proposals: Sequence[RatedProposal], size: Size, settings: CandidateSe
     bodies, reach = [body for body, _ in parts], [before for _, before in parts if before]
     possible = [
         each
-        for each in sorted(proposals, key=lambda each: -each.thing)
+        for each in proposals
         if each.thing > max(settings.least_thing - _WEAKEST, each.fixture, each.person)
+        and (each.thing > _FAINT or _is_nobodys(each))
         and each not in people
         and min(each.box[2:]) >= _LEAST_SIDE_PX
         and not (_may_be_worn(each) and any(shared_area(each.box, before) for before in reach))
     ]
+    raised = {e: replace(e, thing=e.thing + _ARRIVED) for e in possible if e in arrived and _is_nobodys(e)}
+    arrivals = set(raised.values())
     kept: list[RatedProposal] = []
     within: dict[RatedProposal, RatedProposal] = {}
-    for each in possible:
+    for each in sorted((raised.get(each, each) for each in possible), key=lambda each: -each.thing):
         if len(kept) == _MOST:
             break
         rivals = [other for other in kept if coincide(each.box, other.box) and not _is_apart(each, other)]
-        inner = each.thing > settings.least_thing and all(_is_much_smaller(each, other) for other in rivals)
+        rivals = [other for other in rivals if not _was_added(each, other, arrivals)]
+        inner = each.thing > _FAINT and all(_is_much_smaller(each, other) for other in rivals)
         if inner or not rivals:
             kept.append(each)
             if rivals:
                 within[each] = rivals[0]
     things = [each for each in kept if area(crop_box(each.box, size)) <= largest]
-    return Selection(things, _without_contents(within), bodies, reach)
+    return Selection(things, _without_contents(within), bodies, reach, arrivals)
+
+
+def is_distinct(proposal: RatedProposal) -> bool:
+    return proposal.thing > _DISTINCT and _is_nobodys(proposal)
 
 
 def lies_in(inner: Box, outer: Box) -> bool:
@@ -89,7 +105,11 @@ def _split(person: Box, tables: Sequence[Box]) -> tuple[Box, Box | None]:
 
 
 def _may_be_worn(proposal: RatedProposal) -> bool:
-    return proposal.thing < max(_SURE_PERSON, proposal.clothing + _DOUBT, proposal.person + 2 * _DOUBT)
+    return proposal.thing < _SURE_PERSON or not _is_nobodys(proposal)
+
+
+def _is_nobodys(proposal: RatedProposal) -> bool:
+    return proposal.thing > max(proposal.clothing + _DOUBT, proposal.person + 2 * _DOUBT)
 
 
 def _is_person(
@@ -125,8 +145,14 @@ def _is_apart(weaker: RatedProposal, stronger: RatedProposal) -> bool:
     return (inner or _is_much_smaller(stronger, weaker)) and _likeness(weaker, stronger) < most
 
 
+def _was_added(first: RatedProposal, second: RatedProposal, arrivals: Container[RatedProposal]) -> bool:
+    """Whether the much smaller one has arrived on the other, and so is no part of it."""
+    small, large = sorted((first, second), key=lambda each: area(each.box))
+    return small in arrivals and large not in arrivals and _is_much_smaller(small, large)
+
+
 def _without_contents(within: dict[RatedProposal, RatedProposal]) -> dict[RatedProposal, RatedProposal]:
     """What has many unlike things in it is a bag, a box or a heap of them."""
-    unlike = {each for each, host in within.items() if _likeness(each, host) < _UNLIKE_AN_EQUAL}
+    unlike = {each for each, host in within.items() if _likeness(each, host) < _UNLIKE_ITS_BAG}
     counts = Counter(within[each] for each in unlike)
     return {each: host for each, host in within.items() if each not in unlike or counts[host] < _MANY}

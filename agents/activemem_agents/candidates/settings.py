@@ -23,7 +23,7 @@ class CandidateSettings:
 
     # What is a thing
 
-    least_thing: float = -2.8
+    least_thing: float = -3.2
     """The log odds above which a proposal is evidence of a thing. Lower keeps smaller things, and more scraps."""
     evidence: PositiveFloat = 1.5
     """The sum of that excess, of at most 1 in each keyframe, that makes a candidate. Higher misses what is glimpsed."""

@@ -54,6 +54,8 @@ class Thing:
     latest: Descriptors | None = None
     sightings: int = 0
     evidence: float = 0
+    distinct: bool = False
+    """Its last sighting left no doubt that it is a thing, and no part of a person."""
     confirmed: bool = False
     passed_over: bool = False
     """Its document was removed, and it gets no other for as long as it stays in view."""
@@ -75,6 +77,11 @@ class Thing:
     @property
     def stay_s(self) -> float:
         return self.seen_s - (self.returned_s or self.first_s)
+
+    @property
+    def will_do(self) -> bool:
+        """As a candidate, where no more of it will be seen."""
+        return self.distinct and self.crop is not None and not self.taught
 
     @property
     def is_surely_taught(self) -> bool:

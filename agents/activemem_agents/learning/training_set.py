@@ -3,8 +3,6 @@
 import asyncio
 import hashlib
 import logging
-import os
-import sys
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -20,6 +18,7 @@ from activemem_vision.features.networks.hub import NetworkError
 from activemem_vision.recognition import detections
 from activemem_vision.recognition.gallery import Gallery
 from activemem_vision.recognition.models import Model
+from activemem_vision.slow_lane import SLOW_LANE
 
 Material = View | Correction
 _Stored = tuple[ObjectModel, Model | None]
@@ -31,14 +30,6 @@ log = logging.getLogger(__name__)
 def _basis(material: Sequence[Material]) -> str:
     described = "\n".join(f"{each.id} {each.image.sha256} {each.box}" for each in material)
     return hashlib.sha256(described.encode()).hexdigest()[:16]
-
-
-def _yield_to_recognition() -> None:
-    if sys.platform == "linux":  # elsewhere this would slow the whole process, not just this thread
-        os.nice(5)
-
-
-_SLOW_LANE = ThreadPoolExecutor(1, "consolidation", initializer=_yield_to_recognition)
 
 
 class TrainingSet:
@@ -214,7 +205,7 @@ class TrainingSet:
         material, current = self.material(label), next(iter(self._models_of(label)), None)
         if current and current[0].stage == "quick" and current[0].basis == _basis(material):
             learner = await self.learner()
-            model = await self._make(learner.consolidated, material, _SLOW_LANE)
+            model = await self._make(learner.consolidated, material, SLOW_LANE)
             await self._store(label, model, learner, material, "consolidated")
 
     async def _make(

@@ -3,6 +3,7 @@
 import numpy as np
 
 from activemem import Placement
+from activemem_agents.candidates.arrivals import Arrivals
 from activemem_agents.candidates.inventory import Inventory
 from activemem_agents.candidates.ledger import Ledger
 from activemem_agents.candidates.selection import select
@@ -40,6 +41,7 @@ class Stage:
 
     def restart(self):
         self._inventory, self._ledger = Inventory(self.settings, "test"), Ledger(self.settings)
+        self._arrivals = Arrivals()
         for document in self.stored.values():
             self._inventory.add(thing := Thing.of(document))
             self._ledger.stored(document, 1, thing, self.time_s)
@@ -49,20 +51,33 @@ class Stage:
             self._renderings[key] = DESK.render(items, pose)
         return self._renderings[key]
 
-    def show(self, *items, frames=4, step_s=0.5, pose=AHEAD, gives="", camera="eye", others=(), taught=(), light=1):
+    def show(
+        self,
+        *items,
+        frames=4,
+        step_s=0.5,
+        pose=AHEAD,
+        gives="",
+        camera="eye",
+        others=(),
+        taught=(),
+        light=1,
+        thing=-1.0,
+        last=False,
+    ):
         """`gives` has "pose" or "depth" or both."""
         seen = self.render(items, pose)
         visible = (each for each in items if seen.visible[each.key] > 0.5 and light == 1)
-        proposals = [*(proposal(each.shape, seen.boxes[each.key]) for each in visible), *others]
+        proposals = [*(proposal(each.shape, seen.boxes[each.key], thing) for each in visible), *others]
         geometry = (INTRINSICS, Placement(world="desk", world_from_camera=pose)) if "pose" in gives else ()
         image, depth = (seen.image * light).astype(np.uint8), seen.depth if "depth" in gives else None
         for _ in range(frames):
             self.time_s += step_s
-            viewpoint, selection = (
-                Viewpoint(camera, self.time_s, *SIZE, *geometry),
-                select(proposals, SIZE, self.settings),
+            viewpoint = Viewpoint(camera, self.time_s, *SIZE, *geometry)
+            selection = select(proposals, SIZE, self.settings, self._arrivals.among(proposals, image, self.time_s))
+            changes = self._inventory.see(
+                viewpoint, image, depth, selection, [seen.boxes[each] for each in taught], last=last
             )
-            changes = self._inventory.see(viewpoint, image, depth, selection, [seen.boxes[each] for each in taught])
             self._ledger.note(changes, camera, self.time_s, self.time_s)
             self.write()
 

@@ -2,19 +2,23 @@
 
 import asyncio
 import math
+import threading
 from datetime import timedelta
 from functools import partial
 from itertools import islice
 
 import pytest
 
-from activemem import Anchor, Candidate, Episode, NotFound, Observation
+from activemem import Anchor, Blob, Candidate, Episode, NotFound, Observation
 from activemem_agents.candidates import agent
 from activemem_agents.recognition.agent import Recognition
 from activemem_schemas.descriptors import Descriptors
 from activemem_schemas.errors import InputError
 from activemem_schemas.kinds.candidates import Proposals
+from activemem_vision.features.networks.owlvit import CATEGORIES
+from activemem_vision.features.networks.proposals import Proposal
 from activemem_vision.geometry import shared_area
+from activemem_vision.recognition.proposal_table import table_of
 from activemem_vision.sim import INTRINSICS, Desk, Item, looking_at
 from benchmarks.objects import frames
 from tests import harness
@@ -104,3 +108,36 @@ def test_descriptors_survive_their_packing_and_damaged_ones_are_refused():
     for damaged in ("", "not base64", packed[:16]):
         with pytest.raises(InputError, match="damaged"):
             Descriptors.unpack(damaged)
+
+
+async def test_a_waiting_keyframe_comes_before_the_crops_that_are_still_to_be_described(memory, run_agent, monkeypatch):
+    steps, describing, go_on = [], threading.Event(), threading.Event()
+    see, meaning_of = agent.Inventory.see, agent._meaning_of
+
+    def describe(*arguments):
+        steps.append("crop")
+        describing.set()
+        go_on.wait(harness.PATIENCE_S)
+        return meaning_of(*arguments)
+
+    monkeypatch.setattr(agent.Inventory, "see", lambda *args, **named: steps.append("keyframe") or see(*args, **named))
+    monkeypatch.setattr(agent, "_meaning_of", describe)
+    await run_agent(agent.Candidates)
+    seen = Desk(board=False).render(ITEMS, POSE)
+    boxes = [Proposal(seen.boxes[each.key], 0, -6, looks(each.shape), -9) for each in ITEMS]
+    table = table_of(boxes, dict.fromkeys(CATEGORIES, looks("words")[None]))
+
+    async def hand_on(number):
+        time = START + timedelta(seconds=number)
+        frame = await memory.publish_frame(seen.image, camera="busy", time=time)
+        await memory.insert(Proposals(time=time, camera="busy", frame=frame.id, networks="test", table=Blob.of(table)))
+
+    await hand_on(0)
+    await memory.settled(harness.PATIENCE_S)
+    await hand_on(1)
+    assert await asyncio.to_thread(describing.wait, harness.PATIENCE_S)
+    await hand_on(2)
+    go_on.set()
+    await memory.settled(harness.PATIENCE_S)
+    assert steps == ["keyframe", "keyframe", "crop", "keyframe", "crop"]
+    assert len(await memory.find(Candidate, "@camera='busy'")) == 2

@@ -88,6 +88,37 @@ def test_a_part_is_no_candidate_but_what_is_put_on_a_thing_is():
     assert [len(stage.candidates(each)) for each in ("book", "keys", "title")] == [1, 1, 0]
 
 
+@pytest.mark.parametrize("put_down", [True, False])
+def test_what_the_network_hardly_takes_for_a_thing_is_kept_if_it_was_put_down(put_down):
+    stage = Stage()
+    stage.show(*[] if put_down else [MUG], thing=-3.4)
+    stage.show(MUG, thing=-3.4, frames=8)
+    assert len(stage.candidates("mug")) == put_down
+
+
+def test_what_may_be_a_person_gains_nothing_by_arriving():
+    sleeve = proposal("sleeve", (50, 50, 60, 60), thing=-3.3, clothing=-3)
+    knee = proposal("knee", (200, 50, 60, 60), thing=-3.3, person=-4)
+    assert not select([sleeve, knee], SIZE, CandidateSettings(), {sleeve, knee}).things
+
+
+@pytest.mark.parametrize("last", [True, False])
+def test_what_is_put_down_as_the_footage_ends_is_kept_there(last):
+    stage = Stage()
+    stage.show(MUG, CAN)
+    stage.show(MOVED, CAN, frames=1)
+    stage.show(MOVED, CAN, frames=1, step_s=0.2, last=last)
+    assert len(stage.candidates("mug")) == 1 + last
+
+
+@pytest.mark.parametrize(("thing", "kept"), [(-1, 1), (-2.5, 0)])
+def test_one_keyframe_will_do_for_a_distinct_thing_that_a_camera_passes(thing, kept):
+    stage = Stage()
+    stage.show(MUG, gives="pose depth", frames=1, thing=thing)
+    stage.show(gives="pose depth", frames=1, step_s=2, pose=looking_at(1.2, 0.2))
+    assert len(stage.candidates("mug")) == kept
+
+
 def test_flickers_fixtures_and_most_of_a_frame_are_not_kept():
     stage = Stage()
     scenery = [proposal("desk", (300, 300, 200, 100), table=0), proposal("room", (20, 20, 560, 420))]
