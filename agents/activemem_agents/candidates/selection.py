@@ -50,7 +50,8 @@ def select(
     largest = settings.largest_crop * size[0] * size[1]
     people = [each for each in proposals if _is_person(each, proposals, size, settings)]
     tables = [each.box for each in proposals if each.table > max(_SURE_TABLE, each.person)]
-    parts = [_split(padded(each.box, _PERSON_MARGIN * size[0]), tables) for each in people]
+    close = (each for each in people if not _is_scene(each, people, tables, size))
+    parts = [_split(padded(each.box, _PERSON_MARGIN * size[0]), tables) for each in close]
     bodies, reach = [body for body, _ in parts], [before for _, before in parts if before]
     possible = [
         each
@@ -91,6 +92,17 @@ def coincide(first: Box, second: Box) -> bool:
     """Whether they may be two boxes for one thing."""
     shared, areas = shared_area(first, second), (area(first), area(second))
     return shared > min(_SAME_BOX * (sum(areas) - shared), _INSIDE * min(areas))
+
+
+def _is_scene(person: RatedProposal, people: Sequence[RatedProposal], tables: Sequence[Box], size: Size) -> bool:
+    """Whether it is a doubtful box round a table and somebody at it, who has a surer box of their own."""
+    box = person.box
+    return (
+        person.person < _SURE_TABLE
+        and area(box) > size[0] * size[1] / 2
+        and any(shared_area(box, table) > area(box) / 2 for table in tables)
+        and any(each.person > person.person + 2 * _DOUBT and lies_in(each.box, box) for each in people)
+    )
 
 
 def _split(person: Box, tables: Sequence[Box]) -> tuple[Box, Box | None]:

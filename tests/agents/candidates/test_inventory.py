@@ -178,3 +178,10 @@ def test_only_the_table_before_a_person_is_free_of_them():
     chosen = [select([table, each, shoe], SIZE, CandidateSettings()) for each in (behind, before)]
     assert [round(each.people[0][1] + each.people[0][3], -1) for each in chosen] == [210, 490]
     assert not chosen[0].things and not select([sleeve], SIZE, CandidateSettings()).things
+
+
+def test_a_doubtful_box_round_a_table_and_a_person_hides_only_where_there_is_no_surer_one():
+    table, man = proposal("table", (0, 200, 640, 280), table=0), proposal("man", (200, 0, 240, 200), -3, person=0)
+    scene = proposal("scene", (10, 0, 500, 470), thing=-3.3, person=-2.3)
+    chosen = [select([table, scene, *each], SIZE, CandidateSettings()) for each in ([man], [])]
+    assert [[round(box[2], -2) for box in each.people] for each in chosen] == [[300], [500]]
