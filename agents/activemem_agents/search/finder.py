@@ -34,9 +34,13 @@ class Finder:
         description = await asyncio.to_thread(Description, words)
         least, matches = self._settings.least_for_words, []
         if looks := self._taught.looks():
-            matches += _of_objects(looks, description.scores(np.stack([each.meaning for each in looks])), least)
+            matches += _of_objects(
+                looks, description.scores(np.stack([each.meaning for each in looks]), len(looks)), least
+            )
         if near := self._index.like(description.meaning, _MOST_SCORED, descriptions.LEAST_SIMILARITY, request):
-            scores = description.scores(near.meanings, *self._index.detections(near.keys, description.embedding))
+            scores = description.scores(
+                near.meanings, near.among, *self._index.detections(near.keys, description.embedding)
+            )
             matches += self._of_candidates(near, scores, least, request.limit)
         return sorted(matches, key=lambda each: -each.score)
 

@@ -30,6 +30,8 @@ class Shortlist(NamedTuple):
     ids: list[str]
     meanings: Vectors
     stays_s: Array
+    among: int
+    """The number of candidates in the scope."""
 
 
 class CandidateIndex:
@@ -100,30 +102,32 @@ class CandidateIndex:
                 "the candidates were described with other weights: give the search agent the candidates agent's "
                 "ACTIVEMEM_SEARCH_MODEL, or erase them with `activemem forget --candidates`"
             )
-        near = self._meanings.nearest(vector, wanted, least)
-        keys = near[self._fit(self._rows[near], digest, scope)][:count]
+        fitting, near = (
+            self._within(scope) & (self._rows["digest"] == digest),
+            self._meanings.nearest(vector, wanted, least),
+        )
+        keys = near[fitting[near]][:count]
         if len(keys) < count and len(near) == wanted:  # the scope is narrow
-            keys = self._meanings.nearest_among(
-                np.flatnonzero(self._fit(self._rows, digest, scope)), vector, count, least
-            )
+            keys = self._meanings.nearest_among(np.flatnonzero(fitting), vector, count, least)
         if not len(keys):
             return None
         stays_s = self._rows["stays_s"][keys]
         stays_s = stays_s[np.arange(len(keys)), _overlap(stays_s, scope).argmax(axis=1)]
-        return Shortlist(keys, [self._ids[key] for key in keys.tolist()], self._meanings.get(keys), stays_s)
+        ids = [self._ids[key] for key in keys.tolist()]
+        return Shortlist(keys, ids, self._meanings.get(keys), stays_s, among=int(fitting.sum()))
 
     def detections(self, keys: Array, text: Vectors) -> tuple[Vectors, Vectors]:
         """OWL-ViT's log odds that each is what the text names, and that it is a thing."""
         shift, scale, objectness = self._rows["proposal"][keys].T
         return (self._embeddings.get(keys) @ text + shift) * scale, objectness
 
-    def _fit(self, rows: Array, digest: int, scope: SearchRequest) -> Array:
-        fitting: Array = rows["digest"] == digest
+    def _within(self, scope: SearchRequest) -> Array:
+        within: Array = np.ones(len(self._rows), bool)
         if scope.planes:
-            fitting &= np.isin(rows["plane"], [self._numbers[each.plane] for each in scope.planes])
+            within &= np.isin(self._rows["plane"], [self._numbers[each.plane] for each in scope.planes])
         if scope.since or scope.until:
-            fitting &= _overlap(rows["stays_s"], scope).any(axis=1)
-        return fitting
+            within &= _overlap(self._rows["stays_s"], scope).any(axis=1)
+        return within
 
 
 def _overlap(stays_s: Array, scope: SearchRequest) -> Array:

@@ -9,7 +9,7 @@ from activemem_schemas.fields import Probability
 
 @dataclass(frozen=True)
 class SearchSettings:
-    least_for_words: Probability = 0.2
+    least_for_words: Probability = 0.3
     """The score of a result. Lower finds more things, and answers more often for what is not there."""
     least_for_pictures: Probability = 0.5
     """The same, for an example picture. Lower finds a thing from stranger sides, and its look-alikes too."""

@@ -20,6 +20,9 @@ LEAST_SIMILARITY = 0.045
 _CONSTANT, _OVER_BEST, _OVER_MEAN, _DETECTION, _OBJECTNESS = -0.5, 0.78, 0.2, 0.35, 0.47
 """Log odds: the mean of two logistic regressions, with and without `_OVER_MEAN`, on DreamBooth, YCB, HOPE, ETH-80 and
 frames of the real clips. More of that term finds a thing by rarer words, and takes more of its kin for it."""
+_CROWDING, _FEW, _USUAL, _MANY = 0.7, 30, 100, 500
+"""Among more things, one is likelier to fit by chance. The weights were fitted in rooms of about the usual number. Past
+many, most candidates are the same things in other places."""
 _PLAIN = -2
 """What stands in for OWL-ViT's log odds, for a thing that has no proposal."""
 _COLOURS = "red", "orange", "yellow", "green", "blue", "purple", "pink", "brown", "black", "white", "grey"
@@ -43,13 +46,14 @@ class Description:
         """To compare with proposals."""
 
     def scores(
-        self, meanings: Vectors, detections: Vectors | float = _PLAIN, objectness: Vectors | float = _PLAIN
+        self, meanings: Vectors, among: int, detections: Vectors | float = _PLAIN, objectness: Vectors | float = _PLAIN
     ) -> Vectors:
-        """For crops, with OWL-ViT's log odds of these words and of being a thing: a scrap can pass for anything."""
+        """For some crops `among` that many, with OWL-ViT's log odds of these words and of being a thing at all."""
         scale = self._encoder.scale
         own, others = scale * (meanings @ self.meaning.embedding), scale * (meanings @ self._encoder.common.T)
         log_odds = _OVER_BEST * (own - logsumexp(others, axis=1)) + _OVER_MEAN * (own - others.mean(axis=1))
         log_odds += _CONSTANT + _DETECTION * detections + _OBJECTNESS * objectness
+        log_odds -= _CROWDING * np.log(np.clip(among, _FEW, _MANY) / _USUAL)
         if self._colour is not None:  # the kind of thing would outweigh it
             colours = scale * (meanings @ self._colours.T)
             log_odds -= np.clip(colours.max(axis=1) - colours[:, self._colour], *_OTHER_COLOUR) - _OTHER_COLOUR[0]

@@ -14,7 +14,8 @@ from activemem.pictures import encode_image
 from activemem_agents.candidates.agent import Candidates
 from activemem_agents.recognition.agent import Recognition
 from activemem_agents.search.agent import Search
-from activemem_schemas.descriptors import Descriptors
+from activemem_agents.search.settings import SearchSettings
+from activemem_schemas.descriptors import Descriptors, Meaning
 from activemem_schemas.kinds.anchors import Site
 from activemem_vision.features.networks import load_networks, meanings
 from activemem_vision.features.networks.meanings import meaning_of
@@ -92,6 +93,12 @@ async def test_words_find_what_is_there_and_nothing_else(server, memory, run_age
 
     await memory.remove("mug")
     assert await ids(memory, "mug") == []
+
+
+def test_a_fit_counts_for_less_among_more_things_but_a_clear_one_always_counts():
+    meaning, description = Meaning.unpack(_seen("mug").meaning).embedding[None], Description("mug")
+    few, more, many, most = (description.scores(meaning, among)[0] for among in (1, 100, 500, 100_000))
+    assert few > more > many == most > SearchSettings.least_for_words
 
 
 async def test_the_latest_place_comes_first_and_times_and_places_filter(memory, run_agent):
