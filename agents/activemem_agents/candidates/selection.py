@@ -21,8 +21,9 @@ _DOUBT = 0.5
 _OUTSHONE = 2
 _PERSON_MARGIN = 0.015
 """Of the frame's width: hair and fingertips reach out of a person's box."""
-_SAME_BOX, _INSIDE, _MUCH_SMALLER = 0.5, 0.75, 1 / 3
-_DISTINCT = -1.8
+_SAME_BOX, _INSIDE, _ASTRIDE = 0.5, 0.75, 0.3
+_SMALLER, _MUCH_SMALLER = 0.6, 1 / 3
+_DISTINCT, _SURE = -1.8, -0.8
 _UNRELATED, _UNLIKE, _UNLIKE_AN_EQUAL = 0.35, 0.55, 0.78
 """The similarities under which a thing in another's box is no part of it, as keys on a book are not: for any thing,
 for a distinct one, and for one that is about as distinct as the other."""
@@ -69,8 +70,8 @@ def select(
     for each in sorted((raised.get(each, each) for each in possible), key=lambda each: -each.thing):
         if len(kept) == _MOST:
             break
-        rivals = [other for other in kept if coincide(each.box, other.box) and not _is_apart(each, other)]
-        rivals = [other for other in rivals if not _was_added(each, other, arrivals)]
+        near = (other for other in kept if coincide(each.box, other.box) or _is_stray(each, other))
+        rivals = [other for other in near if not _is_apart(each, other) and not _was_added(each, other, arrivals)]
         inner = each.thing > _FAINT and all(_is_much_smaller(each, other) for other in rivals)
         if inner or not rivals:
             kept.append(each)
@@ -147,9 +148,16 @@ def _likeness(first: RatedProposal, second: RatedProposal) -> float:
     return float(first.descriptors.embedding @ second.descriptors.embedding)
 
 
+def _is_stray(weaker: RatedProposal, stronger: RatedProposal) -> bool:
+    """Whether it is a sloppy box on the other's edge. A small or blurred picture gives several for one thing."""
+    shared = shared_area(weaker.box, stronger.box) / min(area(weaker.box), area(stronger.box))
+    return weaker.thing < _DISTINCT and shared > _ASTRIDE and _likeness(weaker, stronger) > _UNLIKE_AN_EQUAL
+
+
 def _is_apart(weaker: RatedProposal, stronger: RatedProposal) -> bool:
     """Whether one lies on the other, and is neither its part nor a group that has it in it."""
-    inner = _is_much_smaller(weaker, stronger)
+    in_group = weaker.thing > max(_SURE, stronger.thing - _DOUBT) and area(weaker.box) < _SMALLER * area(stronger.box)
+    inner = in_group or _is_much_smaller(weaker, stronger)
     if inner and weaker.thing > max(stronger.thing - _DOUBT, _DISTINCT - _DOUBT):
         most = _UNLIKE_AN_EQUAL
     else:

@@ -185,3 +185,10 @@ def test_a_doubtful_box_round_a_table_and_a_person_hides_only_where_there_is_no_
     scene = proposal("scene", (10, 0, 500, 470), thing=-3.3, person=-2.3)
     chosen = [select([table, scene, *each], SIZE, CandidateSettings()) for each in ([man], [])]
     assert [[round(box[2], -2) for box in each.people] for each in chosen] == [[300], [500]]
+
+
+def test_a_sloppy_box_beside_a_thing_is_no_other_thing_but_a_neighbour_or_one_of_a_pair_is():
+    mouse, pair = proposal("mouse", (100, 100, 60, 60)), proposal("pair", (300, 100, 200, 100), thing=0)
+    sloppy, cable = (proposal(name, (130, 100, 60, 60), thing=-2.5) for name in ("mouse", "cable"))
+    one = proposal("one", (300, 100, 90, 100), thing=-0.2)
+    assert select([mouse, sloppy, cable, pair, one], SIZE, CandidateSettings()).things == [pair, one, mouse, cable]
