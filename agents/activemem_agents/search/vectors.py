@@ -58,7 +58,7 @@ class VectorIndex:
             return keys
         some, count = self._bytes_of(keys), min(count, len(keys))
         found = search(some, _in_bytes(vector), count, MetricKind.Cos, exact=True, threads=1)
-        return keys[found.keys[found.distances <= 1 - least]]
+        return np.asarray(keys[found.keys[found.distances <= 1 - least]])
 
     def _bytes_of(self, keys: Array) -> Array:
         assert self._index is not None
