@@ -38,5 +38,9 @@ def search(
 
 
 def _row(result: SearchResult) -> tuple[str, ...]:
-    where = f"{result.detail}, since gone" if result.gone else result.detail
+    where = result.detail
+    if result.place and result.position:  # the detail has only the place's name
+        where += f", at ({', '.join(f'{each:.2f}' for each in result.position)})"
+    if result.gone or result.doubt:
+        where += f", since {'gone' if result.gone else result.doubt}"
     return f"{result.score:.2f}", result.label or "untaught", spell_time(result.time), where, result.id
