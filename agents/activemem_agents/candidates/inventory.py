@@ -15,6 +15,7 @@ from activemem_agents.candidates.matching import SAME_VIEW_RAD, Pair, Sighted
 from activemem_agents.candidates.selection import Selection, coincide, is_distinct, lies_in
 from activemem_agents.candidates.settings import CandidateSettings
 from activemem_agents.candidates.things import Thing
+from activemem_schemas.kinds.candidates import Missed
 from activemem_schemas.kinds.detections import Region
 from activemem_vision.arrays import Array
 from activemem_vision.geometry import Box, area, overlap, relative, shared_area
@@ -241,7 +242,8 @@ class Inventory:
             missed = now_s > thing.seen_s and bool(view.known.appearance or owners)
             empty = missed and verdict is Verdict.EMPTY
             covered = missed and verdict is Verdict.HIDDEN and same_view and not alike
-            if ((empty and same_view) or covered) and thing.doubt != (doubt := "missing" if empty else "hidden"):
+            doubt: Missed = "missing" if empty else "hidden"
+            if ((empty and same_view) or covered) and thing.doubt != doubt:
                 thing.doubt = doubt
                 changes.missed.add(thing)
             if verdict is Verdict.UNCHANGED and same_view:
