@@ -4,7 +4,6 @@ from collections import deque
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
-from itertools import product
 from typing import TypeVar
 
 from activemem import (
@@ -96,8 +95,8 @@ class AnchorStore:
         for document in batch.replaces:
             transaction.replace(anchors.get(document.id, document))
         removes = list(batch.removes)
-        for anchor, kind in product(batch.recalled_in_error, (Episode, Sighting)):
-            removes += [each.id for each in await self.find(kind, f"@anchor={literal(anchor.id)}")]
+        for its_own in (f"@anchor={literal(each.id)}" for each in batch.recalled_in_error):
+            removes += [each.id for kind in (Episode, Sighting) for each in await self.find(kind, its_own)]
         for each in dict.fromkeys(removes):
             if each and await self._is_lasting(each):
                 transaction.remove(each)
