@@ -16,15 +16,14 @@ from benchmarks import objects, search
 
 
 def dreambooth(data):
-    """The first room's photos teach."""
-    photos, taught = search.dreambooth(data), {}
-    for photo in (each for each in photos if each.room == 0):
-        taught[photo.truths[0].label] = [BoxedPicture(encode_image(photo.image, quality=95).data, photo.truths[0].box)]
-    return taught, [each for each in photos if each.room]
+    """The examples teach."""
+    photos, examples = search.dreambooth(data)
+    taught = {truth.label: [BoxedPicture(encode_image(image, quality=95).data, truth.box)] for image, truth in examples}
+    return taught, photos
 
 
 def ycb(data):
-    return objects.ycb(data).taught, search.ycb(data)
+    return objects.ycb(data).taught, search.ycb(data)[0]
 
 
 def answers(galleries, photos):
