@@ -1,4 +1,4 @@
-"""Time zones, as a client names its own to the server, and lengths of time in words."""
+"""Unix times, time zones as a client names its own to the server, and lengths of time in words."""
 
 import io
 import os
@@ -16,6 +16,10 @@ _OFFSET = re.compile(r"([+-])([01]?\d|2[0-3]):?([0-5]\d)?")
 _POSIX_RULE = re.compile(r"([A-Za-z]{3,}|<[\w+-]+>)[+-]?\d[\w<>+,./:-]*")
 _TZIF = 2 * (b"TZif2" + struct.pack(">15x6l", 0, 0, 0, 0, 1, 1) + bytes(7))
 """A zone file (RFC 8536) with no transitions, so that the rule in its footer holds for all time."""
+
+
+def moment(time_s: float) -> datetime:
+    return datetime.fromtimestamp(time_s, timezone.utc)
 
 
 def local_zone() -> str:

@@ -11,13 +11,13 @@ from datetime import datetime
 
 from activemem import Anchor, Document, Episode, Memory, Sighting
 from activemem_agents.anchoring.clocks import SLACK
-from activemem_agents.anchoring.records import moment
 from activemem_agents.anchoring.store import AnchorStore
 from activemem_agents.anchoring.timeline import Timeline, is_foreign, same_place, stays_of
 from activemem_agents.anchoring.world import World
 from activemem_agents.anchoring.write_cache import WriteBatch
 from activemem_schemas.answers import AnchorState
 from activemem_schemas.kinds.anchors import Waypoint
+from activemem_schemas.times import moment
 from activemem_vision.places.measurements import Detection, SearchedFrame, Viewpoint
 
 _LONGEST_GAP_S = 60

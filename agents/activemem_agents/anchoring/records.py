@@ -1,7 +1,6 @@
 """Turns beliefs into documents, and documents back into beliefs."""
 
 from dataclasses import replace
-from datetime import UTC, datetime
 
 import numpy as np
 
@@ -10,16 +9,13 @@ from activemem_agents.anchoring.beliefs import Belief
 from activemem_agents.anchoring.settings import AnchoringSettings
 from activemem_agents.anchoring.world import World
 from activemem_schemas.kinds.anchors import Doubt, EpisodeType, Site
+from activemem_schemas.times import moment
 from activemem_vision.geometry import Box
 from activemem_vision.places.locating import PositionFix
 from activemem_vision.places.measurements import Detection, Measurement, SearchedFrame, Viewpoint, measure
 from activemem_vision.places.resting_place import RestingPlace
 
 _MOST_LOOK_ALIKES = 8
-
-
-def moment(time_s: float) -> datetime:
-    return datetime.fromtimestamp(time_s, UTC)
 
 
 def rounded(box: Box) -> Box:

@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 
 from activemem import Anchor, Document, Episode, Sighting, new_id
 from activemem_agents.anchoring.beliefs import Belief, BeliefChange
-from activemem_agents.anchoring.records import anchor_of, as_pictured, moment, sighting_of, site_of
+from activemem_agents.anchoring.records import anchor_of, as_pictured, sighting_of, site_of
 from activemem_agents.anchoring.world import World
 from activemem_schemas.kinds.anchors import Beside, Presence, Seen, Site
 from activemem_schemas.nearness import next_to
+from activemem_schemas.times import moment
 from activemem_vision.places.measurements import Measurement
 
 _RELIABILITY_STEP = 0.1

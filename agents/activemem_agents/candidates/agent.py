@@ -12,10 +12,11 @@ from activemem_agents.candidates.inventory import Inventory
 from activemem_agents.candidates.ledger import Entry, Ledger
 from activemem_agents.candidates.selection import select
 from activemem_agents.candidates.settings import CandidateSettings
-from activemem_agents.candidates.things import Thing, moment
+from activemem_agents.candidates.things import Thing
 from activemem_schemas.kinds.cameras import LONGEST_LEAD
 from activemem_schemas.kinds.candidates import CandidatePresence, LastSeen, Proposals
 from activemem_schemas.kinds.exclusions import Exclusion
+from activemem_schemas.times import moment
 from activemem_vision.arrays import Array
 from activemem_vision.features.networks.hub import NetworkError
 from activemem_vision.features.networks.meanings import CHECKPOINT, load_crop_encoder, meaning_of

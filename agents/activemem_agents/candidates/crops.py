@@ -22,7 +22,7 @@ _LARGE = 0.2, 0.6
 """The shares of the frame between which a box's margin shrinks to nothing."""
 _AMPLE_PX = 160
 _SHARP = 0.4
-_GREY = 128
+GREY = 128
 _CELLS = 32
 
 
@@ -59,7 +59,7 @@ class Cutting:
             crop(painted, padded((x - left, y - top, width, height), 0.5))[:] = True
         if only_margin:
             crop(painted, (self.box[0] - left, self.box[1] - top, *self.box[2:]))[:] = False
-        self.pixels[painted] = _GREY
+        self.pixels[painted] = GREY
 
     def encoded(self, longest_px: int) -> Crop:
         picture = encode_image(shrunk(self.pixels, longest_px)[0], quality=88)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
+from activemem_agents.candidates.crops import GREY
 from activemem_agents.candidates.selection import Selection, lies_in
 from activemem_agents.candidates.things import Thing
 from activemem_schemas.kinds.anchors import Site
@@ -12,7 +13,6 @@ from activemem_vision.exclusions import ALIKE, Excluded
 from activemem_vision.geometry import crop, overlap
 from activemem_vision.recognition.proposal_table import RatedProposal
 
-_GREY = 128
 _MARGIN = 0.05
 _SAME_BOX = 0.5
 
@@ -50,7 +50,7 @@ class ForgottenThings:
             return image, selection
         image = image.copy()
         for box in boxes:
-            crop(image, box, _MARGIN)[:] = _GREY
+            crop(image, box, _MARGIN)[:] = GREY
         others = [
             each
             for each in selection.things

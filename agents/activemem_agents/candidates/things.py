@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from activemem import Blob, Candidate, new_id
 from activemem_agents.candidates.crops import Crop, Cutting, quality_of
 from activemem_schemas.descriptors import Descriptors
 from activemem_schemas.kinds.candidates import Missed, Stay
+from activemem_schemas.times import moment
 from activemem_vision.arrays import Array, unit
 from activemem_vision.geometry import Box, overlap
 from activemem_vision.places.locating import PositionFix
@@ -27,10 +27,6 @@ _LONG_UNSEEN_S, _LOOK_S = 60, 10
 _UNMOVED = 0.7
 """The overlap of two boxes on a thing that has stayed before a camera that has stayed."""
 _OUTWEIGHED, _MOST_TAUGHT = 8, 100
-
-
-def moment(time_s: float) -> datetime:
-    return datetime.fromtimestamp(time_s, UTC)
 
 
 @dataclass(eq=False)
