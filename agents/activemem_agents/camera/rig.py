@@ -8,7 +8,9 @@ import numpy as np
 from activemem_agents.camera.capture import Capture
 from activemem_vision.geometry import Array, Size, camera_matrix, intrinsics_of, rays, rigid
 from activemem_vision.geometry.calibration import Lens
-from activemem_vision.media.pixels import grey_of, scaled
+from activemem_vision.media.pixels import grey_of, resized_mask, scaled
+
+_COARSER, _RIM_PX = 4, 5
 
 
 @dataclass(frozen=True)
@@ -49,18 +51,8 @@ class Rig:
         self._scale = min(settings.widest_px / size[0], 1)
         self._disparity_at_1_m = self.intrinsics.fx * self._scale * self.baseline_m
         widest = min(self._disparity_at_1_m / settings.nearest_m, size[0] * self._scale / 2.5)
-        self._disparities = max(round(widest / 16), 1) * 16
-        self._matcher = cv2.StereoSGBM.create(
-            numDisparities=self._disparities,
-            blockSize=settings.block_px,
-            P1=8 * settings.block_px**2,
-            P2=64 * settings.block_px**2,
-            disp12MaxDiff=1,
-            uniquenessRatio=settings.uniqueness_percent,
-            speckleWindowSize=120,
-            speckleRange=1,
-            mode=cv2.STEREO_SGBM_MODE_SGBM_3WAY,
-        )
+        self._fine = _Matcher(self._scale, widest, settings)
+        self._coarse = _Matcher(self._scale / _COARSER, size[0] * self._scale / _COARSER / 2, settings)
 
     def rectify(self, capture: Capture) -> Capture:
         """As the rectified left camera sees it. Depth that was measured is preferred to depth from the pair."""
@@ -78,15 +70,45 @@ class Rig:
         return replace(capture, image=left, right=right, depth_mm=depth_mm, world_from_camera=pose)
 
     def _match(self, left: Array, right: Array) -> Array:
-        margin = self._disparities  # SGBM leaves a band this wide empty on the left, so it is given a spare one
-        padded = []
-        for image in (left, right):
-            grey = scaled(grey_of(image), self._scale)
-            padded.append(cv2.copyMakeBorder(grey, 0, 0, margin, 0, cv2.BORDER_REPLICATE))
-        disparity = self._matcher.compute(*padded)[:, margin:].astype(np.float32) / 16
+        disparity, margin = self._fine.match(left, right), self._fine.disparities
         known = (disparity >= 1) & (disparity < margin - 1)
         # What the right camera cannot see gets some wrong match. That band is as wide as the disparity beside it.
         beside = np.sort(disparity[:, margin : margin + 16], axis=1)[:, 12:13]
         known &= np.arange(disparity.shape[1]) > np.maximum(disparity, np.where(beside > 0, beside + 2, margin))
+        known &= resized_mask(self._too_near(left, right), disparity.shape[::-1]) == 0
         depth = np.where(known, 1000 * self._disparity_at_1_m / np.maximum(disparity, 1), 0).astype(np.float32)
         return cv2.resize(depth, self._size, interpolation=cv2.INTER_NEAREST_EXACT)
+
+    def _too_near(self, left: Array, right: Array) -> Array:
+        """What is beyond the fine search gets a wrong match there. A small picture can be searched far enough."""
+        disparity = self._coarse.match(left, right)
+        near = disparity * _COARSER >= self._fine.disparities - 1
+        # Where a near thing reaches the rim of the right picture, that shows nothing to the left of it.
+        at_rim = near & (np.arange(near.shape[1]) - disparity < _RIM_PX)
+        near |= np.logical_or.accumulate(at_rim[:, ::-1], axis=1)[:, ::-1]
+        return cv2.dilate(near.astype(np.uint8), np.ones((3, 3)))
+
+
+class _Matcher:
+    """At one scale, in whose pixels it counts."""
+
+    def __init__(self, scale: float, widest_px: float, settings: RigSettings) -> None:
+        self._scale, self.disparities = scale, max(round(widest_px / 16), 1) * 16
+        self._matcher = cv2.StereoSGBM.create(
+            numDisparities=self.disparities,
+            blockSize=settings.block_px,
+            P1=8 * settings.block_px**2,
+            P2=64 * settings.block_px**2,
+            disp12MaxDiff=1,
+            uniquenessRatio=settings.uniqueness_percent,
+            speckleWindowSize=120,
+            speckleRange=1,
+            mode=cv2.STEREO_SGBM_MODE_SGBM_3WAY,
+        )
+
+    def match(self, left: Array, right: Array) -> Array:
+        """Negative where it finds nothing."""
+        margin = self.disparities  # SGBM leaves a band this wide empty on the left, so it is given a spare one
+        greys = (scaled(grey_of(image), self._scale) for image in (left, right))
+        padded = (cv2.copyMakeBorder(grey, 0, 0, margin, 0, cv2.BORDER_REPLICATE) for grey in greys)
+        return self._matcher.compute(*padded)[:, margin:].astype(np.float32) / 16

@@ -133,6 +133,19 @@ def test_a_pair_gives_the_depth_of_the_desk():
     assert np.quantile(abs(depth - seen.depth)[depth > 0], 0.9) < 0.02
 
 
+@pytest.mark.parametrize("distance_m", [0.3, 0.2, 0.12])
+def test_what_is_too_near_for_a_pair_gets_no_depth_and_the_rest_keeps_its_own(distance_m):
+    lens, (width, height) = Lens.alone(sim.INTRINSICS), sim.SIZE
+    noise = np.random.default_rng(0).integers(0, 256, (height // 4, width // 2, 3), np.uint8)
+    texture, at_1_m = cv2.resize(noise, (2 * width, height)), sim.INTRINSICS.fx * sim.BASELINE_M
+    upper, lower = np.vsplit(texture, 2)
+    right = np.vstack([np.roll(upper, -round(at_1_m), 1), np.roll(lower, -round(at_1_m / distance_m), 1)])
+    rig = Rig(lens, lens.shifted(sim.BASELINE_M), sim.SIZE)
+    far, near = np.vsplit(rig.rectify(Capture(0, texture[:, :width], right[:, :width])).depth_mm, 2)
+    assert (near > 0).mean() < 0.01
+    assert (abs(far - 1000.0) < 30).mean() > 0.85
+
+
 def test_a_video_that_is_cut_short_ends_with_its_last_good_frame(tmp_path):
     path, captures = tmp_path / "cut.avi", []
     writer = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"MJPG"), 10, (64, 48))
