@@ -11,6 +11,7 @@ from activemem_vision.geometry.calibration import Lens
 from activemem_vision.media.pixels import grey_of, resized_mask, scaled
 
 _COARSER, _RIM_PX = 4, 5
+_DENSE, _DENSE_PX = 0.9, 61
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,9 @@ class Rig:
         # What the right camera cannot see gets some wrong match. That band is as wide as the disparity beside it.
         beside = np.sort(disparity[:, margin : margin + 16], axis=1)[:, 12:13]
         known &= np.arange(disparity.shape[1]) > np.maximum(disparity, np.where(beside > 0, beside + 2, margin))
-        known &= resized_mask(self._too_near(left, right), disparity.shape[::-1]) == 0
+        # A pattern that repeats may seem near as well. But wrong matches come in scraps, and its own have no gaps.
+        is_dense = cv2.blur(known.astype(np.float32), (_DENSE_PX, _DENSE_PX)) > _DENSE
+        known &= is_dense | (resized_mask(self._too_near(left, right), disparity.shape[::-1]) == 0)
         depth = np.where(known, 1000 * self._disparity_at_1_m / np.maximum(disparity, 1), 0).astype(np.float32)
         return cv2.resize(depth, self._size, interpolation=cv2.INTER_NEAREST_EXACT)
 

@@ -146,6 +146,16 @@ def test_what_is_too_near_for_a_pair_gets_no_depth_and_the_rest_keeps_its_own(di
     assert (abs(far - 1000.0) < 30).mean() > 0.85
 
 
+def test_a_pattern_that_repeats_is_not_taken_for_too_near():
+    lens, (width, height) = Lens.alone(sim.INTRINSICS), sim.SIZE
+    rig, disparity = Rig(lens, lens.shifted(sim.BASELINE_M), sim.SIZE), 26
+    for period in (45, 50, 55, 62, 70):
+        noise = np.random.default_rng(period).integers(0, 256, (height // 4, period // 4, 3), np.uint8)
+        wallpaper = np.tile(cv2.resize(noise, (period, height)), (1, 20, 1))
+        depth_mm = rig.rectify(Capture(0, wallpaper[:, :width], wallpaper[:, disparity:][:, :width])).depth_mm
+        assert np.isclose(depth_mm, 1000 * sim.INTRINSICS.fx * sim.BASELINE_M / disparity, rtol=0.03).mean() > 0.9
+
+
 def test_a_video_that_is_cut_short_ends_with_its_last_good_frame(tmp_path):
     path, captures = tmp_path / "cut.avi", []
     writer = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"MJPG"), 10, (64, 48))
