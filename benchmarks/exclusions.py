@@ -3,31 +3,39 @@
 `python -m benchmarks.exclusions [DATA]` makes each from the views that teach the object.
 """
 
-from activemem.pictures import decode_image
+from activemem_agents.candidates.selection import select
+from activemem_agents.candidates.settings import CandidateSettings
+from activemem_agents.learning.learner import Learner
 from activemem_vision.exclusions import ALIKE, Excluded, exclusion_of
 from activemem_vision.features.colours import brightened
 from activemem_vision.features.networks import load_networks
-from activemem_vision.geometry import overlap
+from activemem_vision.geometry import overlap, shared_area
+from activemem_vision.recognition.proposal_table import read_table, table_of
 from benchmarks import objects, search
 
 
-def embeddings(image, boxes):
-    """Of the likeliest proposal on each box, or None."""
-    proposals = sorted(load_networks().proposer.propose(brightened(image)), key=lambda each: -each.objectness)
-    return [next((each.embedding for each in proposals if overlap(each.box, box) > 0.5), None) for box in boxes]
+def things_in(image):
+    """The box and embedding of each thing that could become a candidate."""
+    proposer = load_networks().proposer
+    proposals = read_table(table_of(proposer.propose(brightened(image)), proposer.categories))
+    things = select(proposals, image.shape[1::-1], CandidateSettings()).things
+    return [(each.box, each.descriptors.embedding) for each in things]
 
 
 def main():
-    for source in (objects.dreambooth, objects.hope):
-        task, seen, own, others = source(objects.data_folder()), [], [], []
-        for image, truths in task.tested[::2]:
-            found = zip(truths, embeddings(image, [each.box for each in truths]), strict=True)
-            seen += [(truth.label, embedding) for truth, embedding in found if embedding is not None]
+    data, learner = objects.data_folder(), Learner(load_networks())
+    for source in objects.CLUTTER:
+        task, own, others = source(data), [], []
+        seen = [(thing, truths) for image, truths in task.tested for thing in things_in(image)]
         for label, views in task.taught.items():
-            taught = (each for view in views for each in embeddings(decode_image(view.data), [view.box]))
-            excluded = Excluded(exclusion_of(label, [each for each in taught if each is not None], ()))
-            for its_label, embedding in seen:
-                (own if its_label == label else others).append(excluded.similarity(embedding) >= ALIKE)
+            excluded = Excluded(exclusion_of(label, learner.quick(views).cues, ()))
+            for (box, embedding), truths in seen:
+                kept_out = excluded.similarity(embedding) >= ALIKE
+                its = [each for each in truths if each.label == label and shared_area(each.box, box)]
+                if not its:
+                    others.append(kept_out)
+                elif any(overlap(each.box, box) > task.least_overlap and not each.ignored for each in its):
+                    own.append(kept_out)
         print(f"{source.__name__}: keeps out the object {search.share(own)}; other things {search.share(others)}")
 
 
