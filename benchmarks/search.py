@@ -101,11 +101,17 @@ def ycb(data):
     return [Photo(room, *each) for room, each in enumerate(task.tested)], examples
 
 
+def things_in(image, settings):
+    """The proposals that could become candidates."""
+    proposer = load_networks().proposer
+    rated = read_table(table_of(proposer.propose(brightened(image)), proposer.categories))
+    return select(rated, image.shape[1::-1], settings).things
+
+
 def candidates_in(image, **fields):
     """Those that the candidates agent would keep, if a camera stayed on this picture."""
     networks, settings, size = load_networks(), CandidateSettings(), image.shape[1::-1]
-    rated = read_table(table_of(networks.proposer.propose(brightened(image)), networks.proposer.categories))
-    for each in select(rated, size, replace(settings, largest_crop=1)).things:  # these photos are close-ups
+    for each in things_in(image, replace(settings, largest_crop=1)):  # these photos are close-ups
         if each.thing > settings.least_thing:
             around = crop_box(each.box, size)
             yield Candidate(

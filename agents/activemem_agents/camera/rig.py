@@ -63,7 +63,7 @@ class Rig:
             for image, maps in zip((capture.image, capture.right), self._maps, strict=True)
         )
         if capture.depth_mm is None:
-            depth = self._match(left, right)
+            depth = self._match(grey_of(left), grey_of(right))
         else:
             depth = cv2.remap(capture.depth_mm, *self._maps[0], cv2.INTER_NEAREST) / self._raw_depth_per_depth
         pose = None if capture.world_from_camera is None else capture.world_from_camera @ self._raw_from_rectified
@@ -110,8 +110,8 @@ class _Matcher:
         )
 
     def match(self, left: Array, right: Array) -> Array:
-        """Negative where it finds nothing."""
+        """Of grey pictures. Negative where it finds nothing."""
         margin = self.disparities  # SGBM leaves a band this wide empty on the left, so it is given a spare one
-        greys = (scaled(grey_of(image), self._scale) for image in (left, right))
+        greys = (scaled(grey, self._scale) for grey in (left, right))
         padded = (cv2.copyMakeBorder(grey, 0, 0, margin, 0, cv2.BORDER_REPLICATE) for grey in greys)
         return self._matcher.compute(*padded)[:, margin:].astype(np.float32) / 16
