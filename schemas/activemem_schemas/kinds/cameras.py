@@ -28,6 +28,8 @@ class Placement(Element):
 
     world: str
     world_from_camera: Matrix4
+    map_revision: int | None = None
+    """For a pose found in a map: it allows for each `adjustment` up to this revision, and for no later one."""
 
 
 class Camera(Document, layer="feature"):
@@ -63,7 +65,7 @@ class Pose(Document, layer="episodic", fleeting=True):
     camera: str
     frame: str
     state: Literal["tracked", "lost"]
-    basis: Literal["board", "landmarks"] | None = None
+    basis: Literal["board", "landmarks", "inertial"] | None = None
     error_m: float | None = None
     """The position's standard deviation, if the calibration and the landmarks are right."""
     placement: Placement | None = None
