@@ -8,6 +8,9 @@ from activemem_schemas.document import Document
 from activemem_schemas.element import Element
 from activemem_schemas.fields import Matrix4, Time, Vector3
 
+Basis = Literal["merge", "user", "board", "view"]
+"""What a link rests on, most trusted first."""
+
 
 class Move(Element):
     """How one part of a world has moved: what a keyframe saw, within `reach_m` of `centre` in the old coordinates."""
@@ -36,5 +39,13 @@ class Link(Document, layer="feature"):
     world: str
     other: str
     world_from_other: Matrix4
-    basis: Literal["user", "view", "board"] = "user"
+    basis: Basis = "user"
+    """`merge`: `other` is a former name of `world`. Only such a link may change the scale."""
     error_m: NonNegativeFloat | None = None
+
+
+class Separation(Document, layer="feature"):
+    """A user has unlinked these worlds, so no link that would join them is found again."""
+
+    world: str
+    other: str
