@@ -22,6 +22,7 @@ from activemem_schemas.kinds.cameras import Camera, Frame, Intrinsics, Placement
 from activemem_schemas.kinds.candidates import Candidate
 from activemem_schemas.kinds.dead_letters import DeadLetter
 from activemem_schemas.kinds.detections import Hypothesis, Observation, Sought
+from activemem_schemas.kinds.inertial import Imu
 from activemem_schemas.kinds.objects import ObjectModel, View
 from activemem_schemas.kinds.planes import Mosaic, Plane
 from activemem_schemas.names import literal, stable_id
@@ -54,6 +55,7 @@ __all__ = [
     "FrameInput",
     "Gap",
     "Hypothesis",
+    "Imu",
     "InputError",
     "Intrinsics",
     "LeaseLost",

@@ -168,6 +168,7 @@ class BlockingMemory(_Proxy[Memory]):
     remove = _awaited(Memory.remove)
     register = _awaited(Memory.register)
     publish_frame = _awaited(Memory.publish_frame)
+    publish_imu = _awaited(Memory.publish_imu)
 
     subscribe = _proxied(Memory.subscribe, BlockingSubscription)
     get_xml = _awaited(Memory.get_xml)

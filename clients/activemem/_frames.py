@@ -43,10 +43,14 @@ def intrinsics_of(values: Intrinsics | ArrayLike) -> Intrinsics:
 
 
 def placement_of(values: ArrayLike, world: str) -> Placement:
+    return Placement(world=world, world_from_camera=motion_of(values, "world_from_camera"))
+
+
+def motion_of(values: ArrayLike, name: str) -> tuple[float, ...]:
     matrix = np.asarray(values, float)
     if matrix.shape != (4, 4) or not np.isfinite(matrix).all() or not np.allclose(matrix[3], (0, 0, 0, 1)):
-        raise InputError("`world_from_camera` is a 4x4 matrix of finite numbers whose last row is 0 0 0 1")
+        raise InputError(f"`{name}` is a 4x4 matrix of finite numbers whose last row is 0 0 0 1")
     rotation = matrix[:3, :3]
     if not np.allclose(rotation @ rotation.T, np.eye(3), atol=0.01) or np.linalg.det(rotation) < 0:
-        raise InputError("the top left 3x3 of `world_from_camera` is not a rotation")
-    return Placement(world=world, world_from_camera=tuple(matrix.ravel().tolist()))
+        raise InputError(f"the top left 3x3 of `{name}` is not a rotation")
+    return tuple(matrix.ravel().tolist())

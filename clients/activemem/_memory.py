@@ -2,7 +2,7 @@
 
 import asyncio
 import time as clock
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import asynccontextmanager, suppress
 from numbers import Real
 from typing import TYPE_CHECKING, Any, Literal, cast
@@ -28,6 +28,7 @@ from activemem_schemas.element import Blob
 from activemem_schemas.errors import ActiveMemError, InputError
 from activemem_schemas.kinds.cameras import Camera, Frame, Intrinsics
 from activemem_schemas.kinds.dead_letters import DeadLetter
+from activemem_schemas.kinds.inertial import Imu
 from activemem_schemas.names import Layer, document_path, stable_id
 from activemem_schemas.wire import Action, Listed, Page, Query, QueryResult, Status, Written
 
@@ -51,6 +52,7 @@ class Memory(Questions, Space, Searching):
         self._writer = Writer(link)
         self._blobs = Blobs(link)
         self._cameras: dict[str, Camera] = {}
+        self._felt_gravity: set[str] = set()
         self.lease: str | None = None
         """Set for an agent: its writes then fail once another copy has taken its place."""
 
@@ -231,6 +233,29 @@ class Memory(Questions, Space, Searching):
             self._cameras[camera] = described
         await self.insert(frame)
         return frame
+
+    async def publish_imu(
+        self,
+        samples: "ArrayLike",
+        *,
+        camera: str = "camera",
+        camera_from_imu: "ArrayLike | None" = None,
+        time: Time | None = None,
+        noise: Mapping[str, float] | None = None,
+    ) -> Imu:
+        """Publish the samples of a camera's inertial sensor, before the frame that they lead to.
+
+        A row is `t wx wy wz ax ay az`, in s, rad/s and m/s², with NaN for what is not measured. `t` is on the frames'
+        clock: seconds since 1970, or after `time` if that is given. `noise` goes by Kalibr's names.
+        """
+        from activemem import _inertial
+
+        imu = _inertial.imu_of(samples, camera, camera_from_imu, await self.moment(time) if time else None, noise)
+        if imu.accelerometer and camera not in self._felt_gravity:
+            _inertial.check_gravity(imu)
+            self._felt_gravity.add(camera)
+        await self.insert(imu)
+        return imu
 
     # Reading
 

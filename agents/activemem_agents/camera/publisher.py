@@ -1,4 +1,4 @@
-"""Sends a source's captures to the memory as frames."""
+"""Sends a source's captures to the memory as frames, and the inertial samples between them."""
 
 import logging
 import time
@@ -15,6 +15,8 @@ from activemem_schemas.kinds.landmarks import Board
 from activemem_schemas.names import printable
 
 _log = logging.getLogger("activemem.camera")
+_MOST_SAMPLES, _OLDEST_SAMPLE_S = 4000, 10
+"""Of those before one frame. No pose can be carried across a longer pause."""
 
 
 class Publisher:
@@ -37,7 +39,7 @@ class Publisher:
         self.name = printable(name or source.name)
         self._world = printable(world) if world else source.world
         self._rectifier = Rectifier(source.calibration, is_pair=source.is_pair)
-        self._cut_off = False
+        self._cut_off = self._imu_was_refused = False
         if source.is_pair and not (source.calibration and source.calibration.right):
             _log.warning("only the left camera is published, as the pair is not calibrated: see `activemem calibrate`")
         if source.world and not source.calibration:
@@ -60,11 +62,13 @@ class Publisher:
     def publish(self, capture: Capture) -> None:
         """A live source outlasts any absence of the server. A file gives up, as it would lose frames."""
         capture, intrinsics = self._rectifier.apply(capture), self._rectifier.intrinsics
+        taken = self._time_of(capture)
         try:
+            self._publish_imu(capture, taken)
             self._memory.publish_frame(
                 capture.image,
                 camera=self.name,
-                time=self._time_of(capture),
+                time=taken,
                 depth=capture.depth_mm,
                 intrinsics=intrinsics,
                 world_from_camera=capture.world_from_camera if intrinsics else None,
@@ -83,6 +87,22 @@ class Publisher:
         self._cut_off = False
         if self._lockstep:
             self._memory.settled()
+
+    def _publish_imu(self, capture: Capture, taken: datetime) -> None:
+        """An uncalibrated camera has no use for it. Bad samples do not stop the frames."""
+        imu = self._source.contents.imu
+        if imu is None or capture.imu is None or not self._rectifier.intrinsics:
+            return
+        samples = capture.imu[-_MOST_SAMPLES:] - (capture.time_s, 0, 0, 0, 0, 0, 0)
+        if not len(samples := samples[samples[:, 0] > -_OLDEST_SAMPLE_S]):
+            return
+        mount, noise = self._rectifier.camera_from(imu), {name: each for name, each in imu.noise.items() if each > 0}
+        try:
+            self._memory.publish_imu(samples, camera=self.name, camera_from_imu=mount, time=taken, noise=noise)
+        except InputError as error:
+            if not self._imu_was_refused:
+                _log.warning("inertial samples are left out: %s", error)
+            self._imu_was_refused = True
 
     def _time_of(self, capture: Capture) -> datetime:
         now: datetime = self._memory.now()

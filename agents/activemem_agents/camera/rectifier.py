@@ -6,6 +6,7 @@ import numpy as np
 
 from activemem import Intrinsics
 from activemem_agents.camera.capture import Capture
+from activemem_agents.camera.reader import Imu
 from activemem_agents.camera.rig import Fisheye, Rig
 from activemem_vision.geometry import Array, Size, rigid
 from activemem_vision.geometry.calibration import Calibration
@@ -36,6 +37,12 @@ class Rectifier:
     def raw_pose(self, world_from_rectified: Array) -> Array:
         """That of the camera as the source has it."""
         return world_from_rectified @ self._rectified_from_raw
+
+    def camera_from(self, imu: Imu | None) -> Array | None:
+        """Where the inertial sensor sits in the frame of the camera that `apply` gave last, if that is known."""
+        if imu is None or imu.camera_from_imu is None:
+            return None
+        return self._rectified_from_raw @ imu.camera_from_imu
 
     def _fit(self, fitted: Calibration) -> None:
         self._rig = Rig(fitted.left, fitted.right, fitted.size) if fitted.right and self._is_pair else None
