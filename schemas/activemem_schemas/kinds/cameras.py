@@ -68,4 +68,6 @@ class Pose(Document, layer="episodic", fleeting=True):
     basis: Literal["board", "landmarks", "inertial"] | None = None
     error_m: float | None = None
     """The position's standard deviation, if the calibration and the landmarks are right."""
+    lacks: Literal["scale", "world"] | None = None
+    """Why a camera that is followed counts as `lost`: its map has no metres, or it may yet prove to be a known one."""
     placement: Placement | None = None

@@ -18,10 +18,10 @@ class Chessboard(Element):
 
 
 class Board(Document, layer="feature"):
-    """The board that one camera sees, and the name of the world that it defines.
+    """The board that one camera may see, and the name that its user has given its world.
 
-    A camera that has no such document sees the marker board, printed at its true size. With no `world`, each desk
-    gets one of its own: `board`, then `board-2` and so on.
+    A camera that has no such document looks for the marker board, printed at its true size. With no `world`, each
+    desk gets one of its own: `board`, then `board-2` and so on.
     """
 
     camera: str
@@ -46,7 +46,7 @@ class Board(Document, layer="feature"):
 
 
 class Landmark(Document, layer="feature"):
-    """The natural landmarks that one camera has found in a world. Remove it, and they are learnt afresh."""
+    """What version 0.1 kept in place of a `map`. It now only says that a board defines this world."""
 
     camera: str
     world: str
