@@ -204,6 +204,7 @@ class BlockingMemory(_Proxy[Memory]):
     near = _awaited(Memory.near)
     nearest = _awaited(Memory.nearest)
     visible = _awaited(Memory.visible)
+    scale_world = _awaited(Memory.scale_world)
     ask = _awaited(Memory.ask)
     provenance = _awaited(Memory.provenance)
 

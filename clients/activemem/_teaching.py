@@ -21,6 +21,7 @@ from activemem_schemas.document import describe
 from activemem_schemas.errors import ActiveMemError, InputError
 from activemem_schemas.kinds.landmarks import Board
 from activemem_schemas.names import normal_label, parse_box
+from activemem_schemas.scaling import KnownLength, Scaled
 from activemem_schemas.searching import SearchResult
 from activemem_schemas.teaching import (
     MOST_PICTURES,
@@ -227,6 +228,24 @@ class Teaching(Calls):
     async def forget_trajectories(self) -> Erased:
         """Erases the paths of all cameras, also from the history and the disk."""
         return await self._verb(Erased, "DELETE", "/v1/trajectories", {})
+
+    async def scale_world(
+        self,
+        length_m: float,
+        *,
+        between: tuple[str, str] | None = None,
+        height: bool = False,
+        camera: str | None = None,
+    ) -> Scaled:
+        """Gives metres to a world that one lens has mapped, or corrects them, by a length that you have measured.
+
+        It lies `between` two objects' centres, or is the camera's present `height` over the table.
+        """
+        try:
+            known = KnownLength(length_m=length_m, between=between, height=height, camera=camera)
+        except ValidationError as error:
+            raise InputError(describe(error)) from None
+        return await self._verb(Scaled, "POST", "/v1/scale", {}, json=known.model_dump(exclude_defaults=True))
 
     async def play(
         self,

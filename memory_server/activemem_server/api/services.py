@@ -10,6 +10,7 @@ from fastapi import Depends, Header
 from starlette.requests import HTTPConnection
 
 from activemem_schemas.kinds.anchors import Anchor
+from activemem_schemas.kinds.maps import ScaleAnswer
 from activemem_schemas.kinds.objects import ObjectModel
 from activemem_schemas.kinds.recognition import RecognitionAnswer
 from activemem_schemas.kinds.recollections import Recollection
@@ -26,6 +27,7 @@ from activemem_server.objects.learning import Learning
 from activemem_server.objects.providers import Provider
 from activemem_server.objects.recalling import Recalling
 from activemem_server.objects.recognizing import Recognizing
+from activemem_server.objects.scaling import Scaling
 from activemem_server.objects.searching import Searching
 from activemem_server.objects.space.candidate_table import CandidateTable
 from activemem_server.objects.teaching import Teaching
@@ -90,6 +92,7 @@ class Services:
         recognizer = provider(RecognitionAnswer.KIND, "recognition")
         self.recognizing = Recognizing(self.fleeting, recognizer, self.learning)
         self.searching = Searching(self.journal, self.fleeting, provider(SearchAnswer.KIND, "search"), self.apply)
+        self.scaling = Scaling(self.journal, self.fleeting, provider(ScaleAnswer.KIND, "pose"))
         self.candidates = CandidateTable(self.journal)
         self.hub.listeners.add(self.candidates.hear)
         self.policy_stored = asyncio.Event()

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from time import monotonic
 from typing import Generic, TypeVar
 
+from activemem_schemas.kinds.maps import ScaleAnswer, ScaleRequest
 from activemem_schemas.kinds.recognition import RecognitionAnswer, RecognitionRequest
 from activemem_schemas.kinds.search import SearchAnswer, SearchRequest
 from activemem_schemas.problems import Refusal
@@ -14,7 +15,8 @@ from activemem_server.objects.providers import Provider, ProviderWait
 from activemem_server.storage.fleeting import FleetingBuffer
 from activemem_server.write.transactions import RawOperation
 
-A = TypeVar("A", RecognitionAnswer, SearchAnswer)
+A = TypeVar("A", RecognitionAnswer, ScaleAnswer, SearchAnswer)
+Request = RecognitionRequest | ScaleRequest | SearchRequest
 Insert = Callable[[RawOperation], Awaitable[object]]
 
 _MOST_WAITING = 64
@@ -45,20 +47,20 @@ class Requests(Generic[A]):
         finally:
             self._waiting -= 1
 
-    async def ask(
-        self, insert: Insert, watch: ProviderWait, request: RecognitionRequest | SearchRequest, image: bytes = b""
-    ) -> A:
+    async def ask(self, insert: Insert, watch: ProviderWait, request: Request, image: bytes = b"") -> A:
         """If the copy that was asked ends, the one that takes its place is asked."""
         asked, sent, deadline_s = None, list[str](), monotonic() + _ANSWER_S
         try:
             while monotonic() < deadline_s:
                 running = [each for each in watch.copies(self._no_agent) if each.state == "running"]
                 if running and all(each.instance != asked for each in running):
-                    agent = min(running, key=lambda each: each.lag)
+                    agent = min(
+                        running, key=lambda each: (not each.writes(self._provider.kind, request.camera), each.lag)
+                    )
                     asked, id = agent.instance, secrets.token_hex(12)
                     sent.append(id)
-                    if request.image:
-                        self._fleeting.add_blob(request.image.sha256, image)
+                    for blob in request.blobs():
+                        self._fleeting.add_blob(blob.sha256, image)
                     xml = request.changed(camera=next(iter(agent.cameras), None)).to_xml()
                     await insert(RawOperation("insert", id, xml))
                 for stored in filter(None, map(self._fleeting.get, await watch.next())):

@@ -12,6 +12,7 @@ from activemem_schemas.document import Document
 from activemem_schemas.kinds.cameras import Camera
 from activemem_schemas.kinds.landmarks import Board
 from activemem_schemas.kinds.lessons import ViewVerdict
+from activemem_schemas.kinds.maps import ScaleRequest
 from activemem_schemas.kinds.objects import Correction, Rename, View
 from activemem_schemas.kinds.planes import Plane
 from activemem_schemas.kinds.policies import Policy
@@ -35,6 +36,8 @@ _IN_CHARGE = {
 """Kinds that others write or edit for an agent to work on, and that agent."""
 _KEEPERS = {"candidate": "candidates"}
 """Kinds that an agent keeps up to date and within bounds, also once another has put one back."""
+
+SCALING = "change a world's scale"
 
 _CONSOLE = "console"
 """It has a place in `m:source`, but is no agent: no lease reaches what people did there."""
@@ -95,6 +98,8 @@ def check_kind(client: Client, draft: Draft) -> None:
     """What can be judged without the journal, so for fleeting documents too."""
     if draft.kind == Policy.KIND:
         client.must_manage("store a policy")
+    elif draft.kind == ScaleRequest.KIND:
+        client.must_manage(SCALING)
     elif draft.kind == Rename.KIND and draft.fleeting:
         raise Refusal("invalid", "a rename cannot be fleeting: leave out m:fleeting")
     elif draft.kind == Rename.KIND and draft.ttl_s:

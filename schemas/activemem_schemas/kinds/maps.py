@@ -46,10 +46,11 @@ class ScaleRequest(Document, layer="episodic", fleeting=True):
 
 
 class ScaleAnswer(Document, layer="episodic", fleeting=True):
-    """The world that got its scale, or the `error` that prevented it."""
+    """The world that got its scale, or why the length was `refused`, or the agent's own `error`."""
 
     request: str
     error: str | None = None
+    refused: str | None = None
     world: str | None = None
     factor: float | None = None
     """By which its lengths grew, if it had a scale before."""

@@ -1,0 +1,26 @@
+"""The JSON by which a world is given its scale."""
+
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from activemem_schemas.fields import Label
+
+
+class KnownLength(BaseModel):
+    """`POST /v1/scale`. It lies `between` two objects' centres, or else it is a camera's `height` over the table."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    length_m: Annotated[float, Field(ge=0.01, le=1000)]
+    between: tuple[Label, Label] | None = None
+    height: bool = False
+    camera: Annotated[str | None, Field(max_length=200)] = None
+    """Whose height it is, if there are several."""
+
+
+class Scaled(BaseModel):
+    """`factor` is by how much the world's lengths grew, if it had a scale before."""
+
+    world: str
+    factor: float | None = None
