@@ -41,10 +41,21 @@ def tum_line(time_s: float, pose: Array) -> str:
     return " ".join(f"{value:.6f}" for value in (time_s, *pose[:3, 3], *Rotation.from_matrix(pose[:3, :3]).as_quat()))
 
 
-def error_m(found: Mapping[float, Array], truth: Mapping[float, Array | None]) -> float | None:
-    """The absolute trajectory error of poses by time: the RMS distance after a rigid fit. It takes three in common."""
+def distances_m(found: Mapping[float, Array], truth: Mapping[float, Array | None], *, fit_scale: bool = False) -> Array:
+    """How far poses by time lie from the true ones, after the best rigid fit, or the best similarity.
+
+    A fit takes three poses in common: with fewer there are no distances.
+    """
     pairs = [(pose[:3, 3], true[:3, 3]) for time_s, pose in found.items() if (true := truth.get(time_s)) is not None]
     if len(pairs) < 3:
-        return None
+        return np.empty(0)
     estimated, true = np.array(pairs).transpose(1, 0, 2)
-    return float(np.sqrt(((transform(align(estimated, true), estimated) - true) ** 2).sum(axis=1).mean()))
+    return np.asarray(np.linalg.norm(transform(align(estimated, true, fit_scale=fit_scale), estimated) - true, axis=1))
+
+
+def error_m(
+    found: Mapping[float, Array], truth: Mapping[float, Array | None], *, fit_scale: bool = False
+) -> float | None:
+    """The absolute trajectory error: the RMS of `distances_m`."""
+    distances = distances_m(found, truth, fit_scale=fit_scale)
+    return float(np.sqrt((distances**2).mean())) if len(distances) else None

@@ -62,13 +62,20 @@ def stepped(motion: Array, step: Array) -> Array:
     return rigid(rigid(step[:3], 0)[:3, :3] @ motion[:3, :3], motion[:3, 3] + step[3:])
 
 
-def align(source: Array, target: Array) -> Array:
-    """The rigid motion, in 2D or 3D, that best moves `source` onto `target` (Kabsch). It is never a mirroring."""
+def align(source: Array, target: Array, *, fit_scale: bool = False) -> Array:
+    """The rigid motion (Kabsch) or similarity (Umeyama), in 2D or 3D, that best moves `source` onto `target`.
+
+    It is never a mirroring.
+    """
     from_centre, to_centre = source.mean(axis=0), target.mean(axis=0)
-    u, _, vt = np.linalg.svd((target - to_centre).T @ (source - from_centre))
+    covariance = (target - to_centre).T @ (source - from_centre)
+    u, _, vt = np.linalg.svd(covariance)
     u[:, -1] *= np.sign(np.linalg.det(u @ vt))
+    linear = u @ vt
+    if fit_scale and (spread := ((source - from_centre) ** 2).sum()) > 0:
+        linear *= (linear * covariance).sum() / spread
     motion = np.eye(len(u) + 1)
-    motion[:-1, :-1], motion[:-1, -1] = u @ vt, to_centre - u @ vt @ from_centre
+    motion[:-1, :-1], motion[:-1, -1] = linear, to_centre - linear @ from_centre
     return motion
 
 
