@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from lxml import etree
 
-from activemem import InputError, Memory, NotFound
+from activemem import Adjustment, InputError, Memory, NotFound
 from activemem_cli.terminal import progress
 from activemem_schemas.document import parse_xml
 from activemem_schemas.names import M
@@ -68,7 +68,8 @@ async def _write_documents(memory: Memory, folder: Path, xpath: str | None) -> d
         while (event := await events.next()).action != "synced":
             if event.id in written:  # it has changed or gone since a snapshot that broke off
                 (folder / written.pop(event.id).file).unlink()
-            if event.xml and event.revision and not event.gone:
+            # An adjustment has done its work, and would be carried out again.
+            if event.xml and event.revision and not event.gone and event.kind != Adjustment.KIND:
                 number += 1
                 name = f"{number // _FILES_PER_FOLDER:04}/{number:08}-{event.id}.xml"
                 (folder / name).parent.mkdir(exist_ok=True)

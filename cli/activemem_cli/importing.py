@@ -23,7 +23,7 @@ from activemem_server.storage.parsing import parse, parse_stored
 from activemem_server.write.catalogue import Schema
 from activemem_server.write.drafts import Draft
 
-_NOT_CONTENT = [M + name for name in ("id", "revision", "stored", "source", "creator", "from", "time")]
+_NOT_CONTENT = [M + name for name in ("id", "revision", "stored", "source", "creator", "moved-from", "from", "time")]
 _BATCH_DOCUMENTS, _BATCH_CHARACTERS = 500, 1 << 20
 _CHOOSE = "nothing was imported. Choose with --conflicts keep or --conflicts replace"
 

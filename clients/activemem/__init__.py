@@ -25,6 +25,7 @@ from activemem_schemas.kinds.detections import Hypothesis, Observation, Sought
 from activemem_schemas.kinds.inertial import Imu
 from activemem_schemas.kinds.objects import ObjectModel, View
 from activemem_schemas.kinds.planes import Mosaic, Plane
+from activemem_schemas.kinds.worlds import Adjustment, Move
 from activemem_schemas.names import literal, stable_id
 from activemem_schemas.teaching import Recognized, Taught
 from activemem_schemas.wire import Erased, Gap, Renamed, Written
@@ -32,6 +33,7 @@ from activemem_schemas.wire import Erased, Gap, Renamed, Written
 __all__ = [
     "DEFAULT_PORT",
     "ActiveMemError",
+    "Adjustment",
     "Agent",
     "Anchor",
     "Blob",
@@ -61,6 +63,7 @@ __all__ = [
     "LeaseLost",
     "Memory",
     "Mosaic",
+    "Move",
     "NotFound",
     "NotSettled",
     "ObjectModel",

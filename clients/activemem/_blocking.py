@@ -189,6 +189,7 @@ class BlockingMemory(_Proxy[Memory]):
     undo_correction = _awaited(Memory.undo_correction)
     views = _awaited(Memory.views)
     drop_views = _awaited(Memory.drop_views)
+    adjust = _awaited(Memory.adjust)
     rename = _awaited(Memory.rename)
     forget = _awaited(Memory.forget)
     forget_candidates = _awaited(Memory.forget_candidates)

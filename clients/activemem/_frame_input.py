@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol
 
+from activemem._adjustments import Adjustments
 from activemem._blobs import StoredBlob
 from activemem._errors import NotFound
 from activemem._memory import Memory
@@ -51,6 +52,15 @@ class FrameInput:
     def __init__(self, agent: _Agent) -> None:
         self._agent = agent
         self._listening: dict[_Listener, asyncio.Event] = {}
+        self._adjustments: Adjustments | None = None
+
+    @property
+    def adjustments(self) -> Adjustments:
+        """For an agent that keeps positions in RAM. It starts afresh with each lease."""
+        memory, known = self._agent.memory, self._adjustments
+        if known is None or (known.memory, known.lease) != (memory, memory.lease):
+            known = self._adjustments = Adjustments(memory)
+        return known
 
     async def load(self, frame: Frame, *, depth: bool = True) -> DecodedFrame | None:
         """What `posed` gives, with its pixels."""

@@ -29,6 +29,7 @@ from activemem_schemas.errors import ActiveMemError, InputError
 from activemem_schemas.kinds.cameras import Camera, Frame, Intrinsics
 from activemem_schemas.kinds.dead_letters import DeadLetter
 from activemem_schemas.kinds.inertial import Imu
+from activemem_schemas.kinds.worlds import Adjustment
 from activemem_schemas.names import Layer, document_path, stable_id
 from activemem_schemas.wire import Action, Listed, Page, Query, QueryResult, Status, Written
 
@@ -55,6 +56,8 @@ class Memory(Questions, Space, Searching):
         self._felt_gravity: set[str] = set()
         self.lease: str | None = None
         """Set for an agent: its writes then fail once another copy has taken its place."""
+        self.map_revision: int | None = None
+        """Set by `Adjustments.take`: the server moves the positions that are written by any later adjustment."""
 
     @classmethod
     @asynccontextmanager
@@ -132,6 +135,10 @@ class Memory(Questions, Space, Searching):
         transaction.remove(id, if_revision=if_revision)
         return (await transaction.commit())[0]
 
+    async def adjust(self, adjustment: Adjustment) -> Written:
+        """Move every stored position of a world, in one commit. No episode arises from it."""
+        return await self.insert(adjustment)
+
     async def _commit(self, transaction: Transaction, changes: list[dict[str, Any]]) -> list[Written]:
         event = transaction._completes
         letters = (
@@ -145,6 +152,8 @@ class Memory(Questions, Space, Searching):
     async def _commit_patiently(self, transaction: Transaction, message: dict[str, Any]) -> list[Written]:
         if self.lease:
             message["fence"] = {"lease": self.lease, "cursor": transaction.cursor}
+        if self.map_revision is not None:
+            message["map_revision"] = self.map_revision
         warned = False
         while True:
             try:

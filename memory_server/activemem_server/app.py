@@ -14,6 +14,7 @@ from activemem_schemas.errors import InputError
 from activemem_schemas.problems import MEDIA_TYPE, Refusal, bad_request, internal_error
 from activemem_schemas.wire import Problem, ProblemCode
 from activemem_server.api import (
+    adjusting,
     blobs,
     console,
     documents,
@@ -55,6 +56,7 @@ ROUTERS = [
     schemas.router,
     forgetting.router,
     renaming.router,
+    adjusting.router,
     console.router,
     sign_in.router,
     members.router,

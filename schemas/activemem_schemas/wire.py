@@ -91,6 +91,8 @@ class Transaction(BaseModel, extra="forbid"):
     operations: list[Operation]
     key: str | None = Field(None, max_length=200)
     fence: Fence | None = None
+    map_revision: int | None = Field(None, ge=0)
+    """Its positions allow for each `adjustment` up to this revision. The server moves them by the later ones."""
 
 
 class Written(BaseModel):
@@ -313,6 +315,13 @@ class Renamed(BaseModel):
     object: str | None
     label: str
     old: str
+
+
+class AdjustmentList(BaseModel):
+    """`GET /v1/adjustments`: their XML, up to `revision`."""
+
+    revision: int
+    adjustments: list[str]
 
 
 class ObjectIds(BaseModel, extra="forbid"):

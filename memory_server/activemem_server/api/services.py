@@ -115,6 +115,8 @@ class Services:
                 self.policy_stored.set()
             elif event.kind == "rename":
                 self.writer.read_successors()
+            elif event.kind == "adjustment":
+                self.writer.adjustments.read()
         for callback in group.afterwards:
             callback()
         if advanced:

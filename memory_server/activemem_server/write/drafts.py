@@ -21,6 +21,8 @@ from activemem_server.write.catalogue import Schema
 _ID, _REVISION, _STORED, _SOURCE = M + "id", M + "revision", M + "stored", M + "source"
 _LAYER, _TIME, _FROM, _TTL, _FLEETING = M + "layer", M + "time", M + "from", M + "ttl", M + "fleeting"
 _CREATOR = M + "creator"
+MOVED_FROM = M + "moved-from"
+"""On a version that adjustments have made: the revision that was written."""
 _SERVERS_OWN = (_REVISION, _STORED, _SOURCE, _CREATOR)
 _STAMPED = (*_SERVERS_OWN, _ID, _LAYER, _TIME, _FLEETING)
 _METADATA = {*_STAMPED, _FROM, _TTL, M + "blob"}
@@ -69,6 +71,7 @@ class Draft:
         self._max_bytes = max_bytes
         self.root = root = parse(xml, max_bytes, allowance=_STAMP_BYTES)
         self.kind: str = root.tag
+        root.attrib.pop(MOVED_FROM, "")
         self.schema = schema = catalogue.get(self.kind)
         if schema:
             schema.check(root)

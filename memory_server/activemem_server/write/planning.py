@@ -17,6 +17,7 @@ from activemem_server.storage.fleeting import FleetingBuffer
 from activemem_server.storage.journal import Editor, Journal
 from activemem_server.storage.parsing import parse_stored
 from activemem_server.storage.records import CurrentVersion, Version, hashed
+from activemem_server.write.adjusting import was_only_moved
 from activemem_server.write.catalogue import Schema
 from activemem_server.write.committer import CommitGroup
 from activemem_server.write.drafts import Draft, Origin, typed
@@ -101,6 +102,8 @@ class Planner:
         if draft and draft.fleeting:
             return self._fleeting_step(step, request, pending.fleeting, group.now, group.stored)
         id = id or next(self._ids)
+        if old and if_revision not in (None, old.revision) and request.map_revision is not None:
+            if_revision = old.revision if was_only_moved(pending.root(old), if_revision or 0) else if_revision
         if action != "insert":
             self._check_target(id, old, if_revision)
         if old:

@@ -16,6 +16,7 @@ from activemem_schemas.kinds.maps import ScaleRequest
 from activemem_schemas.kinds.objects import Correction, Rename, View
 from activemem_schemas.kinds.planes import Plane
 from activemem_schemas.kinds.policies import Policy
+from activemem_schemas.kinds.worlds import Adjustment
 from activemem_schemas.names import M
 from activemem_schemas.problems import Refusal
 from activemem_server.auth.access import Client
@@ -38,6 +39,8 @@ _KEEPERS = {"candidate": "candidates"}
 """Kinds that an agent keeps up to date and within bounds, also once another has put one back."""
 
 SCALING = "change a world's scale"
+_ADJUSTERS = {"anchoring", "pose"}
+"""The agents that find out that a world's frame has changed."""
 
 _CONSOLE = "console"
 """It has a place in `m:source`, but is no agent: no lease reaches what people did there."""
@@ -63,7 +66,7 @@ class RightsGuard:
             self._teacher = creator_of(read())
         if self._client.manage:
             return
-        if old.kind in (Policy.KIND, Rename.KIND):  # erasing finds an object's former names by its renames
+        if old.kind in (Policy.KIND, Rename.KIND, Adjustment.KIND):  # what the server does later rests on these
             self._client.must_manage(f"change or remove a {old.kind}")
         creator = creator_of(stored := read())
         client, _, agent = creator.partition("/")
@@ -77,6 +80,8 @@ class RightsGuard:
         """Of a lasting insert or a replace that would make an agent act on what others have stored."""
         if self._client.manage:
             return
+        if draft.kind == Adjustment.KIND and not self._acts_as & _ADJUSTERS:
+            self._client.must_manage("adjust a world without the lease of the pose or the anchoring agent")
         if _recorder_of(draft) not in (None, self._agent, *self._acts_as):
             self._client.must_manage(f"write a {draft.kind} without the lease of the agent that it is for")
 

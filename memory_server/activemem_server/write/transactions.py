@@ -63,7 +63,7 @@ class Step(NamedTuple):
 
 
 class Request:
-    __slots__ = ("author", "checksum", "fence", "imported", "key", "lasting", "steps")
+    __slots__ = ("author", "checksum", "fence", "imported", "key", "lasting", "map_revision", "steps")
 
     def __init__(
         self,
@@ -74,13 +74,14 @@ class Request:
         key: str | None = None,
         fence: Fence | None = None,
         imported: bool = False,
+        map_revision: int | None = None,
     ) -> None:
         author.client.must_write()
         if imported:
             author.client.must_manage("import documents with their sources and times")
         if len(operations) > limits.operations:
             raise Refusal("too-large", f"a transaction has at most {limits.operations:,} operations; split this one")
-        self.author, self.fence, self.imported = author, fence, imported
+        self.author, self.fence, self.imported, self.map_revision = author, fence, imported, map_revision
         self.key = f"{author.client.name}:{key}" if key else None
         self.checksum = _checksum(operations) if key else 0
         self.steps: list[Step] = []
@@ -108,7 +109,7 @@ class Request:
         operations = [
             RawOperation(each.action, each.id, each.xml, each.layer, each.if_revision) for each in sent.operations
         ]
-        return cls(author, operations, catalogue, limits, sent.key, sent.fence, imported)
+        return cls(author, operations, catalogue, limits, sent.key, sent.fence, imported, sent.map_revision)
 
 
 def _checksum(operations: Sequence[RawOperation]) -> int:

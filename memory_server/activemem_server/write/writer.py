@@ -5,13 +5,16 @@ from functools import partial
 
 import orjson
 
+from activemem_schemas.kinds.worlds import Adjustment
 from activemem_schemas.problems import Refusal
+from activemem_schemas.warps import Warp
 from activemem_server.events.event import Event
 from activemem_server.events.hub import Hub
 from activemem_server.storage.blobs import BlobStore
 from activemem_server.storage.fleeting import FleetingBuffer
 from activemem_server.storage.journal import Journal
 from activemem_server.storage.records import Version, hashed
+from activemem_server.write import adjusting
 from activemem_server.write.agents import Agents
 from activemem_server.write.catalogue import Schema
 from activemem_server.write.committer import CommitGroup, Committer
@@ -39,13 +42,15 @@ class Writer:
         self.erased_labels = journal.erased_labels()
         self.successors = journal.successors()
         """For each former label, the one that its object has now."""
+        self.adjustments = adjusting.Adjustments(journal)
         self._planner = Planner(journal, blobs, fleeting, catalogue, self.erased_labels)
 
     def submit(self, request: Request, *, in_turn: bool = False) -> str | asyncio.Future[str]:
         """The receipt, as JSON. Fleeting documents do not wait for the disk, unless they must stay `in_turn`."""
+        adjusting.check(request.steps)
         if request.lasting or in_turn:
-            renames = any(rename_in(step, request) for step in request.steps)
-            return self._committer.submit(partial(self._apply, request), alone=renames)
+            in_bulk = any(rename_in(step, request) or adjusting.adjustment_in(step) for step in request.steps)
+            return self._committer.submit(partial(self._apply, request), alone=in_bulk)
         return self._apply_at_once(request)
 
     async def receipt(self, request: Request) -> str | None:
@@ -82,6 +87,7 @@ class Writer:
             raise Refusal("cursor-lost", f"the cursor {fence.cursor} is not a revision of this memory")
         if request.author.agent or fence:
             repoint_drafts((step.draft for step in request.steps), editor, self._blobs)
+        self.adjustments.forward(request, editor)
         names = PendingLabels(editor, self._catalogue, any_former=bool(self.successors))
         client = request.author.client
         guard = RightsGuard(client, holder.post[0], self._agents.replaced_by(holder)) if holder else RightsGuard(client)
@@ -92,6 +98,9 @@ class Writer:
         for planned in plan:
             if planned.move and planned.revision:
                 self._move(planned.id, planned.move, (planned.revision, pending.revision), group)
+            if planned.draft and isinstance(adjustment := planned.draft.document, Adjustment):
+                warp = Warp(adjustment.changed(revision=planned.revision))
+                group.bulk.append(partial(self._adjust, warp, request.author.source, group))
             self._carry_out(planned, group)
         for label in pending.readmitted:
             editor.readmit_label(label)
@@ -119,6 +128,10 @@ class Writer:
         else:
             editor.move_label(old, new, id)
             group.bulk.append(relabel)
+
+    def _adjust(self, warp: Warp, source: str, group: CommitGroup) -> None:
+        after, kinds = group.editor.revision, adjusting.carry_out(warp, source, group)
+        group.afterwards.append(partial(self._hub.publish_stored, after, group.editor.revision, kinds))
 
     def read_successors(self) -> None:
         """Call when a rename has been stored or removed."""

@@ -12,6 +12,7 @@ import numpy as np
 
 from activemem_schemas.document import DocumentError
 from activemem_schemas.kinds.candidates import Candidate
+from activemem_schemas.kinds.worlds import Adjustment
 from activemem_server.events.event import Event
 from activemem_server.events.filters.candidate import start_tag
 from activemem_server.storage.journal import Journal
@@ -41,6 +42,7 @@ class CandidateTable:
         self._scanned_to: int | None = 0
         """The first revision of the last one read at the start, or None once all have been."""
         self._changed: set[str] = set()
+        self._adjusted = False
         self._catching_up, self._lock = asyncio.Lock(), threading.Lock()
         self._rows, self._ids = np.zeros(0, _ROW), np.zeros(0, object)
         self._row_of: dict[str, int] = {}
@@ -52,11 +54,15 @@ class CandidateTable:
     def hear(self, event: Event) -> None:
         if event.kind == Candidate.KIND or event.id in self._row_of:
             self._changed.add(event.id)
+        elif event.kind == Adjustment.KIND and event.action == "insert":  # it may move too many to be heard of singly
+            self._adjusted = True
 
     async def catch_up(self) -> None:
         """Callers wait on the loop: on threads, a few of them would take all that uploads need too."""
         async with self._catching_up:
-            while self._scanned_to is not None:
+            while self._scanned_to is not None or self._adjusted:
+                if self._adjusted:
+                    self._scanned_to, self._adjusted = 0, False
                 await asyncio.to_thread(self._scan_page)
             changed, self._changed = self._changed, set()
             try:
