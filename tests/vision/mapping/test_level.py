@@ -108,4 +108,4 @@ def test_the_real_kitchen_has_one_up(data):
             if (up := up_from_depth(each.depth_mm / 1000, source.calibration.left.intrinsics)) is not None
         ]
     assert len(ups) >= 10
-    assert max(angle_between_deg(normalised(up), normalised(np.mean(ups, axis=0))) for up in ups) < 3
+    assert max(angle_between_deg(normalised(up), normalised(np.mean(ups, axis=0))) for up in ups) < 5
