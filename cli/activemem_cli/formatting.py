@@ -1,6 +1,7 @@
 """Times, evidence and pictures for the terminal. The sentences of an answer come from the server."""
 
 import io
+import re
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from pathlib import Path
@@ -14,6 +15,13 @@ if TYPE_CHECKING:
 
 TIME_HELP = "As in '10m ago', 'yesterday', 'this morning', '14:30' or '2025-03-01 14:30'."
 _MARK = (255, 214, 0)
+
+
+def parse_numbers(option: str, text: str) -> list[float]:
+    try:
+        return list(map(float, re.split(r"[,;\s]+", text.strip("()[] \t"))))
+    except ValueError:
+        raise InputError(f"{option} takes numbers with commas between them, not {text!r}") from None
 
 
 def spell_time(moment: datetime) -> str:

@@ -39,6 +39,7 @@ _PANELS = {
         "cameras": "marker calibrate",
         "sources": "inspect trajectory",
         "offline": "track crowd stereo mosaic",
+        "world": "world",
         "lightfield": "lightfield",
         "device": "device",
     },

@@ -17,6 +17,7 @@ from activemem_schemas.names import printable
 T = TypeVar("T")
 
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, on stdout.")]
+WorldOption = Annotated[str | None, typer.Option(help="Give positions in this world, where they are linked to it.")]
 _UNDECODED = re.compile("[\ud800-\udfff]")
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 

@@ -206,6 +206,9 @@ class BlockingMemory(_Proxy[Memory]):
     nearest = _awaited(Memory.nearest)
     visible = _awaited(Memory.visible)
     scale_world = _awaited(Memory.scale_world)
+    worlds = _awaited(Memory.worlds)
+    link = _awaited(Memory.link)
+    unlink = _awaited(Memory.unlink)
     ask = _awaited(Memory.ask)
     provenance = _awaited(Memory.provenance)
 

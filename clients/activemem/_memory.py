@@ -21,6 +21,7 @@ from activemem._searching import Searching
 from activemem._space import Space
 from activemem._subscription import Event, Subscription
 from activemem._transaction import Transaction, new_id
+from activemem._worlds import Worlds
 from activemem._writer import Writer
 from activemem_schemas.answers import Picture
 from activemem_schemas.document import Document, describe, parse
@@ -45,7 +46,7 @@ _LONGEST_POLL_S = 20
 _REPLAY_POLL_S = 0.1
 
 
-class Memory(Questions, Space, Searching):
+class Memory(Questions, Space, Searching, Worlds):
     """A connection to the memory: `async with Memory.connect() as memory`."""
 
     def __init__(self, link: Link) -> None:

@@ -25,12 +25,13 @@ class Searching(Teaching):
         until: Time | None = None,
         place: str | None = None,
         limit: int | None = None,
+        world: str | None = None,
     ) -> SearchResults:
         """Find taught and untaught things by a few words, or by a picture with perhaps a `box` round the thing.
 
         A string is words unless it ends like a picture's file. `results` are best first, and empty if nothing fits.
         """
-        scope = {"place": place, "limit": limit, **self._times(since=since, until=until)}
+        scope = {"place": place, "limit": limit, "world": world, **self._times(since=since, until=until)}
         if not isinstance(query, str) or query.lower().endswith(tuple(PICTURE_ENDINGS)):
             return await self._send_photo(SearchResults, "/v1/search", query, scope | {"box": _spelt(box)})
         if box is not None:

@@ -19,7 +19,7 @@ class Among(TypedDict, total=False):
     """Which things a question of space is about."""
 
     world: str | None
-    """Needed only where several could be meant."""
+    """Of the point or pose, and of the answer. A point needs it if there are several."""
     at: Time | None
     untaught: bool | None
     """Whether untaught things count. By default they do where no taught one answers."""
@@ -77,7 +77,7 @@ class Space(Calls):
         lens = None if intrinsics is None else intrinsics_of(intrinsics)
         values = None if lens is None else (lens.fx, lens.fy, lens.cx, lens.cy, *lens.distortion)
         given = {"pose": world_from_camera, "intrinsics": values, "size": size, "fisheye": fisheye}
-        numbers = {name: _numbers(each) for name, each in given.items() if each is not None}
+        numbers = {name: spell_numbers(each) for name, each in given.items() if each is not None}
         return await self._in_space("visible", among, radius_m=radius_m, camera=camera, kind=kind, **numbers)
 
     async def _in_space(self, verb: str, among: Among, **parameters: object) -> SpaceAnswer:
@@ -88,13 +88,13 @@ class Space(Calls):
 def _from(origin: Any) -> dict[str, str]:
     if origin is None:
         return {}
-    return {"object": origin} if isinstance(origin, str) else {"point": _numbers(origin)}
+    return {"object": origin} if isinstance(origin, str) else {"point": spell_numbers(origin)}
 
 
-def _numbers(values: Any) -> str:
+def spell_numbers(values: Any) -> str:
     """Row by row."""
     if isinstance(values, Iterable) and not isinstance(values, str):
-        return ",".join(map(_numbers, values))
+        return ",".join(map(spell_numbers, values))
     try:
         return repr(float(values))
     except (TypeError, ValueError):

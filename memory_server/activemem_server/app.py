@@ -33,6 +33,7 @@ from activemem_server.api import (
     space,
     status,
     teaching,
+    worlds,
 )
 from activemem_server.api.middleware import Middleware, needs_token
 from activemem_server.api.services import VERSION, Services
@@ -60,6 +61,7 @@ ROUTERS = [
     console.router,
     sign_in.router,
     members.router,
+    worlds.router,
 ]
 
 _CODES: dict[type[Exception], ProblemCode] = {

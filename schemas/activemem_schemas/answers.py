@@ -31,6 +31,10 @@ class Location(BaseModel):
     camera: str
     box: tuple[float, float, float, float]
     world: str | None = None
+    converted_from: str | None = None
+    """The linked world in which it is stored, if that is another."""
+    not_linked_to: str | None = None
+    """The world that was asked for, if it could not be had in that one."""
     position: tuple[float, float, float] | None = None
     uncertainty_m: float | None = None
     position_in_camera: tuple[float, float, float] | None = None
@@ -88,6 +92,8 @@ class Thing(Location, Row):
     """Of a guess: about the probability that it is right."""
     distance_m: float | None = None
     """From the origin of a question of space to its centre."""
+    above_m: float | None = None
+    """How much higher than that origin it is, or lower if negative. Only where it is known which way is up."""
     pixel: tuple[float, float] | None = None
     """Where the camera that was asked about should see its centre."""
     first_seen: datetime
@@ -148,14 +154,15 @@ class Origin(BaseModel):
 
 
 class LeftOut(BaseModel):
-    """Taught objects by label, and a count of the untaught."""
+    """Taught objects by label, a count of the untaught, and the worlds that they are in."""
 
     labels: list[str] = []
     untaught: int = 0
+    worlds: list[str] = []
 
 
 class SpaceAnswer(BaseModel):
-    """`GET /v1/near`, `/v1/nearest` and `/v1/visible`: things in the origin's world, nearest first."""
+    """`GET /v1/near`, `/v1/nearest` and `/v1/visible`: things nearest first, all in the origin's coordinates."""
 
     origin: Origin
     radius_m: float | None = None
@@ -173,7 +180,7 @@ class SpaceAnswer(BaseModel):
     unplaced: LeftOut = LeftOut()
     """What has no position, and so may be anywhere."""
     elsewhere: LeftOut = LeftOut()
-    """What is in other worlds, and so cannot be compared."""
+    """What is in worlds that are not linked, and so cannot be compared."""
     unsearched: str | None = None
     """Why there was no search for `kind`."""
     search_was_cut: bool = False

@@ -43,6 +43,7 @@ async def test_an_assistant_asks_every_question_and_changes_nothing(memory, serv
         asked = {
             "where": ({"label": "keys"}, "these are guesses", 3),
             "objects": ({"at": "2025-03-01T09:05Z"}, "The flower mug was", 0),
+            "worlds": ({}, "w: metres, up is unknown", 0),
             "episodes": ({"label": "mug", "limit": 1}, "The flower mug moved 75 cm", 1),
             "changes": ({"since": "2025-03-01T09:06Z", "pictures": False}, "The pen was removed", 0),
             "search": ({"query": "keys"}, "score 0.80, id far-keys", 3),

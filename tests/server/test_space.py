@@ -83,7 +83,7 @@ async def test_questions_that_wait_for_the_candidates_of_an_earlier_run_hold_no_
     finally:
         readable.set()
     await waiting
-    assert table.located("w", None).positions.tolist() == [[1, 2, 3]]
+    assert table.located({"w": np.eye(4)}, None).positions.tolist() == [[1, 2, 3]]
 
 
 async def test_a_name_never_taught_gets_guesses_which_are_no_anchors(memory, room, run_agent, cli, tmp_path):

@@ -8,7 +8,7 @@ import typer
 from activemem import BlockingMemory
 from activemem_cli.formatting import TIME_HELP, save_pictures, spell_labels, spell_meant, spell_provenance, spell_time
 from activemem_cli.spreadsheets import CsvOption, write_csv
-from activemem_cli.terminal import JsonOption, connect, note, print_json, print_table, report, say
+from activemem_cli.terminal import JsonOption, WorldOption, connect, note, print_json, print_table, report, say
 from activemem_schemas.answers import AnchorState, EpisodeRecord
 from activemem_schemas.kinds.anchors import EpisodeType
 from activemem_schemas.times import spell_duration
@@ -21,10 +21,11 @@ _Exact = Annotated[bool, typer.Option("--exact", help="Take the label as it is: 
 @app.command()
 def ask(
     question: Annotated[list[str], typer.Argument(metavar="QUESTION", help='As in "what moved since this morning?"')],
+    world: WorldOption = None,
     json: JsonOption = False,
 ) -> None:
     """Answer a question in plain English."""
-    answer = connect().ask(" ".join(question))
+    answer = connect().ask(" ".join(question), world=world)
     report(json, answer.model_dump(mode="json"), answer.text)
 
 
@@ -35,11 +36,12 @@ def where(
     picture: Annotated[Path | None, typer.Option(help="Save the picture of it to this file.")] = None,
     exact: _Exact = False,
     why: Annotated[bool, typer.Option("--why", help="Show the evidence, down to the taught views.")] = False,
+    world: WorldOption = None,
     json: JsonOption = False,
 ) -> None:
     """Say where an object is, or was."""
     memory = connect()
-    answer = memory.where(" ".join(label), at=at, exact=exact)
+    answer = memory.where(" ".join(label), at=at, exact=exact, world=world)
     evidence = [memory.provenance(anchor.evidence) for anchor in answer.anchors] if why else []
     if json:
         extra = {"provenance": [each.model_dump(mode="json") for each in evidence]} if why else {}
@@ -64,12 +66,13 @@ def episodes(
     last: Annotated[int | None, typer.Option(min=1, help="Only this many of the latest.")] = None,
     pictures: Annotated[Path | None, typer.Option(help="Save before and after of each into this folder.")] = None,
     csv: CsvOption = None,
+    world: WorldOption = None,
     json: JsonOption = False,
 ) -> None:
     """List what happened to objects, oldest first."""
     memory = connect()
     found = memory.episodes(
-        label, exact=exact, type=type, place=place, since=since, until=until, order="newest", limit=last
+        label, exact=exact, type=type, place=place, since=since, until=until, order="newest", limit=last, world=world
     )
     found.reverse()
     if csv:
@@ -108,11 +111,12 @@ def _save(memory: BlockingMemory, found: list[EpisodeRecord], folder: Path) -> N
 def changes(
     since: Annotated[str, typer.Option(help=f"A day means its start. {TIME_HELP}")] = "today",
     place: Annotated[str | None, typer.Option(help="Only what came to, or left, this sub-scene.")] = None,
+    world: WorldOption = None,
     json: JsonOption = False,
 ) -> None:
     """Say what has changed since a time: a line for each object."""
     memory = connect()
-    found = memory.changes(since, place=place)
+    found = memory.changes(since, place=place, world=world)
     if json:
         print_json({"changes": [change.model_dump(mode="json") for change in found]})
     else:
@@ -125,11 +129,12 @@ def objects(
     place: Annotated[str | None, typer.Option("--place", "--on", help="Only what is on this sub-scene.")] = None,
     at: Annotated[str | None, typer.Option(help=f"As things were then; a day means its end. {TIME_HELP}")] = None,
     csv: CsvOption = None,
+    world: WorldOption = None,
     json: JsonOption = False,
 ) -> None:
     """List the known objects and where they are, or what is on a sub-scene."""
     memory = connect()
-    anchors = memory.anchors(at=at, place=place)
+    anchors = memory.anchors(at=at, place=place, world=world)
     unseen = [] if place or at else [each.label for each in memory.objects() if not each.anchors]
     if csv:
         write_csv(csv, AnchorState, anchors, json=json)

@@ -1,13 +1,12 @@
 """Asking what is near, what is nearest, and what a camera should see."""
 
-import re
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from activemem import InputError
-from activemem_cli.formatting import TIME_HELP, save_pictures
+from activemem_cli.formatting import TIME_HELP, parse_numbers, save_pictures
 from activemem_cli.terminal import JsonOption, connect, note, report
 from activemem_schemas.answers import SpaceAnswer
 from activemem_schemas.lengths import parse_length
@@ -19,7 +18,7 @@ _Point = Annotated[str | None, typer.Option(metavar="X,Y,Z", help="Ask from this
 _Camera = Annotated[str | None, typer.Option(help="Ask from this camera's last known position.")]
 _Within = Annotated[str | None, typer.Option(metavar="LENGTH", help="As in 30cm, 1.5m or 2ft.")]
 _Kind = Annotated[str | None, typer.Option(help="Only what these words name, or search finds for them.")]
-_World = Annotated[str | None, typer.Option(help="Needed only where several could be meant.")]
+_World = Annotated[str | None, typer.Option(help="Of the point or pose, and of the answer.")]
 _At = Annotated[str | None, typer.Option(help=f"As things were then; a day means its end. {TIME_HELP}")]
 _Untaught = Annotated[
     bool | None,
@@ -95,7 +94,7 @@ def visible(
     given = read_calibration(calibration) if calibration else None
     found = connect().visible(
         camera,
-        world_from_camera=None if pose is None else _numbers("--pose", pose),
+        world_from_camera=None if pose is None else parse_numbers("--pose", pose),
         intrinsics=given.left.intrinsics if given else None,
         size=given.size if given else None,
         fisheye=given.left.fisheye or None if given else None,
@@ -113,17 +112,10 @@ def _metres(length: str | None) -> float | None:
     return None if length is None else parse_length(length)
 
 
-def _numbers(option: str, text: str) -> list[float]:
-    try:
-        return list(map(float, re.split(r"[,;\s]+", text.strip("()[] \t"))))
-    except ValueError:
-        raise InputError(f"{option} takes numbers with commas between them, not {text!r}") from None
-
-
 def _origin(object: str | None, point: str | None) -> str | list[float] | None:
     if object is not None and point is not None:
         raise InputError("ask from one place: give an object or --point, not both")
-    return object if point is None else _numbers("--point", point)
+    return object if point is None else parse_numbers("--point", point)
 
 
 def _tell(found: SpaceAnswer, json: bool, picture: Path | None) -> None:

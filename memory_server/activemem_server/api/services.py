@@ -95,6 +95,7 @@ class Services:
         self.scaling = Scaling(self.journal, self.fleeting, provider(ScaleAnswer.KIND, "pose"))
         self.candidates = CandidateTable(self.journal)
         self.hub.listeners.add(self.candidates.hear)
+        self.linking = asyncio.Lock()
         self.policy_stored = asyncio.Event()
         self.metrics = Metrics()
 

@@ -15,9 +15,11 @@ from activemem_server.api.times import At, CallersClock
 from activemem_server.objects.space.origins import Viewpoint
 from activemem_server.objects.space.poses import given_pose
 from activemem_server.objects.space.questions import SpaceQuestion
+from activemem_vision.arrays import Array
 from activemem_vision.geometry.calibration import Lens
 
 router = APIRouter(prefix="/v1", tags=["questions"])
+POSE_FORM = "`x,y,z,qx,qy,qz,qw`, or the 4x4 by rows"
 _LARGEST = 1e9
 _Name = Annotated[str | None, Query(max_length=200)]
 
@@ -32,10 +34,14 @@ def _numbers(name: str, text: str, form: str, *counts: int) -> tuple[float, ...]
     return numbers
 
 
+def parse_pose(text: str) -> Array:
+    return given_pose(_numbers("pose", text, "x,y,z,qx,qy,qz,qw, or the 16 numbers of a matrix", 7, 16))
+
+
 async def _question(
     at: At,
     camera: _Name = None,
-    world: Annotated[str | None, Query(max_length=200, description="Needed only where several could be meant.")] = None,
+    world: Annotated[str | None, Query(max_length=200, description="Of the point or pose, and of the answer.")] = None,
     radius_m: Annotated[float | None, Query(gt=0, lt=_LARGEST, description="Between centres, in metres.")] = None,
     kind: Annotated[Label | None, Query(description="Only what these words name, or search finds for them.")] = None,
     untaught: Annotated[bool | None, Query(description="By default, they count where no taught one answers.")] = None,
@@ -80,7 +86,7 @@ async def visible(
     space: InSpace,
     asked: _Question,
     clock: CallersClock,
-    pose: Annotated[str | None, Query(description="Camera to world: `x,y,z,qx,qy,qz,qw`, or the 4x4 by rows.")] = None,
+    pose: Annotated[str | None, Query(description=f"Camera to world: {POSE_FORM}.")] = None,
     intrinsics: Annotated[str | None, Query(description="`fx,fy,cx,cy`, then any of OpenCV's distortion.")] = None,
     fisheye: Annotated[str | None, Query(description="`k1,k2,k3,k4` of the equidistant model.")] = None,
     size: Annotated[str | None, Query(description="`width,height` in pixels.")] = None,
@@ -88,8 +94,7 @@ async def visible(
     """What has its centre in a camera's picture. What is not given is taken from the named `camera`."""
     camera = asked.camera
     if pose:
-        numbers = _numbers("pose", pose, "x,y,z,qx,qy,qz,qw, or the 16 numbers of a matrix", 7, 16)
-        camera = replace(camera, world_from_camera=given_pose(numbers))
+        camera = replace(camera, world_from_camera=parse_pose(pose))
     if intrinsics and size:
         width, height = _numbers("size", size, "width,height in pixels", 2)
         if min(width, height) < 1 or width % 1 or height % 1:

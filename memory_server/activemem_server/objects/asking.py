@@ -12,6 +12,7 @@ from activemem_server.objects.past import EpisodeFilter
 from activemem_server.objects.queries import ObjectQueries
 from activemem_server.objects.space.origins import Viewpoint
 from activemem_server.objects.space.questions import Space, SpaceQuestion
+from activemem_server.objects.space.worlds import Worlds
 from activemem_server.objects.time_phrases import Clock
 
 _PAGE, _GUESSES, _THINGS = 24, 3, 12
@@ -22,19 +23,21 @@ async def where(
 ) -> answers.WhereAnswer:
     found = await asyncio.to_thread(queries.where, label, at, exact=exact)
     if not found.known and not exact:
-        found.guesses, found.unsearched = await guess(search, label, at, _GUESSES)
+        guesses, found.unsearched = await guess(search, label, at, _GUESSES)
+        found.guesses = await asyncio.to_thread(lambda: list(map(queries.present.converted, guesses)))
     found.text = sentences.where(found, clock, searched=not exact)
     return found
 
 
 async def answer(
-    queries: ObjectQueries, space: Space, search: Search, question: Question, clock: Clock, cursor: str | None
+    queries: ObjectQueries, worlds: Worlds, search: Search, question: Question, clock: Clock, cursor: str | None
 ) -> Answer:
     if question.intent == "near" or question.intent == "nearest" or question.intent == "visible":
         if not await asyncio.to_thread(_needs_no_metres, queries, question):
-            found = await space.answer(_of_space(question, question.intent), clock)
+            found = await Space(queries, worlds, search).answer(_of_space(question, question.intent), clock)
             return Answer(question=question, text=found.text, answer=found)
         question = question.model_copy(update={"intent": "where"})
+    queries.present.world = question.world
     label, planes = question.label, await asyncio.to_thread(queries.planes, question.place)
     meant = await asyncio.to_thread(queries.present.meant, label) if label else []
     if label and not meant and question.intent == "episodes":

@@ -2,10 +2,11 @@
 
 import difflib
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
+from activemem_schemas.problems import Refusal
 from activemem_server.objects.time_phrases import NUMBERS
 from activemem_server.storage.records import label_key
 
@@ -31,6 +32,9 @@ class _Name(NamedTuple):
     noun: str
     joined: str
     """With spaces only between digits: "lunch box" is "lunchbox", but "bin 1 2" is not "bin 12"."""
+
+
+_MOST_CHOICES = 6
 
 
 def labels_meant(words: str, labels: Iterable[str]) -> list[str]:
@@ -101,3 +105,20 @@ def _fits(name: _Name, asked: _Name) -> bool:
         any(_same_word(word, each) for each in name.words) for word in asked.words
     )
     return narrows or _spelt_alike(name, asked)
+
+
+def called(name: str, known: Collection[str], what: str) -> str:
+    """A question in words has lost the name's capitals and hyphens."""
+    alike = [name] if name in known else [each for each in known if _letters(each) == _letters(name)]
+    if len(alike) != 1:
+        advice = f"try {choices(alike or known)}" if known else "there is none yet"
+        raise Refusal("not-found", f"no {what} is called {name!r}: {advice}")
+    return alike[0]
+
+
+def _letters(name: str) -> str:
+    return re.sub(r"[\W_]", "", name.lower())
+
+
+def choices(names: Iterable[str]) -> str:
+    return " or ".join(map(repr, sorted(names)[:_MOST_CHOICES]))

@@ -1,9 +1,11 @@
 """What the journal, and the cameras' latest presences, say now."""
 
-from collections.abc import Collection, Iterable, Iterator
+import math
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from datetime import datetime
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache, partial
 from typing import TypeVar
 
 from activemem_schemas.answers import AnchorState, ContextAnswer, Expected, KnownObject, Location, Neighbour, Picture
@@ -14,9 +16,12 @@ from activemem_schemas.kinds.candidates import Candidate, CandidatePresence
 from activemem_schemas.kinds.objects import ObjectModel, View
 from activemem_schemas.kinds.planes import Plane
 from activemem_schemas.kinds.scenes import Scene
+from activemem_schemas.kinds.worlds import Link
+from activemem_schemas.links import Links
 from activemem_schemas.nearness import next_to
 from activemem_schemas.problems import Refusal
 from activemem_server.objects import sentences
+from activemem_server.objects.conversion import Conversion, L
 from activemem_server.objects.naming import bare, labels_meant, near
 from activemem_server.storage.journal import Journal, scan
 from activemem_server.storage.records import Selection, Stored, hashed, label_key
@@ -29,11 +34,43 @@ class Present:
 
     def __init__(self, journal: Journal, presences: Iterable[Stored]) -> None:
         self._journal, self._presences = journal, list(presences)
+        self.world: str | None = None
+        """The one in which locations are wanted. Without it, each is in its own."""
 
-    def all(self, kind: type[D], label: str | None = None) -> Iterator[D]:
+    def all(self, kind: type[D], label: str | None = None, *, containing: str = "") -> Iterator[D]:
+        """Those whose XML lacks the words that they must be `containing` are passed over unparsed."""
+        words = re.findall(r"\w+", containing)
         for stored in scan(self._journal, Selection(kinds=frozenset({kind.KIND}), label=label)):
-            if isinstance(document := _parsed(kind, stored.xml), kind):
+            if all(each in stored.xml for each in words) and isinstance(document := _parsed(kind, stored.xml), kind):
                 yield document
+
+    @cached_property
+    def links(self) -> Links:
+        return Links(self.all(Link))
+
+    @cached_property
+    def _conversions(self) -> Callable[[str], Conversion]:
+        return cache(partial(Conversion, self.links))
+
+    def converted(self, location: L) -> L:
+        return self._conversions(self.world).of(location) if self.world else location
+
+    def distance_m(self, one: Location | Candidate, other: Location) -> float | None:
+        """None unless both have positions, in the same or in linked worlds."""
+        position = self._conversions(one.world).point(other.world, other.position) if one.world else None
+        return math.dist(one.position, position) if one.position and position else None
+
+    def around(self, anchor: Anchor, others: Iterable[Anchor]) -> list[Anchor]:
+        """With those of linked worlds brought into its own. There, one with its label may be the same object."""
+        if not anchor.world or len((into := self._conversions(anchor.world)).world_from) == 1:
+            return list(others)
+        near = []
+        for each in others:
+            if each.world == anchor.world:
+                near.append(each)
+            elif each.label != anchor.label and (position := into.point(each.world, each.position)):
+                near.append(each.model_copy(update={"world": anchor.world, "position": position, "plane": None}))
+        return near
 
     @cached_property
     def anchors(self) -> dict[str, Anchor]:
@@ -114,7 +151,7 @@ class Present:
 
     def location(self, site: Site | Anchor | Candidate) -> Location:
         shared = site.model_dump(include=set(Location.model_fields))
-        return Location(**shared, place=self.place_names.get(site.plane or ""))
+        return self.converted(Location(**shared, place=self.place_names.get(site.plane or "")))
 
     def describe(
         self, anchors: Iterable[Anchor], among: Iterable[Anchor], moment: datetime, *, past: bool = False
@@ -123,7 +160,7 @@ class Present:
         others = list(among)
         described = []
         for anchor in ranked(list(anchors)):
-            beside = next_to(anchor, others)
+            beside = next_to(anchor, self.around(anchor, others))
             described.append(
                 AnchorState(
                     **self.location(anchor).model_dump(),

@@ -58,7 +58,7 @@ class ObjectQueries:
         last_places = [a if a.state == "present" else a.changed(state="present") for a in anchors.values()]
         ids = []
         for then in asked:
-            ids += [other.id for other, _ in next_to(then.anchor, last_places)]
+            ids += [other.id for other, _ in next_to(then.anchor, self.present.around(then.anchor, last_places))]
             if then.anchor.episode and (stored := self._journal.get(then.anchor.episode)):
                 ids += [each.anchor for each in Episode.from_xml(stored.xml).beside]
         return {id: anchors[id] for id in ids if id in anchors}
@@ -118,7 +118,8 @@ class ObjectQueries:
             was = before.get(after.id)
             here = planes is None or after.plane in planes or (was and was.plane in planes)
             if here and not after.maybe:
-                kind = _net_change(was, after, current[after.id].anchor)
+                distance_m = self.present.distance_m(was, after) if was else None
+                kind = _net_change(was, after, current[after.id].anchor, distance_m)
                 origin = after if kind == "removed" else was
                 detail = sentences.detail(kind, origin, after, after.neighbours, after.cover)
                 changes.append(
@@ -172,13 +173,15 @@ class ObjectQueries:
         return record
 
 
-def _net_change(was: answers.AnchorState | None, now: answers.AnchorState, anchor: Anchor) -> EpisodeType:
+def _net_change(
+    was: answers.AnchorState | None, now: answers.AnchorState, anchor: Anchor, distance_m: float | None
+) -> EpisodeType:
     if now.state == "removed":
         return "removed"
     if was is None:
         return "appeared"
-    if was.position and now.position and was.world == now.world:
-        back = math.dist(was.position, now.position) < (anchor.size_m or 0) / 2 + (now.uncertainty_m or 0)
+    if distance_m is not None:
+        back = distance_m < (anchor.size_m or 0) / 2 + (now.uncertainty_m or 0)
     elif was.camera == now.camera and not (was.world and now.world and was.world != now.world):
         back = math.dist(was.box[:2], now.box[:2]) < min(now.box[2:]) / 2
     else:

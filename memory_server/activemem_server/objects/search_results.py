@@ -1,6 +1,5 @@
 """Where and when the things were that a search has matched. It blocks, so use it on a thread."""
 
-import math
 from collections.abc import Iterable
 from datetime import datetime
 from typing import NamedTuple
@@ -10,7 +9,7 @@ from activemem_schemas.kinds.candidates import Candidate
 from activemem_schemas.kinds.search import Match
 from activemem_schemas.searching import RESULTS, SearchResult, SearchResults
 from activemem_server.objects import past, sentences
-from activemem_server.objects.present import age_s, picture
+from activemem_server.objects.present import Present, age_s, picture
 from activemem_server.objects.queries import ObjectQueries
 from activemem_server.storage.journal import Journal
 from activemem_vision.geometry.boxes import overlap
@@ -39,7 +38,7 @@ def results_of(journal: Journal, queries: ObjectQueries, matches: list[Match], s
         if match.label:
             found = taught.pop(match.label, [])
         elif candidate := queries.present.candidate(match.candidate or ""):
-            found = [] if _is_among(candidate, stays) else [_of_candidate(candidate, queries, scope)]
+            found = [] if _is_among(candidate, stays, queries.present) else [_of_candidate(candidate, queries, scope)]
         else:
             continue
         results += [each.model_copy(update={"score": round(match.score, 3)}) for each in found]
@@ -89,13 +88,14 @@ def _of_object(journal: Journal, queries: ObjectQueries, label: str, scope: Scop
     return sorted(found, key=lambda each: each.time, reverse=True)
 
 
-def _is_among(candidate: Candidate, stays: Iterable[SearchResult]) -> bool:
+def _is_among(candidate: Candidate, stays: Iterable[SearchResult], present: Present) -> bool:
     """Whether it is in a taught object's place, and was not found gone before that came. Then it is that object."""
-    return any(_same_place(candidate, each) for each in stays if not candidate.gone or candidate.gone > each.first_seen)
+    since = (each for each in stays if not candidate.gone or candidate.gone > each.first_seen)
+    return any(_same_place(candidate, each, present) for each in since)
 
 
-def _same_place(candidate: Candidate, stay: SearchResult) -> bool:
+def _same_place(candidate: Candidate, stay: SearchResult, present: Present) -> bool:
     if candidate.position and stay.position:
         reach_m = max(_SAME_PLACE_M, (candidate.size_m or 0) / 2)
-        return candidate.world == stay.world and math.dist(candidate.position, stay.position) < reach_m
+        return (distance_m := present.distance_m(candidate, stay)) is not None and distance_m < reach_m
     return candidate.camera == stay.camera and overlap(candidate.box, stay.box) > _SAME_BOX

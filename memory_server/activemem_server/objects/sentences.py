@@ -52,7 +52,8 @@ def _centre(location: Location) -> tuple[float, float]:
 
 
 def _in_world(location: Location) -> str:
-    return f" in world {location.world!r}" if location.world else ""
+    apart = f" (not linked to {location.not_linked_to!r})" if location.not_linked_to else ""
+    return f" in world {location.world!r}{apart}" if location.world else ""
 
 
 def _spot(location: Location) -> str:
@@ -69,7 +70,7 @@ def route(origin: Location | None, destination: Location | None) -> str:
     """Where something went. Worlds are named unless a place's name says enough."""
     ends = [each for each in (origin, destination) if each]
     one_world = len({each.world for each in ends}) == 1
-    world = _in_world(ends[0]) if one_world and not all(each.place for each in ends) else ""
+    world = _in_world(ends[0]) if one_world and not all(each.place and not each.not_linked_to for each in ends) else ""
     if not (origin and destination):
         return (f"from {_spot(origin)}" if origin else _at(destination) if destination else "") + world
     if not one_world:

@@ -46,7 +46,7 @@ _PARTS = {
     "<in_view>": r"(?:(?:in (?:the )?(?:field of )?(?:view|sight)|visible)(?: (?:of|to|from) <camera>)?)",
     "<untaught>": r"(?P<untaught> (?:including|with) (?:the )?untaught(?: things| objects| ones)?)?",
     "<nearest>": r"(?:(?:the )?(?:nearest|closest|nearer|closer))",
-    "<place>": rf"{_THE}(?P<place>(?:{_WORD} ){{0,2}}(?:PLACE|{_WORD}))",
+    "<place>": rf"{_THE}(?P<place>(?!world )(?:{_WORD} ){{0,2}}(?:PLACE|{_WORD}))",
     "<on>": r"(?P<on>on top of|on|in|at)",
     "<via>": r"(?P<via>on top of|on to|onto|on|into|in|at|around|away from|from|off of|off|out of|to)",
     "<is>": r"(?:is|are|was|were)",
@@ -198,6 +198,7 @@ def _compiled(wording: str) -> re.Pattern[str]:
 def compiled_wordings() -> list[tuple[str, re.Pattern[str]]]:
     """Each intent and pattern, in the order to try them. Compiling waits for the first question, as it is slow."""
     ending = dict.fromkeys(get_args(SpaceIntent), "<untaught>")
+    ending |= dict.fromkeys(("objects", "where", "episodes"), "<world>")
     return [(intent, _compiled(each + ending.get(intent, ""))) for intent in _WORDINGS for each in _WORDINGS[intent]]
 
 

@@ -3,7 +3,7 @@
 import asyncio
 import math
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from datetime import datetime
 from typing import NamedTuple
@@ -19,6 +19,7 @@ from activemem_server.storage.journal import Journal
 from activemem_server.storage.parsing import parse_stored
 from activemem_server.storage.records import Selection, Stored
 from activemem_vision.arrays import Array
+from activemem_vision.geometry import transform
 
 _ROW = np.dtype([("position", float, 3), ("world", np.int32), ("first_s", float), ("gone_s", float)])
 _FREE, _NO_WORLD = -2, -1
@@ -26,12 +27,13 @@ _PAGE = 1000
 
 
 class Located(NamedTuple):
-    """The candidates that are in one world at one moment, and how many are in others or have no position."""
+    """The candidates that are in some worlds at one moment, and how many are in others or have no position."""
 
     ids: Array
     positions: Array
     elsewhere: int
     unplaced: int
+    other_worlds: list[str]
 
 
 class CandidateTable:
@@ -76,16 +78,23 @@ class CandidateTable:
         with self._lock:
             return {name for name, number in self._worlds.items() if (self._rows["world"] == number).any()}
 
-    def located(self, world: str, at: datetime | None) -> Located:
+    def located(self, worlds: Mapping[str, Array], at: datetime | None) -> Located:
+        """Each of the `worlds` comes with the motion that its positions are to be given after."""
         with self._lock:
             rows, at_s = self._rows, at.timestamp() if at else np.finfo(float).max
             present = (rows["world"] != _FREE) & (rows["first_s"] <= at_s) & (at_s < rows["gone_s"])
             if at:
                 away = (id for id, spans in self._absences.items() if any(a <= at_s < b for a, b in spans))
                 present[[self._row_of[id] for id in away]] = False
-            here = present & (rows["world"] == self._worlds.get(world, _FREE))
+            numbers = {self._worlds[name]: motion for name, motion in worlds.items() if name in self._worlds}
+            here = present & np.isin(rows["world"], list(numbers))
+            positions, their_worlds = rows["position"][here], rows["world"][here]
+            for number, motion in numbers.items():
+                positions[their_worlds == number] = transform(motion, positions[their_worlds == number])
+            others = rows["world"][present & ~here]
+            names = [name for name, number in self._worlds.items() if number in others]
             unplaced = int((present & (rows["world"] == _NO_WORLD)).sum())
-            return Located(self._ids[here], rows["position"][here], int((present & ~here).sum()) - unplaced, unplaced)
+            return Located(self._ids[here], positions, len(others) - unplaced, unplaced, names)
 
     def _scan_page(self) -> None:
         with self._lock:

@@ -62,7 +62,7 @@ class Poses:
 
 
 def given_pose(numbers: Numbers) -> Array:
-    """`world_from_camera`, from `x y z qx qy qz qw` or from the matrix row by row."""
+    """A rigid motion, from `x y z qx qy qz qw` or from the matrix row by row."""
     values = np.array(numbers)
     if len(values) == 7:
         if abs(np.linalg.norm(values[3:]) - 1) > _ROUNDING:
@@ -74,4 +74,6 @@ def given_pose(numbers: Numbers) -> Array:
         raise Refusal("bad-request", "pose: the matrix goes row by row, so it ends with 0,0,0,1")
     if not np.allclose(rotation @ rotation.T, np.eye(3), atol=_ROUNDING) or np.linalg.det(rotation) < 0:
         raise Refusal("bad-request", "pose: the top left 3x3 of the matrix is not a rotation")
+    left, _, right = np.linalg.svd(rotation)
+    matrix[:3, :3] = left @ right  # typed numbers are rounded
     return matrix

@@ -15,14 +15,14 @@ from activemem_schemas.fields import Vector3
 from activemem_schemas.problems import Refusal
 from activemem_schemas.searching import MOST_RESULTS
 from activemem_server.objects import sentences
+from activemem_server.objects.conversion import Conversion
 from activemem_server.objects.guessing import Guesses, Search, guess
 from activemem_server.objects.naming import labels_of_kind
 from activemem_server.objects.queries import ObjectQueries
 from activemem_server.objects.space import wording
-from activemem_server.objects.space.candidate_table import CandidateTable
 from activemem_server.objects.space.origins import Origins, Viewpoint
-from activemem_server.objects.space.poses import Poses
 from activemem_server.objects.space.regions import Frustum, Inside, Region
+from activemem_server.objects.space.worlds import Worlds
 from activemem_server.objects.time_phrases import Clock
 from activemem_server.storage.records import label_key
 
@@ -63,34 +63,38 @@ class _Found(NamedTuple):
 class Space:
     """One request's view of where things are."""
 
-    def __init__(self, queries: ObjectQueries, candidates: CandidateTable, poses: Poses, search: Search) -> None:
-        self._queries, self._candidates, self._poses, self._search = queries, candidates, poses, search
+    def __init__(self, queries: ObjectQueries, worlds: Worlds, search: Search) -> None:
+        self._queries, self._worlds, self._search = queries, worlds, search
 
     async def answer(self, asked: SpaceQuestion, clock: Clock) -> SpaceAnswer:
-        await self._candidates.catch_up()
+        await self._worlds.catch_up()
         taught = await asyncio.to_thread(self._queries.things, asked.at)
         origin, frustum = await self._origin(asked, taught)
         radius_m = asked.radius_m or (NEAR_M if asked.intent == "near" else None)
-        region = Region(origin.world, origin.position, radius_m, frustum)
+        region = Region(origin.position, radius_m, frustum)
+        into = await asyncio.to_thread(lambda: Conversion(self._queries.present.links, origin.world))
         limit = asked.limit or (1 if asked.intent == "nearest" else THINGS)
         itself = {origin.thing.id, origin.thing.maybe or ""} if origin.thing else set()
         meant = await asyncio.to_thread(self._of_kind, asked)
         answer = SpaceAnswer(origin=origin, radius_m=radius_m, at=asked.at, kind=asked.kind, meant=meant)
 
         wanted = [each for each in taught if not asked.kind or each.label in meant]
-        found = [await asyncio.to_thread(_among, wanted, region, itself)]
+        found = [await asyncio.to_thread(_among, wanted, region, into, itself)]
         answered = any(not each.gone for each in wanted) if asked.kind else bool(found[0].total)
         answer.untaught = not answered if asked.untaught is None else asked.untaught
         if answer.untaught and asked.kind:
             guesses, answer.unsearched = await guess(self._search, asked.kind, asked.at, MOST_RESULTS)
             answer.search_was_cut = len(guesses) == MOST_RESULTS
-            found.append(_among([each for each in guesses if each.label not in meant], region, itself))
+            found.append(_among([each for each in guesses if each.label not in meant], region, into, itself))
         elif answer.untaught:
-            found.append(await asyncio.to_thread(self._untaught, region, itself, asked.at, limit))
+            found.append(await asyncio.to_thread(self._untaught, region, into, itself, asked.at, limit))
         elif asked.untaught is None and not asked.kind and asked.intent != "nearest":
-            answer.untaught_there = (await asyncio.to_thread(self._untaught, region, itself, asked.at, 0)).total
+            answer.untaught_there = (await asyncio.to_thread(self._untaught, region, into, itself, asked.at, 0)).total
 
         answer.things = sorted((one for each in found for one in each.things), key=_nearness)[:limit]
+        if up := await asyncio.to_thread(self._worlds.up, origin.world):
+            for thing in answer.things:
+                thing.above_m = round(float(np.subtract(thing.position or (), origin.position) @ up), 4)
         answer.count = sum(each.total for each in found)
         answer.elsewhere = _together([each.elsewhere for each in found])
         answer.unplaced = _together([each.unplaced for each in found])
@@ -103,7 +107,8 @@ class Space:
         return [asked.kind] if asked.exact else labels_of_kind(asked.kind, self._queries.present.labels)
 
     async def _origin(self, asked: SpaceQuestion, taught: list[Thing]) -> tuple[Origin, Frustum | None]:
-        origins = Origins(self._queries.present, self._candidates, self._poses, asked.world, asked.at)
+        world = await self._worlds.find(asked.world) if asked.world else None
+        origins = await asyncio.to_thread(Origins, self._worlds, world, asked.at)
         if asked.intent == "visible":
             return await asyncio.to_thread(origins.view, asked.camera)
         if asked.point:
@@ -131,8 +136,8 @@ class Space:
         suggestions = self._queries.present.suggestions(label_key(words))
         raise Refusal("not-found", " ".join(sentences.unknown(words, suggestions, guesses.failure, at)))
 
-    def _untaught(self, region: Region, itself: set[str], at: datetime | None, limit: int) -> _Found:
-        located = self._candidates.located(region.world, at)
+    def _untaught(self, region: Region, into: Conversion, itself: set[str], at: datetime | None, limit: int) -> _Found:
+        located = self._worlds.candidates.located(into.world_from, at)
         inside = region.inside(located.positions)
         ids = located.ids[inside.indices]
         (others,) = np.nonzero(np.all([ids != id for id in itself or ("",)], axis=0))
@@ -140,19 +145,19 @@ class Space:
         def nearest() -> Iterator[Thing]:
             for n in others[np.argsort(inside.distances_m[others], kind="stable")]:
                 if thing := self._queries.candidate(ids[n], at):
-                    yield _measured(thing, inside, n)
+                    yield _measured(into.of(thing), inside, n)
 
-        left_out = LeftOut(untaught=located.elsewhere), LeftOut(untaught=located.unplaced)
+        left_out = LeftOut(untaught=located.elsewhere, worlds=located.other_worlds), LeftOut(untaught=located.unplaced)
         return _Found(list(islice(nearest(), limit)), len(others), *left_out)
 
 
-def _among(things: Sequence[Thing], region: Region, itself: set[str]) -> _Found:
+def _among(things: Sequence[Thing], region: Region, into: Conversion, itself: set[str]) -> _Found:
     there = [each for each in things if not each.gone and itself.isdisjoint({each.id, each.maybe})]
     placed = [each for each in there if each.position and each.world]
-    here = [each for each in placed if each.world == region.world]
+    here = [into.of(each) for each in placed if each.world in into.world_from]
     inside = region.inside(np.array([each.position for each in here], float))
     found = [_measured(here[index], inside, n) for n, index in enumerate(inside.indices)]
-    elsewhere = _left_out([each for each in placed if each.world != region.world])
+    elsewhere = _left_out([each for each in placed if each.world not in into.world_from])
     return _Found(found, len(found), elsewhere, _left_out([e for e in there if not (e.position and e.world)]))
 
 
@@ -168,9 +173,11 @@ def _nearness(thing: Thing) -> tuple[float, str]:
 
 def _left_out(things: Sequence[Thing]) -> LeftOut:
     labels = sorted({each.label for each in things if each.label})
-    return LeftOut(labels=labels, untaught=sum(not each.label for each in things))
+    worlds = sorted({each.world for each in things if each.world and each.position})
+    return LeftOut(labels=labels, untaught=sum(not each.label for each in things), worlds=worlds)
 
 
 def _together(parts: Sequence[LeftOut]) -> LeftOut:
     labels = sorted({label for each in parts for label in each.labels})
-    return LeftOut(labels=labels, untaught=sum(each.untaught for each in parts))
+    worlds = sorted({world for each in parts for world in each.worlds})
+    return LeftOut(labels=labels, untaught=sum(each.untaught for each in parts), worlds=worlds)

@@ -50,7 +50,6 @@ class Inside(NamedTuple):
 
 @dataclass(frozen=True)
 class Region:
-    world: str
     centre: tuple[float, float, float]
     radius_m: float | None = None
     frustum: Frustum | None = None

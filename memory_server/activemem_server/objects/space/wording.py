@@ -8,6 +8,8 @@ from activemem_server.objects import sentences
 from activemem_server.objects.time_phrases import Clock
 
 _MOST_NAMED = 5
+_LEVEL_M = 0.05
+"""A smaller difference in height is not worth a word."""
 
 
 def answer(intent: SpaceIntent, words: str, found: SpaceAnswer, clock: Clock) -> str:
@@ -46,6 +48,7 @@ def _thing(thing: Thing, found: SpaceAnswer, clock: Clock) -> str:
     distance_m = thing.distance_m or 0
     parts = [
         f"{spell_length(round(distance_m, 2))}: {sentences.called(thing, found.kind or '')}",
+        _height(thing.above_m or 0),
         thing.place and f"on {sentences.the(thing.place)}",
         sentences.position(thing),
         thing.pixel and f"pixel ({thing.pixel[0]:z.0f}, {thing.pixel[1]:z.0f})",
@@ -55,6 +58,12 @@ def _thing(thing: Thing, found: SpaceAnswer, clock: Clock) -> str:
         None if thing.label else f"id {thing.id}",
     ]
     return ", ".join(filter(None, parts))
+
+
+def _height(above_m: float) -> str | None:
+    if abs(above_m) < _LEVEL_M:
+        return None
+    return f"{spell_length(round(abs(above_m), 2))} {'higher' if above_m > 0 else 'lower'}"
 
 
 def _notes(found: SpaceAnswer) -> Iterator[str]:
@@ -70,6 +79,9 @@ def _notes(found: SpaceAnswer) -> Iterator[str]:
     for left_out, reason in ((found.unplaced, "for lack of a position"), (found.elsewhere, "as in another world")):
         if names := _names(left_out):
             yield f"Not considered, {reason}: {names}."
+    if worlds := found.elsewhere.worlds:
+        more = f" and {len(worlds) - _MOST_NAMED} more" if len(worlds) > _MOST_NAMED else ""
+        yield f"Not linked to world {found.origin.world!r}: {', '.join(map(repr, worlds[:_MOST_NAMED]))}{more}."
 
 
 def _names(left_out: LeftOut) -> str:
