@@ -1,5 +1,6 @@
 """A shared visual memory for robots and augmented reality: the client, and what an agent needs to run."""
 
+from activemem._adjustments import Adjustments
 from activemem._agent import Agent
 from activemem._base_agent import every, on
 from activemem._blocking import BlockingMemory, BlockingSubscription, BlockingTransaction
@@ -34,6 +35,7 @@ __all__ = [
     "DEFAULT_PORT",
     "ActiveMemError",
     "Adjustment",
+    "Adjustments",
     "Agent",
     "Anchor",
     "Blob",

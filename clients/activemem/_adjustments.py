@@ -1,6 +1,6 @@
 """How an agent keeps the positions that it holds in step with the memory's."""
 
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, TypeVar, cast
 
 from activemem._memory import Memory
 from activemem_schemas.document import Document
@@ -23,14 +23,14 @@ class Adjustments:
         self._revision: int | None = None
         self._taken: list[Warp] = []
 
-    async def take(self, *placements: Placement | None) -> "list[Warp]":
+    async def take(self, *values: Document | Placement | None) -> "list[Warp]":
         """Those since the last call, oldest first: move what you hold by them before you write anything.
 
-        The first call gives none, so make it before reading any positions. Given placements, it asks the server only
-        if one of them may allow for an adjustment that has not been taken.
+        The first call gives none, so make it before reading any positions. Given placements or documents, it asks
+        the server only if one of them may allow for an adjustment that has not been taken.
         """
-        known, named = self._revision, [each.map_revision or 0 for each in placements if each]
-        if placements and known is not None and max(named, default=0) <= known:
+        known = self._revision
+        if values and known is not None and all((_allows_for(each) or 0) <= known for each in values):
             return []
         from activemem_schemas.warps import Warp
 
@@ -47,16 +47,17 @@ class Adjustments:
         Of a fleeting document, such as a frame, only a placement that names its `map_revision` is moved.
         """
         part: Document | Placement | None = value
-        if part is None or not self._taken:
-            return value
-        from activemem_schemas.moving import moved
-
-        if isinstance(part, Document) and part.revision is not None:
-            known: int | None = part.revision
-        else:
-            placement = part if isinstance(part, Placement) else getattr(part, "placement", None)
-            known = placement.map_revision if placement else None
+        known = _allows_for(part)
         for warp in self._taken:
-            if known is not None and warp.revision > known:
+            if part and known is not None and warp.revision > known:
+                from activemem_schemas.moving import moved
+
                 part = moved(part, warp, time_s)
-        return part  # type: ignore[return-value]
+        return cast(P, part)
+
+
+def _allows_for(value: Document | Placement | None) -> int | None:
+    if isinstance(value, Document) and value.revision is not None:
+        return value.revision
+    placement = value if isinstance(value, Placement) else getattr(value, "placement", None)
+    return placement.map_revision if isinstance(placement, Placement) else None

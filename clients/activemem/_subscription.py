@@ -16,9 +16,9 @@ from websockets.asyncio.client import ClientConnection
 from activemem._asyncio import timeout
 from activemem._errors import refusal
 from activemem._link import NETWORK_ERRORS, Link, log
-from activemem_schemas.document import Document, DocumentError, parse
+from activemem_schemas.document import Document, DocumentError, parse, parse_xml
 from activemem_schemas.errors import InputError
-from activemem_schemas.names import Layer
+from activemem_schemas.names import MOVED_FROM, Layer
 from activemem_schemas.wire import Action, Gap, Problem
 
 D = TypeVar("D", bound=Document)
@@ -51,6 +51,12 @@ class Event:
     def gone(self) -> bool:
         """Whether the document was removed, or no longer matches."""
         return self.action in ("remove", "leave")
+
+    @property
+    def moved_from(self) -> int | None:
+        """If this version differs from the last that was written only by adjustments: the revision of that one."""
+        text = parse_xml(self.xml).get(MOVED_FROM) if self.xml and "moved-from" in self.xml else None
+        return None if text is None else int(text)
 
     @cached_property
     def document(self) -> Any:

@@ -32,8 +32,9 @@ Node = etree._Element
 
 MAP_REVISION = "map-revision"
 _parse_time = TypeAdapter(datetime).validate_python
-_TIMES = "seen", "last-seen", "time", M + "time"
-_TIMES_OF_A_PICTURE = "crop-time", M + "time"
+_TIMES = ("seen",), ("first-seen", "last-seen", "time", M + "time")
+"""What has been seen for long lies where it was first placed, as later views only refine that."""
+_TIMES_OF_A_PICTURE = ("crop-time",), ("time", M + "time")
 
 
 class Moved(NamedTuple):
@@ -201,13 +202,13 @@ def _quaternions_of(poses: Array) -> Array:
     return np.asarray(best / np.linalg.norm(best, axis=1, keepdims=True))
 
 
-def _time_s(node: Node, names: Sequence[str]) -> float:
-    """The first of these times on the node, or else on the nearest that holds it; or else now."""
+def _time_s(node: Node, choices: Sequence[Sequence[str]]) -> float:
+    """The earliest of the first choice that the node has, or else the nearest that holds it; or else now."""
     holder: Node | None = node
     while holder is not None:
-        for name in names:
-            if text := holder.get(name):
-                return _parse_time(text.strip()).timestamp()
+        for names in choices:
+            if texts := [text for name in names if (text := holder.get(name))]:
+                return min(_parse_time(text.strip()).timestamp() for text in texts)
         holder = holder.getparent()
     return np.inf
 

@@ -15,6 +15,8 @@ LAYERS: tuple[Layer, ...] = get_args(Layer)
 NAMESPACE = "urn:activemem"
 M = f"{{{NAMESPACE}}}"
 """Put before a local name to get a metadata attribute as lxml spells it: `M + "id"`."""
+MOVED_FROM = M + "moved-from"
+"""On a version that differs from the last one written only by adjustments: the revision of that one."""
 
 ID_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,127}$"
 MAX_LABEL_LENGTH = 200

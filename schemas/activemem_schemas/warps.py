@@ -32,6 +32,8 @@ class Warp:
         self._centres = np.array([move.centre for move in moves], float)
         self._reaches_m = np.array([move.reach_m for move in moves], float)
         self._seen_s = np.array([move.seen.timestamp() - _ROUNDING_S if move.seen else -np.inf for move in moves])
+        self.latest_s = float(self._seen_s.max())
+        """The time of its last keyframe. For a restart, that is when the new coordinates began."""
         self._order = np.unique(self._seen_s, return_inverse=True)[1]
 
     @classmethod

@@ -5,10 +5,12 @@ import math
 from collections import defaultdict
 from dataclasses import dataclass
 
-from activemem import Agent, Anchor, Event, Frame, Mosaic, Plane, Tuning, on
+from activemem import Agent, Anchor, DecodedFrame, Event, Frame, Mosaic, Placement, Plane, Tuning, on
 from activemem_agents.mosaicing.plane_map import Keyframe, PlaneMap
 from activemem_agents.mosaicing.settings import MosaicSettings
 from activemem_agents.mosaicing.store import PlaneStore
+from activemem_schemas.kinds.maps import WorldMap
+from activemem_vision.geometry import matrix_of
 from activemem_vision.geometry.marker import WORLD
 
 _PAUSE_S = 3.0
@@ -32,11 +34,14 @@ class Mosaicing(Agent):
 
     async def start(self) -> None:
         self._plane_map = PlaneMap(self.settings)
-        self._store = PlaneStore(self.memory, self._plane_map)
+        self._store = PlaneStore(self.memory, self.frames.adjustments, self._plane_map)
         self._times: defaultdict[str, _Times] = defaultdict(_Times)
         self._saved_s = -math.inf
         self._busy = asyncio.Lock()
         self._stirred = asyncio.Event()
+        self._without_board: dict[str, str] = {}
+        """The worlds of the maps that no board defines, by the maps' ids."""
+        await self._store.follow_map()
         self.background(self._save_in_pauses(), counts_as_lag=False)
 
     async def stop(self) -> None:
@@ -45,6 +50,20 @@ class Mosaicing(Agent):
     async def _save_all(self) -> None:
         async with self._busy:
             await self._store.save(self._store.unsaved())
+
+    @on("/adjustment", actions=["insert"])
+    async def follow_adjustment(self, _: Event) -> None:
+        async with self._busy:
+            await self._store.follow_map()
+            await asyncio.to_thread(self._plane_map.join_doubles)
+            await self._store.save(self._store.unsaved())
+
+    @on("/map[not(@board)]", snapshot=True)
+    async def follow_maps(self, event: Event) -> None:
+        if event.gone:
+            self._without_board.pop(event.id, None)
+        elif event.action != "synced":
+            self._without_board[event.id] = event.read(WorldMap).world
 
     @on("/plane", snapshot=True)
     async def follow(self, event: Event) -> None:
@@ -62,7 +81,7 @@ class Mosaicing(Agent):
                 await self._store.reload()
         elif event.kind == Mosaic.KIND and not event.gone:
             async with self._busy:
-                await self._store.adopt(event.read(Mosaic))
+                await self._store.adopt(event.read(Mosaic), event.moved_from)
 
     # Depth may come with only some frames, and these must not be skipped for newer ones without it.
     @on("/frame[depth]", latest=True)
@@ -90,20 +109,10 @@ class Mosaicing(Agent):
         placement = decoded.frame.placement if frame.intrinsics else None
         if placement is None and frame.intrinsics and self._expects_pose(frame, times):
             return
-        keyframe = Keyframe(
-            frame.camera,
-            decoded.frame.time_s,
-            decoded.image,
-            frame.intrinsics,
-            placement.world if placement else None,
-            decoded.world_from_camera if placement else None,
-            decoded.depth,
-            frame.baseline_m,
-            on_board=placement is not None and (frame.placement is None or placement.world == WORLD),
-            published_s=frame.stored.timestamp() if frame.stored else math.inf,
-        )
         async with self._busy:
-            await asyncio.to_thread(self._plane_map.see, keyframe)
+            await self._store.follow_map(placement)
+            placement = self.frames.adjustments.current(placement, decoded.frame.time_s)
+            await asyncio.to_thread(self._plane_map.see, self._keyframe(frame, decoded, placement))
             unsaved = self._store.unsaved()
             if abs(frame.time_s - self._saved_s) < settings.write_every_s:
                 unsaved = [surface for surface in unsaved if not surface.id]
@@ -111,6 +120,22 @@ class Mosaicing(Agent):
                 self._saved_s = frame.time_s
             await self._store.save(unsaved)
         self._stirred.set()
+
+    def _keyframe(self, frame: Frame, decoded: DecodedFrame, placement: Placement | None) -> Keyframe:
+        world, by_odometry = placement.world if placement else None, frame.placement is not None
+        return Keyframe(
+            frame.camera,
+            decoded.frame.time_s,
+            decoded.image,
+            frame.intrinsics,
+            world,
+            matrix_of(placement) if placement else None,
+            decoded.depth,
+            frame.baseline_m,
+            on_board=world == WORLD if by_odometry else world not in (None, *self._without_board.values()),
+            published_s=frame.stored.timestamp() if frame.stored else math.inf,
+            by_odometry=by_odometry,
+        )
 
     def _expects_pose(self, frame: Frame, times: _Times) -> bool:
         """A calibrated camera starts no unposed mosaic while its pose is merely lost, or about to be found."""

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from itertools import combinations
 
 import cv2
 import numpy as np
@@ -15,6 +16,7 @@ from activemem_agents.mosaicing.parallax import Parallax
 from activemem_agents.mosaicing.settings import MosaicSettings
 from activemem_agents.mosaicing.surfaces import Extent, Surface
 from activemem_schemas.kinds.cameras import Intrinsics
+from activemem_schemas.warps import Warp
 from activemem_vision.arrays import Array
 from activemem_vision.features import registration
 from activemem_vision.features.registration import Features
@@ -44,6 +46,8 @@ class Keyframe:
     on_board: bool = False
     """Whether a board on the table defines the world."""
     published_s: float = math.inf
+    by_odometry: bool = False
+    """Whether its pose came with it, from something that may have begun anew without saying so."""
 
     def is_older_than(self, surface: Surface) -> bool:
         """Than its mosaic, which shows the present. A mosaic that is dated in the future only has a wrong time."""
@@ -71,6 +75,7 @@ class PlaneMap:
         """Planes that proved to be part of another. Whoever stored them takes them from this list."""
         self._histories: dict[str, _CameraHistory] = {}
         self._keyframes = 0
+        self._adjusted: set[str] = set()
 
     def is_established(self, surface: Surface) -> bool:
         if surface.id:
@@ -91,6 +96,26 @@ class PlaneMap:
 
     def clear(self) -> None:
         self.surfaces, self.absorbed, self._histories = [], [], {}
+
+    def adjust(self, warp: Warp) -> None:
+        for surface in self.surfaces:
+            if surface.extent and surface.world == warp.world:
+                if warp.cause == "restart":
+                    surface.go_back(warp.latest_s)
+                surface.move(warp, self.settings)
+        self._histories = {camera: each for camera, each in self._histories.items() if each.unposed}
+        self._adjusted.add(warp.new_world)
+
+    def join_doubles(self) -> None:
+        """Those that adjustments have brought together become one, unless users named both."""
+        adjusted, self._adjusted = self._adjusted, set()
+        surfaces = sorted(self.surfaces, key=lambda each: (not each.named, not each.id, each.first_seen_s))
+        for keeper, other in combinations([each for each in surfaces if each.world in adjusted], 2):
+            if other.named or keeper.world != other.world or not (keeper.extent and other.extent):
+                continue
+            if keeper.extent.meets(other.extent, self.settings) and {keeper, other} <= set(self.surfaces):
+                self._merge(keeper, other)
+                keeper.time_s, keeper.unsaved = max(keeper.time_s, other.time_s), True
 
     def see(self, frame: Keyframe) -> None:
         history = self._histories.pop(frame.camera, _CameraHistory(Parallax(self.settings)))
@@ -113,7 +138,7 @@ class PlaneMap:
         history.quiet = alike and not any(
             surface.sightings < self.settings.sightings or surface.canvas(self.settings).undecided for surface in shown
         )
-        self._tidy()
+        self._tidy(frame)
 
     def _see_posed(self, frame: Keyframe, camera: PosedCamera, history: _CameraHistory) -> list[Surface]:
         shown: dict[Surface, list[Patch]] = {}
@@ -173,6 +198,8 @@ class PlaneMap:
             scale = self.settings.oversampling * camera.matrix[0, 0] / nearest_m
             return self._start(frame, Extent.of(patch, camera, squared=frame.on_board), np.diag([scale, -scale, 1]))
         keeper, *others = sorted(same, key=lambda surface: (not surface.named, not surface.id))
+        if frame.by_odometry:
+            keeper.checkpoint(frame.time_s, self.settings)
         for other in others:
             if not other.named:
                 self._merge(keeper, other)
@@ -205,7 +232,8 @@ class PlaneMap:
         if len(self.surfaces) >= self.settings.most_planes:
             return None
         world = frame.world if extent else None
-        self.surfaces.append(Surface(frame.camera, world, extent, Canvas(pixel_from_plane, self.settings)))
+        canvas = Canvas(pixel_from_plane, self.settings)
+        self.surfaces.append(Surface(frame.camera, world, extent, canvas, first_seen_s=frame.time_s))
         return self.surfaces[-1]
 
     def _see_unposed(self, frame: Keyframe, history: _CameraHistory) -> list[Surface]:
@@ -273,7 +301,10 @@ class PlaneMap:
         surface.sightings += 1
         surface.keyframe, surface.time_s = self._keyframes, view.time_s
 
-    def _tidy(self) -> None:
+    def _tidy(self, frame: Keyframe) -> None:
+        for surface in (each for each in self.surfaces if each.world == frame.world):
+            recent = (each for each in surface.checkpoints if abs(frame.time_s - each.made_s) < self.settings.undo_s)
+            surface.checkpoints = list(recent)
         self.surfaces = [
             surface
             for surface in self.surfaces

@@ -19,6 +19,8 @@ class MosaicSettings:
     """While a mosaic keeps changing. Less shows it sooner, and stores more pictures."""
     write_share: Probability = 0.02
     """How much of a mosaic must be new or sharper to be worth a write. A change in the scene always is."""
+    undo_s: NonNegativeFloat = 120.0
+    """How long views can be undone, should the odometry prove to have restarted. More keeps more pictures in RAM."""
 
     thickness_m: PositiveFloat = 0.012
     """How far a point may lie from its plane, besides the depth's noise. More lets clutter tilt it."""

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 import numpy as np
 
-from activemem import Blob, Conflict, Memory, Mosaic, NotFound, Plane, new_id, stable_id
+from activemem import Adjustments, Blob, Conflict, Memory, Mosaic, NotFound, Placement, Plane, new_id, stable_id
 from activemem_agents.mosaicing.canvas import Canvas, PackedCanvas
 from activemem_agents.mosaicing.plane_map import PlaneMap
 from activemem_agents.mosaicing.surfaces import Extent, Surface
@@ -21,8 +21,8 @@ def _extent_of(plane: Plane) -> Extent | None:
 
 
 class PlaneStore:
-    def __init__(self, memory: Memory, plane_map: PlaneMap) -> None:
-        self._memory, self._plane_map = memory, plane_map
+    def __init__(self, memory: Memory, adjustments: Adjustments, plane_map: PlaneMap) -> None:
+        self._memory, self._adjustments, self._plane_map = memory, adjustments, plane_map
         self._stored: dict[str, Extent | None] = {}
         """For each stored plane, its extent as the memory has it."""
         self._revisions: dict[str, int | None] = {}
@@ -31,26 +31,45 @@ class PlaneStore:
     def _surface(self, id: str) -> Surface | None:
         return next((surface for surface in self._plane_map.surfaces if surface.id == id), None)
 
+    async def follow_map(self, *news: Plane | Placement | None) -> bool:
+        """Whether there were adjustments. The server has moved the stored planes by them."""
+        warps = await self._adjustments.take(*news)
+        for warp in warps:
+            for surface in self._plane_map.surfaces:
+                if surface.world == warp.world and (stored := self._stored.get(surface.id)):
+                    self._stored[surface.id] = stored.moved(stored.move_in(warp, surface.first_seen_s))
+            self._plane_map.adjust(warp)
+        return bool(warps)
+
     async def note(self, plane: Plane) -> None:
         """A plane from an earlier run or another writer is taken up; of a known one, only the name matters."""
         settings = self._plane_map.settings
         if (surface := self._surface(plane.id)) is None:
             if plane.id in self._stored or len(self._plane_map.surfaces) >= settings.most_planes:
                 return
-            extent = _extent_of(plane)
+            await self.follow_map(plane)
+            extent = _extent_of(plane := self._adjustments.current(plane))
             if plane.world and extent is None:
                 return
             blank = Canvas(np.diag([_BLANK_PX_PER_M, -_BLANK_PX_PER_M, 1]) if extent else np.eye(3), settings)
             surface = Surface(plane.camera, plane.world, extent, blank, plane.id, sightings=settings.sightings)
-            await self._load_picture(surface)
+            surface.first_seen_s = plane.first_seen.timestamp() if plane.first_seen else plane.time_s
             self._plane_map.surfaces.append(surface)
             self._stored[plane.id] = _extent_of(plane)
+            try:
+                await self._load_picture(surface)
+            except BaseException:  # or its blank picture would be stored over the real one
+                self._plane_map.drop(surface)
+                del self._stored[plane.id]
+                raise
         surface.named = plane.name is not None
 
     async def _load_picture(self, surface: Surface) -> None:
         with suppress(NotFound):
             mosaic = await self._memory.get(stable_id("mosaic", surface.id), Mosaic)
-            self._revisions[surface.id] = mosaic.revision
+            while await self.follow_map():  # it may have been read at another scale than its plane has now
+                mosaic = await self._memory.get(mosaic.id, Mosaic)
+            self._revisions[surface.id], surface.checkpoints = mosaic.revision, []
             if mosaic.weights:
                 image, weights = await self._memory.read(mosaic.image), await self._memory.read(mosaic.weights)
                 pixel_from_plane = np.reshape(mosaic.pixel_from_plane, (3, 3))
@@ -66,10 +85,10 @@ class PlaneStore:
         for plane in planes:
             await self.note(plane)
 
-    async def adopt(self, mosaic: Mosaic) -> None:
+    async def adopt(self, mosaic: Mosaic, moved_from: int | None) -> None:
         """If somebody else has changed it, their picture replaces the one in RAM."""
         surface, known = self._surface(mosaic.plane), self._revisions.get(mosaic.plane) or 0
-        if surface and (mosaic.revision or 0) > known:
+        if surface and (moved_from or mosaic.revision or 0) > known:
             await self._load_picture(surface)
 
     async def forget(self, id: str) -> None:
@@ -111,6 +130,8 @@ class PlaneStore:
         if surface.extent:
             plane = plane.changed(
                 time=time,
+                first_seen=datetime.fromtimestamp(surface.first_seen_s, UTC),
+                world=surface.world,
                 world_from_plane=surface.extent.world_from_plane.round(6),
                 outline=surface.extent.outline.astype(float).round(3),
                 area_m2=round(self._plane_map.area(surface), 3),

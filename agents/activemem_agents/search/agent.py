@@ -47,6 +47,8 @@ class Search(Agent):
         elif event.gone:
             self._index.discard(event.id)
             self._taught.discard(event.id)
+        elif event.action == "replace" and event.moved_from:  # nothing here holds a position
+            return
         elif event.kind == Candidate.KIND:
             try:
                 self._index.put(event.read(Candidate))

@@ -1,5 +1,6 @@
 """Erasing an object, candidates or trajectories, and trying out a policy."""
 
+import asyncio
 import time
 
 from fastapi import APIRouter, Request
@@ -8,6 +9,7 @@ from pydantic import BaseModel, Field
 from activemem_schemas.kinds.candidates import Candidate
 from activemem_schemas.kinds.exclusions import Exclusion
 from activemem_schemas.kinds.trajectories import Trajectory
+from activemem_schemas.kinds.worlds import Adjustment
 from activemem_schemas.problems import Refusal
 from activemem_schemas.wire import Erased, PolicyPreview
 from activemem_server.api import takes
@@ -63,6 +65,9 @@ async def erase_exclusions(services: Use, client: Caller) -> Erased:
 async def erase_trajectories(services: Use, client: Caller) -> Erased:
     """Erases the paths of all cameras, from history and disk too."""
     client.must_manage("erase trajectories")
+    if await asyncio.to_thread(next, services.journal.versions_of_kind(Adjustment.KIND), None):
+        await services.eraser.erase_kind(Adjustment.KIND)  # their moves say what was looked at, and when
+        services.writer.adjustments.read()
     return await services.eraser.erase_kind(Trajectory.KIND)
 
 

@@ -40,7 +40,8 @@ CallersSearch = Annotated[Search, Depends(_search)]
 
 
 async def _worlds(services: Use, queries: Queries) -> Worlds:
-    return Worlds(queries.present, services.candidates, Poses(services.journal, services.fleeting))
+    poses = Poses(services.journal, services.fleeting, services.writer.adjustments.warps)
+    return Worlds(queries.present, services.candidates, poses)
 
 
 AllWorlds = Annotated[Worlds, Depends(_worlds)]

@@ -24,7 +24,9 @@ from activemem_server.objects import sentences
 from activemem_server.objects.conversion import Conversion, L
 from activemem_server.objects.naming import bare, labels_meant, near
 from activemem_server.storage.journal import Journal, scan
+from activemem_server.storage.parsing import parsed
 from activemem_server.storage.records import Selection, Stored, hashed, label_key
+from activemem_server.write.adjusting import was_only_moved
 
 D = TypeVar("D", bound=Document)
 
@@ -77,9 +79,15 @@ class Present:
         anchors = {anchor.id: anchor for anchor in self.all(Anchor)}
         for seen in (seen for presence in self._latest(Presence) for seen in presence.seen):
             anchor = anchors.get(seen.anchor)
-            if anchor and anchor.revision == seen.revision and anchor.last_seen < seen.last_seen:
+            if anchor and anchor.last_seen < seen.last_seen and self._is_as_written(anchor, seen.revision):
                 anchors[anchor.id] = anchor.changed(last_seen=seen.last_seen)
         return anchors
+
+    def _is_as_written(self, anchor: Anchor, revision: int) -> bool:
+        if anchor.revision == revision:
+            return True
+        root = parsed(stored.xml) if (stored := self._journal.get(anchor.id)) else None
+        return root is not None and was_only_moved(root, revision)
 
     def _latest(self, kind: type[D]) -> Iterator[D]:
         for stored in self._presences:

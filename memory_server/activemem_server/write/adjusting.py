@@ -11,14 +11,14 @@ from activemem_schemas.document import DocumentError
 from activemem_schemas.kinds.planes import Mosaic, Plane
 from activemem_schemas.kinds.worlds import Adjustment, Link
 from activemem_schemas.links import link_id
-from activemem_schemas.names import M
+from activemem_schemas.names import MOVED_FROM, M
 from activemem_schemas.problems import Refusal
 from activemem_schemas.warps import Warp, later
 from activemem_server.storage.journal import Editor, Journal, scan
 from activemem_server.storage.parsing import blobs_in, parsed
 from activemem_server.storage.records import CurrentVersion, Selection, Stored
 from activemem_server.write.committer import CommitGroup
-from activemem_server.write.drafts import MOVED_FROM, Draft, Origin, typed
+from activemem_server.write.drafts import Draft, Origin, typed
 from activemem_server.write.transactions import Request, Step
 
 log = logging.getLogger(__name__)
@@ -94,7 +94,7 @@ def _scale_of_plane(id: str, moved: moving.Moved, warp: Warp, editor: Editor) ->
         return moved.plane_scales[id]
     stored = editor.get(id)
     root = parsed(stored.xml) if stored and stored.kind == Plane.KIND else None
-    if root is None or root.get("world") != warp.new_world or root.get(MOVED_FROM) is None:
+    if root is None or root.get("world") != warp.new_world or not was_only_moved(root, warp.revision):
         return 1
     root.set("world", warp.world)
     return moving.move([root], warp).plane_scales.get(id, 1)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from lxml import etree
 
 from activemem_schemas.document import Document, DocumentError, built_in_kinds
-from activemem_schemas.names import ID_PATTERN, LAYERS, Layer, M, format_time
+from activemem_schemas.names import ID_PATTERN, LAYERS, MOVED_FROM, Layer, M, format_time
 from activemem_schemas.problems import Refusal
 from activemem_server.index import too_varied
 from activemem_server.storage.parsing import blobs_in, check_size, parse
@@ -21,8 +21,6 @@ from activemem_server.write.catalogue import Schema
 _ID, _REVISION, _STORED, _SOURCE = M + "id", M + "revision", M + "stored", M + "source"
 _LAYER, _TIME, _FROM, _TTL, _FLEETING = M + "layer", M + "time", M + "from", M + "ttl", M + "fleeting"
 _CREATOR = M + "creator"
-MOVED_FROM = M + "moved-from"
-"""On a version that adjustments have made: the revision that was written."""
 _SERVERS_OWN = (_REVISION, _STORED, _SOURCE, _CREATOR)
 _STAMPED = (*_SERVERS_OWN, _ID, _LAYER, _TIME, _FLEETING)
 _METADATA = {*_STAMPED, _FROM, _TTL, M + "blob"}

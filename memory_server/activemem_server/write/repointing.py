@@ -5,7 +5,7 @@ from time import perf_counter
 
 from lxml import etree
 
-from activemem_schemas.names import M
+from activemem_schemas.names import MOVED_FROM, M
 from activemem_server.events.event import Event
 from activemem_server.storage.blobs import BlobStore
 from activemem_server.storage.erasure import STEP_S
@@ -21,6 +21,7 @@ def repoint_stored(ids: Sequence[str], stand_ins: Mapping[str, str], group: Comm
     for count, id in enumerate(ids, 1):
         old = editor.current(id)
         if old and (root := parsed(before := editor.xml(old.revision))) is not None and _swap(root, stand_ins):
+            root.attrib.pop(MOVED_FROM, "")
             root.set(M + "revision", str(editor.revision + 1))
             xml = etree.tostring(root.getroottree(), encoding="unicode")
             editor.amend(old, xml, blobs_in(root), group.now)

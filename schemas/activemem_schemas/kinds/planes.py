@@ -2,7 +2,7 @@
 
 from activemem_schemas.document import Document
 from activemem_schemas.element import Blob
-from activemem_schemas.fields import Label, Matrix3, Matrix4, Numbers
+from activemem_schemas.fields import Label, Matrix3, Matrix4, Numbers, Time
 
 
 class Plane(Document, layer="feature"):
@@ -16,6 +16,8 @@ class Plane(Document, layer="feature"):
     """Corners `x y x y ...` in metres, in the plane's frame."""
     area_m2: float | None = None
     """How much of it has been seen."""
+    first_seen: Time | None = None
+    """When its frame was laid down. Its own time is when it was last seen."""
 
 
 class Mosaic(Document, layer="pictorial"):

@@ -10,8 +10,8 @@ from activemem._adjustments import Adjustments
 from activemem._errors import Conflict
 from activemem_schemas import moving
 from activemem_schemas.element import slots
-from activemem_schemas.kinds.anchors import Beside, Sighting, Site, Waypoint, Withdrawal
-from activemem_schemas.kinds.cameras import Frame, Intrinsics, Placement, Pose
+from activemem_schemas.kinds.anchors import Beside, Presence, Seen, Sighting, Site, Waypoint, Withdrawal
+from activemem_schemas.kinds.cameras import Camera, Frame, Intrinsics, Placement, Pose
 from activemem_schemas.kinds.candidates import Candidate, Proposals
 from activemem_schemas.kinds.detections import Hypothesis, Observation
 from activemem_schemas.kinds.devices import Device, Mount
@@ -166,7 +166,8 @@ async def test_links_follow_at_either_end(memory):
 
 
 async def test_a_restart_leaves_what_was_stored_since(memory):
-    old, new = await memory.insert(candidate()), await memory.insert(anchor(last_seen=moment(1.8e9)))
+    old = await memory.insert(candidate(time=THEN, last_seen=moment(1.8e9)))
+    new = await memory.insert(anchor(time=moment(1.8e9), last_seen=moment(1.8e9)))
     moves = [Move(new_from_old=SHIFT), Move(seen=moment(1.8e9), new_from_old=np.eye(4))]
     await memory.adjust(adjustment(cause="restart", moves=moves))
     assert (await memory.get(old.id)).position == (2, 2, 3)
@@ -211,6 +212,33 @@ async def test_a_client_that_knows_nothing_of_adjustments_cannot_undo_one(memory
     await memory.adjust(adjustment())
     with pytest.raises(Conflict):
         await memory.replace(held)
+
+
+async def test_a_version_says_so_if_it_was_only_moved(site, memory):
+    written = await memory.insert(anchor())
+    async with memory.subscribe("/anchor") as events:
+        await memory.adjust(adjustment())
+        await memory.adjust(adjustment())
+        await memory.rename("cup", "mug")
+        assert [(await events.next()).moved_from for _ in range(3)] == [written.revision, written.revision, None]
+
+
+async def test_what_was_seen_just_before_is_still_known(site, memory):
+    written = await memory.insert(anchor())
+    seen = Seen(anchor=written.id, revision=written.revision, last_seen=moment(1.7e9 + 60))
+    await memory.insert(Presence(camera="c", seen=[seen]))
+    await memory.insert(Camera(name="c", width=8, height=8))
+    placement = PLACEMENT.changed(map_revision=0)
+    await memory.insert(Pose(camera="c", frame="f", state="tracked", placement=placement))
+    await memory.adjust(adjustment())
+    assert (await memory.where("cup")).anchors[0].last_seen == seen.last_seen
+    assert len((await memory.near(camera="c", radius_m=0.1)).things) == 1
+
+
+async def test_they_are_erased_with_the_cameras_paths(site, memory, without_index):
+    await memory.adjust(adjustment())
+    await memory.forget_trajectories()
+    assert not [*site.services.journal.versions_of_kind(Adjustment.KIND), *site.services.writer.adjustments.warps]
 
 
 async def test_only_what_comes_before_it_in_its_transaction_moves(memory):

@@ -1,6 +1,6 @@
 """Where a camera stood: by its frames of the last seconds, or else by its trajectory."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
 from itertools import islice
@@ -12,8 +12,10 @@ from activemem_schemas.document import DocumentError, parse
 from activemem_schemas.fields import Numbers
 from activemem_schemas.kinds.cameras import Frame, Pose
 from activemem_schemas.kinds.trajectories import Trajectory
+from activemem_schemas.moving import moved
 from activemem_schemas.names import format_time
 from activemem_schemas.problems import Refusal
+from activemem_schemas.warps import Warp, later
 from activemem_server.storage.fleeting import FleetingBuffer
 from activemem_server.storage.journal import Journal
 from activemem_server.storage.records import Selection
@@ -32,8 +34,8 @@ class CameraPose(NamedTuple):
 class Poses:
     """Make it on the event loop, and ask it on a thread."""
 
-    def __init__(self, journal: Journal, fleeting: FleetingBuffer) -> None:
-        self._journal = journal
+    def __init__(self, journal: Journal, fleeting: FleetingBuffer, warps: Sequence[Warp]) -> None:
+        self._journal, self._warps = journal, warps
         self._recent = [each.version for each in fleeting.documents() if each.version.kind in (Frame.KIND, Pose.KIND)]
 
     def last(self, camera: str, at: datetime | None) -> CameraPose | None:
@@ -46,7 +48,10 @@ class Poses:
         for version in sorted(its_own, key=lambda each: each.time, reverse=True):
             with suppress(DocumentError):
                 if isinstance(placed := parse(version.xml), Frame | Pose) and placed.placement and placed.time:
-                    yield CameraPose(placed.time, placed.placement.world, matrix_of(placed.placement))
+                    placement = placed.placement
+                    for warp in () if placement.map_revision is None else later(self._warps, placement.map_revision):
+                        placement = moved(placement, warp, placed.time_s)
+                    yield CameraPose(placed.time, placement.world, matrix_of(placement))
 
     def _of_trajectories(self, camera: str, at: datetime | None) -> Iterator[CameraPose]:
         until = format_time(at) if at else None

@@ -10,7 +10,7 @@ from lxml import etree
 
 from activemem_schemas.errors import InputError
 from activemem_schemas.kinds.objects import SECOND_LABEL, Correction, Rename
-from activemem_schemas.names import M
+from activemem_schemas.names import MOVED_FROM, M
 from activemem_server.storage.parsing import parsed
 from activemem_server.storage.records import OBJECT_KINDS, label_key
 from activemem_server.storage.sqlite.editor import RowEditor
@@ -64,6 +64,7 @@ class LabelRows(RowEditor):
                     for name in ("label", SECOND_LABEL.get(kind, "label")):
                         if name in root.attrib and label_key(root.get(name, "")) == old:
                             root.set(name, new)
+                    root.attrib.pop(MOVED_FROM, "")
                     root.set(M + "revision", str(self.revision))
                     xml = etree.tostring(root.getroottree(), encoding="unicode")
                     if kind == Correction.KIND and label_key(root.get("actual", "")) == label:
