@@ -1,82 +1,69 @@
-"""Answers each calibrated frame that has no pose of its own with a `pose`. Keeps the landmarks and cameras' paths."""
+"""Answers each calibrated frame that has no pose of its own with a `pose`. Keeps the maps and the cameras' paths."""
 
 import asyncio
-import math
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, field
 
-from activemem import (
-    Agent,
-    Blob,
-    Event,
-    Frame,
-    InputError,
-    NotFound,
-    Placement,
-    Pose,
-    Tuning,
-    every,
-    literal,
-    on,
-    stable_id,
-)
-from activemem_agents.pose.desks import DeskIdentifier
-from activemem_agents.pose.locator import Locator, PoseFix
+import numpy as np
+
+from activemem import Agent, Event, Frame, Imu, InputError, Pose, Tuning, every, on
+from activemem_agents.pose import lengths
+from activemem_agents.pose.atlas import Atlas
+from activemem_agents.pose.backlog import Backlog
+from activemem_agents.pose.cameras import FollowedCamera
 from activemem_agents.pose.settings import PoseSettings
 from activemem_agents.pose.trajectories import TrajectoryRecorder
-from activemem_schemas.kinds.landmarks import Board, Landmark, Surroundings
+from activemem_schemas.kinds.landmarks import Board, Surroundings
+from activemem_schemas.kinds.maps import ScaleAnswer, ScaleRequest, WorldMap
 from activemem_schemas.kinds.trajectories import Trajectory
+from activemem_schemas.kinds.worlds import Adjustment
+from activemem_vision.mapping import HAS_GTSAM
+from activemem_vision.mapping.fixes import Fix
+from activemem_vision.mapping.views import View
 
 _MOST_CAMERAS = 32
-_SAVE_EVERY_S = 3.0
-_SAVE_SHARE = 0.25
-"""The landmarks are stored again once this share of them has changed."""
 
 
 @dataclass
-class _Camera:
-    board: Board
-    world: str
-    locator: Locator
-    desk: DeskIdentifier | None
-    """None if the user has named the world."""
-    saw_board: bool = False
-    news: str = ""
-    saved_s: float = -math.inf
-    saved_changes: int = 0
-
-    @property
-    def landmark_id(self) -> str:
-        return stable_id("landmark", self.board.camera, self.world, self.board.describe())
-
-    @property
-    def unsaved(self) -> int:
-        """What was learned at a desk that may be another one does not count."""
-        return 0 if self.desk and self.desk.in_doubt else self.locator.landmarks.changes - self.saved_changes
+class _Feed:
+    camera: FollowedCamera
+    backlog: Backlog
+    turn: asyncio.Lock = field(default_factory=asyncio.Lock)
+    news: dict[str, str | None] = field(default_factory=dict)
+    """What was last logged, by its subject."""
 
 
 class PoseAgent(Agent):
     name = "pose"
-    provides = (Pose, Landmark, Surroundings, Trajectory)
+    provides = (Pose, WorldMap, Surroundings, Trajectory, ScaleAnswer)
 
     def __init__(self, settings: Tuning[PoseSettings | None] = None) -> None:
         self.settings = settings or PoseSettings()
 
     async def start(self) -> None:
-        self._cameras: dict[str, _Camera] = {}
+        self._feeds: dict[str, _Feed] = {}
         """The one that was heard from last comes last."""
+        self._atlas = Atlas(self.memory, self.settings.atlas)
+        self._mapping = asyncio.Lock()
+        """Held by whoever reads or changes a map."""
         self._trajectories = TrajectoryRecorder(self.settings.trajectories)
+        await self.frames.adjustments.take()
+        if not HAS_GTSAM:
+            self.log.warning("GTSAM is not installed, so maps get no bundle adjustment and close no loops")
 
     async def stop(self) -> None:
         await self.save_trajectories()
-        for camera in self._cameras.values():
-            await self._save(camera)
+        async with self._mapping:
+            self._feeds.clear()
+            await self._atlas.save(at_once=True)
 
-    @on("/frame[placement or @last='true'] | /pose[placement]", actions=["insert"])
+    @on("/frame[placement or @last='true'] | /pose[placement] | /adjustment", actions=["insert"])
     async def trace(self, event: Event) -> None:
-        placed: Frame | Pose = event.document
-        if placed.placement:
-            self._trajectories.add(placed.camera, placed.time_s, placed.placement)
+        placed: Frame | Pose | Adjustment = event.document
+        for warp in await self.frames.adjustments.take(*([] if isinstance(placed, Adjustment) else [placed.placement])):
+            self._trajectories.move(warp)
+        if not isinstance(placed, Adjustment) and placed.placement:
+            placement = self.frames.adjustments.current(placed.placement, placed.time_s)
+            self._trajectories.add(placed.camera, placed.time_s, placement)
         if self._trajectories.is_full or (isinstance(placed, Frame) and placed.last):
             await self.save_trajectories()
 
@@ -85,103 +72,104 @@ class PoseAgent(Agent):
         for trajectory in self._trajectories.take():
             await self.memory.insert(trajectory)
 
-    @on("/board | /landmark")
-    async def reconsider(self, event: Event) -> None:
-        for name, camera in list(self._cameras.items()):
-            if event.action == "remove" and event.id == camera.landmark_id:
-                del self._cameras[name]
-            elif event.id == Board.id_for(name):
-                await self._save(self._cameras.pop(name))
+    # One subscription, so that a frame comes after its camera's options and its inertial samples.
+    @on("/frame[intrinsics and not(placement)] | /board")
+    async def receive(self, event: Event) -> None:
+        if event.kind not in (Frame.KIND, Imu.KIND):
+            self._feeds = {name: feed for name, feed in self._feeds.items() if event.id != Board.id_for(name)}
+        elif event.action == "insert" and isinstance(imu := event.document, Imu):
+            mount = None if imu.camera_from_imu is None else np.reshape(imu.camera_from_imu, (4, 4))
+            (await self._feed(imu.camera)).camera.locator.inertial.add(np.array(imu.samples()), mount, imu.noise)
+        elif event.action == "insert":
+            await self._queue(event.read(Frame))
 
-    @on("/frame[intrinsics and not(placement)]", latest=True)
-    async def locate(self, event: Event) -> None:
-        frame = event.read(Frame)
-        pose = Pose(camera=frame.camera, frame=frame.id, time=frame.time, state="lost")
+    async def _queue(self, frame: Frame) -> None:
         try:
-            camera, fix = await self._fix(await self._camera(frame.camera), frame)
-            if fix:
-                placement = Placement(world=camera.world, world_from_camera=tuple(fix.world_from_camera.flat))
-                pose = pose.changed(state="tracked", placement=placement, basis=fix.basis, error_m=fix.error_m)
+            feed = await self._feed(frame.camera)
+        except InputError:
+            await self.memory.insert(_lost(frame))
+            raise
+        feed.backlog.add(frame)
+        self.background(self._answer_next(feed))
+
+    async def _feed(self, name: str) -> _Feed:
+        if not (feed := self._feeds.pop(name, None)):
+            camera = await FollowedCamera.recall(name, self.memory, self._atlas, self.settings)
+            feed = _Feed(camera, Backlog(self.settings.backlog))
+        self._feeds[name] = feed
+        if len(self._feeds) > _MOST_CAMERAS:
+            del self._feeds[next(iter(self._feeds))]
+        return feed
+
+    async def _answer_next(self, feed: _Feed) -> None:
+        """Once for each frame. Cameras take turns, and the calls that come after a skip find nothing to do."""
+        async with feed.turn, self._mapping:
+            if feed.backlog:
+                await self._answer(feed, feed.backlog.take(self.memory.now()))
+
+    async def _answer(self, feed: _Feed, frame: Frame) -> None:
+        pose = _lost(frame)
+        try:
+            fix = await self._locate(feed.camera, frame)
+            if fix and fix.map.is_metric and (placement := await self._atlas.placement(fix)):
+                pose = pose.changed(state="tracked", placement=placement, basis=fix.basis, error_m=fix.error)
+            elif fix or feed.camera.is_in_doubt:
+                pose = pose.changed(lacks="scale" if fix and not fix.map.is_metric else "world")
         finally:
             await self.memory.insert(pose)  # other agents wait for it
-        self._log_state(camera, fix)
-        is_due = abs(frame.time_s - camera.saved_s) > _SAVE_EVERY_S
-        if is_due and camera.unsaved > max(_SAVE_SHARE * len(camera.locator.landmarks), 30):
-            camera.saved_s = frame.time_s
-            await self._save(camera)
+        trouble = None
+        for subject, news in (("pose", feed.camera.news(fix)), ("imu", trouble and f"goes without its IMU: {trouble}")):
+            if news and news != feed.news.get(subject):
+                self.log.info("the camera %s %s", frame.camera, news)
+            feed.news[subject] = news
+        if frame.last:
+            await self._atlas.save(at_once=True)
 
-    async def _fix(self, camera: _Camera, frame: Frame) -> tuple[_Camera, PoseFix | None]:
-        """If the frame shows another desk, the camera starts again in that world."""
-        if not frame.intrinsics or not camera.locator.wants(frame.time_s):
-            return camera, None
-        image, depth = await self.frames.image(frame), await self.frames.depth(frame)
-        if image is None:
-            return camera, None
-        fix = await asyncio.to_thread(camera.locator.update, image, frame.intrinsics, frame.time_s, depth)
-        unbroken, camera.saw_board = camera.saw_board and camera.locator.followed, bool(fix and fix.basis == "board")
-        if not (fix and (desk := camera.desk)):
-            return camera, fix
-        make_view = partial(camera.locator.top_view, image, frame.intrinsics, fix)
-        if (camera.saw_board or desk.in_doubt) and not await desk.settle(make_view, frame.time_s, unbroken=unbroken):
-            return camera, None
-        if desk.world != camera.world:
-            camera = self._cameras[frame.camera] = await self._in_world(camera.board, desk.world, desk)
-            fix = await asyncio.to_thread(camera.locator.update, image, frame.intrinsics, frame.time_s, depth)
-        return camera, fix
+    async def _locate(self, camera: FollowedCamera, frame: Frame) -> Fix | None:
+        await self._atlas.load()
+        image, depth_m = await self.frames.grey(frame), await self.frames.depth(frame)
+        if image is None or not frame.intrinsics:
+            return None
+        return await camera.see(View(frame.time_s, image, frame.intrinsics, depth_m))
 
-    async def _camera(self, name: str) -> _Camera:
-        self._cameras[name] = self._cameras.pop(name) if name in self._cameras else await self._recall(name)
-        if len(self._cameras) > _MOST_CAMERAS:
-            await self._save(self._cameras.pop(next(iter(self._cameras))))
-        return self._cameras[name]
+    @on("/map | /adjustment")
+    async def follow_others(self, event: Event) -> None:
+        """Other laptops add to the maps, and users remove them or move their worlds."""
+        async with self._mapping:
+            if not self._atlas.is_loaded:
+                return
+            if event.kind != Adjustment.KIND:
+                await self._atlas.refresh(event.id)
+            elif event.action == "insert":
+                await self._atlas.follow(event.read(Adjustment))
 
-    async def _recall(self, name: str) -> _Camera:
+    @every(5)
+    async def keep_maps(self) -> None:
+        async with self._mapping:
+            await self._atlas.tidy([feed.camera.locator.tracker.map for feed in self._feeds.values()])
+            await self._atlas.save()
+
+    @on("/scale-request", actions=["insert"])
+    async def scale(self, event: Event) -> None:
+        self.background(self._scale(event.read(ScaleRequest)))
+
+    async def _scale(self, request: ScaleRequest) -> None:
+        answer = ScaleAnswer(request=request.id, error="the pose agent failed to scale the world; see its log")
         try:
-            board = await self.memory.get(Board.id_for(name), Board)
-        except NotFound:
-            board = Board(camera=name)
-        board.check_for_poses()
-        if board.world:
-            return await self._in_world(board, board.world, None)
-        desk = DeskIdentifier(self.memory, board)
-        await desk.recall()
-        return await self._in_world(board, desk.world, desk)
+            async with self._mapping:
+                await self._atlas.load()
+                feed = self._feeds.get(request.of_camera or "")
+                latest = feed.camera.locator.latest if feed else None
+                map, length = await lengths.measure(self.memory, request, self._atlas, latest, self.settings.mapping)
+                factor = request.length_m / length
+                answer = ScaleAnswer(request=request.id, factor=factor if map.is_metric else None)
+                await self._atlas.rescale(map, factor)
+                answer = answer.changed(world=map.name)
+        except InputError as error:
+            answer = ScaleAnswer(request=request.id, refused=str(error))
+        finally:
+            await self.memory.insert(answer)
 
-    async def _in_world(self, board: Board, world: str, desk: DeskIdentifier | None) -> _Camera:
-        """A camera starts from its own landmarks, or else from those of another in its world."""
-        known = await self.memory.find(Landmark, f"@world={literal(world)} and @board={literal(board.describe())}")
-        if stored := max(known, key=lambda each: (each.camera == board.camera, each.count, each.camera), default=None):
-            try:
-                points = await self.memory.read(stored.points)
-                return _Camera(board, world, Locator(board, points, self.settings), desk)
-            except (InputError, NotFound) as error:
-                self.log.warning("learns the landmarks for %s afresh: %s", board.camera, error)
-        return _Camera(board, world, Locator(board, settings=self.settings), desk)
 
-    async def _save(self, camera: _Camera) -> None:
-        landmarks = camera.locator.landmarks
-        if camera.unsaved:
-            await self.memory.put(
-                Landmark(
-                    id=camera.landmark_id,
-                    camera=camera.board.camera,
-                    world=camera.world,
-                    board=camera.board.describe(),
-                    count=len(landmarks),
-                    points=Blob.of(landmarks.to_bytes()),
-                )
-            )
-            camera.saved_changes = landmarks.changes
-
-    def _log_state(self, camera: _Camera, fix: PoseFix | None) -> None:
-        if fix is None and camera.desk and camera.desk.in_doubt:
-            news = "has no pose until it can tell which desk this is: show it what lies round the board"
-        elif fix is None:
-            news = f"has no pose: show it the {camera.board.describe()}"
-        elif camera.locator.board_has_moved:
-            news = f"sees that the board was moved, and goes by landmarks; `activemem rm {camera.landmark_id}` resets"
-        else:
-            news = f"has a pose in the world {camera.world}"
-        if news != camera.news:
-            self.log.info("the camera %s %s", camera.board.camera, news)
-            camera.news = news
+def _lost(frame: Frame) -> Pose:
+    return Pose(camera=frame.camera, frame=frame.id, time=frame.time, state="lost")

@@ -10,6 +10,7 @@ from activemem import Blob, Conflict, InputError, Memory, NotFound, literal, sta
 from activemem_agents.pose import surroundings
 from activemem_agents.pose.surroundings import DeskVerdict, TopView
 from activemem_schemas.kinds.landmarks import Board, Landmark, Surroundings
+from activemem_schemas.kinds.maps import WorldMap
 from activemem_vision.geometry import Array, marker
 
 _DOUBT_S = 1.5
@@ -26,13 +27,14 @@ class DeskIdentifier:
         self.world = marker.WORLD
         self._own: Surroundings | None = None
         self._views: list[Array] = []
-        self._sure = False
+        self.is_sure = False
+        """False if the last view was too bare to tell, so that the camera is only presumed to be in `world`."""
         self._doubted_s: float | None = None
-        self._learned_s = -math.inf
+        self._learned_s = self._seen_s = -math.inf
 
-    @property
-    def in_doubt(self) -> bool:
-        return self._doubted_s is not None
+    def is_in_doubt(self, time_s: float) -> bool:
+        """It passes if the board stays out of sight."""
+        return self._doubted_s is not None and abs(time_s - self._seen_s) < _DOUBT_S
 
     async def recall(self) -> None:
         """The camera is presumed to be where it last was."""
@@ -43,32 +45,30 @@ class DeskIdentifier:
         elif await self._memory.find(Landmark, f"{its_own} and @world={literal(self.world)}"):
             self._own = self._document(self.world, founded=False)
 
-    async def settle(self, make_view: Callable[[], TopView], time_s: float, *, unbroken: bool) -> bool:
-        """For a frame that shows the board: whether it is in `world`, which may have changed.
-
-        `unbroken` says that the camera has had this very board in view since the last call.
-        """
-        self._sure &= unbroken
-        if self._sure and abs(time_s - self._learned_s) < _LEARN_EVERY_S:
-            return True
-        view = await asyncio.to_thread(make_view)
-        if not self._sure:
-            verdict = await asyncio.to_thread(view.compared_with, self._views, True)
-            self._sure = verdict is DeskVerdict.SAME or (not view.is_bare and await self._join(view))
-            if not self._sure and self._own and verdict is DeskVerdict.UNKNOWN:
-                self._sure = not view.is_bare
-            elif not self._sure:
-                self._doubted_s = time_s if self._doubted_s is None else self._doubted_s
-                self._sure = await self._found(not view.is_bare and abs(time_s - self._doubted_s) >= _DOUBT_S)
-                if not self._sure:
-                    return False
+    async def settle(self, make_view: Callable[[], TopView], time_s: float) -> bool:
+        """For a frame that shows a board: whether it is in `world`, which may have changed."""
+        view, self._seen_s = await asyncio.to_thread(make_view), time_s
+        verdict = await asyncio.to_thread(view.compared_with, self._views, True)
+        self.is_sure = verdict is DeskVerdict.SAME or (not view.is_bare and await self._join(view))
+        if not self.is_sure and self._own and verdict is DeskVerdict.UNKNOWN:
+            self.is_sure = not view.is_bare
+        elif not self.is_sure:
+            self._doubted_s = time_s if self._doubted_s is None else self._doubted_s
+            self.is_sure = await self._found(not view.is_bare and abs(time_s - self._doubted_s) >= _DOUBT_S)
+            if not self.is_sure:
+                return False
         self._doubted_s = None
-        if self._sure and abs(time_s - self._learned_s) >= _LEARN_EVERY_S:
-            self._learned_s = time_s
+        if self.is_sure:
+            await self.learn(lambda: view, time_s)
+        return True
+
+    async def learn(self, make_view: Callable[[], TopView], time_s: float) -> None:
+        """From a frame that is known to show the desk of `world`."""
+        if abs(time_s - self._learned_s) >= _LEARN_EVERY_S:
+            self._learned_s, view = time_s, await asyncio.to_thread(make_view)
             if await asyncio.to_thread(view.adds_to, self._views):
                 self._views = [*self._views, view.fingerprint][-_KEPT_VIEWS:]
                 await self._save()
-        return True
 
     async def _join(self, view: TopView) -> bool:
         known = await self._memory.find(Surroundings, f"@board={literal(self._board)}")
@@ -86,6 +86,7 @@ class DeskIdentifier:
         """The first desk needs no waiting. The id settles a race between two laptops for one name."""
         taken = {each.world for each in await self._memory.find(Surroundings)}
         taken |= {each.world for each in await self._memory.find(Landmark)}
+        taken |= {each.world for each in await self._memory.find(WorldMap)}
         names = itertools.chain([marker.WORLD], (f"{marker.WORLD}-{number}" for number in itertools.count(2)))
         name = next(name for name in names if name not in taken)
         if unknown or (name == marker.WORLD and not self._own):

@@ -1,167 +1,107 @@
-"""Follows one camera: a search for the board and the landmarks on keyframes, and optical flow between them."""
+"""Follows one camera by all that it has: its pictures, depth, an inertial sensor, and the board. It does no I/O."""
 
-from dataclasses import dataclass, replace
-from typing import Literal
+import math
+from dataclasses import dataclass
 
 import numpy as np
 
-from activemem_agents.pose import features, resection
-from activemem_agents.pose.adjustment import Observations
 from activemem_agents.pose.boards import BoardFinder
-from activemem_agents.pose.landmarks import LandmarkMap, PosedFeatures
-from activemem_agents.pose.resection import Matches, Resection
 from activemem_agents.pose.settings import PoseSettings
-from activemem_agents.pose.surroundings import TopView
-from activemem_schemas.kinds.cameras import Intrinsics
+from activemem_agents.pose.sightings import BoardSighting
 from activemem_schemas.kinds.landmarks import Board
-from activemem_vision.features.flow import follow_points
-from activemem_vision.geometry import Array, angle_deg, invert, rays, scale_intrinsics, transform
-from activemem_vision.media.pixels import grey_of, shrunk
+from activemem_vision.geometry import Array, invert
+from activemem_vision.mapping.fixes import Fix
+from activemem_vision.mapping.level import levelling, up_from_depth, up_from_landmarks
+from activemem_vision.mapping.map import Map
+from activemem_vision.mapping.tracker import Tracker
+from activemem_vision.mapping.views import Control, View
 
-_MOST_FOLLOWED = 90
-_FLOW_WINDOW = (15, 15)
+_UNBROKEN_S = 2.0
+"""After a longer gap in the footage, a board in the same place may be another one."""
+_LEVEL_EVERY_S = 1.0
 
 
 @dataclass(frozen=True)
-class PoseFix:
-    world_from_camera: Array
-    error_m: float
-    """The position's standard deviation, if the calibration and the landmarks are right."""
-    basis: Literal["board", "landmarks"]
-
-
-@dataclass
-class _Keyframe:
-    grey: Array
-    intrinsics: Intrinsics
-    time_s: float
-    lasts_s: float
-    fix: PoseFix
-    matches: Matches
-    latest_pixels: Array
+class Located:
+    fix: Fix | None
+    board: BoardSighting | None = None
+    """It is sought only now and then."""
+    is_at_origin: bool = False
+    """That board lies where the fix's map has its own, or has been pushed aside from there."""
 
 
 class Locator:
-    def __init__(self, board: Board, stored: bytes | None = None, settings: PoseSettings | None = None) -> None:
-        settings = settings or PoseSettings()
-        """`stored` comes from an earlier `landmarks.to_bytes()`."""
+    """`maps` are those in which it may find itself. It appends the ones that it begins."""
+
+    def __init__(self, maps: list[Map], board: Board, settings: PoseSettings) -> None:
         self._settings = settings
         self.finder = BoardFinder(board)
-        self.landmarks = LandmarkMap(settings, stored)
-        self.board_has_moved = False
-        """Whether the board, when last seen, was not where the landmarks around it say that it lay."""
-        self.followed = False
-        """Whether the last picture went on from the one before."""
-        self._keyframe: _Keyframe | None = None
-        self._searched_s = self._located_s = -np.inf
+        self.tracker = Tracker(maps, settings.mapping)
+        self._fix: Fix | None = None
+        """The latest that it gave."""
+        self.is_sure_of_desk = False
+        """It has been followed without a break since it entered a board's map."""
+        self._sighting: BoardSighting | None = None
+        self._sought_s = self._levelled_s = -math.inf
 
-    def wants(self, time_s: float) -> bool:
-        """False for most frames of a camera that has long had no pose, so that they need not even be decoded."""
-        lately = abs(time_s - self._located_s) < self._settings.rest_s
-        return lately or abs(time_s - self._searched_s) >= self._settings.search_s
+    @property
+    def latest(self) -> Fix | None:
+        return self._fix and self._fix.refined()
 
-    def update(self, image: Array, intrinsics: Intrinsics, time_s: float, depth: Array | None = None) -> PoseFix | None:
-        grey, intrinsics = self._working_picture(image, intrinsics)
-        key = self._keyframe
-        fix = self._follow(key, grey) if key and key.intrinsics == intrinsics and key.grey.shape == grey.shape else None
-        self.followed = fix is not None and 0 <= time_s - self._located_s < self._settings.rest_s
-        at_rest = key is not None and fix is not None and not self._has_moved(key.fix, fix)
-        if not (key and at_rest and 0 <= time_s - key.time_s < key.lasts_s):
-            lasts_s = min(2 * key.lasts_s, self._settings.rest_s) if key and at_rest else self._settings.keyframe_s
-            self._searched_s = time_s
-            if found := self._search(grey, intrinsics, depth):
-                fix, matches = found
-                self._keyframe = _Keyframe(grey, intrinsics, time_s, lasts_s, fix, matches, matches.pixels.copy())
+    def update(self, view: View) -> Located:
+        before, self._sighting = self.latest, None
+        is_recent = before is not None and 0 <= view.time_s - before.time_s < _UNBROKEN_S
+
+        def control() -> Control | None:
+            sighting = self._seek(view)
+            return sighting.control if sighting and self._is_at_origin(before, sighting) else None
+
+        fix = self.tracker.update(view, control=control if before and before.map.is_fixed else None)
+        self.is_sure_of_desk &= bool(fix and before and is_recent and fix.map is before.map)
+        had_board = is_recent and before is not None and before.basis == "board"
+        has_board = self.is_sure_of_desk and fix is not None and fix.basis == "board"
+        is_due = (had_board and not fix) or abs(view.time_s - self._sought_s) >= self._settings.board_search_s
+        if is_due and not has_board and view.time_s != self._sought_s:
+            self._seek(view)
         if fix:
-            self._located_s = time_s
-        else:
-            self._keyframe = None
+            self._fix = fix = self._levelled(fix, view)
+        return Located(fix, self._sighting, bool(self._sighting and self._is_at_origin(fix, self._sighting)))
+
+    def enter(self, map: Map, located: Located) -> Fix | None:
+        """Takes the board that was seen for that map's. The map that it was in joins that one once they overlap."""
+        fix, board = located.fix, located.board
+        if board and not (fix and fix.map is map and located.is_at_origin):
+            fix = self.tracker.enter(map, board.view, board.board_from_camera, lambda: board.control)
+        self._fix, self.is_sure_of_desk = fix or self._fix, fix is not None
         return fix
 
-    def top_view(self, image: Array, intrinsics: Intrinsics, fix: PoseFix) -> TopView:
-        grey, intrinsics = self._working_picture(image, intrinsics)
-        return TopView(grey, intrinsics, fix.world_from_camera, self.finder.half_size_m, self._settings)
+    def _seek(self, view: View) -> BoardSighting | None:
+        self._sought_s, self._sighting = view.time_s, BoardSighting.find(self.finder, view, self._settings)
+        return self._sighting
 
-    def _working_picture(self, image: Array, intrinsics: Intrinsics) -> tuple[Array, Intrinsics]:
-        grey, small_from_image = shrunk(grey_of(image), self._settings.widest_px)
-        scale = float(small_from_image[0, 0])
-        return grey, scale_intrinsics(intrinsics, scale) if scale < 1 else intrinsics
+    def _is_at_origin(self, fix: Fix | None, board: BoardSighting) -> bool:
+        if not (fix and fix.map.is_fixed):
+            return False
+        origin = (fix.world_from_camera @ invert(board.board_from_camera))[:3, 3]
+        return bool(np.linalg.norm(origin) < self._settings.desk_m)
 
-    def _has_moved(self, first: PoseFix, second: PoseFix) -> bool:
-        before, after = first.world_from_camera, second.world_from_camera
-        shift_m = float(np.linalg.norm(before[:3, 3] - after[:3, 3]))
-        return shift_m > self._settings.keyframe_m or angle_deg(before, after) > self._settings.keyframe_deg
+    def _levelled(self, fix: Fix, view: View) -> Fix:
+        if fix.map.is_level or fix.map.is_fixed or (up := self._up(fix, view)) is None:
+            return fix
+        fix.map.move(levelling(up))
+        fix.map.is_level = True
+        return fix.refined()
 
-    def _follow(self, key: _Keyframe, grey: Array) -> PoseFix | None:
-        """The flow is always from the keyframe's picture, so that its errors do not add up."""
-        pixels, found = follow_points(key.grey, grey, key.matches.pixels, key.latest_pixels, winSize=_FLOW_WINDOW)
-        found = np.flatnonzero(found)
-        pixels = pixels[found].astype(float)
-        matches = replace(key.matches[found], pixels=pixels, rays=rays(key.intrinsics, pixels))
-        result = resection.by_consensus(matches, key.intrinsics.fx, self._settings)
-        if not result or result.agreeing.sum() < 0.6 * len(key.matches) or not self._is_firm(result):
+    def _up(self, fix: Fix, view: View) -> Array | None:
+        has_depth = any(keyframe.has_depth for keyframe in fix.map.keyframes.values())
+        is_new = not self._fix or self._fix.map is not fix.map
+        if (has_depth and view.depth_m is None) or not (
+            is_new or abs(view.time_s - self._levelled_s) >= _LEVEL_EVERY_S
+        ):
             return None
-        key.latest_pixels[found[result.agreeing]] = pixels[result.agreeing]
-        return PoseFix(result.world_from_camera, max(result.error_m, key.fix.error_m), key.fix.basis)
-
-    def _search(self, grey: Array, intrinsics: Intrinsics, depth: Array | None) -> tuple[PoseFix, Matches] | None:
-        settings, focal_px = self._settings, intrinsics.fx
-        corners = self._board_in(grey, intrinsics)
-        by_board = resection.from_plane(corners, focal_px, settings) if corners else None
-        if not by_board and not len(self.landmarks):
-            return None
-        seen = features.detect(grey, intrinsics, settings)
-        pairs = self.landmarks.pair(seen)
-        matches, hops = self.landmarks.matches(pairs, seen)
-        result = resection.by_consensus(matches, focal_px, settings)
-        if corners and (start := by_board or result):
-            # Landmarks that were measured beside the board outvote it, so that picking it up leaves the world in place.
-            self.board_has_moved = bool(
-                result
-                and self._is_firm(result)
-                and (hops[result.agreeing] == 0).sum() >= 2 * settings.least_points
-                and resection.contradicts(result, corners, focal_px, settings)
-            )
-            if not self.board_has_moved:
-                matches = matches[hops == 0] + corners
-                result = resection.refine(start.world_from_camera, matches, focal_px, settings)
-        from_board = corners is not None and not self.board_has_moved
-        if not result or not (result.error_m < settings.largest_board_error_m if from_board else self._is_firm(result)):
-            return None
-        pose = result.world_from_camera
-        depths_m = np.zeros(len(seen.pixels))
-        if depth is not None:
-            depths_m = features.depth_at(depth, seen.pixels * depth.shape[1] / grey.shape[1])
-        eligible = self._off_the_board(seen.rays, by_board) if by_board else np.ones(len(seen.pixels), bool)
-        own_hops = 0 if from_board else 1 + int(np.quantile(hops[result.agreeing], 0.25))
-        board = None
-        if corners and from_board:
-            noise_rad = settings.corner_noise_px / focal_px
-            board = corners.points, Observations(corners.rays, np.zeros(len(corners)), noise_rad)
-        view = PosedFeatures(seen, depths_m, pose, 1.5 * settings.feature_noise_px / focal_px, board)
-        pose = self.landmarks.learn(pairs, view, eligible, own_hops)
-        fix = PoseFix(pose, result.error_m, "board" if from_board else "landmarks")
-        return fix, self._to_follow(matches[result.agreeing], pose)
-
-    def _is_firm(self, result: Resection) -> bool:
-        return result.error_m < self._settings.largest_error_m
-
-    def _board_in(self, grey: Array, intrinsics: Intrinsics) -> Matches | None:
-        if (corners := self.finder.find(grey)) is None:
-            return None
-        count = len(corners.points)
-        noise = np.full(count, self._settings.corner_noise_px)
-        return Matches(corners.points, np.zeros((count, 3, 3)), corners.pixels, rays(intrinsics, corners.pixels), noise)
-
-    def _off_the_board(self, feature_rays: Array, by_board: Resection) -> Array:
-        """The board's own print must not become landmarks, as it goes where the board goes."""
-        directions, eye = feature_rays @ by_board.world_from_camera[:3, :3].T, by_board.world_from_camera[:3, 3]
-        on_plane = eye[:2] + directions[:, :2] * eye[2] / np.maximum(-directions[:, 2:], 1e-6)
-        return np.asarray((abs(on_plane) > self.finder.half_size_m * 1.35).any(1))
-
-    def _to_follow(self, matches: Matches, world_from_camera: Array) -> Matches:
-        """Each point is put exactly on its ray, so that a camera which stands still keeps exactly its pose."""
-        matches = matches[np.linspace(0, len(matches) - 1, min(len(matches), _MOST_FOLLOWED)).astype(int)]
-        depths_m = transform(invert(world_from_camera), matches.points)[:, 2:]
-        noise = np.full(len(matches), 2.5 * self._settings.corner_noise_px)
-        return replace(matches, points=transform(world_from_camera, matches.rays * depths_m), noise_px=noise)
+        self._levelled_s = view.time_s
+        if view.depth_m is None:
+            poses = np.array([keyframe.world_from_camera for keyframe in fix.map.keyframes.values()])
+            return up_from_landmarks(fix.map.positions, poses)
+        up = up_from_depth(view.depth_m, view.intrinsics)
+        return None if up is None else fix.world_from_camera[:3, :3] @ up

@@ -1,11 +1,12 @@
-"""The pose agent's thresholds. Pixels are those of the working image, which is at most `widest_px` wide."""
+"""The pose agent's thresholds. The mapper has its own."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from activemem_schemas.fields import Probability
+from activemem_vision.mapping.settings import MappingSettings
 
 
 @dataclass(frozen=True)
@@ -21,42 +22,39 @@ class TrajectorySettings:
 
 
 @dataclass(frozen=True)
+class BacklogSettings:
+    step_s: PositiveFloat = 0.11
+    """When it falls behind, it skips frames up to this far apart. More catches up sooner, and loses fast turns."""
+    doubling_s: PositiveFloat = 1.5
+    """The step doubles with each such delay. Longer keeps the track through a stall, and makes other agents wait."""
+
+
+@dataclass(frozen=True)
+class AtlasSettings:
+    most_maps: PositiveInt = 16
+    """Bounds the RAM, the disk, and the time to find a place. Past it, the map that was unused longest goes."""
+    least_keyframes: PositiveInt = 5
+    """A smaller map is kept only while it is in use, or its world has something in it."""
+    linger_s: NonNegativeFloat = 60
+    """How long such a map outlasts its use. Shorter may drop it before other agents have stored what they saw."""
+    save_s: NonNegativeFloat = 10
+    """The least time between two writes of a growing map. Longer loses more in a crash."""
+    bytes_per_s: PositiveInt = 50_000
+    """A large map waits longer, to keep to this rate. The server holds each replaced one for an hour."""
+    least_shift_m: NonNegativeFloat = 0.003
+    """If a map moves by less, its world's positions are left alone. Lower rewrites them all more often."""
+
+
+@dataclass(frozen=True)
 class PoseSettings:
     widest_px: Annotated[int, Field(ge=64)] = 960
-    """Larger sees the board from further away, at a cost that grows with the area."""
-    feature_width_px: Annotated[int, Field(ge=64)] = 416
-    """Landmarks are sought in a picture of this width. Larger finds more and finer ones, more slowly."""
-    corner_noise_px: PositiveFloat = 0.2
-    """How well a corner of the board is located. Lower gives the board more say against the landmarks."""
-    feature_noise_px: PositiveFloat = 0.9
-    """The same for a landmark."""
-    agreement_px: PositiveFloat = 3.0
-    """A point further than this from where a pose puts it is an outlier. Higher lets wrong matches in."""
-    least_points: Annotated[int, Field(ge=6)] = 14
-    """Fewer agreeing landmarks give no pose. Lower goes on for longer, and risks a chance agreement."""
-    largest_error_m: PositiveFloat = 0.015
-    """A pose with a larger standard deviation of its position is not reported."""
+    """The board is sought in a picture of at most this width. Larger sees it from further away, and more slowly."""
+    board_search_s: NonNegativeFloat = 0.5
+    """The time between searches for a board that is not in sight. Shorter costs CPU where there is none."""
     largest_board_error_m: PositiveFloat = 0.06
-    """The same with the board in view. It can be larger, as such an error hardly moves what lies near the board."""
-    board_shift_m: PositiveFloat = 0.015
-    """A board further than this from where the landmarks put it has been moved. The world follows a smaller shift."""
-
-    least_similarity: Probability = 0.86
-    """Cosine of two descriptors that may be one landmark. Lower bears larger changes of viewpoint."""
-    distinctness: Probability = 0.82
-    """The best match's distance over the second's must be below this. Higher admits repeated patterns."""
-    least_views: PositiveInt = 4
-    """A candidate becomes a landmark once so many views agree on it. Fewer maps faster and less surely."""
-    most_candidate_misses: PositiveInt = 3
-    """Views in a row in which a candidate should have been seen, after which it is dropped."""
-    most_landmark_misses: PositiveInt = 16
-    """Views in a row in which it should have been seen. More rides out longer occlusions, and keeps stale points."""
-    most_points: PositiveInt = 4000
-    """Bounds the time and memory for each camera."""
-    adjusted_views: PositiveInt = 10
-    """The last keyframes, whose poses are fitted together with their points. More drifts less, and takes longer."""
-    most_hops: PositiveInt = 4
-    """Landmarks are measured from poses that other landmarks gave. Longer chains reach further, and drift more."""
+    """A board that gives the camera's position with a larger standard deviation counts as unseen."""
+    desk_m: PositiveFloat = 1.0
+    """A board this near to its world's origin has been moved there. One that lies further off is another desk's."""
 
     least_detail: PositiveFloat = 0.7
     """In grey levels, of a cell of the desk round the board. Lower uses a fainter grain, and takes noise for detail."""
@@ -71,15 +69,7 @@ class PoseSettings:
     same_plain_desk: Probability = 0.17
     """As `same_desk`, for a plain one that the camera knows. Higher makes a new world of it from another side."""
 
-    keyframe_m: PositiveFloat = 0.035
-    """A shift that calls for a new search. Between searches, points are followed by optical flow."""
-    keyframe_deg: PositiveFloat = 4.0
-    """The same for a turn."""
-    keyframe_s: PositiveFloat = 0.4
-    """The time between searches without motion. It doubles with each, up to `rest_s`."""
-    rest_s: PositiveFloat = 2.0
-    """The longest time between searches."""
-    search_s: PositiveFloat = 0.5
-    """The time between searches once the pose has been lost for `rest_s`. Shorter costs CPU where no board is."""
-
+    mapping: MappingSettings = field(default_factory=MappingSettings)
+    atlas: AtlasSettings = AtlasSettings()
+    backlog: BacklogSettings = BacklogSettings()
     trajectories: TrajectorySettings = TrajectorySettings()

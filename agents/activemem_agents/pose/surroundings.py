@@ -23,7 +23,7 @@ _CELLS, _CELL_PX, _BITS = 20, 20, 192
 _SIDE_PX = _CELLS * _CELL_PX
 _BEYOND_M, _MOST_BOARDS = 0.48, 5
 """How far the top view reaches past the board's pattern, and its size at most."""
-_PAPER = 1.3
+PAPER = 1.3
 """The sheet's size, in sizes of its pattern."""
 _COARSEST = 2.5
 """Where one pixel of the camera covers more pixels of the top view than this, there is no detail to go by."""
@@ -64,7 +64,7 @@ class TopView:
         shown = np.hypot(points[..., 0], points[..., 1]) < 1.5 * points[..., 2]
         shown &= (xs >= 0) & (ys >= 0) & (xs <= grey.shape[1] - 1) & (ys <= grey.shape[0] - 1)
         shown &= lens.fy * pixel_m * abs(world_from_camera[2, 3]) * _COARSEST > (points**2).sum(2)
-        shown &= (abs((pixels @ plane_from_pixel.T)[..., :2]) > _PAPER * half_size_m).any(2)
+        shown &= (abs((pixels @ plane_from_pixel.T)[..., :2]) > PAPER * half_size_m).any(2)
 
         weight = shown.astype(np.float32)
         picture = cv2.remap(cv2.GaussianBlur(grey.astype(np.float32), (0, 0), 0.8), xs, ys, cv2.INTER_LINEAR) * weight

@@ -10,6 +10,7 @@ from scipy.spatial.transform import Rotation
 from activemem import Placement
 from activemem_agents.pose.settings import TrajectorySettings
 from activemem_schemas.kinds.trajectories import Trajectory
+from activemem_schemas.warps import Warp
 from activemem_vision.geometry import Array, angle_deg, matrix_of
 
 _MOST_PATHS = 256
@@ -20,24 +21,34 @@ class _Sample(NamedTuple):
     time_s: float
     world_from_camera: Array
 
+    def tum_row(self, start_s: float) -> Array:
+        pose = self.world_from_camera
+        return np.hstack([self.time_s - start_s, pose[:3, 3], Rotation.from_matrix(pose[:3, :3]).as_quat()])
+
 
 class TrajectoryRecorder:
     def __init__(self, settings: TrajectorySettings) -> None:
         self._settings = settings
         self._last: dict[tuple[str, str], _Sample] = {}
         """By camera and world. The one that moved last comes last."""
-        self._unsaved: dict[tuple[str, str], list[Array]] = {}
-        """Rows of a TUM file."""
+        self._unsaved: dict[tuple[str, str], list[_Sample]] = {}
 
     def add(self, camera: str, time_s: float, placement: Placement) -> None:
         path, sample = (camera, placement.world), _Sample(time_s, matrix_of(placement))
         if self._settings.keep_s and (path not in self._last or self._differ(self._last[path], sample)):
-            row = sample.world_from_camera[:3, 3], Rotation.from_matrix(sample.world_from_camera[:3, :3]).as_quat()
-            self._unsaved.setdefault(path, []).append(np.hstack([time_s, *row]))
+            self._unsaved.setdefault(path, []).append(sample)
             self._last.pop(path, None)
             self._last[path] = sample
             if len(self._last) > _MOST_PATHS:
                 del self._last[next(iter(self._last))]
+
+    def move(self, warp: Warp) -> None:
+        """What is not yet stored goes with its world."""
+        for camera, world in [path for path in self._unsaved if path[1] == warp.world]:
+            samples = self._unsaved.pop((camera, world))
+            moved = [_Sample(time_s, warp.pose(pose, time_s)) for time_s, pose in samples]
+            path = camera, warp.new_world
+            self._unsaved[path] = sorted([*self._unsaved.get(path, []), *moved], key=lambda each: each.time_s)
 
     def _differ(self, old: _Sample, new: _Sample) -> bool:
         settings, before, after = self._settings, old.world_from_camera, new.world_from_camera
@@ -56,9 +67,9 @@ class TrajectoryRecorder:
             Trajectory(
                 camera=camera,
                 world=world,
-                time=datetime.fromtimestamp(rows[0][0], UTC),
+                time=datetime.fromtimestamp(samples[0].time_s, UTC),
                 ttl_s=self._settings.keep_s,
-                poses=(np.array(rows) - [rows[0][0], *[0] * 7]).round(4),
+                poses=np.round([each.tum_row(samples[0].time_s) for each in samples], 4),
             )
-            for (camera, world), rows in unsaved.items()
+            for (camera, world), samples in unsaved.items()
         ]

@@ -1,9 +1,9 @@
 """Looking into a source, and finding the path of its camera. Neither needs a server."""
 
-from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -11,7 +11,14 @@ from activemem import InputError
 from activemem_cli.boards import ChessboardOption, SquareOption, board_for_poses
 from activemem_cli.source_options import SourceArgument, with_source_options
 from activemem_cli.terminal import JsonOption, note, note_log, print_json, progress, report, say
+from activemem_schemas.kinds.inertial import ImuNoise
 from activemem_schemas.kinds.landmarks import Board
+
+if TYPE_CHECKING:
+    from activemem_agents.camera.rectifier import Rectifier
+    from activemem_agents.camera.source import Source
+    from activemem_agents.pose.offline import CameraPath, OfflinePlacer
+    from activemem_vision.geometry import Array
 
 app = typer.Typer()
 
@@ -40,6 +47,9 @@ def trajectory(
     out: Annotated[Path, typer.Option(metavar="FILE", help="The file to write, in TUM's format.")],
     chessboard: ChessboardOption = None,
     square: SquareOption = None,
+    as_live: Annotated[
+        bool, typer.Option("--as-live", help="Write each pose as it was found, without what was learnt later.")
+    ] = False,
     force: Annotated[bool, typer.Option("--force", help="Replace the file if it is there.")] = False,
     as_json: JsonOption = False,
     **reading: Any,
@@ -48,44 +58,61 @@ def trajectory(
     from activemem_agents.camera.rectifier import Rectifier
     from activemem_agents.camera.source import Source
     from activemem_agents.camera.trajectory import error_m, tum_line
-    from activemem_agents.pose.offline import View, place
-    from activemem_vision.geometry import Array
+    from activemem_agents.pose.offline import OfflinePlacer
+    from activemem_vision.mapping import HAS_GTSAM
 
     if out.is_dir() or not out.parent.is_dir():
         raise InputError(f"--out must name a file in a folder that exists, not {out}")
     if out.exists() and not force:
         raise InputError(f"{out} is already there; name another with --out, or replace it with --force")
-    board, count = board_for_poses(chessboard, square) or Board(camera=""), 0
-    own: dict[float, Array | None] = {}
+    board = board_for_poses(chessboard, square) or Board(camera="")
     note_log()
-
-    def views() -> Iterator[View]:
-        nonlocal count
-        try:
-            for raw in progress(opened, "Placing", opened.frame_count or None):
-                count, own[raw.time_s] = count + 1, raw.world_from_camera
-                capture = rectifier.apply(raw)
-                assert rectifier.intrinsics
-                depth_m = None if capture.depth_mm is None else capture.depth_mm / 1000
-                yield View(capture.time_s, capture.image, rectifier.intrinsics, depth_m)
-        except KeyboardInterrupt:
-            if not opened.is_live:
-                raise
-
     with Source(source, **reading) as opened:
         if not opened.calibration:
             raise InputError(f"{opened.shown} has no calibration: give --calibration, or see `activemem calibrate`")
-        if opened.is_live:
-            note(f"Following {opened.shown}. Ctrl-C ends it.")
-        rectifier = Rectifier(opened.calibration, is_pair=opened.is_pair)
-        poses = {time_s: rectifier.raw_pose(pose) for time_s, pose in place(views(), board)}
-    if not poses:
+        if not HAS_GTSAM:
+            note("GTSAM is not installed, so the map gets no bundle adjustment and closes no loops.")
+        rectifier, placer = Rectifier(opened.calibration, is_pair=opened.is_pair), OfflinePlacer(board)
+        own = _follow(opened, rectifier, placer)
+    path = placer.live() if as_live else placer.refined()
+    if not path.poses:
         raise InputError(
-            f"none of the {count} frames of {opened.shown} could be placed, as none shows the {board.describe()} "
-            "well: print it with `activemem marker`, or give --chessboard and --square for another board"
+            f"none of the {len(own)} frames of {opened.shown} could be placed: "
+            f"they show too little detail, and no {board.describe()}"
         )
+    if (chessboard or square) and not path.on_board:
+        note(f"The poses do not go by the {board.describe()}, which was not seen well.")
+    poses = {time_s: rectifier.raw_pose(pose) for time_s, pose in path.poses.items()}
     out.write_text("".join(tum_line(time_s, pose) + "\n" for time_s, pose in poses.items()), "utf-8")
-    error = error_m(poses, own)
-    compared = "" if error is None else f" They lie {error:.3f} m (RMS) from the source's own, after a rigid fit."
-    found = {"file": str(out), "frames": count, "placed": len(poses), "error_m": error}
-    report(as_json, found, f"Wrote the poses of {len(poses)} of {count} frames to {out}.{compared}")
+    error = error_m(poses, own, fit_scale=not path.is_metric)
+    found = {"file": str(out), "frames": len(own), "placed": len(poses), "elsewhere": path.elsewhere}
+    found |= {"metric": path.is_metric, "level": path.is_level, "error_m": error}
+    report(as_json, found, f"Wrote the poses of {len(poses)} of {len(own)} frames to {out}. {_remarks(path, error)}")
+
+
+def _follow(source: "Source", rectifier: "Rectifier", placer: "OfflinePlacer") -> "dict[float, Array | None]":
+    """Gives the source's own pose for each frame. Ctrl-C ends a live one."""
+    from activemem_vision.mapping.views import View
+
+    own, imu = {}, source.contents.imu
+    if source.is_live:
+        note(f"Following {source.shown}. Ctrl-C ends it.")
+    with suppress(*[KeyboardInterrupt] * source.is_live):
+        for raw in progress(source, "Placing", source.frame_count or None):
+            own[raw.time_s], capture = raw.world_from_camera, rectifier.apply(raw)
+            assert rectifier.intrinsics
+            depth_m = None if capture.depth_mm is None else capture.depth_mm / 1000
+            placer.add(View(capture.time_s, capture.image, rectifier.intrinsics, depth_m))
+    return own
+
+
+def _remarks(path: "CameraPath", error_m: float | None) -> str:
+    remarks = [
+        "They are in metres." if path.is_metric else "They have no scale, which takes depth, the board or an IMU."
+    ]
+    if path.elsewhere:
+        remarks.append(f"Left out are {path.elsewhere} more, whose maps never joined this one.")
+    if error_m is not None:
+        fit = "a rigid fit" if path.is_metric else "a fit of place and scale"
+        remarks.append(f"They lie {error_m:.3f} m (RMS) from the source's own, after {fit}.")
+    return " ".join(remarks)

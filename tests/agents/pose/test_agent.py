@@ -4,33 +4,22 @@ import numpy as np
 
 from activemem import Blob, Pose
 from activemem_agents.pose.agent import PoseAgent
-from activemem_agents.pose.locator import Locator
 from activemem_schemas.kinds.landmarks import Board, Landmark
-from activemem_vision.geometry import matrix_of
+from activemem_schemas.kinds.maps import WorldMap
 from activemem_vision.sim import INTRINSICS, Desk, Item, furniture, looking_at, scene
+from tests.agents.pose.stage import is_at, pose_of, stop
 
 HOME = looking_at(0.1, 0.1)
 
 
-async def pose_of(memory, image, camera, time_s):
-    async with memory.subscribe(f"/pose[@camera='{camera}']") as poses:
-        frame = await memory.publish_frame(image, camera=camera, intrinsics=INTRINSICS, time=1e9 + time_s)
-        pose = (await asyncio.wait_for(poses.next(), 180)).read(Pose)
-    await memory.settled()
-    assert (pose.frame, pose.time) == (frame.id, frame.time)
-    return pose
-
-
-def is_at(pose, truth):
-    return pose.state == "tracked" and np.linalg.norm((matrix_of(pose.placement) - truth)[:3, 3]) < 0.03
-
-
-async def test_the_agent_poses_cameras_in_one_world_and_remembers_its_landmarks(memory, run_agent):
+async def test_the_agent_poses_cameras_in_one_world_and_remembers_its_map(memory, run_agent):
     first = await run_agent(PoseAgent)
     with_board, without = (Desk(board=board).render([], HOME).image for board in (True, False))
-    nowhere = await pose_of(memory, without, "one", 0)
-    assert (nowhere.state, nowhere.placement) == ("lost", None)
-    for number in range(1, 7):
+    nowhere = await pose_of(memory, without * 0, "one", 0)
+    assert (nowhere.state, nowhere.placement, nowhere.lacks) == ("lost", None, None)
+    unscaled = await pose_of(memory, without, "one", 1)
+    assert (unscaled.state, unscaled.placement, unscaled.lacks) == ("lost", None, "scale")
+    for number in range(1, 3):
         seen = await pose_of(memory, with_board, "one", 4 * number)
     assert is_at(seen, HOME) and (seen.basis, seen.placement.world) == ("board", "board")
 
@@ -41,14 +30,12 @@ async def test_the_agent_poses_cameras_in_one_world_and_remembers_its_landmarks(
     await memory.settled()
     assert (await pose_of(memory, with_board, "three", 30)).placement.world == "attic"
 
-    first.cancel()
-    await asyncio.gather(first, return_exceptions=True)
+    await stop(first)
     await run_agent(PoseAgent)
     recalled = await pose_of(memory, without, "one", 40)
     assert is_at(recalled, HOME) and recalled.basis == "landmarks"
 
-    for landmark in await memory.find(Landmark):
-        await memory.remove(landmark.id)
+    await memory.remove(WorldMap.id_for("board"))
     await memory.settled()
     assert (await pose_of(memory, without, "one", 50)).state == "lost"
 
@@ -72,8 +59,7 @@ async def test_two_desks_with_the_same_board_are_two_worlds(memory, run_agent):
     assert await worlds_of(memory, theirs, "two", 10) == [None, None, "board-2"]
     assert await worlds_of(memory, ours, "one", 20, 1) == ["board"]
 
-    agent.cancel()
-    await asyncio.gather(agent, return_exceptions=True)
+    await stop(agent)
     await run_agent(PoseAgent)
     from_behind = Desk(1).render([Item("book", -0.2, 0.2)], looking_at(0, 0, turn_deg=170, tilt_deg=55)).image
     assert await worlds_of(memory, from_behind, "three", 30, 1) == ["board-2"]
@@ -102,7 +88,7 @@ async def test_a_camera_with_landmarks_but_no_surroundings_keeps_its_world(memor
     """As format 1 left it."""
     for camera in ("one", "two"):
         board = Board(camera=camera).describe()
-        points = Blob.of(Locator(Board(camera=camera)).landmarks.to_bytes())
+        points = Blob.of(b"points")
         await memory.insert(Landmark(camera=camera, world="board", board=board, count=0, points=points))
     await run_agent(PoseAgent)
     assert await worlds_of(memory, Desk().render([], HOME).image, "two", 0, 1) == ["board"]

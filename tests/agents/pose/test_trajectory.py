@@ -22,7 +22,7 @@ def test_a_pairs_poses_are_written_for_its_own_left_camera_on_its_own_clock(tmp_
             recorder.add(Capture(START_S + number / 4, left, right, world_from_camera=truth))
         recorder.add(Capture(START_S + 1, left * 0, right * 0))
     answer = json.loads(harness.run("trajectory", "take", "--out", "found.txt", "--json", cwd=tmp_path).stdout)
-    assert (answer["frames"], answer["placed"]) == (5, 4) and answer["error_m"] < 0.01
+    assert (answer["frames"], answer["placed"], answer["metric"]) == (5, 4, True) and answer["error_m"] < 0.01
     rows = np.loadtxt(tmp_path / "found.txt")
     assert (rows[:, 0] - START_S).tolist() == [0, 0.25, 0.5, 0.75]
     for row, truth in zip(rows, truths, strict=True):
