@@ -29,12 +29,16 @@ class _Face:
 class Room:
     """No two parts of it look alike. A larger one has a longer loop; the way round is 3 m wide in any."""
 
-    def __init__(self, seed: int = 0, size_m: tuple[float, float, float] = (9, 7, 3)) -> None:
+    def __init__(
+        self, seed: int = 0, size_m: tuple[float, float, float] = (9, 7, 3), *, has_block: bool = True
+    ) -> None:
         if min(size_m[:2]) <= 6 or max(size_m) > 30:
             raise ValueError(f"a room is over 6 m long and wide, and at most 30 m, not {size_m}")
         random, self.size_m = np.random.default_rng(seed), size_m
         half, height_m = np.array(size_m[:2]) / 2, size_m[2]
-        boxes = [((*-half, 0), (*half, height_m), -1), ((*(3 - half), 0), (*(half - 3), height_m), 1)]
+        boxes = [((*-half, 0), (*half, height_m), -1)]
+        if has_block:
+            boxes.append(((*(3 - half), 0), (*(half - 3), height_m), 1))
         for axis, side in product((0, 1), (-1, 1)):
             for along_m in np.arange(0.8 - half[axis], half[axis] - 0.7, 1.7):
                 centre = np.roll((along_m, side * (half[1 - axis] - 0.3)), axis)
