@@ -9,6 +9,8 @@ from activemem_agents.camera.footage.stamps import is_date
 from activemem_agents.camera.source import Source
 from activemem_schemas.names import printable
 
+_FOR_ONE_LENS = "the printed board (`activemem marker`), a length (`activemem world scale`) or --poses"
+
 
 @dataclass(frozen=True)
 class Description:
@@ -87,9 +89,15 @@ class Description:
 
     def _positions(self) -> str:
         if "calibration" in self.missing:
-            also = "" if self.world else "; and --poses, or the printed board in view"
+            has_scale = self.world or self.depth or self.stereo
+            also = "" if has_scale else f"; and then {_FOR_ONE_LENS}"
             return f"none: they need --calibration (see `activemem calibrate`){also}"
-        where = f"in metres, in the world {self.world}"
-        if not self.world:
-            where = "only with the printed board in view (see `activemem marker`), or with --poses"
+        if self.world:
+            where = f"in metres, in the world {self.world}"
+        elif "depth" not in self.missing:
+            where = "in metres, in a world that the pose agent maps"
+        elif self.imu:
+            where = f"in metres once it has moved enough for its IMU to give a scale; or else with {_FOR_ONE_LENS}"
+        else:
+            where = f"one lens has no scale, so only with {_FOR_ONE_LENS}"
         return where + ("; without depth, an object must be seen from two sides" if "depth" in self.missing else "")

@@ -1,1 +1,1 @@
-"""Finds where a camera is, from a printed board and the natural landmarks around it."""
+"""Finds where a camera is, in maps of natural landmarks that it keeps in the memory."""

@@ -50,7 +50,8 @@ def demo(
         note(f"Teaching, from four photographs each: {', '.join(story.TAUGHT)}.")
         note("A first run downloads three networks (1.5 GB).")
         show.teach(memory, wait=False)
-        note(f"Rendering {story.DURATION_S} s of a desk, as a stereo recording with no poses and no depth.")
+        note(f"Rendering {story.DURATION_S} s of a desk, as a stereo recording with no poses.")
+        note("The two lenses give it metres, and the printed board its origin.")
         for _ in progress(story.film(folder / "desk"), "Rendering", story.FPS * story.DURATION_S):
             pass
         show.teach(memory, wait=True)
@@ -75,3 +76,5 @@ def demo(
     if keep:
         note(f"\nKept the recording {keep / 'desk'}, and the memory for `activemem up --data {keep / 'memory'}`.")
     note("\nNext, your own desk: `activemem up --camera 0`.")
+    note("A plain webcam answers with times and pictures. Metres take `activemem calibrate`, and then either the")
+    note("printed board (`activemem marker`) or one length that you measure (`activemem world scale`).")

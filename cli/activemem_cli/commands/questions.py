@@ -14,6 +14,7 @@ from activemem_schemas.kinds.anchors import EpisodeType
 from activemem_schemas.times import spell_duration
 
 app = typer.Typer()
+_NO_POSITION = "A position needs a calibrated camera, with poses, depth, the printed board or `activemem world scale`."
 
 _Exact = Annotated[bool, typer.Option("--exact", help="Take the label as it is: match no other, and guess nothing.")]
 
@@ -48,6 +49,8 @@ def where(
         print_json(answer.model_dump(mode="json") | extra)
     else:
         say(answer.text)
+        if answer.anchors and not any(anchor.position for anchor in answer.anchors):
+            note(_NO_POSITION)
         for anchor, provenance in zip(answer.anchors, evidence, strict=False):
             say("\n".join([f"Evidence for anchor {anchor.id}:", *spell_provenance(provenance)]))
     if picture and (pictures := [each.picture for each in answer.anchors or answer.guesses]):

@@ -23,7 +23,7 @@ PLACES = {"tea box": "desk", "puzzle": "shelf"}
 SCENES = {"desk": "tea break", "shelf": "storage"}
 """The kind of scene that each place is labelled as."""
 CAPTIONS = (
-    (0, "The camera finds the printed board, which gives it its pose."),
+    (0, "The camera finds the printed board, which is the origin of its map."),
     (4, "The mug is carried to the shelf."),
     (6, "The board is out of view, and landmarks give the pose."),
     (8, "There is a book too, which nobody has taught."),
