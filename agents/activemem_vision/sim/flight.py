@@ -95,7 +95,7 @@ class Flight:
         if exposure_s:
             poses = self._path(time_s + exposure_s * np.array([-4, -3, -2, -1, 1, 2, 3, 4]) / 8)
             images = [image] + [self._room.render(pose, self.intrinsics, self.size)[0] for pose in poses]
-            image = np.mean(images, axis=0, dtype=np.float32)
+            image = np.asarray(np.mean(images, axis=0, dtype=np.float32))
         random = np.random.default_rng([self._seed, abs(round(time_s * 1e6))])
         noise = random.integers(0, 7, image.shape, np.uint8)
         return Shot(cv2.addWeighted(image, light, noise, 1, -3, dtype=cv2.CV_8U), depth_m, self.pose(time_s))
@@ -110,7 +110,7 @@ class Flight:
         turns = Rotation.from_matrix(before[:, :3, :3].mT @ after[:, :3, :3]).as_rotvec() / (2 * step_s)
         forces = (before - 2 * now + after)[:, :3, 3] / step_s**2 + (0, 0, _GRAVITY_M_S2)
         felt = np.c_[turns, np.einsum("nji,nj->ni", now[:, :3, :3], forces)]
-        return np.c_[times_s, felt + self._errors[abs(numbers) % len(self._errors)]]
+        return np.column_stack([times_s, felt + self._errors[abs(numbers) % len(self._errors)]])
 
     @cached_property
     def _errors(self) -> Array:

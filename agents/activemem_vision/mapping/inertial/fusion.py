@@ -56,7 +56,7 @@ class Inertial:
         window.has_depth |= view.depth_m is not None
         # A sensor that is wrong would lead the tracker astray before it could be found out.
         carried = self._carried(readings) if window.is_confirmed or self._is_blind else None
-        predicted = carried and Prediction(carried.world_from_camera, carried.error)
+        predicted = Prediction(carried.world_from_camera, carried.error) if carried else None
         if fix := tracker.update(view, predicted=predicted, control=control):
             self._last, self._is_blind = fix, False
             if fix.time_s - window.end_s < 0.95 * settings.spacing_s:
