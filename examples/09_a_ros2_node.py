@@ -1,4 +1,4 @@
-"""A ROS 2 node that publishes a depth camera and its pose. It needs ROS and the light client, and no OpenCV.
+"""A ROS 2 node that publishes a depth camera, its pose and its IMU. It needs ROS and the light client, and no OpenCV.
 
 python3 09_a_ros2_node.py --ros-args -p world:=map -r image:=/camera/color/image_rect_color \\
     -r depth:=/camera/aligned_depth_to_color/image_raw -r camera_info:=/camera/color/camera_info
@@ -12,7 +12,7 @@ from datetime import timedelta
 
 import numpy as np
 
-from activemem import BlockingMemory, Unreachable
+from activemem import BlockingMemory, InputError, Unreachable
 
 ENCODINGS = {  # the type of a number, how many a pixel has, and which of them are blue, green and red
     "bgr8": ("u1", 3, [0, 1, 2]),
@@ -42,13 +42,38 @@ def matrix_of(transform):
     return matrix
 
 
-def publish(memory, image, depth, info, transform, *, camera, world, age_s):
+def row_of(sample, since):
+    stamp, turn, force = sample.header.stamp, sample.angular_velocity, sample.linear_acceleration
+    row = np.array(
+        [
+            stamp.sec - since.sec + (stamp.nanosec - since.nanosec) / 1e9,
+            turn.x,
+            turn.y,
+            turn.z,
+            force.x,
+            force.y,
+            force.z,
+        ]
+    )
+    if sample.angular_velocity_covariance[0] == -1:  # ROS's mark for what is not measured
+        row[1:4] = np.nan
+    if sample.linear_acceleration_covariance[0] == -1:
+        row[4:] = np.nan
+    return row
+
+
+def publish_imu(memory, samples, mount, image, *, camera, taken):
+    rows = [row_of(sample, image.header.stamp) for sample in samples]
+    memory.publish_imu(rows, camera=camera, time=taken, camera_from_imu=matrix_of(mount) if mount else None)
+
+
+def publish(memory, image, depth, info, transform, *, camera, world, taken):
     lens = np.reshape(info.p, (3, 4))[:, :3]  # P describes rectified pictures
     is_placed = transform is not None and lens[0, 0] > 0  # an uncalibrated camera sends zeros
     memory.publish_frame(
         array_of(image),
         camera=camera,
-        time=memory.now() - timedelta(seconds=age_s),  # so neither simulated time nor the robot's own clock matters
+        time=taken,
         depth=array_of(depth),
         intrinsics=lens if lens[0, 0] > 0 else None,
         world_from_camera=matrix_of(transform) if is_placed else None,
@@ -64,7 +89,7 @@ def main():
     from rclpy.executors import ExternalShutdownException
     from rclpy.qos import QoSProfile, ReliabilityPolicy
     from rclpy.time import Time
-    from sensor_msgs.msg import CameraInfo, Image
+    from sensor_msgs.msg import CameraInfo, Image, Imu
 
     rclpy.init()
     node = rclpy.create_node("activemem_camera")
@@ -72,6 +97,10 @@ def main():
     log, frames = node.get_logger(), tf2_ros.Buffer()
     _listener = tf2_ros.TransformListener(frames, node)  # it listens for as long as it is kept
     newest, arrived = deque(maxlen=1), threading.Event()
+    samples = deque(maxlen=2000)  # all of them are sent, also those before a frame that is dropped
+    node.create_subscription(
+        Imu, "imu", samples.append, QoSProfile(depth=200, reliability=ReliabilityPolicy.BEST_EFFORT)
+    )
 
     def receive(*messages):  # the executor only hands over, so /tf keeps flowing and no backlog builds up
         newest.append(messages)
@@ -103,19 +132,29 @@ def main():
                 continue
             image, depth, info = newest.pop()
             stamp = Time.from_msg(image.header.stamp)
+            optical = image.header.frame_id
+            wait = Duration(seconds=0.2 if frames.can_transform(world, optical, Time()) else 0)
             try:
-                transform = frames.lookup_transform(
-                    world, image.header.frame_id, stamp, Duration(seconds=0.2)
-                ).transform
+                transform = frames.lookup_transform(world, optical, stamp, wait).transform
             except tf2_ros.TransformException as error:
                 transform = None
                 log.warning(f"frames have no pose: {error}", throttle_duration_sec=10)
             age_s = (node.get_clock().now().nanoseconds - stamp.nanoseconds) / 1e9
             if not 0 <= age_s < 10:
                 age_s = 0
+                samples.clear()  # they need the frames' true times
                 log.warning("frames are dated by their arrival: is use_sim_time needed?", throttle_duration_sec=60)
+            taken = memory.now() - timedelta(seconds=age_s)  # so neither simulated time nor the robot's clock matters
             try:
-                publish(memory, image, depth, info, transform, camera=camera, world=world, age_s=age_s)
+                if batch := [samples.popleft() for _ in range(len(samples))]:
+                    mount = None
+                    with suppress(tf2_ros.TransformException):
+                        mount = frames.lookup_transform(optical, batch[0].header.frame_id, Time()).transform
+                    try:
+                        publish_imu(memory, batch, mount, image, camera=camera, taken=taken)
+                    except InputError as error:
+                        log.warning(f"the IMU is left out: {error}", throttle_duration_sec=60)
+                publish(memory, image, depth, info, transform, camera=camera, world=world, taken=taken)
             except Unreachable as error:
                 log.warning(f"frames are dropped until the memory is back: {error}", throttle_duration_sec=10)
     rclpy.try_shutdown()
