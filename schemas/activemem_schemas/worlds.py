@@ -26,7 +26,7 @@ class WorldRecord(BaseModel):
     metres: bool
     """Without them, nothing in it has a position."""
     scale: ScaleSource | None = None
-    """What gave its map metres. Poses from outside come with their own."""
+    """What gave its map metres, if it has one."""
     up: Vector3 | None = None
     """A unit vector, where it is known of this world or of a linked one."""
     cameras: list[str] = []

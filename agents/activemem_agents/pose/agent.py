@@ -10,6 +10,7 @@ from activemem_agents.pose import lengths
 from activemem_agents.pose.atlas import Atlas
 from activemem_agents.pose.backlog import Backlog
 from activemem_agents.pose.cameras import FollowedCamera
+from activemem_agents.pose.linking import LinkFinder
 from activemem_agents.pose.settings import PoseSettings
 from activemem_agents.pose.trajectories import TrajectoryRecorder
 from activemem_schemas.kinds.landmarks import Board, Surroundings
@@ -46,6 +47,7 @@ class PoseAgent(Agent):
         self._mapping = asyncio.Lock()
         """Held by whoever reads or changes a map."""
         self._trajectories = TrajectoryRecorder(self.settings.trajectories)
+        self._links = LinkFinder(self.memory, self.frames, self._atlas, self._mapping, self.settings)
         await self.frames.adjustments.take()
         if not HAS_GTSAM:
             self.log.warning("GTSAM is not installed, so maps get no bundle adjustment and close no loops")
@@ -66,6 +68,10 @@ class PoseAgent(Agent):
             self._trajectories.add(placed.camera, placed.time_s, placement)
         if self._trajectories.is_full or (isinstance(placed, Frame) and placed.last):
             await self.save_trajectories()
+
+    @on("/frame[intrinsics and placement] | /pose[placement]", latest=True)
+    async def find_links(self, event: Event) -> None:
+        await self._links.see(event.document)
 
     @every(10)
     async def save_trajectories(self) -> None:

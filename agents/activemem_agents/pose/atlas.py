@@ -63,6 +63,9 @@ class Atlas:
         for each in self._all:
             if each.board == board.describe() and world in (each.named, each.map.name):
                 return each.map
+        if (posed := self.called(world)) and posed.scale == "poses":  # the user says that this is the same frame
+            posed.map, posed.board, posed.scale, posed.saved_changes = board_map(world), board.describe(), "board", -1
+            return posed.map
         name, named = ("", world) if self.called(world) else (world, board.world)
         self._all.append(StoredMap(board_map(name), named, board.describe(), "board"))
         return self._all[-1].map
@@ -191,9 +194,12 @@ class Atlas:
         if adjustment.into:
             await self._drop(stored)
             return
-        if adjustment.cause != "restart" and stored.map.keyframes:  # there the positions have come to the map
-            stored.map.move(Warp.of(adjustment).at(next(iter(stored.map.keyframes.values())).centre))
-            stored.map.take_moves()
+        warp, keyframes = Warp.of(adjustment), stored.map.keyframes
+        if stored.scale == "poses" and keyframes:  # it may have keyframes from before and after a restart
+            stored.map.bend({id: warp.at(each.centre, each.time_s) for id, each in keyframes.items()})
+        elif adjustment.cause != "restart" and keyframes:  # there the positions have come to the map
+            stored.map.move(warp.at(next(iter(keyframes.values())).centre))
+        stored.map.take_moves()
         await self._write(stored, has_moved=True)
 
     async def save(self, *, at_once: bool = False) -> None:

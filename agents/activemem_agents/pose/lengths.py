@@ -26,6 +26,7 @@ _THICKNESS = 0.03
 _FIXED_SCALES = {
     "board": "from the board: if its squares have another size, give the camera --square",
     "depth": "from a camera's depth: if they are wrong, correct its calibration or its --depth-scale",
+    "poses": "from the poses that a camera brought",
 }
 
 

@@ -46,6 +46,32 @@ class AtlasSettings:
 
 
 @dataclass(frozen=True)
+class LinkSettings:
+    find: bool = True
+    """Whether links between worlds are sought at all."""
+    keep_maps: bool = True
+    """Whether cameras with poses of their own are mapped. Without that, two of them can be linked only by a board."""
+    interval_s: NonNegativeFloat = 1.0
+    """The least time between two looks of one camera. Shorter links sooner, and costs CPU in proportion."""
+    step_m: NonNegativeFloat = 0.05
+    """It must have shifted this far since its last look. Less takes the same mistake twice for agreement."""
+    step_deg: NonNegativeFloat = 5.0
+    """The same for a turn."""
+    least_views: Annotated[int, Field(ge=2)] = 4
+    """So many in a row must agree on a link. More takes longer, and less often links things that are carried."""
+    agreeing_m: PositiveFloat = 0.08
+    """How near each must come to their mean, over what it saw. Higher bears worse poses, and gives rougher links."""
+    drift_m: PositiveFloat = 0.2
+    """Poses that put a known place further off are in a new frame. Lower takes their own error for a restart."""
+    look_alike_m: PositiveFloat = 1.0
+    """Unless the poses have leapt, a place that is further off is another. Higher follows more drift."""
+    keyframe_m: PositiveFloat = 0.15
+    """Between the keyframes of such a camera's map. More makes it smaller, and harder to find a place in."""
+    keyframe_deg: PositiveFloat = 12.0
+    """The same for a turn."""
+
+
+@dataclass(frozen=True)
 class PoseSettings:
     widest_px: Annotated[int, Field(ge=64)] = 960
     """The board is sought in a picture of at most this width. Larger sees it from further away, and more slowly."""
@@ -72,4 +98,5 @@ class PoseSettings:
     mapping: MappingSettings = field(default_factory=MappingSettings)
     atlas: AtlasSettings = AtlasSettings()
     backlog: BacklogSettings = BacklogSettings()
+    links: LinkSettings = LinkSettings()
     trajectories: TrajectorySettings = TrajectorySettings()

@@ -29,6 +29,7 @@ class StoredMap:
     saved_at: float = field(default_factory=time.monotonic)
     used_at: float | None = None
     """When a camera of this copy of the agent was last in it."""
+    camera: str | None = None
 
     @classmethod
     async def read(cls, memory: Memory, document: WorldMap) -> "StoredMap":
@@ -36,7 +37,7 @@ class StoredMap:
         data = await memory.read(document.data)
         map = await asyncio.to_thread(from_bytes, data, document.world)
         kept = document.named, document.board, document.scale, document, document.revision or 0
-        return cls(map, *kept, size_bytes=len(data), saved_changes=map.changes)
+        return cls(map, *kept, size_bytes=len(data), saved_changes=map.changes, camera=document.camera)
 
     @property
     def is_published(self) -> bool:
@@ -75,7 +76,7 @@ class StoredMap:
         """
         map, old = self.map, self.document
         data = await asyncio.to_thread(to_bytes, map)
-        if map.is_metric and not self.board and any(keyframe.has_depth for keyframe in map.keyframes.values()):
+        if map.is_metric and not map.is_fixed and any(keyframe.has_depth for keyframe in map.keyframes.values()):
             self.scale = "depth"
         elif map.is_metric:
             self.scale = self.scale or "inertial"
@@ -86,6 +87,7 @@ class StoredMap:
             level=map.is_level,
             board=self.board,
             named=self.named,
+            camera=self.camera,
             adjustments=old.adjustments + has_moved if old else 0,
             keyframes=len(map.keyframes),
             data=Blob.of(data),

@@ -8,7 +8,7 @@ from activemem_schemas.document import Document
 from activemem_schemas.element import Blob
 from activemem_schemas.names import stable_id
 
-ScaleSource = Literal["depth", "board", "inertial", "user"]
+ScaleSource = Literal["depth", "board", "inertial", "user", "poses"]
 
 
 class WorldMap(Document, layer="feature", kind="map"):
@@ -23,6 +23,8 @@ class WorldMap(Document, layer="feature", kind="map"):
     """The board that defines its origin and axes, in words."""
     named: str | None = None
     """The world that its cameras were given. Only cameras with that same `--world`, or all with none, share it."""
+    camera: str | None = None
+    """The first that was given that world. Another world that it is given is taken for another place."""
     adjustments: NonNegativeInt = 0
     """How often it has moved. Two copies of a map lie alike only if they agree in this."""
     keyframes: NonNegativeInt

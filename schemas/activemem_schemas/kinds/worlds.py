@@ -72,7 +72,7 @@ class Link(Document, layer="feature"):
     other: str
     world_from_other: Matrix4
     basis: Basis = "user"
-    """`merge`: `other` is a former name of `world`. Only such a link may change the scale."""
+    """`merge`: `other` is a former name of `world`."""
     error_m: NonNegativeFloat | None = None
 
 

@@ -147,7 +147,9 @@ async def test_a_measured_length_gives_one_lens_its_metres_and_corrects_them(mem
     for label, box in shot(x).boxes.items():
         seen = {"label": label, "camera": "one", "box": box, "time": datetime.fromtimestamp(1e9, UTC)}
         picture = encode_image(shot(x).image)
-        await memory.insert(Sighting(**seen, anchor=label.replace(" ", "-"), score=1, image=picture, intrinsics=INTRINSICS))
+        await memory.insert(
+            Sighting(**seen, anchor=label.replace(" ", "-"), score=1, image=picture, intrinsics=INTRINSICS)
+        )
         await memory.insert(anchor(memory, **seen))
 
     async def walked_m(start_s):

@@ -16,7 +16,13 @@ _BASES = {
     "board": "found from the board",
     "view": "found from a shared view",
 }
-_SCALES = {"depth": "depth", "board": "the board", "inertial": "an inertial sensor", "user": "a given length"}
+_SCALES = {
+    "depth": "depth",
+    "board": "the board",
+    "inertial": "an inertial sensor",
+    "user": "a given length",
+    "poses": "given poses",
+}
 _MOST_NAMED = 8
 
 
