@@ -79,7 +79,7 @@ class PoseAgent(Agent):
             await self.memory.insert(trajectory)
 
     # One subscription, so that a frame comes after its camera's options and its inertial samples.
-    @on("/frame[intrinsics and not(placement)] | /board")
+    @on("/frame[intrinsics and not(placement)] | /imu | /board")
     async def receive(self, event: Event) -> None:
         if event.kind not in (Frame.KIND, Imu.KIND):
             self._feeds = {name: feed for name, feed in self._feeds.items() if event.id != Board.id_for(name)}
@@ -123,7 +123,7 @@ class PoseAgent(Agent):
                 pose = pose.changed(lacks="scale" if fix and not fix.map.is_metric else "world")
         finally:
             await self.memory.insert(pose)  # other agents wait for it
-        trouble = None
+        trouble = feed.camera.locator.inertial.problem
         for subject, news in (("pose", feed.camera.news(fix)), ("imu", trouble and f"goes without its IMU: {trouble}")):
             if news and news != feed.news.get(subject):
                 self.log.info("the camera %s %s", frame.camera, news)

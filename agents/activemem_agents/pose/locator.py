@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+from activemem_vision.mapping.inertial import Inertial
 
 from activemem_agents.pose.boards import BoardFinder
 from activemem_agents.pose.settings import PoseSettings
@@ -37,6 +38,7 @@ class Locator:
         self._settings = settings
         self.finder = BoardFinder(board)
         self.tracker = Tracker(maps, settings.mapping)
+        self.inertial = Inertial(settings.inertial)
         self._fix: Fix | None = None
         """The latest that it gave."""
         self.is_sure_of_desk = False
@@ -56,7 +58,7 @@ class Locator:
             sighting = self._seek(view)
             return sighting.control if sighting and self._is_at_origin(before, sighting) else None
 
-        fix = self.tracker.update(view, control=control if before and before.map.is_fixed else None)
+        fix = self.inertial.track(self.tracker, view, control if before and before.map.is_fixed else None)
         self.is_sure_of_desk &= bool(fix and before and is_recent and fix.map is before.map)
         had_board = is_recent and before is not None and before.basis == "board"
         has_board = self.is_sure_of_desk and fix is not None and fix.basis == "board"

@@ -30,14 +30,14 @@ class OfflinePlacer:
     def __init__(self, board: Board, settings: PoseSettings | None = None) -> None:
         self._desk = board_map()
         self.locator = Locator([self._desk], board, settings or PoseSettings())
-        self._fixes: list[tuple[Fix, bool]] = []
-        """Each with whether its map had metres at the time."""
+        self._fixes: list[tuple[Fix, tuple[bool, bool]]] = []
+        """Each with whether its map had metres, and was level, at the time."""
 
     def add(self, view: View) -> Fix | None:
         located = self.locator.update(view)
         fix = self.locator.enter(self._desk, located) if located.board else located.fix
         if fix:
-            self._fixes.append((fix, fix.map.is_metric))
+            self._fixes.append((fix, (fix.map.is_metric, fix.map.is_level)))
         return fix
 
     def refined(self) -> CameraPath:
@@ -47,8 +47,8 @@ class OfflinePlacer:
         return _in_largest_map([fix.refined() for fix in fixes])
 
     def live(self) -> CameraPath:
-        """Each pose as it was when its frame came. Those from before its map had metres are in other units, and go."""
-        return _in_largest_map([fix for fix, was_metric in self._fixes if was_metric == fix.map.is_metric])
+        """Each pose as it was when its frame came. Those from before its map was scaled or levelled are left out."""
+        return _in_largest_map([fix for fix, was in self._fixes if was == (fix.map.is_metric, fix.map.is_level)])
 
 
 def _in_largest_map(fixes: list[Fix]) -> CameraPath:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Annotated
 
+from activemem_vision.mapping.inertial import InertialSettings
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from activemem_schemas.fields import Probability
@@ -41,7 +42,7 @@ class AtlasSettings:
     """The least time between two writes of a growing map. Longer loses more in a crash."""
     bytes_per_s: PositiveInt = 50_000
     """A large map waits longer, to keep to this rate. The server holds each replaced one for an hour."""
-    least_shift_m: NonNegativeFloat = 0.003
+    least_shift_m: NonNegativeFloat = 0.01
     """If a map moves by less, its world's positions are left alone. Lower rewrites them all more often."""
 
 
@@ -96,6 +97,7 @@ class PoseSettings:
     """As `same_desk`, for a plain one that the camera knows. Higher makes a new world of it from another side."""
 
     mapping: MappingSettings = field(default_factory=MappingSettings)
+    inertial: InertialSettings = field(default_factory=InertialSettings)
     atlas: AtlasSettings = AtlasSettings()
     backlog: BacklogSettings = BacklogSettings()
     links: LinkSettings = LinkSettings()

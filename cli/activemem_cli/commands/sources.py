@@ -74,6 +74,8 @@ def trajectory(
             note("GTSAM is not installed, so the map gets no bundle adjustment and closes no loops.")
         rectifier, placer = Rectifier(opened.calibration, is_pair=opened.is_pair), OfflinePlacer(board)
         own = _follow(opened, rectifier, placer)
+    if problem := placer.locator.inertial.problem:
+        note(f"The inertial sensor was not used: {problem}")
     path = placer.live() if as_live else placer.refined()
     if not path.poses:
         raise InputError(
@@ -101,6 +103,8 @@ def _follow(source: "Source", rectifier: "Rectifier", placer: "OfflinePlacer") -
         for raw in progress(source, "Placing", source.frame_count or None):
             own[raw.time_s], capture = raw.world_from_camera, rectifier.apply(raw)
             assert rectifier.intrinsics
+            if imu and capture.imu is not None:
+                placer.locator.inertial.add(capture.imu, rectifier.camera_from(imu), ImuNoise(**imu.noise))
             depth_m = None if capture.depth_mm is None else capture.depth_mm / 1000
             placer.add(View(capture.time_s, capture.image, rectifier.intrinsics, depth_m))
     return own
