@@ -1,7 +1,7 @@
 """Answers each calibrated frame that has no pose of its own with a `pose`. Keeps the maps and the cameras' paths."""
 
 import asyncio
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -133,10 +133,11 @@ class PoseAgent(Agent):
 
     async def _locate(self, camera: FollowedCamera, frame: Frame) -> Fix | None:
         await self._atlas.load()
-        image, depth_m = await self.frames.grey(frame), await self.frames.depth(frame)
-        if image is None or not frame.intrinsics:
+        if (image := await self.frames.grey(frame)) is None or not frame.intrinsics:
             return None
-        return await camera.see(View(frame.time_s, image, frame.intrinsics, depth_m))
+        view = View(frame.time_s, image, frame.intrinsics)
+        fix = None if camera.is_in_doubt else camera.locator.at_rest(view, has_depth=bool(frame.depth))
+        return fix or await camera.see(replace(view, depth_m=await self.frames.depth(frame)))
 
     @on("/map | /adjustment")
     async def follow_others(self, event: Event) -> None:

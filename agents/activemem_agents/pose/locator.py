@@ -1,17 +1,18 @@
 """Follows one camera by all that it has: its pictures, depth, an inertial sensor, and the board. It does no I/O."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
-from activemem_vision.mapping.inertial import Inertial
 
 from activemem_agents.pose.boards import BoardFinder
+from activemem_agents.pose.rest import RestDetector
 from activemem_agents.pose.settings import PoseSettings
 from activemem_agents.pose.sightings import BoardSighting
 from activemem_schemas.kinds.landmarks import Board
 from activemem_vision.geometry import Array, invert
 from activemem_vision.mapping.fixes import Fix
+from activemem_vision.mapping.inertial import Inertial
 from activemem_vision.mapping.level import levelling, up_from_depth, up_from_landmarks
 from activemem_vision.mapping.map import Map
 from activemem_vision.mapping.tracker import Tracker
@@ -39,6 +40,7 @@ class Locator:
         self.finder = BoardFinder(board)
         self.tracker = Tracker(maps, settings.mapping)
         self.inertial = Inertial(settings.inertial)
+        self._rest = RestDetector(settings)
         self._fix: Fix | None = None
         """The latest that it gave."""
         self.is_sure_of_desk = False
@@ -49,6 +51,12 @@ class Locator:
     @property
     def latest(self) -> Fix | None:
         return self._fix and self._fix.refined()
+
+    def at_rest(self, view: View, *, has_depth: bool) -> Fix | None:
+        """The last pose again if the camera has not moved, which spares an `update` and the decoding of its depth."""
+        if self._rest.is_still(view, has_depth=has_depth) and (latest := self.latest):
+            return replace(latest, time_s=view.time_s)
+        return None
 
     def update(self, view: View) -> Located:
         before, self._sighting = self.latest, None
@@ -67,6 +75,7 @@ class Locator:
             self._seek(view)
         if fix:
             self._fix = fix = self._levelled(fix, view)
+        self._rest.note(view if fix and fix.basis != "inertial" else None)
         return Located(fix, self._sighting, bool(self._sighting and self._is_at_origin(fix, self._sighting)))
 
     def enter(self, map: Map, located: Located) -> Fix | None:

@@ -34,8 +34,9 @@ class OfflinePlacer:
         """Each with whether its map had metres, and was level, at the time."""
 
     def add(self, view: View) -> Fix | None:
-        located = self.locator.update(view)
-        fix = self.locator.enter(self._desk, located) if located.board else located.fix
+        if not (fix := self.locator.at_rest(view, has_depth=view.depth_m is not None)):
+            located = self.locator.update(view)
+            fix = self.locator.enter(self._desk, located) if located.board else located.fix
         if fix:
             self._fixes.append((fix, (fix.map.is_metric, fix.map.is_level)))
         return fix

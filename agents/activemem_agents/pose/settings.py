@@ -3,10 +3,10 @@
 from dataclasses import dataclass, field
 from typing import Annotated
 
-from activemem_vision.mapping.inertial import InertialSettings
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from activemem_schemas.fields import Probability
+from activemem_vision.mapping.inertial import InertialSettings
 from activemem_vision.mapping.settings import MappingSettings
 
 
@@ -82,6 +82,11 @@ class PoseSettings:
     """A board that gives the camera's position with a larger standard deviation counts as unseen."""
     desk_m: PositiveFloat = 1.0
     """A board this near to its world's origin has been moved there. One that lies further off is another desk's."""
+
+    rest_px: NonNegativeFloat = 0.7
+    """A picture that has shifted by less keeps the last pose. Higher bears more noise, and makes slow motion step."""
+    rest_s: NonNegativeFloat = 0.4
+    """For so long at most. Longer saves CPU in a still scene."""
 
     least_detail: PositiveFloat = 0.7
     """In grey levels, of a cell of the desk round the board. Lower uses a fainter grain, and takes noise for detail."""

@@ -74,6 +74,18 @@ def test_the_world_stays_when_the_board_is_pushed_aside():
     assert max(error_m(fix.world_from_camera, HOME) for fix in fixes) < 0.01
 
 
+def test_a_camera_at_rest_is_tracked_only_now_and_then_but_at_once_when_it_moves():
+    placer, desk = OfflinePlacer(BOARD), Desk()
+    placer.add(View(0, desk.render(ITEMS, HOME).image, INTRINSICS))
+    still, turned = (desk.render(ITEMS, HOME @ rigid((0, turn, 0), (0, 0, 0))).image for turn in (0, np.radians(0.2)))
+
+    def rests(time_s, image, has_depth=False):
+        return placer.locator.at_rest(View(time_s, image, INTRINSICS), has_depth=has_depth) is not None
+
+    assert rests(0.1, still)
+    assert not (rests(0.1, turned) or rests(1, still) or rests(0.1, still, has_depth=True))
+
+
 def test_a_depth_cameras_first_pose_is_level_and_in_metres():
     truth = looking_at(0.3, 0.2, tilt_deg=40)
     seen = Desk(board=False).render(ITEMS, truth)
