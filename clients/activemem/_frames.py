@@ -42,7 +42,7 @@ def intrinsics_of(values: Intrinsics | ArrayLike) -> Intrinsics:
     return Intrinsics(fx=matrix[0, 0], fy=matrix[1, 1], cx=matrix[0, 2], cy=matrix[1, 2])
 
 
-def placement_of(values: ArrayLike, world: str) -> Placement:
+def placement_of(values: ArrayLike, world: str, map_revision: int | None = None) -> Placement:
     return Placement(world=world, world_from_camera=motion_of(values, "world_from_camera"))
 
 

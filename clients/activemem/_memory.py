@@ -202,16 +202,20 @@ class Memory(Questions, Space, Searching, Worlds):
         right: "Array | None" = None,
         baseline_m: float | None = None,
         last: bool = False,
+        map_revision: int | None = None,
     ) -> Frame:
         """Publish a BGR image, and keep the camera's own document up to date.
 
         Depth is floats in metres or uint16 in millimetres. Cameras share positions only if they name one `world`.
-        A number for `time` is in seconds since 1970. `last` marks the end of a recording.
+        A number for `time` is in seconds since 1970. `last` marks the end of a recording. Whoever calls `adjust` gives as
+        `map_revision` the revision of the last adjustment that the pose allows for, or the memory's at its start.
         """
         from activemem import _frames
 
         if world_from_camera is not None and intrinsics is None:
             raise InputError("a pose is of no use without the camera's `intrinsics=`")
+        if map_revision is not None and world_from_camera is None:
+            raise InputError("`map_revision` is about a pose: give `world_from_camera=` too")
         taken = _frames.time_of(time) if isinstance(time, Real | float) else await self.moment(time or self.now())
         pictures = await asyncio.to_thread(_frames.encoded, image, depth, right)
         try:
@@ -224,7 +228,7 @@ class Memory(Questions, Space, Searching, Worlds):
                 intrinsics=None if intrinsics is None else _frames.intrinsics_of(intrinsics),
                 placement=None
                 if world_from_camera is None
-                else _frames.placement_of(world_from_camera, world or camera),
+                else _frames.placement_of(world_from_camera, world or camera, map_revision),
                 **pictures,
             )
         except ValidationError as error:
