@@ -17,6 +17,7 @@ from activemem_vision.mapping.settings import MappingSettings
 from activemem_vision.mapping.views import View
 
 _MOST_SIGHTINGS = 6
+_NEAR_KEYFRAMES = 10
 _LEAST_POINTS = 4
 _REACHES = (0.5, 0.75, 1.0)
 """From a box's centre, in its sizes. An object without detail goes by what it stands on."""
@@ -49,17 +50,25 @@ async def measure(
 
 
 def height_of(camera: Fix) -> float:
-    """Over the level on which most of the landmarks that it sees lie."""
-    map = camera.map
-    seen = map.landmarks[map.seen_by([camera.keyframe.id])]
-    drops = camera.world_from_camera[2, 3] - seen["position"][seen["is_firm"], 2]
-    alike = abs(drops[drops > 0, None] - drops) < _THICKNESS * drops[drops > 0, None]
-    if not map.is_level or alike.sum(1).max(initial=0) < _LEAST_ON_SURFACE:
+    """Over the highest level on which many of the landmarks round it lie: the table, though the floor may show more."""
+    drops = camera.world_from_camera[2, 3] - _landmarks_near(camera)[:, 2]
+    drops = np.sort(drops[drops > 0])
+    counts = np.searchsorted(drops, drops * (1 + _THICKNESS)) - np.searchsorted(drops, drops * (1 - _THICKNESS))
+    if not camera.map.is_level or counts.max(initial=0) < _LEAST_ON_SURFACE:
         raise InputError(
             "the camera has found no level surface under it: move it sideways over a table with some detail, "
             "or give the length between two objects"
         )
-    return float(np.median(drops[alike[alike.sum(1).argmax()]]))
+    highest = drops[counts >= counts.max() / 2][0]
+    return float(np.median(drops[abs(drops / highest - 1) < 2 * _THICKNESS]))
+
+
+def _landmarks_near(fix: Fix) -> Array:
+    """The firm ones of the keyframes that were taken nearest to it."""
+    map, eye = fix.map, fix.world_from_camera[:3, 3]
+    near = sorted(map.keyframes, key=lambda id: math.dist(map.keyframes[id].world_from_camera[:3, 3], eye))
+    landmarks = map.landmarks[map.seen_by(near[:_NEAR_KEYFRAMES])]
+    return landmarks["position"][landmarks["is_firm"]]
 
 
 async def _between(memory: Memory, ids: tuple[str, ...], atlas: Atlas, settings: MappingSettings) -> tuple[Map, float]:
@@ -104,10 +113,7 @@ async def _places_of(memory: Memory, anchor: Anchor, maps: list[Map], settings: 
 
 def point_in_box(fix: Fix, view: View, box: tuple[float, float, float, float]) -> Array | None:
     """On the ray through its centre, as far away as the landmarks there."""
-    map = fix.map
-    near = list(map.observers(map.seen_by([fix.keyframe.id])))[:20]
-    landmarks = map.landmarks[map.seen_by(near)]
-    points = transform(invert(fix.world_from_camera), landmarks["position"][landmarks["is_firm"]])
+    points = transform(invert(fix.world_from_camera), _landmarks_near(fix))
     offsets = (abs(project(view.intrinsics, points) - centre(box)) / box[2:]).max(1)
     for reach in _REACHES:
         if (inside := offsets < reach).sum() >= _LEAST_POINTS:
