@@ -11,13 +11,15 @@ from datetime import datetime
 
 from activemem import Anchor, Document, Episode, Memory, Sighting
 from activemem_agents.anchoring.clocks import SLACK
-from activemem_agents.anchoring.store import AnchorStore
+from activemem_agents.anchoring.store import Adjusted, AnchorStore
 from activemem_agents.anchoring.timeline import Timeline, is_foreign, same_place, stays_of
 from activemem_agents.anchoring.world import World
 from activemem_agents.anchoring.write_cache import WriteBatch
 from activemem_schemas.answers import AnchorState
 from activemem_schemas.kinds.anchors import Waypoint
+from activemem_schemas.moving import moved
 from activemem_schemas.times import moment
+from activemem_schemas.warps import Warp
 from activemem_vision.places.measurements import Detection, SearchedFrame, Viewpoint
 
 _LONGEST_GAP_S = 60
@@ -43,7 +45,7 @@ class Backfill:
     def __init__(self, memory: Memory, store: AnchorStore, present: World) -> None:
         self._memory, self._store, self._present = memory, store, present
         self._world = World(replace(present.settings, tentative=False))
-        self._world.framings, self._world.tracks = present.framings, present.tracks
+        self._world.framings, self._world.tracks, self._world.links = present.framings, present.tracks, present.links
         self._draft = AnchorStore(memory, store.frames, self._world)
         """It is only read into."""
         self._drafted: dict[str, Document] = {}
@@ -52,17 +54,32 @@ class Backfill:
         self._owners: dict[str, str] = {}
         """For each drafted anchor, the stored one that it is taken to be."""
         self._time_s: float | None = None
+        self._adjustments = 0
+
+    def move(self, warp: Warp) -> None:
+        self._adjustments += 1
+        self._draft.cache.move(warp)
+        self._drafted = {id: moved(each, warp) for id, each in self._drafted.items()}
+        self._scene = None
+        for past in self._pasts.values():
+            past.stored, past.then = (
+                {id: e.moved(warp) for id, e in each.items()} for each in (past.stored, past.then)
+            )
+            past.written = [moved(each, warp) for each in past.written]
 
     def leads_to(self, time_s: float) -> bool:
         return self._time_s is None or -SLACK.total_seconds() < time_s - self._time_s < _LONGEST_GAP_S
 
     async def see(self, searched: SearchedFrame, detections: Sequence[Detection], sought: Collection[str]) -> None:
         viewpoint = searched.viewpoint
-        self._time_s, self._world.surfaces = viewpoint.time_s, self._present.surfaces
+        self._time_s, known = viewpoint.time_s, self._adjustments
         await self._catch_up()
         labels = {each.label for each in detections} | (await self._labels_around(viewpoint) & set(sought))
         for label in labels - self._pasts.keys():
             await self._recall(label, moment(viewpoint.time_s))
+        if self._adjustments != known:
+            raise Adjusted
+        self._world.surfaces = self._present.surfaces
         changes = self._world.see(searched, detections, sought)
         await self._write(self._draft.cache.update(changes, now_s=viewpoint.time_s))
 
@@ -74,8 +91,8 @@ class Backfill:
         """Of the objects that this camera might find gone."""
         if self._scene is None:
             self._scene = await self._memory.anchors(at=moment(viewpoint.time_s))
-        worlds = {viewpoint.world} - {None}
-        near = (each for each in self._scene if each.camera == viewpoint.camera or each.world in worlds)
+        linked = replace(viewpoint, links=self._world.links)
+        near = (e for e in self._scene if e.camera == viewpoint.camera or linked.link_to(e.world) is not None)
         return {each.label for each in near} | self._pasts.keys()
 
     def _revisions(self, label: str) -> dict[str, int | None]:
@@ -91,21 +108,27 @@ class Backfill:
                 await self._read(label, past)
 
     async def _read(self, label: str, past: _Past) -> None:
-        for each in past.written:
-            if isinstance(each, Sighting):
-                self._drafted.pop(each.id, None)
         await self._store.write(exact=True)
         anchors = [anchor for anchor in self._store.anchors_of(label) if not anchor.maybe]
         past.stored = {anchor.id: await self._store.timeline(anchor) for anchor in anchors}
+        for each in past.written:
+            if isinstance(each, Sighting):
+                self._drafted.pop(each.id, None)
         past.written = [document for timeline in past.stored.values() for document in timeline.documents]
         past.revisions = self._revisions(label)
 
     async def _recall(self, label: str, since: datetime) -> None:
-        past = self._pasts[label] = _Past(since)
+        past = _Past(since)
         await self._read(label, past)
         past.then = {id: then for id, timeline in past.stored.items() if (then := timeline.as_of(since))}
         for then in past.then.values():
             await self._draft.revive(then.anchor)
+        try:
+            await self._store.check_frame()
+        except Adjusted:
+            self._draft.let_go(label, anchors=True)
+            raise
+        self._pasts[label] = past
 
     async def _write(self, batch: WriteBatch) -> None:
         changed = [*batch.inserts, *batch.replaces]
@@ -114,8 +137,10 @@ class Backfill:
         for label in sorted({getattr(each, "label", "") for each in changed} & self._pasts.keys()):
             past = self._pasts[label]
             documents = self._merged(label, past)
-            await self._store.rewrite(past.written, documents, past.revisions)
-            past.written, past.revisions = documents, self._revisions(label)
+            # An adjustment that is taken on the way must find the new documents here.
+            before, past.written = past.written, documents
+            await self._store.rewrite(before, documents, past.revisions)
+            past.revisions = self._revisions(label)
 
     def _merged(self, label: str, past: _Past) -> list[Document]:
         drafts, found = {}, {}

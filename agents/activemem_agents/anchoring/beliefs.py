@@ -86,6 +86,12 @@ class Belief:
         return max(self.seen_s, self.since_s, *self.empty_times)
 
     @property
+    def missed_s(self) -> float | None:
+        """When its place was first seen empty or covered, unless it has been removed for that."""
+        times_s = [*self.empty_times[:1], *filter(None, [self.hidden_since_s])]
+        return min(times_s) if times_s and self.history != "removed" else None
+
+    @property
     def strength(self) -> float:
         return sum(self.scores) / len(self.scores)
 

@@ -89,7 +89,7 @@ def _is_within_reach(anchor: Belief, candidate: Belief) -> bool:
     """Whether a view of the anchor's place can be hoped for. If not, the two keep an anchor and a past each."""
     mine, theirs = anchor.place, candidate.place
     if mine.world and theirs.world:
-        return mine.world == theirs.world
+        return not mine.is_foreign(theirs.latest.viewpoint)
     return anchor.watched or mine.latest.viewpoint.camera == theirs.latest.viewpoint.camera
 
 

@@ -102,6 +102,7 @@ def revive(
 ) -> Belief:
     """Put a stored anchor back into the world, with its look-alikes. `searched` is that of its sighting."""
     strength, seen_s = anchor.strength or anchor.reliability, anchor.last_seen.timestamp()
+    searched = replace(searched, viewpoint=replace(searched.viewpoint, links=world.links))
     measurement = measure(searched, Detection(anchor.label, anchor.box, strength, derived_from=sources))
     measurement = replace(measurement, position_in_camera=anchor.position_in_camera)
     world.framings.add(searched.viewpoint)

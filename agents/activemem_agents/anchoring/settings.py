@@ -42,6 +42,19 @@ class AnchoringSettings(PlaceSettings):
     hidden_s: NonNegativeFloat = 2
     """How long a place must be covered before the answer is unsure. Lower costs a write for each passer-by."""
 
+    # Restarts of a robot's odometry
+
+    restart_m: PositiveFloat = 0.15
+    """How far the background must seem shifted. Lower takes the errors of poses for restarts."""
+    in_place_m: PositiveFloat = 0.09
+    """How near to its place an object or the background vouches for the pose. Higher overlooks small restarts."""
+    gap_s: PositiveFloat = 5
+    """A camera that was not searched for this long may have restarted anywhere. Lower holds more episodes back."""
+    doubt_s: NonNegativeFloat = 20
+    """The longest that episodes wait for evidence on a restart. Lower reports sooner, and more false moves."""
+    tray_m: PositiveFloat = 0.7
+    """Three objects that span more than this were not carried together. Lower takes a tray for a restart."""
+
     # Writing
 
     refresh_s: tuple[PositiveFloat, PositiveFloat] = (5, 60)

@@ -1,7 +1,7 @@
 """Keeps the world and the memory in step, whichever of them changes."""
 
 from collections import deque
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
 from typing import TypeVar
@@ -18,6 +18,7 @@ from activemem import (
     InputError,
     Memory,
     NotFound,
+    Placement,
     Sighting,
     literal,
 )
@@ -31,11 +32,16 @@ from activemem_schemas.document import parse_xml
 from activemem_schemas.kinds.anchors import EpisodeType, Withdrawal
 from activemem_schemas.kinds.recollections import Recollection
 from activemem_schemas.names import M
+from activemem_schemas.warps import Warp
 from activemem_vision.places.camera_motion import Background
 from activemem_vision.places.measurements import UNBOUNDED_PX, SearchedFrame, Viewpoint
 
 D = TypeVar("D", bound=Document)
 _AT_ONCE = 200
+
+
+class Adjusted(Exception):
+    """A world was adjusted while documents were being read, so they may be in two frames. Begin the work again."""
 
 
 class AnchorStore:
@@ -44,6 +50,24 @@ class AnchorStore:
         self.cache = WriteCache(world)
         self._in_doubt = False
         self._renames: deque[tuple[str, str, datetime]] = deque(maxlen=_AT_ONCE)
+        self.on_adjustment: Callable[[Warp], None] = lambda _: None
+
+    @property
+    def anchors(self) -> list[Anchor]:
+        return [entry.anchor for entry in self.cache.entries.values()]
+
+    async def follow(self, *placements: Placement | None) -> bool:
+        """Bring all that is held through new adjustments, or only as far as these placements need it."""
+        warps = await self.frames.adjustments.take(*placements)
+        for warp in warps:
+            self.cache.move(warp)
+            self.on_adjustment(warp)
+        return bool(warps)
+
+    async def check_frame(self) -> None:
+        """Call it after reading positions, and before using them."""
+        if await self.follow():
+            raise Adjusted
 
     def is_news(self, event: Event) -> bool:
         """Of an anchor. One of its own writes is news if the server has given it the label that the object has now."""
@@ -65,7 +89,7 @@ class AnchorStore:
         self.cache.relabel(belief, stored)
 
     def anchors_of(self, label: str) -> list[Anchor]:
-        return [entry.anchor for entry in self.cache.entries.values() if entry.anchor.label == label]
+        return [anchor for anchor in self.anchors if anchor.label == label]
 
     async def write(self, *, exact: bool = False) -> None:
         await self.commit(self.cache.update(exact=exact))
@@ -117,7 +141,10 @@ class AnchorStore:
         """Turn stored documents into others, in one transaction. Any change to an anchor's past renews the anchor.
 
         It fails if an anchor or a recollection has changed since it was read, or since its revision in `revisions`.
+        With those, the caller has already seen to it that its documents follow adjustments.
         """
+        if revisions is None:
+            await self.check_frame()
         old, new = ({each.id: each for each in documents} for documents in (before, after))
         changed = {id for id in old.keys() | new.keys() if old.get(id) != new.get(id)}
         changed |= {each.anchor for id in changed if isinstance(each := new.get(id) or old[id], Episode)}
@@ -159,9 +186,25 @@ class AnchorStore:
 
     async def load(self) -> None:
         """Take up the anchors that are new or were changed by someone else, and let go of those that are gone."""
-        stored = {anchor.id: anchor for anchor in await self.find(Anchor)}
+        await self.follow()
+        revived = await self._load()
+        while await self.follow():
+            # What was read meanwhile may have been moved twice.
+            for belief in [belief for belief, entry in self.cache.entries.items() if entry.anchor.id in revived]:
+                self._discard(belief)
+            revived = await self._load()
+        self._in_doubt = False
+
+    async def _load(self) -> Collection[str]:
+        stored, written = {}, {}
+        async for listed in self.memory.find_xml(Anchor.xpath(), fleeting=False):
+            with suppress(DocumentError):
+                stored[listed.id] = Anchor.from_xml(listed.xml)
+                written[listed.id] = int(parse_xml(listed.xml).get(M + "moved-from") or 0)
         for belief, entry in list(self.cache.entries.items()):
             anchor = stored.get(entry.anchor.id)
+            if anchor and 0 < written[anchor.id] <= (entry.anchor.revision or 0):  # only adjustments have changed it
+                entry.anchor = entry.anchor.changed(revision=anchor.revision)
             if anchor and is_only_relabelled(entry.anchor, anchor):
                 self._follow_rename(belief, anchor)
             if anchor and anchor.revision == entry.anchor.revision:
@@ -175,7 +218,7 @@ class AnchorStore:
             if belief.history is None:
                 belief.maybe = beliefs.get(entry.anchor.maybe or "")
             belief.cover = belief.cover or beliefs.get(entry.anchor.cover or "")
-        self._in_doubt = False
+        return stored.keys()
 
     def let_go(self, label: str, *, anchors: bool) -> None:
         """Of a label's anchors, or else of its candidates. The memory keeps what it has."""
@@ -229,12 +272,15 @@ class AnchorStore:
 
     async def timeline(self, anchor: Anchor) -> Timeline:
         its_own = f"@label={literal(anchor.label)} and @anchor={literal(anchor.id)}"
-        return Timeline(anchor, await self.find(Episode, its_own))
+        episodes = await self.find(Episode, its_own)
+        await self.check_frame()
+        return Timeline(anchor, episodes)
 
     async def redate(self, label: str) -> bool:
         """Whether a document changed. The anchors come last, so that an attempt that is cut short is made again."""
         named = f"@label={literal(label)}"
         stored = [each for kind in (Sighting, Episode, Anchor) for each in await self.find(kind, named)]
+        await self.check_frame()
         now = self.memory.now()
         pairs = zip(stored, redated(stored, now), strict=True)
         await self._replace(changed := [new for old, new in pairs if new != old])
@@ -248,7 +294,8 @@ class AnchorStore:
     async def _relabel(self, kinds: Sequence[type[Document]], where: str, label: str) -> None:
         for kind in kinds:
             documents = await self.find(kind, f"{where} and @label!={literal(label)}")
-            await self._replace([each.changed(label=label) for each in documents])
+            await self.follow()
+            await self._replace([self.frames.adjustments.current(each).changed(label=label) for each in documents])
 
     async def _replace(self, documents: Sequence[Document]) -> None:
         for start in range(0, len(documents), _AT_ONCE):

@@ -9,6 +9,8 @@ from typing import Any
 
 from activemem import Anchor, Document, Episode, stable_id
 from activemem_schemas.kinds.anchors import EpisodeType, Site, Waypoint
+from activemem_schemas.moving import moved
+from activemem_schemas.warps import Warp
 from activemem_vision.geometry import centre
 
 _JITTER = timedelta(seconds=5)
@@ -140,6 +142,9 @@ class Timeline:
         if unrecorded and anchor.state == "removed":
             add("gone", since, site)
         return points
+
+    def moved(self, warp: Warp) -> "Timeline":
+        return Timeline(moved(self.anchor, warp), [moved(each, warp) for each in self.episodes], self.first_stay)
 
     def as_of(self, moment: datetime) -> "Timeline | None":
         """The anchor as it was then, with no episodes."""

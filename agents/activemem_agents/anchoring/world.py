@@ -11,10 +11,12 @@ from activemem_agents.anchoring.identity import Identity, identify
 from activemem_agents.anchoring.settings import AnchoringSettings
 from activemem_agents.anchoring.tracks import RecentTracks
 from activemem_schemas.kinds.anchors import EpisodeType
+from activemem_schemas.warps import Warp
 from activemem_vision.geometry import Box, area, overlap, shared_area
 from activemem_vision.places.absence import Verdict, judge
 from activemem_vision.places.framings import FramingRegistry
-from activemem_vision.places.measurements import Detection, Measurement, SearchedFrame, measure
+from activemem_vision.places.links import LinkedWorlds
+from activemem_vision.places.measurements import Detection, Measurement, SearchedFrame, Viewpoint, measure
 from activemem_vision.places.resting_place import RestingPlace
 from activemem_vision.places.surfaces import SupportPlane
 
@@ -32,6 +34,7 @@ class World:
         self.surfaces: list[SupportPlane] = []
         self.tracks = RecentTracks()
         self.framings = FramingRegistry()
+        self.links = LinkedWorlds()
         self._with_regions: set[str] = set()
         """The cameras whose detector lists people, so that listing none means that nobody is in view."""
         self.contexts: dict[str, Callable[[str, float], float]] = {}
@@ -45,7 +48,7 @@ class World:
         self, searched: SearchedFrame, detections: Sequence[Detection], sought: Collection[str] = ()
     ) -> list[BeliefChange]:
         """Take in what was found in a frame. Only the labels `sought` can be missed in it."""
-        searched = replace(searched, viewpoint=self.framings.mark(searched.viewpoint))
+        searched = replace(searched, viewpoint=self.framings.mark(replace(searched.viewpoint, links=self.links)))
         if searched.regions:
             self._with_regions.add(searched.viewpoint.camera)
         within = [replace(each, box=box) for each in detections if (box := searched.viewpoint.clip(each.box))]
@@ -84,6 +87,23 @@ class World:
                 belief.watched = False
                 belief.missing |= belief.verdict is Verdict.EMPTY
                 belief.hidden = not belief.missing and (belief.hidden or belief.verdict is Verdict.HIDDEN)
+
+    def move(self, warp: Warp) -> None:
+        """Through an adjustment. A place that was looked for in vain while the map was off has yet to be looked at."""
+        for belief in self.beliefs:
+            place, missed_s = belief.place, belief.missed_s
+            if place.world == warp.world and place.fix and missed_s is not None:
+                then, since = (warp.point(place.fix.position, time_s) for time_s in (place.first_s, missed_s))
+                if np.linalg.norm(then - since) > place.fix.size_m / 4:
+                    belief.forget_misses()
+        for place in {each for belief in self.beliefs for each in (belief.place, belief.former) if each}:
+            place.move(warp)
+
+    def forget_misses(self, viewpoint: Viewpoint, since_s: float) -> None:
+        """That camera's poses have been wrong since then."""
+        for belief in self.beliefs:
+            if (belief.missed_s or -np.inf) >= since_s and viewpoint.link_to(belief.place.world) is not None:
+                belief.forget_misses()
 
     def drop(self, belief: Belief) -> None:
         self.beliefs.remove(belief)

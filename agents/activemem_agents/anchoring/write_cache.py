@@ -9,8 +9,10 @@ from activemem_agents.anchoring.beliefs import Belief, BeliefChange
 from activemem_agents.anchoring.records import anchor_of, as_pictured, sighting_of, site_of
 from activemem_agents.anchoring.world import World
 from activemem_schemas.kinds.anchors import Beside, Presence, Seen, Site
+from activemem_schemas.moving import moved
 from activemem_schemas.nearness import next_to
 from activemem_schemas.times import moment
+from activemem_schemas.warps import Warp
 from activemem_vision.places.measurements import Measurement
 
 _RELIABILITY_STEP = 0.1
@@ -80,6 +82,13 @@ class WriteCache:
         entry.anchor = entry.anchor.changed(label=label, revision=stored.revision)
         entry.sighting = entry.sighting.changed(label=label)
         entry.episode = entry.episode and entry.episode.changed(label=label)
+
+    def move(self, warp: Warp) -> None:
+        """The memory has moved its documents, and the beliefs go with them."""
+        self._world.move(warp)
+        for entry in self.entries.values():
+            entry.anchor, entry.sighting = moved(entry.anchor, warp), moved(entry.sighting, warp)
+            entry.episode = entry.episode and moved(entry.episode, warp)
 
     def presences(self) -> list[Presence]:
         """For each camera, the anchors that it has seen since they were written."""

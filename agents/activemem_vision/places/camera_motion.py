@@ -116,12 +116,32 @@ class Background:
         points, descriptors, _ = sift((128 + 50 * even).clip(0, 255).astype(np.uint8), 1000, mask)
         return points.astype(np.float32) / _FINE, descriptors.astype(np.uint8)
 
-    def _matches(self, earlier: "Background") -> tuple[Array, Array]:
+    @property
+    def feature_count(self) -> int:
+        return len(self._features[0])
+
+    def likeness(self, other: "Background") -> float:
+        """The correlation of two thumbnails: a cheap guess at how much of their views they share."""
+        return float(self._thumbnail @ other._thumbnail)
+
+    @cached_property
+    def _thumbnail(self) -> Array:
+        levels = resized(self._grey, (8, 6)).ravel().astype(float)
+        return np.asarray((levels - levels.mean()) / (np.linalg.norm(levels - levels.mean()) + 1))
+
+    def features(self) -> Array:
+        """In the frame's own pixels."""
+        return np.asarray((self._features[0] * _FINE + 0.5) / _FINE / np.diag(self._small_from_full)[:2] - 0.5)
+
+    def pairs(self, earlier: "Background") -> tuple[Array, Array]:
+        """The rows of `features` that match, there and here."""
         if earlier not in self._matched:
-            (source, described), (target, sought) = earlier._features, self._features
-            here, there, _ = match(root_sift(described), root_sift(sought))
-            self._matched[earlier] = source[here], target[there]
+            self._matched[earlier] = match(root_sift(earlier._features[1]), root_sift(self._features[1]))[:2]
         return self._matched[earlier]
+
+    def _matches(self, earlier: "Background") -> tuple[Array, Array]:
+        there, here = self.pairs(earlier)
+        return earlier._features[0][there], self._features[0][here]
 
     def _register(self, earlier: "Background", place: Box | None) -> CameraMotion | None:
         source, target = self._matches(earlier)

@@ -9,6 +9,7 @@ from activemem_vision.geometry import Box, area, centre, corners, overlap
 from activemem_vision.places.appearance import PlaceAppearance
 from activemem_vision.places.camera_motion import STILL, CameraMotion, carry, resizings
 from activemem_vision.places.measurements import UNBOUNDED_PX, Measurement, SearchedFrame, Viewpoint
+from activemem_vision.places.moving import PlaceMover
 from activemem_vision.places.settings import PlaceSettings
 
 _SOME_TURN_RAD = 0.2
@@ -50,6 +51,11 @@ class ImagePlace:
         self._latest = measurement
         self.touched = measurement.held
         """A hand has been at this place, and the object has not been seen at rest since."""
+
+    def move(self, mover: PlaceMover) -> None:
+        self._frame = mover.viewpoint(self._frame)
+        kept = self._first, self._calm, self.at_rest, self._latest
+        self._first, self._calm, self.at_rest, self._latest = map(mover.measurement, kept)
 
     def add(self, measurement: Measurement) -> None:
         box, free = measurement.detection.box, not measurement.held

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from activemem_vision.geometry import Array
+from activemem_schemas.warps import scale_of
+from activemem_vision.geometry import Array, transform
 from activemem_vision.places.measurements import Bearing
 from activemem_vision.places.settings import PlaceSettings
 
@@ -34,6 +35,10 @@ class PositionFix:
         covariance = np.eye(3) * (uncertainty_m or _UNSTATED_M) ** 2
         return None if position is None else cls(np.array(position), covariance, size_m or _UNSTATED_M)
 
+    def moved(self, new_from_old: Array) -> "PositionFix":
+        linear, size_m = new_from_old[:3, :3], self.size_m * float(scale_of(new_from_old))
+        return PositionFix(transform(new_from_old, self.position), linear @ self.covariance @ linear.T, size_m)
+
     @property
     def uncertainty_m(self) -> float:
         return float(np.sqrt(np.linalg.eigvalsh(self.covariance)[-1]))
@@ -61,11 +66,12 @@ def locate(bearings: Sequence[Bearing], settings: PlaceSettings) -> PositionFix 
     cut_off = np.array([bearing.cut_off for bearing in bearings])
     sizes_rad = np.array([bearing.size_rad for bearing in bearings])
     range_sigmas = np.array([bearing.range_sigma_m for bearing in bearings])
+    origin_variances = np.array([bearing.origin_sigma_m**2 for bearing in bearings])
     points = origins + np.nan_to_num(measured)[:, None] * directions
     for _ in range(4):
         ranges = np.linalg.norm(position - origins, axis=1)
         size_m = float(np.median((sizes_rad * ranges)[cut_off == cut_off.all()]))
-        sideways = _sideways_variance(size_m, ranges, cut_off, settings)
+        sideways = _sideways_variance(size_m, ranges, cut_off, settings) + origin_variances
         information = across / sideways[:, None, None] + along / range_sigmas[:, None, None] ** 2
         errors = np.einsum("ni,nij,nj->n", position - points, information, position - points)
         information /= 1 + errors[:, None, None] / 4
@@ -94,7 +100,7 @@ def _least_distance(
     offsets = points - bearing.origin
     ranges = np.maximum(offsets @ bearing.direction, 1e-3)
     aside = offsets - ranges[:, None] * bearing.direction
-    spread = _sideways_variance(sizes_m, ranges, np.array(bearing.cut_off), settings)
+    spread = _sideways_variance(sizes_m, ranges, np.array(bearing.cut_off), settings) + bearing.origin_sigma_m**2
     solved = np.linalg.solve(covariance + spread[:, None, None] * np.eye(3), aside[:, :, None])[:, :, 0]
     distances = (aside * solved).sum(axis=1)
     if not bearing.cut_off:

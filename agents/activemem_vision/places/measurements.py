@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -10,12 +10,14 @@ import numpy as np
 from activemem_schemas.element import Blob
 from activemem_schemas.kinds.cameras import Intrinsics, Placement
 from activemem_schemas.kinds.detections import Region
+from activemem_schemas.warps import moved_poses, scale_of
 from activemem_vision.arrays import Array
 from activemem_vision.geometry import Box, area, centre, crop, intersection, overlap, padded, relative, shared_area
 from activemem_vision.geometry.cameras import rays
-from activemem_vision.geometry.motions import matrix_of
+from activemem_vision.geometry.motions import matrix_of, transform
 from activemem_vision.places.appearance import PlaceAppearance
 from activemem_vision.places.camera_motion import Background
+from activemem_vision.places.links import LinkedWorlds
 from activemem_vision.places.surfaces import SupportPlane, range_on
 
 _EDGE_PX = 2
@@ -40,6 +42,7 @@ class Viewpoint:
     picture: Blob | None = None
     background: Background | None = None
     framing: str | None = None
+    links: LinkedWorlds | None = None
 
     @property
     def size(self) -> tuple[int, int]:
@@ -56,6 +59,20 @@ class Viewpoint:
     @cached_property
     def world_from_camera(self) -> Array:
         return matrix_of(self.placement) if self.placement else np.eye(4)
+
+    def link_to(self, world: str | None) -> Array | None:
+        """From its own world to that one, if they are the same or linked."""
+        if world is None or self.world is None:
+            return None
+        if world == self.world:
+            return np.eye(4)
+        return self.links.transform(world, self.world) if self.links else None
+
+    def pose_in(self, world: str | None) -> Array | None:
+        if world and world == self.world:
+            return self.world_from_camera
+        link = self.link_to(world)
+        return None if link is None else moved_poses(link, self.world_from_camera)
 
     def clip(self, box: Box) -> Box | None:
         """The part of a box that is in the frame, if that is a pixel or more."""
@@ -131,6 +148,19 @@ class Bearing:
     cut_off: bool
     range_m: float | None
     range_sigma_m: float
+    origin_sigma_m: float = 0
+    """What a link between worlds adds to the error of the camera's position."""
+
+    def moved(self, new_from_old: Array, world: str) -> "Bearing":
+        scale = float(scale_of(new_from_old))
+        return replace(
+            self,
+            world=world,
+            origin=transform(new_from_old, self.origin),
+            direction=new_from_old[:3, :3] @ self.direction / scale,
+            range_m=self.range_m and self.range_m * scale,
+            range_sigma_m=self.range_sigma_m * scale,
+        )
 
     @property
     def size_rad(self) -> float:
@@ -156,6 +186,17 @@ class Measurement:
     @property
     def cut_off(self) -> bool:
         return self.viewpoint.cuts_off(self.detection.box)
+
+    def bearing_in(self, world: str | None) -> Bearing | None:
+        """None unless it was measured in that world, or in a linked one."""
+        bearing, links = self.bearing, self.viewpoint.links
+        if bearing is None or bearing.world == world:
+            return bearing
+        if not (world and links) or (link := links.transform(world, bearing.world)) is None:
+            return None
+        error_m = links.error_m(world, bearing.world)
+        moved = bearing.moved(link, world)
+        return replace(moved, range_sigma_m=math.hypot(moved.range_sigma_m, error_m), origin_sigma_m=error_m)
 
     def similarity(self, other: "Measurement") -> float | None:
         """Of their colours, unless either picture says nothing."""

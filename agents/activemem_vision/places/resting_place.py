@@ -6,10 +6,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from activemem_schemas.warps import Warp
 from activemem_vision.geometry import Array, centred, invert, project, transform
 from activemem_vision.places.image_place import ExpectedView, ImagePlace
 from activemem_vision.places.locating import PositionFix, distance_to_fix, distance_to_ray, locate
 from activemem_vision.places.measurements import Bearing, Measurement, Viewpoint
+from activemem_vision.places.moving import PlaceMover
 from activemem_vision.places.settings import PlaceSettings
 from activemem_vision.places.surfaces import SupportPlane, lying_on
 
@@ -56,7 +58,7 @@ class RestingPlace:
             self.in_image.add(measurement)
             self.latest = measurement
         if measurement.bearing:
-            self._add_bearing(measurement.bearing, measurement)
+            self._add_bearing(measurement.bearing_in(self.world) or measurement.bearing, measurement)
 
     @classmethod
     def known(
@@ -65,7 +67,8 @@ class RestingPlace:
         """One whose position was worked out earlier. It weighs as much as a cluster of views that measured it."""
         place = cls(measurement, settings)
         if fix and world:
-            origin = measurement.bearing.origin if measurement.bearing else fix.position + np.array([0, 0, 1])
+            seen = measurement.bearing_in(world)
+            origin = seen.origin if seen else fix.position + np.array([0, 0, 1])
             range_m = max(math.dist(fix.position, origin), 1e-3)
             extent = measurement.bearing.extent_rad if measurement.bearing else (fix.size_m, fix.size_m)
             direction = (fix.position - origin) / range_m
@@ -73,6 +76,28 @@ class RestingPlace:
             place.world, place.fix, place._settled = world, fix, fix
             place._clusters = {_key(bearing): _ViewCluster([bearing] * _BEARINGS_EACH, measurement)}
         return place
+
+    def move(self, warp: Warp) -> None:
+        """Through an adjustment. A place stays rigid, and goes as its beginning does."""
+        new_from_old = np.eye(4)
+        if self.world == warp.world:
+            ray = next(iter(self._clusters.values())).bearings[0]
+            new_from_old = warp.at(self.fix.position if self.fix else ray.origin + ray.direction, self.first_s)
+            self.world = warp.new_world
+            self.fix, self._settled = (fix and fix.moved(new_from_old) for fix in (self.fix, self._settled))
+            for cluster in self._clusters.values():
+                cluster.bearings = [each.moved(new_from_old, warp.new_world) for each in cluster.bearings]
+            self._clusters = {_key(cluster.bearings[0]): cluster for cluster in self._clusters.values()}
+        mover = PlaceMover(warp, new_from_old)
+        self.latest = mover.measurement(self.latest)
+        self.in_image.move(mover)
+        for cluster in self._clusters.values():
+            cluster.measurement = mover.measurement(cluster.measurement)
+
+    @property
+    def viewpoints(self) -> list[Viewpoint]:
+        """From which it has been seen."""
+        return [self.latest.viewpoint, *(cluster.measurement.viewpoint for cluster in self._clusters.values())]
 
     def settle(self) -> None:
         """An episode ends here, and so this is what later moves are measured from."""
@@ -86,7 +111,8 @@ class RestingPlace:
         self.in_image.settle(other.latest)
         for cluster in other._clusters.values():
             for bearing in cluster.bearings:
-                self._add_bearing(bearing, cluster.measurement)
+                linked = replace(other.latest, bearing=bearing).bearing_in(self.world)
+                self._add_bearing(linked or bearing, cluster.measurement)
         self.add(other.latest)
 
     def _add_bearing(self, bearing: Bearing, measurement: Measurement) -> None:
@@ -121,22 +147,24 @@ class RestingPlace:
 
         return min(reversed(self._clusters.values()), key=remoteness)
 
-    def is_foreign(self, world: str | None) -> bool:
-        """Whether it lies in another world. Then nothing is compared, not even pictures that look alike."""
-        return None not in (self.world, world) and world != self.world
+    def is_foreign(self, viewpoint: Viewpoint) -> bool:
+        """Whether it lies in an unlinked world. Then nothing is compared, not even pictures that look alike."""
+        return self.world not in (None, viewpoint.world) and bool(viewpoint.world) and not self._is_posed(viewpoint)
+
+    def _is_posed(self, viewpoint: Viewpoint) -> bool:
+        return viewpoint.link_to(self.world) is not None
 
     def is_adrift(self, viewpoint: Viewpoint) -> bool:
         """Whether its camera has moved since, with no pose to say how: then a distance is a guess at best."""
-        if viewpoint.camera != self.latest.viewpoint.camera or self.is_foreign(viewpoint.world):
+        if viewpoint.camera != self.latest.viewpoint.camera or self.is_foreign(viewpoint):
             return False
-        posed = viewpoint.world is not None and viewpoint.world == self.world
-        return not posed and not self.in_image.camera_stood(viewpoint)
+        return not self._is_posed(viewpoint) and not self.in_image.camera_stood(viewpoint)
 
     def distance(self, measurement: Measurement) -> float | None:
         """The squared Mahalanobis distance, or None if the two have neither a world nor a view in common."""
-        if self.is_foreign(measurement.viewpoint.world):
+        if self.is_foreign(measurement.viewpoint):
             return None
-        if (bearing := measurement.bearing) and bearing.world == self.world:
+        if bearing := measurement.bearing_in(self.world):
             if self.fix:
                 distance = distance_to_fix(self.fix, bearing, self._settings)
             else:
@@ -147,18 +175,19 @@ class RestingPlace:
 
     def expect(self, viewpoint: Viewpoint) -> ExpectedView | None:
         """None if it is behind the camera, or if nothing says where it would show."""
-        if self.is_foreign(viewpoint.world):
+        if self.is_foreign(viewpoint):
             return None
-        if not (self.world and self.world == viewpoint.world and viewpoint.intrinsics):
+        world_from_camera, lens = viewpoint.pose_in(self.world), viewpoint.intrinsics
+        if world_from_camera is None or lens is None:
             return self.in_image.expect(viewpoint)
-        origin, lens = viewpoint.world_from_camera[:3, 3], viewpoint.intrinsics
+        origin = world_from_camera[:3, 3]
         cluster = self._nearest(origin)
         known = cluster.bearings[-1]
         if self.fix is None and math.dist(known.origin, origin) > self._settings.pose_noise_m:
             return self.in_image.expect(viewpoint)
         known_range_m = math.dist(self.fix.position, known.origin) if self.fix else 1
         target = known.origin + known_range_m * known.direction
-        point = transform(invert(viewpoint.world_from_camera), target)
+        point = transform(invert(world_from_camera), target)
         if np.linalg.norm(point[:2]) >= _WIDEST_TANGENT * point[2]:
             return None
         range_m = float(np.linalg.norm(point))

@@ -1,0 +1,161 @@
+"""Keeps all cameras of a world in one frame when the odometry of one restarts. It does no I/O.
+
+The world follows a camera that has restarted, so that answers are in the robot's present frame. If another camera
+still works in the old frame, or if the footage is old, the world stays and that camera's poses are corrected instead.
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from activemem_agents.anchoring.frame_watch import FrameWatch
+from activemem_agents.anchoring.inquiry import Finding
+from activemem_agents.anchoring.searches import Search
+from activemem_agents.anchoring.world import World
+from activemem_schemas.kinds.worlds import Adjustment, Move
+from activemem_schemas.times import moment
+from activemem_schemas.warps import Warp
+from activemem_vision.geometry import Array, invert
+from activemem_vision.places.odometry import apart_m
+
+_ACTIVE_S = 10
+"""A camera that has been searched this lately still works in its world."""
+_MOST_CAMERAS, _MOST_RESTARTS = 256, 50
+
+
+@dataclass
+class _Camera:
+    watch: FrameWatch
+    world_from_odometry: Array | None = None
+    """What its poses are corrected by."""
+    is_old_footage: bool = False
+    left_behind: Array | None = None
+    """The correction that it would need if it had kept its frame since the world last followed another camera."""
+
+
+class Restarts:
+    """Its methods give the searches that can be taken in, and between them the adjustments that must be made."""
+
+    def __init__(self, world: World, earlier: Iterable[Adjustment] = ()) -> None:
+        self._world = world
+        self._cameras: dict[tuple[str, str], _Camera] = {}
+        self._earlier = [each for each in earlier if each.cause == "restart"]
+
+    def see(self, search: Search, *, live: bool) -> Iterator[Search | Adjustment]:
+        viewpoint = search.viewpoint
+        # A pose that was found in a map is held against the pictures already.
+        if not (viewpoint.world and viewpoint.placement and viewpoint.placement.map_revision is None):
+            if search.frame.last:
+                yield from self.conclude(viewpoint.camera)
+            yield search
+            return
+        key = viewpoint.camera, viewpoint.world
+        if (camera := self._cameras.get(key)) is None or camera.watch.steps.is_gap(viewpoint.time_s):
+            yield from self.conclude(viewpoint.camera)
+        camera = self._cameras[key] = self._cameras.pop(key, None) or _Camera(FrameWatch(self._world, viewpoint))
+        if len(self._cameras) > _MOST_CAMERAS:
+            del self._cameras[next(iter(self._cameras))]
+        if camera.watch.steps.is_gap(viewpoint.time_s) and (camera.is_old_footage or search.past):
+            camera.world_from_odometry, camera.is_old_footage = None, False
+        search = search if live else self._through_later_restarts(search)
+        if camera.world_from_odometry is not None:
+            search = search.moved(camera.world_from_odometry)
+        finding = camera.watch.see(search)
+        if finding and not search.frame.last:  # another camera's next pose will tell whether it has restarted too
+            camera.watch.is_in_doubt = any(e.watch.latest.time_s < finding.step.time_s for e in self._active(camera))
+        yield from self._after(camera, finding)
+
+    def conclude(self, name: str) -> Iterator[Search | Adjustment]:
+        """That camera has stopped, so no more evidence will come."""
+        for (each, _), camera in list(self._cameras.items()):
+            if name == each:
+                yield from self._after(camera, camera.watch.conclude())
+
+    def follow(self, warp: Warp) -> None:
+        """An adjustment has moved the anchors' pictures, and so the others' poses no longer hold."""
+        for (_, world), camera in self._cameras.items():
+            if world == warp.world:
+                camera.watch.forget_pictures()
+
+    def forget_pictures(self) -> None:
+        """An object has been erased, and the searches that are held may show it."""
+        for camera in self._cameras.values():
+            camera.watch.forget_pictures()
+            camera.watch.release()
+            camera.watch.is_in_doubt = False
+
+    def _through_later_restarts(self, search: Search) -> Search:
+        for adjustment in (each for each in self._earlier if each.world == search.viewpoint.world):
+            if (since := adjustment.moves[-1].seen) and moment(search.viewpoint.time_s) < since:
+                search = search.moved(np.reshape(adjustment.moves[0].new_from_old, (4, 4)))
+        return search
+
+    def _after(self, camera: _Camera, finding: Finding | None) -> Iterator[Search | Adjustment]:
+        if camera.watch.is_in_doubt:
+            return
+        held = camera.watch.release()
+        if finding is None:
+            yield from held
+            return
+        since = [each for each in held if each.viewpoint.time_s >= finding.step.time_s]
+        yield from (each for each in held if each not in since)
+        before = np.eye(4) if camera.world_from_odometry is None else camera.world_from_odometry
+        needed = invert(finding.new_from_old) @ before
+        camera.is_old_footage = any(each.past for each in held)
+        if self._is_same(camera, needed, np.eye(4)) and camera.world_from_odometry is not None:
+            camera.world_from_odometry = None
+        elif camera.is_old_footage or self._must_give_way(camera, finding, needed):
+            camera.world_from_odometry = needed
+        else:
+            yield self._adjust(camera, finding, invert(needed))
+        change = (np.eye(4) if camera.world_from_odometry is None else camera.world_from_odometry) @ invert(before)
+        camera.watch.steps.move(change)
+        camera.watch.steps.forget_speed()
+        camera.watch.trust()
+        camera.watch.forget_pictures()
+        self._world.forget_misses(camera.watch.latest, finding.step.time_s)
+        yield from (each.moved(change) for each in since)
+
+    def _others(self, camera: _Camera) -> list[_Camera]:
+        world = camera.watch.latest.world
+        return [each for (_, its), each in self._cameras.items() if its == world and each is not camera]
+
+    def _active(self, camera: _Camera) -> list[_Camera]:
+        now_s = camera.watch.latest.time_s
+        return [each for each in self._others(camera) if abs(each.watch.latest.time_s - now_s) < _ACTIVE_S]
+
+    def _is_same(self, camera: _Camera, first: Array, second: Array | None) -> bool:
+        """Of two corrections, where the camera is."""
+        pose = camera.watch.latest.world_from_camera
+        return second is not None and apart_m(first @ pose, second @ pose) < self._world.settings.in_place_m
+
+    def _must_give_way(self, camera: _Camera, finding: Finding, needed: Array) -> bool:
+        """Whether the world's frame is another camera's. Two cameras of one robot restart together."""
+        for other in self._active(camera):
+            since = other.watch.latest.time_s >= finding.step.time_s
+            steps = other.watch.steps.open
+            restarted = any(step.may_hide(finding.new_from_old) for step in steps)
+            if since and other.world_from_odometry is None and not restarted:
+                return True
+        return self._is_same(camera, needed, camera.left_behind)
+
+    def _adjust(self, camera: _Camera, finding: Finding, new_from_old: Array) -> Adjustment:
+        world, step = camera.watch.latest.world, finding.step
+        assert world
+        moves = [Move(new_from_old=new_from_old)]
+        # What was stored since the step is in the new frame already, unless the poses were being corrected.
+        if not step.is_rewound and camera.world_from_odometry is None:
+            moves.append(Move(seen=moment(step.time_s), new_from_old=np.eye(4)))
+        camera.world_from_odometry = camera.left_behind = None
+        for other in self._others(camera):
+            other.left_behind = new_from_old @ (np.eye(4) if other.left_behind is None else other.left_behind)
+            if other.world_from_odometry is not None:
+                other.world_from_odometry = new_from_old @ other.world_from_odometry
+                other.watch.held = [each.moved(new_from_old) for each in other.watch.held]
+                other.watch.steps.move(new_from_old)
+            elif not other.watch.steps.open:
+                other.watch.steps.move(new_from_old)
+        adjustment = Adjustment(world=world, cause="restart", moves=moves)
+        self._earlier = [*self._earlier, adjustment][-_MOST_RESTARTS:]
+        return adjustment

@@ -1,0 +1,168 @@
+"""A robot's odometry restarts under the same name. These run without a server, as the agent would run them."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from activemem import Placement
+from activemem_agents.anchoring.restarts import Restarts
+from activemem_agents.anchoring.searches import Search
+from activemem_agents.anchoring.world import World
+from activemem_schemas.kinds.worlds import Adjustment
+from activemem_schemas.warps import Warp
+from activemem_vision.geometry import rigid, transform
+from activemem_vision.places.camera_motion import Background
+from activemem_vision.places.measurements import SearchedFrame, Viewpoint
+from tests.agents.anchoring.stage import BLUE, GREEN, LENS, Ball, photograph
+
+SAME, SMALL, LARGE = np.eye(4), rigid((0, 0, 0), (0.2, 0, 0)), rigid((0, 0, 1.2), (3, -2, 0))
+CUP, CAN, BOX = Ball("cup", -0.3), Ball("can", 0, BLUE, z=1.2), Ball("box", 0.25, GREEN, z=0.9)
+
+
+class Robot:
+    """With `plain` it has a detector of its own, which measures positions in frames that show nothing."""
+
+    def __init__(self, plain=False):
+        self.world, self.plain, self.time_s = World(), plain, 1000
+        self.restarts, self.episodes, self.adjustments = Restarts(self.world), [], []
+
+    def show(self, times, *balls, odometry=SAME, camera_x=0.0, camera="a", past=()):
+        image, depth, found = photograph(balls, camera_x)
+        if self.plain:
+            image, depth, at = np.full_like(image, 128), None, {each.label: (each.x, 0, each.z) for each in balls}
+            found = [replace(each, position=tuple(transform(odometry, at[each.label]))) for each in found]
+        placement = Placement(world="odom", world_from_camera=odometry @ rigid(np.eye(3), (camera_x, 0, 0)))
+        background = Background(image, [each.box for each in found])
+        for _ in range(times):
+            self.time_s += 1
+            viewpoint = Viewpoint(camera, self.time_s, 320, 240, LENS, placement, None, background)
+            search = Search(SearchedFrame(viewpoint, image, depth), found, ("cup", "can", "box"), past=past)
+            self.take(self.restarts.see(search, live=not past))
+
+    def take(self, released):
+        for each in released:
+            if isinstance(each, Adjustment):
+                self.adjustments.append(each)
+                self.world.move(Warp.of(each))
+                self.restarts.follow(Warp.of(each))
+            else:
+                changes = self.world.see(each.frame, each.detections, each.sought)
+                self.episodes += [(c.type, c.belief.label) for c in changes if c.type != "appeared"]
+
+    def pause(self):
+        self.time_s += 60
+
+    def assert_at(self, odometry, *balls):
+        positions = {each.label: each.place.fix.position for each in self.world.anchors}
+        assert len(self.world.anchors) == len(balls)
+        for ball in balls:
+            assert positions[ball.label] == pytest.approx(transform(odometry, (ball.x, 0, ball.z)), abs=0.03)
+
+
+@pytest.mark.parametrize("odometry", [SMALL, LARGE])
+@pytest.mark.parametrize("plain", [False, True])
+def test_a_leap_of_the_pose_while_the_picture_stays_moves_the_world_and_no_object(odometry, plain):
+    robot = Robot(plain)
+    robot.show(3, CUP)
+    robot.show(6, CUP, odometry=odometry)
+    assert (robot.episodes, len(robot.adjustments)) == ([], 1)
+    robot.assert_at(odometry, CUP)
+
+
+@pytest.mark.parametrize("odometry", [SMALL, LARGE])
+def test_one_object_in_its_old_surroundings_shows_a_restart_from_another_viewpoint(odometry):
+    robot = Robot()
+    robot.show(3, CUP)
+    robot.pause()
+    robot.show(5, CUP, odometry=odometry, camera_x=-0.3)
+    assert robot.episodes == []
+    robot.assert_at(odometry, CUP)
+
+
+def test_an_object_that_was_moved_during_the_restart_has_moved_from_where_it_now_would_be():
+    robot = Robot()
+    robot.show(3, CUP, CAN)
+    robot.pause()
+    robot.show(5, replace(CUP, x=0.3), CAN, odometry=LARGE, camera_x=0.1)
+    assert robot.episodes == [("moved", "cup")]
+    robot.assert_at(LARGE, replace(CUP, x=0.3), CAN)
+
+
+@pytest.mark.parametrize("count", [2, 3])
+def test_objects_that_come_into_view_one_at_a_time_and_keep_their_distances_show_a_restart(count):
+    robot, balls = Robot(plain=True), [replace(CUP, x=-2), CAN, replace(BOX, x=2)][:count]
+    for ball in balls:
+        robot.show(3, *balls, camera_x=ball.x)
+    robot.pause()
+    for ball in balls:
+        robot.show(4, *balls, odometry=LARGE, camera_x=ball.x + 0.2)
+    assert robot.episodes == []
+    robot.assert_at(LARGE, *balls)
+
+
+@pytest.mark.parametrize("plain", [False, True])
+@pytest.mark.parametrize("paused", [False, True])
+def test_a_tray_has_moved_if_the_background_or_another_object_or_the_pose_stays(plain, paused):
+    robot, tray = Robot(plain), [CUP, replace(CAN, x=-0.15), replace(BOX, x=0)]
+    stayer = [Ball("can", 0.45, GREEN, z=1.3)] if plain and paused else []
+    robot.show(3, *tray[::2], *(stayer or tray[1:2]))
+    robot.time_s += 60 * paused
+    carried = [replace(each, x=each.x + 0.25) for each in tray]
+    robot.show(5, *carried[::2], *(stayer or carried[1:2]), camera_x=0.1 * paused)
+    assert not robot.adjustments
+    assert sorted(robot.episodes) == [("moved", label) for label in ("box", "can", "cup") if not stayer or label != "can"]
+
+
+def test_a_move_that_nothing_can_tell_from_a_restart_is_reported_late_with_its_own_time():
+    robot = Robot(plain=True)
+    robot.show(3, CUP)
+    robot.pause()
+    began_s = robot.time_s + 1
+    robot.show(15, replace(CUP, x=0.3), camera_x=0.2)
+    assert robot.episodes == []
+    robot.show(10, replace(CUP, x=0.3), camera_x=0.2)
+    assert (robot.episodes, robot.world.anchors[0].since_s) == ([("moved", "cup")], began_s)
+    robot.show(5, CUP, camera_x=0.2)
+    assert len(robot.episodes) == 2
+
+
+@pytest.mark.parametrize("plain", [False, True])
+def test_a_second_camera_that_did_not_restart_keeps_the_world_in_its_frame(plain):
+    robot = Robot(plain)
+    for odometry in [SAME] * 3 + [LARGE] * 6:
+        robot.show(1, CUP, odometry=odometry)
+        robot.show(1, CUP, camera="b", camera_x=-0.1)
+    assert (robot.episodes, robot.adjustments) == ([], [])
+    robot.assert_at(SAME, CUP)
+
+
+@pytest.mark.parametrize("plain", [False, True])
+def test_cameras_that_take_turns_do_not_pull_the_world_to_and_fro(plain):
+    robot = Robot(plain)
+    for odometry in (SAME, LARGE, LARGE):
+        robot.show(4, CUP, odometry=odometry)
+        robot.pause()
+        robot.show(4, CUP, camera="b", camera_x=-0.1)
+        robot.pause()
+    assert (robot.episodes, len(robot.adjustments)) == ([], 1)
+    robot.assert_at(LARGE, CUP)
+
+
+@pytest.mark.parametrize("plain", [False, True])
+def test_two_cameras_of_one_robot_restart_together(plain):
+    robot = Robot(plain)
+    for odometry in [SAME] * 3 + [LARGE] * 6:
+        robot.show(1, CUP, odometry=odometry)
+        robot.show(1, CUP, odometry=odometry, camera="b", camera_x=-0.1)
+    assert (robot.episodes, len(robot.adjustments)) == ([], 1)
+    robot.assert_at(LARGE, CUP)
+
+
+def test_no_pictures_are_compared_while_an_object_vouches_for_the_poses(monkeypatch):
+    robot = Robot()
+    robot.show(3, CUP, CAN)
+    monkeypatch.setattr(Background, "_features", None)
+    for number, camera_x in enumerate((0.1, -0.2, 0, 0.15, 0.15, 0.15, 0.15)):
+        robot.show(1, CAN, replace(CUP, x=0.3) if number > 2 else CUP, camera_x=camera_x)
+    assert robot.episodes == [("moved", "cup")]
