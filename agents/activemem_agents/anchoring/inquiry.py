@@ -81,7 +81,8 @@ class Inquiry:
             again = any(each is not shift and each.distance_m(motion) < tolerance_m for each in self._shifts)
             group = following(motion, displacements, _LOOSELY)
             if exact or shift.size_m >= self._settings.restart_m:
-                proved = again or bool(shift.basis != "parallax" and (group.members or final))
+                alone = shift.basis != "parallax" and (final or bool(group.members))
+                proved = again or alone or len(group.members) > 1
             else:
                 proved = again and bool(group.members)
             if proved and (step := self._step_for(motion, by_picture=True)):

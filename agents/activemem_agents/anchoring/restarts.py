@@ -53,7 +53,8 @@ class Restarts:
         key = viewpoint.camera, viewpoint.world
         if (camera := self._cameras.get(key)) is None or camera.watch.steps.is_gap(viewpoint.time_s):
             yield from self.conclude(viewpoint.camera)
-        camera = self._cameras[key] = self._cameras.pop(key, None) or _Camera(FrameWatch(self._world, viewpoint))
+        camera = self._cameras.pop(key) if camera else _Camera(FrameWatch(self._world, viewpoint))
+        self._cameras[key] = camera
         if len(self._cameras) > _MOST_CAMERAS:
             del self._cameras[next(iter(self._cameras))]
         if camera.watch.steps.is_gap(viewpoint.time_s) and (camera.is_old_footage or search.past):

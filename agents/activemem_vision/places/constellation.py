@@ -10,10 +10,10 @@ from scipy.spatial.distance import pdist
 from activemem_vision.geometry import Array, align, rigid, transform
 from activemem_vision.places.locating import PositionFix
 
-_MOST_PAIRS = 12
+_MOST_PAIRS = 8
 _LEAST_TOLERANCE_M = 0.03
-_UP_M = 0.01
-"""Objects in a line leave the turn about that line open. A pull this weak settles it by keeping z up."""
+_LEVEL_AXES = [0, 1], [0, 2]
+"""Of a world in which z is up, as in ROS, and of one in which y is, as in AR."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,6 +74,11 @@ def _one_to_one(displacements: Sequence[Displacement]) -> list[Displacement]:
 
 
 def _motion_of(members: Sequence[Displacement]) -> Array:
+    """Objects on a table often lie near a line, and leave the turn about it open. Odometry mostly keeps an axis up."""
     old, new = np.array([each.old.position for each in members]), np.array([each.new.position for each in members])
-    upright = np.array([(0, 0, _UP_M), (0, 0, -_UP_M)])
-    return align(np.vstack([old, old.mean(axis=0) + upright]), np.vstack([new, new.mean(axis=0) + upright]))
+    for level in _LEVEL_AXES:
+        motion = rigid(np.eye(3), new.mean(axis=0) - old.mean(axis=0))
+        motion[np.ix_([*level, 3], [*level, 3])] = align(old[:, level], new[:, level])
+        if all(each.fits(motion) for each in members):
+            return motion
+    return align(old, new)

@@ -100,8 +100,8 @@ def _coverage(earlier: Viewpoint, now: Viewpoint, earlier_from_now: Array, point
 
 
 def _sampled(depth_m: Array, pixels: Array) -> Array:
-    columns, rows = np.rint(pixels).astype(int).clip(0, np.subtract(depth_m.shape[::-1], 1)).T
-    return np.asarray(depth_m[rows, columns])
+    columns, rows = np.rint(pixels).astype(int).T
+    return np.asarray(depth_m[rows.clip(0, depth_m.shape[0] - 1), columns.clip(0, depth_m.shape[1] - 1)])
 
 
 def _triangulated(now: Viewpoint, previous: Viewpoint | None) -> Array:

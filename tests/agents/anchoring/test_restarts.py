@@ -111,7 +111,9 @@ def test_a_tray_has_moved_if_the_background_or_another_object_or_the_pose_stays(
     carried = [replace(each, x=each.x + 0.25) for each in tray]
     robot.show(5, *carried[::2], *(stayer or carried[1:2]), camera_x=0.1 * paused)
     assert not robot.adjustments
-    assert sorted(robot.episodes) == [("moved", label) for label in ("box", "can", "cup") if not stayer or label != "can"]
+    assert sorted(robot.episodes) == [
+        ("moved", label) for label in ("box", "can", "cup") if not stayer or label != "can"
+    ]
 
 
 def test_a_move_that_nothing_can_tell_from_a_restart_is_reported_late_with_its_own_time():

@@ -57,7 +57,9 @@ async def test_an_adjustment_raises_no_episode_whether_poses_allow_for_it_yet_or
 
 
 @pytest.mark.parametrize("down", [False, True])
-async def test_drift_that_was_taken_for_a_move_is_taken_back_when_the_loop_closes(memory, agent, run_agent, mapped, down):
+async def test_drift_that_was_taken_for_a_move_is_taken_back_when_the_loop_closes(
+    memory, agent, run_agent, mapped, down
+):
     await mapped(2, CUP, CAN)
     await mapped(3, CUP, replace(CAN, x=0.1))
     await mapped(4, CUP, off=0.4, camera_x=-0.5)
