@@ -7,6 +7,7 @@ import numpy as np
 from activemem_vision.geometry import Array, invert, projection_slopes
 from activemem_vision.mapping import HAS_GTSAM, solver
 from activemem_vision.mapping.map import Map
+from activemem_vision.mapping.relief import inverse_depth_noise
 from activemem_vision.mapping.settings import MappingSettings
 from activemem_vision.mapping.solver import Rays
 
@@ -15,11 +16,6 @@ _GUESS_DOUBT = 0.6
 _FIRM = 0.06
 """A landmark is firm once its standard deviation is below this share of its distance."""
 _MOST_WITNESSES = 10
-
-
-def inverse_depth_noise(depths_m: Array) -> Array:
-    """That of triangulating sensors, which grows with the square of the distance, and 1% for edges and alignment."""
-    return np.asarray(0.004 + 0.01 / depths_m)
 
 
 class Bundle:
@@ -45,7 +41,7 @@ class Bundle:
         self.poses = [each.world_from_camera for each in self.keyframes]
         self.points = map.landmarks["position"][self._rows]
         self._seen = self._rays(used)
-        self.cost = np.inf
+        self._loose = ~map.landmarks["is_firm"][self._rows]
 
     def _in_cameras(self, points: Array) -> tuple[Array, Array]:
         """For each observation, its point in its camera's frame and the rotation into that."""
@@ -80,10 +76,31 @@ class Bundle:
             return
         in_cameras = self._in_cameras(self.points)[0][~usable]
         points = np.vstack([self.points[shared], control[:, :3]])
-        self.poses, points, self.cost = solver.adjust_bundle(self.poses, self._held, points, known, seen, steps)
+        numbered = {each: number for number, each in enumerate(self.keyframes)}
+        ties = [
+            solver.Tie(numbered[other], number, tie.first_from_second, tie.information)
+            for each, number in numbered.items()
+            for other, tie in each.alignments.items()
+            if other in numbered
+        ]
+        self.poses, points = solver.adjust_bundle(self.poses, self._held, points, known, seen, ties, steps)
         self.points[shared] = points[: shared.sum()]
         poses = np.array(self.poses)[self._observers[~usable]]
         self.points[self._observed[~usable]] = (poses[:, :3, :3] @ in_cameras[..., None])[..., 0] + poses[:, :3, 3]
+
+    def start_afresh(self) -> None:
+        """From poses that have been set otherwise. What was known of the landmarks rested on the old ones."""
+        self._loose[:] = True
+        distances = np.array([each.distance for each in self.keyframes])[self._observers]
+        inverse_depths = (self._seen.inverse_depths > 0) / distances
+        self._seen = self._seen._replace(inverse_depths=inverse_depths, inverse_depth_noise=_GUESS_DOUBT / distances)
+        self.triangulate()
+
+    def misfit(self) -> float:
+        """Of the rays alone, with a bound on each, so that outliers cost every solution alike."""
+        points, seen = self._in_cameras(self.points)[0], self._seen
+        sigmas = np.linalg.norm(points[:, :2] / np.maximum(points[:, 2:], 1e-6) - seen.rays, axis=1) / seen.noise
+        return float(np.log1p(np.minimum(sigmas, 10) ** 2).sum())
 
     def triangulate(self) -> None:
         """Puts each landmark that is not firm where its rays meet, as a start from which few steps are needed.
@@ -105,8 +122,9 @@ class Bundle:
         weights = (slopes**2).sum(1) + depth_slopes**2
         inverse_depths = np.bincount(self._observed, pulls) / np.maximum(np.bincount(self._observed, weights), 1e-12)
         farthest = 30 * max(each.distance for each in self.keyframes)
-        loose = ~self._map.landmarks["is_firm"][self._rows]
-        self.points[loose] = (origins + directions / np.maximum(inverse_depths, 1 / farthest)[:, None])[loose]
+        self.points[self._loose] = (origins + directions / np.maximum(inverse_depths, 1 / farthest)[:, None])[
+            self._loose
+        ]
 
     def commit(self) -> None:
         map, seen, gate = self._map, self._seen, self._settings.agreement_sigmas

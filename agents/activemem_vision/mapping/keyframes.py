@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from activemem_vision.geometry import Array, angle_deg, invert, rigid, transform
+from activemem_vision.mapping.relief import Alignment, Relief
 from activemem_vision.mapping.settings import MappingSettings
 
 
@@ -34,6 +35,9 @@ class Keyframe:
     has_depth: bool = False
     control: Array = field(default_factory=lambda: np.zeros((0, 6)))
     """For each control point `x y z`, its ray's `x y`, and the noise of that."""
+    relief: Relief | None = None
+    alignments: "dict[Keyframe, Alignment]" = field(default_factory=dict)
+    """Of its relief with those of earlier keyframes. Neither is stored."""
     scale: float = 1
     """How much the map has grown here since it was taken or loaded."""
     heir: "tuple[Keyframe, Array] | None" = None

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from activemem_vision.geometry import Array
-from activemem_vision.mapping import bundle, growth, loops, matching, resection
+from activemem_vision.geometry import Array, invert
+from activemem_vision.mapping import bootstrap, bundle, growth, loops, matching, resection
 from activemem_vision.mapping.flow import current
 from activemem_vision.mapping.keyframes import Keyframe, scaling_by, steps_between
 from activemem_vision.mapping.map import Map
@@ -29,7 +29,7 @@ class Mapper:
         self, map: Map, picture: Picture, found: Resection, control: Control | None, *, is_given: bool
     ) -> tuple[Map, Keyframe, Resection] | None:
         """Gives the map that it ends up in, the keyframe on which its pose hangs, and that pose."""
-        settings, is_pinned = self._settings, is_given and not control
+        settings, is_pinned = bootstrap.tolerant(map, self._settings), is_given and not control
         found = self._take_scale(map, picture, found)
         found = self._rematch(map, picture, found, held=is_given or not len(found.inliers))
         by_board = self._by_board(map, picture, found, control, is_given) if control else None
@@ -60,8 +60,11 @@ class Mapper:
 
         outline = control.outline if control else None
         keyframe, seen = growth.add_keyframe(map, picture, found, outline, settings)
-        keyframe.is_pinned = is_pinned
-        self._adjust(map, keyframe)
+        keyframe.is_pinned, keyframe.relief = is_pinned, picture.relief
+        if bootstrap.is_young(map):
+            bootstrap.adjust(map, keyframe, settings)
+        else:
+            self._adjust(map, keyframe)
         if place and (joined := self._join(map, keyframe, seen, *place)):
             map, seen = joined, self._tie(joined, keyframe, seen, place[1], picture)
             self._adjust(map, keyframe, 2)
@@ -92,7 +95,7 @@ class Mapper:
 
     def _rematch(self, map: Map, picture: Picture, found: Resection, *, held: bool) -> Resection:
         """Adds the landmarks that should be in view, and fuses those that prove to be one."""
-        settings, pose = self._settings, found.world_from_camera
+        settings, pose = bootstrap.tolerant(map, self._settings), found.world_from_camera
         followed = found.inliers[found.inliers.landmarks != NONE]
         if len(followed):
             near = list(map.observers(matching.around(map, map.rows_of(followed.landmarks))))[:40]
@@ -134,7 +137,13 @@ class Mapper:
         return resection.refine(found.world_from_camera, corners, picture.focal_px, settings)
 
     def _adjust(self, map: Map, keyframe: Keyframe, reach: int = 1) -> None:
-        free = list(map.observers(map.seen_by([keyframe.id])))[: reach * self._settings.adjusted_keyframes]
+        neighbours = list(map.observers(map.seen_by([keyframe.id])))
+        shaped = [each for id in neighbours if (each := map.keyframes[id]).relief and each is not keyframe]
+        for other in [*shaped[:2], *shaped[2 :: max(len(shaped) // 4, 1)]] if keyframe.relief else []:
+            found = other.relief.align(keyframe.relief, invert(other.world_from_camera) @ keyframe.world_from_camera)
+            if found and found.share > 0.6:
+                keyframe.alignments[other] = found
+        free = neighbours[: reach * self._settings.adjusted_keyframes]
         bundle.adjust(map, free, self._settings, 3 * reach)
 
     def _join(self, map: Map, keyframe: Keyframe, seen: Matches, other: Map, found: Resection) -> Map | None:

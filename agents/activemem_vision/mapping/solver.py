@@ -39,10 +39,23 @@ class Edge(NamedTuple):
     """Of a turn, a shift and a change of scale."""
 
 
+class Tie(NamedTuple):
+    first: int
+    second: int
+    first_from_second: Array
+    information: Array
+
+
 def adjust_bundle(
-    poses: Sequence[Array], held: Collection[int], points: Array, known: Array, seen: Rays, steps: int
-) -> tuple[list[Array], Array, float]:
-    """The poses, the points and the remaining cost. `held` poses and `known` points stay."""
+    poses: Sequence[Array],
+    held: Collection[int],
+    points: Array,
+    known: Array,
+    seen: Rays,
+    ties: Iterable[Tie],
+    steps: int,
+) -> tuple[list[Array], Array]:
+    """`held` poses and `known` points stay."""
     graph, values, first = gtsam.NonlinearFactorGraph(), gtsam.Values(), len(points)
     for number, point in enumerate(points):
         values.insertPoint3(number, point)
@@ -52,6 +65,12 @@ def adjust_bundle(
         graph.addPriorPose3(first + number, values.atPose3(first + number), gtsam.noiseModel.Isotropic.Sigma(6, _HELD))
     for number in known.tolist():
         graph.addPriorPoint3(number, points[number], gtsam.noiseModel.Isotropic.Sigma(3, _HELD))
+
+    for tie in ties:
+        noise = gtsam.noiseModel.Gaussian.Information(tie.information + 1e-3 * np.eye(6))
+        graph.add(
+            gtsam.BetweenFactorPose3(first + tie.first, first + tie.second, gtsam.Pose3(tie.first_from_second), noise)
+        )
 
     lens, pair = gtsam.Cal3_S2(1, 1, 0, 0, 0), gtsam.Cal3_S2Stereo(1, 1, 0, 0, 0, _BASELINE)
     across, along = _graded(seen.noise), _graded(_BASELINE * seen.inverse_depth_noise)
@@ -65,8 +84,8 @@ def adjust_bundle(
         else:
             graph.add(gtsam.GenericProjectionFactorCal3_S2(ray, _noise(ray_grade, ray_grade), pose, point, lens))
 
-    values, cost = _optimised(graph, values, steps)
-    return [values.atPose3(first + n).matrix() for n in range(len(poses))], gtsam.utilities.extractPoint3(values), cost
+    values = _optimised(graph, values, steps)
+    return [values.atPose3(first + n).matrix() for n in range(len(poses))], gtsam.utilities.extractPoint3(values)
 
 
 def relax(frames: Sequence[Array], held: Iterable[int], edges: Iterable[Edge]) -> list[Array]:
@@ -80,7 +99,7 @@ def relax(frames: Sequence[Array], held: Iterable[int], edges: Iterable[Edge]) -
     for edge in edges:
         noise = gtsam.noiseModel.Diagonal.Sigmas(np.repeat(edge.sigmas, (3, 3, 1)))
         graph.add(gtsam.BetweenFactorSimilarity3(edge.first, edge.second, _similarity(edge.first_from_second), noise))
-    values, _ = _optimised(graph, values, 15)
+    values = _optimised(graph, values, 15)
     found = (values.atSimilarity3(number).matrix() for number in range(len(frames)))
     return [matrix / matrix[3, 3] for matrix in found]
 
@@ -92,7 +111,7 @@ def _similarity(matrix: Array) -> Any:
     return gtsam.Similarity3(gtsam.Rot3(motion[:3, :3]), motion[:3, 3], scale)
 
 
-def _optimised(graph: Any, values: Any, steps: int) -> tuple[Any, float]:
+def _optimised(graph: Any, values: Any, steps: int) -> Any:
     """Step by step, as GTSAM holds Python's lock throughout a call."""
     optimiser = gtsam.LevenbergMarquardtOptimizer(graph, values, gtsam.LevenbergMarquardtParams.CeresDefaults())
     for _ in range(steps):
@@ -100,7 +119,7 @@ def _optimised(graph: Any, values: Any, steps: int) -> tuple[Any, float]:
         optimiser.iterate()
         if optimiser.error() > 0.998 * before:
             break
-    return optimiser.values(), optimiser.error()
+    return optimiser.values()
 
 
 def _graded(sigmas: Array) -> list[int]:

@@ -8,8 +8,8 @@ from dataclasses import replace
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from activemem_vision.geometry import Array, invert, rigid
-from activemem_vision.mapping import bundle, matching
+from activemem_vision.geometry import Array, angle_deg, invert, rigid
+from activemem_vision.mapping import bootstrap, bundle, matching
 from activemem_vision.mapping.fixes import Fix, Prediction
 from activemem_vision.mapping.flow import Flow
 from activemem_vision.mapping.keyframes import Keyframe, steps_between
@@ -41,6 +41,7 @@ class Tracker:
         self._withheld: deque[Fix] = deque(maxlen=10_000)
         self._searched_s = self._depth_s = self._founded_s = -math.inf
         self._depth_every_s = math.inf
+        self._is_depth_sparse = self._had_depth = False
 
     @property
     def map(self) -> Map | None:
@@ -65,6 +66,8 @@ class Tracker:
         picture, given = Picture(view, self._settings), self.map
         if view.depth_m is not None:
             self._depth_every_s, self._depth_s = abs(view.time_s - self._depth_s), view.time_s
+            self._is_depth_sparse = not self._had_depth
+        self._had_depth = view.depth_m is not None
         last = self._fixes[-1].refined() if self._fixes else None
         if last and last.map not in self._atlas and last.map.name:  # its owner has removed it
             last = self._given = self._flow = None
@@ -72,6 +75,10 @@ class Tracker:
         if last and last.map is not given:
             predicted = control = None
         found = self._follow(last, picture, predicted) if last else None
+        if last and found and (step_s := abs(view.time_s - last.time_s)):
+            picture.turn_rad_s = math.radians(angle_deg(last.world_from_camera, found.world_from_camera)) / max(
+                step_s, 0.01
+            )
         if last and found and not self._is_due(found, picture):
             return self._give(last.map, picture, found, last.keyframe)
         if last and found:
@@ -96,14 +103,14 @@ class Tracker:
             return None
         guesses = [predicted.world_from_camera if predicted else self._extrapolated(last, picture.time_s)]
         guesses += [last.world_from_camera] if len(self._fixes) > 1 or predicted else []
-        best = None
+        settings = bootstrap.tolerant(last.map, self._settings)
         for guess in guesses:
-            found = self._flow.follow(last.map, picture, guess, self._settings)
+            found = self._flow.follow(last.map, picture, guess, settings)
             if found and len(found.inliers) < 0.5 * len(self._flow):  # from a better guess, the flow finds more
-                found = self._flow.follow(last.map, picture, found.world_from_camera, self._settings) or found
+                found = self._flow.follow(last.map, picture, found.world_from_camera, settings) or found
             if found and matching.is_precise(found, self._settings):
                 return found
-        return best
+        return None
 
     def _extrapolated(self, last: Fix, time_s: float) -> Array:
         before = self._fixes[0].refined()
@@ -121,10 +128,10 @@ class Tracker:
         age_s = abs(picture.time_s - reference.time_s)
         steps = steps_between(reference.world_from_camera, found.world_from_camera, found.distance, settings)
         need = max(steps, (1 - len(found.inliers) / len(self._flow)) / 0.35)
-        if picture.depth_m is None and abs(picture.time_s - self._depth_s) < 1.5 * self._depth_every_s < _RECENT_S:
-            need /= 1.6
-        elif picture.depth_m is not None and not reference.map.is_metric:
-            return True
+        if picture.depth_m is not None and not reference.map.is_metric:
+            need = max(need, 1)
+        elif abs(picture.time_s - self._depth_s) < 1.5 * self._depth_every_s < _RECENT_S and self._is_depth_sparse:
+            need *= 0.5 if picture.depth_m is None else 1.4
         rest_s = settings.rest_s if reference.map in self._atlas else 3 * settings.search_s
         return (need >= 1 and (age_s > 0.09 or need > 1.5)) or age_s >= rest_s
 

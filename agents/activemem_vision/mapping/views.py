@@ -10,6 +10,7 @@ import numpy as np
 from activemem_schemas.kinds.cameras import Intrinsics
 from activemem_vision.features.keypoints import root_sift, sift
 from activemem_vision.geometry import Array, mapped, rays, scale_intrinsics
+from activemem_vision.mapping.relief import Relief
 from activemem_vision.mapping.settings import MappingSettings
 from activemem_vision.media.pixels import grey_of, shrunk
 
@@ -62,6 +63,8 @@ class Picture:
         mean, contrast = (each.item() for each in cv2.meanStdDev(grey))
         gain = 48 / max(contrast, _LEAST_CONTRAST)
         self.grey = cv2.LUT(grey, np.clip((np.arange(256) - mean) * gain + 128, 0, 255).astype(np.uint8))
+        self.turn_rad_s = 0.0
+        """How fast the camera was turning, once that is known."""
         self.size = np.array(grey.shape[::-1])
 
     @cached_property
@@ -73,6 +76,10 @@ class Picture:
         pixels = mapped(np.linalg.inv(small_from_grey), points[order]).reshape(-1, 2)
         kept = rank_in_group(self.cells(pixels)) < _MOST_IN_CELL
         return Features(pixels[kept], rays(self.intrinsics, pixels[kept]), root_sift(descriptors[order[kept]]))
+
+    @cached_property
+    def relief(self) -> Relief | None:
+        return None if self.depth_m is None else Relief(self.depth_m, self.intrinsics, self.size[0], self.turn_rad_s)
 
     def cells(self, pixels: Array) -> Array:
         return np.asarray((pixels / self.size * GRID).astype(int).clip(0, np.array(GRID) - 1) @ (1, GRID[0]))
