@@ -64,9 +64,10 @@ class LinkFinder:
             return
         votes = await asyncio.to_thread(camera.by_places, picture, pose, links, sees_board=blanked is not view)
         for other, vote in (votes | by_board).items():
-            if (known := links.transform(other)) is not None and not camera.believes(vote, known):
+            if (known := links.transform(other)) is not None and not camera.leaps.believes(other, vote, known):
                 continue
             agreed = camera.votes[other].add(vote)
             if agreed and (link := await links.store(other, agreed, frame.time)):
+                camera.leaps.confirmed.add(other)
                 _log.info("links the worlds %s and %s by a %s, to %.2f m", link.world, other, link.basis, link.error_m)
                 break

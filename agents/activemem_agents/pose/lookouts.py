@@ -14,8 +14,9 @@ from activemem_agents.pose.atlas import Atlas
 from activemem_agents.pose.boards import BoardFinder
 from activemem_agents.pose.desks import DeskIdentifier
 from activemem_agents.pose.found_links import FoundLinks
+from activemem_agents.pose.leaps import Leaps, is_near
 from activemem_agents.pose.link_votes import Vote, Votes
-from activemem_agents.pose.posed_maps import PosedMap, is_near
+from activemem_agents.pose.posed_maps import PosedMap
 from activemem_agents.pose.settings import PoseSettings
 from activemem_agents.pose.sightings import BoardSighting
 from activemem_schemas.kinds.landmarks import Board
@@ -23,29 +24,24 @@ from activemem_vision.geometry import Array, invert, mapped
 from activemem_vision.mapping.places import find_place
 from activemem_vision.mapping.views import Control, Picture, View
 
-_BREAK_S, _FASTEST_M_S, _FASTEST_DEG_S = 2.0, 2.0, 180.0
-"""After a longer gap or a faster step, its poses may be in a new frame."""
-
 
 class Lookout:
     """One camera, for as long as it stays in one world."""
 
     def __init__(self, name: str, world: str, memory: Memory, atlas: Atlas, settings: PoseSettings) -> None:
         self.name, self.world, self._memory, self._atlas, self._settings = name, world, memory, atlas, settings
-        self.map = PosedMap(name, world, memory, atlas, self.believes, settings)
+        self.leaps = Leaps(settings.links)
+        self.map = PosedMap(name, world, memory, atlas, self.leaps, settings)
         self.votes: defaultdict[str, Votes] = defaultdict(partial(Votes, settings.links))
         self._looked_from: Array | None = None
         self._looked_s = self._depth_s = -math.inf
-        self._last: tuple[float, Array] | None = None
-        self._has_leapt = True
-        """Since it last saw a place where it belongs."""
         self._desk: DeskIdentifier | None = None
         self._world_from_board = np.eye(4)
 
     def is_due(self, frame: Frame | Pose, pose: Array) -> bool:
         """Only from a new viewpoint: a camera at rest costs nothing, and would only repeat its mistakes."""
         settings, has_depth = self._settings.links, isinstance(frame, Frame) and frame.depth
-        self._note_leap(frame.time_s, pose)
+        self.leaps.add(frame.time_s, pose)
         self._depth_s = frame.time_s if has_depth else self._depth_s
         if self._looked_from is None:
             self._looked_from = pose
@@ -55,19 +51,6 @@ class Lookout:
             return False
         self._looked_from, self._looked_s = pose, frame.time_s
         return True
-
-    def _note_leap(self, time_s: float, pose: Array) -> None:
-        if self._last:
-            gap_s = abs(time_s - self._last[0]) + 0.1
-            is_smooth = gap_s < _BREAK_S and is_near(self._last[1], pose, gap_s * _FASTEST_M_S, gap_s * _FASTEST_DEG_S)
-            self._has_leapt |= not is_smooth
-        self._last = time_s, pose
-
-    def believes(self, vote: Vote, world_from_other: Array) -> bool:
-        """Without a leap in its poses, a known place that turns up far from where it belongs only looks like it."""
-        gap_m = vote.gap_m(world_from_other)
-        self._has_leapt &= gap_m > self._settings.links.drift_m
-        return self._has_leapt or gap_m < self._settings.links.look_alike_m
 
     def by_places(self, picture: Picture, pose: Array, links: FoundLinks, *, sees_board: bool) -> dict[str, Vote]:
         """A found link is checked apart, so that its map cannot hide another. Who gives one camera two worlds says

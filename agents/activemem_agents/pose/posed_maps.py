@@ -1,19 +1,19 @@
 """A sparse map of what a camera with poses of its own has seen, so that others can find that place."""
 
 import asyncio
-from collections.abc import Callable
 from contextlib import suppress
 
 import numpy as np
 
 from activemem import Conflict, Memory, NotFound, literal
 from activemem_agents.pose.atlas import Atlas
+from activemem_agents.pose.leaps import Leaps, is_near
 from activemem_agents.pose.link_votes import Vote, Votes
 from activemem_agents.pose.settings import PoseSettings
 from activemem_agents.pose.stored_map import StoredMap
 from activemem_schemas.kinds.landmarks import Surroundings
 from activemem_schemas.kinds.maps import WorldMap
-from activemem_vision.geometry import Array, angle_between_deg, angle_deg
+from activemem_vision.geometry import Array, angle_between_deg
 from activemem_vision.mapping.level import up_from_depth
 from activemem_vision.mapping.map import Map
 from activemem_vision.mapping.places import find_place
@@ -32,11 +32,11 @@ class PosedMap:
         world: str,
         memory: Memory,
         atlas: Atlas,
-        believes: Callable[[Vote, Array], bool],
+        leaps: Leaps,
         settings: PoseSettings,
     ) -> None:
         self._world, self._memory, self._atlas, self._settings = world, memory, atlas, settings
-        self._camera, self._believes = camera, believes
+        self._camera, self._leaps = camera, leaps
         self._begin()
 
     def _begin(self) -> None:
@@ -48,18 +48,19 @@ class PosedMap:
     async def see(self, view: View, picture: Picture, world_from_camera: Array) -> bool:
         """Gives whether the poses have stopped fitting the map, as after a restart. The map is then dropped."""
         stored, settings = self._atlas.called(self._world) or self._unstored, self._settings
-        if stored.scale != "poses":
+        is_new = self._is_new(stored.map, world_from_camera)
+        if stored.scale != "poses" or (self._world in self._leaps.confirmed and not is_new):
             return False
         if place := await asyncio.to_thread(find_place, [stored.map], picture, settings.mapping):
             vote = Vote(world_from_camera, place[1].world_from_camera, place[1].distance)
-            if not self._believes(vote, np.eye(4)):
+            if not self._leaps.believes(self._world, vote, np.eye(4)):
                 return False
             agreed = self._votes.add(vote)
             if vote.gap_m(np.eye(4)) > settings.links.drift_m:
                 if has_moved := bool(agreed and agreed.differs_from(np.eye(4), settings.links.drift_m)):
                     await self._drop(stored)
                 return has_moved
-        if self._is_new(stored.map, world_from_camera):
+        if is_new:
             await asyncio.to_thread(self._enter, stored.map, view, world_from_camera)
         if stored is self._unstored and len(stored.map.keyframes) >= settings.atlas.least_keyframes:
             await self._store(stored)
@@ -89,7 +90,3 @@ class PosedMap:
                 await self._memory.remove(stored.document.id)
             await self._atlas.refresh(stored.document.id)
         self._begin()
-
-
-def is_near(pose: Array, other: Array, shift_m: float, turn_deg: float) -> bool:
-    return bool(np.linalg.norm(pose[:3, 3] - other[:3, 3]) < shift_m) and angle_deg(pose, other) < turn_deg
