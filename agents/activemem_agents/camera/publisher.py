@@ -96,9 +96,9 @@ class Publisher:
         samples = capture.imu[-_MOST_SAMPLES:] - (capture.time_s, 0, 0, 0, 0, 0, 0)
         if not len(samples := samples[samples[:, 0] > -_OLDEST_SAMPLE_S]):
             return
-        mount, noise = self._rectifier.camera_from(imu), {name: each for name, each in imu.noise.items() if each > 0}
+        mount = self._rectifier.camera_from(imu)
         try:
-            self._memory.publish_imu(samples, camera=self.name, camera_from_imu=mount, time=taken, noise=noise)
+            self._memory.publish_imu(samples, camera=self.name, camera_from_imu=mount, time=taken, noise=imu.noise)
         except InputError as error:
             if not self._imu_was_refused:
                 _log.warning("inertial samples are left out: %s", error)

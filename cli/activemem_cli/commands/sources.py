@@ -107,6 +107,8 @@ def _follow(source: "Source", rectifier: "Rectifier", placer: "OfflinePlacer") -
                 placer.locator.inertial.add(capture.imu, rectifier.camera_from(imu), ImuNoise(**imu.noise))
             depth_m = None if capture.depth_mm is None else capture.depth_mm / 1000
             placer.add(View(capture.time_s, capture.image, rectifier.intrinsics, depth_m))
+    if problem := placer.locator.inertial.problem:
+        note(f"Of the IMU: {problem}.")
     return own
 
 

@@ -68,7 +68,7 @@ def euroc(tmp_path):
         rows = [("#timestamp [ns]", "filename"), *((stamp, f"{stamp}.png") for stamp in stamps[side:])]
         sensor(f"cam{side}", rows, BODY_FROM_LEFT @ rigid((0, 0, 0), (0.11 * side, 0, 0)), **lens)
     samples = [(stamps[0] + 2_000_000 + number * 5_000_000, number, 0, 0, 0, 0, 9.8) for number in range(30)]
-    sensor("imu0", samples, np.eye(4), gyroscope_noise_density=1e-4)
+    sensor("imu0", samples, np.eye(4), gyroscope_noise_density=1e-4, gyroscope_random_walk=0)
     pose = (*WORLD_FROM_BODY[:3, 3], *np.roll(Rotation.from_matrix(WORLD_FROM_BODY[:3, :3]).as_quat(), 1))
     sensor("state_groundtruth_estimate0", [(stamp, *pose, *[0] * 9) for stamp in stamps], np.eye(4))
     return root.parent

@@ -55,7 +55,10 @@ def read_mount(path: Path) -> Imu:
         noise = {name: float(fields[name]) for name in _NOISE if name in fields}
     except (TypeError, ValueError):
         raise InputError(f"{path}: each noise density and random walk must be one number") from None
-    return Imu(motion_in(fields, "T_cam_imu", path), noise)
+    if wrong := [name for name, value in noise.items() if not 0 <= value < np.inf]:
+        raise InputError(f"{path}: {wrong[0]} must be 0 or more")
+    # Simulators state 0, and no fit can take that.
+    return Imu(motion_in(fields, "T_cam_imu", path), {name: value for name, value in noise.items() if value})
 
 
 def write_mount(path: Path, imu: Imu) -> None:
