@@ -24,8 +24,8 @@ from activemem import Intrinsics
 from activemem_agents.camera.rectifier import Rectifier
 from activemem_agents.camera.source import Source
 from activemem_agents.camera.trajectory import distances_m
-from activemem_agents.pose import offline
 from activemem_agents.pose.boards import BoardFinder
+from activemem_agents.pose.offline import OfflinePlacer
 from activemem_schemas.errors import InputError
 from activemem_schemas.kinds.landmarks import Board, Chessboard
 from activemem_vision.geometry import Array, angle_deg, camera_matrix, distortion_of, invert, rigid
@@ -95,6 +95,8 @@ def rms(values: Array) -> float:
 
 
 def samples_of(source: Source) -> Iterator[Sample]:
+    if not source.calibration or not source.world:
+        raise InputError(f"{source.shown} needs a calibration and true poses; see `activemem inspect`")
     rectifier, start_s = Rectifier(source.calibration, is_pair=source.is_pair), None
     for raw in source:
         capture, start_s = rectifier.apply(raw), raw.time_s if start_s is None else start_s
@@ -106,8 +108,6 @@ def compare(recording: Path, hardship: str, methods: list[str], most_frames: int
     """All methods take each frame in turn, so that they meet the same load on the machine."""
     runs, truth, has_depth = {name: Run(METHODS[name][0](), METHODS[name][1]) for name in methods}, {}, False
     with Source(recording) as source:
-        if not source.calibration or not source.world:
-            raise InputError(f"{recording} needs a calibration and true poses; see `activemem inspect`")
         count = min(source.frame_count, most_frames or source.frame_count)
         for sample in HARDSHIPS[hardship](islice(samples_of(source), most_frames), count):
             truth[sample.time_s], has_depth = sample.world_from_camera, has_depth or sample.depth_m is not None
@@ -133,7 +133,8 @@ def chessboard(folder: Path) -> tuple[Board, Intrinsics, list[tuple[float, Array
 
 
 def by_agent(views: list[View], board: Board) -> dict[float, Array]:
-    return dict(offline.place(views, board))
+    placer = OfflinePlacer(board)
+    return {view.time_s: fix.world_from_camera for view in views if (fix := placer.add(view)) and fix.map.is_fixed}
 
 
 def by_solve_pnp(views: list[View], board: Board) -> dict[float, Array]:
