@@ -1,6 +1,7 @@
 """Answers each calibrated frame that has no pose of its own with a `pose`. Keeps the maps and the cameras' paths."""
 
 import asyncio
+import time
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -29,6 +30,9 @@ class _Feed:
     camera: FollowedCamera
     backlog: Backlog
     turn: asyncio.Lock = field(default_factory=asyncio.Lock)
+    fix: Fix | None = None
+    """Of the last frame that was answered."""
+    answered_at: float = field(default_factory=time.monotonic)
     news: dict[str, str | None] = field(default_factory=dict)
     """What was last logged, by its subject."""
 
@@ -117,6 +121,7 @@ class PoseAgent(Agent):
         pose = _lost(frame)
         try:
             fix = await self._locate(feed.camera, frame)
+            feed.fix, feed.answered_at = fix, time.monotonic()
             if fix and fix.map.is_metric and (placement := await self._atlas.placement(fix)):
                 pose = pose.changed(state="tracked", placement=placement, basis=fix.basis, error_m=fix.error)
             elif fix or feed.camera.is_in_doubt:
@@ -153,7 +158,9 @@ class PoseAgent(Agent):
     @every(5)
     async def keep_maps(self) -> None:
         async with self._mapping:
-            await self._atlas.tidy([feed.camera.locator.tracker.map for feed in self._feeds.values()])
+            since = time.monotonic() - self.settings.atlas.linger_s
+            running = [feed.camera for feed in self._feeds.values() if feed.answered_at >= since]
+            await self._atlas.tidy([camera.locator.tracker.map for camera in running])
             await self._atlas.save()
 
     @on("/scale-request", actions=["insert"])
@@ -166,7 +173,7 @@ class PoseAgent(Agent):
             async with self._mapping:
                 await self._atlas.load()
                 feed = self._feeds.get(request.of_camera or "")
-                latest = feed.camera.locator.latest if feed else None
+                latest = feed.fix.refined() if feed and feed.fix else None
                 map, length = await lengths.measure(self.memory, request, self._atlas, latest, self.settings.mapping)
                 factor = request.length_m / length
                 answer = ScaleAnswer(request=request.id, factor=factor if map.is_metric else None)

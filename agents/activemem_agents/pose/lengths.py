@@ -34,13 +34,13 @@ _FIXED_SCALES = {
 async def measure(
     memory: Memory, request: ScaleRequest, atlas: Atlas, camera: Fix | None, settings: MappingSettings
 ) -> tuple[Map, float]:
-    """`camera` is where the one whose height is meant was last. Raises `InputError`, which says what to do."""
+    """`camera` is the latest fix of the one whose height is meant. Raises `InputError`, which says what to do."""
     if request.between:
         map, length = await _between(memory, request.between, atlas, settings)
     elif camera and atlas.of(camera.map):
         map, length = camera.map, None
     else:
-        raise InputError(f"the camera {request.of_camera} is not being followed: start it, and move it sideways")
+        raise InputError(f"the camera {request.of_camera} is lost or not running: let it see the table")
     if (stored := atlas.of(map)) and stored.scale in _FIXED_SCALES:
         raise InputError(f"the world {map.name} has its metres {_FIXED_SCALES[stored.scale]}")
     if length is None:

@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 import pytest
 
-from activemem import Anchor, Blob, Refused, Sighting
+from activemem import Anchor, Blob, InputError, Refused, Sighting
 from activemem.pictures import encode_image
 from activemem_agents.pose.agent import PoseAgent
 from activemem_agents.pose.atlas import Atlas
@@ -130,6 +130,23 @@ async def test_maps_are_bounded_and_slight_ones_stay_only_for_what_is_in_them(me
 
     assert await left_by() == "bcd"
     assert await left_by(most_maps=2) == "cd"
+
+
+async def test_a_map_and_the_positions_in_its_world_never_part(memory, run_agent):
+    agent = await run_agent(PoseAgent)
+    world_from_desk = desk_to_world(await with_depth(memory, 0.4, "one", 0), 0.4)
+    await stop(agent)
+    shift = rigid((0, 0, 1), (2, 0, 0))
+    await memory.adjust(Adjustment(world="map", cause="level", moves=[Move(new_from_old=tuple(shift.flat))]))
+    await (atlas := Atlas(memory, AtlasSettings())).load()
+    [keyframe] = (stored := atlas.called("map")).map.keyframes.values()
+    assert keyframe.world_from_camera == pytest.approx(shift @ world_from_desk @ eye(0.4), abs=0.005)
+
+    await memory.insert(anchor(memory, "book", world="map", position=BOOK))
+    await memory.remove(stored.document.id)
+    with pytest.raises(InputError, match="changed that map"):
+        await atlas.rescale(stored.map, 2)
+    assert (await memory.get("book", Anchor)).position == BOOK
 
 
 async def test_an_unreadable_map_is_left_alone_and_its_name_stays_taken(memory, run_agent):
