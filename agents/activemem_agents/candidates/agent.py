@@ -8,7 +8,7 @@ from activemem import Agent, Blob, Candidate, Conflict, Event, InputError, NotFo
 from activemem.pictures import decode_image
 from activemem_agents.candidates.arrivals import Arrivals
 from activemem_agents.candidates.forgotten import ForgottenThings
-from activemem_agents.candidates.inventory import Inventory
+from activemem_agents.candidates.inventory import Changes, Inventory
 from activemem_agents.candidates.ledger import Entry, Ledger
 from activemem_agents.candidates.selection import select
 from activemem_agents.candidates.settings import CandidateSettings
@@ -16,12 +16,13 @@ from activemem_agents.candidates.things import Thing
 from activemem_schemas.kinds.cameras import LONGEST_LEAD
 from activemem_schemas.kinds.candidates import CandidatePresence, LastSeen, Proposals
 from activemem_schemas.kinds.exclusions import Exclusion
+from activemem_schemas.moving import moved
 from activemem_schemas.times import moment
 from activemem_vision.arrays import Array
 from activemem_vision.features.networks.hub import NetworkError
 from activemem_vision.features.networks.meanings import CHECKPOINT, load_crop_encoder, meaning_of
 from activemem_vision.places.measurements import Viewpoint
-from activemem_vision.places.surfaces import SupportPlane, surface_of
+from activemem_vision.places.surfaces import lying_on, surface_of
 from activemem_vision.recognition.proposal_table import read_table
 from activemem_vision.slow_lane import SLOW_LANE
 
@@ -45,7 +46,8 @@ class Candidates(Agent):
         self._taken: dict[str, Proposals] = {}
         """The last of each camera."""
         self._arrivals = defaultdict[str, Arrivals](Arrivals)
-        self._surfaces: dict[str, SupportPlane] = {}
+        self._planes: dict[str, Plane] = {}
+        await self.frames.adjustments.take()
         # Nothing waits for SigLIP's download. The search agent describes the crops that are stored meanwhile.
         loading = self.background(asyncio.to_thread(_load), counts_as_lag=False)
         if CHECKPOINT.is_cached():
@@ -58,21 +60,47 @@ class Candidates(Agent):
     async def follow(self, event: Event) -> None:
         """Users, teaching, erasure and time remove candidates, and other copies of this agent serve other cameras."""
         if event.gone:
-            self._surfaces.pop(event.id, None)
+            if self._planes.pop(event.id, None):
+                await self._lay_elsewhere(event.id)
             self._forgotten.discard(event.id)
             self._removed.discard(event.id)
             if event.id in self._ledger.entries:
                 self._forget(event.id)
         elif event.kind == Plane.KIND:
-            self._surfaces[event.id] = surface_of(event.read(Plane))
+            await self._follow_map(plane := event.read(Plane))
+            self._planes[event.id] = self.frames.adjustments.current(plane)
         elif event.kind == Exclusion.KIND:
             things = (each.thing for each in self._ledger.entries.values() if each.thing and each.revision)
             self._forgotten.add(event.read(Exclusion), things)
-            await self._drop_unstored_crops()
+            if event.moved_from is None:
+                await self._drop_unstored_crops()
         elif event.kind == Candidate.KIND and event.id not in self._removed:
-            stored, known = event.read(Candidate), self._ledger.entries.get(event.id)
-            if not known or (known.revision or 0) < (stored.revision or 0):
-                self._adopt(stored)
+            known = self._ledger.entries.get(event.id)
+            if not known or (known.revision or 0) < (event.moved_from or event.revision or 0):
+                await self._adopt(event.read(Candidate))
+
+    @on("/adjustment", actions=["insert"])
+    async def follow_adjustment(self, _: Event) -> None:
+        await self._follow_map()
+        await self._write()
+
+    async def _follow_map(self, *news: Candidate | Plane | Proposals) -> None:
+        for warp in await self.frames.adjustments.take(*news):
+            self._planes = {id: moved(plane, warp) for id, plane in self._planes.items()}
+            for inventory in self._inventories.values():
+                self._ledger.correct(await asyncio.to_thread(inventory.adjust, warp))
+
+    async def _lay_elsewhere(self, plane: str) -> None:
+        """A plane goes when it proves to be a part of another, on which its things then lie."""
+        surfaces, changes = [surface_of(each) for each in self._planes.values()], Changes()
+        for thing in (each.thing for each in self._ledger.entries.values()):
+            if not (thing and thing.plane == plane and thing.world and (fix := thing.fix)):
+                continue
+            if other := lying_on(surfaces, thing.world, fix.position, fix.size_m + fix.uncertainty_m):
+                thing.plane = other
+                changes.missed.add(thing)
+        self._ledger.correct(changes)
+        await self._write()
 
     @on("/view[not(@origin='track')]", actions=["insert"])
     async def note_teaching(self, _: Event) -> None:
@@ -87,9 +115,11 @@ class Candidates(Agent):
             if entry.has_new_crop:
                 self._forget(id)
                 with suppress(NotFound):
-                    self._adopt(await self.memory.get(id, Candidate))
+                    await self._adopt(await self.memory.get(id, Candidate))
 
-    def _adopt(self, stored: Candidate) -> None:
+    async def _adopt(self, stored: Candidate) -> None:
+        await self._follow_map(stored)
+        stored = self.frames.adjustments.current(stored)
         self._forget(stored.id)
         thing = None
         with suppress(InputError):
@@ -125,12 +155,14 @@ class Candidates(Agent):
         except NotFound:
             return
         time_s = frame.time_s if frame.time_s < self._now_s() + LONGEST_LEAD.total_seconds() else self._now_s()
-        viewpoint = Viewpoint(frame.camera, time_s, frame.width, frame.height, frame.intrinsics, report.placement)
+        await self._follow_map(report)
+        placement = self.frames.adjustments.current(report.placement, time_s)
+        viewpoint = Viewpoint(frame.camera, time_s, frame.width, frame.height, frame.intrinsics, placement)
         arrived = self._arrivals[frame.camera].among(proposals, image, time_s)
         selection = select(proposals, viewpoint.size, self.settings, arrived)
         image, selection = self._forgotten.hidden(frame.camera, image, selection)
         inventory, recognised = self._inventory(report.networks, table["embedding"]), [r.box for r in report.recognised]
-        inventory.surfaces = list(self._surfaces.values())
+        inventory.surfaces = [surface_of(each) for each in self._planes.values()]
         changes = await asyncio.to_thread(
             inventory.see, viewpoint, image, depth, selection, recognised, last=frame.last
         )

@@ -51,6 +51,16 @@ class DormantThings:
         shelf = self._shelf_of[thing.id] = self._shelves[thing.world, None if thing.world else thing.camera]
         shelf.add(thing)
 
+    def __iter__(self) -> Iterator[Thing]:
+        return (shelf.things[id] for id, shelf in self._shelf_of.items())
+
+    def reshelve(self) -> None:
+        """Call when things have moved, or have changed their world."""
+        things, self._shelf_of = list(self), {}
+        self._shelves.clear()
+        for thing in things:
+            self.add(thing)
+
     def discard(self, id: str) -> None:
         if shelf := self._shelf_of.pop(id, None):
             del shelf.things[id]

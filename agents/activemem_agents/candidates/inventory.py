@@ -7,7 +7,7 @@ from itertools import chain
 
 import numpy as np
 
-from activemem_agents.candidates import matching
+from activemem_agents.candidates import adjusting, matching
 from activemem_agents.candidates.crops import PAINT_COST, Cutting, blur_of, covered_share, crop_box, quality_of
 from activemem_agents.candidates.dormant import DormantThings
 from activemem_agents.candidates.former_framings import FormerFramings
@@ -17,6 +17,7 @@ from activemem_agents.candidates.settings import CandidateSettings
 from activemem_agents.candidates.things import Thing
 from activemem_schemas.kinds.candidates import Missed
 from activemem_schemas.kinds.detections import Region
+from activemem_schemas.warps import Warp
 from activemem_vision.arrays import Array
 from activemem_vision.geometry import Box, area, overlap, relative, shared_area
 from activemem_vision.places.absence import Verdict, judge
@@ -76,6 +77,22 @@ class Inventory:
         self._awake = {id: each for id, each in self._awake.items() if each.confirmed}
         for thing in self._awake.values():
             thing.cutting = None
+
+    def adjust(self, warp: Warp) -> Changes:
+        """`missed` has those whose documents need more than the move that the server gives them."""
+        things = [*self._awake.values(), *self._dormant]
+        changes = Changes(missed=set(adjusting.misjudged(things, warp)))
+        for thing in changes.missed:
+            thing.gone_s = None
+            thing.forget_misses()
+        moves = adjusting.move([each for each in things if each.world == warp.world], warp)
+        for older, newer in adjusting.doubles(things, moves, warp, self._settings):
+            older.continue_as(newer)
+            self.discard(newer.id)
+            changes.missed.add(older)
+            changes.void.add(newer)
+        self._dormant.reshelve()
+        return changes
 
     def see(
         self,

@@ -91,6 +91,16 @@ class Ledger:
                 entry.recognised_at_s = (entry.recognised_at_s or now_s) if thing.taught else None
         self._void |= {thing.id for thing in changes.void if thing.id in self.entries}
 
+    def correct(self, changes: Changes) -> None:
+        """These are due at once, though nothing has been seen. One that takes in a double is kept as long as that."""
+        doubles = [self.entries[each.id] for each in changes.void if each.id in self.entries]
+        seen_at_s = {each.thing.seen_s: each.seen_at_s for each in doubles if each.thing}
+        for thing in changes.missed - changes.void:
+            if entry := self.entries.get(thing.id):
+                entry.state, entry.seen_at_s = None, max(entry.seen_at_s, seen_at_s.get(thing.seen_s, 0))
+                self.behind[thing.id] = entry
+        self._void |= {each.thing.id for each in doubles if each.thing}
+
     def ttl_s(self, entry: Entry, now_s: float) -> float:
         return max(round(self._settings.keep_days * _DAY_S - (now_s - entry.seen_at_s), 1), 0.1)
 

@@ -164,6 +164,17 @@ class Thing:
             self.first_s, self.sightings = min(self.first_s, double.first_s), self.sightings + double.sightings
         return self.confirmed or not double.confirmed
 
+    def continue_as(self, double: "Thing") -> None:
+        """Takes over the stays of a later candidate that has turned out to be itself."""
+        self.sightings += double.sightings
+        if double.seen_s < self.seen_s:
+            return
+        for since, last_seen, gone in double.document().stays:
+            self.seen_at(since.timestamp())
+            self.seen_at(last_seen.timestamp())
+            self.gone_s = gone.timestamp() if gone else None
+        self.camera, self.doubt = double.camera, double.doubt
+
     def describe(self, new: Descriptors) -> None:
         old, share = self.descriptors, 1 / min(max(self.sightings, 1), _AVERAGED)
         numbers = (a + share * (b - a) for a, b in zip(_numbers(old), _numbers(new), strict=True))

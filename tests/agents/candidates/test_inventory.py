@@ -2,12 +2,15 @@
 
 import math
 
+import numpy as np
 import pytest
 
+from activemem import Adjustment, Move
 from activemem.pictures import decode_image
 from activemem_agents.candidates.selection import select
 from activemem_agents.candidates.settings import CandidateSettings
-from activemem_vision.geometry import crop, padded
+from activemem_schemas.warps import Warp
+from activemem_vision.geometry import crop, padded, rigid
 from activemem_vision.sim import SIZE, Item, looking_at
 from tests.agents.candidates.stage import Stage, proposal
 
@@ -192,3 +195,15 @@ def test_a_sloppy_box_beside_a_thing_is_no_other_thing_but_a_neighbour_or_one_of
     sloppy, cable = (proposal(name, (130, 100, 60, 60), thing=-2.5) for name in ("mouse", "cable"))
     one = proposal("one", (300, 100, 90, 100), thing=-0.2)
     assert select([mouse, sloppy, cable, pair, one], SIZE, CandidateSettings()).things == [pair, one, mouse, cable]
+
+
+def test_an_adjustment_that_moves_all_alike_neither_joins_things_nor_brings_one_back():
+    stage = Stage()
+    for items in ((MUG, CAN), (CAN,)):
+        stage.show(*items, gives="pose depth", frames=10)
+    (mug,), (can,) = stage.candidates("mug"), stage.candidates("can")
+    stage.stored["twin"] = can.changed(id="twin", position=np.add(can.position, (0.01, 0, 0)))
+    stage.restart()
+    turn = Adjustment(world="desk", cause="level", moves=[Move(new_from_old=rigid((0.5, 0, 0), (1, 0, 0)))])
+    changes = stage._inventory.adjust(Warp.of(turn))
+    assert mug.gone and not changes.missed and not changes.void
