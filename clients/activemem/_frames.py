@@ -43,7 +43,7 @@ def intrinsics_of(values: Intrinsics | ArrayLike) -> Intrinsics:
 
 
 def placement_of(values: ArrayLike, world: str, map_revision: int | None = None) -> Placement:
-    return Placement(world=world, world_from_camera=motion_of(values, "world_from_camera"))
+    return Placement(world=world, world_from_camera=motion_of(values, "world_from_camera"), map_revision=map_revision)
 
 
 def motion_of(values: ArrayLike, name: str) -> tuple[float, ...]:

@@ -207,8 +207,8 @@ class Memory(Questions, Space, Searching, Worlds):
         """Publish a BGR image, and keep the camera's own document up to date.
 
         Depth is floats in metres or uint16 in millimetres. Cameras share positions only if they name one `world`.
-        A number for `time` is in seconds since 1970. `last` marks the end of a recording. Whoever calls `adjust` gives as
-        `map_revision` the revision of the last adjustment that the pose allows for, or the memory's at its start.
+        A number for `time` is in seconds since 1970. `last` marks the end of a recording.
+        `map_revision` is for whoever calls `adjust`: the pose allows for each adjustment up to that revision.
         """
         from activemem import _frames
 

@@ -123,7 +123,7 @@ def _move_planes(name: str, holders: list[_Holder], warp: Warp, moved: Moved) ->
     """Each goes with the middle of its outline."""
     frames = np.reshape([each.numbers for each in holders], (-1, 4, 4))
     outlines = [_numbers(each.node, "outline") for each in holders]
-    middles = moved_points(frames, [(np.mean(xy[::2] or 0), np.mean(xy[1::2] or 0), 0) for xy in outlines])
+    middles = moved_points(frames, np.array([(np.mean(xy[::2] or 0), np.mean(xy[1::2] or 0), 0) for xy in outlines]))
     moves = warp.at(middles, [each.time_s for each in holders])
     for (root, node, _, _), frame, scale in _unless_still(holders, moves, moved_poses(moves, frames), moved):
         _put(node, name, frame, 9)

@@ -1,22 +1,29 @@
 """Takes viewpoints and measurements through an adjustment of their world."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
+
+from activemem_schemas.kinds.cameras import Placement
 from activemem_schemas.warps import Warp
 from activemem_vision.arrays import Array
 from activemem_vision.places.measurements import Measurement, Viewpoint
 
 
+def moved_viewpoints(viewpoints: Sequence[Viewpoint], warp: Warp) -> list[Viewpoint]:
+    """All at once, as there may be a hundred thousand."""
+    placed = {each: each.placement for each in viewpoints if each.placement and each.placement.world == warp.world}
+    poses = np.reshape([each.world_from_camera for each in placed.values()], (-1, 4, 4))
+    moved = {}
+    for (old, placement), pose in zip(placed.items(), warp.pose(poses, [each.time_s for each in placed]), strict=True):
+        stamp = None if placement.map_revision is None else max(placement.map_revision, warp.revision)
+        moved[old] = replace(old, placement=Placement(world=warp.new_world, world_from_camera=pose, map_revision=stamp))
+    return [moved.get(each, each) for each in viewpoints]
+
+
 def moved_viewpoint(viewpoint: Viewpoint, warp: Warp) -> Viewpoint:
-    if viewpoint.placement is None or viewpoint.world != warp.world:
-        return viewpoint
-    stamp = viewpoint.placement.map_revision
-    placement = viewpoint.placement.changed(
-        world=warp.new_world,
-        world_from_camera=warp.pose(viewpoint.world_from_camera, viewpoint.time_s),
-        map_revision=None if stamp is None else max(stamp, warp.revision),
-    )
-    return replace(viewpoint, placement=placement)
+    return moved_viewpoints([viewpoint], warp)[0]
 
 
 class PlaceMover:

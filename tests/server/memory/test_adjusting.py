@@ -11,7 +11,7 @@ from activemem._errors import Conflict
 from activemem_schemas import moving
 from activemem_schemas.element import slots
 from activemem_schemas.kinds.anchors import Beside, Presence, Seen, Sighting, Site, Waypoint, Withdrawal
-from activemem_schemas.kinds.cameras import Camera, Frame, Intrinsics, Placement, Pose
+from activemem_schemas.kinds.cameras import Frame, Intrinsics, Placement, Pose
 from activemem_schemas.kinds.candidates import Candidate, Proposals
 from activemem_schemas.kinds.detections import Hypothesis, Observation
 from activemem_schemas.kinds.devices import Device, Mount
@@ -227,9 +227,8 @@ async def test_what_was_seen_just_before_is_still_known(site, memory):
     written = await memory.insert(anchor())
     seen = Seen(anchor=written.id, revision=written.revision, last_seen=moment(1.7e9 + 60))
     await memory.insert(Presence(camera="c", seen=[seen]))
-    await memory.insert(Camera(name="c", width=8, height=8))
-    placement = PLACEMENT.changed(map_revision=0)
-    await memory.insert(Pose(camera="c", frame="f", state="tracked", placement=placement))
+    posed = {"intrinsics": np.eye(3), "world_from_camera": POSE, "world": "room", "map_revision": written.revision}
+    await memory.publish_frame(np.zeros((8, 8, 3), np.uint8), camera="c", **posed)
     await memory.adjust(adjustment())
     assert (await memory.where("cup")).anchors[0].last_seen == seen.last_seen
     assert len((await memory.near(camera="c", radius_m=0.1)).things) == 1
