@@ -1,6 +1,6 @@
 """Measures inertial fusion with the real tracker: "up", the scale for one lens, and poses in the dark.
 
-    python -m benchmarks.inertial [--euroc MAV0] [--seeds N]
+    python -m benchmarks.inertial [--euroc MAV0] [--seeds N] [--dark S] [--blur S]
 
 All pictures are rendered. With `--euroc`, they are also rendered along the true path of that EuRoC flight, shifted
 into the room and through its real mount, and the samples are those of its real sensor.
@@ -65,7 +65,10 @@ class Timed:
         return result
 
 
-def measure(flight: Flight, has_depth: bool, dark_s: float) -> dict[str, list[float]]:
+def measure(flight: Flight, has_depth: bool, dark_s: float, blur_s: float) -> dict[str, list[float]]:
+    def is_in_spell(time_s: float) -> bool:
+        return any(0.01 < time_s - each < dark_s + 0.01 for each in DARK_AT_S)
+
     tracker: Any = Tracker([], MappingSettings())
     inertial: Any = Inertial()
     tracker.update, inertial.track = Timed(tracker.update), Timed(inertial.track)
@@ -75,7 +78,8 @@ def measure(flight: Flight, has_depth: bool, dark_s: float) -> dict[str, list[fl
         tracker,
         inertial=inertial,
         has_depth=has_depth,
-        is_dark=lambda time_s: any(0.01 < time_s - each < dark_s + 0.01 for each in DARK_AT_S),
+        is_dark=lambda time_s: not blur_s and is_in_spell(time_s),
+        exposure_s=lambda time_s: blur_s * is_in_spell(time_s),
         camera_from_imu=getattr(flight, "camera_from_imu", CAMERA_FROM_IMU),
     )
     spells = [(steps[each * FPS], steps[round((each + dark_s) * FPS)]) for each in DARK_AT_S]
@@ -87,7 +91,7 @@ def measure(flight: Flight, has_depth: bool, dark_s: float) -> dict[str, list[fl
         "tilt, deg": [np.mean([each.tilt_deg for each in level])] if level else [],
         "metres after, s": [each.time_s for each in metric[:1]],
         "scale error, %": [100 * abs(scale_of(steps) - 1)] if metric else [],
-        "dark spells bridged": [len(bridged)],
+        "dark spells bridged": [len(judged)],
         "drift in the dark, cm": [100 * drift_m for drift_m, _ in judged],
         "drift / stated error": [drift_m / error_m for drift_m, error_m in judged],
         "maps": [len({each.fix.refined().map for each in steps if each.fix})],
@@ -108,11 +112,12 @@ def main() -> None:
     parser.add_argument("--euroc", type=Path, help="the mav0 folder of a flight; its pictures are not needed")
     parser.add_argument("--seeds", type=int, default=4, help="the number of flights of each kind")
     parser.add_argument("--dark", type=float, default=0.5, help="the seconds of each of the three dark spells")
+    parser.add_argument("--blur", type=float, default=0, help="an exposure in seconds, in place of the darkness")
     options = parser.parse_args()
     cv2.setNumThreads(1)
     for name, some in flights(options.seeds, options.euroc):
         for has_depth in (True, False):
-            results = [measure(flight, has_depth, options.dark) for flight in some]
+            results = [measure(flight, has_depth, options.dark, options.blur) for flight in some]
             print(f"\n{name}, {'depth' if has_depth else 'one lens'}: median, least and most (how many)")
             for key in results[0]:
                 values = [value for result in results for value in result[key]]

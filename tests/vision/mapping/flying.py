@@ -15,22 +15,21 @@ from activemem_vision.mapping.tracker import Tracker
 from activemem_vision.mapping.views import View
 from activemem_vision.sim.flight import CAMERA_FROM_IMU
 
+PATTERN = np.eye(8, dtype=np.uint8) * 200
+
 
 class TruePoses:
     """A tracker that errs by 3 mm and 0.1°, in a tilted map. Given `units_per_m`, that has no metres."""
 
     def __init__(self, flight, units_per_m=None):
         self._flight, self._random, self._units_per_m = flight, np.random.default_rng(0), units_per_m or 1
-        self.map, self.keyframe, self.predictions = (
-            Map(),
-            Keyframe(0, 0, rigid((1, 2, 0.5), (1, 2, 3)), 3 * self._units_per_m),
-            [],
-        )
+        self.keyframe = Keyframe(0, 0, rigid((1, 2, 0.5), (1, 2, 3)), 3 * self._units_per_m)
+        self.map, self.predictions = Map(), {}
         self.map.keyframes[0], self.map.is_metric = self.keyframe, not units_per_m
 
     def update(self, view, *, predicted=None, control=None):
-        self.predictions.append(predicted)
-        if view.image is None:
+        self.predictions[round(view.time_s, 3)] = predicted
+        if not view.image.any():
             return None
         seen = stepped(self._flight.pose(view.time_s), self._random.normal(0, np.repeat([0.001, 0.0017], 3)))
         frame, scale = self.keyframe.frame, self.keyframe.scale * self._units_per_m
@@ -76,7 +75,7 @@ def fly(
     for before_s, time_s in zip([2 * times_s[0] - times_s[1], *times_s], times_s, strict=False):
         inertial.add(sensed(flight.samples(before_s, time_s)), camera_from_imu)
         if isinstance(tracker, TruePoses):
-            image, depth_m = None if is_dark(time_s) else np.ones((1, 1)), np.ones((1, 1))
+            image, depth_m = PATTERN * (not is_dark(time_s)), np.ones((8, 8))
         else:
             shot = flight.shot(time_s, light=0 if is_dark(time_s) else 1, exposure_s=exposure_s(time_s))
             image, depth_m = shot.image, shot.depth_m

@@ -10,7 +10,7 @@ from activemem_vision.mapping.inertial import Inertial
 from activemem_vision.mapping.keyframes import scaling_by
 from activemem_vision.mapping.views import View
 from activemem_vision.sim.flight import CAMERA_FROM_IMU, Flight, swaying
-from tests.vision.mapping.flying import TruePoses, fly, scale_of
+from tests.vision.mapping.flying import PATTERN, TruePoses, fly, scale_of
 
 pytest.importorskip("gtsam")
 FLIGHT, NONE = Flight(swaying()), [np.nan] * 3
@@ -53,7 +53,15 @@ def test_in_the_dark_the_error_grows_and_covers_the_truth_until_the_camera_is_lo
     assert 10 <= len(dark) <= 15 and all(each.fix is None for each in steps[31 + len(dark) :])
     assert (np.diff([each.fix.error for each in dark]) > 0).all()
     assert all(each.drift_m(steps[30]) < 2 * each.fix.error for each in dark)
-    assert tracker.predictions[55] and not tracker.predictions[-1]
+    assert tracker.predictions[5.5] and not tracker.predictions[7]
+
+
+def test_a_faint_picture_yields_to_the_sensor_only_while_that_is_surer():
+    tracker, inertial = TruePoses(FLIGHT), Inertial()
+    fly(FLIGHT, tenths(0, 3), tracker, inertial=inertial, has_depth=True)
+    inertial.add(FLIGHT.samples(3, 5), CAMERA_FROM_IMU)
+    fixes = [inertial.track(tracker, View(time_s, PATTERN // 4, FLIGHT.intrinsics)) for time_s in tenths(3.1, 5)]
+    assert [fix.basis for fix in fixes[:4] + fixes[10:]] == ["inertial"] * 4 + ["landmarks"] * 10
 
 
 def test_lost_samples_in_disorder_and_a_late_clock_are_borne():
@@ -121,10 +129,10 @@ def test_a_gyroscope_alone_tells_the_tracker_how_it_has_turned():
     tracker = TruePoses(FLIGHT)
     steps = fly(FLIGHT, tenths(0, 3), tracker, sensed=lambda rows: rows * (1, 1, 1, 1, *NONE))
     found = steps[-1].fix.world_from_camera[:3, :3]
-    assert tracker.predictions[-1].world_from_camera[:3, :3] == pytest.approx(found, abs=0.006)
+    assert tracker.predictions[3].world_from_camera[:3, :3] == pytest.approx(found, abs=0.006)
 
 
 def test_without_samples_it_only_passes_through():
     tracker = TruePoses(FLIGHT)
-    assert Inertial().track(tracker, View(0, np.ones((1, 1)), FLIGHT.intrinsics)).basis == "landmarks"
-    assert tracker.predictions == [None] and not tracker.map.is_level
+    assert Inertial().track(tracker, View(0, PATTERN, FLIGHT.intrinsics)).basis == "landmarks"
+    assert tracker.predictions == {0: None} and not tracker.map.is_level

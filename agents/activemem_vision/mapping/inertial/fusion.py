@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable
 from dataclasses import replace
 
+import cv2
 import numpy as np
 
 from activemem_schemas.kinds.inertial import ImuNoise
@@ -14,6 +15,7 @@ from activemem_vision.mapping.inertial.settings import InertialSettings
 from activemem_vision.mapping.inertial.window import Window
 from activemem_vision.mapping.tracker import Tracker
 from activemem_vision.mapping.views import Control, View
+from activemem_vision.media.pixels import grey_of, shrunk
 
 
 class Inertial:
@@ -26,6 +28,8 @@ class Inertial:
         self._last: Fix | None = None
         """The newest from pictures."""
         self._time_s, self._is_blind = -np.inf, False
+        self._detail = 0.0
+        """The most that recent pictures had. It halves in a second."""
 
     @property
     def problem(self) -> str | None:
@@ -54,24 +58,31 @@ class Inertial:
             window.clear()
         self._time_s = view.time_s
         window.has_depth |= view.depth_m is not None
+        detail = _detail_of(view.image)
+        is_poor = detail < settings.least_detail * self._detail
+        if is_poor and window.is_confirmed and (fix := self._blind(readings, settings.blurred_error_m)):
+            return fix
         # A sensor that is wrong would lead the tracker astray before it could be found out.
         carried = self._carried(readings) if window.is_confirmed or self._is_blind else None
         predicted = Prediction(carried.world_from_camera, carried.error) if carried else None
-        if fix := tracker.update(view, predicted=predicted, control=control):
-            self._last, self._is_blind = fix, False
-            if fix.time_s - window.end_s < 0.95 * settings.spacing_s:
-                return fix
-            window.add(fix, readings)
-            return fix.refined()
-        if not self._is_blind and self._last:
-            if self._last.time_s > window.end_s:
-                window.add(self._last, readings)
-            carried = self._carried(readings)
-        self._is_blind = True
-        if not (carried and self._last and (metres_per_unit := window.metres_per_unit)):
+        if not (fix := tracker.update(view, predicted=predicted, control=control)):
+            return self._blind(readings, settings.most_blind_error_m)
+        age_s = fix.time_s - self._last.time_s if self._last and not self._is_blind else np.inf
+        self._last, self._is_blind, self._detail = fix, False, max(detail, self._detail * 0.5**age_s)
+        if fix.time_s - window.end_s < 0.95 * settings.spacing_s:
+            return fix
+        window.add(fix, readings)
+        return fix.refined()
+
+    def _blind(self, readings: Readings, most_error_m: float) -> Fix | None:
+        """The pose by the sensor alone, if it is sure enough."""
+        was_blind, self._is_blind = self._is_blind, True
+        if not self._last or self._time_s - self._last.time_s > self._settings.longest_blind_s:
             return None
-        is_recent = view.time_s - self._last.time_s <= settings.longest_blind_s
-        return carried if is_recent and carried.error * metres_per_unit <= settings.most_blind_error_m else None
+        if not was_blind and self._last.time_s > self._window.end_s:
+            self._window.add(self._last, readings)
+        carried, metres_per_unit = self._carried(readings), self._window.metres_per_unit
+        return carried if carried and metres_per_unit and carried.error * metres_per_unit <= most_error_m else None
 
     def _carried(self, readings: Readings) -> Fix | None:
         """The last fix from pictures, taken along to now."""
@@ -82,3 +93,8 @@ class Inertial:
             return None
         pose, error = last.world_from_camera @ moved[0], float(np.hypot(last.error, moved[1]))
         return replace(last, time_s=self._time_s, world_from_camera=pose, error=error, basis="inertial")
+
+
+def _detail_of(image: Array) -> float:
+    """Blur and darkness both lower it. At this size, noise adds little."""
+    return float(cv2.meanStdDev(cv2.Laplacian(shrunk(grey_of(image), 240)[0], cv2.CV_16S))[1].item())

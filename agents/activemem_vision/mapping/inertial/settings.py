@@ -36,6 +36,10 @@ class InertialSettings:
     tilt_matters_deg: float = 1.0
     scale_matters: float = 0.02
     """Less than these is not corrected later, as every stored position would have to move."""
+    least_detail: float = 0.5
+    """A picture with a smaller share of the recent ones' is blurred or dark. More starves the map in fast turns."""
+    blurred_error_m: float = 0.03
+    """The sensor is preferred to such a picture until its own error is this. More is slower to accept a bare wall."""
     longest_blind_s: float = 1.5
     most_blind_error_m: float = 0.15
     """Past either, a camera without usable pictures is lost. More gives poses that are too vague to place things."""
