@@ -86,6 +86,8 @@ async def test_an_unknown_world_is_refused_but_one_of_the_past_is_known(memory, 
 
 
 async def test_questions_of_space_count_what_is_in_linked_worlds(memory, linked):
+    await memory.insert(candidate("keys-again", (0.12, 1, 0), "odom"))
+    assert [each.id for each in (await memory.near("keys-again", 0.1, untaught=True)).things] == ["coin"]
     near = await memory.near("white mug", 0.22, untaught=True)
     assert [(each.label or each.id, each.distance_m) for each in near.things] == [
         ("coin", 0.05),

@@ -31,6 +31,7 @@ class Located(NamedTuple):
 
     ids: Array
     positions: Array
+    world_numbers: Array
     elsewhere: int
     unplaced: int
     other_worlds: list[str]
@@ -94,7 +95,7 @@ class CandidateTable:
             others = rows["world"][present & ~here]
             names = [name for name, number in self._worlds.items() if number in others]
             unplaced = int((present & (rows["world"] == _NO_WORLD)).sum())
-            return Located(self._ids[here], positions, len(others) - unplaced, unplaced, names)
+            return Located(self._ids[here], positions, their_worlds, len(others) - unplaced, unplaced, names)
 
     def _scan_page(self) -> None:
         with self._lock:

@@ -25,10 +25,12 @@ from activemem_server.objects.space.regions import Frustum, Inside, Region
 from activemem_server.objects.space.worlds import Worlds
 from activemem_server.objects.time_phrases import Clock
 from activemem_server.storage.records import label_key
+from activemem_vision.arrays import Array
 
 NEAR_M, THINGS = 0.5, 50
 """The radius of "near", and the most things in an answer, unless the question says."""
 _CENTRE_GUESSES = 10
+_TWINS_M = 0.05
 
 
 @dataclass(frozen=True)
@@ -140,7 +142,11 @@ class Space:
         located = self._worlds.candidates.located(into.world_from, at)
         inside = region.inside(located.positions)
         ids = located.ids[inside.indices]
-        (others,) = np.nonzero(np.all([ids != id for id in itself or ("",)], axis=0))
+        is_other = np.all([ids != id for id in itself or ("",)], axis=0)
+        is_itself = ~is_other
+        for one, twin in _twins(located.positions[inside.indices], located.world_numbers[inside.indices]):
+            is_other[one if is_itself[twin] else twin] = False
+        (others,) = np.nonzero(is_other)
 
         def nearest() -> Iterator[Thing]:
             for n in others[np.argsort(inside.distances_m[others], kind="stable")]:
@@ -149,6 +155,17 @@ class Space:
 
         left_out = LeftOut(untaught=located.elsewhere, worlds=located.other_worlds), LeftOut(untaught=located.unplaced)
         return _Found(list(islice(nearest(), limit)), len(others), *left_out)
+
+
+def _twins(positions: Array, worlds: Array) -> Iterator[tuple[int, int]]:
+    """Each world keeps its own candidates, so a thing that was seen in two linked ones has two, at one place."""
+    for world in np.unique(worlds)[1:]:
+        from scipy.spatial import KDTree
+
+        (earlier,), (its_own,) = np.nonzero(worlds < world), np.nonzero(worlds == world)
+        gaps_m, nearest = KDTree(positions[its_own]).query(positions[earlier], distance_upper_bound=_TWINS_M)
+        close = np.isfinite(gaps_m)
+        yield from zip(earlier[close], its_own[nearest[close]], strict=True)
 
 
 def _among(things: Sequence[Thing], region: Region, into: Conversion, itself: set[str]) -> _Found:

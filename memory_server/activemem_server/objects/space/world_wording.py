@@ -28,7 +28,7 @@ _MOST_NAMED = 8
 
 def link_record(link: Link) -> LinkRecord:
     matrix = matrix_of(link)
-    margin = f" \u00b1 {link.error_m:.2f}" if link.error_m else ""
+    margin = f" \u00b1 {link.error_m:.2f}" if round(link.error_m or 0, 2) else ""
     lies = f"at {sentences.point(matrix[:3, 3].tolist())}{margin} m in {link.world!r}"
     text = f"{link.other!r} lies {lies}, turned by {angle_deg(matrix, np.eye(4)):.0f} degrees, {_BASES[link.basis]}"
     return LinkRecord(**link.model_dump(include=set(LinkRecord.model_fields)), text=text)
