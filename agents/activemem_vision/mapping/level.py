@@ -16,10 +16,12 @@ from activemem_vision.geometry import Array, fit_plane, invert, normal_of, plane
 class LevelSettings:
     points: int = 1200
     """How many are looked at. More finds smaller surfaces, and takes longer."""
-    trials: int = 250
+    trials: int = 400
     """Planes tried, each through three points. More misses fewer, and takes longer."""
-    thickness: float = 0.008
+    depth_thickness: float = 0.008
     """How far a point may be off a plane, as a share of its distance. Higher bears more noise, and joins clutter."""
+    landmark_thickness: float = 0.012
+    """The same for landmarks, which are noisier."""
     least_points: int = 25
     """On a plane. Fewer answers sooner, and takes chance for a surface."""
     least_contrast: float = 2.5
@@ -49,7 +51,7 @@ def up_from_depth(depth_m: Array, intrinsics: Intrinsics, settings: LevelSetting
     coarse = depth_m[::step, ::step]
     known = _some(np.argwhere(np.isfinite(coarse) & (coarse > 0)), settings.points)
     points = rays(intrinsics, step * known[:, ::-1]) * coarse[*known.T, None]
-    return up_from_landmarks(points, np.eye(4)[None], settings)
+    return _up(points, np.eye(4)[None], settings.depth_thickness, settings)
 
 
 def up_from_landmarks(
@@ -57,9 +59,18 @@ def up_from_landmarks(
 ) -> Array | None:
     """A unit vector in the map, which may have any scale, or None if unsure."""
     points, cameras = _some(positions, settings.points), _some(np.asarray(world_from_cameras), 50)
+    return _up(points, cameras, settings.landmark_thickness, settings)
+
+
+def levelling(up: Array) -> Array:
+    """`new_from_old`: the turn about the origin after which z is up. The x axis keeps its bearing, if it has one."""
+    return invert(plane_frame(np.zeros(3), up, np.eye(3)[int(abs(up[0]) > 0.9)]))
+
+
+def _up(points: Array, cameras: Array, thickness: float, settings: LevelSettings) -> Array | None:
     if len(points) < settings.least_points or not len(cameras):
         return None
-    normals, counts = _planes(points, cameras[:, :3, 3], settings)
+    normals, counts = _planes(points, cameras[:, :3, 3], thickness, settings)
     cosines, slack = normals @ normals.T, np.radians(settings.square_deg)
     level, plumb = cosines > np.cos(slack), abs(cosines) < np.sin(slack)
     agree = level | plumb | (cosines < -np.cos(slack))
@@ -67,7 +78,7 @@ def up_from_landmarks(
     if not possible:
         return None
     best = max(possible, key=lambda n: counts @ agree[n] + counts @ level[n])
-    if counts @ level[best] < settings.least_level_share * len(points):
+    if counts @ level[best] < settings.least_level_share * len(points) or counts @ agree[best] < counts.sum() / 2:
         return None
     for rival in possible:
         if not level[best, rival]:
@@ -77,11 +88,6 @@ def up_from_landmarks(
     # Least squares: along the normals of what is level, and across those of what is plumb.
     weights = counts * (plumb[best].astype(int) - level[best])
     return normal_of((normals.T * weights) @ normals, normals[best])
-
-
-def levelling(up: Array) -> Array:
-    """`new_from_old`: the turn about the origin after which z is up. The x axis keeps its bearing, if it has one."""
-    return invert(plane_frame(np.zeros(3), up, np.eye(3)[int(abs(up[0]) > 0.9)]))
 
 
 def _some(rows: Array, most: int) -> Array:
@@ -95,11 +101,11 @@ def _holds_upright(up: Array, cameras: Array, settings: LevelSettings) -> bool:
     return bool(np.mean(upright & (pitch_deg < settings.most_down_deg)) > 0.5)
 
 
-def _planes(points: Array, eyes: Array, settings: LevelSettings) -> tuple[Array, Array]:
+def _planes(points: Array, eyes: Array, thickness: float, settings: LevelSettings) -> tuple[Array, Array]:
     """By RANSAC, largest first: their normals, toward the cameras, and how many points each has."""
     ranges = np.linalg.norm(points[:, None] - eyes, axis=2)
     distances, nearest = np.maximum(ranges.min(axis=1), 1e-9), eyes[ranges.argmin(axis=1)]
-    tolerances = settings.thickness * distances
+    tolerances = thickness * distances
     members = _trials(points, tolerances, settings.trials)
     free, normals, counts = np.ones(len(points), bool), [], []
     for _ in range(10):
@@ -133,6 +139,8 @@ def _trials(points: Array, tolerances: Array, count: int) -> Array:
     spokes = drawn[:, 1:] - drawn[:, :1]
     shortest = np.argsort((spokes**2).sum(axis=2), axis=1)
     normals = np.cross(*(spokes[np.arange(count), shortest[:, n]] for n in (0, 1)))
-    lengths = np.linalg.norm(normals, axis=1, keepdims=True)
-    offsets = normals @ points.T - (normals * drawn[:, 0]).sum(axis=1, keepdims=True)
-    return np.asarray(abs(offsets) < lengths * tolerances, np.float32)
+    normals /= np.maximum(np.linalg.norm(normals, axis=1, keepdims=True), 1e-30)
+    planes = np.c_[normals, -(normals * drawn[:, 0]).sum(axis=1)]
+    # One array, changed in place: to allocate one of this size takes longer than the arithmetic.
+    off = planes.astype(np.float32) @ (np.c_[points, np.ones(len(points))].T / tolerances).astype(np.float32)
+    return np.asarray(np.less(np.abs(off, out=off), normals.any(axis=1, keepdims=True), out=off))

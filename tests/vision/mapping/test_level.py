@@ -59,6 +59,7 @@ def test_up_is_found_in_a_depth_picture(pose, discs):
         pytest.param(held(0), [WALL, SIDE_WALL], id="only walls"),
         pytest.param(held(5), [leaning((0, 0.6, 1.1), 75, 1)], id="only a monitor"),
         pytest.param(held(35), [FLOOR, leaning((0, 1, 0.5), 20, 0.5)], id="as much ramp as floor"),
+        pytest.param(held(0), [WALL, leaning((0, 1.5, 0.8), 30, 0.6)], id="a board that the wall shows to be tilted"),
         pytest.param(held(89), [FLOOR], id="straight down"),
     ],
 )
