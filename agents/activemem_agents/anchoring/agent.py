@@ -145,6 +145,7 @@ class Anchoring(Agent):
     def _follow(self, warp: Warp) -> None:
         self._unreconciled.append(warp)
         self._lay_surfaces()
+        self._lay_links()
         self._restarts.follow(warp)
         for backfill in self._backfills.values():
             backfill.move(warp)
@@ -236,16 +237,20 @@ class Anchoring(Agent):
             elif event.kind == Scene.KIND and not event.gone:
                 self._scenes[event.id] = event.read(Scene)
             elif event.kind == Link.KIND and not event.gone:
+                await self._store.follow()
                 self._links[event.id] = event.read(Link)
             self._lay_surfaces()
             self._world.contexts = {each.plane or each.camera or "": each.rerate for each in self._scenes.values()}
             self._knows_planes |= event.action == "synced"
             if was_link or event.kind == Link.KIND or event.action == "synced":
-                self._world.links.update(self._links.values())
+                self._lay_links()
                 if self._knows_planes:
                     await self._unite_across_links()
             if self._knows_planes and event.kind != Scene.KIND:
                 await self._store.write()
+
+    def _lay_links(self) -> None:
+        self._world.links.update(map(self.frames.adjustments.current, self._links.values()))
 
     def _lay_surfaces(self) -> None:
         self._world.surfaces = [surface_of(self.frames.adjustments.current(each)) for each in self._planes.values()]

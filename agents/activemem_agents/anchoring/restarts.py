@@ -17,7 +17,7 @@ from activemem_schemas.kinds.worlds import Adjustment, Move
 from activemem_schemas.times import moment
 from activemem_schemas.warps import Warp
 from activemem_vision.geometry import Array, invert
-from activemem_vision.places.odometry import apart_m
+from activemem_vision.places.odometry import Step, apart_m
 
 _ACTIVE_S = 10
 """A camera that has been searched this lately still works in its world."""
@@ -41,6 +41,8 @@ class Restarts:
         self._world = world
         self._cameras: dict[tuple[str, str], _Camera] = {}
         self._earlier = [each for each in earlier if each.cause == "restart"]
+        self._leader: _Camera | None = None
+        """The camera that the world is about to follow."""
 
     def see(self, search: Search, *, live: bool) -> Iterator[Search | Adjustment]:
         viewpoint = search.viewpoint
@@ -74,10 +76,12 @@ class Restarts:
                 yield from self._after(camera, camera.watch.conclude())
 
     def follow(self, warp: Warp) -> None:
-        """An adjustment has moved the anchors' pictures, and so the others' poses no longer hold."""
+        """Whoever has made the adjustment."""
         for (_, world), camera in self._cameras.items():
             if world == warp.world:
                 camera.watch.forget_pictures()
+                if warp.cause == "restart" and camera is not self._leader:
+                    _leave_behind(camera, warp.at((0, 0, 0), -np.inf))
 
     def forget_pictures(self) -> None:
         """An object has been erased, and the searches that are held may show it."""
@@ -109,7 +113,10 @@ class Restarts:
         elif camera.is_old_footage or self._must_give_way(camera, finding, needed):
             camera.world_from_odometry = needed
         else:
-            yield self._adjust(camera, finding, invert(needed))
+            adjustment, self._leader = _adjustment(camera, finding.step, invert(needed)), camera
+            yield adjustment
+            self._earlier, self._leader = [*self._earlier, adjustment][-_MOST_RESTARTS:], None
+            camera.world_from_odometry = camera.left_behind = None
         change = (np.eye(4) if camera.world_from_odometry is None else camera.world_from_odometry) @ invert(before)
         camera.watch.steps.move(change)
         camera.watch.steps.forget_speed()
@@ -118,13 +125,11 @@ class Restarts:
         self._world.forget_misses(camera.watch.latest, finding.step.time_s)
         yield from (each.moved(change) for each in since)
 
-    def _others(self, camera: _Camera) -> list[_Camera]:
-        world = camera.watch.latest.world
-        return [each for (_, its), each in self._cameras.items() if its == world and each is not camera]
-
     def _active(self, camera: _Camera) -> list[_Camera]:
-        now_s = camera.watch.latest.time_s
-        return [each for each in self._others(camera) if abs(each.watch.latest.time_s - now_s) < _ACTIVE_S]
+        """The others that work in its world."""
+        now = camera.watch.latest
+        others = (each for (_, world), each in self._cameras.items() if world == now.world and each is not camera)
+        return [each for each in others if abs(each.watch.latest.time_s - now.time_s) < _ACTIVE_S]
 
     def _is_same(self, camera: _Camera, first: Array, second: Array | None) -> bool:
         """Of two corrections, where the camera is."""
@@ -141,22 +146,20 @@ class Restarts:
                 return True
         return self._is_same(camera, needed, camera.left_behind)
 
-    def _adjust(self, camera: _Camera, finding: Finding, new_from_old: Array) -> Adjustment:
-        world, step = camera.watch.latest.world, finding.step
-        assert world
-        moves = [Move(new_from_old=new_from_old)]
-        # What was stored since the step is in the new frame already, unless the poses were being corrected.
-        if not step.is_rewound and camera.world_from_odometry is None:
-            moves.append(Move(seen=moment(step.time_s), new_from_old=np.eye(4)))
-        camera.world_from_odometry = camera.left_behind = None
-        for other in self._others(camera):
-            other.left_behind = new_from_old @ (np.eye(4) if other.left_behind is None else other.left_behind)
-            if other.world_from_odometry is not None:
-                other.world_from_odometry = new_from_old @ other.world_from_odometry
-                other.watch.held = [each.moved(new_from_old) for each in other.watch.held]
-                other.watch.steps.move(new_from_old)
-            elif not other.watch.steps.open:
-                other.watch.steps.move(new_from_old)
-        adjustment = Adjustment(world=world, cause="restart", moves=moves)
-        self._earlier = [*self._earlier, adjustment][-_MOST_RESTARTS:]
-        return adjustment
+
+def _adjustment(camera: _Camera, step: Step, new_from_old: Array) -> Adjustment:
+    moves = [Move(new_from_old=new_from_old)]
+    # What was stored since the step is in the new frame already, unless the poses were being corrected.
+    if not step.is_rewound and camera.world_from_odometry is None:
+        moves.append(Move(seen=moment(step.time_s), new_from_old=np.eye(4)))
+    return Adjustment(world=camera.watch.latest.world or "", cause="restart", moves=moves)
+
+
+def _leave_behind(camera: _Camera, new_from_old: Array) -> None:
+    """The world has gone on to a new frame. If this camera has not, its next pose is a leap."""
+    camera.left_behind = new_from_old @ (np.eye(4) if camera.left_behind is None else camera.left_behind)
+    if camera.world_from_odometry is not None:
+        camera.world_from_odometry = new_from_old @ camera.world_from_odometry
+        camera.watch.held = [each.moved(new_from_old) for each in camera.watch.held]
+    if camera.world_from_odometry is not None or not camera.watch.steps.open:
+        camera.watch.steps.move(new_from_old)

@@ -104,7 +104,7 @@ class ImagePlace:
             # A hand hides the features near its object. After one has been there, the rest of the frame will do.
             motion = viewpoint.background.motion_since(known.background, place)
             return motion or (viewpoint.background.motion_since(known.background) if self.touched else None)
-        if viewpoint.world and known.world:
+        if viewpoint.world or known.world:  # a camera that has poses at times is not taken to stand
             return None
         if viewpoint.size == known.size or UNBOUNDED_PX in (viewpoint.width, known.width):
             return STILL

@@ -9,7 +9,7 @@ from activemem import Placement
 from activemem_agents.anchoring.restarts import Restarts
 from activemem_agents.anchoring.searches import Search
 from activemem_agents.anchoring.world import World
-from activemem_schemas.kinds.worlds import Adjustment
+from activemem_schemas.kinds.worlds import Adjustment, Move
 from activemem_schemas.warps import Warp
 from activemem_vision.geometry import rigid, transform
 from activemem_vision.places.camera_motion import Background
@@ -157,6 +157,15 @@ def test_two_cameras_of_one_robot_restart_together(plain):
     for odometry in [SAME] * 3 + [LARGE] * 6:
         robot.show(1, CUP, odometry=odometry)
         robot.show(1, CUP, odometry=odometry, camera="b", camera_x=-0.1)
+    assert (robot.episodes, len(robot.adjustments)) == ([], 1)
+    robot.assert_at(LARGE, CUP)
+
+
+def test_a_camera_keeps_its_frame_when_someone_else_has_moved_the_world_to_a_new_one():
+    robot = Robot()
+    robot.show(3, CUP)
+    robot.take([Adjustment(world="odom", cause="restart", moves=[Move(new_from_old=LARGE)])])
+    robot.show(5, CUP)
     assert (robot.episodes, len(robot.adjustments)) == ([], 1)
     robot.assert_at(LARGE, CUP)
 

@@ -40,11 +40,12 @@ def mapped(memory):
     return Mapped(memory)
 
 
-async def adjust(memory, *moves, world="map", cause="loop", into=None):
+async def adjust(memory, *moves, world="map", cause="loop", into=None, settle=True):
     """Each move is a shift along x, of what was seen from that second on."""
     moves = [Move(seen=START + timedelta(seconds=since_s), new_from_old=along(x)) for since_s, x in moves]
     written = await memory.adjust(Adjustment(world=world, cause=cause, into=into, moves=moves))
-    await memory.settled()
+    if settle:
+        await memory.settled()
     return written.revision
 
 
@@ -66,17 +67,10 @@ async def test_drift_that_was_taken_for_a_move_is_taken_back_when_the_loop_close
     assert await story(memory, "cup") == ["appeared", "moved"]
     if down:
         await crash(agent)
-        await memory.adjust(
-            Adjustment(
-                world="map",
-                cause="loop",
-                moves=[Move(new_from_old=along(0)), Move(seen=START + timedelta(seconds=5), new_from_old=along(-0.4))],
-            )
-        )
+    await adjust(memory, (0, 0), (5, -0.4), settle=not down)
+    if down:
         await run_agent(Anchoring)
         await memory.settled()
-    else:
-        await adjust(memory, (0, 0), (5, -0.4))
     assert await stored_episodes(memory) == [("appeared", 0, None, -0.3)]
     assert await story(memory, "can") == ["appeared", "moved"]
     assert len(await memory.find(Sighting, where="@label='cup'")) == 2
@@ -119,6 +113,15 @@ async def test_an_object_seen_from_two_linked_worlds_is_one(memory, agent, mappe
     assert (await story(memory), len(await memory.find(Anchor))) == (["appeared"], 1)
     await mapped(3, replace(CUP, x=0.2), **other)
     assert (await story(memory), await places(memory)) == (["appeared", "moved"], [5.2])
+
+
+async def test_a_restart_moves_the_link_to_the_world_in_which_the_objects_lie(memory, agent, mapped):
+    await memory.insert(Link(time=START, world="map", other="odom", world_from_other=along(-5)))
+    await mapped(2, CUP)
+    for off in (5, 7):
+        await mapped(3, CUP, world="odom", off=off, revision=None)
+    assert (await story(memory), await places(memory)) == (["appeared"], [-0.3])
+    assert (await memory.find(Link))[0].world_from_other[3] == pytest.approx(-7, abs=0.02)
 
 
 async def test_old_footage_goes_on_through_an_adjustment(memory, agent, mapped):
