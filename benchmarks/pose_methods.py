@@ -103,7 +103,10 @@ class VisualOdometry(Method):
 
     def update(self, view: View) -> Estimate | None:
         self._odometry = self._odometry or self._create(view)
-        is_found = self._odometry.processFrame(grey_of(view.image))
+        try:
+            is_found = self._odometry.processFrame(grey_of(view.image))
+        except cv2.error:  # its solvers assert on degenerate points
+            return None
         if self._odometry.getState() != cv2.slam.TRACKING:  # it begins anew
             self._map += 1
         return Estimate(invert(self._odometry.getLastPose()), self._map, is_metric=False) if is_found else None
