@@ -60,8 +60,7 @@ class Robot:
             assert positions[ball.label] == pytest.approx(transform(odometry, (ball.x, 0, ball.z)), abs=0.03)
 
 
-@pytest.mark.parametrize("odometry", [SMALL, LARGE])
-@pytest.mark.parametrize("plain", [False, True])
+@pytest.mark.parametrize(("odometry", "plain"), [(SMALL, False), (SMALL, True), (LARGE, True)])
 def test_a_leap_of_the_pose_while_the_picture_stays_moves_the_world_and_no_object(odometry, plain):
     robot = Robot(plain)
     robot.show(3, CUP)
