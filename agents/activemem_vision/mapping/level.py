@@ -138,7 +138,8 @@ def _trials(points: Array, tolerances: Array, count: int) -> Array:
     drawn = points[np.random.default_rng(0).integers(len(points), size=(count, 24))]
     spokes = drawn[:, 1:] - drawn[:, :1]
     shortest = np.argsort((spokes**2).sum(axis=2), axis=1)
-    normals = np.cross(*(spokes[np.arange(count), shortest[:, n]] for n in (0, 1)))
+    first, second = spokes[np.arange(count), shortest[:, :2].T]
+    normals = np.cross(first, second)
     normals /= np.maximum(np.linalg.norm(normals, axis=1, keepdims=True), 1e-30)
     planes = np.c_[normals, -(normals * drawn[:, 0]).sum(axis=1)]
     # One array, changed in place: to allocate one of this size takes longer than the arithmetic.
