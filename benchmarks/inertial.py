@@ -110,7 +110,7 @@ def flights(seeds: int, euroc: Path | None) -> Iterator[tuple[str, list[Flight]]
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--euroc", type=Path, help="the mav0 folder of a flight; its pictures are not needed")
-    parser.add_argument("--seeds", type=int, default=4, help="the number of flights of each kind")
+    parser.add_argument("--seeds", type=int, default=2, help="the number of flights of each kind")
     parser.add_argument("--dark", type=float, default=0.5, help="the seconds of each of the three dark spells")
     parser.add_argument("--blur", type=float, default=0, help="an exposure in seconds, in place of the darkness")
     options = parser.parse_args()
