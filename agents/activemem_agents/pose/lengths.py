@@ -68,7 +68,7 @@ def _landmarks_near(fix: Fix) -> Array:
     map, eye = fix.map, fix.world_from_camera[:3, 3]
     near = sorted(map.keyframes, key=lambda id: math.dist(map.keyframes[id].world_from_camera[:3, 3], eye))
     landmarks = map.landmarks[map.seen_by(near[:_NEAR_KEYFRAMES])]
-    return landmarks["position"][landmarks["is_firm"]]
+    return np.asarray(landmarks["position"][landmarks["is_firm"]])
 
 
 async def _between(memory: Memory, ids: tuple[str, ...], atlas: Atlas, settings: MappingSettings) -> tuple[Map, float]:
