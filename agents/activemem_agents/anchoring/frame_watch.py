@@ -122,27 +122,27 @@ class FrameWatch:
         doubters: Sequence[Belief],
         witnesses: Sequence[Belief],
     ) -> None:
-        now = search.viewpoint
-        urgent = inquiry.steps[-1].time_s == now.time_s and inquiry.steps[-1].is_break
-        if now.background is None or not (
-            urgent or inquiry.has_shifts or abs(now.time_s - self._checked_s) >= _CHECK_S
-        ):
+        now, step = search.viewpoint, next((each for each in inquiry.steps if each.is_break), inquiry.steps[0])
+        urgent = inquiry.has_shifts or (step.is_break and inquiry.has_features is None)
+        if not urgent and abs(now.time_s - self._checked_s) < _CHECK_S:
             return
         self._checked_s, self._awaits_distances = now.time_s, False
-        if now.background.feature_count < 2 * FEWEST_MATCHES:
+        if not (now.background and now.intrinsics) or now.background.feature_count < 2 * FEWEST_MATCHES:
+            inquiry.has_features = bool(inquiry.has_features)
             return
-        step = next((each for each in inquiry.steps if each.is_break), inquiry.steps[0])
+        same_frame = step.time_s <= previous.time_s < now.time_s
+        if same_frame and previous.background and not inquiry.has_features:
+            inquiry.has_features = now.background.shares_features(previous.background)
         own = {view for belief in doubters for view in belief.place.viewpoints}
-        views = [self._trusted, previous, *(view for belief in witnesses for view in belief.place.viewpoints)]
+        views = [self._trusted, None if same_frame else previous, *(v for e in witnesses for v in e.place.viewpoints)]
         promise = {
             view: now.background.likeness(view.background) + (view in own) / 2
             for view in views
             if view and view is not now and view.background and self._precedes(view.camera, view.time_s, step)
-            if not (view is previous and step.is_rewound and step.time_s <= view.time_s < now.time_s)
         }
         references = sorted(promise, key=lambda view: -promise[view])[:_REFERENCES]
-        inquiry.is_featureless &= not (references and now.intrinsics)
-        same_frame = previous is not now and previous.time_s >= step.time_s and previous.time_s < now.time_s
+        if not references:
+            inquiry.has_features = False
         for reference in sorted(references, key=lambda view: -count_matches(view, now)):
             if shift := find_shift(reference, search.frame, previous if same_frame else None):
                 if shift.size_m < (LEAST_STEP_M if shift.basis == "still" else self._settings.in_place_m):
@@ -169,12 +169,10 @@ class FrameWatch:
         doubted = self.is_in_doubt or bool(testimony.doubters or testimony.covered)
         blind = any(self._is_blind(step, inquiry, testimony, witnesses) for step in new)
         briefly = self._awaits_distances and time_s - self._doubted_s < self._settings.carry_s
-        was_in_doubt, self.is_in_doubt = (
-            self.is_in_doubt,
-            not final and bool(new) and (suspect or (doubted and (blind or briefly))),
-        )
-        if was_in_doubt and not self.is_in_doubt:
+        waits = not final and bool(new) and (suspect or (doubted and (blind or briefly)))
+        if self.is_in_doubt and not waits:
             self._waited_for |= set(inquiry.steps)
+        self.is_in_doubt = waits
         return None
 
     def _is_blind(self, step: Step, inquiry: Inquiry, testimony: Testimony, witnesses: Sequence[Belief]) -> bool:

@@ -29,10 +29,15 @@ class Finding:
 class Inquiry:
     def __init__(self, steps: Sequence[Step], settings: AnchoringSettings) -> None:
         self.steps, self._settings = list(steps), settings
-        self.is_featureless = True
+        self.has_features: bool | None = None
+        """Whether the pictures could show a restart. Two frames may be needed to tell."""
         self._shifts: list[ViewShift] = []
         self._strays: list[RestingPlace] = []
         self._group_since_s: float | None = None
+
+    @property
+    def is_featureless(self) -> bool:
+        return self.has_features is False
 
     @property
     def has_shifts(self) -> bool:
@@ -67,7 +72,6 @@ class Inquiry:
             if step and self._is_telling(group, step):
                 sure = final or self._is_enough(group, step, len(witnesses), viewpoint.time_s)
                 return (Finding(group.new_from_old, step) if sure else None), True
-        # What a robot holds also keeps its place in the picture, but it does not stay where the step took it.
         twice = {place.fix for place in self._strays if place.hits > 1}
         if leap and (final or any(each.new in twice for each in leap[0].members)):
             return Finding(leap[0].centred, leap[1]), True
@@ -92,7 +96,11 @@ class Inquiry:
     def _best_leap(self, displacements: Sequence[Displacement]) -> tuple[Constellation, Step] | None:
         """The objects that have gone along with a leap of the pose. A picture with features would show that itself."""
         steps = (step for step in self.steps if step.is_break and step.surprise_m() > LEAST_STEP_M)
-        groups = [(following(motion, displacements, _LOOSELY), step) for step in steps for motion in step.motions]
+        # What a robot holds also keeps its place in the picture, but it does not stay where one step took it.
+        by_time = sorted(self._strays, key=lambda place: place.latest.time_s)
+        newest = {place.latest.detection.label: place.fix for place in by_time}.values()
+        resting = [each for each in displacements if each.new in newest]
+        groups = [(following(motion, resting, _LOOSELY), step) for step in steps for motion in step.motions]
         best = max(groups, key=lambda each: (len(each[0].members), -each[0].miss_m), default=None)
         return best if self.is_featureless and best and best[0].members else None
 

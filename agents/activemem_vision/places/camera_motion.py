@@ -120,6 +120,10 @@ class Background:
     def feature_count(self) -> int:
         return len(self._features[0])
 
+    def shares_features(self, earlier: "Background") -> bool:
+        """Noise has features too, but none that a second frame shows again."""
+        return self._register(earlier, None) is not None
+
     def likeness(self, other: "Background") -> float:
         """The correlation of two thumbnails: a cheap guess at how much of their views they share."""
         return float(self._thumbnail @ other._thumbnail)

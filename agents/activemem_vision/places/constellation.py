@@ -26,7 +26,9 @@ class Displacement:
     def fits(self, new_from_old: Array, slack: float = 1) -> bool:
         tolerance_m = max(float(np.hypot(self.old.uncertainty_m, self.new.uncertainty_m)), _LEAST_TOLERANCE_M)
         miss_m = np.linalg.norm(transform(new_from_old, self.old.position) - self.new.position)
-        return bool(miss_m < slack * tolerance_m)
+        # Any slack is for a motion that explains most of the way.
+        way_m = float(np.linalg.norm(self.new.position - self.old.position))
+        return bool(miss_m < np.clip(way_m / 3, tolerance_m, slack * tolerance_m))
 
 
 @dataclass(frozen=True, eq=False)

@@ -23,8 +23,8 @@ CUP, CAN, BOX = Ball("cup", -0.3), Ball("can", 0, BLUE, z=1.2), Ball("box", 0.25
 class Robot:
     """With `plain` it has a detector of its own, which measures positions in frames that show nothing."""
 
-    def __init__(self, plain=False):
-        self.world, self.plain, self.time_s = World(), plain, 1000
+    def __init__(self, plain=False, noise=0):
+        self.world, self.plain, self.noise, self.time_s = World(), plain, noise, 1000
         self.restarts, self.episodes, self.adjustments = Restarts(self.world), [], []
 
     def show(self, times, *balls, odometry=SAME, camera_x=0.0, camera="a", past=()):
@@ -35,6 +35,8 @@ class Robot:
         placement = Placement(world="odom", world_from_camera=odometry @ rigid(np.eye(3), (camera_x, 0, 0)))
         background = Background(image, [each.box for each in found])
         for _ in range(times):
+            if self.noise:
+                background = Background(np.random.default_rng(self.time_s).normal(image, self.noise).astype(np.uint8))
             self.time_s += 1
             viewpoint = Viewpoint(camera, self.time_s, 320, 240, LENS, placement, None, background)
             search = Search(SearchedFrame(viewpoint, image, depth), found, ("cup", "can", "box"), past=past)
@@ -113,6 +115,21 @@ def test_a_tray_has_moved_if_the_background_or_another_object_or_the_pose_stays(
     assert sorted(robot.episodes) == [
         ("moved", label) for label in ("box", "can", "cup") if not stayer or label != "can"
     ]
+
+
+def test_the_noise_of_a_bare_wall_does_not_hide_a_leap():
+    robot = Robot(plain=True, noise=4)
+    robot.show(2, CUP)
+    robot.show(4, CUP, odometry=LARGE)
+    assert (robot.episodes, len(robot.adjustments)) == ([], 1)
+
+
+def test_what_a_robot_carries_has_moved():
+    robot = Robot(plain=True)
+    for times, x in ((3, 0), (1, 0.13), (1, 0.26), (4, 0.39)):
+        robot.show(times, replace(CUP, x=x), camera_x=x)
+    robot.take(robot.restarts.conclude("a"))
+    assert (robot.episodes, robot.adjustments) == ([("moved", "cup")], [])
 
 
 def test_a_move_that_nothing_can_tell_from_a_restart_is_reported_late_with_its_own_time():
