@@ -4,7 +4,8 @@ import cv2
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from activemem_vision.geometry import Array, invert, rays, transform
+from activemem_vision.geometry import Array, rays, transform
+from activemem_vision.mapping.control import SeenBoard
 from activemem_vision.mapping.keyframes import Keyframe, steps_between
 from activemem_vision.mapping.map import LANDMARK, OBSERVATION, Map, packed
 from activemem_vision.mapping.resection import NONE, Matches, Resection
@@ -17,18 +18,20 @@ _YOUNG = 3
 """The newest keyframes, whose landmarks may yet be seen a second time."""
 _ENOUGH_CONFIRMED = 80
 _MOST_AT_ONE_PLACE = 3
+_MOST_RELIEFS = 120
+"""Each takes 130 kB of RAM."""
 
 
 def add_keyframe(
-    map: Map, picture: Picture, found: Resection, outline: Array | None, settings: MappingSettings
+    map: Map, picture: Picture, found: Resection, board: SeenBoard | None, settings: MappingSettings
 ) -> tuple[Keyframe, Matches]:
     """With the landmarks that were `found`, and new ones where there is room. Gives all that it saw."""
     pose, is_control = found.world_from_camera, found.inliers.landmarks == NONE
     control, known = found.inliers[is_control], found.inliers[~is_control]
     rows = map.rows_of(known.landmarks)
     pixels, features = _fresh_points(picture, known.pixels, settings)
-    if outline is not None:
-        kept = _off_the_sheet(rays(picture.intrinsics, pixels), pose, outline)
+    if board:
+        kept = ~board.covers(rays(picture.intrinsics, pixels))
         pixels, features = pixels[kept], features[kept]
     everywhere = np.vstack([known.pixels, pixels])
     depths, directions = picture.depths_at(everywhere), rays(picture.intrinsics, everywhere)
@@ -47,7 +50,7 @@ def add_keyframe(
         map.new_ids(1).item(), picture.time_s, pose, float(np.median(every_depth)) if len(every_depth) else 1
     )
     keyframe.has_depth = bool((depths > 0).sum() >= settings.least_points)
-    keyframe.control = np.c_[control.points, control.rays[:, :2], control.noise_px / picture.focal_px]
+    keyframe.control, keyframe.relief = control_rows(control, picture), picture.relief
     landmarks = np.zeros(len(pixels), LANDMARK)
     landmarks["id"], landmarks["keyframe"] = map.new_ids(len(pixels)), keyframe.id
     landmarks["position"] = landmarks["guess"] = transform(pose, directions[len(known) :] * fresh_depths[:, None])
@@ -57,6 +60,10 @@ def add_keyframe(
     fresh = map.matches(map.rows_of(landmarks["id"]), features, pixels, picture, settings.noise_px)
     observe(map, keyframe, known + fresh, picture)
     return keyframe, found.inliers + fresh
+
+
+def control_rows(corners: Matches, picture: Picture) -> Array:
+    return np.column_stack([corners.points, corners.rays[:, :2], corners.noise_px / picture.focal_px])
 
 
 def observe(map: Map, keyframe: Keyframe, matches: Matches, picture: Picture) -> None:
@@ -74,9 +81,8 @@ def _blend_descriptors(map: Map, rows: Array, features: Array, picture: Picture)
 
 
 def _fresh_points(picture: Picture, taken: Array, settings: MappingSettings) -> tuple[Array, Array]:
-    """Features first. Plain corners fill what those leave, as on a bare wall they are all that there is."""
-    corners = cv2.goodFeaturesToTrack(picture.grey, 2 * settings.tracks, 0.004, 2 * _SPACING_PX, blockSize=5)
-    pixels = np.vstack([picture.features.pixels, np.reshape(corners if corners is not None else (), (-1, 2))])
+    """Features first. Plain corners fill what those leave."""
+    pixels = np.vstack([picture.features.pixels, picture.corners])
     free, chosen = np.ones(picture.grey.shape, np.uint8), []
     for x, y in taken.astype(int).tolist():
         cv2.circle(free, (x, y), _SPACING_PX, 0, -1)
@@ -94,12 +100,6 @@ def _fresh_points(picture: Picture, taken: Array, settings: MappingSettings) -> 
     return pixels[numbers], np.where(numbers < len(picture.features.pixels), numbers, NONE)
 
 
-def _off_the_sheet(directions: Array, world_from_camera: Array, outline: Array) -> Array:
-    corners = transform(invert(world_from_camera), outline)
-    sides = directions @ np.cross(corners, np.roll(corners, 1, axis=0)).T
-    return np.asarray(abs(np.sign(sides).sum(1)) < len(outline))
-
-
 def _guessed_depths(pixels: Array, known_pixels: Array, known_depths: Array, usual: float) -> Array:
     if len(known_depths) <= _NEIGHBOURS:
         return np.full(len(pixels), usual)
@@ -115,6 +115,8 @@ def prune(map: Map, newest: Keyframe, settings: MappingSettings) -> None:
         alone = map.views()[observations["landmark"][own]] == 1
         if (~alone).sum() >= _ENOUGH_CONFIRMED:
             map.forget(own[alone])
+    if len(ids) > _MOST_RELIEFS:
+        map.keyframes[ids[-_MOST_RELIEFS - 1]].relief = None
     # The oldest stays, so that a camera which stands still in a changing scene does not wander.
     here = [
         each

@@ -52,6 +52,14 @@ class Keyframe:
         return np.asarray(keyframe.world_from_camera @ scaling_by(keyframe.scale) @ frame)
 
     @property
+    def living(self) -> "Keyframe":
+        """Itself, or the one that has stood in for it since it was dropped."""
+        keyframe = self
+        while keyframe.heir:
+            keyframe = keyframe.heir[0]
+        return keyframe
+
+    @property
     def centre(self) -> Array:
         """Of what it saw."""
         return transform(self.world_from_camera, (0, 0, self.distance))

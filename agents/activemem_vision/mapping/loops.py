@@ -10,23 +10,14 @@ from activemem_vision.geometry import Array, angle_deg, invert, transform
 from activemem_vision.mapping import HAS_GTSAM, solver
 from activemem_vision.mapping.keyframes import Keyframe, scaling_by
 from activemem_vision.mapping.map import Map
+from activemem_vision.mapping.matching import same_points
 from activemem_vision.mapping.resection import Matches, Resection
 from activemem_vision.mapping.settings import MappingSettings
 
 _LEAST_SHARED = 15
 _LEAST_PAIRS = 8
-_SAME_POINT_PX = 3
 _MOST_EDGES = 6
 _SCALES_AGREE = 1.25
-
-
-def same_points(first: Matches, second: Matches) -> tuple[Array, Array]:
-    """The rows of two sets of matches that lie on one point of the picture."""
-    if not (len(first) and len(second)):
-        return np.zeros(0, int), np.zeros(0, int)
-    gaps = np.linalg.norm(first.pixels[:, None] - second.pixels, axis=2)
-    rows = np.flatnonzero((gaps.min(1) < _SAME_POINT_PX) & (gaps.argmin(0)[gaps.argmin(1)] == np.arange(len(first))))
-    return rows, gaps.argmin(1)[rows]
 
 
 class Overlap:

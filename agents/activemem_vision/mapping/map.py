@@ -8,7 +8,7 @@ import numpy as np
 from activemem_vision.arrays import unit
 from activemem_vision.geometry import Array, rays, transform
 from activemem_vision.mapping.keyframes import Keyframe, KeyframeMove
-from activemem_vision.mapping.resection import Matches
+from activemem_vision.mapping.resection import NONE, Matches
 from activemem_vision.mapping.views import Picture
 
 LANDMARK = np.dtype(
@@ -31,6 +31,10 @@ OBSERVATION = np.dtype(
         ("depth", "<f4"),  # as measured, or 0
     ]
 )
+
+
+LEAST_FIRM = 6
+"""So many firm landmarks pass the scale on."""
 
 
 def packed(descriptors: Array) -> Array:
@@ -77,7 +81,18 @@ class Map:
     def matches(self, rows: Array, features: Array, pixels: Array, picture: Picture, noise_px: float) -> Matches:
         ids, points, covariances = (self.landmarks[name][rows] for name in ("id", "position", "covariance"))
         noise = np.full(len(rows), noise_px)
-        return Matches(ids, features, points, covariances, pixels, rays(picture.intrinsics, pixels), noise)
+        directions = rays(picture.intrinsics, pixels)
+        return Matches(ids, features, points, covariances, self.views()[rows], pixels, directions, noise)
+
+    def current(self, matches: Matches) -> Matches:
+        """With the landmarks as they are now, and without those that have been dropped."""
+        rows = self.rows_of(matches.landmarks)
+        kept = (rows >= 0) | (matches.landmarks == NONE)
+        matches, is_landmark, rows = matches[kept], rows[kept] >= 0, rows[rows >= 0]
+        matches.points[is_landmark] = self.landmarks["position"][rows]
+        matches.covariances[is_landmark] = self.landmarks["covariance"][rows]
+        matches.views[is_landmark] = self.views()[rows]
+        return matches
 
     def observers(self, rows: Array) -> dict[int, int]:
         """The keyframes that saw any of these landmarks, and how many. The best first, and of equals the newest."""
@@ -129,6 +144,7 @@ class Map:
 
     def drop(self, keyframe: Keyframe, heir: Keyframe) -> None:
         keyframe.heir = heir, np.linalg.inv(heir.frame) @ keyframe.frame
+        keyframe.relief, keyframe.alignments = None, {}
         del self.keyframes[keyframe.id]
         self.forget(np.flatnonzero(self.observations["keyframe"] == keyframe.id))
         self.landmarks["keyframe"][self.landmarks["keyframe"] == keyframe.id] = heir.id

@@ -1,18 +1,25 @@
 """Finds a map's landmarks among a picture's features."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from activemem_vision.features.keypoints import match
 from activemem_vision.geometry import Array, invert
 from activemem_vision.mapping import resection
-from activemem_vision.mapping.map import Map
-from activemem_vision.mapping.resection import Matches, Resection
+from activemem_vision.mapping.keyframes import steps_between
+from activemem_vision.mapping.map import LEAST_FIRM, Map
+from activemem_vision.mapping.resection import NONE, Matches, Resection
 from activemem_vision.mapping.settings import MappingSettings
 from activemem_vision.mapping.views import Picture
 
 _SLACK_PX = 4.0
 """The standard deviation of a landmark's place in the picture that the pose and the map's drift add."""
 _GATE_SIGMAS = 2.5
+_SAME_POINT_PX = 3
+_FLOW_WITHIN_PX = 1.5
+"""Optical flow is finer than a feature's place, but drifts. It is kept while the two agree this well."""
+_MOST_NEAR = 40
 
 
 def described(map: Map, rows: Array) -> Array:
@@ -48,6 +55,38 @@ def by_projection(map: Map, rows: Array, picture: Picture, pose: Array, settings
     return map.matches(rows[known[order]], seen[order], features.pixels[seen[order]], picture, settings.noise_px)
 
 
+def same_points(first: Matches, second: Matches) -> tuple[Array, Array]:
+    """The rows of two sets of matches that lie on one point of the picture."""
+    if not (len(first) and len(second)):
+        return np.zeros(0, int), np.zeros(0, int)
+    gaps = np.linalg.norm(first.pixels[:, None] - second.pixels, axis=2)
+    rows = np.flatnonzero((gaps.min(1) < _SAME_POINT_PX) & (gaps.argmin(0)[gaps.argmin(1)] == np.arange(len(first))))
+    return rows, gaps.argmin(1)[rows]
+
+
+def rematch(map: Map, picture: Picture, found: Resection, settings: MappingSettings, *, held: bool) -> Resection:
+    """Adds the landmarks that should be in view to those that were followed, and fuses any that prove to be one."""
+    pose, followed = found.world_from_camera, found.inliers[found.inliers.landmarks != NONE]
+    if len(followed):
+        near = list(map.observers(around(map, map.rows_of(followed.landmarks))))[:_MOST_NEAR]
+    else:
+        steps = {id: steps_between(k.world_from_camera, pose, k.distance, settings) for id, k in map.keyframes.items()}
+        near = sorted(steps, key=lambda id: steps[id])[:6]
+    matched = by_projection(map, map.seen_by(near), picture, pose, settings)
+    matched = resection.refine(pose, matched, picture.focal_px, settings, held=True).inliers
+    _, mine, theirs = np.intersect1d(followed.landmarks, matched.landmarks, return_indices=True)
+    close = np.linalg.norm(followed.pixels[mine] - matched.pixels[theirs], axis=1) < _FLOW_WITHIN_PX
+    matched.pixels[theirs[close]] = followed.pixels[mine[close]]
+    matched.rays[theirs[close]] = followed.rays[mine[close]]
+    followed = followed[~np.isin(followed.landmarks, matched.landmarks)]
+    doubles, originals = same_points(followed, matched)
+    map.fuse(followed.landmarks[doubles], matched.landmarks[originals])
+    together = map.current(followed + matched)
+    if held or len(together) < 2 * settings.least_points:
+        return replace(found, inliers=together)
+    return resection.by_seniority(pose, together, picture.focal_px, settings)
+
+
 def around(map: Map, rows: Array, most: int = 12) -> Array:
     """The landmarks of the keyframes that saw most of these."""
     return map.seen_by(list(map.observers(rows))[:most])
@@ -59,7 +98,8 @@ def locate(map: Map, rows: Array, picture: Picture, settings: MappingSettings) -
     if (rough := resection.by_consensus(matches, picture.focal_px, settings, least=10)) is None:
         return None
     matches = by_projection(map, rows, picture, rough.world_from_camera, settings)
-    return resection.refine(rough.world_from_camera, matches, picture.focal_px, settings)
+    found = resection.refine(rough.world_from_camera, matches, picture.focal_px, settings)
+    return found if is_precise(found, settings) else None
 
 
 def covers(found: Resection, picture: Picture, settings: MappingSettings) -> bool:
@@ -67,6 +107,18 @@ def covers(found: Resection, picture: Picture, settings: MappingSettings) -> boo
     textured = np.bincount(picture.cells(picture.features.pixels)) >= 4
     covered = len(np.unique(picture.cells(found.inliers.pixels)))
     return len(found.inliers) >= settings.place_points and covered >= settings.place_cover * textured.sum()
+
+
+def is_to_scale(map: Map, found: Resection, picture: Picture, settings: MappingSettings) -> bool:
+    """One lens that only turns measures no distances. Landmarks with guessed ones give metres only at that spot."""
+    rows = map.rows_of(found.inliers.landmarks)
+    if not map.is_metric or picture.depth_m is not None or (rows < 0).any() or not len(rows):
+        return True
+    if map.landmarks["is_firm"][rows].sum() >= LEAST_FIRM:
+        return True
+    spots = np.array([map.keyframes[id].world_from_camera[:3, 3] for id in np.unique(map.landmarks["keyframe"][rows])])
+    shift = np.linalg.norm(spots - found.world_from_camera[:3, 3], axis=1).max()
+    return bool(shift < 2 * settings.largest_error * found.distance)
 
 
 def is_precise(found: Resection, settings: MappingSettings) -> bool:

@@ -9,8 +9,11 @@ from activemem_schemas.kinds.cameras import Intrinsics
 from activemem_vision.geometry import Array, project, rays, rigid, scale_intrinsics, transform
 
 _WIDTH = 80
-_STEPS = 4
-_CAUCHY_SIGMAS = 1.5
+_KERNEL_SIGMAS = (20, 10, 5, 3, 2, 2)
+_AVERAGED = 0.33
+"""The noise of a cell's mean depth, beside that of one point at a feature."""
+_SLIDE = 0.002
+"""A direction is not held if it has less than this share of the best one's information."""
 _SAME_FACING = 0.85
 _LEAST_POINTS = 150
 _SKEW_S = 0.01
@@ -53,31 +56,35 @@ class Relief:
         usable = self._cells[np.isfinite(self._cells).all(2)]
         self._sample = usable[::3]
 
-    def align(self, second: "Relief", first_from_second: Array) -> Alignment | None:
-        """From a guess, which stays in the directions that the shape does not hold."""
+    def align(self, second: "Relief", first_from_second: Array, *, rough: bool = False) -> Alignment | None:
+        """From a guess, which stays in the directions that the shape does not hold. A `rough` one takes longer."""
         pose, points, size = first_from_second, second._sample[:, :3], np.array(self._cells.shape[1::-1])
-        for step in range(_STEPS):
+        for kernel in _KERNEL_SIGMAS if rough else _KERNEL_SIGMAS[-3:]:
             moved = transform(pose, points)
             pixels = np.rint(np.nan_to_num(project(self._lens, moved), nan=-1))
             inside = np.flatnonzero(((pixels >= 0) & (pixels < size)).all(1))
             cells = self._cells[*pixels[inside].astype(int).T[::-1]]
-            normals = cells[:, 3:] @ pose[:3, :3]
+            normals, shown = cells[:, 3:] @ pose[:3, :3], np.isfinite(cells[:, 3]).sum()
             facing = (normals * second._sample[inside, 3:]).sum(1) > _SAME_FACING
             if facing.sum() < _LEAST_POINTS:
                 return None
-            shown, cells, normals, inside = (
-                np.isfinite(normals[:, 0]).sum(),
-                cells[facing],
-                normals[facing],
-                inside[facing],
-            )
+            cells, normals, inside = cells[facing], normals[facing], inside[facing]
             residuals = ((moved[inside] - cells[:, :3]) * cells[:, 3:]).sum(1)
-            sigmas = 0.5 * cells[:, 2] ** 2 * inverse_depth_noise(cells[:, 2])
-            weights = 1 / (sigmas**2 + (residuals / _CAUCHY_SIGMAS) ** 2)
+            sigmas = _AVERAGED * cells[:, 2] ** 2 * inverse_depth_noise(cells[:, 2])
             slopes = np.c_[np.cross(points[inside], normals), normals]
-            information = (slopes.T * weights) @ slopes
-            change = np.linalg.solve(information + 1e3 * np.eye(6), -(slopes.T * weights) @ residuals)
+            weighted = slopes.T / (sigmas**2 + (residuals / kernel) ** 2)
+            information, inverse = _without_slides(weighted @ slopes, float(points[inside, 2].mean()))
+            change = -inverse @ weighted @ residuals
             pose = pose @ rigid(change[:3], change[3:])
         skew = np.diag(np.repeat([self._skew_rad**2 + second._skew_rad**2, 0], 3))
         information = np.linalg.solve(np.eye(6) + information @ skew, information)
-        return Alignment(pose, information, float((abs(residuals) < 3 * sigmas).sum() / shown))
+        return Alignment(pose, information, float((abs(residuals) < 4 * sigmas).sum() / shown))
+
+
+def _without_slides(information: Array, distance: float) -> tuple[Array, Array]:
+    """With its pseudo-inverse. Noise in the normals seems to hold even a slide along a wall."""
+    units = np.repeat([distance, 1], 3)
+    strengths, axes = np.linalg.eigh(information / np.outer(units, units))
+    held = strengths > _SLIDE * strengths[-1]
+    strengths, axes = strengths[held], axes[:, held]
+    return (axes * strengths) @ axes.T * np.outer(units, units), (axes / strengths) @ axes.T / np.outer(units, units)

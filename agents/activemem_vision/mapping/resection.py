@@ -10,7 +10,8 @@ from activemem_vision.mapping.settings import MappingSettings
 from activemem_vision.mapping.views import Control, Picture
 
 NONE = -1
-_KERNEL_SIGMAS = (12, 4, 2, 2, 2)
+_SENIOR_VIEWS = 5
+_KERNEL_SIGMAS = (12, 4, 2, 2)
 """Cauchy's scale in each step. It starts wide, as the first pose may be many pixels off."""
 
 
@@ -24,6 +25,8 @@ class Matches:
     """Rows of the picture's features, and `NONE` for what was found otherwise."""
     points: Array
     covariances: Array
+    views: Array
+    """How many keyframes have agreed on each."""
     pixels: Array
     rays: Array
     """At z = 1, without lens distortion."""
@@ -33,7 +36,8 @@ class Matches:
     def of_control(cls, control: Control, picture: Picture, settings: MappingSettings) -> "Matches":
         count, pixels = len(control.points), mapped(picture.from_image, control.pixels)
         none, noise = np.full(count, NONE), np.full(count, settings.control_noise_px)
-        return cls(none, none, control.points, np.zeros((count, 3, 3)), pixels, rays(picture.intrinsics, pixels), noise)
+        exact, views = np.zeros((count, 3, 3)), np.full(count, _SENIOR_VIEWS)
+        return cls(none, none, control.points, exact, views, pixels, rays(picture.intrinsics, pixels), noise)
 
     def __len__(self) -> int:
         return len(self.points)
@@ -93,24 +97,53 @@ def _linearise(camera_from_world: Array, matches: Matches, focal_px: float) -> t
 
 
 def refine(
-    world_from_camera: Array, matches: Matches, focal_px: float, settings: MappingSettings, *, held: bool = False
+    world_from_camera: Array,
+    matches: Matches,
+    focal_px: float,
+    settings: MappingSettings,
+    *,
+    held: bool = False,
+    is_close: bool = False,
+    prior: Array | None = None,
 ) -> Resection:
     """Robust Gauss-Newton, in which a point counts for less the more its own uncertainty shows from here.
 
-    So a point whose distance is a guess holds the pose only to its epipolar line. If `held`, the pose stays.
+    So a point whose distance is a guess holds the pose only to its epipolar line. If `held`, the pose stays. `prior` is
+    the information that another sensor has of the pose that is given.
     """
-    pose = invert(world_from_camera)
-    kernels = _KERNEL_SIGMAS[-1:] if held else _KERNEL_SIGMAS
-    for step, kernel in enumerate(kernels, 1):
+    pose, travelled = invert(world_from_camera), np.zeros(6)
+    prior = 1e-3 * np.eye(6) + (0 if prior is None else prior)
+    kernels = _KERNEL_SIGMAS[-1:] if held else _KERNEL_SIGMAS[-2:] if is_close else _KERNEL_SIGMAS
+    for kernel in kernels:
         residuals, slopes, weights, squared = _linearise(pose, matches, focal_px)
         weighted = (weights / (1 + squared / kernel**2)[:, None, None] @ slopes).reshape(-1, 6).T
-        covariance = np.linalg.pinv(weighted @ slopes.reshape(-1, 6) + 1e-3 * np.eye(6), 1e-15, hermitian=True)
-        if step < len(kernels):
-            change = covariance @ weighted @ residuals.ravel()
-            pose = rigid(change[:3], change[3:]) @ pose
+        information = weighted @ slopes.reshape(-1, 6) + prior
+        covariance = np.linalg.inv(information + 1e-12 * information.trace() * np.eye(6))
+        if not held:
+            change = covariance @ (weighted @ residuals.ravel() - prior @ travelled)
+            pose, travelled = rigid(change[:3], change[3:]) @ pose, travelled + change
     # Each step rounds a little, and `invert` would compound what is no longer a rotation.
     pose = rigid(cv2.Rodrigues(pose[:3, :3])[0], pose[:3, 3])
     return Resection(invert(pose), covariance, matches[squared < settings.agreement_sigmas**2])
+
+
+def by_seniority(guess: Array, matches: Matches, focal_px: float, settings: MappingSettings) -> Resection:
+    """The landmarks that have held still for longest decide, and the others count only where they agree.
+
+    Those on a moving thing keep being dropped and made anew, so they are always the youngest, however many they are.
+    """
+    enough = min(max(2 * settings.least_points, len(matches) // 4), len(matches))
+    seniors = matches[matches.views >= min(np.sort(matches.views)[-enough], _SENIOR_VIEWS)] if enough else matches
+    found = refine(guess, seniors, focal_px, settings)
+    if len(found.inliers) < 0.75 * len(seniors):
+        other = by_consensus(seniors, focal_px, settings, settings.least_points)
+        found = other if other and len(other.inliers) > 1.1 * len(found.inliers) else found
+    if len(seniors) == len(matches):
+        return found
+    residuals, slopes, weights, _ = _linearise(invert(found.world_from_camera), matches, focal_px)
+    weights = weights_of(weights_of(weights, 0) + slopes @ found.covariance @ slopes.mT, 0)
+    agreeing = np.einsum("ni,nij,nj->n", residuals, weights, residuals) < settings.agreement_sigmas**2
+    return refine(found.world_from_camera, matches[agreeing], focal_px, settings, is_close=True)
 
 
 def by_consensus(matches: Matches, focal_px: float, settings: MappingSettings, least: int) -> Resection | None:

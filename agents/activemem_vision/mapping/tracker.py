@@ -3,16 +3,14 @@
 import math
 from collections import deque
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
-from activemem_vision.geometry import Array, angle_deg, invert, rigid
-from activemem_vision.mapping import bootstrap, bundle, matching
-from activemem_vision.mapping.fixes import Fix, Prediction
-from activemem_vision.mapping.flow import Flow
-from activemem_vision.mapping.keyframes import Keyframe, steps_between
+from activemem_vision.geometry import Array
+from activemem_vision.mapping import bundle, matching
+from activemem_vision.mapping.fixes import Basis, Fix, Prediction
+from activemem_vision.mapping.follower import RECENT_S, DepthCadence, Follower
+from activemem_vision.mapping.keyframes import Keyframe
 from activemem_vision.mapping.map import Map
 from activemem_vision.mapping.mapper import Mapper
 from activemem_vision.mapping.places import find_place
@@ -22,10 +20,12 @@ from activemem_vision.mapping.views import Control, Picture, View
 
 FindControl = Callable[[], Control | None]
 
-_RECENT_S = 1.0
-"""For so long after a pose, the camera is presumed to be near it."""
-_LEAST_FEATURES = 40
+_LEAST_CORNERS = 40
 """For a new map."""
+_BLINK_S = 0.15
+"""For so long the flow may yet find its way back, as after a blurred frame, and no new map is begun."""
+_HOPEFUL_S = 3.0
+"""For so long a camera in a new map keeps searching the old ones, even if it stands still."""
 
 
 class Tracker:
@@ -33,22 +33,17 @@ class Tracker:
 
     def __init__(self, atlas: list[Map], settings: MappingSettings) -> None:
         self._atlas, self._settings = atlas, settings
-        self._mapper = Mapper(atlas, settings)
-        self._flow: Flow | None = None
-        self._reference: Fix | None = None
-        """Of the flow's picture."""
-        self._fixes: deque[Fix] = deque(maxlen=2)
+        self._mapper, self._cadence = Mapper(atlas, settings), DepthCadence()
+        self._follower: Follower | None = None
+        self._given: Fix | None = None
         self._withheld: deque[Fix] = deque(maxlen=10_000)
-        self._searched_s = self._depth_s = self._founded_s = -math.inf
-        self._depth_every_s = math.inf
-        self._is_depth_sparse = self._had_depth = False
+        self._on_probation: Map | None = None
+        self._searched_s = self._founded_s = -math.inf
 
     @property
     def map(self) -> Map | None:
         """The one in which it last gave a pose."""
         return self._given.refined().map if self._given else None
-
-    _given: Fix | None = None
 
     @property
     def control_has_moved(self) -> bool:
@@ -63,109 +58,64 @@ class Tracker:
         self, view: View, *, predicted: Prediction | None = None, control: FindControl | None = None
     ) -> Fix | None:
         """None if the camera is lost. `predicted` and `control` are in the frame of `map`."""
-        picture, given = Picture(view, self._settings), self.map
-        if view.depth_m is not None:
-            self._depth_every_s, self._depth_s = abs(view.time_s - self._depth_s), view.time_s
-            self._is_depth_sparse = not self._had_depth
-        self._had_depth = view.depth_m is not None
-        last = self._fixes[-1].refined() if self._fixes else None
-        if last and last.map not in self._atlas and last.map.name:  # its owner has removed it
-            last = self._given = self._flow = None
-            self._fixes.clear()
-        if last and last.map is not given:
+        picture = Picture(view, self._settings)
+        eagerness, follower = self._cadence.eagerness(picture), self._follower
+        last = follower and follower.latest
+        if last and last.map not in self._atlas and last.map is not self._on_probation:  # its owner has removed it
+            last = follower = self._follower = self._given = None
+        if last and last.map is not self.map:
             predicted = control = None
-        found = self._follow(last, picture, predicted) if last else None
-        if last and found and (step_s := abs(view.time_s - last.time_s)):
-            picture.turn_rad_s = math.radians(angle_deg(last.world_from_camera, found.world_from_camera)) / max(
-                step_s, 0.01
-            )
-        if last and found and not self._is_due(found, picture):
-            return self._give(last.map, picture, found, last.keyframe)
-        if last and found:
-            return self._key(last.map, picture, found, control)
-        return self._search(last, picture, predicted, control)
+        found = follower.follow(picture, predicted) if follower else None
+        if not (follower and last and found and matching.is_to_scale(last.map, found, picture, self._settings)):
+            return self._search(last, picture, predicted, control)
+        is_hopeful = abs(view.time_s - self._founded_s) < _HOPEFUL_S and any(m is not last.map for m in self._atlas)
+        rest_s = 3 * self._settings.search_s if is_hopeful else self._settings.rest_s
+        if view.depth_m is not None and not last.map.is_metric:
+            rest_s = self._settings.search_s
+        if eagerness * follower.need(found, picture) >= 1 or follower.age_s(picture) >= rest_s:
+            return self._key(last.map, picture, found, control, before=last)
+        follower.note(fix := _fix(last.map, picture, found, last.keyframe))
+        return self._give(fix)
 
     def enter(self, map: Map, view: View, world_from_camera: Array, control: FindControl | None = None) -> Fix | None:
         """The camera is known to be here: by the `control` points, or else exactly."""
         picture = Picture(view, self._settings)
-        self._fixes.clear()
-        return self._key(map, picture, self._unsupported(map, picture, world_from_camera), control, is_given=True)
+        return self._key(map, picture, _taken(map, picture, world_from_camera), control, is_given=True)
 
     def finish(self) -> None:
         """Adjusts the whole of each map, which takes seconds."""
         for map in self._atlas:
-            if not map.merged_into:
-                for _ in range(2):
-                    bundle.adjust(map, list(map.keyframes), self._settings, steps=6)
-
-    def _follow(self, last: Fix, picture: Picture, predicted: Prediction | None) -> Resection | None:
-        if self._flow is None:
-            return None
-        guesses = [predicted.world_from_camera if predicted else self._extrapolated(last, picture.time_s)]
-        guesses += [last.world_from_camera] if len(self._fixes) > 1 or predicted else []
-        settings = bootstrap.tolerant(last.map, self._settings)
-        for guess in guesses:
-            found = self._flow.follow(last.map, picture, guess, settings)
-            if found and len(found.inliers) < 0.5 * len(self._flow):  # from a better guess, the flow finds more
-                found = self._flow.follow(last.map, picture, found.world_from_camera, settings) or found
-            if found and matching.is_precise(found, self._settings):
-                return found
-        return None
-
-    def _extrapolated(self, last: Fix, time_s: float) -> Array:
-        before = self._fixes[0].refined()
-        if before.map is not last.map or not (before.time_s < last.time_s < time_s < last.time_s + _RECENT_S):
-            return last.world_from_camera
-        share = min((time_s - last.time_s) / (last.time_s - before.time_s), 3)
-        step = invert(before.world_from_camera) @ last.world_from_camera
-        turn = Rotation.from_matrix(step[:3, :3]).as_rotvec()
-        return np.asarray(last.world_from_camera @ rigid(share * turn, share * step[:3, 3]))
-
-    def _is_due(self, found: Resection, picture: Picture) -> bool:
-        """Whether to look for features. Where only some frames have depth, those are preferred."""
-        assert self._flow is not None and self._reference
-        reference, settings = self._reference.refined(), self._settings
-        age_s = abs(picture.time_s - reference.time_s)
-        steps = steps_between(reference.world_from_camera, found.world_from_camera, found.distance, settings)
-        need = max(steps, (1 - len(found.inliers) / len(self._flow)) / 0.35)
-        if picture.depth_m is not None and not reference.map.is_metric:
-            need = max(need, 1)
-        elif abs(picture.time_s - self._depth_s) < 1.5 * self._depth_every_s < _RECENT_S and self._is_depth_sparse:
-            need *= 0.5 if picture.depth_m is None else 1.4
-        rest_s = settings.rest_s if reference.map in self._atlas else 3 * settings.search_s
-        return (need >= 1 and (age_s > 0.09 or need > 1.5)) or age_s >= rest_s
+            for _ in range(0 if map.merged_into else 2):
+                bundle.adjust(map, list(map.keyframes), self._settings, steps=6)
 
     def _search(
         self, last: Fix | None, picture: Picture, predicted: Prediction | None, control: FindControl | None
     ) -> Fix | None:
         settings, lost_s = self._settings, abs(picture.time_s - last.time_s) if last else math.inf
-        if lost_s > _RECENT_S and abs(picture.time_s - self._searched_s) < settings.search_s * min(lost_s, 5):
+        pause_s = settings.search_s * np.clip(lost_s, 1, 5) if lost_s > _BLINK_S else 0
+        if picture.is_blank or abs(picture.time_s - self._searched_s) < pause_s:
             return None
         self._searched_s = picture.time_s
-        if last and (lost_s < _RECENT_S or predicted):
-            rows = matching.around(last.map, last.map.seen_by([_living(last.keyframe).id]), 6)
+        if last and (lost_s < RECENT_S or predicted):
+            rows = matching.around(last.map, last.map.seen_by([last.keyframe.living.id]), 6)
             found = matching.locate(last.map, rows, picture, settings)
-            if found and matching.is_precise(found, settings) and _is_near(found, last, lost_s):
-                return self._key(last.map, picture, found, control)
-        if place := find_place((each for each in self._atlas if not each.merged_into), picture, settings):
-            self._fixes.clear()
+            if found and _is_near(found, last, lost_s) and matching.is_to_scale(last.map, found, picture, settings):
+                return self._key(last.map, picture, found, control, before=last)
+        place = find_place((each for each in self._atlas if not each.merged_into), picture, settings)
+        if place and matching.is_to_scale(*place, picture, settings):
             return self._key(place[0], picture, place[1], control if place[0] is self.map else None)
-        if len(picture.features.pixels) < _LEAST_FEATURES:
+        if len(picture.corners) < _LEAST_CORNERS:
             return None
         if last and predicted and predicted.error < 3 * settings.largest_error * last.keyframe.distance:
-            start = self._unsupported(last.map, picture, predicted.world_from_camera)
-            return self._key(last.map, picture, start, control, error=predicted.error)
-        if lost_s < 0.15:  # the flow may yet find its way back, after a blurred frame
+            if picture.depth_m is None:
+                return None  # new landmarks would have no scale, and the old ones may yet come back
+            start = _taken(last.map, picture, predicted.world_from_camera, predicted.error)
+            return self._key(last.map, picture, start, control, before=last)
+        if lost_s < _BLINK_S:
             return None
-        self._fixes.clear()
         map, self._founded_s = Map(), picture.time_s
-        if not self._given:
-            self._atlas.append(map)
-        return self._key(map, picture, self._unsupported(map, picture, np.eye(4)), None, error=0)
-
-    def _unsupported(self, map: Map, picture: Picture, world_from_camera: Array) -> Resection:
-        none = np.zeros(0, int)
-        return Resection(world_from_camera, np.zeros((6, 6)), map.matches(none, none, np.zeros((0, 2)), picture, 0))
+        self._on_probation = map
+        return self._key(map, picture, _taken(map, picture, np.eye(4)), None)
 
     def _key(
         self,
@@ -174,39 +124,35 @@ class Tracker:
         found: Resection,
         control: FindControl | None,
         *,
+        before: Fix | None = None,
         is_given: bool = False,
-        error: float | None = None,
     ) -> Fix | None:
-        outcome = self._mapper.take(map, picture, found, control() if control else None, is_given=is_given)
-        if outcome is None:
-            return None
-        map, keyframe, found = outcome
-        self._flow, self._reference = Flow(picture, found.inliers), self._fix(map, picture, found, keyframe)
-        return self._give(map, picture, found, keyframe, error)
+        map, keyframe, found = self._mapper.take(map, picture, found, control and control(), is_given=is_given)
+        fix = _fix(map, picture, found, keyframe)
+        self._follower = Follower(picture, found.inliers, fix, before, self._settings)
+        return self._give(fix)
 
-    def _fix(self, map: Map, picture: Picture, found: Resection, keyframe: Keyframe) -> Fix:
-        by_board = (found.inliers.landmarks == NONE).any()
-        basis = "board" if by_board else "landmarks"
-        return Fix(map, picture.time_s, found.world_from_camera, found.error, basis, keyframe, keyframe.frame)
-
-    def _give(
-        self, map: Map, picture: Picture, found: Resection, keyframe: Keyframe, error: float | None = None
-    ) -> Fix | None:
-        fix = self._fix(map, picture, found, keyframe)
-        self._fixes.append(fix := replace(fix, error=max(fix.error, error or 0)))
-        if map not in self._atlas:
-            if not map.is_fixed and abs(picture.time_s - self._founded_s) < self._settings.probation_s:
+    def _give(self, fix: Fix) -> Fix | None:
+        if fix.map not in self._atlas:
+            waits = self._given and abs(fix.time_s - self._founded_s) < self._settings.probation_s
+            if fix.map is self._on_probation and waits:
                 self._withheld.append(fix)
                 return None
-            self._atlas.append(map)
-        self._given = fix
+            self._atlas.append(fix.map)
+        self._given, self._on_probation = fix, None
         return fix
 
 
-def _living(keyframe: Keyframe) -> Keyframe:
-    while keyframe.heir:
-        keyframe = keyframe.heir[0]
-    return keyframe
+def _fix(map: Map, picture: Picture, found: Resection, keyframe: Keyframe) -> Fix:
+    basis: Basis = "board" if (found.inliers.landmarks == NONE).any() else "landmarks"
+    return Fix(map, picture.time_s, found.world_from_camera, found.error, basis, keyframe, keyframe.frame)
+
+
+def _taken(map: Map, picture: Picture, world_from_camera: Array, error: float = 0) -> Resection:
+    """A pose that rests on no landmarks."""
+    none = np.zeros(0, int)
+    covariance = np.diag(np.repeat([0, error**2 / 3], 3))
+    return Resection(world_from_camera, covariance, map.matches(none, none, np.zeros((0, 2)), picture, 0))
 
 
 def _is_near(found: Resection, last: Fix, lost_s: float) -> bool:

@@ -12,11 +12,12 @@ from activemem_vision.features.keypoints import root_sift, sift
 from activemem_vision.geometry import Array, mapped, rays, scale_intrinsics
 from activemem_vision.mapping.relief import Relief
 from activemem_vision.mapping.settings import MappingSettings
-from activemem_vision.media.pixels import grey_of, shrunk
+from activemem_vision.media.pixels import grey_of, resized, shrunk
 
 GRID = (8, 6)
 CELLS = GRID[0] * GRID[1]
 _MOST_IN_CELL = 16
+_CONTRAST = 48
 _LEAST_CONTRAST = 3.0
 """In grey levels. Below it a picture is mostly noise, which is not amplified any further."""
 
@@ -61,7 +62,7 @@ class Picture:
         self.intrinsics = scale_intrinsics(view.intrinsics, scale) if scale < 1 else view.intrinsics
         self.focal_px = self.intrinsics.fx
         mean, contrast = (each.item() for each in cv2.meanStdDev(grey))
-        gain = 48 / max(contrast, _LEAST_CONTRAST)
+        gain = _CONTRAST / max(contrast, _LEAST_CONTRAST)
         self.grey = cv2.LUT(grey, np.clip((np.arange(256) - mean) * gain + 128, 0, 255).astype(np.uint8))
         self.turn_rad_s = 0.0
         """How fast the camera was turning, once that is known."""
@@ -76,6 +77,17 @@ class Picture:
         pixels = mapped(np.linalg.inv(small_from_grey), points[order]).reshape(-1, 2)
         kept = rank_in_group(self.cells(pixels)) < _MOST_IN_CELL
         return Features(pixels[kept], rays(self.intrinsics, pixels[kept]), root_sift(descriptors[order[kept]]))
+
+    @cached_property
+    def corners(self) -> Array:
+        """They cannot be recognised, only followed, but a nearly bare wall has some."""
+        found = cv2.goodFeaturesToTrack(self.grey, 2 * self._settings.tracks, 0.004, 14, blockSize=5)
+        return np.reshape(() if found is None else found, (-1, 2)).astype(float)
+
+    @property
+    def is_blank(self) -> bool:
+        """Whether it shows only noise, which averages out, as in the dark."""
+        return bool(resized(self.grey, np.maximum(self.size // 8, 1).tolist()).std() < 0.35 * _CONTRAST)
 
     @cached_property
     def relief(self) -> Relief | None:
