@@ -21,9 +21,6 @@ class Flow:
     def __init__(self, picture: Picture, matches: Matches) -> None:
         self.picture, self._matches = picture, matches
 
-    def __len__(self) -> int:
-        return len(self._matches)
-
     def follow(self, map: Map, picture: Picture, guess: Array) -> Matches:
         """Those that can be found in the picture, given a `guess` of its pose."""
         matches = map.current(self._matches)

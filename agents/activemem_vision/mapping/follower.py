@@ -11,6 +11,7 @@ from activemem_vision.mapping import bootstrap, matching, resection
 from activemem_vision.mapping.fixes import Fix, Prediction
 from activemem_vision.mapping.flow import Flow
 from activemem_vision.mapping.keyframes import steps_between
+from activemem_vision.mapping.movers import SUSPECT, Movers
 from activemem_vision.mapping.resection import Matches, Resection
 from activemem_vision.mapping.settings import MappingSettings
 from activemem_vision.mapping.views import Picture
@@ -22,15 +23,25 @@ _LOSS = 0.35
 _BREATHER_S = 0.19
 """The least time between searches for features, unless the tracks are running out. It bounds the CPU's load."""
 _SHAPE_FITS = 0.8
+_PROOF_S = 0.1
+"""A suspect is cleared no sooner, as it would not have gone far if it did move."""
 
 
 class Follower:
     """From one picture whose pose is `fix`, until the next is due."""
 
     def __init__(
-        self, picture: Picture, matches: Matches, fix: Fix, before: Fix | None, settings: MappingSettings
+        self,
+        picture: Picture,
+        matches: Matches,
+        movers: Movers,
+        fix: Fix,
+        before: Fix | None,
+        settings: MappingSettings,
     ) -> None:
         self._flow, self._start, self._settings = Flow(picture, matches), fix, settings
+        self._tracks = int((matches.landmarks != SUSPECT).sum())
+        self.movers = movers
         self._fixes = deque([before, fix] if before else [fix], maxlen=2)
 
     @property
@@ -45,7 +56,7 @@ class Follower:
         settings = bootstrap.tolerant(last.map, self._settings)
         guess = predicted.world_from_camera if predicted else self._extrapolated(last, picture.time_s)
         found = self._by_flow(last, picture, guess, settings)
-        if not found or len(found.inliers) < 0.5 * len(self._flow):  # from a better guess, the flow finds more
+        if not found or len(found.inliers) < 0.5 * self._tracks:  # from a better guess, the flow finds more
             other = self._by_flow(last, picture, (found or last).world_from_camera, settings)
             found = other if other and not (found and len(found.inliers) > len(other.inliers)) else found
         if not (found and matching.is_precise(found, settings)):
@@ -58,7 +69,7 @@ class Follower:
     def need(self, found: Resection, picture: Picture) -> float:
         """Of features: 1 or more if they are due."""
         start = self._start.refined()
-        loss = 1 - len(found.inliers) / max(len(self._flow), 1)
+        loss = 1 - len(found.inliers) / max(self._tracks, 1)
         steps = steps_between(start.world_from_camera, found.world_from_camera, start.keyframe.distance, self._settings)
         if abs(picture.time_s - start.time_s) < _BREATHER_S:
             return max(steps / 2.5, loss / 0.6)
@@ -69,10 +80,19 @@ class Follower:
 
     def _by_flow(self, last: Fix, picture: Picture, guess: Array, settings: MappingSettings) -> Resection | None:
         followed = self._flow.follow(last.map, picture, guess)
-        if len(followed) < settings.least_points:
+        is_suspect = followed.landmarks == SUSPECT
+        if (~is_suspect).sum() < settings.least_points:
             return None
-        found = resection.by_seniority(guess, followed, picture.focal_px, settings)
-        return found if len(found.inliers) >= 0.3 * len(followed) else None
+        found = resection.by_seniority(guess, followed[~is_suspect], picture.focal_px, settings)
+        if len(found.inliers) < 0.25 * (~is_suspect).sum():
+            return None
+        sigmas = resection.misfits(found, followed, picture.focal_px) / self._settings.agreement_sigmas
+        seen = Movers(followed.pixels[sigmas > np.where(is_suspect, 1.3, 2)], followed.pixels[sigmas < 1])
+        # The flow loses a thing that has gone far, and then its last place is the best that is known.
+        cleared = (is_suspect & (sigmas < 1)).sum() if self.age_s(picture) > _PROOF_S else 0
+        if len(seen.moving) + cleared >= 0.5 * len(self.movers.moving):
+            self.movers = seen
+        return found
 
     def _by_shape(self, last: Fix, picture: Picture, guess: Array) -> Resection | None:
         """Among bare walls: by depth, and by the few tracks that there may be."""
@@ -84,6 +104,7 @@ class Follower:
             return None
         pose = start @ fit.first_from_second
         followed = self._flow.follow(last.map, picture, pose)
+        followed = followed[followed.landmarks != SUSPECT]
         found = resection.refine(pose, followed, picture.focal_px, self._settings, prior=fit.information)
         return found if found.error < self._settings.largest_error * last.keyframe.distance / 3 else None
 

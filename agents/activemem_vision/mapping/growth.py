@@ -8,6 +8,7 @@ from activemem_vision.geometry import Array, rays, transform
 from activemem_vision.mapping.control import SeenBoard
 from activemem_vision.mapping.keyframes import Keyframe, steps_between
 from activemem_vision.mapping.map import LANDMARK, OBSERVATION, Map, packed
+from activemem_vision.mapping.movers import Movers
 from activemem_vision.mapping.resection import NONE, Matches, Resection
 from activemem_vision.mapping.settings import MappingSettings
 from activemem_vision.mapping.views import CELLS, Picture, rank_in_group
@@ -23,16 +24,13 @@ _MOST_RELIEFS = 120
 
 
 def add_keyframe(
-    map: Map, picture: Picture, found: Resection, board: SeenBoard | None, settings: MappingSettings
+    map: Map, picture: Picture, found: Resection, board: SeenBoard | None, movers: Movers, settings: MappingSettings
 ) -> tuple[Keyframe, Matches]:
     """With the landmarks that were `found`, and new ones where there is room. Gives all that it saw."""
     pose, is_control = found.world_from_camera, found.inliers.landmarks == NONE
     control, known = found.inliers[is_control], found.inliers[~is_control]
     rows = map.rows_of(known.landmarks)
-    pixels, features = _fresh_points(picture, known.pixels, settings)
-    if board:
-        kept = ~board.covers(rays(picture.intrinsics, pixels))
-        pixels, features = pixels[kept], features[kept]
+    pixels, features = _fresh_points(picture, known.pixels, board, movers, settings)
     everywhere = np.vstack([known.pixels, pixels])
     depths, directions = picture.depths_at(everywhere), rays(picture.intrinsics, everywhere)
     is_firm = is_control.copy()
@@ -80,13 +78,18 @@ def _blend_descriptors(map: Map, rows: Array, features: Array, picture: Picture)
     map.landmarks["descriptor"][rows] = packed((1 - share) * map.descriptors(rows) + share * seen)
 
 
-def _fresh_points(picture: Picture, taken: Array, settings: MappingSettings) -> tuple[Array, Array]:
+def _fresh_points(
+    picture: Picture, taken: Array, board: SeenBoard | None, movers: Movers, settings: MappingSettings
+) -> tuple[Array, Array]:
     """Features first. Plain corners fill what those leave."""
     pixels = np.vstack([picture.features.pixels, picture.corners])
     free, chosen = np.ones(picture.grey.shape, np.uint8), []
     for x, y in taken.astype(int).tolist():
         cv2.circle(free, (x, y), _SPACING_PX, 0, -1)
-    for number in np.flatnonzero(picture.shows(pixels, 6)).tolist():
+    allowed = picture.shows(pixels, 6) & ~movers.cover(pixels)
+    if board:
+        allowed &= ~board.covers(rays(picture.intrinsics, pixels))
+    for number in np.flatnonzero(allowed).tolist():
         x, y = pixels[number].astype(int).tolist()
         if free[y, x]:
             chosen.append(number)

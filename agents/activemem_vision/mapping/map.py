@@ -8,7 +8,7 @@ import numpy as np
 from activemem_vision.arrays import unit
 from activemem_vision.geometry import Array, rays, transform
 from activemem_vision.mapping.keyframes import Keyframe, KeyframeMove
-from activemem_vision.mapping.resection import NONE, Matches
+from activemem_vision.mapping.resection import Matches
 from activemem_vision.mapping.views import Picture
 
 LANDMARK = np.dtype(
@@ -87,7 +87,7 @@ class Map:
     def current(self, matches: Matches) -> Matches:
         """With the landmarks as they are now, and without those that have been dropped."""
         rows = self.rows_of(matches.landmarks)
-        kept = (rows >= 0) | (matches.landmarks == NONE)
+        kept = (rows >= 0) | (matches.landmarks < 0)
         matches, is_landmark, rows = matches[kept], rows[kept] >= 0, rows[rows >= 0]
         matches.points[is_landmark] = self.landmarks["position"][rows]
         matches.covariances[is_landmark] = self.landmarks["covariance"][rows]

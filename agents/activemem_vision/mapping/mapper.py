@@ -10,6 +10,7 @@ from activemem_vision.mapping import bootstrap, bundle, growth, loops, matching,
 from activemem_vision.mapping.control import SeenBoard, beside_board
 from activemem_vision.mapping.keyframes import Keyframe, scaling_by, steps_between
 from activemem_vision.mapping.map import Map
+from activemem_vision.mapping.movers import Movers
 from activemem_vision.mapping.places import find_place
 from activemem_vision.mapping.resection import NONE, Matches, Resection
 from activemem_vision.mapping.settings import MappingSettings
@@ -34,14 +35,21 @@ class Mapper:
         self.control_has_moved = False
 
     def take(
-        self, map: Map, picture: Picture, found: Resection, control: Control | None, *, is_given: bool = False
+        self,
+        map: Map,
+        picture: Picture,
+        found: Resection,
+        control: Control | None,
+        movers: Movers,
+        *,
+        is_given: bool = False,
     ) -> Mapped:
         """A pose that `is_given` comes from the control points or, if there are none, is exact."""
         settings, is_pinned = bootstrap.tolerant(map, self._settings), is_given and not control
         board = SeenBoard.of(control, picture, settings) if control else None
-        if is_given and board and (known := matching.locate(map, beside_board(map), picture, settings)):
-            if matching.covers(known, picture, settings):
-                found, is_given = known, False
+        known = matching.locate(map, beside_board(map), picture, settings) if is_given and board else None
+        if known and matching.covers(known, picture, settings):
+            found, is_given = known, False
         found = self._take_scale(map, picture, found)
         if is_given or len(found.inliers):
             found = matching.rematch(map, picture, found, settings, held=is_given)
@@ -62,7 +70,7 @@ class Mapper:
         if not (place or has_drifted) and (near := self._stands_in(map, neighbours, picture, found)):
             return Mapped(map, near, found)
 
-        keyframe, seen = growth.add_keyframe(map, picture, found, board, settings)
+        keyframe, seen = growth.add_keyframe(map, picture, found, board, movers, settings)
         keyframe.is_pinned = is_pinned
         self._adjust(map, keyframe)
         if board and has_drifted:

@@ -127,12 +127,19 @@ def refine(
     return Resection(invert(pose), covariance, matches[squared < settings.agreement_sigmas**2])
 
 
+def misfits(found: Resection, matches: Matches, focal_px: float) -> Array:
+    """How far each is from where the pose puts it, in standard deviations that allow for the pose's own."""
+    residuals, slopes, weights, _ = _linearise(invert(found.world_from_camera), matches, focal_px)
+    weights = weights_of(weights_of(weights, 0) + slopes @ found.covariance @ slopes.mT, 0)
+    return np.asarray(np.sqrt(abs(np.einsum("ni,nij,nj->n", residuals, weights, residuals))))
+
+
 def by_seniority(guess: Array, matches: Matches, focal_px: float, settings: MappingSettings) -> Resection:
     """The landmarks that have held still for longest decide, and the others count only where they agree.
 
     Those on a moving thing keep being dropped and made anew, so they are always the youngest, however many they are.
     """
-    enough = min(max(2 * settings.least_points, len(matches) // 4), len(matches))
+    enough = min(max(settings.least_points, len(matches) // 5), len(matches))
     seniors = matches[matches.views >= min(np.sort(matches.views)[-enough], _SENIOR_VIEWS)] if enough else matches
     found = refine(guess, seniors, focal_px, settings)
     if len(found.inliers) < 0.75 * len(seniors):
@@ -140,10 +147,8 @@ def by_seniority(guess: Array, matches: Matches, focal_px: float, settings: Mapp
         found = other if other and len(other.inliers) > 1.1 * len(found.inliers) else found
     if len(seniors) == len(matches):
         return found
-    residuals, slopes, weights, _ = _linearise(invert(found.world_from_camera), matches, focal_px)
-    weights = weights_of(weights_of(weights, 0) + slopes @ found.covariance @ slopes.mT, 0)
-    agreeing = np.einsum("ni,nij,nj->n", residuals, weights, residuals) < settings.agreement_sigmas**2
-    return refine(found.world_from_camera, matches[agreeing], focal_px, settings, is_close=True)
+    agreeing = matches[misfits(found, matches, focal_px) < settings.agreement_sigmas]
+    return refine(found.world_from_camera, agreeing, focal_px, settings, is_close=True)
 
 
 def by_consensus(matches: Matches, focal_px: float, settings: MappingSettings, least: int) -> Resection | None:

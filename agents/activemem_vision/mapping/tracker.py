@@ -13,6 +13,7 @@ from activemem_vision.mapping.follower import RECENT_S, DepthCadence, Follower
 from activemem_vision.mapping.keyframes import Keyframe
 from activemem_vision.mapping.map import Map
 from activemem_vision.mapping.mapper import Mapper
+from activemem_vision.mapping.movers import Movers
 from activemem_vision.mapping.places import find_place
 from activemem_vision.mapping.resection import NONE, Resection
 from activemem_vision.mapping.settings import MappingSettings
@@ -127,9 +128,11 @@ class Tracker:
         before: Fix | None = None,
         is_given: bool = False,
     ) -> Fix | None:
-        map, keyframe, found = self._mapper.take(map, picture, found, control and control(), is_given=is_given)
-        fix = _fix(map, picture, found, keyframe)
-        self._follower = Follower(picture, found.inliers, fix, before, self._settings)
+        movers = self._follower.movers if self._follower and before else Movers()
+        map, keyframe, found = self._mapper.take(map, picture, found, control and control(), movers, is_given=is_given)
+        fix, suspects = _fix(map, picture, found, keyframe), movers.suspects(picture, found, self._settings.noise_px)
+        movers = Movers(suspects.pixels, found.inliers.pixels)
+        self._follower = Follower(picture, found.inliers + suspects, movers, fix, before, self._settings)
         return self._give(fix)
 
     def _give(self, fix: Fix) -> Fix | None:

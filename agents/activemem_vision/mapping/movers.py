@@ -1,0 +1,44 @@
+"""Keeps what moves out of the map.
+
+Points that the flow finds but the pose does not explain mark a moving thing. No landmarks are made near them. Suspects
+are followed there instead, which have no say in the pose, and which keep the mark on the thing until it stands still.
+"""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from activemem_vision.geometry import Array, rays, transform
+from activemem_vision.mapping.resection import NONE, Matches, Resection
+from activemem_vision.mapping.views import Picture, rank_in_group
+
+SUSPECT = -2
+"""In place of a landmark's id."""
+_VOTERS, _VOTES = 5, 3
+_SUSPECTS_IN_CELL = 4
+
+
+@dataclass(frozen=True)
+class Movers:
+    """The pixels of points that were seen to move, and of those that were seen not to."""
+
+    moving: Array = field(default_factory=lambda: np.zeros((0, 2)))
+    still: Array = field(default_factory=lambda: np.zeros((0, 2)))
+
+    def cover(self, pixels: Array) -> Array:
+        """By a vote of the nearest points, so that a stray track marks nothing."""
+        if len(self.moving) <= _VOTERS:
+            return np.zeros(len(pixels), bool)
+        nearest = np.argpartition(cdist(pixels, np.vstack([self.moving, self.still])), _VOTERS)[:, :_VOTERS]
+        return np.asarray((nearest < len(self.moving)).sum(1) >= _VOTES)
+
+    def suspects(self, picture: Picture, found: Resection, noise_px: float) -> Matches:
+        """Each with the place that it would have if it stood still."""
+        pixels = picture.corners[self.cover(picture.corners)] if len(self.moving) > _VOTERS else np.zeros((0, 2))
+        pixels = pixels[rank_in_group(picture.cells(pixels)) < _SUSPECTS_IN_CELL]
+        depths, directions = picture.depths_at(pixels), rays(picture.intrinsics, pixels)
+        points = transform(found.world_from_camera, directions * np.where(depths > 0, depths, found.distance)[:, None])
+        along = (points - found.world_from_camera[:3, 3]) * np.where(depths > 0, 0.02, 0.3)[:, None]
+        ids, features, views, noise = (np.full(len(pixels), each) for each in (SUSPECT, NONE, 0, noise_px))
+        return Matches(ids, features, points, along[:, :, None] * along[:, None], views, pixels, directions, noise)
