@@ -133,7 +133,8 @@ def _resect(points: Array, seen: Array) -> Array | None:
     if not found or len(chosen) < FEWEST_MATCHES:
         return None
     # OpenCV's own last step is EPnP, which fails on points that lie in a plane.
-    found, turn, shift = cv2.solvePnP(points[chosen[:, 0]], flat[chosen[:, 0]], *lens, flags=cv2.SOLVEPNP_SQPNP)
+    rows = chosen.ravel().astype(int)
+    found, turn, shift = cv2.solvePnP(points[rows], flat[rows], *lens, flags=cv2.SOLVEPNP_SQPNP)
     return rigid(turn, shift) if found else None
 
 
