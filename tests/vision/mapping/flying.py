@@ -9,7 +9,7 @@ from activemem_vision.geometry import angle_between_deg, invert, rigid, stepped
 from activemem_vision.mapping.fixes import Fix
 from activemem_vision.mapping.inertial import Inertial
 from activemem_vision.mapping.keyframes import Keyframe, scaling_by, without_scale
-from activemem_vision.mapping.map import Map
+from activemem_vision.mapping.map import LANDMARK, Map
 from activemem_vision.mapping.settings import MappingSettings
 from activemem_vision.mapping.tracker import Tracker
 from activemem_vision.mapping.views import View
@@ -26,6 +26,8 @@ class TruePoses:
         self.keyframe = Keyframe(0, 0, rigid((1, 2, 0.5), (1, 2, 3)), 3 * self._units_per_m)
         self.map, self.predictions = Map(), {}
         self.map.keyframes[0], self.map.is_metric = self.keyframe, not units_per_m
+        self.map.landmarks = np.zeros(1, LANDMARK)
+        self.map.landmarks["is_firm"] = True
 
     def update(self, view, *, predicted=None, control=None):
         self.predictions[round(view.time_s, 3)] = predicted

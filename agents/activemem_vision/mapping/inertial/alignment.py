@@ -8,12 +8,12 @@ from activemem_vision.mapping.keyframes import scaling_by
 from activemem_vision.mapping.level import levelling
 from activemem_vision.mapping.map import Map
 
-_BETTER = 0.7
-"""An estimate replaces the one in force only if its error is less than this share, so the moves come to an end."""
-
 
 class Alignment:
-    """Of one map. A frame that is given from outside, by a board or a robot, is left as it is."""
+    """Of one map. A frame that is given from outside, by a board or a robot, is left as it is.
+
+    Only a surer estimate replaces the one in force, so the moves come to an end.
+    """
 
     def __init__(self, map: Map, settings: InertialSettings) -> None:
         self.map, self._settings = map, settings
@@ -29,7 +29,7 @@ class Alignment:
             return
         tilt_deg = angle_between_deg(up, np.array([0, 0, 1]))
         matters = tilt_deg > max(self._settings.tilt_matters_deg, 2 * error_deg)
-        is_better = (is_confirmed or self._is_on_trust) and error_deg < _BETTER * self._tilt_error_deg
+        is_better = (is_confirmed or self._is_on_trust) and error_deg < self._tilt_error_deg
         if not self.map.is_level or (is_better and matters):
             self.map.move(levelling(up))
             self.map.is_level, self._is_on_trust = True, not is_confirmed
@@ -40,7 +40,7 @@ class Alignment:
         if self.map.is_fixed or error > self._settings.most_scale_error:
             return False
         matters = abs(np.log(metres_per_unit)) > max(self._settings.scale_matters, 2 * error)
-        if self.map.is_metric and not (matters and error < _BETTER * self._scale_error):
+        if self.map.is_metric and not (matters and error < self._scale_error):
             return False
         self.map.move(scaling_by(metres_per_unit))
         self.map.is_metric, self._scale_error = True, error

@@ -33,7 +33,7 @@ class Window:
         self._fixes: list[Fix] = []
         self._alignment: Alignment | None = None
         self._estimate: smoother.Estimate | None = None
-        self._was_metric = self.has_depth = False
+        self._was_metric = self._had_parallax = self.has_depth = False
         self._doubted_s = np.inf
         """Since when sensor and pictures have not been seen to agree, after they disagreed."""
         self._lack: str | None = None
@@ -83,6 +83,10 @@ class Window:
         settings, map, mount = self._settings, newest.refined().map, readings.camera_from_imu
         recent = (each.refined() for each in (*self._fixes, newest) if newest.time_s - each.time_s <= settings.window_s)
         self._fixes = fixes = [each for each in recent if each.map is map]
+        has_parallax = map.is_metric or len(map.positions) > 0
+        if has_parallax and not self._had_parallax:  # until now, one lens could only guess how far it went
+            del fixes[:-1]
+        self._had_parallax = has_parallax
         times_s, poses = np.array([fix.time_s for fix in fixes]), np.array([fix.world_from_camera for fix in fixes])
         if not self._alignment or self._alignment.map is not map:
             self._alignment = Alignment(map, settings)
