@@ -61,8 +61,8 @@ def adjust(map: Map, newest: Keyframe, settings: MappingSettings) -> None:
         if ahead.mean() < 0.8:
             continue
         points *= map.keyframes[first].distance / np.median(points[ahead, 2])
-        poses = [_pose_by(rows[ahead], points[ahead], own) for own in seen.values()]
-        if all(pose is not None for pose in poses):
+        poses = [pose for own in seen.values() if (pose := _pose_by(rows[ahead], points[ahead], own)) is not None]
+        if len(poses) == len(seen):
             other = Bundle(map, list(map.keyframes), settings)
             other.poses = [other.poses[0] @ invert(poses[0]) @ pose for pose in poses]
             other.start_afresh()

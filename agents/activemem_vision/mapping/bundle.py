@@ -6,7 +6,7 @@ import numpy as np
 
 from activemem_vision.geometry import Array, invert, projection_slopes
 from activemem_vision.mapping import HAS_GTSAM, solver
-from activemem_vision.mapping.map import LEAST_FIRM, Map
+from activemem_vision.mapping.map import Map
 from activemem_vision.mapping.relief import inverse_depth_noise
 from activemem_vision.mapping.settings import MappingSettings
 from activemem_vision.mapping.solver import Rays
@@ -126,12 +126,6 @@ class Bundle:
             self._loose
         ]
 
-    def _has_scale(self) -> bool:
-        """Whether the newest keyframe is tied to anything that was measured in metres."""
-        newest, own = self.keyframes[-1], self._rows[self._observed[self._observers == len(self.keyframes) - 1]]
-        is_measured = newest.has_depth or newest.is_pinned or len(newest.control) > 0
-        return is_measured or bool(self._map.landmarks["is_firm"][own].sum() >= LEAST_FIRM)
-
     def commit(self) -> None:
         map, seen, gate = self._map, self._seen, self._settings.agreement_sigmas
         for keyframe, pose in zip(self.keyframes, self.poses, strict=True):
@@ -152,8 +146,8 @@ class Bundle:
         covariances = np.linalg.inv(information)
         is_firm = np.trace(covariances, axis1=1, axis2=2) < (_FIRM * distances) ** 2
         landmarks, rows = map.landmarks, self._rows
-        if map.is_metric and not self._has_scale():
-            is_firm &= landmarks["is_firm"][rows]
+        scaled = np.array([each.has_scale for each in self.keyframes])[self._observers] & fitting
+        is_firm &= np.bincount(self._observed, scaled) > 0
         landmarks["guess"][rows[is_firm]] = self.points[is_firm]
         landmarks["position"][rows], landmarks["covariance"][rows] = self.points, covariances
         landmarks["is_firm"][rows] = is_firm

@@ -60,7 +60,7 @@ class Follower:
             other = self._by_flow(last, picture, (found or last).world_from_camera, settings)
             found = other if other and not (found and len(found.inliers) > len(other.inliers)) else found
         if not (found and matching.is_precise(found, settings)):
-            found = self._by_shape(last, picture, guess)
+            found = self._by_shape(last, picture, guess) or self._by_shape(last, picture, last.world_from_camera)
         if found:
             turn_rad = math.radians(angle_deg(last.world_from_camera, found.world_from_camera))
             picture.turn_rad_s = turn_rad / max(abs(picture.time_s - last.time_s), 0.01)

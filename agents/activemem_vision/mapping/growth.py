@@ -7,7 +7,7 @@ from scipy.spatial.distance import cdist
 from activemem_vision.geometry import Array, rays, transform
 from activemem_vision.mapping.control import SeenBoard
 from activemem_vision.mapping.keyframes import Keyframe, steps_between
-from activemem_vision.mapping.map import LANDMARK, OBSERVATION, Map, packed
+from activemem_vision.mapping.map import LANDMARK, LEAST_FIRM, OBSERVATION, Map, new_ids, packed
 from activemem_vision.mapping.movers import Movers
 from activemem_vision.mapping.resection import NONE, Matches, Resection
 from activemem_vision.mapping.settings import MappingSettings
@@ -45,12 +45,15 @@ def add_keyframe(
 
     every_depth = np.r_[found.depths, fresh_depths]
     keyframe = Keyframe(
-        map.new_ids(1).item(), picture.time_s, pose, float(np.median(every_depth)) if len(every_depth) else 1
+        new_ids(1).item(), picture.time_s, pose, float(np.median(every_depth)) if len(every_depth) else 1
     )
     keyframe.has_depth = bool((depths > 0).sum() >= settings.least_points)
+    keyframe.has_scale = not map.is_metric or keyframe.has_depth or bool(is_firm.sum() >= LEAST_FIRM)
     keyframe.control, keyframe.relief = control_rows(control, picture), picture.relief
+    if keyframe.relief:
+        keyframe.relief.leave_out(movers.cover)
     landmarks = np.zeros(len(pixels), LANDMARK)
-    landmarks["id"], landmarks["keyframe"] = map.new_ids(len(pixels)), keyframe.id
+    landmarks["id"], landmarks["keyframe"] = new_ids(len(pixels)), keyframe.id
     landmarks["position"] = landmarks["guess"] = transform(pose, directions[len(known) :] * fresh_depths[:, None])
     landmarks["descriptor"][features != NONE] = packed(picture.features.descriptors[features[features != NONE]])
     _blend_descriptors(map, rows, known.features, picture)

@@ -33,6 +33,8 @@ class Keyframe:
     is_pinned: bool = False
     """Its pose is given from outside."""
     has_depth: bool = False
+    has_scale: bool = True
+    """False in a map with metres, if all that it saw lay at guessed distances."""
     control: Array = field(default_factory=lambda: np.zeros((0, 6)))
     """For each control point `x y z`, its ray's `x y`, and the noise of that."""
     relief: Relief | None = None
@@ -48,7 +50,8 @@ class Keyframe:
         """The similarity into the map from its own coordinates, in which what hangs on it stays the same."""
         keyframe, frame = self, np.eye(4)
         while keyframe.heir:
-            keyframe, frame = keyframe.heir[0], keyframe.heir[1] @ frame
+            keyframe, heir_from_own = keyframe.heir
+            frame = heir_from_own @ frame
         return np.asarray(keyframe.world_from_camera @ scaling_by(keyframe.scale) @ frame)
 
     @property

@@ -1,6 +1,8 @@
 """A map: keyframes, landmarks, and which saw which."""
 
+import itertools
 import secrets
+import time
 from collections.abc import Collection, Mapping
 
 import numpy as np
@@ -37,8 +39,16 @@ LEAST_FIRM = 6
 """So many firm landmarks pass the scale on."""
 
 
+_ids = itertools.count(time.time_ns() * 2 + secrets.randbits(32))
+"""Copies of a map in two processes must give different ids. Later ones are larger, so that results repeat."""
+
+
+def new_ids(count: int) -> Array:
+    return np.fromiter(_ids, np.int64, count)
+
+
 def packed(descriptors: Array) -> Array:
-    return np.rint(descriptors * 512).clip(0, 255).astype(np.uint8)
+    return np.asarray(np.rint(descriptors * 512).clip(0, 255), np.uint8)
 
 
 class Map:
@@ -56,17 +66,11 @@ class Map:
         self.landmarks = np.zeros(0, LANDMARK)
         """By rising id."""
         self.observations = np.zeros(0, OBSERVATION)
-        # Copies of a map that grow apart must give different ids. Later ids are larger, so results repeat.
-        self._next_id = secrets.randbits(40) << 8
         self._before_moves: dict[Keyframe, tuple[Array, Array, float]] = {}
 
     @property
     def positions(self) -> Array:
-        return self.landmarks["position"][self.landmarks["is_firm"]]
-
-    def new_ids(self, count: int) -> Array:
-        self._next_id += count
-        return np.arange(self._next_id - count, self._next_id, dtype=np.int64)
+        return np.asarray(self.landmarks["position"][self.landmarks["is_firm"]])
 
     def rows_of(self, ids: Array) -> Array:
         """-1 for those that are gone."""

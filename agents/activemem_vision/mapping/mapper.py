@@ -71,12 +71,12 @@ class Mapper:
             return Mapped(map, near, found)
 
         keyframe, seen = growth.add_keyframe(map, picture, found, board, movers, settings)
-        keyframe.is_pinned = is_pinned
+        keyframe.is_pinned, keyframe.has_scale = is_pinned, keyframe.has_scale or is_pinned
         self._adjust(map, keyframe)
         if board and has_drifted:
             seen = self._close_at_board(map, keyframe, seen, board, picture)
         elif place and (joined := self._join(map, keyframe, seen, *place)):
-            map, old = joined, joined.current(place[1].inliers)
+            map, old, found = joined, joined.current(place[1].inliers), place[1] if joined is place[0] else found
             growth.observe(
                 map, keyframe, old[~np.isin(map.rows_of(old.landmarks), map.seen_by([keyframe.id]))], picture
             )
@@ -94,7 +94,7 @@ class Mapper:
         adjusted = resection.refine(keyframe.world_from_camera, seen, picture.focal_px, settings, held=True)
         kept = adjusted.inliers[adjusted.inliers.landmarks != NONE] + seen[seen.landmarks == NONE]
         # Its new landmarks fit it by their making, and say nothing of how well it is placed.
-        return Resection(keyframe.world_from_camera, found.covariance * keyframe.scale**2, kept)
+        return Resection(keyframe.world_from_camera, found.covariance, kept)
 
     def _stands_in(self, map: Map, neighbours: list[int], picture: Picture, found: Resection) -> Keyframe | None:
         """A keyframe from about here, to which the picture has nothing to add."""

@@ -116,9 +116,9 @@ def is_to_scale(map: Map, found: Resection, picture: Picture, settings: MappingS
         return True
     if map.landmarks["is_firm"][rows].sum() >= LEAST_FIRM:
         return True
-    spots = np.array([map.keyframes[id].world_from_camera[:3, 3] for id in np.unique(map.landmarks["keyframe"][rows])])
-    shift = np.linalg.norm(spots - found.world_from_camera[:3, 3], axis=1).max()
-    return bool(shift < 2 * settings.largest_error * found.distance)
+    spots = np.reshape([each.world_from_camera[:3, 3] for each in map.keyframes.values() if each.has_scale], (-1, 3))
+    shift = np.linalg.norm(spots - found.world_from_camera[:3, 3], axis=1).min(initial=np.inf)
+    return bool(shift < settings.largest_error * found.distance)
 
 
 def is_precise(found: Resection, settings: MappingSettings) -> bool:

@@ -1,5 +1,6 @@
 """The shape that a depth camera sees. Two such hold a pose where there is no texture, by point-to-plane ICP."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import cv2
@@ -9,7 +10,7 @@ from activemem_schemas.kinds.cameras import Intrinsics
 from activemem_vision.geometry import Array, project, rays, rigid, scale_intrinsics, transform
 
 _WIDTH = 80
-_KERNEL_SIGMAS = (20, 10, 5, 3, 2, 2)
+_KERNEL_SIGMAS = (20, 10, 10, 5, 3, 2, 2)
 _AVERAGED = 0.33
 """The noise of a cell's mean depth, beside that of one point at a feature."""
 _SLIDE = 0.002
@@ -45,27 +46,32 @@ class Relief:
         depths = np.where(known > 0.7, cv2.resize(depth_m, size, interpolation=cv2.INTER_AREA), np.nan) / np.maximum(
             known, 0.7
         )
-        self._skew_rad = turn_rad_s * _SKEW_S
+        self._skew_rad, self._cell_px = turn_rad_s * _SKEW_S, width_px / _WIDTH
         self._lens = scale_intrinsics(intrinsics, _WIDTH / width_px)
-        points = rays(self._lens, np.dstack(np.indices(size[::-1])[::-1])) * depths[..., None]
+        pixels = np.indices(size).T
+        points = rays(self._lens, pixels) * depths[..., None]
         normals = np.cross(*np.gradient(points, axis=(0, 1)))
         normals /= np.maximum(np.linalg.norm(normals, axis=2, keepdims=True), 1e-12)
         bends = sum(abs(np.roll(1 / depths, 1, axis) + np.roll(1 / depths, -1, axis) - 2 / depths) for axis in (0, 1))
         normals[~(bends < 3 * inverse_depth_noise(depths))] = np.nan
         self._cells = np.dstack([points, normals]).astype(np.float32)
-        usable = self._cells[np.isfinite(self._cells).all(2)]
-        self._sample = usable[::3]
+
+    def leave_out(self, covered: Callable[[Array], Array]) -> None:
+        """The cells whose pixels, in the aligned picture, are `covered`."""
+        pixels = (np.indices(self._cells.shape[1::-1]).T.reshape(-1, 2) + 0.5) * self._cell_px
+        self._cells[covered(pixels).reshape(self._cells.shape[:2])] = np.nan
 
     def align(self, second: "Relief", first_from_second: Array, *, rough: bool = False) -> Alignment | None:
         """From a guess, which stays in the directions that the shape does not hold. A `rough` one takes longer."""
-        pose, points, size = first_from_second, second._sample[:, :3], np.array(self._cells.shape[1::-1])
+        sample = second._cells[np.isfinite(second._cells).all(2)][::3]
+        pose, points, size = first_from_second, sample[:, :3], np.array(self._cells.shape[1::-1])
         for kernel in _KERNEL_SIGMAS if rough else _KERNEL_SIGMAS[-3:]:
             moved = transform(pose, points)
             pixels = np.rint(np.nan_to_num(project(self._lens, moved), nan=-1))
             inside = np.flatnonzero(((pixels >= 0) & (pixels < size)).all(1))
             cells = self._cells[*pixels[inside].astype(int).T[::-1]]
             normals, shown = cells[:, 3:] @ pose[:3, :3], np.isfinite(cells[:, 3]).sum()
-            facing = (normals * second._sample[inside, 3:]).sum(1) > _SAME_FACING
+            facing = (normals * sample[inside, 3:]).sum(1) > _SAME_FACING
             if facing.sum() < _LEAST_POINTS:
                 return None
             cells, normals, inside = cells[facing], normals[facing], inside[facing]

@@ -94,8 +94,8 @@ def relax(frames: Sequence[Array], held: Iterable[int], edges: Iterable[Edge]) -
     for number, frame in enumerate(frames):
         values.insert(number, _similarity(frame))
     for number in held:
-        noise = gtsam.noiseModel.Isotropic.Sigma(7, _HELD)
-        graph.add(gtsam.PriorFactorSimilarity3(number, _similarity(frames[number]), noise))
+        tight = gtsam.noiseModel.Isotropic.Sigma(7, _HELD)
+        graph.add(gtsam.PriorFactorSimilarity3(number, _similarity(frames[number]), tight))
     for edge in edges:
         noise = gtsam.noiseModel.Diagonal.Sigmas(np.repeat(edge.sigmas, (3, 3, 1)))
         graph.add(gtsam.BetweenFactorSimilarity3(edge.first, edge.second, _similarity(edge.first_from_second), noise))

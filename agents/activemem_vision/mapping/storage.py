@@ -19,6 +19,7 @@ _KEYFRAME = np.dtype(
         ("distance", "<f8"),
         ("is_pinned", "?"),
         ("has_depth", "?"),
+        ("has_scale", "?"),
     ]
 )
 _CONTROL = np.dtype([("keyframe", "<i8"), ("row", "<f8", 6)])
@@ -57,7 +58,9 @@ def from_bytes(data: bytes, name: str = "") -> Map:
         raise InputError("the stored map names keyframes or landmarks that it does not hold")
     map = Map(name)
     map.is_metric, map.is_level, map.is_fixed = flags[0].tolist()
-    own = [Keyframe(*row, control["row"][control["keyframe"] == row[0]]) for row in keyframes.tolist()]
+    own = [Keyframe(*row) for row in keyframes.tolist()]
+    for keyframe in own:
+        keyframe.control = control["row"][control["keyframe"] == keyframe.id]
     map.add(own, landmarks, observations)
     map.changes = 0
     return map

@@ -61,7 +61,7 @@ class Tracker:
         """None if the camera is lost. `predicted` and `control` are in the frame of `map`."""
         picture = Picture(view, self._settings)
         eagerness, follower = self._cadence.eagerness(picture), self._follower
-        last = follower and follower.latest
+        last = follower.latest if follower else None
         if last and last.map not in self._atlas and last.map is not self._on_probation:  # its owner has removed it
             last = follower = self._follower = self._given = None
         if last and last.map is not self.map:
@@ -102,8 +102,7 @@ class Tracker:
             found = matching.locate(last.map, rows, picture, settings)
             if found and _is_near(found, last, lost_s) and matching.is_to_scale(last.map, found, picture, settings):
                 return self._key(last.map, picture, found, control, before=last)
-        place = find_place((each for each in self._atlas if not each.merged_into), picture, settings)
-        if place and matching.is_to_scale(*place, picture, settings):
+        if place := find_place((each for each in self._atlas if not each.merged_into), picture, settings):
             return self._key(place[0], picture, place[1], control if place[0] is self.map else None)
         if len(picture.corners) < _LEAST_CORNERS:
             return None
