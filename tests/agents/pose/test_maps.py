@@ -99,7 +99,7 @@ async def test_two_laptops_share_a_map_and_follow_a_users_adjustment(memory, run
         await run_agent(PoseAgent, cameras=[camera])
     await pose_of(memory, shot(0.4).image * 0, "two", 0)
     world_from_desk = desk_to_world(await with_depth(memory, 0.4, "one", 0), 0.4)
-    for camera, x in (("two", 0.45), ("two", 0.52), ("one", 0.33)):
+    for camera, x in (("two", 0.48), ("two", 0.56), ("one", 0.32)):
         pose = await with_depth(memory, x, camera, 1 + x, last=True)
         assert pose.placement.world == "map" and is_at(pose, world_from_desk @ eye(x))
     assert [each.keyframes for each in await memory.find(WorldMap)] == [4]

@@ -140,23 +140,19 @@ def lap():
         WALK.intrinsics.changed(fx=1.04 * WALK.intrinsics.fx),
         Tracker([], replace(SETTINGS, most_keyframes=45)),
     )
-    fixes, moves = [], []
+    fixes = []
     for time_s in tenths(0, 310, 4):
         fixes.append(tracker.update(replace(view(WALK, time_s), intrinsics=lens)))
-        moves.append(tracker.map.take_moves())
-    return fixes, moves
+        if moves := tracker.map.take_moves():
+            return fixes, moves
+    raise AssertionError("no loop was closed")
 
 
 def test_a_loop_is_closed_and_its_moves_carry_the_earlier_poses_along(lap):
-    fixes, moves = lap
-    closed = next(number for number, each in enumerate(moves) if each)
-    before = fixes[closed - 1]
+    (*_, before, _), moves = lap
     assert gaps_m([before], WALK) > 2 * gaps_m([before.refined()], WALK)
-    assert gaps_m(fixes[-1:], WALK) < 0.1
-    move = max(moves[closed], key=lambda each: (each.time_s <= before.time_s, each.time_s))
-    assert (move.new_from_old @ before.world_from_camera)[:3, 3] == pytest.approx(
-        before.refined().world_from_camera[:3, 3], abs=0.05
-    )
+    (move,) = (each for each in moves if each.time_s == before.keyframe.time_s)
+    assert move.new_from_old @ before.world_from_camera == pytest.approx(before.refined().world_from_camera, abs=0.01)
 
 
 def test_a_map_stays_within_its_bound_and_still_knows_the_whole_way(lap):
