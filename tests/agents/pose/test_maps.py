@@ -100,7 +100,7 @@ async def test_two_laptops_share_a_map_and_follow_a_users_adjustment(memory, run
     await pose_of(memory, shot(0.4).image * 0, "two", 0)
     world_from_desk = desk_to_world(await with_depth(memory, 0.4, "one", 0), 0.4)
     for camera, x in (("two", 0.48), ("two", 0.56), ("one", 0.32)):
-        pose = await with_depth(memory, x, camera, 1 + x, last=True)
+        pose = await with_depth(memory, x, camera, 10 * x, last=True)
         assert pose.placement.world == "map" and is_at(pose, world_from_desk @ eye(x))
     assert [each.keyframes for each in await memory.find(WorldMap)] == [4]
 
@@ -108,7 +108,7 @@ async def test_two_laptops_share_a_map_and_follow_a_users_adjustment(memory, run
     done = await memory.adjust(Adjustment(world="map", cause="level", moves=[Move(new_from_old=tuple(shift.flat))]))
     await memory.settled()
     for camera in ("one", "two"):
-        pose = await with_depth(memory, 0.4, camera, 5)
+        pose = await with_depth(memory, 0.4, camera, 7)
         assert is_at(pose, shift @ world_from_desk @ eye(0.4)) and pose.placement.map_revision >= done.revision
 
 
