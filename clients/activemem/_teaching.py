@@ -229,23 +229,13 @@ class Teaching(Calls):
         """Erases the paths of all cameras, also from the history and the disk."""
         return await self._verb(Erased, "DELETE", "/v1/trajectories", {})
 
-    async def scale_world(
-        self,
-        length_m: float,
-        *,
-        between: tuple[str, str] | None = None,
-        height: bool = False,
-        camera: str | None = None,
-    ) -> Scaled:
-        """Gives metres to a world that one lens has mapped, or corrects them, by a length that you have measured.
-
-        It lies `between` two objects' centres, or is the camera's present `height` over the table.
-        """
+    async def scale_world(self, length_m: float, *, between: tuple[str, str]) -> Scaled:
+        """Gives metres to a world that one lens has mapped, or corrects them, by the length between two objects."""
         try:
-            known = KnownLength(length_m=length_m, between=between, height=height, camera=camera)
+            known = KnownLength(length_m=length_m, between=between)
         except ValidationError as error:
             raise InputError(describe(error)) from None
-        return await self._verb(Scaled, "POST", "/v1/scale", {}, json=known.model_dump(exclude_defaults=True))
+        return await self._verb(Scaled, "POST", "/v1/scale", {}, json=known.model_dump())
 
     async def play(
         self,

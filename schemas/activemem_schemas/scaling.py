@@ -8,15 +8,12 @@ from activemem_schemas.fields import Label
 
 
 class KnownLength(BaseModel):
-    """`POST /v1/scale`. It lies `between` two objects' centres, or else it is a camera's `height` over the table."""
+    """`POST /v1/scale`. It lies `between` two objects' centres."""
 
     model_config = ConfigDict(extra="forbid")
 
     length_m: Annotated[float, Field(ge=0.01, le=1000)]
-    between: tuple[Label, Label] | None = None
-    height: bool = False
-    camera: Annotated[str | None, Field(max_length=200)] = None
-    """Whose height it is, if there are several."""
+    between: tuple[Label, Label]
 
 
 class Scaled(BaseModel):

@@ -30,8 +30,6 @@ class _Feed:
     camera: FollowedCamera
     backlog: Backlog
     turn: asyncio.Lock = field(default_factory=asyncio.Lock)
-    fix: Fix | None = None
-    """Of the last frame that was answered."""
     answered_at: float = field(default_factory=time.monotonic)
     news: dict[str, str | None] = field(default_factory=dict)
     """What was last logged, by its subject."""
@@ -121,7 +119,7 @@ class PoseAgent(Agent):
         pose = _lost(frame)
         try:
             fix = await self._locate(feed.camera, frame)
-            feed.fix, feed.answered_at = fix, time.monotonic()
+            feed.answered_at = time.monotonic()
             if fix and fix.map.is_metric and (placement := await self._atlas.placement(fix)):
                 pose = pose.changed(state="tracked", placement=placement, basis=fix.basis, error_m=fix.error)
             elif fix or feed.camera.is_in_doubt:
@@ -172,9 +170,7 @@ class PoseAgent(Agent):
         try:
             async with self._mapping:
                 await self._atlas.load()
-                feed = self._feeds.get(request.of_camera or "")
-                latest = feed.fix.refined() if feed and feed.fix else None
-                map, length = await lengths.measure(self.memory, request, self._atlas, latest, self.settings.mapping)
+                map, length = await lengths.measure(self.memory, request.between, self._atlas, self.settings.mapping)
                 factor = request.length_m / length
                 answer = ScaleAnswer(request=request.id, factor=factor if map.is_metric else None)
                 await self._atlas.rescale(map, factor)

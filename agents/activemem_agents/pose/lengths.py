@@ -8,7 +8,6 @@ import numpy as np
 
 from activemem import Anchor, InputError, Memory, NotFound, Sighting, literal
 from activemem_agents.pose.atlas import Atlas
-from activemem_schemas.kinds.maps import ScaleRequest
 from activemem_vision.geometry import Array, centre, invert, normalised, project, rays, transform
 from activemem_vision.mapping.fixes import Fix
 from activemem_vision.mapping.map import Map
@@ -21,9 +20,6 @@ _NEAR_KEYFRAMES = 10
 _LEAST_POINTS = 4
 _REACHES = (0.5, 0.75, 1.0)
 """From a box's centre, in its sizes. An object without detail goes by what it stands on."""
-_LEAST_ON_SURFACE = 15
-_THICKNESS = 0.03
-"""Of a level surface, as a share of the camera's height over it."""
 _FIXED_SCALES = {
     "board": "from the board: if its squares have another size, give the camera --square",
     "depth": "from a camera's depth: if they are wrong, correct its calibration or its --depth-scale",
@@ -31,47 +27,8 @@ _FIXED_SCALES = {
 }
 
 
-async def measure(
-    memory: Memory, request: ScaleRequest, atlas: Atlas, camera: Fix | None, settings: MappingSettings
-) -> tuple[Map, float]:
-    """`camera` is the latest fix of the one whose height is meant. Raises `InputError`, which says what to do."""
-    if request.between:
-        map, length = await _between(memory, request.between, atlas, settings)
-    elif camera and atlas.of(camera.map):
-        map, length = camera.map, None
-    else:
-        raise InputError(f"the camera {request.of_camera} is lost or not running: let it see the table")
-    if (stored := atlas.of(map)) and stored.scale in _FIXED_SCALES:
-        raise InputError(f"the world {map.name} has its metres {_FIXED_SCALES[stored.scale]}")
-    if length is None:
-        assert camera
-        length = height_of(camera)
-    return map, length
-
-
-def height_of(camera: Fix) -> float:
-    """Over the highest level on which many of the landmarks round it lie: the table, though the floor may show more."""
-    drops = camera.world_from_camera[2, 3] - _landmarks_near(camera)[:, 2]
-    drops = np.sort(drops[drops > 0])
-    counts = np.searchsorted(drops, drops * (1 + _THICKNESS)) - np.searchsorted(drops, drops * (1 - _THICKNESS))
-    if not camera.map.is_level or counts.max(initial=0) < _LEAST_ON_SURFACE:
-        raise InputError(
-            "the camera has found no level surface under it: move it sideways over a table with some detail, "
-            "or give the length between two objects"
-        )
-    highest = drops[counts >= counts.max() / 2][0]
-    return float(np.median(drops[abs(drops / highest - 1) < 2 * _THICKNESS]))
-
-
-def _landmarks_near(fix: Fix) -> Array:
-    """The firm ones of the keyframes that were taken nearest to it."""
-    map, eye = fix.map, fix.world_from_camera[:3, 3]
-    near = sorted(map.keyframes, key=lambda id: math.dist(map.keyframes[id].world_from_camera[:3, 3], eye))
-    landmarks = map.landmarks[map.seen_by(near[:_NEAR_KEYFRAMES])]
-    return np.asarray(landmarks["position"][landmarks["is_firm"]])
-
-
-async def _between(memory: Memory, ids: tuple[str, ...], atlas: Atlas, settings: MappingSettings) -> tuple[Map, float]:
+async def measure(memory: Memory, ids: tuple[str, ...], atlas: Atlas, settings: MappingSettings) -> tuple[Map, float]:
+    """Between two anchors. Raises `InputError`, which says what to do."""
     try:
         first, second = [await memory.get(id, Anchor) for id in ids]
     except NotFound:
@@ -86,6 +43,8 @@ async def _between(memory: Memory, ids: tuple[str, ...], atlas: Atlas, settings:
         if not (shared := [each for each in here if each in there]):
             raise InputError(f"the {first.label} and the {second.label} are in no one map: film from one to the other")
         map, ends = shared[0], [here[shared[0]], there[shared[0]]]
+    if (stored := atlas.of(map)) and stored.scale in _FIXED_SCALES:
+        raise InputError(f"the world {map.name} has its metres {_FIXED_SCALES[stored.scale]}")
     if (length := math.dist(*ends)) < 0.05 * np.median([each.distance for each in map.keyframes.values()]):
         raise InputError(f"the {first.label} and the {second.label} are too close together: choose two further apart")
     return map, length
@@ -120,3 +79,11 @@ def point_in_box(fix: Fix, view: View, box: tuple[float, float, float, float]) -
             distance = np.median(np.linalg.norm(points[inside], axis=1))
             return transform(fix.world_from_camera, normalised(rays(view.intrinsics, centre(box))) * distance)
     return None
+
+
+def _landmarks_near(fix: Fix) -> Array:
+    """The firm ones of the keyframes that were taken nearest to it."""
+    map, eye = fix.map, fix.world_from_camera[:3, 3]
+    near = sorted(map.keyframes, key=lambda id: math.dist(map.keyframes[id].world_from_camera[:3, 3], eye))
+    landmarks = map.landmarks[map.seen_by(near[:_NEAR_KEYFRAMES])]
+    return np.asarray(landmarks["position"][landmarks["is_firm"]])

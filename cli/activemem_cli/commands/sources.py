@@ -74,8 +74,6 @@ def trajectory(
             note("GTSAM is not installed, so the map gets no bundle adjustment and closes no loops.")
         rectifier, placer = Rectifier(opened.calibration, is_pair=opened.is_pair), OfflinePlacer(board)
         own = _follow(opened, rectifier, placer)
-    if problem := placer.locator.inertial.problem:
-        note(f"The inertial sensor was not used: {problem}")
     path = placer.live() if as_live else placer.refined()
     if not path.poses:
         raise InputError(

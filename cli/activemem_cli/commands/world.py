@@ -4,7 +4,6 @@ from typing import Annotated
 
 import typer
 
-from activemem import InputError
 from activemem_cli.formatting import parse_numbers
 from activemem_cli.terminal import JsonOption, connect, report
 from activemem_schemas.lengths import parse_length
@@ -48,17 +47,11 @@ def unlink(
 @app.command()
 def scale(
     length: Annotated[str, typer.Argument(help="What you have measured, with its unit: 40cm, 1.2m, 16in.")],
-    between: Annotated[
-        tuple[str, str] | None, typer.Option(metavar="A B", help="It lies between these two objects' centres.")
-    ] = None,
-    height: Annotated[bool, typer.Option("--height", help="It is the lens's height over the table, now.")] = False,
-    camera: Annotated[str | None, typer.Option(help="With --height: which camera, if there are several.")] = None,
+    between: Annotated[tuple[str, str], typer.Option(metavar="A B", help="The objects, from centre to centre.")],
     json: JsonOption = False,
 ) -> None:
     """Give metres to a world that one lens has mapped, or correct them: `scale --between mug book 40cm`."""
-    if bool(between) == height:
-        raise InputError("say what has this length: either --between two objects, or the camera's --height")
-    done = connect().scale_world(parse_length(length), between=between, height=height, camera=camera)
+    done = connect().scale_world(parse_length(length), between=between)
     if done.factor is None:
         text = f"The world {done.world!r} now has metres. Each object gets its position when it is next seen."
     else:

@@ -3,7 +3,6 @@
 import asyncio
 
 from activemem_schemas.kinds.anchors import Anchor
-from activemem_schemas.kinds.cameras import Camera
 from activemem_schemas.kinds.maps import ScaleAnswer, ScaleRequest
 from activemem_schemas.problems import Refusal
 from activemem_schemas.scaling import KnownLength, Scaled
@@ -30,13 +29,6 @@ class Scaling:
 
 
 def _request(present: Present, known: KnownLength) -> ScaleRequest:
-    if bool(known.between) == known.height:
-        raise Refusal("bad-request", "say what has this length: either `between` two objects, or the camera's `height`")
-    if not known.between:
-        camera = _camera(present, known.camera)
-        return ScaleRequest(length_m=known.length_m, of_camera=camera, camera=camera)
-    if known.camera:
-        raise Refusal("bad-request", "a camera goes with `height`, not with `between`")
     first, second = (_anchor(present, words) for words in known.between)
     if first.id == second.id:
         raise Refusal("invalid", f"both ends are the {first.label}: name two objects")
@@ -54,13 +46,3 @@ def _anchor(present: Present, words: str) -> Anchor:
     if any((each.world, each.maybe) == (best.world, None) and each.id != best.maybe for each in there[1:]):
         raise Refusal("invalid", f"{words!r} fits several things: choose an object of which there is one")
     return best
-
-
-def _camera(present: Present, name: str | None) -> str:
-    names = sorted(each.name for each in present.all(Camera) if each.intrinsics)
-    if not names:
-        raise Refusal("invalid", "no camera has a calibration: see `activemem calibrate`")
-    if name in names or (name is None and len(names) == 1):
-        return name or names[0]
-    problem = f"no calibrated camera is called {name!r}" if name else "say which camera's height it is"
-    raise Refusal("not-found" if name else "invalid", f"{problem}: try {' or '.join(map(repr, names[:6]))}")

@@ -37,12 +37,10 @@ class WorldMap(Document, layer="feature", kind="map"):
 
 
 class ScaleRequest(Document, layer="episodic", fleeting=True):
-    """This length lies `between` two anchors or, with none, between the camera and the level surface under it."""
+    """This length lies `between` two anchors."""
 
     length_m: PositiveFloat
     between: tuple[str, ...] = ()
-    of_camera: str | None = None
-    """Whose height it is."""
     camera: str | None = None
     """Where copies of the agent divide the cameras, the one that serves this camera answers."""
 

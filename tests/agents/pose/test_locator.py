@@ -4,7 +4,6 @@ import pytest
 
 from activemem import InputError
 from activemem_agents.pose.boards import BoardFinder
-from activemem_agents.pose.lengths import height_of
 from activemem_agents.pose.offline import OfflinePlacer
 from activemem_agents.pose.settings import PoseSettings
 from activemem_agents.pose.sightings import BoardSighting
@@ -92,7 +91,7 @@ def test_a_depth_cameras_first_pose_is_level_and_in_metres():
     fix = OfflinePlacer(BOARD).add(View(0, seen.image, INTRINSICS, seen.depth))
     assert fix.map.is_metric and fix.map.is_level
     assert fix.world_from_camera[2, :3] == pytest.approx(truth[2, :3], abs=0.02)
-    assert height_of(fix) == pytest.approx(truth[2, 3], abs=0.02)
+    assert truth[2, 3] + np.median(fix.map.positions[:, 2]) == pytest.approx(0, abs=0.02)
 
 
 def test_a_chessboard_is_numbered_alike_whichever_way_up_it_lies():

@@ -183,17 +183,8 @@ async def test_a_measured_length_gives_one_lens_its_metres_and_corrects_them(mem
     assert (await memory.get("tea-box", Anchor)).position == pytest.approx((0.74, 0, 2))
     assert await walked_m(20) == pytest.approx(0.24, rel=0.1)
 
-    await memory.scale_world(eye(0)[2, 3], height=True)
-    assert await walked_m(30) == pytest.approx(0.12, rel=0.05)
-
     await with_depth(memory, 0.5, "one", 40, last=True)
-    for problem, known in (
-        ("from a camera's depth", {"height": True}),
-        ("teach it first", {"between": ("book", "zebra")}),
-        ("name two objects", {"between": ("book", "book")}),
-        ("try 'one'", {"height": True, "camera": "two"}),
-        ("say what has this length", {}),
-    ):
+    for problem, other in (("from a camera's depth", "tea box"), ("teach it first", "zebra"), ("two objects", "book")):
         with pytest.raises(Refused, match=problem):
-            await memory.scale_world(1, **known)
+            await memory.scale_world(1, between=("book", other))
     assert "is no length" in cli("world", "scale", "--between", "book", "tea box", "40", check=False).stderr

@@ -236,7 +236,7 @@ async def test_a_copy_of_an_agent_answers_only_to_its_own_client(site):
 
 
 async def test_only_a_manager_scales_a_world(owner, guest):
-    known = {"length_m": 1, "height": True}
+    known = {"length_m": 1, "between": ["mug", "book"]}
     replies = [await each.call("POST", "/v1/scale", json=known) for each in (guest, owner)]
-    assert [reply.status_code for reply in replies] == [403, 422]
+    assert [reply.status_code for reply in replies] == [403, 404]
     assert await guest.do("insert", "ask", "<scale-request @M m:fleeting='true' length-m='1'/>") == 403
