@@ -151,7 +151,7 @@ class PoseAgent(Agent):
             if event.kind != Adjustment.KIND:
                 await self._atlas.refresh(event.id)
             elif event.action == "insert":
-                await self._atlas.follow(event.read(Adjustment))
+                await self._atlas.follow(event.read(Adjustment).world)
 
     @every(5)
     async def keep_maps(self) -> None:

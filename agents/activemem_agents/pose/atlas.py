@@ -14,7 +14,6 @@ from activemem_agents.pose.stored_map import StoredMap
 from activemem_schemas.kinds.landmarks import Board
 from activemem_schemas.kinds.maps import WorldMap
 from activemem_schemas.kinds.worlds import Adjustment
-from activemem_schemas.warps import Warp
 from activemem_vision.mapping.fixes import Fix
 from activemem_vision.mapping.keyframes import scaling_by
 from activemem_vision.mapping.map import Map
@@ -45,8 +44,7 @@ class Atlas:
         """Called on first need, so that cameras which bring their own poses cost nothing."""
         for document in [] if self.is_loaded else await self._memory.find(WorldMap):
             await self.refresh(document.id)
-            for missed in await self._memory.find(Adjustment, f"@world={literal(document.world)}"):
-                await self.follow(missed)
+            await self.follow(document.world)
         self.is_loaded = True
 
     def open_to(self, board: Board, world: str) -> list[Map]:
@@ -185,22 +183,23 @@ class Atlas:
         else:
             self._all = [each for each in (*self._all, theirs) if each and each is not ours]
 
-    async def follow(self, adjustment: Adjustment) -> None:
-        """Moves a map with its world's positions, if somebody else has moved those. It goes as one piece."""
-        await self.refresh(WorldMap.id_for(adjustment.world))
-        stored = self.called(adjustment.world)
-        if not stored or not stored.document or (adjustment.revision or 0) <= stored.map_revision:
+    async def follow(self, world: str) -> None:
+        """Moves a map with its world's positions, if somebody else has moved those.
+
+        All that it has missed go into one write, whose revision is past them all.
+        """
+        await self.refresh(WorldMap.id_for(world))
+        if not (stored := self.called(world)) or not stored.document:
             return
-        if adjustment.into:
+        known = await self._memory.find(Adjustment, f"@world={literal(world)}")
+        missed = {each.revision: each for each in known if each.revision and each.revision > stored.map_revision}
+        if any(each.into for each in missed.values()):
             await self._drop(stored)
-            return
-        warp, keyframes = Warp.of(adjustment), stored.map.keyframes
-        if stored.scale == "poses" and keyframes:  # it may have keyframes from before and after a restart
-            stored.map.bend({id: warp.at(each.centre, each.time_s) for id, each in keyframes.items()})
-        elif adjustment.cause != "restart" and keyframes:  # there the positions have come to the map
-            stored.map.move(warp.at(next(iter(keyframes.values())).centre))
-        stored.map.take_moves()
-        await self._write(stored, has_moved=True)
+        elif missed:
+            for revision in sorted(missed):
+                stored.move_with(missed[revision])
+            await self._write(stored, has_moved=True)
+            stored.map_revision = max(missed)  # another may have come during the write
 
     async def save(self, *, at_once: bool = False) -> None:
         """The maps that have changed and are worth keeping. The larger one is, the longer it waits."""

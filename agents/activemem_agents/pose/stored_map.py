@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from activemem import Blob, Conflict, Memory, NotFound
 from activemem_schemas.kinds.maps import ScaleSource, WorldMap
 from activemem_schemas.kinds.worlds import Adjustment
+from activemem_schemas.warps import Warp
 from activemem_vision.mapping.map import Map
 from activemem_vision.mapping.storage import from_bytes, to_bytes
 
@@ -61,6 +62,15 @@ class StoredMap:
         self.map.absorb(other.map)
         self.saved_changes += self.map.changes - before
         self.document = other.document
+
+    def move_with(self, adjustment: Adjustment) -> None:
+        """One that somebody else has made. The map goes as one piece."""
+        warp, keyframes = Warp.of(adjustment), self.map.keyframes
+        if self.scale == "poses" and keyframes:  # it may have keyframes from before and after a restart
+            self.map.bend({id: warp.at(each.centre, each.time_s) for id, each in keyframes.items()})
+        elif adjustment.cause != "restart" and keyframes:  # there the positions have come to the map
+            self.map.move(warp.at(next(iter(keyframes.values())).centre))
+        self.map.take_moves()
 
     async def write(
         self,
