@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from activemem_vision.geometry import rigid
-from activemem_vision.mapping.inertial import Inertial
+from activemem_vision.mapping.inertial import Inertial, InertialSettings
+from activemem_vision.mapping.inertial.alignment import Alignment
 from activemem_vision.mapping.keyframes import scaling_by
 from activemem_vision.mapping.views import View
 from activemem_vision.sim.flight import CAMERA_FROM_IMU, Flight, swaying
@@ -94,6 +95,14 @@ def test_a_map_that_others_move_takes_the_dark_poses_along():
     assert steps[-1].drift_m(steps[-6]) < 0.03 and steps[-1].problem is None
 
 
+@pytest.mark.parametrize("by_user", [1, 1.2])
+def test_a_surer_scale_corrects_the_sensors_own_but_not_a_users(by_user):
+    alignment = Alignment(map := TruePoses(FLIGHT, 0.4).map, InertialSettings())
+    assert alignment.scale(2.5, 0.04)
+    map.move(scaling_by(by_user))
+    assert alignment.scale(0.9, 0.01) == (by_user == 1)
+
+
 def test_a_frame_from_outside_is_not_moved():
     tracker = TruePoses(FLIGHT)
     tracker.map.is_fixed = True
@@ -106,7 +115,8 @@ def test_a_frame_from_outside_is_not_moved():
     [
         ({"camera_from_imu": rigid((0, np.pi / 2, 0), (0, 0, 0)) @ CAMERA_FROM_IMU}, "axes are (8|9)[0-9]°"),
         ({"sensed": lambda rows: rows * (1, 57.3, 57.3, 57.3, 1, 1, 1)}, "rad/s"),
-        ({"sensed": lambda rows: rows / (1, 1, 1, 1, 9.81, 9.81, 9.81)}, "accelerometer does not move"),
+        ({"sensed": lambda rows: rows / (1, 1, 1, 1, 9.81, 9.81, 9.81)}, "accelerometer reads 1"),
+        ({"sensed": lambda rows: rows * (1, 1, 1, 1, 0, 0, 0)}, "accelerometer reads 0"),
         ({"sensed": lambda rows: rows * (1, 1, 1, 1, 1, -1, 1)}, "accelerometer does not move"),
         ({"sensed": lambda rows: rows + np.r_[37, [0] * 6]}, "another clock"),
         ({"sensed": lambda rows: rows * (1, *NONE, 1, 1, 1), "camera_from_imu": None}, "is not used"),

@@ -4,7 +4,7 @@ import numpy as np
 
 from activemem_vision.geometry import Array, angle_between_deg
 from activemem_vision.mapping.inertial.settings import InertialSettings
-from activemem_vision.mapping.keyframes import scaling_by
+from activemem_vision.mapping.keyframes import Keyframe, scale_of, scaling_by
 from activemem_vision.mapping.level import levelling
 from activemem_vision.mapping.map import Map
 
@@ -20,6 +20,8 @@ class Alignment:
         self._tilt_error_deg = settings.most_tilt_deg
         self._scale_error = 0.0
         """Stays 0 if the metres come from elsewhere."""
+        self._scaled: tuple[Keyframe, float] | None = None
+        """The oldest keyframe and its size, by which a length that the user gives is noticed."""
         self._is_on_trust = False
 
     def level(self, up: Array, error_deg: float, *, is_confirmed: bool) -> None:
@@ -39,11 +41,15 @@ class Alignment:
         """Whether the map's unit has changed by that factor."""
         if self.map.is_fixed or error > self._settings.most_scale_error:
             return False
+        if self._scaled and not np.isclose(scale_of(self._scaled[0].frame), self._scaled[1]):
+            self._scale_error = 0.0
         matters = abs(np.log(metres_per_unit)) > max(self._settings.scale_matters, 2 * error)
         if self.map.is_metric and not (matters and error < self._scale_error):
             return False
         self.map.move(scaling_by(metres_per_unit))
         self.map.is_metric, self._scale_error = True, error
+        oldest = next(iter(self.map.keyframes.values()))
+        self._scaled = oldest, scale_of(oldest.frame)
         return True
 
     def withdraw(self) -> None:

@@ -168,6 +168,9 @@ def _lack(readings: Readings, known: gyroscope.Calibration, times_s: Array, sett
         return "an accelerometer with neither a gyroscope nor camera_from_imu is not used"
     if not readings.forces:
         return "without an accelerometer, the gyroscope only guides the tracker"
+    force_m_s2 = np.median(np.linalg.norm(readings.forces.means(times_s), axis=1))
+    if not 0.5 < force_m_s2 / GRAVITY_M_S2 < 2:
+        return f"the accelerometer reads {force_m_s2:.2g}: it must be in m/s², with gravity left in"
     if not (readings.turns and HAS_GTSAM):
         return f'without {"GTSAM" if readings.turns else "a gyroscope"}, the accelerometer gives only "up"'
     return None
