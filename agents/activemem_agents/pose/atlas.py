@@ -102,9 +102,11 @@ class Atlas:
                 elif largest_shift(moves) >= self._settings.least_shift_m:
                     await self._write(each, adjustment_of(each.map.name, moves), has_moved=True)
         for each in self:
-            if each.map.merged_into:
+            if into := each.map.merged_into:
                 self._all.remove(each)
-                if each.document and (kept := self.of(each.map.merged_into)):
+                while into.merged_into:  # its moves lead all the way
+                    into = into.merged_into
+                if each.document and (kept := self.of(into)):
                     await self._merge(each, kept)
 
     async def _merge(self, gone: StoredMap, kept: StoredMap) -> None:

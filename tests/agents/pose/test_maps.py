@@ -150,6 +150,25 @@ async def test_a_map_and_the_positions_in_its_world_never_part(memory, run_agent
     assert (await memory.get("book", Anchor)).position == BOOK
 
 
+async def test_a_world_that_is_merged_twice_at_once_moves_once(memory, run_agent):
+    agent = await run_agent(PoseAgent)
+    await with_depth(memory, 0.4, "one", 0)
+    await stop(agent)
+    [stored] = await memory.find(WorldMap)
+    for name in "ab":
+        await memory.insert(stored.changed(id=WorldMap.id_for(name), world=name, revision=None))
+        await memory.insert(anchor(memory, name, world=name, position=(0, 0, 0)))
+    await (atlas := Atlas(memory, AtlasSettings())).load()
+    a, b, last = (atlas.called(name).map for name in ("a", "b", "map"))
+    b.keyframes = a.keyframes
+    for gone, kept in ((a, b), (b, last)):
+        gone.move(rigid((0, 0, 0), (1, 0, 0)))
+        gone.merged_into = kept
+    await atlas.commit()
+    found = {each.id: (each.world, each.position[0]) for each in await memory.find(Anchor)}
+    assert found == {"a": ("map", pytest.approx(2)), "b": ("map", pytest.approx(1))}
+
+
 async def test_an_unreadable_map_is_left_alone_and_its_name_stays_taken(memory, run_agent):
     await memory.insert(WorldMap(id=WorldMap.id_for("map"), world="map", keyframes=1, data=Blob.of(b"rubbish")))
     await run_agent(PoseAgent)
