@@ -35,7 +35,7 @@ async def measure(memory: Memory, ids: tuple[str, ...], atlas: Atlas, settings: 
         raise InputError("one of the two objects has just been forgotten") from None
     if first.position and second.position and first.world == second.world:
         if not (stored := atlas.called(first.world or "")):
-            raise InputError(f"the world {first.world} has no map: its metres come from the camera's own poses")
+            raise InputError(f"the world {first.world} has no map to scale: its metres came from poses or a board")
         map, ends = stored.map, [np.array(first.position), np.array(second.position)]
     else:
         maps = [each.map for each in atlas]

@@ -53,7 +53,7 @@ def scale(
     """Give metres to a world that one lens has mapped, or correct them: `scale --between mug book 40cm`."""
     done = connect().scale_world(parse_length(length), between=between)
     if done.factor is None:
-        text = f"The world {done.world!r} now has metres. Each object gets its position when it is next seen."
+        text = f"The world {done.world!r} now has metres. Each object gets its position once it is seen from two sides."
     else:
         text = f"The lengths in the world {done.world!r} are now {done.factor:.3g} times what they were."
     report(json, done.model_dump(mode="json"), text)
