@@ -193,15 +193,15 @@ class Atlas:
         await self.refresh(WorldMap.id_for(world))
         if not (stored := self.called(world)) or not stored.document:
             return
-        known = await self._memory.find(Adjustment, f"@world={literal(world)}")
-        missed = {each.revision: each for each in known if each.revision and each.revision > stored.map_revision}
-        if any(each.into for each in missed.values()):
+        missed = await self._memory.find(Adjustment, f"@world={literal(world)} and @m:revision > {stored.map_revision}")
+        if any(each.into for each in missed):
             await self._drop(stored)
         elif missed:
-            for revision in sorted(missed):
-                stored.move_with(missed[revision])
+            missed.sort(key=lambda each: each.revision or 0)
+            for each in missed:
+                stored.move_with(each)
             await self._write(stored, has_moved=True)
-            stored.map_revision = max(missed)  # another may have come during the write
+            stored.map_revision = missed[-1].revision or 0  # another may have come during the write
 
     async def save(self, *, at_once: bool = False) -> None:
         """The maps that have changed and are worth keeping. The larger one is, the longer it waits."""
@@ -213,23 +213,23 @@ class Atlas:
                 await self._write(each)
 
     async def tidy(self, in_use: Collection[Map | None]) -> None:
-        """Lets go of maps that never came to anything, and of those that are too many: first the empty worlds."""
+        """Lets go of maps that never came to anything, and of those that are too many: first those of least worth."""
         settings, idle = self._settings, [each for each in self._all if each.map not in in_use]
         for each in idle:
             # Another laptop's camera may be in one that this copy has only read.
             is_left = each.idle_s > (_DAY_S if each.used_at is None else settings.linger_s)
             is_slight = len(each.map.keyframes) < settings.least_keyframes and not each.board
-            if is_slight and (not each.document or (is_left and not await self._has_contents(each))):
+            if is_slight and (not each.document or (is_left and not await self._worth_of(each))):
                 await self._drop(each)
         if (excess := len(self._all) - settings.most_maps) > 0:
-            merits = {each: (await self._has_contents(each), -each.idle_s) for each in idle if each in self._all}
+            merits = {each: (await self._worth_of(each), -each.idle_s) for each in idle if each in self._all}
             for each in sorted(merits, key=merits.__getitem__)[:excess]:
                 if merits[each][0]:
                     _log.warning("drops the map of %s, as it keeps %d at most", each.map.name, settings.most_maps)
                 await self._drop(each)
 
-    async def _has_contents(self, stored: StoredMap) -> bool:
-        return stored.is_published and await worlds.has_contents(self._memory, stored.map.name)
+    async def _worth_of(self, stored: StoredMap) -> int:
+        return await worlds.worth_of(self._memory, stored.map.name) if stored.is_published else 0
 
     async def _drop(self, stored: StoredMap) -> None:
         self._all.remove(stored)

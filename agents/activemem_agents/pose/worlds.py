@@ -8,6 +8,11 @@ UNNAMED = "map"
 """The first world that has neither a board nor a name from its user."""
 _CLAIMS = ("/map[@world={0}]", "/landmark[@world={0}]", "/camera[@world={0}]", "/link[@basis='merge' and @other={0}]")
 """Each says that a world of this name has another frame than a new map's."""
+_FROM_USERS = (
+    "/anchor[@world={0}]",
+    "/plane[@name and @world={0}]",
+    "/link[@basis='user' and (@world={0} or @other={0})]",
+)
 _CONTENTS = (
     "/anchor[@world={0}]",
     "/plane[@world={0}]",
@@ -23,13 +28,14 @@ async def free_name(memory: Memory, named: str | None) -> str:
     """
     stem = named or UNNAMED
     for name in itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2))):
-        if not await _any(memory, _CLAIMS, name) and (name == named or not await has_contents(memory, name)):
+        if not await _any(memory, _CLAIMS, name) and (name == named or not await _any(memory, _CONTENTS, name)):
             break
     return name
 
 
-async def has_contents(memory: Memory, world: str) -> bool:
-    return await _any(memory, _CONTENTS, world)
+async def worth_of(memory: Memory, world: str) -> int:
+    """2 if it holds what a user has taught, named or linked, 1 if only what any glance leaves, and 0 if nothing."""
+    return 2 if await _any(memory, _FROM_USERS, world) else int(await _any(memory, _CONTENTS, world))
 
 
 async def _any(memory: Memory, xpaths: tuple[str, ...], world: str) -> bool:

@@ -14,6 +14,7 @@ from activemem_agents.pose.atlas import Atlas
 from activemem_agents.pose.settings import AtlasSettings
 from activemem_schemas.kinds.landmarks import Board, Landmark
 from activemem_schemas.kinds.maps import WorldMap
+from activemem_schemas.kinds.planes import Plane
 from activemem_schemas.kinds.trajectories import Trajectory
 from activemem_schemas.kinds.worlds import Adjustment, Move
 from activemem_vision.geometry import invert, matrix_of, rigid, transform
@@ -114,11 +115,11 @@ async def test_two_laptops_share_a_map_and_follow_a_users_adjustment(memory, run
 
 async def test_maps_are_bounded_and_slight_ones_stay_only_for_what_is_in_them(memory, run_agent):
     agent = await run_agent(PoseAgent)
+    await memory.insert(anchor(memory, "book", world="b", position=BOOK))
+    await memory.insert(Plane(camera="c", world="c"))
     for name in "abcd":
         await memory.put(Board(id=Board.id_for(name), camera=name, world=name))
         await with_depth(memory, 0.4, name, 0)
-        if name in "bc":
-            await memory.insert(anchor(memory, name, world=name, position=BOOK))
     await stop(agent)
 
     async def left_by(**settings):
@@ -129,7 +130,7 @@ async def test_maps_are_bounded_and_slight_ones_stay_only_for_what_is_in_them(me
         return "".join(sorted(each.world for each in await memory.find(WorldMap)))
 
     assert await left_by() == "bcd"
-    assert await left_by(most_maps=2) == "cd"
+    assert await left_by(most_maps=2) == "bd"
 
 
 async def test_a_map_and_the_positions_in_its_world_never_part(memory, run_agent):
@@ -137,11 +138,11 @@ async def test_a_map_and_the_positions_in_its_world_never_part(memory, run_agent
     world_from_desk = desk_to_world(await with_depth(memory, 0.4, "one", 0), 0.4)
     await stop(agent)
     shift = rigid((0, 0, 1), (2, 0, 0))
-    for _ in range(2):
-        await memory.adjust(Adjustment(world="map", cause="level", moves=[Move(new_from_old=tuple(shift.flat))]))
+    for move in (shift, turn := rigid((0, 0, 1), (0, 0, 0))):
+        await memory.adjust(Adjustment(world="map", cause="level", moves=[Move(new_from_old=tuple(move.flat))]))
     await (atlas := Atlas(memory, AtlasSettings())).load()
     [keyframe] = (stored := atlas.called("map")).map.keyframes.values()
-    assert keyframe.world_from_camera == pytest.approx(shift @ shift @ world_from_desk @ eye(0.4), abs=0.005)
+    assert keyframe.world_from_camera == pytest.approx(turn @ shift @ world_from_desk @ eye(0.4), abs=0.005)
 
     await memory.insert(anchor(memory, "book", world="map", position=BOOK))
     await memory.remove(stored.document.id)
