@@ -37,6 +37,8 @@ class Fix:
         map, frame = self.map, self.keyframe.frame
         while map.merged_into:
             map = map.merged_into
+        if map is self.map and np.array_equal(frame, self.keyframe_frame):
+            return self
         move = frame @ np.linalg.inv(self.keyframe_frame)
         pose, error = without_scale(move @ self.world_from_camera), self.error * scale_of(move)
         return replace(self, map=map, world_from_camera=pose, error=error, keyframe_frame=frame)

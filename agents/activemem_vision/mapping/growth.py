@@ -2,6 +2,7 @@
 
 import cv2
 import numpy as np
+from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
 from activemem_vision.geometry import Array, rays, transform
@@ -109,7 +110,7 @@ def _fresh_points(
 def _guessed_depths(pixels: Array, known_pixels: Array, known_depths: Array, usual: float) -> Array:
     if len(known_depths) <= _NEIGHBOURS:
         return np.full(len(pixels), usual)
-    nearest = np.argpartition(np.linalg.norm(pixels[:, None] - known_pixels, axis=2), _NEIGHBOURS)[:, :_NEIGHBOURS]
+    nearest = KDTree(known_pixels).query(pixels, _NEIGHBOURS)[1]
     return np.asarray(np.median(known_depths[nearest], axis=1))
 
 

@@ -7,7 +7,7 @@ are followed there instead, which have no say in the pose, and which keep the ma
 from dataclasses import dataclass, field
 
 import numpy as np
-from scipy.spatial.distance import cdist
+from scipy.spatial import KDTree
 
 from activemem_vision.geometry import Array, rays, transform
 from activemem_vision.mapping.resection import NONE, Matches, Resection
@@ -30,7 +30,7 @@ class Movers:
         """By a vote of the nearest points, so that a stray track marks nothing."""
         if len(self.moving) <= _VOTERS:
             return np.zeros(len(pixels), bool)
-        nearest = np.argpartition(cdist(pixels, np.vstack([self.moving, self.still])), _VOTERS)[:, :_VOTERS]
+        nearest = KDTree(np.vstack([self.moving, self.still])).query(pixels, _VOTERS)[1]
         return np.asarray((nearest < len(self.moving)).sum(1) >= _VOTES)
 
     def suspects(self, picture: Picture, found: Resection, noise_px: float) -> Matches:
