@@ -21,8 +21,8 @@ class Flow:
     def __init__(self, picture: Picture, matches: Matches) -> None:
         self.picture, self._matches = picture, matches
 
-    def follow(self, map: Map, picture: Picture, guess: Array) -> Matches:
-        """Those that can be found in the picture, given a `guess` of its pose."""
+    def follow(self, map: Map, picture: Picture, guess: Array) -> tuple[Matches, Array]:
+        """Those that can be found in the picture, given a `guess` of its pose, and how many pixels each has gone."""
         matches = map.current(self._matches)
         seen = transform(invert(guess), matches.points)
         expected = project(picture.intrinsics, seen)
@@ -30,7 +30,7 @@ class Flow:
         inside = picture.shows(expected) & (abs(seen[:, :2]).max(1) < 2.5 * seen[:, 2])
         matches, expected = matches[inside], expected[inside]
         if not len(matches) or picture.grey.shape != self.picture.grey.shape:
-            return matches[:0]
+            return matches[:0], np.zeros(0)
         before, starts = self._turned(matches.pixels, expected)
         window = (_WINDOW_PX, _WINDOW_PX)
         pixels, found = follow_points(before, picture.grey, starts, expected, winSize=window, criteria=_CRITERIA)
@@ -38,7 +38,8 @@ class Flow:
         found &= picture.shows(pixels)
         found &= (_patches(before, starts) * _patches(picture.grey, pixels)).sum(1) > _LEAST_CORRELATION
         pixels, none = pixels[found].astype(float), np.full(found.sum(), NONE)
-        return replace(matches[found], features=none, pixels=pixels, rays=rays(picture.intrinsics, pixels))
+        followed = replace(matches[found], features=none, pixels=pixels, rays=rays(picture.intrinsics, pixels))
+        return followed, np.linalg.norm(pixels - matches.pixels[found], axis=1)
 
     def _turned(self, pixels: Array, expected: Array) -> tuple[Array, Array]:
         """The old picture and its points, warped to look like the new one, as the flow itself knows only shifts."""

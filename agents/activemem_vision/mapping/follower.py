@@ -11,7 +11,7 @@ from activemem_vision.mapping import bootstrap, matching, resection
 from activemem_vision.mapping.fixes import Fix, Prediction
 from activemem_vision.mapping.flow import Flow
 from activemem_vision.mapping.keyframes import steps_between
-from activemem_vision.mapping.movers import SUSPECT, Movers
+from activemem_vision.mapping.movers import STILL_PX, SUSPECT, Movers, is_at_rest
 from activemem_vision.mapping.resection import Matches, Resection
 from activemem_vision.mapping.settings import MappingSettings
 from activemem_vision.mapping.views import Picture
@@ -22,7 +22,7 @@ _LOSS = 0.35
 """The share of the tracks whose loss calls for features."""
 _BREATHER_S = 0.19
 """The least time between searches for features, unless the tracks are running out. It bounds the CPU's load."""
-_SHAPE_FITS = 0.8
+_SHAPE_FITS, _SHAPE_OVERLAP, _LEAST_TRACKS = 0.75, 0.3, 5
 _PROOF_S = 0.1
 """A suspect is cleared no sooner, as it would not have gone far if it did move."""
 
@@ -79,14 +79,19 @@ class Follower:
         return abs(picture.time_s - self._start.time_s)
 
     def _by_flow(self, last: Fix, picture: Picture, guess: Array, settings: MappingSettings) -> Resection | None:
-        followed = self._flow.follow(last.map, picture, guess)
+        followed, shifts_px = self._flow.follow(last.map, picture, guess)
         is_suspect = followed.landmarks == SUSPECT
         if (~is_suspect).sum() < settings.least_points:
             return None
-        found = resection.by_seniority(guess, followed[~is_suspect], picture.focal_px, settings)
-        if len(found.inliers) < 0.25 * (~is_suspect).sum():
+        voters = ~is_suspect
+        if stands_still := is_at_rest(followed.pixels[voters], shifts_px[voters], picture):
+            voters &= shifts_px < 2 * STILL_PX
+        found = resection.by_seniority(guess, followed[voters], picture.focal_px, settings)
+        if len(found.inliers) < 0.25 * voters.sum():
             return None
         sigmas = resection.misfits(found, followed, picture.focal_px) / self._settings.agreement_sigmas
+        if stands_still:
+            sigmas = shifts_px / (2 * STILL_PX)
         seen = Movers(followed.pixels[sigmas > np.where(is_suspect, 1.3, 2)], followed.pixels[sigmas < 1])
         # The flow loses a thing that has gone far, and then its last place is the best that is known.
         cleared = (is_suspect & (sigmas < 1)).sum() if self.age_s(picture) > _PROOF_S else 0
@@ -96,17 +101,22 @@ class Follower:
 
     def _by_shape(self, last: Fix, picture: Picture, guess: Array) -> Resection | None:
         """Among bare walls: by depth, and by the few tracks that there may be."""
-        if not (picture.relief and (relief := self._flow.picture.relief)):
+        if abs(picture.time_s - last.time_s) > RECENT_S or not (
+            picture.relief and (relief := self._flow.picture.relief)
+        ):
             return None
         start = self._start.refined().world_from_camera
         fit = relief.align(picture.relief, invert(start) @ guess, rough=True)
-        if not fit or fit.share < _SHAPE_FITS:
+        # One corner of a room fits any other.
+        if not fit or min(fit.share, fit.likeness) < _SHAPE_FITS or fit.overlap < _SHAPE_OVERLAP:
             return None
         pose = start @ fit.first_from_second
-        followed = self._flow.follow(last.map, picture, pose)
+        followed, _ = self._flow.follow(last.map, picture, pose)
         followed = followed[followed.landmarks != SUSPECT]
         found = resection.refine(pose, followed, picture.focal_px, self._settings, prior=fit.information)
-        return found if found.error < self._settings.largest_error * last.keyframe.distance / 3 else None
+        if len(found.inliers) < _LEAST_TRACKS:  # so few may agree by chance, and must not be all that stops a slide
+            found = resection.refine(pose, followed[:0], picture.focal_px, self._settings, prior=fit.information)
+        return found if found.error < self._settings.largest_error * last.keyframe.distance / 2 else None
 
     def _extrapolated(self, last: Fix, time_s: float) -> Array:
         before = self._fixes[0].refined()

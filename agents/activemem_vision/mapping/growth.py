@@ -137,5 +137,5 @@ def prune(map: Map, newest: Keyframe, settings: MappingSettings) -> None:
         places = np.array([np.r_[each.world_from_camera[:3, 3], each.centre] for each in keyframes])
         gaps = cdist(places, places) + np.diag(np.full(len(places), np.inf))
         crowding = np.partition(gaps, 1)[:, :2].sum(1) / [each.distance for each in keyframes]
-        victim = 1 + int(crowding[1 : -settings.adjusted_keyframes].argmin())
+        victim = 1 + int(crowding[1:-_YOUNG].argmin())
         map.drop(keyframes[victim], keyframes[int(gaps[victim].argmin())])

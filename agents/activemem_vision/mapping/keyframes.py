@@ -38,11 +38,13 @@ class Keyframe:
     control: Array = field(default_factory=lambda: np.zeros((0, 6)))
     """For each control point `x y z`, its ray's `x y`, and the noise of that."""
     relief: Relief | None = None
-    alignments: "dict[Keyframe, Alignment]" = field(default_factory=dict)
+    alignments: "dict[Keyframe, Alignment]" = field(default_factory=dict, repr=False)
     """Of its relief with those of earlier keyframes. Neither is stored."""
+    was_refused: bool = False
+    """It showed a known place, but could not be joined to that."""
     scale: float = 1
     """How much the map has grown here since it was taken or loaded."""
-    heir: "tuple[Keyframe, Array] | None" = None
+    heir: "tuple[Keyframe, Array] | None" = field(default=None, repr=False)
     """Once it has been dropped: another keyframe, and its own `frame` in that one's."""
 
     @property

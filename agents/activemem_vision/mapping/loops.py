@@ -10,14 +10,13 @@ from activemem_vision.geometry import Array, angle_deg, invert, transform
 from activemem_vision.mapping import HAS_GTSAM, solver
 from activemem_vision.mapping.keyframes import Keyframe, scaling_by
 from activemem_vision.mapping.map import Map
-from activemem_vision.mapping.matching import same_points
+from activemem_vision.mapping.matching import SCALES_AGREE, same_points
 from activemem_vision.mapping.resection import Matches, Resection
 from activemem_vision.mapping.settings import MappingSettings
 
 _LEAST_SHARED = 15
 _LEAST_PAIRS = 8
 _MOST_EDGES = 6
-_SCALES_AGREE = 1.25
 
 
 class Overlap:
@@ -45,7 +44,7 @@ class Overlap:
         scale = self._scale(self._mine["is_firm"] & self._theirs["is_firm"])
         old = self.map.keyframes[next(iter(self.map.observers(self.map.rows_of(self.found.inliers.landmarks))))]
         measured = self.keyframe.has_depth and old.has_depth
-        if measured and scale and abs(np.log(scale)) > np.log(_SCALES_AGREE):
+        if measured and scale and abs(np.log(scale)) > np.log(SCALES_AGREE):
             return False
         if not close_loop(self.map, self.keyframe, old, self._other_from_own(1 if measured else scale or 1), settings):
             return False
@@ -55,10 +54,11 @@ class Overlap:
     def merge(self, is_older: bool) -> Map | None:
         """Of two maps. Gives the one that is left: one with a given frame, or with metres, or else the older."""
         map, other = self.map, self.other
-        stays = (map.is_fixed, map.is_metric, is_older) > (other.is_fixed, other.is_metric, not is_older)
+        mine, theirs = ((each.is_fixed, each.is_measured, each.is_metric) for each in (map, other))
+        stays = (mine, is_older) > (theirs, not is_older)
         scale = self._scale(self._mine["is_firm"] & self._theirs["is_firm"])
-        if map.is_metric and other.is_metric:
-            scale = None if scale and abs(np.log(scale)) > np.log(_SCALES_AGREE) else 1
+        if map.is_measured and other.is_measured:
+            scale = None if scale and abs(np.log(scale)) > np.log(SCALES_AGREE) else 1
         elif scale is None and len((other if stays else map).positions) < _LEAST_PAIRS:
             scale = self._scale(np.ones(len(self._mine), bool))  # it has seen no parallax, so a guess loses nothing
         if scale is None:
@@ -80,7 +80,12 @@ def close_loop(map: Map, keyframe: Keyframe, old: Keyframe, correction: Array, s
     corrected = correction @ keyframe.world_from_camera
     gap = float(np.linalg.norm(transform(correction, keyframe.centre) - keyframe.centre))
     turn_deg = angle_deg(corrected / np.linalg.norm(corrected[:3, 0]), keyframe.world_from_camera)
-    steps = [max(np.linalg.norm(keyframes[a].centre - keyframes[b].centre), 1e-9) for a, b in shared]
+    # A step that hardly any landmarks vouch for may hide a slip, and counts as a long way.
+    steps = [
+        np.linalg.norm(keyframes[a].centre - keyframes[b].centre)
+        + keyframes[a].distance * (1e-6 if count >= _LEAST_SHARED else 3)
+        for (a, b), count in shared.items()
+    ]
     graph = csr_array((steps, np.array(list(shared), np.int32).reshape(-1, 2).T), shape=(len(poses), len(poses)))
     way = dijkstra(graph, directed=False, indices=ends[0])[ends[1]] + keyframe.distance
     if (

@@ -72,6 +72,11 @@ class Map:
     def positions(self) -> Array:
         return np.asarray(self.landmarks["position"][self.landmarks["is_firm"]])
 
+    @property
+    def is_measured(self) -> bool:
+        """Its metres come from depth or from outside, and so outrank those of an inertial sensor or a given length."""
+        return self.is_metric and (self.is_fixed or any(keyframe.has_depth for keyframe in self.keyframes.values()))
+
     def rows_of(self, ids: Array) -> Array:
         """-1 for those that are gone."""
         if not len(known := np.ascontiguousarray(self.landmarks["id"])):

@@ -48,11 +48,13 @@ class Mapper:
         settings, is_pinned = bootstrap.tolerant(map, self._settings), is_given and not control
         board = SeenBoard.of(control, picture, settings) if control else None
         known = matching.locate(map, beside_board(map), picture, settings) if is_given and board else None
-        if known and matching.covers(known, picture, settings):
+        if known and matching.covers(map, beside_board(map), known, picture, settings):
             found, is_given = known, False
         found = self._take_scale(map, picture, found)
+        if not map.is_metric:  # too little depth to give the scale, which must not mix metres with the map's units
+            picture.depth_m = picture.relief = None
         if is_given or len(found.inliers):
-            found = matching.rematch(map, picture, found, settings, held=is_given)
+            found = matching.rematch(map, picture, found, movers, settings, held=is_given)
         has_drifted = False
         if board:
             board.forget_print(map, found.world_from_camera)
@@ -67,7 +69,8 @@ class Mapper:
         neighbours = [id for id, count in observers.items() if count >= _NEIGHBOURLY]
         maps = [each for each in self._atlas if not (each is map or each.merged_into or each.is_fixed & map.is_fixed)]
         place = None if is_pinned else find_place([map, *maps], picture, settings, neighbours)
-        if not (place or has_drifted) and (near := self._stands_in(map, neighbours, picture, found)):
+        near = self._stands_in(map, neighbours, picture, found)
+        if near and (near.was_refused or not (place or has_drifted)):
             return Mapped(map, near, found)
 
         keyframe, seen = growth.add_keyframe(map, picture, found, board, movers, settings)
@@ -84,6 +87,8 @@ class Mapper:
             if board:
                 board.forget_print(map, keyframe.world_from_camera)
             self._adjust(map, keyframe, reach=2)
+        elif place:
+            keyframe.was_refused = True
         growth.prune(map, keyframe, settings)
         return Mapped(map, keyframe, self._as_adjusted(map, keyframe, seen, found, picture))
 
@@ -113,7 +118,7 @@ class Mapper:
     def _take_scale(self, map: Map, picture: Picture, found: Resection) -> Resection:
         """From the first depth that a map meets."""
         least = self._settings.least_points
-        if map.is_metric or picture.depth_m is None:
+        if picture.depth_m is None or map.is_measured:
             return found
         if not map.keyframes:
             map.is_metric = bool((picture.depths_at(picture.corners) > 0).sum() >= least)
@@ -159,6 +164,7 @@ class Mapper:
         old = next((each for each in map.keyframes.values() if len(each.control)), None)
         correction = board.found.world_from_camera @ invert(keyframe.world_from_camera)
         if not (old and loops.close_loop(map, keyframe, old, correction, self._settings)):
+            keyframe.was_refused = True
             return seen
         keyframe.control = growth.control_rows(board.found.inliers, picture)
         self._adjust(map, keyframe, reach=2)

@@ -6,13 +6,14 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from activemem_vision.features.keypoints import match
-from activemem_vision.geometry import Array, invert
+from activemem_vision.geometry import Array, invert, project, transform
 from activemem_vision.mapping import resection
 from activemem_vision.mapping.keyframes import steps_between
 from activemem_vision.mapping.map import LEAST_FIRM, Map
+from activemem_vision.mapping.movers import Movers
 from activemem_vision.mapping.resection import NONE, Matches, Resection
 from activemem_vision.mapping.settings import MappingSettings
-from activemem_vision.mapping.views import Picture
+from activemem_vision.mapping.views import CELLS, Picture
 
 _SLACK_PX = 4.0
 """The standard deviation of a landmark's place in the picture that the pose and the map's drift add."""
@@ -21,6 +22,7 @@ _SAME_POINT_PX = 3
 _FLOW_WITHIN_PX = 1.5
 """Optical flow is finer than a feature's place, but drifts. It is kept while the two agree this well."""
 _MOST_NEAR = 40
+SCALES_AGREE = 1.25
 
 
 def described(map: Map, rows: Array) -> Array:
@@ -65,7 +67,9 @@ def same_points(first: Matches, second: Matches) -> tuple[Array, Array]:
     return rows, gaps.argmin(1)[rows]
 
 
-def rematch(map: Map, picture: Picture, found: Resection, settings: MappingSettings, *, held: bool) -> Resection:
+def rematch(
+    map: Map, picture: Picture, found: Resection, movers: Movers, settings: MappingSettings, *, held: bool
+) -> Resection:
     """Adds the landmarks that should be in view to those that were followed, and fuses any that prove to be one."""
     pose, followed = found.world_from_camera, found.inliers[found.inliers.landmarks != NONE]
     if len(followed):
@@ -75,6 +79,7 @@ def rematch(map: Map, picture: Picture, found: Resection, settings: MappingSetti
         near = sorted(steps, key=lambda id: steps[id])[:6]
     matched = by_projection(map, map.seen_by(near), picture, pose, settings)
     matched = resection.refine(pose, matched, picture.focal_px, settings, held=True).inliers
+    matched = matched[~movers.cover(matched.pixels)]
     _, mine, theirs = np.intersect1d(followed.landmarks, matched.landmarks, return_indices=True)
     close = np.linalg.norm(followed.pixels[mine] - matched.pixels[theirs], axis=1) < _FLOW_WITHIN_PX
     matched.pixels[theirs[close]] = followed.pixels[mine[close]]
@@ -103,24 +108,39 @@ def locate(map: Map, rows: Array, picture: Picture, settings: MappingSettings) -
     return found if is_precise(found, settings) else None
 
 
-def covers(found: Resection, picture: Picture, settings: MappingSettings) -> bool:
-    """Whether so much of the picture agrees that it is the place, and not one thing that was there."""
-    textured = np.bincount(picture.cells(picture.features.pixels)) >= 4
-    covered = len(np.unique(picture.cells(found.inliers.pixels)))
-    return len(found.inliers) >= settings.place_points and covered >= settings.place_cover * textured.sum()
+def covers(map: Map, rows: Array, found: Resection, picture: Picture, settings: MappingSettings) -> bool:
+    """Whether so much of the picture agrees that it is the place, and not one thing that was there, or a poster."""
+    points = transform(invert(found.world_from_camera), map.landmarks["position"][described(map, rows)])
+    expected = project(picture.intrinsics, points[abs(points[:, :2]).max(1) < 2 * points[:, 2]])
+    textured, mapped, covered = (
+        np.bincount(picture.cells(pixels), minlength=CELLS) >= least
+        for pixels, least in (
+            (picture.features.pixels, 4),
+            (expected[picture.shows(expected)], 4),
+            (found.inliers.pixels, 1),
+        )
+    )
+    least = max(settings.place_cover * (textured & mapped).sum(), settings.place_cover / 2 * textured.sum())
+    return len(found.inliers) >= settings.place_points and bool(covered.sum() >= least)
 
 
 def is_to_scale(map: Map, found: Resection, picture: Picture, settings: MappingSettings) -> bool:
-    """One lens that only turns measures no distances. Landmarks with guessed ones give metres only at that spot."""
+    """Whether the pose is in the map's metres. Depth can deny that, as for a picture of the place on a screen."""
     rows = map.rows_of(found.inliers.landmarks)
-    if not map.is_metric or picture.depth_m is not None or (rows < 0).any() or not len(rows):
+    if not map.is_metric or (rows < 0).any() or not len(rows):
         return True
-    if map.landmarks["is_firm"][rows].sum() >= LEAST_FIRM:
+    is_firm, depths_m = map.landmarks["is_firm"][rows], picture.depths_at(found.inliers.pixels)
+    if (both := is_firm & (depths_m > 0)).sum() >= settings.least_points and map.is_measured:
+        return bool(1 / SCALES_AGREE < np.median(depths_m[both] / found.depths[both]) < SCALES_AGREE)
+    if (is_firm | (depths_m > 0)).sum() >= LEAST_FIRM:
         return True
+    # One lens that only turns measures no distances. Landmarks with guessed ones give metres only at that spot.
     spots = np.reshape([each.world_from_camera[:3, 3] for each in map.keyframes.values() if each.has_scale], (-1, 3))
     shift = np.linalg.norm(spots - found.world_from_camera[:3, 3], axis=1).min(initial=np.inf)
-    return bool(shift < settings.largest_error * found.distance)
+    return bool(shift < 1.5 * settings.largest_error * found.distance)
 
 
 def is_precise(found: Resection, settings: MappingSettings) -> bool:
-    return len(found.inliers) >= settings.least_points and found.error < settings.largest_error * found.distance
+    """With the board in view it may be less so, as such an error hardly moves what lies near that."""
+    largest = settings.largest_error * (3 if (found.inliers.landmarks == NONE).any() else 1)
+    return len(found.inliers) >= settings.least_points and found.error < largest * found.distance

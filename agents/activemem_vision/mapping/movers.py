@@ -6,6 +6,7 @@ are followed there instead, which have no say in the pose, and which keep the ma
 
 from dataclasses import dataclass, field
 
+import cv2
 import numpy as np
 from scipy.spatial import KDTree
 
@@ -17,6 +18,19 @@ SUSPECT = -2
 """In place of a landmark's id."""
 _VOTERS, _VOTES = 5, 3
 _SUSPECTS_IN_CELL = 4
+STILL_PX = 0.6
+_STILL_SHARE, _STILL_SPREAD = 0.3, 0.3
+
+
+def is_at_rest(pixels: Array, shifts_px: Array, picture: Picture) -> bool:
+    """Whether tracks all over the picture have stayed, so that the rest lie on something that moves, however many.
+
+    Those on the robot's own arm, or on the horizon, stay too, but only in one part of it.
+    """
+    still = pixels[shifts_px < STILL_PX].astype(np.float32)
+    if len(still) < _STILL_SHARE * len(pixels):
+        return False
+    return bool(cv2.contourArea(cv2.convexHull(still)) > _STILL_SPREAD * picture.size.prod())
 
 
 @dataclass(frozen=True)

@@ -45,7 +45,11 @@ def find_place(
             voted, tried = np.setdiff1d(voted, rows), tried + 1
     for _, map, rows in sorted(candidates, key=lambda each: -each[0])[:_TRIES]:
         found = matching.locate(map, rows, picture, settings)
-        if found and matching.covers(found, picture, settings) and matching.is_to_scale(map, found, picture, settings):
+        if (
+            found
+            and matching.covers(map, rows, found, picture, settings)
+            and matching.is_to_scale(map, found, picture, settings)
+        ):
             return map, found
     return None
 

@@ -27,7 +27,7 @@ class MappingSettings:
     """A point further than this from where a pose puts it is an outlier. Higher lets slow movers drag the map."""
     least_points: Annotated[int, Field(ge=6)] = 15
     """Fewer agreeing landmarks give no pose. Lower goes on for longer, and risks a chance agreement."""
-    largest_error: PositiveFloat = 0.03
+    largest_error: PositiveFloat = 0.02
     """A pose whose position has a larger standard deviation is not given."""
     control_shift_m: PositiveFloat = 0.015
     """A board further than this from where the landmarks put it has been moved. The world follows a smaller shift."""
@@ -38,8 +38,8 @@ class MappingSettings:
     """The best match's distance over the second's must be below this. Higher admits repeated patterns."""
     place_points: Annotated[int, Field(ge=10)] = 35
     """So many landmarks must agree before a place counts as known. Lower knows it from further off, and less surely."""
-    place_cover: Probability = 0.35
-    """They must cover this share of the picture's textured parts. Lower takes a book that was moved for its place."""
+    place_cover: Probability = 0.6
+    """They must cover this share of what both picture and map show. Lower takes a moved poster for its place."""
     most_drift: Probability = 0.15
     """Of the way round a loop. A loop that asks for a larger correction is taken for a place that looks alike."""
 

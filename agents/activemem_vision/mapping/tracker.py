@@ -37,7 +37,7 @@ class Tracker:
         self._mapper, self._cadence = Mapper(atlas, settings), DepthCadence()
         self._follower: Follower | None = None
         self._given: Fix | None = None
-        self._withheld: deque[Fix] = deque(maxlen=10_000)
+        self._withheld: deque[Fix] = deque(maxlen=2000)
         self._on_probation: Map | None = None
         self._searched_s = self._founded_s = -math.inf
 
@@ -71,7 +71,7 @@ class Tracker:
             return self._search(last, picture, predicted, control)
         is_hopeful = abs(view.time_s - self._founded_s) < _HOPEFUL_S and any(m is not last.map for m in self._atlas)
         rest_s = 3 * self._settings.search_s if is_hopeful else self._settings.rest_s
-        if view.depth_m is not None and not last.map.is_metric:
+        if picture.depth_m is not None and not last.map.is_metric:
             rest_s = self._settings.search_s
         if eagerness * follower.need(found, picture) >= 1 or follower.age_s(picture) >= rest_s:
             return self._key(last.map, picture, found, control, before=last)
@@ -106,13 +106,15 @@ class Tracker:
             return self._key(place[0], picture, place[1], control if place[0] is self.map else None)
         if len(picture.corners) < _LEAST_CORNERS:
             return None
-        if last and predicted and predicted.error < 3 * settings.largest_error * last.keyframe.distance:
+        if last and predicted and predicted.error < 5 * settings.largest_error * last.keyframe.distance:
             if picture.depth_m is None:
                 return None  # new landmarks would have no scale, and the old ones may yet come back
             start = _taken(last.map, picture, predicted.world_from_camera, predicted.error)
             return self._key(last.map, picture, start, control, before=last)
         if lost_s < _BLINK_S:
             return None
+        while self._withheld and self._withheld[-1].refined().map is self._on_probation:  # it came to nothing
+            self._withheld.pop()
         map, self._founded_s = Map(), picture.time_s
         self._on_probation = map
         return self._key(map, picture, _taken(map, picture, np.eye(4)), None)
@@ -137,7 +139,8 @@ class Tracker:
     def _give(self, fix: Fix) -> Fix | None:
         if fix.map not in self._atlas:
             waits = self._given and abs(fix.time_s - self._founded_s) < self._settings.probation_s
-            if fix.map is self._on_probation and waits:
+            # With metres it may have taken in an old map that had none.
+            if fix.map is self._on_probation and waits and all(m.merged_into is not fix.map for m in self._atlas):
                 self._withheld.append(fix)
                 return None
             self._atlas.append(fix.map)

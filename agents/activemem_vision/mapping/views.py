@@ -56,7 +56,8 @@ class Picture:
     """A view at the working size and at a standard exposure, as optical flow takes brightness to be constant."""
 
     def __init__(self, view: View, settings: MappingSettings) -> None:
-        self.time_s, self.depth_m, self._settings = view.time_s, view.depth_m, settings
+        self.time_s, self._settings = view.time_s, settings
+        self.depth_m = view.depth_m if view.depth_m is not None and (view.depth_m[::8, ::8] > 0).any() else None
         grey, self.from_image = _within(grey_of(view.image), settings.working_pixels)
         scale = float(self.from_image[0, 0])
         self.intrinsics = scale_intrinsics(view.intrinsics, scale) if scale < 1 else view.intrinsics
@@ -91,7 +92,7 @@ class Picture:
 
     @cached_property
     def relief(self) -> Relief | None:
-        return None if self.depth_m is None else Relief(self.depth_m, self.intrinsics, self.size[0], self.turn_rad_s)
+        return None if self.depth_m is None else Relief(self.depth_m, self.grey, self.intrinsics, self.turn_rad_s)
 
     def cells(self, pixels: Array) -> Array:
         return np.asarray((pixels / self.size * GRID).astype(int).clip(0, np.array(GRID) - 1) @ (1, GRID[0]))
@@ -106,7 +107,7 @@ class Picture:
         size = np.array(self.depth_m.shape[::-1])
         around = pixels[:, None] + np.array([(0, 0), (-4, -4), (-4, 4), (4, -4), (4, 4)])
         columns, rows = ((around + 0.5) * size / self.size).astype(int).clip(0, size - 1).transpose(2, 0, 1)
-        values = np.nan_to_num(self.depth_m[rows, columns], posinf=0)
+        values = np.nan_to_num(self.depth_m[rows, columns], posinf=0, neginf=0)
         return np.where(np.ptp(values, axis=1) < 0.06 * values[:, 0], values.mean(1), 0)
 
 

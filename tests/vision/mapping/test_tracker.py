@@ -89,6 +89,19 @@ def test_another_room_is_not_taken_for_a_known_one_even_with_a_picture_of_that_i
     assert not recognise(maps, other, SETTINGS) and not recognise(maps, replace(other, image=image), SETTINGS)
 
 
+def test_a_screen_that_shows_a_known_place_is_not_that_place_to_a_depth_camera(swayed):
+    known = view(SWAY, 1.0)
+    assert not recognise([from_bytes(swayed[1])], replace(known, depth_m=np.full_like(known.depth_m, 0.6)), SETTINGS)
+
+
+def test_too_little_depth_for_a_scale_gives_no_wrong_one():
+    views = [view(SWAY, time_s) for time_s in tenths(0, 12)]
+    patch = np.pad(np.ones((50, 50), np.float32), ((95, 95), (135, 135)))
+    fixes, _ = follow([*(replace(each, depth_m=each.depth_m * patch) for each in views[:8]), *views[8:]])
+    assert not fixes[7].keyframe.has_depth and fixes[-1].map.is_metric
+    assert gaps_m(fixes[-1:], SWAY) < 0.05
+
+
 def test_a_camera_at_rest_keeps_its_pose_and_leaves_the_map_alone():
     still = Flight(swaying(amount=0), size=SIZE)
     fixes, tracker = follow(view(still, time_s) for time_s in tenths(0, 100, 10))
@@ -109,6 +122,22 @@ def test_a_panel_that_slides_over_half_the_view_does_not_drag_the_pose(depth):
         views.append(replace(plain, image=image, depth_m=depth_m))
     fixes = follow(views)[0][10:]
     assert fitted_error_m(fixes, [SWAY.pose(fix.time_s) for fix in fixes]) < 0.05
+
+
+@pytest.mark.parametrize("depth", [True, False])
+def test_a_panel_that_creeps_before_a_fixed_camera_does_not_drag_it(depth):
+    pattern, plain, views = view(WALK, 12.0).image[40:200, 80:240], view(SWAY, 0.0), []
+    for number in range(12):
+        image, depth_m, area = (
+            plain.image.copy(),
+            plain.depth_m.copy(),
+            np.s_[40:200, 60 + 2 * number : 220 + 2 * number],
+        )
+        image[area], depth_m[area] = pattern, 0.8
+        views.append(View(0.6 * number, image, plain.intrinsics, depth_m if depth else None))
+    poses = [fix.world_from_camera for fix in follow(views)[0]]
+    assert max(angle_deg(pose, np.eye(4)) for pose in poses) < 0.3
+    assert np.abs(np.array(poses)[:, :3, 3]).max() < 0.01
 
 
 def test_depth_holds_the_pose_where_the_walls_turn_bare():
@@ -135,14 +164,13 @@ def test_one_lens_that_has_only_turned_gives_no_metres_once_it_walks(swayed):
 
 @pytest.fixture(scope="module")
 def lap():
-    """Once round a block with a focal length that is 4% off, so that it drifts. Gives the moves of its loop, too."""
-    lens, tracker = (
-        WALK.intrinsics.changed(fx=1.04 * WALK.intrinsics.fx),
-        Tracker([], replace(SETTINGS, most_keyframes=45)),
-    )
-    fixes = []
+    """Once round a block, with a drift of about 4 degrees put in half way. Gives the moves of its loop, too."""
+    fixes, tracker = [], Tracker([], replace(SETTINGS, most_keyframes=45))
     for time_s in tenths(0, 310, 4):
-        fixes.append(tracker.update(replace(view(WALK, time_s), intrinsics=lens)))
+        fixes.append(tracker.update(view(WALK, time_s)))
+        if time_s == 18:
+            tracker.map.bend({id: rigid((0, each.time_s / 250, 0), 0) for id, each in tracker.map.keyframes.items()})
+            tracker.map.take_moves()
         if moves := tracker.map.take_moves():
             return fixes, moves
     raise AssertionError("no loop was closed")
