@@ -86,7 +86,7 @@ class StoredMap:
         """
         map, old = self.map, self.document
         data = await asyncio.to_thread(to_bytes, map)
-        if map.is_metric and not map.is_fixed and any(keyframe.has_depth for keyframe in map.keyframes.values()):
+        if map.is_measured and not map.is_fixed:
             self.scale = "depth"
         elif map.is_metric:
             self.scale = self.scale or "inertial"

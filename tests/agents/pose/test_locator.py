@@ -10,6 +10,7 @@ from activemem_agents.pose.sightings import BoardSighting
 from activemem_agents.pose.surroundings import DeskVerdict
 from activemem_schemas.kinds.landmarks import Board, Chessboard
 from activemem_vision.geometry import angle_deg, invert, marker, project, rigid, transform
+from activemem_vision.mapping.keyframes import scaling_by
 from activemem_vision.mapping.views import View
 from activemem_vision.sim import INTRINSICS, Desk, Item, looking_at
 from benchmarks import pose as benchmark
@@ -21,6 +22,10 @@ HOME = looking_at(0.1, 0.1)
 
 def error_m(pose, truth):
     return np.linalg.norm(pose[:3, 3] - truth[:3, 3])
+
+
+def poses_of(fixes):
+    return [fix.refined().world_from_camera for fix in fixes]
 
 
 def stare(placer, image, start_s, count=3):
@@ -52,6 +57,15 @@ def test_a_board_that_comes_into_view_later_gives_the_whole_path_its_metres_and_
     assert (path.on_board, path.is_metric, path.elsewhere) == (True, True, 0)
     assert max(error_m(pose, truth) for pose, (_, truth) in zip(path.poses.values(), steps, strict=True)) < 0.04
     assert len(placer.live().poses) < len(steps)
+
+
+def test_the_board_corrects_a_length_that_was_given_wrongly(walk):
+    placer, fixes = follow(walk[:-7:-1])
+    (map := fixes[-1].map).move(scaling_by(1.2 * error_m(walk[-1][1], walk[-6][1]) / error_m(*poses_of(fixes[::5]))))
+    map.is_metric = True
+    for number, (image, _) in enumerate(walk[-7::-1], 6):
+        placer.add(View(number / 5, image, INTRINSICS))
+    assert error_m(*poses_of(fixes[:1]), walk[-1][1]) < 0.04
 
 
 def test_a_fixed_camera_keeps_its_pose_when_the_board_is_taken_away():

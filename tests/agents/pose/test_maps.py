@@ -205,6 +205,7 @@ async def test_a_measured_length_gives_one_lens_its_metres_and_corrects_them(mem
     assert await walked_m(20) == pytest.approx(0.24, rel=0.1)
 
     await with_depth(memory, 0.5, "one", 40, last=True)
+    assert (await memory.get("tea-box", Anchor)).position == pytest.approx((0.37, 0, 1), rel=0.1)
     for problem, other in (("from a camera's depth", "tea box"), ("teach it first", "zebra"), ("two objects", "book")):
         with pytest.raises(Refused, match=problem):
             await memory.scale_world(1, between=("book", other))
