@@ -67,7 +67,8 @@ class KeyFinder(Agent):
 
     @on("/search-request", actions=["insert"])
     async def answer(self, event: Event) -> None:
-        scores = {"taken-keys": 0.9, "far-keys": 0.8, "near-keys": 0.7} if event.document.words == "keys" else {}
+        keys = {"taken-keys": 0.9, "far-keys": 0.8, "near-keys": 0.7, "keys-again": 0.6}
+        scores = keys if event.document.words == "keys" else {}
         until = event.document.until
         found = [
             Match(candidate=each.id, score=scores[each.id])

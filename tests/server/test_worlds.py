@@ -63,6 +63,9 @@ async def test_answers_come_in_either_world_and_name_one_that_is_not_linked(memo
     keys = (await memory.search("keys", world="odom")).results[-1]
     assert (keys.id, keys.position, keys.detail) == ("near-keys", (0.1, 1, 0), "at (0.10, 1.00, 0.00) in world 'odom'")
     assert {each.world for each in (await memory.where("keys", world="odom")).guesses} == {"odom"}
+    await memory.insert(candidate("keys-again", (0.12, 1, 0), "odom", last_seen=minute(55)))
+    once = [(each.id, each.score) for each in (await memory.search("keys")).results]
+    assert once == [("taken-keys", 0.9), ("far-keys", 0.8), ("keys-again", 0.7)]
 
 
 async def test_a_question_in_words_takes_a_world(memory, linked):

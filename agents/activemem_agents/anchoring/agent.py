@@ -21,6 +21,7 @@ from activemem_agents.anchoring.store import Adjusted, AnchorStore
 from activemem_agents.anchoring.world import World
 from activemem_schemas.kinds.anchors import Anchor, Episode, Presence, Sighting, Withdrawal
 from activemem_schemas.kinds.cameras import LONGEST_LEAD
+from activemem_schemas.kinds.maps import WorldMap
 from activemem_schemas.kinds.recollections import Recollection
 from activemem_schemas.kinds.scenes import Scene
 from activemem_schemas.kinds.worlds import Adjustment, Link
@@ -66,6 +67,8 @@ class Anchoring(Agent):
 
     async def stop(self) -> None:
         async with self._turn:
+            for camera in self._heard_at:
+                await self._go_through(self._restarts.conclude(camera))
             await self._write_all()
 
     @on("/hypothesis | /observation")
@@ -248,6 +251,13 @@ class Anchoring(Agent):
                     await self._unite_across_links()
             if self._knows_planes and event.kind != Scene.KIND:
                 await self._store.write()
+
+    @on("/map[not(@scale='poses')]", snapshot=True)
+    async def follow_maps(self, event: Event) -> None:
+        if event.gone:
+            self._restarts.mapped.pop(event.id, None)
+        elif event.kind == WorldMap.KIND:
+            self._restarts.mapped[event.id] = event.read(WorldMap).world
 
     def _lay_links(self) -> None:
         self._world.links.update(map(self.frames.adjustments.current, self._links.values()))

@@ -1,7 +1,8 @@
 """Keeps all cameras of a world in one frame when the odometry of one restarts. It does no I/O.
 
 The world follows a camera that has restarted, so that answers are in the robot's present frame. If another camera
-still works in the old frame, or if the footage is old, the world stays and that camera's poses are corrected instead.
+still works in the old frame, if a map or a board gives the frame, or if the footage is old, the world stays and that
+camera's poses are corrected instead.
 """
 
 from collections.abc import Iterable, Iterator
@@ -43,11 +44,14 @@ class Restarts:
         self._earlier = [each for each in earlier if each.cause == "restart"]
         self._leader: _Camera | None = None
         """The camera that the world is about to follow."""
+        self.mapped: dict[str, str] = {}
+        """The worlds whose frame the pose agent gives, by their maps' ids."""
 
     def see(self, search: Search, *, live: bool) -> Iterator[Search | Adjustment]:
         viewpoint = search.viewpoint
         # A pose that was found in a map is held against the pictures already.
-        if not (viewpoint.world and viewpoint.placement and viewpoint.placement.map_revision is None):
+        is_odometry = viewpoint.placement and viewpoint.placement.map_revision is None
+        if not (self._world.settings.restarts and viewpoint.world and is_odometry):
             if search.frame.last:
                 yield from self.conclude(viewpoint.camera)
             yield search
@@ -138,6 +142,8 @@ class Restarts:
 
     def _must_give_way(self, camera: _Camera, finding: Finding, needed: Array) -> bool:
         """Whether the world's frame is another camera's. Two cameras of one robot restart together."""
+        if camera.watch.latest.world in self.mapped.values():
+            return True
         for other in self._active(camera):
             since = other.watch.latest.time_s >= finding.step.time_s
             steps = other.watch.steps.open

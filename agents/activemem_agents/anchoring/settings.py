@@ -44,6 +44,8 @@ class AnchoringSettings(PlaceSettings):
 
     # Restarts of a robot's odometry
 
+    restarts: bool = True
+    """Whether to look for them. Without, a pushed table is never taken for one, and a real one moves every object."""
     restart_m: PositiveFloat = 0.15
     """How far the background must seem shifted. Lower takes the errors of poses for restarts."""
     in_place_m: PositiveFloat = 0.09

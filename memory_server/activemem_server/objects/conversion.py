@@ -11,6 +11,8 @@ from activemem_server.objects import sentences
 from activemem_vision.geometry import transform
 
 L = TypeVar("L", bound=Location)
+TWINS_M = 0.05
+"""Each world keeps its own candidates, so a thing that was seen in two linked ones has two, about this near."""
 
 
 class Conversion:

@@ -9,6 +9,7 @@ from activemem_schemas.kinds.candidates import Candidate
 from activemem_schemas.kinds.search import Match
 from activemem_schemas.searching import RESULTS, SearchResult, SearchResults
 from activemem_server.objects import past, sentences
+from activemem_server.objects.conversion import TWINS_M
 from activemem_server.objects.present import Present, age_s, picture
 from activemem_server.objects.queries import ObjectQueries
 from activemem_server.storage.journal import Journal
@@ -41,8 +42,19 @@ def results_of(journal: Journal, queries: ObjectQueries, matches: list[Match], s
             found = [] if _is_among(candidate, stays, queries.present) else [_of_candidate(candidate, queries, scope)]
         else:
             continue
-        results += [each.model_copy(update={"score": round(match.score, 3)}) for each in found]
+        for each in found:
+            twin = next((n for n, other in enumerate(results) if _are_twins(each, other, queries.present)), None)
+            if twin is None:
+                results.append(each.model_copy(update={"score": round(match.score, 3)}))
+            elif each.time > results[twin].time:
+                results[twin] = each.model_copy(update={"score": results[twin].score})
     return SearchResults(results=results[: scope.limit])
+
+
+def _are_twins(one: SearchResult, other: SearchResult, present: Present) -> bool:
+    if one.world == other.world or one.label or other.label or one.gone or other.gone:
+        return False
+    return (distance_m := present.distance_m(one, other)) is not None and distance_m < TWINS_M
 
 
 def _of_candidate(candidate: Candidate, queries: ObjectQueries, scope: Scope) -> SearchResult:

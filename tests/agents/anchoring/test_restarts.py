@@ -8,6 +8,7 @@ import pytest
 from activemem import Placement
 from activemem_agents.anchoring.restarts import Restarts
 from activemem_agents.anchoring.searches import Search
+from activemem_agents.anchoring.settings import AnchoringSettings
 from activemem_agents.anchoring.world import World
 from activemem_schemas.kinds.worlds import Adjustment, Move
 from activemem_schemas.warps import Warp
@@ -23,8 +24,8 @@ CUP, CAN, BOX = Ball("cup", -0.3), Ball("can", 0, BLUE, z=1.2), Ball("box", 0.25
 class Robot:
     """With `plain` it has a detector of its own, which measures positions in frames that show nothing."""
 
-    def __init__(self, plain=False, noise=0):
-        self.world, self.plain, self.noise, self.time_s = World(), plain, noise, 1000
+    def __init__(self, plain=False, noise=0, settings=None):
+        self.world, self.plain, self.noise, self.time_s = World(settings), plain, noise, 1000
         self.restarts, self.episodes, self.adjustments = Restarts(self.world), [], []
 
     def show(self, times, *balls, odometry=SAME, camera_x=0.0, camera="a", past=()):
@@ -115,6 +116,13 @@ def test_a_tray_has_moved_if_the_background_or_another_object_or_the_pose_stays(
     assert sorted(robot.episodes) == [
         ("moved", label) for label in ("box", "can", "cup") if not stayer or label != "can"
     ]
+
+
+def test_no_restart_is_declared_if_the_user_has_ruled_them_out():
+    robot = Robot(settings=AnchoringSettings(restarts=False))
+    robot.show(3, CUP)
+    robot.show(6, CUP, odometry=SMALL)
+    assert (robot.episodes, robot.adjustments) == ([("moved", "cup")], [])
 
 
 def test_the_noise_of_a_bare_wall_does_not_hide_a_leap():

@@ -6,8 +6,9 @@ from datetime import timedelta
 import numpy as np
 import pytest
 
-from activemem import Anchor, Hypothesis, Observation, Placement, Sighting
+from activemem import Anchor, Blob, Hypothesis, Observation, Placement, Sighting
 from activemem_agents.anchoring.agent import Anchoring
+from activemem_schemas.kinds.maps import WorldMap
 from activemem_schemas.kinds.worlds import Adjustment, Link, Move
 from activemem_vision.geometry import rigid
 from tests.agents.anchoring.footage import CAN, CUP, START, Footage, crash, places, stored_episodes, story
@@ -122,6 +123,29 @@ async def test_a_restart_moves_the_link_to_the_world_in_which_the_objects_lie(me
         await mapped(3, CUP, world="odom", off=off, revision=None)
     assert (await story(memory), await places(memory)) == (["appeared"], [-0.3])
     assert (await memory.find(Link))[0].world_from_other[3] == pytest.approx(-7, abs=0.02)
+
+
+async def test_a_world_that_has_a_map_of_its_own_does_not_follow_one_camera_s_odometry(memory, agent, mapped):
+    await memory.insert(WorldMap(world="map", scale="board", keyframes=1, data=Blob.of(b"map")))
+    await mapped(2, CUP)
+    for off in (0, 2):
+        await mapped(3, CUP, off=off, revision=None, camera="robot")
+    assert (await story(memory), await places(memory), await memory.find(Adjustment)) == (["appeared"], [-0.3], [])
+
+
+async def test_a_move_that_waits_for_evidence_on_a_restart_is_stored_when_the_agent_stops(memory, agent):
+    for x, camera_x, seconds in ((-0.3, 0, (0, 1)), (0.3, 0.2, (60, 61, 62, 63))):
+        _, depth, (found,) = photograph([replace(CUP, x=x)], camera_x)
+        bare, seen = np.full((240, 320, 3), 128, np.uint8), {"intrinsics": LENS, "world_from_camera": along(camera_x)}
+        for second in seconds:
+            frame = await memory.publish_frame(bare, time=START + timedelta(seconds=second), depth=depth, **seen)
+            async with memory.transaction() as transaction:
+                transaction.insert(Hypothesis.of(frame, label="cup", box=found.box, score=found.score))
+                transaction.insert(Observation.of(frame, ["cup"]))
+            await memory.settled()
+    assert await story(memory) == ["appeared"]
+    await crash(agent)
+    assert await stored_episodes(memory) == [("appeared", 0, None, -0.3), ("moved", 60, -0.3, 0.3)]
 
 
 async def test_old_footage_goes_on_through_an_adjustment(memory, agent, mapped):

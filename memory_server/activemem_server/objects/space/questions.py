@@ -15,7 +15,7 @@ from activemem_schemas.fields import Vector3
 from activemem_schemas.problems import Refusal
 from activemem_schemas.searching import MOST_RESULTS
 from activemem_server.objects import sentences
-from activemem_server.objects.conversion import Conversion
+from activemem_server.objects.conversion import TWINS_M, Conversion
 from activemem_server.objects.guessing import Guesses, Search, guess
 from activemem_server.objects.naming import labels_of_kind
 from activemem_server.objects.queries import ObjectQueries
@@ -30,7 +30,6 @@ from activemem_vision.arrays import Array
 NEAR_M, THINGS = 0.5, 50
 """The radius of "near", and the most things in an answer, unless the question says."""
 _CENTRE_GUESSES = 10
-_TWINS_M = 0.05
 
 
 @dataclass(frozen=True)
@@ -158,12 +157,12 @@ class Space:
 
 
 def _twins(positions: Array, worlds: Array) -> Iterator[tuple[int, int]]:
-    """Each world keeps its own candidates, so a thing that was seen in two linked ones has two, at one place."""
+    """The pairs of candidates that are one thing, seen in two worlds."""
     for world in np.unique(worlds)[1:]:
         from scipy.spatial import KDTree
 
         (earlier,), (its_own,) = np.nonzero(worlds < world), np.nonzero(worlds == world)
-        gaps_m, nearest = KDTree(positions[its_own]).query(positions[earlier], distance_upper_bound=_TWINS_M)
+        gaps_m, nearest = KDTree(positions[its_own]).query(positions[earlier], distance_upper_bound=TWINS_M)
         close = np.isfinite(gaps_m)
         yield from zip(earlier[close], its_own[nearest[close]], strict=True)
 
