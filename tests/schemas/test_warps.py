@@ -76,3 +76,8 @@ def test_no_kind_with_a_world_is_forgotten():
 
     with_a_world = {kind for kind, model in built_in_kinds().items() if names_a_world(model)}
     assert with_a_world - ONLY_NAME_A_WORLD == moving.KINDS
+
+
+def test_a_move_whose_distances_would_overflow_is_refused():
+    with pytest.raises(ValueError, match="past all reason"):
+        Move(centre=(1e300, 0, 0), new_from_old=np.eye(4))

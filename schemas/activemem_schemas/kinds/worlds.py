@@ -46,6 +46,12 @@ class Move(Element):
             raise ValueError("the matrix shears, flattens or stretches the world; it may only turn, shift and scale it")
         return matrix
 
+    @model_validator(mode="after")
+    def _is_within_reason(self) -> Self:
+        if math.hypot(*self.centre, self.reach_m) > _LONGEST_SHIFT_M:
+            raise ValueError("the centre or the reach is past all reason")
+        return self
+
 
 class Adjustment(Document, layer="feature"):
     """A world's positions have moved together, though nothing in it has. `warps.Warp` says where each has gone."""
