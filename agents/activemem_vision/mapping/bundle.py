@@ -4,7 +4,8 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from activemem_vision.geometry import Array, invert, projection_slopes
+from activemem_schemas.kinds.cameras import Intrinsics
+from activemem_vision.geometry import Array, invert, projection_slopes, rays
 from activemem_vision.mapping import HAS_GTSAM, solver
 from activemem_vision.mapping.map import Map
 from activemem_vision.mapping.relief import inverse_depth_noise
@@ -13,9 +14,13 @@ from activemem_vision.mapping.solver import Rays
 
 _GUESS_DOUBT = 0.6
 """Of a guessed inverse depth."""
+_SLACK = 8
+"""So much wider it is once the landmark is firm. Thousands of guesses together would hold the map against its rays."""
 _FIRM = 0.06
 """A landmark is firm once its standard deviation is below this share of its distance."""
 _MOST_WITNESSES = 10
+_LENS_KEYFRAMES = 20
+"""Fewer say too little of the lens."""
 
 
 class Bundle:
@@ -40,8 +45,8 @@ class Bundle:
         self._observed = np.searchsorted(self._rows, used["landmark"])
         self.poses = [each.world_from_camera for each in self.keyframes]
         self.points = map.landmarks["position"][self._rows]
-        self._seen = self._rays(used)
         self._loose = ~map.landmarks["is_firm"][self._rows]
+        self._seen = self._rays(used)
 
     def _in_cameras(self, points: Array) -> tuple[Array, Array]:
         """For each observation, its point in its camera's frame and the rotation into that."""
@@ -57,7 +62,7 @@ class Bundle:
         guessing = first[np.bincount(self._observed, depths)[self._observed[first]] == 0]
         guesses = self._in_cameras(self._map.landmarks["guess"][self._rows])[0]
         depths[guessing] = np.maximum(np.linalg.norm(guesses[guessing], axis=1) / 10, guesses[guessing, 2])
-        noise[guessing] = _GUESS_DOUBT / depths[guessing]
+        noise[guessing] = np.where(self._loose[self._observed[guessing]], 1, _SLACK) * _GUESS_DOUBT / depths[guessing]
         inverse_depths = np.divide(1, depths, out=np.zeros(len(depths)), where=depths > 0)
         return Rays(self._observers, self._observed, used["ray"].astype(float), used["noise"], inverse_depths, noise)
 
@@ -87,6 +92,12 @@ class Bundle:
         self.points[shared] = points[: shared.sum()]
         poses = np.array(self.poses)[self._observers[~usable]]
         self.points[self._observed[~usable]] = (poses[:, :3, :3] @ in_cameras[..., None])[..., 0] + poses[:, :3, 3]
+
+    def solve_with_lens(self, steps: int) -> None:
+        """Corrects the rays as well, as a calibration that is slightly off bends the whole map of one lens."""
+        self.poses, self.points, (focal, k1, k2) = solver.adjust_lens(self.poses, self.points, self._seen, steps)
+        corrected = rays(Intrinsics(fx=focal, fy=focal, cx=0, cy=0, distortion=(k1, k2)), self._seen.rays)[:, :2]
+        self._map.observations["ray"][self._used], self._seen = corrected, self._seen._replace(rays=corrected)
 
     def start_afresh(self) -> None:
         """From poses that have been set otherwise. What was known of the landmarks rested on the old ones."""
@@ -152,6 +163,17 @@ class Bundle:
         landmarks["position"][rows], landmarks["covariance"][rows] = self.points, covariances
         landmarks["is_firm"][rows] = is_firm
         map.forget(self._used[~fitting])
+
+
+def finish(map: Map, settings: MappingSettings) -> None:
+    """For the end of one camera's recording, after which the map may no longer fit its calibration."""
+    adjust(map, list(map.keyframes), settings, steps=6)
+    if HAS_GTSAM and not map.is_metric and len(map.keyframes) >= _LENS_KEYFRAMES:
+        bundle = Bundle(map, list(map.keyframes), settings)
+        bundle.solve_with_lens(steps=12)
+        bundle.commit()
+    else:
+        adjust(map, list(map.keyframes), settings, steps=6)
 
 
 def adjust(map: Map, free: Sequence[int], settings: MappingSettings, steps: int = 3) -> None:

@@ -19,7 +19,7 @@ _SLACK_PX = 4.0
 """The standard deviation of a landmark's place in the picture that the pose and the map's drift add."""
 _GATE_SIGMAS = 2.5
 _SAME_POINT_PX = 3
-_FLOW_WITHIN_PX = 1.5
+_FLOW_WITHIN_PX = 1.0
 """Optical flow is finer than a feature's place, but drifts. It is kept while the two agree this well."""
 _MOST_NEAR = 40
 SCALES_AGREE = 1.25

@@ -17,6 +17,7 @@ _HUBER_SIGMAS = 1.5
 _BASELINE = 1000.0
 """Depth enters as the disparity of an imagined pair. It is so wide that a ray's own noise is nothing beside that."""
 _HELD = 1e-6
+_LENS_DOUBT = (0.02, 0.05, 0.05)
 
 
 class Rays(NamedTuple):
@@ -88,6 +89,28 @@ def adjust_bundle(
     return [values.atPose3(first + n).matrix() for n in range(len(poses))], gtsam.utilities.extractPoint3(values)
 
 
+def adjust_lens(poses: Sequence[Array], points: Array, seen: Rays, steps: int) -> tuple[list[Array], Array, Array]:
+    """The same for one lens alone, together with a correction of it: a factor for its focal length, `k1` and `k2`."""
+    graph, values, first = gtsam.NonlinearFactorGraph(), gtsam.Values(), len(points)
+    key, lens = first + len(poses), gtsam.Cal3Bundler(1, 0, 0, 0, 0)
+    values.insert(key, lens)
+    graph.add(gtsam.PriorFactorCal3Bundler(key, lens, gtsam.noiseModel.Diagonal.Sigmas(np.array(_LENS_DOUBT))))
+    for number, pose in enumerate(poses):
+        values.insert(first + number, gtsam.Pose3(pose))
+    distances = np.linalg.norm(points[seen.points] - np.array(poses)[seen.poses, :3, 3], axis=1)
+    distances = np.bincount(seen.points, distances, len(points)) / np.bincount(seen.points, None, len(points)).clip(1)
+    for number, (point, grade) in enumerate(zip(points, _graded(distances), strict=True)):
+        values.insertPoint3(number, point)
+        graph.addPriorPoint3(number, point, _noise(grade, grade, grade))  # holds the frame and the scale
+    for pose, point, ray, grade in zip(
+        seen.poses.tolist(), seen.points.tolist(), seen.rays, _graded(seen.noise), strict=True
+    ):
+        graph.add(gtsam.GeneralSFMFactor2Cal3Bundler(ray, _noise(grade, grade), first + pose, point, key))
+    values = _optimised(graph, values, steps)
+    lens, poses = values.atCal3Bundler(key), [values.atPose3(first + n).matrix() for n in range(len(poses))]
+    return poses, gtsam.utilities.extractPoint3(values), np.array([lens.fx(), lens.k1(), lens.k2()])
+
+
 def relax(frames: Sequence[Array], held: Iterable[int], edges: Iterable[Edge]) -> list[Array]:
     """The similarities that best fit the edges."""
     graph, values = gtsam.NonlinearFactorGraph(), gtsam.Values()
@@ -113,11 +136,13 @@ def _similarity(matrix: Array) -> Any:
 
 def _optimised(graph: Any, values: Any, steps: int) -> Any:
     """Step by step, as GTSAM holds Python's lock throughout a call."""
-    optimiser = gtsam.LevenbergMarquardtOptimizer(graph, values, gtsam.LevenbergMarquardtParams.CeresDefaults())
+    parameters = gtsam.LevenbergMarquardtParams.CeresDefaults()
+    parameters.setlambdaInitial(1e-6)  # more damping leaves the weakest modes, such as the drift of scale, untouched
+    optimiser = gtsam.LevenbergMarquardtOptimizer(graph, values, parameters)
     for _ in range(steps):
         before = optimiser.error()
         optimiser.iterate()
-        if optimiser.error() > 0.998 * before:
+        if optimiser.error() > 0.9995 * before:
             break
     return optimiser.values()
 

@@ -84,10 +84,10 @@ class Tracker:
         return self._key(map, picture, _taken(map, picture, world_from_camera), control, is_given=True)
 
     def finish(self) -> None:
-        """Adjusts the whole of each map, which takes seconds."""
+        """At the end of a recording: adjusts the whole of each map, which takes seconds."""
         for map in self._atlas:
-            for _ in range(0 if map.merged_into else 2):
-                bundle.adjust(map, list(map.keyframes), self._settings, steps=6)
+            if not map.merged_into:
+                bundle.finish(map, self._settings)
 
     def _search(
         self, last: Fix | None, picture: Picture, predicted: Prediction | None, control: FindControl | None

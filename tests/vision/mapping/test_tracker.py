@@ -65,6 +65,15 @@ def test_one_lens_finds_the_paths_shape_and_claims_no_metres():
     assert fitted_error_m(fixes[10:], [SWAY.pose(fix.time_s) for fix in fixes[10:]]) < 0.03
 
 
+def test_the_last_adjustment_makes_up_for_a_lens_that_is_slightly_off():
+    lens = WALK.intrinsics.changed(distortion=(0.06, 0, 0, 0))
+    fixes, tracker = follow(replace(view(WALK, time_s), intrinsics=lens, depth_m=None) for time_s in tenths(0, 100, 4))
+    truths = [WALK.pose(fix.time_s) for fix in fixes]
+    before_m = fitted_error_m(fixes, truths)
+    tracker.finish()
+    assert fitted_error_m(fixes, truths) < before_m / 2
+
+
 def test_a_map_takes_its_scale_from_the_first_depth_that_comes():
     fixes, tracker = follow(view(SWAY, time_s, depth=time_s >= 1) for time_s in tenths(0, 20))
     assert tracker.map.is_metric
