@@ -55,15 +55,10 @@ class Mapper:
             picture.depth_m = picture.relief = None
         if is_given or len(found.inliers):
             found = matching.rematch(map, picture, found, movers, settings, held=is_given)
-        has_drifted = False
+        is_apart = False
         if board:
-            board.forget_print(map, found.world_from_camera)
-            found = replace(found, inliers=map.current(found.inliers))
-            is_apart = not is_given and board.contradicts(found, picture, settings)
-            witnesses = np.isin(map.rows_of(found.inliers.landmarks), beside_board(map)).sum()
-            self.control_has_moved = bool(is_apart and witnesses >= 2 * settings.least_points)
-            has_drifted = is_apart and not self.control_has_moved
-            found = found if is_apart else board.joined(found, picture, settings)
+            found, is_apart = self._with_board(map, picture, found, board, is_given)
+        has_drifted = is_apart and not self.control_has_moved
 
         observers = map.observers(map.rows_of(found.inliers.landmarks))
         neighbours = [id for id, count in observers.items() if count >= _NEIGHBOURLY]
@@ -79,11 +74,8 @@ class Mapper:
         if board and has_drifted:
             seen = self._close_at_board(map, keyframe, seen, board, picture)
         elif place and (joined := self._join(map, keyframe, seen, *place)):
-            map, old, found = joined, joined.current(place[1].inliers), place[1] if joined is place[0] else found
-            growth.observe(
-                map, keyframe, old[~np.isin(map.rows_of(old.landmarks), map.seen_by([keyframe.id]))], picture
-            )
-            seen = map.current(seen) + old[~np.isin(old.landmarks, seen.landmarks)]
+            map, found = joined, place[1] if joined is place[0] else found
+            seen = self._tie(map, keyframe, seen, place[1].inliers, picture)
             if board:
                 board.forget_print(map, keyframe.world_from_camera)
             self._adjust(map, keyframe, reach=2)
@@ -91,6 +83,24 @@ class Mapper:
             keyframe.was_refused = True
         growth.prune(map, keyframe, settings)
         return Mapped(map, keyframe, self._as_adjusted(map, keyframe, seen, found, picture))
+
+    def _with_board(
+        self, map: Map, picture: Picture, found: Resection, board: SeenBoard, is_given: bool
+    ) -> tuple[Resection, bool]:
+        """The pose by both, or by the landmarks alone if the two are apart; and whether they are."""
+        settings = self._settings
+        board.forget_print(map, found.world_from_camera)
+        found = replace(found, inliers=map.current(found.inliers))
+        is_apart = not is_given and board.contradicts(found, picture, settings)
+        witnesses = np.isin(map.rows_of(found.inliers.landmarks), beside_board(map)).sum()
+        self.control_has_moved = bool(is_apart and witnesses >= 2 * settings.least_points)
+        return found if is_apart else board.joined(found, picture, settings), is_apart
+
+    def _tie(self, map: Map, keyframe: Keyframe, seen: Matches, old: Matches, picture: Picture) -> Matches:
+        """Lets the keyframe observe the `old` landmarks by which its place was known. Gives all that it now sees."""
+        old = map.current(old)
+        growth.observe(map, keyframe, old[~np.isin(map.rows_of(old.landmarks), map.seen_by([keyframe.id]))], picture)
+        return map.current(seen) + old[~np.isin(old.landmarks, seen.landmarks)]
 
     def _as_adjusted(
         self, map: Map, keyframe: Keyframe, seen: Matches, found: Resection, picture: Picture
