@@ -51,9 +51,6 @@ class FrameWatch:
         testimony = testify(self._world, search)
         for belief in testimony.in_place:
             self._vouch(belief.place.latest.viewpoint.camera, belief.place.first_s)
-        # Short of a break, nothing here is worth the cost of comparing pictures.
-        if (testimony.in_place or (testimony.in_line and not testimony.doubters)) and not self.is_in_doubt:
-            self.steps.open = [each for each in self.steps.open if each.is_break]
         if not (inquiry := self._inquire(testimony, witnesses)):
             self.is_in_doubt = False
             return None
@@ -62,6 +59,9 @@ class FrameWatch:
             return None
         for stray in testimony.strays:
             inquiry.add_stray(stray)
+        for belief, measurement in testimony.in_line.items():
+            if inquiry.steps[0] in self._steps_since([belief], first_seen=True):
+                inquiry.add_in_line(belief, measurement)
         return self._decide(inquiry, testimony, witnesses, final=search.frame.last)
 
     def conclude(self) -> Finding | None:
@@ -87,8 +87,10 @@ class FrameWatch:
         """Whether what a camera saw at that time is in the frame from before the step."""
         return camera != self._camera or time_s < step.time_s or step.is_rewound
 
-    def _steps_since(self, beliefs: Sequence[Belief]) -> list[Step]:
-        origins = [(each.place.latest.viewpoint.camera, each.place.first_s) for each in beliefs]
+    def _steps_since(self, beliefs: Sequence[Belief], *, first_seen: bool = False) -> list[Step]:
+        """Since one of them was last seen at its place. An earlier step cannot be why it is no longer there."""
+        places = (each.place for each in beliefs)
+        origins = [(e.latest.viewpoint.camera, e.first_s if first_seen else e.latest.time_s) for e in places]
         return [step for step in self.steps.open if any(self._precedes(*origin, step) for origin in origins)]
 
     def _vouch(self, camera: str, time_s: float) -> None:
@@ -100,13 +102,12 @@ class FrameWatch:
             self._inquiry, self.is_in_doubt = None, False
 
     def _inquire(self, testimony: Testimony, witnesses: Sequence[Belief]) -> Inquiry | None:
-        """The inquiry that this frame bears on: after a fresh break, or if an anchor doubts the pose."""
+        """The inquiry that this frame bears on: after a fresh step, or if an anchor doubts the pose."""
         if self.is_in_doubt and self._inquiry:
             return self._inquiry
         since_s = self.latest.time_s - self._settings.doubt_s
-        fresh = [step for step in self._steps_since(witnesses) if step.is_break and step.time_s > since_s]
-        breaks = [step for step in self._steps_since(testimony.covered) if step.is_break]
-        if not (steps := self._steps_since(testimony.doubters) or breaks or fresh):
+        fresh = [step for step in self._steps_since(witnesses, first_seen=True) if step.time_s > since_s]
+        if not (steps := self._steps_since(testimony.doubters) or self._steps_since(testimony.covered) or fresh):
             return None
         if self._inquiry and self._inquiry.steps[0] is steps[0]:
             self._inquiry.steps = steps
@@ -122,8 +123,8 @@ class FrameWatch:
         doubters: Sequence[Belief],
         witnesses: Sequence[Belief],
     ) -> None:
-        now, step = search.viewpoint, next((each for each in inquiry.steps if each.is_break), inquiry.steps[0])
-        urgent = inquiry.has_shifts or (step.is_break and inquiry.has_features is None)
+        now, step = search.viewpoint, inquiry.steps[0]
+        urgent = inquiry.has_shifts or inquiry.has_features is None
         if not urgent and abs(now.time_s - self._checked_s) < _CHECK_S:
             return
         self._checked_s, self._awaits_distances = now.time_s, False
@@ -160,7 +161,8 @@ class FrameWatch:
         if not self.is_in_doubt:
             self._doubted_s = time_s
         final |= time_s - self._doubted_s >= self._settings.doubt_s
-        earlier = [each for each in witnesses if inquiry.steps[-1] in self._steps_since([each])] or witnesses
+        earlier = [each for each in witnesses if inquiry.steps[-1] in self._steps_since([each])]
+        earlier = earlier or [each for each in witnesses if self._steps_since([each])]
         finding, suspect = inquiry.weigh(earlier, self.latest, final=final)
         if finding:
             self.is_in_doubt = False
@@ -181,4 +183,4 @@ class FrameWatch:
             return step.surprise_m() > LEAST_STEP_M
         poses = (view.pose_in(self.latest.world) for belief in witnesses for view in belief.place.viewpoints)
         familiar = any(pose is not None and apart_m(pose, step.pose) < LEAST_STEP_M for pose in poses)
-        return step.is_leap and inquiry.is_featureless and not (familiar or inquiry.has_strays)
+        return inquiry.is_featureless and not (familiar or inquiry.has_strays)

@@ -4,10 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import get_args
 
+import numpy as np
+
 from activemem_agents.anchoring.beliefs import Belief
 from activemem_agents.anchoring.settings import AnchoringSettings
-from activemem_vision.geometry import Array, invert
+from activemem_vision.geometry import Array, invert, transform
 from activemem_vision.places.constellation import Constellation, Displacement, find_constellation, following
+from activemem_vision.places.locating import PositionFix
 from activemem_vision.places.measurements import Measurement, Viewpoint
 from activemem_vision.places.odometry import LEAST_STEP_M, Step
 from activemem_vision.places.resting_place import RestingPlace
@@ -33,7 +36,7 @@ class Inquiry:
         """Whether the pictures could show a restart. Two frames may be needed to tell."""
         self._shifts: list[ViewShift] = []
         self._strays: list[RestingPlace] = []
-        self._group_since_s: float | None = None
+        self._in_line: dict[Belief, Measurement] = {}
 
     @property
     def is_featureless(self) -> bool:
@@ -48,8 +51,13 @@ class Inquiry:
         return bool(self._strays)
 
     def add_shift(self, shift: ViewShift) -> None:
-        if self._step_for(shift.new_from_old, by_picture=True):
-            self._shifts = [*self._shifts, shift][-_MOST_SHIFTS:]
+        """One that has outgrown the step is of a thing that is being pushed, and so were those before it."""
+        fits = self._step_for(shift.new_from_old, by_picture=True)
+        self._shifts = [*self._shifts, shift][-_MOST_SHIFTS:] if fits else []
+
+    def add_in_line(self, belief: Belief, measurement: Measurement) -> None:
+        """An object from before the steps is still seen in the direction of its place."""
+        self._in_line[belief] = measurement
 
     def add_stray(self, measurement: Measurement) -> None:
         for place in self._strays:
@@ -66,14 +74,18 @@ class Inquiry:
         if finding := self._by_pictures(displacements, final):
             return finding, True
         leap, group = self._best_leap(displacements), find_constellation(displacements)
+        # A restart is over at once, while what is pushed goes on.
+        rests = {place.fix for place in self._strays if place.hits > 1} | (self._newest() if final else set())
         # Two objects leave a turn open, which a leap does not.
         if group and not (leap and len(leap[0].members) == len(group.members) == 2):
             step = self._step_for(group.new_from_old)
             if step and self._is_telling(group, step):
-                sure = final or self._is_enough(group, step, len(witnesses), viewpoint.time_s)
+                # Or else an object that has stayed may yet come into view.
+                all_seen = len(witnesses) <= sum(place.fix is not None for place in self._strays)
+                is_enough = final or all_seen or step.shows(group.new_from_old)
+                sure = is_enough and (step.is_gap or any(each.new in rests for each in group.members))
                 return (Finding(group.new_from_old, step) if sure else None), True
-        twice = {place.fix for place in self._strays if place.hits > 1}
-        if leap and (final or any(each.new in twice for each in leap[0].members)):
+        if leap and any(each.new in rests for each in leap[0].members):
             return Finding(leap[0].centred, leap[1]), True
         return None, bool(self._shifts or leap)
 
@@ -89,29 +101,24 @@ class Inquiry:
                 proved = again or alone or len(group.members) > 1
             else:
                 proved = again and bool(group.members)
-            if proved and (step := self._step_for(motion, by_picture=True)):
+            if proved and (step := self._step_for(motion, by_picture=True)) and (step.is_gap or again or final):
                 return Finding(motion if exact else group.centred, step)
         return None
 
     def _best_leap(self, displacements: Sequence[Displacement]) -> tuple[Constellation, Step] | None:
         """The objects that have gone along with a leap of the pose. A picture with features would show that itself."""
-        steps = (step for step in self.steps if step.is_break and step.surprise_m() > LEAST_STEP_M)
         # What a robot holds also keeps its place in the picture, but it does not stay where one step took it.
-        by_time = sorted(self._strays, key=lambda place: place.latest.time_s)
-        newest = {place.latest.detection.label: place.fix for place in by_time}.values()
+        newest = self._newest()
         resting = [each for each in displacements if each.new in newest]
-        groups = [(following(motion, resting, _LOOSELY), step) for step in steps for motion in step.motions]
+        leaps = ((motion, step) for step in self.steps for motion in step.motions if self._allows(step, motion))
+        groups = [(following(motion, resting, _LOOSELY), step) for motion, step in leaps]
         best = max(groups, key=lambda each: (len(each[0].members), -each[0].miss_m), default=None)
         return best if self.is_featureless and best and best[0].members else None
 
-    def _is_enough(self, group: Constellation, step: Step, witnesses: int, time_s: float) -> bool:
-        """Or else an object that has stayed may yet come into view."""
-        if step.shows(group.new_from_old) or witnesses <= sum(place.fix is not None for place in self._strays):
-            return True
-        if len(group.members) == 2:
-            return False
-        self._group_since_s = self._group_since_s or time_s
-        return group.span_m > self._settings.tray_m or time_s - self._group_since_s >= self._settings.carry_s
+    def _newest(self) -> set[PositionFix | None]:
+        """Where each label's strays were last seen."""
+        by_time = sorted(self._strays, key=lambda place: place.latest.time_s)
+        return {*{place.latest.detection.label: place.fix for place in by_time}.values()}
 
     def _is_telling(self, group: Constellation, step: Step) -> bool:
         """Whether a restart explains it better than a tray, or two objects that have changed places."""
@@ -119,28 +126,41 @@ class Inquiry:
             return self.is_featureless or len(group.members) > 2
         if len(group.members) == 2:
             alone = sum(place.fix is not None and place.hits > 1 for place in self._strays) <= 2
-            return self.is_featureless and alone and step.surprise_m() > LEAST_STEP_M
+            return self.is_featureless and alone
         return self.is_featureless or group.span_m > self._settings.tray_m
 
     def _step_for(self, new_from_old: Array, *, by_picture: bool = False) -> Step | None:
         """The step at which the frame can have moved so. Of equals the latest, which leaves the past whole."""
 
         def rank(step: Step) -> int:
-            if step.is_leap and step.shows(new_from_old):
-                return 3
-            if step.is_gap:
-                return 2
-            return int(step.shows(new_from_old) or (by_picture and step.may_hide(new_from_old)))
+            return 2 if step.is_gap else 3 if step.shows(new_from_old) else int(by_picture)
 
-        best = max(reversed(self.steps), key=rank)
-        return best if rank(best) else None
+        possible = (step for step in reversed(self.steps) if rank(step) and self._allows(step, new_from_old))
+        return max(possible, key=rank, default=None)
+
+    def _allows(self, step: Step, new_from_old: Array) -> bool:
+        since = (each for each in self._in_line.items() if each[1].time_s >= step.time_s)
+        return step.may_hide(new_from_old) and not any(self._has_stayed(*each, new_from_old) for each in since)
+
+    def _has_stayed(self, belief: Belief, measurement: Measurement, new_from_old: Array) -> bool:
+        """Whether that motion would have taken it clearly off the ray on which it was seen."""
+        ray, old = measurement.bearing_in(measurement.viewpoint.world), _fix_of(belief, measurement.viewpoint)
+        if ray is None or old is None:
+            return False
+        offsets = np.array([old.position, transform(new_from_old, old.position)]) - ray.origin
+        stayed_m, moved_m = np.linalg.norm(np.cross(offsets, ray.direction), axis=1)
+        return bool(moved_m > max(self._settings.in_place_m, _LOOSELY * stayed_m))
 
     def _displacements(self, witnesses: Sequence[Belief], viewpoint: Viewpoint) -> list[Displacement]:
         found = []
         for belief in witnesses:
             namesakes = [each for each in self._strays if each.latest.detection.label == belief.label]
-            link = viewpoint.link_to(belief.place.world)
-            if namesakes and belief.place.fix and link is not None:
-                old = belief.place.fix.moved(invert(link))
+            if namesakes and (old := _fix_of(belief, viewpoint)):
                 found += [Displacement(old, each.fix) for each in namesakes if each.fix]
         return found
+
+
+def _fix_of(belief: Belief, viewpoint: Viewpoint) -> PositionFix | None:
+    """In that viewpoint's world."""
+    link = viewpoint.link_to(belief.place.world)
+    return None if link is None or belief.place.fix is None else belief.place.fix.moved(invert(link))

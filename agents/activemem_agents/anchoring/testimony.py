@@ -13,7 +13,7 @@ from activemem_vision.places.measurements import Measurement, Viewpoint, measure
 @dataclass
 class Testimony:
     in_place: list[Belief] = field(default_factory=list)
-    in_line: list[Belief] = field(default_factory=list)
+    in_line: dict[Belief, Measurement] = field(default_factory=dict)
     """In the right direction, at an unknown distance."""
     doubters: list[Belief] = field(default_factory=list)
     """Their places look empty, or a stray has their label."""
@@ -42,7 +42,7 @@ def testify(world: World, search: Search) -> Testimony:
         misses_m = {belief: _miss_m(belief, measurement, settings.gate) for belief in namesakes}
         nearest = min(namesakes, key=lambda belief: misses_m[belief] or 0)
         if (miss_m := misses_m[nearest]) is None:
-            testimony.in_line.append(nearest)
+            testimony.in_line[nearest] = measurement
         elif miss_m < settings.in_place_m:
             testimony.in_place.append(nearest)
         elif detection.score >= settings.move_ratio * nearest.strength and all(

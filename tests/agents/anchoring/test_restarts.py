@@ -28,11 +28,13 @@ class Robot:
         self.world, self.plain, self.noise, self.time_s = World(settings), plain, noise, 1000
         self.restarts, self.episodes, self.adjustments = Restarts(self.world), [], []
 
-    def show(self, times, *balls, odometry=SAME, camera_x=0.0, camera="a", past=()):
+    def show(self, times, *balls, odometry=SAME, camera_x=0.0, camera="a", past=(), ranged=True):
         image, depth, found = photograph(balls, camera_x)
         if self.plain:
             image, depth, at = np.full_like(image, 128), None, {each.label: (each.x, 0, each.z) for each in balls}
-            found = [replace(each, position=tuple(transform(odometry, at[each.label]))) for each in found]
+            found = [
+                replace(each, position=tuple(transform(odometry, at[each.label]))) if ranged else each for each in found
+            ]
         placement = Placement(world="odom", world_from_camera=odometry @ rigid(np.eye(3), (camera_x, 0, 0)))
         background = Background(image, [each.box for each in found])
         for _ in range(times):
@@ -201,3 +203,60 @@ def test_no_pictures_are_compared_while_an_object_vouches_for_the_poses(monkeypa
     for number, camera_x in enumerate((0.1, -0.2, 0, 0.15, 0.15, 0.15, 0.15)):
         robot.show(1, CAN, replace(CUP, x=0.3) if number > 2 else CUP, camera_x=camera_x)
     assert robot.episodes == [("moved", "cup")]
+
+
+TABLE = [replace(CUP, x=-0.45, z=1.25), replace(CAN, x=-0.05), replace(BOX, x=0.3, z=1.25)]
+"""With the wall for its top, it is pushed by moving the camera one way and its odometry the other."""
+PUSHED = [replace(each, x=each.x + 0.3) for each in TABLE]
+
+
+def assert_the_table_has_moved(robot, labels=("box", "can", "cup")):
+    robot.take(robot.restarts.conclude("a"))
+    assert not robot.adjustments
+    assert {label for type, label in robot.episodes if type == "moved"} == set(labels)
+
+
+def test_a_table_that_fills_the_picture_of_an_unsteady_camera_has_moved_if_the_poses_ran_on():
+    robot = Robot()
+    for number in range(10):
+        x, by_m = 0.1 * (number % 2), 0.2 * (number > 5)
+        robot.show(1, *TABLE, camera_x=x - by_m, odometry=rigid(np.eye(3), (by_m, 0, 0)))
+    assert_the_table_has_moved(robot)
+
+
+@pytest.mark.parametrize("plain", [False, True])
+def test_a_table_has_moved_if_the_camera_has_the_same_pose_after_a_pause(plain):
+    robot = Robot(plain)
+    robot.show(3, *TABLE)
+    robot.pause()
+    robot.show(4, *TABLE, camera_x=-0.2, odometry=SMALL)
+    assert_the_table_has_moved(robot)
+
+
+@pytest.mark.parametrize("plain", [False, True])
+def test_a_table_that_the_robot_pushes_before_it_has_moved(plain):
+    robot = Robot(plain)
+    for times, x in ((3, 0), (1, 0.13), (1, 0.26), (4, 0.39)):
+        robot.show(times, *TABLE, odometry=rigid(np.eye(3), (x, 0, 0)))
+    assert_the_table_has_moved(robot, ("box", "can"))  # the cup's old place is out of view
+
+
+@pytest.mark.parametrize("ranged", [False, True])
+def test_a_table_has_moved_if_something_that_stayed_comes_into_view_later(ranged):
+    robot, stayer = Robot(plain=True), Ball("jar", 2)
+    robot.show(3, stayer, camera_x=2)
+    robot.show(3, *TABLE)
+    robot.pause()
+    robot.show(5, *PUSHED, camera_x=0.15)
+    robot.show(2, stayer, camera_x=2, ranged=ranged)
+    robot.show(4, *PUSHED, camera_x=0.15)
+    assert_the_table_has_moved(robot)
+
+
+def test_a_pause_does_not_explain_the_move_of_a_table_that_has_been_seen_in_its_place_since():
+    robot = Robot(plain=True)
+    robot.show(3, *TABLE)
+    robot.pause()
+    robot.show(25, *TABLE, camera_x=0.1, ranged=False)
+    robot.show(4, *PUSHED, camera_x=0.1)
+    assert_the_table_has_moved(robot)
