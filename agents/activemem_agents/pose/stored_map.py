@@ -68,7 +68,7 @@ class StoredMap:
         warp, keyframes = Warp.of(adjustment), self.map.keyframes
         if self.scale == "poses" and keyframes:  # it may have keyframes from before and after a restart
             self.map.bend({id: warp.at(each.centre, each.time_s) for id, each in keyframes.items()})
-        elif adjustment.cause != "restart" and keyframes:  # there the positions have come to the map
+        elif keyframes:
             self.map.move(warp.at(next(iter(keyframes.values())).centre))
         self.map.take_moves()
 

@@ -38,6 +38,7 @@ from activemem_server.storage import folder
 from activemem_server.storage.backends import open_storage
 from activemem_server.storage.fleeting import FleetingBuffer
 from activemem_server.write import catalogue
+from activemem_server.write.adjusting import adjustment_in
 from activemem_server.write.agents import Agents
 from activemem_server.write.committer import CommitGroup, Committer
 from activemem_server.write.dead_letters import DeadLetters
@@ -124,10 +125,16 @@ class Services:
             self.index.notify()
             self.metrics.commits.observe(commit_s)
 
-    async def write(self, request: Request) -> str:
-        """The receipt, as JSON."""
+    async def admit(self, request: Request) -> None:
+        """Submit it straight afterwards, with no await between."""
         if request.lasting:
             await self.index.throttle()
+            if any(map(adjustment_in, request.steps)):
+                await self.eraser.until_idle()
+
+    async def write(self, request: Request) -> str:
+        """The receipt, as JSON."""
+        await self.admit(request)
         receipt = self.writer.submit(request)
         return receipt if isinstance(receipt, str) else await receipt
 

@@ -62,8 +62,7 @@ class _Pipeline:
             request = Request.of(
                 self._author, Transaction.model_validate(sent), services.catalogue, services.settings.limits
             )
-            if request.lasting:
-                await services.index.throttle()
+            await services.admit(request)
             answer = services.writer.submit(request, in_turn=self._last is not None and not self._last.done())
         except ValidationError as error:
             return self._problem(bad_request(error.errors()))

@@ -8,6 +8,7 @@ from lxml import etree
 
 from activemem_schemas import moving
 from activemem_schemas.document import DocumentError
+from activemem_schemas.kinds.maps import WorldMap
 from activemem_schemas.kinds.planes import Mosaic, Plane
 from activemem_schemas.kinds.worlds import Adjustment, Link
 from activemem_schemas.links import link_id
@@ -16,7 +17,7 @@ from activemem_schemas.problems import Refusal
 from activemem_schemas.warps import Warp, later
 from activemem_server.storage.journal import Editor, Journal, scan
 from activemem_server.storage.parsing import blobs_in, parsed
-from activemem_server.storage.records import CurrentVersion, Selection, Stored
+from activemem_server.storage.records import CurrentVersion, Selection, Stored, label_key
 from activemem_server.write.committer import CommitGroup
 from activemem_server.write.drafts import Draft, Origin, typed
 from activemem_server.write.transactions import Request, Step
@@ -109,6 +110,7 @@ def carry_out(warp: Warp, source: str, group: CommitGroup) -> set[str]:
     """Returns the kinds that have changed. What was written after the adjustment is in the new coordinates."""
     editor = group.editor
     kinds, plane_scales = {Adjustment.KIND}, dict[str, float]()
+    leaving = editor.erasures_under_way()  # one that was interrupted would not know a newer version for its own
     for kind in [*sorted(moving.KINDS), Mosaic.KIND]:
         after = None
         while (kind != Mosaic.KIND or plane_scales) and (
@@ -120,7 +122,7 @@ def carry_out(warp: Warp, source: str, group: CommitGroup) -> set[str]:
             moved = _move_mosaics(by_root, plane_scales) if kind == Mosaic.KIND else _move_sound(by_root, warp)
             plane_scales |= moved.plane_scales
             for root, stored in by_root.items():
-                if root in moved.roots:
+                if root in moved.roots and label_key(root.get("label", "")) not in leaving:
                     _amend(stored, root, group)
                     kinds.add(kind)
     if warp.new_world != warp.world:
@@ -174,6 +176,18 @@ def _link_former_name(warp: Warp, source: str, group: CommitGroup) -> None:
     xml, origin = link.to_xml(), Origin(source, source, group.stored, group.now)
     version = Draft(xml, None, {}, 2 * len(xml)).stamp(id, editor.revision + 1, Link.LAYER, origin)
     group.released_blobs |= editor.put(version, editor.current(id), group.now)
+
+
+def check_map(steps: Sequence[Step], editor: Editor) -> None:
+    """The mapper's map is one piece, so it could not follow a restart that moves only the past."""
+    for each in filter(None, map(adjustment_in, steps)):
+        stored = editor.get(WorldMap.id_for(each.world)) if each.cause == "restart" and len(each.moves) > 1 else None
+        if stored and (root := parsed(stored.xml)) is not None and root.get("scale") != "poses":
+            raise Refusal(
+                "invalid",
+                f"the world {each.world!r} has its frame from a map, which can only move as a whole: send a single "
+                "move, or give the restarted camera another world and link the two",
+            )
 
 
 def check(steps: Sequence[Step]) -> None:

@@ -87,6 +87,7 @@ class Writer:
             raise Refusal("cursor-lost", f"the cursor {fence.cursor} is not a revision of this memory")
         if request.author.agent or fence:
             repoint_drafts((step.draft for step in request.steps), editor, self._blobs)
+        adjusting.check_map(request.steps, editor)
         self.adjustments.forward(request, editor)
         names = PendingLabels(editor, self._catalogue, any_former=bool(self.successors))
         client = request.author.client

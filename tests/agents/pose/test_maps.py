@@ -138,8 +138,8 @@ async def test_a_map_and_the_positions_in_its_world_never_part(memory, run_agent
     world_from_desk = desk_to_world(await with_depth(memory, 0.4, "one", 0), 0.4)
     await stop(agent)
     shift = rigid((0, 0, 1), (2, 0, 0))
-    for move in (shift, turn := rigid((0, 0, 1), (0, 0, 0))):
-        await memory.adjust(Adjustment(world="map", cause="level", moves=[Move(new_from_old=tuple(move.flat))]))
+    for cause, move in (("level", shift), ("restart", turn := rigid((0, 0, 1), (0, 0, 0)))):
+        await memory.adjust(Adjustment(world="map", cause=cause, moves=[Move(new_from_old=tuple(move.flat))]))
     await (atlas := Atlas(memory, AtlasSettings())).load()
     [keyframe] = (stored := atlas.called("map")).map.keyframes.values()
     assert keyframe.world_from_camera == pytest.approx(turn @ shift @ world_from_desk @ eye(0.4), abs=0.005)

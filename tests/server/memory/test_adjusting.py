@@ -1,6 +1,8 @@
 """An adjustment moves a world's positions in one commit, and writes that are under way follow it."""
 
+import asyncio
 import sqlite3
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -18,6 +20,7 @@ from activemem_schemas.kinds.devices import Device, Mount
 from activemem_schemas.kinds.exclusions import Exclusion
 from activemem_schemas.kinds.lessons import ViewProposal
 from activemem_schemas.kinds.light_fields import LightField, PosedSample
+from activemem_schemas.kinds.maps import WorldMap
 from activemem_schemas.kinds.objects import View
 from activemem_schemas.kinds.planes import Mosaic
 from activemem_schemas.kinds.trajectories import Trajectory
@@ -313,3 +316,37 @@ async def test_what_could_not_be_carried_out_once_is_refused(site):
     }
     for cause, reply in replies.items():
         assert (reply.status_code, cause in reply.text) == (422, True), reply.text
+
+
+@pytest.mark.parametrize("derived", [False, True])
+async def test_an_erasure_ends_and_leaves_nothing_while_adjustments_keep_coming(site, memory, without_index, derived):
+    first = await memory.insert(sighting(PLACEMENT))
+    await memory.insert(anchor(derived_from=[first.id] * derived))
+    pen = await memory.insert(anchor(label="pen"))
+    forgetting, count = asyncio.create_task(memory.forget("cup")), 0
+    while not forgetting.done() and count < 200:
+        await memory.adjust(adjustment())
+        count += 1
+    assert count < 200 and (await forgetting).documents == {"anchor": 1, "sighting": 1}
+    assert not site.services.journal.has_traces("cup")
+    assert (await memory.get(pen.id)).position[0] == 1 + count
+
+
+async def test_an_adjustment_does_not_save_an_object_whose_erasure_was_interrupted(site, memory):
+    await memory.insert(anchor())
+    await site.services.committer.submit(lambda group: group.editor.begin_erasure("cup"))
+    await memory.adjust(adjustment())
+    await site.services.eraser.finish()
+    assert not site.services.journal.has_traces("cup")
+
+
+@pytest.mark.parametrize("scale", ["depth", "poses"])
+async def test_a_restart_may_not_tear_a_map_that_gives_its_world_the_frame(memory, scale):
+    await memory.insert(WorldMap(id=WorldMap.id_for("room"), world="room", scale=scale, keyframes=1, data=PICTURE))
+    cup = await memory.insert(anchor(time=THEN))
+    restart = adjustment(
+        cause="restart", moves=[Move(new_from_old=SHIFT), Move(seen=moment(1.75e9), new_from_old=np.eye(4))]
+    )
+    with nullcontext() if scale == "poses" else pytest.raises(Refused, match="'room' has its frame from a map"):
+        await memory.adjust(restart)
+    assert (await memory.get(cup.id)).position[0] == 1 + (scale == "poses")

@@ -58,9 +58,31 @@ class Eraser:
         self._watched: dict[str, Blanking] = {}
         """Agents may still store pictures from before an erasure. Where its object was is kept only in RAM."""
         self._ended_s: float | None = None
+        self._under_way = 0
+        self._ended = asyncio.Event()
+
+    async def until_idle(self) -> None:
+        """An adjustment waits for this. It would rewrite the versions that an erasure has found, move the places that
+        are being blanked, and keep the index from catching up."""
+        while self._under_way:
+            self._ended.clear()
+            await self._ended.wait()
+
+    @contextmanager
+    def _holding_adjustments(self) -> Iterator[None]:
+        self._under_way += 1
+        try:
+            yield
+        finally:
+            self._under_way -= 1
+            self._ended.set()
 
     async def erase(self, label: str) -> Erased:
         """Doing it again is harmless, and finishes whatever was left undone."""
+        with self._holding_adjustments():
+            return await self._erase_object(label)
+
+    async def _erase_object(self, label: str) -> Erased:
         async with self._turn:
             fleeting = any(held.version.label == label for held in self._fleeting.documents())
             if fleeting or await asyncio.to_thread(self._journal.has_traces, label):
@@ -88,7 +110,7 @@ class Eraser:
     async def erase_kind(self, kind: str, ids: Set[str] | None = None) -> Erased:
         """Those with these ids, or all."""
         kinds = Counter[str]()
-        with _unfinished_if_it_fails():
+        with self._holding_adjustments(), _unfinished_if_it_fails():
             async with self._turn:
                 await self._erase_documents(kind, ids, kinds)
                 await self._submit(lambda group: group.editor.mark_erased())
@@ -124,8 +146,9 @@ class Eraser:
     async def finish(self) -> None:
         """What a kill or a failure left undone."""
         async with self._turn:
-            await self._erase_rows()
-            await self._scrub()
+            with self._holding_adjustments():
+                await self._erase_rows()
+                await self._scrub()
 
     async def watch(self) -> None:
         """Blanks the pictures that agents have stored late, and deletes those whose documents were refused."""
@@ -144,7 +167,8 @@ class Eraser:
         for other in self._watched.values():
             other.note(stand_ins)
         if candidates := blanking.candidates:
-            await self._erase_documents(Candidate.KIND, candidates, kinds)
+            with self._holding_adjustments():
+                await self._erase_documents(Candidate.KIND, candidates, kinds)
             await self._submit(lambda group: group.editor.mark_erased())
             blanking.candidates = set()
         return bool(stand_ins or candidates)
