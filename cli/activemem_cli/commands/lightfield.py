@@ -1,13 +1,13 @@
 """`activemem lightfield`: store light fields, render new views, and find an object's pose."""
 
 import math
-import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from activemem import BlockingMemory, InputError
+from activemem_cli.formatting import parse_numbers
 from activemem_cli.terminal import JsonOption, connect, print_json, say
 
 if TYPE_CHECKING:
@@ -18,8 +18,8 @@ app = typer.Typer(help="Render new views from recorded ones.", no_args_is_help=T
 
 def _numbers(text: str, count: int, meaning: str) -> list[float]:
     try:
-        values = [float(part) for part in re.split(r"[,\s]+", text.strip())]
-    except ValueError:
+        values = parse_numbers(meaning, text)
+    except InputError:
         values = []
     if len(values) != count or not math.isfinite(sum(values)):
         raise InputError(f"expected {meaning}, not {text!r}")
