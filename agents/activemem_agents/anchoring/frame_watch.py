@@ -51,6 +51,9 @@ class FrameWatch:
         testimony = testify(self._world, search)
         for belief in testimony.in_place:
             self._vouch(belief.place.latest.viewpoint.camera, belief.place.first_s)
+        # Short of a break, nothing here is worth the cost of comparing pictures.
+        if (testimony.in_place or (testimony.in_line and not testimony.doubters)) and not self.is_in_doubt:
+            self.steps.open = [each for each in self.steps.open if each.is_break]
         if not (inquiry := self._inquire(testimony, witnesses)):
             self.is_in_doubt = False
             return None
@@ -102,12 +105,13 @@ class FrameWatch:
             self._inquiry, self.is_in_doubt = None, False
 
     def _inquire(self, testimony: Testimony, witnesses: Sequence[Belief]) -> Inquiry | None:
-        """The inquiry that this frame bears on: after a fresh step, or if an anchor doubts the pose."""
+        """The inquiry that this frame bears on: after a fresh break, or if an anchor doubts the pose."""
         if self.is_in_doubt and self._inquiry:
             return self._inquiry
         since_s = self.latest.time_s - self._settings.doubt_s
-        fresh = [step for step in self._steps_since(witnesses, first_seen=True) if step.time_s > since_s]
-        if not (steps := self._steps_since(testimony.doubters) or self._steps_since(testimony.covered) or fresh):
+        fresh = [e for e in self._steps_since(witnesses, first_seen=True) if e.is_break and e.time_s > since_s]
+        breaks = [step for step in self._steps_since(testimony.covered) if step.is_break]
+        if not (steps := self._steps_since(testimony.doubters) or breaks or fresh):
             return None
         if self._inquiry and self._inquiry.steps[0] is steps[0]:
             self._inquiry.steps = steps
@@ -123,8 +127,8 @@ class FrameWatch:
         doubters: Sequence[Belief],
         witnesses: Sequence[Belief],
     ) -> None:
-        now, step = search.viewpoint, inquiry.steps[0]
-        urgent = inquiry.has_shifts or inquiry.has_features is None
+        now, step = search.viewpoint, next((each for each in inquiry.steps if each.is_break), inquiry.steps[0])
+        urgent = inquiry.has_shifts or (step.is_break and inquiry.has_features is None)
         if not urgent and abs(now.time_s - self._checked_s) < _CHECK_S:
             return
         self._checked_s, self._awaits_distances = now.time_s, False
@@ -183,4 +187,4 @@ class FrameWatch:
             return step.surprise_m() > LEAST_STEP_M
         poses = (view.pose_in(self.latest.world) for belief in witnesses for view in belief.place.viewpoints)
         familiar = any(pose is not None and apart_m(pose, step.pose) < LEAST_STEP_M for pose in poses)
-        return inquiry.is_featureless and not (familiar or inquiry.has_strays)
+        return step.is_leap and inquiry.is_featureless and not (familiar or inquiry.has_strays)

@@ -52,7 +52,7 @@ class Inquiry:
 
     def add_shift(self, shift: ViewShift) -> None:
         """One that has outgrown the step is of a thing that is being pushed, and so were those before it."""
-        fits = self._step_for(shift.new_from_old, by_picture=True)
+        fits = self._step_for(shift.new_from_old, shift)
         self._shifts = [*self._shifts, shift][-_MOST_SHIFTS:] if fits else []
 
     def add_in_line(self, belief: Belief, measurement: Measurement) -> None:
@@ -101,7 +101,7 @@ class Inquiry:
                 proved = again or alone or len(group.members) > 1
             else:
                 proved = again and bool(group.members)
-            if proved and (step := self._step_for(motion, by_picture=True)) and (step.is_gap or again or final):
+            if proved and (step := self._step_for(motion, shift)) and (not step.is_leap or again or final):
                 return Finding(motion if exact else group.centred, step)
         return None
 
@@ -110,7 +110,8 @@ class Inquiry:
         # What a robot holds also keeps its place in the picture, but it does not stay where one step took it.
         newest = self._newest()
         resting = [each for each in displacements if each.new in newest]
-        leaps = ((motion, step) for step in self.steps for motion in step.motions if self._allows(step, motion))
+        breaks = (step for step in self.steps if step.is_break)
+        leaps = ((motion, step) for step in breaks for motion in step.motions if self._allows(step, motion))
         groups = [(following(motion, resting, _LOOSELY), step) for motion, step in leaps]
         best = max(groups, key=lambda each: (len(each[0].members), -each[0].miss_m), default=None)
         return best if self.is_featureless and best and best[0].members else None
@@ -129,11 +130,15 @@ class Inquiry:
             return self.is_featureless and alone
         return self.is_featureless or group.span_m > self._settings.tray_m
 
-    def _step_for(self, new_from_old: Array, *, by_picture: bool = False) -> Step | None:
+    def _step_for(self, new_from_old: Array, shift: ViewShift | None = None) -> Step | None:
         """The step at which the frame can have moved so. Of equals the latest, which leaves the past whole."""
 
+        is_room = shift is not None and shift.span_m > self._settings.table_m
+
         def rank(step: Step) -> int:
-            return 2 if step.is_gap else 3 if step.shows(new_from_old) else int(by_picture)
+            if step.is_leap:
+                return 3 if step.shows(new_from_old) else int(shift is not None)
+            return 2 if step.is_gap else int(is_room)
 
         possible = (step for step in reversed(self.steps) if rank(step) and self._allows(step, new_from_old))
         return max(possible, key=rank, default=None)

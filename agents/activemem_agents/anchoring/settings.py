@@ -56,6 +56,8 @@ class AnchoringSettings(PlaceSettings):
     """The longest that episodes wait for evidence on a restart. Lower reports sooner, and more false moves."""
     tray_m: PositiveFloat = 0.7
     """Three objects that span more than this were not carried together. Lower takes a tray for a restart."""
+    table_m: PositiveFloat = 2
+    """Only a wider background shows a restart without a pause or leap. Lower takes a pushed table for one."""
 
     # Writing
 

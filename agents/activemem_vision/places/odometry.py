@@ -25,15 +25,18 @@ def apart_m(first: Array, second: Array) -> float:
 
 @dataclass(frozen=True, eq=False)
 class Step:
-    """A gap in the poses, or else a leap."""
-
     time_s: float
     pose: Array
     expected: tuple[Array, ...]
     """Where the camera would be had it stood, and had it gone on. Empty if it has no past."""
     is_gap: bool = False
+    is_leap: bool = False
     is_rewound: bool = False
     """Later things are known already, so times do not tell what came before it."""
+
+    @property
+    def is_break(self) -> bool:
+        return self.is_gap or self.is_leap
 
     def surprise_m(self, new_from_old: Array | None = None) -> float:
         """What is left unexplained if the frame has moved so at this step."""
@@ -46,7 +49,9 @@ class Step:
 
     def may_hide(self, new_from_old: Array) -> bool:
         """A restart does not leave the pose as it was, and a leap is no more surprising for knowing of it."""
-        return self.surprise_m() > LEAST_STEP_M and (self.is_gap or self.surprise_m(new_from_old) < self.surprise_m())
+        if self.is_leap:
+            return self.surprise_m(new_from_old) < self.surprise_m()
+        return self.surprise_m() > (LEAST_STEP_M if self.is_gap else apart_m(new_from_old @ self.pose, self.pose) / 3)
 
     @property
     def motions(self) -> list[Array]:
@@ -55,7 +60,7 @@ class Step:
 
 
 class PoseSteps:
-    """`open` has the steps that nothing has vouched for yet. A camera that moves as usual has none."""
+    """`open` has the steps that nothing has vouched for yet. A camera that stands or glides has none."""
 
     def __init__(self, gap_s: float) -> None:
         self.open: list[Step] = []
@@ -82,8 +87,9 @@ class PoseSteps:
         else:
             expected += (self._gone_on(time_s),)
             surprise_m = Step(time_s, pose, expected).surprise_m()
-            if surprise_m > max(LEAST_STEP_M, _UNUSUAL * median(self._surprises_m)):
-                self.open.append(Step(time_s, pose, expected))
+            if surprise_m > LEAST_STEP_M:
+                usual = surprise_m < _UNUSUAL * median(self._surprises_m)
+                self.open.append(Step(time_s, pose, expected, is_leap=not usual))
             self._surprises_m.append(surprise_m)
         self._last.append((time_s, pose))
         if len(self.open) > _KEPT:

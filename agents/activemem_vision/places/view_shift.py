@@ -5,6 +5,7 @@ from typing import Literal
 
 import cv2
 import numpy as np
+from scipy.spatial.distance import pdist
 
 from activemem_vision.geometry import Array, invert, project, rays, rigid, transform
 from activemem_vision.places.measurements import SearchedFrame, Viewpoint
@@ -35,6 +36,8 @@ class ViewShift:
     basis: Basis
     is_background: bool = True
     """The points are spread over the view."""
+    span_m: float = 0
+    """Of those whose distance was measured, without the outermost."""
 
     @property
     def size_m(self) -> float:
@@ -62,13 +65,13 @@ def find_shift(earlier: Viewpoint, searched: SearchedFrame, previous: Viewpoint 
     pixels = now.background.features()[here]
     ahead, behind = rays(now.intrinsics, pixels), rays(earlier.intrinsics, earlier.background.features()[there])
 
+    depths_m = _triangulated(now, previous)[here] if searched.depth is None else _sampled(searched.depth, pixels)
     basis: Basis
     agree = np.linalg.norm(ahead - behind, axis=1) < _STILL_RAD
     if agree.sum() >= max(FEWEST_MATCHES, len(here) / 2):
         basis, points, earlier_from_now = "still", ahead * _SOME_DEPTH_M, np.eye(4)
     else:
         basis = "parallax" if searched.depth is None else "depth"
-        depths_m = _triangulated(now, previous)[here] if searched.depth is None else _sampled(searched.depth, pixels)
         points, behind = (ahead * depths_m[:, None])[depths_m > 0], behind[depths_m > 0]
         if (found := _resect(points, behind)) is None:
             return None
@@ -83,7 +86,10 @@ def find_shift(earlier: Viewpoint, searched: SearchedFrame, previous: Viewpoint 
         return ViewShift(np.eye(4), transform(now.world_from_camera, points[stayed]), basis)
     new_from_old = now.world_from_camera @ invert(old_from_earlier @ earlier_from_now)
     coverage = _coverage(earlier, now, earlier_from_now, points[agree])
-    return ViewShift(new_from_old, transform(now.world_from_camera, points[agree]), basis, coverage >= _LEAST_COVERAGE)
+    measured = (ahead * depths_m[:, None])[agree & (depths_m > 0)] if basis == "still" else points[agree]
+    span_m = float(np.percentile(pdist(measured), 99)) if len(measured) >= FEWEST_MATCHES else 0
+    in_world = transform(now.world_from_camera, points[agree])
+    return ViewShift(new_from_old, in_world, basis, coverage >= _LEAST_COVERAGE, span_m)
 
 
 def _coverage(earlier: Viewpoint, now: Viewpoint, earlier_from_now: Array, points: Array) -> float:

@@ -216,12 +216,16 @@ def assert_the_table_has_moved(robot, labels=("box", "can", "cup")):
     assert {label for type, label in robot.episodes if type == "moved"} == set(labels)
 
 
-def test_a_table_that_fills_the_picture_of_an_unsteady_camera_has_moved_if_the_poses_ran_on():
-    robot = Robot()
+@pytest.mark.parametrize("is_room", [False, True])
+def test_what_fills_the_picture_while_unsteady_poses_run_on_has_moved_unless_it_is_wider_than_a_table(is_room):
+    robot = Robot(settings=AnchoringSettings(table_m=1) if is_room else None)
     for number in range(10):
         x, by_m = 0.1 * (number % 2), 0.2 * (number > 5)
         robot.show(1, *TABLE, camera_x=x - by_m, odometry=rigid(np.eye(3), (by_m, 0, 0)))
-    assert_the_table_has_moved(robot)
+    if is_room:
+        assert (robot.episodes, len(robot.adjustments)) == ([], 1)
+    else:
+        assert_the_table_has_moved(robot)
 
 
 @pytest.mark.parametrize("plain", [False, True])
