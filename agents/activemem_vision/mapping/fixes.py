@@ -5,8 +5,9 @@ from typing import Literal
 
 import numpy as np
 
+from activemem_schemas.warps import scale_of
 from activemem_vision.geometry import Array
-from activemem_vision.mapping.keyframes import Keyframe, scale_of, without_scale
+from activemem_vision.mapping.keyframes import Keyframe, without_scale
 from activemem_vision.mapping.map import Map
 
 Basis = Literal["board", "landmarks", "inertial"]
@@ -40,5 +41,5 @@ class Fix:
         if map is self.map and np.array_equal(frame, self.keyframe_frame):
             return self
         move = frame @ np.linalg.inv(self.keyframe_frame)
-        pose, error = without_scale(move @ self.world_from_camera), self.error * scale_of(move)
+        pose, error = without_scale(move @ self.world_from_camera), self.error * float(scale_of(move))
         return replace(self, map=map, world_from_camera=pose, error=error, keyframe_frame=frame)

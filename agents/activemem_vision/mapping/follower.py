@@ -116,7 +116,7 @@ class Follower:
         found = resection.refine(pose, followed, picture.focal_px, self._settings, prior=fit.information)
         if len(found.inliers) < _LEAST_TRACKS:  # so few may agree by chance, and must not be all that stops a slide
             found = resection.refine(pose, followed[:0], picture.focal_px, self._settings, prior=fit.information)
-        return found if found.error < self._settings.largest_error * last.keyframe.distance / 2 else None
+        return found if found.error < self._settings.largest_error * last.keyframe.distance / 2.5 else None
 
     def _extrapolated(self, last: Fix, time_s: float) -> Array:
         before = self._fixes[0].refined()

@@ -5,13 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from activemem_schemas.warps import scale_of
 from activemem_vision.geometry import Array, angle_deg, invert, rigid, transform
 from activemem_vision.mapping.relief import Alignment, Relief
 from activemem_vision.mapping.settings import MappingSettings
-
-
-def scale_of(similarity: Array) -> float:
-    return float(np.linalg.norm(similarity[:3, 0]))
 
 
 def without_scale(similarity: Array) -> Array:
@@ -70,7 +67,7 @@ class Keyframe:
         return transform(self.world_from_camera, (0, 0, self.distance))
 
     def move(self, new_from_old: Array) -> None:
-        scale = scale_of(new_from_old)
+        scale = float(scale_of(new_from_old))
         self.world_from_camera = without_scale(new_from_old @ self.world_from_camera)
         self.scale, self.distance = self.scale * scale, self.distance * scale
 

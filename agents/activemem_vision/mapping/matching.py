@@ -22,6 +22,8 @@ _SAME_POINT_PX = 3
 _FLOW_WITHIN_PX = 1.0
 """Optical flow is finer than a feature's place, but drifts. It is kept while the two agree this well."""
 _MOST_NEAR = 40
+_PROVEN_VIEWS = 3
+"""Such a landmark counts even among movers, whose mark reaches past their edges."""
 SCALES_AGREE = 1.25
 
 
@@ -79,7 +81,7 @@ def rematch(
         near = sorted(steps, key=lambda id: steps[id])[:6]
     matched = by_projection(map, map.seen_by(near), picture, pose, settings)
     matched = resection.refine(pose, matched, picture.focal_px, settings, held=True).inliers
-    matched = matched[~movers.cover(matched.pixels)]
+    matched = matched[~movers.cover(matched.pixels) | (matched.views >= _PROVEN_VIEWS)]
     _, mine, theirs = np.intersect1d(followed.landmarks, matched.landmarks, return_indices=True)
     close = np.linalg.norm(followed.pixels[mine] - matched.pixels[theirs], axis=1) < _FLOW_WITHIN_PX
     matched.pixels[theirs[close]] = followed.pixels[mine[close]]
@@ -137,7 +139,7 @@ def is_to_scale(map: Map, found: Resection, picture: Picture, settings: MappingS
     # One lens that only turns measures no distances. Landmarks with guessed ones give metres only at that spot.
     spots = np.reshape([each.world_from_camera[:3, 3] for each in map.keyframes.values() if each.has_scale], (-1, 3))
     shift = np.linalg.norm(spots - found.world_from_camera[:3, 3], axis=1).min(initial=np.inf)
-    return bool(shift < 1.5 * settings.largest_error * found.distance)
+    return bool(shift < settings.largest_error * found.distance)
 
 
 def is_precise(found: Resection, settings: MappingSettings) -> bool:

@@ -27,7 +27,7 @@ class MappingSettings:
     """A point further than this from where a pose puts it is an outlier. Higher lets slow movers drag the map."""
     least_points: Annotated[int, Field(ge=6)] = 15
     """Fewer agreeing landmarks give no pose. Lower goes on for longer, and risks a chance agreement."""
-    largest_error: PositiveFloat = 0.02
+    largest_error: PositiveFloat = 0.025
     """A pose whose position has a larger standard deviation is not given."""
     control_shift_m: PositiveFloat = 0.015
     """A board further than this from where the landmarks put it has been moved. The world follows a smaller shift."""

@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from activemem_schemas.warps import scale_of
 from activemem_vision.geometry import Array
 from activemem_vision.mapping import HAS_GTSAM
-from activemem_vision.mapping.keyframes import scale_of, scaling_by, without_scale
+from activemem_vision.mapping.keyframes import scaling_by, without_scale
 
 if HAS_GTSAM:
     import gtsam
@@ -129,7 +130,7 @@ def relax(frames: Sequence[Array], held: Iterable[int], edges: Iterable[Edge]) -
 
 def _similarity(matrix: Array) -> Any:
     """GTSAM's scales the shift as well: s (R p + t)."""
-    scale = scale_of(matrix)
+    scale = float(scale_of(matrix))
     motion = without_scale(scaling_by(1 / scale) @ matrix)
     return gtsam.Similarity3(gtsam.Rot3(motion[:3, :3]), motion[:3, 3], scale)
 

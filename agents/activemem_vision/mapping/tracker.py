@@ -106,7 +106,7 @@ class Tracker:
             return self._key(place[0], picture, place[1], control if place[0] is self.map else None)
         if len(picture.corners) < _LEAST_CORNERS:
             return None
-        if last and predicted and predicted.error < 5 * settings.largest_error * last.keyframe.distance:
+        if last and predicted and predicted.error < 4 * settings.largest_error * last.keyframe.distance:
             if picture.depth_m is None:
                 return None  # new landmarks would have no scale, and the old ones may yet come back
             start = _taken(last.map, picture, predicted.world_from_camera, predicted.error)
@@ -129,7 +129,8 @@ class Tracker:
         before: Fix | None = None,
         is_given: bool = False,
     ) -> Fix | None:
-        movers = self._follower.movers if self._follower and before else Movers()
+        follower = self._follower  # what moved a moment ago must not be what a new map is built on
+        movers = follower.movers if follower and abs(picture.time_s - follower.latest.time_s) < RECENT_S else Movers()
         map, keyframe, found = self._mapper.take(map, picture, found, control and control(), movers, is_given=is_given)
         fix, suspects = _fix(map, picture, found, keyframe), movers.suspects(picture, found, self._settings.noise_px)
         movers = Movers(suspects.pixels, found.inliers.pixels)

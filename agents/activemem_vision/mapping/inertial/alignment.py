@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from activemem_schemas.warps import scale_of
 from activemem_vision.geometry import Array, angle_between_deg
 from activemem_vision.mapping.inertial.settings import InertialSettings
-from activemem_vision.mapping.keyframes import Keyframe, scale_of, scaling_by
+from activemem_vision.mapping.keyframes import Keyframe, scaling_by
 from activemem_vision.mapping.level import levelling
 from activemem_vision.mapping.map import Map
 
@@ -49,7 +50,7 @@ class Alignment:
         self.map.move(scaling_by(metres_per_unit))
         self.map.is_metric, self._scale_error = True, error
         oldest = next(iter(self.map.keyframes.values()))
-        self._scaled = oldest, scale_of(oldest.frame)
+        self._scaled = oldest, float(scale_of(oldest.frame))
         return True
 
     def withdraw(self) -> None:
