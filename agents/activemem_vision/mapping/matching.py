@@ -81,7 +81,9 @@ def rematch(
         near = sorted(steps, key=lambda id: steps[id])[:6]
     matched = by_projection(map, map.seen_by(near), picture, pose, settings)
     matched = resection.refine(pose, matched, picture.focal_px, settings, held=True).inliers
-    matched = matched[~movers.cover(matched.pixels) | (matched.views >= _PROVEN_VIEWS)]
+    # One lens proves less: it takes what slides along the epipolar lines for something still, at a wrong distance.
+    has_depth = any(map.keyframes[id].has_depth for id in near)
+    matched = matched[~movers.cover(matched.pixels) | (has_depth & (matched.views >= _PROVEN_VIEWS))]
     _, mine, theirs = np.intersect1d(followed.landmarks, matched.landmarks, return_indices=True)
     close = np.linalg.norm(followed.pixels[mine] - matched.pixels[theirs], axis=1) < _FLOW_WITHIN_PX
     matched.pixels[theirs[close]] = followed.pixels[mine[close]]
