@@ -7,7 +7,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import activemem
-from tests import harness
+from tests import harness, services
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -23,6 +23,8 @@ def _away_from_the_users_memory(tmp_path_factory):
         patch.setenv("ACTIVEMEM_PROFILE", str(tmp_path_factory.mktemp("config") / "profile.json"))
         for name in ("ACTIVEMEM_URL", "ACTIVEMEM_TOKEN", "ACTIVEMEM_CERTIFICATE", "ACTIVEMEM_CONFIG"):
             patch.delenv(name, raising=False)
+        for name in ("ACTIVEMEM_JOURNAL", "ACTIVEMEM_BLOBS"):
+            patch.delenv(name, raising=False)
         yield
 
 
@@ -33,6 +35,18 @@ def data():
     if not folder.is_dir():
         pytest.skip(f"the public data sets are not in {folder}; name their folder in ACTIVEMEM_TEST_DATA")
     return folder
+
+
+@pytest.fixture(scope="session")
+def postgresql():
+    with services.PostgreSQL() as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def s3():
+    with services.SeaweedFS() as running:
+        yield running
 
 
 @pytest.fixture(scope="module")

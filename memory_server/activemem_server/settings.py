@@ -107,6 +107,10 @@ class Settings:
     """The memory is not settled until an agent of each of these names runs."""
     tls: tuple[Path, Path] | None = None
     """The certificate and its key."""
+    journal: str | None = field(default=None, repr=False)
+    """The URL of a PostgreSQL database. Otherwise the journal is a file in `data`."""
+    blobs: str | None = None
+    """An `s3://` URL, or a folder. Otherwise the blobs are in `data`."""
     limits: Limits = field(default_factory=Limits)
     retention: Retention = field(default_factory=Retention)
     index: IndexSettings = field(default_factory=IndexSettings)
