@@ -1,17 +1,20 @@
 """What `serve` and `up` share: their options, the owner's token, and the profile that they leave for clients."""
 
 import os
+import re
 import secrets
 from pathlib import Path
 from typing import Annotated
+from urllib.parse import urlsplit
 
 import platformdirs
 import typer
 
-from activemem import Profile
+from activemem import InputError, Profile
 from activemem_cli.terminal import note
 
 DEFAULT_DATA = platformdirs.user_data_path("activemem") / "memory"
+JOURNAL_VARIABLE, BLOBS_VARIABLE = "ACTIVEMEM_JOURNAL", "ACTIVEMEM_BLOBS"
 
 DataOption = Annotated[Path, typer.Option(help="The folder that holds the memory.")]
 PortOption = Annotated[int, typer.Option(min=1, max=65535, help="The port to listen on.")]
@@ -25,6 +28,67 @@ ConfigOption = Annotated[
     Path | None,
     typer.Option(metavar="FILE", help="Settings, as `activemem config` prints them. By default, $ACTIVEMEM_CONFIG."),
 ]
+
+
+def _checked_journal(given: str | None) -> str | None:
+    """No error quotes it, as it may hold a password."""
+    if given is None:
+        return None
+    example = "write it as postgresql://USER:PASSWORD@HOST:5432/DATABASE"
+    if not (url := given.strip()).startswith(("postgresql://", "postgres://")):
+        raise InputError(f"--journal and {JOURNAL_VARIABLE} take a PostgreSQL URL: {example}")
+    try:
+        parts = urlsplit(url)
+    except ValueError:
+        parts = None
+    hosts = parts.netloc.rpartition("@")[2].split(",") if parts else []
+    places = [re.fullmatch(r"(?:\[.+\]|[^:]*)(?::(\d{1,5}))?", host) for host in hosts]
+    if not parts or "#" in url or "@" in parts.path or not all(at and 0 < int(at[1] or 1) < 65536 for at in places):
+        raise InputError(
+            f"the URL in --journal or {JOURNAL_VARIABLE} cannot be read: {example}, and percent-encode any of "
+            "@ : / ? # [ ] in the password"
+        )
+    return url
+
+
+def _checked_blobs(given: str | None) -> str | None:
+    """A folder is made absolute."""
+    if given is None:
+        return None
+    where = given.strip()
+    if where and "://" not in where:
+        return str(Path(where).expanduser().resolve())
+    if not re.fullmatch(r"s3://[\w.-]+(/[^?#@]*)?", where):
+        raise InputError(
+            f"--blobs and {BLOBS_VARIABLE} take a folder or s3://BUCKET[/PREFIX]; the server's address and the keys "
+            "go in AWS_ENDPOINT_URL, AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
+        )
+    return where
+
+
+JournalOption = Annotated[
+    str | None,
+    typer.Option(
+        metavar="URL",
+        envvar=JOURNAL_VARIABLE,
+        callback=_checked_journal,
+        help="Keep the journal in this postgresql:// database. Of the servers that share it, all but one stand by.",
+    ),
+]
+BlobsOption = Annotated[
+    str | None,
+    typer.Option(
+        metavar="URL|FOLDER",
+        envvar=BLOBS_VARIABLE,
+        callback=_checked_blobs,
+        help="Keep the blobs in s3://BUCKET[/PREFIX], or in this folder.",
+    ),
+]
+
+
+def storage_variables(journal: str | None = None, blobs: str | None = None) -> dict[str, str]:
+    """For a child's environment. Any user can read its arguments, and the journal's URL may hold a password."""
+    return {JOURNAL_VARIABLE: journal or "", BLOBS_VARIABLE: blobs or ""}
 
 
 def given_token() -> str:

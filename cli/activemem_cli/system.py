@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Self
 
 from activemem import ActiveMemError, Profile
-from activemem_cli import supervision
+from activemem_cli import hosting, supervision
 from activemem_cli.terminal import note
 from activemem_schemas.invitation import read_certificate
 
@@ -43,6 +43,8 @@ class System:
 
     Entering returns once the server takes writes. `Memory.settled` then waits for the agents.
     `own_agents` has the arguments of `activemem agent` for each user's agent, by its name.
+    `storage` has the server's `hosting.storage_variables`. This process's own count for nothing, or the demo would
+    write into the memory that they name.
     """
 
     def __init__(
@@ -54,20 +56,23 @@ class System:
         agents: Sequence[str],
         own_agents: Mapping[str, Sequence[str]] | None = None,
         server_options: Sequence[str] = (),
+        storage: Mapping[str, str] | None = None,
     ) -> None:
+        self._storage = storage
         self._agents = {name: [name] for name in agents} | {name: [*each] for name, each in (own_agents or {}).items()}
         self._serve = ["serve", "--data", str(data), "--port", str(port), *server_options]
         self._serve += [f"--expect={agent}" for agent in self._agents]
         self.profile = Profile(url=f"http://127.0.0.1:{port}", token=token)
         self.environment = os.environ | {"ACTIVEMEM_TOKEN": token, "ACTIVEMEM_URL": "", "ACTIVEMEM_CERTIFICATE": ""}
         """What makes another `activemem` process use this memory."""
+        self.environment |= hosting.storage_variables()
         self._children: list[_Child] = []
         self._ending = threading.Event()
         self._watcher = threading.Thread(target=self._watch, daemon=True)
 
     def __enter__(self) -> Self:
         try:
-            self._await_server(self.start("the server", self._serve))
+            self._await_server(self.start("the server", self._serve, secrets=self._storage))
             for agent, arguments in self._agents.items():
                 self.start(f"the {agent} agent", ["agent", "--wait", *arguments])
             self._watcher.start()

@@ -19,6 +19,8 @@ def serve(
     data: hosting.DataOption = hosting.DEFAULT_DATA,
     port: hosting.PortOption = DEFAULT_PORT,
     config: hosting.ConfigOption = None,
+    journal: hosting.JournalOption = None,
+    blobs: hosting.BlobsOption = None,
     lan: hosting.LanOption = False,
     host: hosting.HostOption = None,
     certificate: hosting.CertificateOption = None,
@@ -35,7 +37,7 @@ def serve(
     if not lan and (host or certificate or key or share_certificate):
         raise InputError("--host and the options for certificates go with --lan")
     host = _address(host or "0.0.0.0") if lan else "127.0.0.1"
-    settings = configuration.server_settings(configuration.read(config))
+    settings = configuration.server_settings(configuration.read(config)) | {"journal": journal, "blobs": blobs}
     token = hosting.owner_token()
     tls = _certificate_and_key(data, host, token, certificate, key) if lan else None
     pinned = read_certificate(tls[0]) if tls else None

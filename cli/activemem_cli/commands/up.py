@@ -35,6 +35,8 @@ def up(
     ] = None,
     without: Annotated[list[str] | None, typer.Option(metavar="AGENT", help="Leave an agent out.")] = None,
     config: hosting.ConfigOption = None,
+    journal: hosting.JournalOption = None,
+    blobs: hosting.BlobsOption = None,
     lan: hosting.LanOption = False,
     host: hosting.HostOption = None,
     certificate: hosting.CertificateOption = None,
@@ -58,7 +60,10 @@ def up(
     options = ["--lan"] * lan + [f"--{name}={value}" for name, value in given.items() if value]
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     token = hosting.owner_token()
-    with System(data, port=port, token=token, agents=built_in, own_agents=own, server_options=options) as system:
+    storage = hosting.storage_variables(journal, blobs)
+    with System(
+        data, port=port, token=token, agents=built_in, own_agents=own, server_options=options, storage=storage
+    ) as system:
         if not hosting.given_token():
             hosting.save_profile(system.profile)
         note(f"The memory in {data} is at {system.profile.url}. Ctrl-C ends it.")
