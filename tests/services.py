@@ -103,6 +103,7 @@ class PostgreSQL(_Service):
 class SeaweedFS(_Service):
     """`with SeaweedFS() as s3`. `env` holds what a client needs."""
 
+    BUCKET = "memories"
     _PARTS = ("master", "volume", "filer", "s3")
 
     def __init__(self):
@@ -126,21 +127,22 @@ class SeaweedFS(_Service):
         command += [f"-{name}={port}" for name, port in self._ports.items()]
         return self._launch(command, self._takes_writes, env=os.environ | self.env)
 
-    def _filer(self, method, path, **options):
-        url = f"http://127.0.0.1:{self._ports['filer.port']}{path}"
-        return httpx.request(method, url, trust_env=False, timeout=PATIENCE_S, **options)
+    def _post(self, part, path):
+        return httpx.post(f"http://127.0.0.1:{self._ports[f'{part}.port']}{path}", trust_env=False, timeout=PATIENCE_S)
 
     def _takes_writes(self):
         with suppress(httpx.TransportError):
-            httpx.get(self.env["AWS_ENDPOINT_URL"], trust_env=False)
-            return self._filer("PUT", "/probe", content=b"probe").is_success
+            self._post("s3", "/")
+            self._post("filer", f"/buckets/{self.BUCKET}/")
+            return self._post("master", f"/vol/grow?count=1&collection={self.BUCKET}").is_success
         return False
 
     def stop(self):
         self.process.kill()
         self.process.wait()
+        for socket_file in (f"seaweedfs-{part}-grpc-{self._ports[f'{part}.port.grpc']}.sock" for part in self._PARTS):
+            Path("/tmp", socket_file).unlink(missing_ok=True)
 
     def new_bucket(self):
-        name = f"memory-{secrets.token_hex(6)}"
-        self._filer("POST", f"/buckets/{name}/").raise_for_status()
-        return f"s3://{name}"
+        """An empty prefix of the one bucket: in its first 15 s SeaweedFS makes no volume for a second."""
+        return f"s3://{self.BUCKET}/{secrets.token_hex(6)}"
