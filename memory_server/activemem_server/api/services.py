@@ -9,6 +9,7 @@ from typing import Annotated
 from fastapi import Depends, Header
 from starlette.requests import HTTPConnection
 
+from activemem_schemas.errors import InputError
 from activemem_schemas.kinds.anchors import Anchor
 from activemem_schemas.kinds.maps import ScaleAnswer
 from activemem_schemas.kinds.objects import ObjectModel
@@ -35,7 +36,7 @@ from activemem_server.retention.forgetter import Forgetter
 from activemem_server.retention.policies import Policies
 from activemem_server.settings import Settings
 from activemem_server.storage import folder
-from activemem_server.storage.backends import open_storage
+from activemem_server.storage.backends import open_blobs, open_journal
 from activemem_server.storage.fleeting import FleetingBuffer
 from activemem_server.write import catalogue
 from activemem_server.write.adjusting import adjustment_in
@@ -54,7 +55,8 @@ class Services:
     def __init__(self, settings: Settings) -> None:
         data = settings.data
         self.settings = settings
-        self.journal, self.blobs = open_storage(data)
+        self.journal = open_journal(data, settings.journal)
+        self.blobs = open_blobs(data)
         self.access = Access(settings.token)
         self.members = Members(data / folder.CLIENTS, self.access)
         self.catalogue = catalogue.load(self.journal.schemas())
@@ -63,6 +65,8 @@ class Services:
         self.hub = Hub(settings.limits, self.journal, self.matcher)
         self.index = Index(data / folder.INDEX, self.journal, settings.index)
         editor = self.journal.editor()
+        if editor is None:
+            raise InputError("another server is writing to this journal; stop that one first")
         self._documents = editor.documents
         self.committer = Committer(editor, self.blobs, self._publish)
         self.agents = Agents(settings, self.journal, self.committer)

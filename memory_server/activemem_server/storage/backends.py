@@ -1,4 +1,4 @@
-"""The one place that chooses where the journal and the blobs are kept."""
+"""The one place that chooses where the journal is kept."""
 
 import sqlite3
 from pathlib import Path
@@ -13,7 +13,11 @@ STORAGE_ERRORS = (OSError, sqlite3.OperationalError)
 """What they raise when they cannot be read or written, as on a full disk. Any other error is a bug."""
 
 
-def open_storage(data: Path) -> tuple[Journal, BlobStore]:
-    """In a data folder that has been claimed. A journal of an earlier format is brought up to date."""
+def open_journal(data: Path, url: str | None) -> Journal:
+    """In a data folder that has been claimed. It takes no lock. An earlier format is brought up to date."""
     folder.refuse_if_journal_is_missing(data)
-    return SqliteJournal(data / folder.JOURNAL), BlobFolder(data / folder.BLOBS)
+    return SqliteJournal(data / folder.JOURNAL)
+
+
+def open_blobs(data: Path) -> BlobStore:
+    return BlobFolder(data / folder.BLOBS)

@@ -1,6 +1,6 @@
 """What erasing an object asks of a journal, and what blanking it in the pictures that stay does."""
 
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
@@ -82,8 +82,10 @@ class ErasureEditor(Protocol):
     def mark_erased(self) -> None:
         """The files are to be rid of what has been erased so far. Ending an erasure does this too."""
 
-    def destroy_blobs(self, destroy: Callable[[list[str]], int]) -> int | None:
-        """Deletes a few of the condemned that nothing uses, and counts them. None if there were none left."""
+    def condemned_blobs(self, limit: int) -> list[str]:
+        """Some of those that erased versions named. They are to be deleted, unless a document still uses them."""
+
+    def drop_condemned(self, hashes: Sequence[str]) -> None: ...
 
     def wipe(self) -> Generator[bool, None, None]:
         """Overwrites what deleted rows have left on the disk, in steps between which commits may come.

@@ -12,6 +12,7 @@ from activemem_schemas.problems import Refusal
 from activemem_server.storage.erasure import ErasureEditor, ErasureReader
 from activemem_server.storage.feed import Feed
 from activemem_server.storage.labels import LabelEditor, LabelReader
+from activemem_server.storage.private import Private
 from activemem_server.storage.records import READ_BYTES, Change, CurrentVersion, Selection, Stored, Version
 
 
@@ -51,7 +52,7 @@ class Reader(LabelReader, ErasureReader, Protocol):
 
 
 class Editor(Reader, LabelEditor, ErasureEditor, Protocol):
-    """One exists, and the committer lends it to one job at a time.
+    """Among all servers one is held, and the committer lends it to one job at a time.
 
     The first change opens a transaction, and its own reads see what it has written. Only documents take revisions.
     """
@@ -64,10 +65,17 @@ class Editor(Reader, LabelEditor, ErasureEditor, Protocol):
     def changed(self) -> bool:
         """Whether there is anything to commit."""
 
-    def commit(self) -> None:
-        """Returns once the changes are durable."""
+    def is_held(self) -> bool:
+        """False for good once another server has an editor, or may get one. Any thread may ask, and it takes no I/O.
 
-    def rollback(self) -> None: ...
+        From then on the other calls fail, except for `rollback` and `close`.
+        """
+
+    def commit(self) -> None:
+        """Returns once the changes are durable. If it fails and they may yet be, the editor is no longer held."""
+
+    def rollback(self) -> None:
+        """It does not fail."""
 
     def close(self) -> None:
         """What has not been committed is lost."""
@@ -105,8 +113,14 @@ class Editor(Reader, LabelEditor, ErasureEditor, Protocol):
 class Journal(Reader, Feed, Protocol):
     """Any thread may read, and sees only what has been committed."""
 
-    def editor(self) -> Editor:
-        """Call it once."""
+    private: Private
+
+    def editor(self) -> Editor | None:
+        """None while another server holds one. Call it again only after closing the last.
+
+        It may wait some seconds, until a server that vanished can no longer believe that it holds one.
+        `revision` is then the editor's.
+        """
 
     def size(self) -> int:
         """In bytes, for the metrics."""

@@ -4,9 +4,9 @@ from contextlib import ExitStack
 
 import pytest
 
-from activemem_server.storage.backends import open_storage
+from activemem_server.storage.backends import open_blobs, open_journal
 
-BACKENDS = {"sqlite-and-folder": open_storage}
+BACKENDS = {"sqlite-and-folder": lambda data: (open_journal(data, None), open_blobs(data))}
 
 
 @pytest.fixture(params=BACKENDS)

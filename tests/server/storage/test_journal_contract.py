@@ -221,14 +221,14 @@ def test_an_erasure_is_remembered_until_it_has_left_only_tombstones(journal, edi
     assert (journal.erasures_under_way(), journal.erased_labels()) == ({}, {hashed("cup"): 3})
 
     assert journal.marks().erased == 5 != journal.marks().scrubbed
-    destroyed = []
-    while editor.destroy_blobs(lambda hashes: destroyed.extend(hashes) or 0) is not None:
-        editor.commit()
+    assert editor.condemned_blobs(9) == [A, B]
+    editor.drop_condemned([A, B])
+    editor.commit()
     assert all(editor.wipe())
     editor.mark_scrubbed()
     editor.readmit_label("cup")
     editor.commit()
-    assert (destroyed, journal.marks().scrubbed, journal.erased_labels()) == ([A], 5, {})
+    assert (editor.condemned_blobs(9), journal.marks().scrubbed, journal.erased_labels()) == ([], 5, {})
 
 
 def test_a_blanked_picture_stands_in_for_its_original(journal, editor):

@@ -240,7 +240,11 @@ class Eraser:
 
     async def _destroy_blobs(self) -> int:
         def step(group: CommitGroup) -> int | None:
-            return group.editor.destroy_blobs(self._blobs.destroy)
+            if not (hashes := group.editor.condemned_blobs(32)):
+                return None
+            destroyed = self._blobs.destroy(group.editor.unused_blobs(hashes))
+            group.editor.drop_condemned(hashes)
+            return destroyed
 
         total = 0
         while (count := await self._submit(step, slow=True)) is not None:

@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 
 from activemem_server.storage.erasure import STEP_S, Removal
 from activemem_server.storage.records import CurrentVersion, Version, hashed
@@ -79,12 +79,11 @@ class ErasureRows(RowEditor):
         self._run("UPDATE meta SET value = ? WHERE name = 'erased'", (self.revision,))
         self._run("UPDATE meta SET value = -1 WHERE name = 'scrubbed'")
 
-    def destroy_blobs(self, destroy: Callable[[list[str]], int]) -> int | None:
-        if not (hashes := self._column("SELECT sha256 FROM erased_blobs ORDER BY sha256 LIMIT 32")):
-            return None
-        destroyed = destroy(self.unused_blobs(hashes))
+    def condemned_blobs(self, limit: int) -> list[str]:
+        return self._column("SELECT sha256 FROM erased_blobs ORDER BY sha256 LIMIT ?", limit)
+
+    def drop_condemned(self, hashes: Sequence[str]) -> None:
         self.database.executemany("DELETE FROM erased_blobs WHERE sha256 = ?", zip(hashes))
-        return destroyed
 
     def mark_scrubbed(self) -> None:
         self._run("UPDATE meta SET value = (SELECT value FROM meta WHERE name = 'erased') WHERE name = 'scrubbed'")

@@ -7,6 +7,7 @@ from io import FileIO
 from pathlib import Path
 
 from activemem_server.storage.feed import Batch, Entry, Marks
+from activemem_server.storage.private import Private, PrivateFiles
 from activemem_server.storage.sqlite.erasure import ErasureRows
 from activemem_server.storage.sqlite.format import connect, marks
 from activemem_server.storage.sqlite.labels import LabelRows, upgrade
@@ -18,6 +19,9 @@ class SqliteEditor(LabelRows, ErasureRows):
     def __init__(self, path: Path, file: FileIO) -> None:
         super().__init__(path)
         self._file = file
+
+    def is_held(self) -> bool:
+        return True  # by the claim on the data folder
 
     def wipe(self) -> Generator[bool, None, None]:
         wipe = Wipe(self._file)
@@ -36,6 +40,7 @@ class SqliteJournal(SqliteReader):
         self._path = path
         self.file = path.open("r+b", buffering=0)
         """For wiping. It outlasts every connection: closing any handle on the file drops this process's locks on it."""
+        self.private: Private = PrivateFiles(path.parent)
         self._idle: list[sqlite3.Connection] = []
         self.memory: str = self._column("SELECT value FROM meta WHERE name = 'memory'")[0]
         self.revision = self.marks().head
