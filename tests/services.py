@@ -134,7 +134,8 @@ class SeaweedFS(_Service):
         with suppress(httpx.TransportError):
             self._post("s3", "/")
             self._post("filer", f"/buckets/{self.BUCKET}/")
-            return self._post("master", f"/vol/grow?count=1&collection={self.BUCKET}").is_success
+            # Version 4.18 gives one place in a new volume, and then none for 15 s.
+            return all(self._post("master", f"/dir/assign?collection={self.BUCKET}").is_success for _ in range(2))
         return False
 
     def stop(self):
@@ -144,5 +145,5 @@ class SeaweedFS(_Service):
             Path("/tmp", socket_file).unlink(missing_ok=True)
 
     def new_bucket(self):
-        """An empty prefix of the one bucket: in its first 15 s SeaweedFS makes no volume for a second."""
+        """An empty prefix of the one bucket, which spares SeaweedFS new volumes."""
         return f"s3://{self.BUCKET}/{secrets.token_hex(6)}"
