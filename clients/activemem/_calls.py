@@ -22,6 +22,7 @@ class Calls:
 
     @property
     def url(self) -> str:
+        """The address of the server in use."""
         return self._link.url
 
     def now(self) -> datetime:
@@ -29,7 +30,7 @@ class Calls:
         return self._link.now()
 
     async def request(self, /, method: str, path: str, **options: Any) -> httpx.Response:
-        """Any call of the HTTP API, with httpx's options. It is repeated after a break, so it must bear that."""
+        """Any call of the HTTP API, with httpx's options. It is repeated after a break, under one key."""
         return await self._link.request(method, path, **options)
 
     async def _call(self, answer: type[A], method: str, path: str, parameters: dict[str, Any], **options: Any) -> A:

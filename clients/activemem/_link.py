@@ -1,33 +1,34 @@
 """The one place that touches the network: it retries, and turns lower errors into ours."""
 
 import asyncio
-import logging
 import math
 import random
+import secrets
 import ssl
 import time
-from collections.abc import Awaitable, Callable, Mapping
-from contextlib import AsyncExitStack, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager, nullcontext, suppress
 from datetime import datetime, timezone
 from ipaddress import ip_address
 from typing import Any, TypeVar
 from urllib.parse import urlencode, urlsplit
+from weakref import WeakSet
 
 import httpx
-from pydantic import ValidationError
 from typing_extensions import Self
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import InvalidStatus, WebSocketException
 
+from activemem._asyncio import timeout
 from activemem._discovery import announced
-from activemem._errors import Refused, Unreachable, refusal
-from activemem._profile import Profile
-from activemem_schemas.errors import InputError
+from activemem._errors import Refused, Unreachable
+from activemem._profile import Profile, is_tls_url
+from activemem._servers import NotAServer, Servers, health_in, is_untrusted, refusal_in
+from activemem._servers import log as log
 from activemem_schemas.invitation import fingerprint
 from activemem_schemas.wire import AGENT_HEADER, PROTOCOL, PROTOCOL_HEADER, Health, Problem
 
 T = TypeVar("T")
-log = logging.getLogger("activemem")
 
 NETWORK_ERRORS = (OSError, asyncio.TimeoutError, httpx.TransportError, WebSocketException)
 """Before Python 3.11, asyncio's time-out is no `OSError`."""
@@ -39,11 +40,13 @@ _QUIET_S = 10.0
 class Link:
     def __init__(self, profile: Profile, *, agent: str | None, patience_s: float) -> None:
         self.profile = profile
-        self.url = profile.url
         self.patience_s = patience_s
         self._offset_s = 0.0
         self._searched_at = -math.inf
         self._tls = _tls_context(profile)
+        self._servers = Servers(profile.urls, self._tls, self._leave_server)
+        self._sockets: WeakSet[ClientConnection] = WeakSet()
+        self._attempts: set[asyncio.Timeout] = set()
         self._headers = {"Authorization": f"Bearer {profile.token}", PROTOCOL_HEADER: str(PROTOCOL)}
         if agent:
             self._headers[AGENT_HEADER] = agent
@@ -76,27 +79,39 @@ class Link:
                     warn_at = math.inf
             await asyncio.sleep(0.25 if warn_at < math.inf else 1)
 
+    @property
+    def url(self) -> str:
+        return self._servers.url
+
     async def aclose(self) -> None:
+        await self._servers.aclose()
         await self._http.aclose()
 
     def now(self) -> datetime:
         return datetime.fromtimestamp(time.time() + self._offset_s, timezone.utc)
 
     async def greet(self) -> None:
-        """Check that the server speaks our protocol, and measure its clock against ours."""
+        """Check that the server speaks our protocol, and measure its clock against ours, and learn of the others."""
+        try:
+            await self._servers.find(self.patience_s)
+        except Unreachable:
+            if not await self._relocate():
+                raise
         trip_s, offset_s = min([await self.persist(self._sample_clock, 0) for _ in range(_CLOCK_SAMPLES)])
         # A change within the measurement's own error would only make times jitter.
         if abs(offset_s - self._offset_s) > trip_s / 2:
             self._offset_s = offset_s
 
     async def _sample_clock(self) -> tuple[float, float]:
-        sent = time.time()
-        reply = await self._http.get(f"{self.url}/health", timeout=10)
+        url, sent = self.url, time.time()
+        reply = await self._http.get(f"{url}/health", timeout=10)
         received = time.time()
         try:
-            health = Health.model_validate_json(_checked(reply).content)
-        except ValidationError:
-            raise Unreachable(f"what answers at {self.url} is not an activemem server") from None
+            health = health_in(reply, url)
+        except Refused as error:
+            if error.problem.code != "unavailable":
+                raise
+            raise Unreachable(self._servers.explain(error)) from None
         if health.protocol != PROTOCOL:
             older = "this client" if health.protocol > PROTOCOL else "the server"
             detail = (
@@ -104,23 +119,41 @@ class Link:
                 f"and this client protocol {PROTOCOL}: upgrade {older}"
             )
             raise Refused(Problem(title="Incompatible", status=400, detail=detail, code="incompatible"))
+        self._learn(health)
         return received - sent, health.time.timestamp() - (sent + received) / 2
+
+    def _learn(self, health: Health) -> None:
+        """Only the pinned server may name further addresses, and each must show its certificate before the token."""
+        self._servers.memory_id = health.memory or ""
+        if self.profile.certificate and self.url.startswith("https:"):
+            self.profile = self.profile.updated(learned=tuple(filter(is_tls_url, health.servers)))
+            self._servers.know(self.profile.urls)
 
     async def request(
         self, method: str, path: str, *, patience_s: float | None = None, **options: Any
     ) -> httpx.Response:
+        """A write gets an idempotency key if it has none, as it is sent again when its answer is lost."""
+        if method.upper() not in ("GET", "HEAD") and not _has_key_in_body(path, options):
+            options["headers"] = httpx.Headers(options.get("headers"))
+            options["headers"].setdefault("Idempotency-Key", secrets.token_hex(16))
+
         async def attempt() -> httpx.Response:
-            return _checked(await self._http.request(method, self.url + path, **options))
+            url = self.url
+            reply = await self._http.request(method, url + path, **options)
+            if reply.is_success:
+                return reply
+            raise refusal_in(reply.content, reply.status_code, url)
 
         return await self.persist(attempt, patience_s)
 
     async def open_socket(self, path: str, parameters: Mapping[str, object]) -> ClientConnection:
-        """One attempt, for use inside `persist`."""
+        """One attempt, for use inside `persist`. The socket breaks when another server takes over."""
+        url = self.url
         try:
-            return await connect(
-                f"ws{self.url.removeprefix('http')}{path}?{urlencode(parameters)}",
+            socket = await connect(
+                f"ws{url.removeprefix('http')}{path}?{urlencode(parameters)}",
                 additional_headers=self._headers,
-                ssl=self._tls if self.url.startswith("https") else None,
+                ssl=self._tls if url.startswith("https") else None,
                 proxy=None,
                 compression=None,
                 max_size=None,
@@ -132,36 +165,70 @@ class Link:
         except InvalidStatus as error:
             if error.response.status_code >= 500:  # what a stopping server says in the middle of a handshake
                 raise
-            raise _refusal_in(bytes(error.response.body), error.response.status_code, self.url) from None
+            raise refusal_in(bytes(error.response.body), error.response.status_code, url) from None
+        self._sockets.add(socket)
+        if url != self.url:
+            socket.transport.abort()
+        return socket
 
     async def persist(self, attempt: Callable[[], Awaitable[T]], patience_s: float | None = None) -> T:
         """Repeat `attempt` while the server is out of reach or says that it will be ready soon."""
         deadline = time.monotonic() + (self.patience_s if patience_s is None else patience_s)
         pause_s, warned = 0.05, False
         while True:
+            url, several = self.url, self._servers.several
             try:
-                return await attempt()
+                async with self._until_takeover() if several else nullcontext():
+                    return await attempt()
             except Refused as error:
-                if error.problem.code != "unavailable" or time.monotonic() >= deadline:
+                if error.problem.code != "unavailable":
                     raise
-                reason = str(error)
+                is_standby = several and self._servers.any_answers
+                failure: Exception = Unreachable(self._explain(error)) if is_standby else error
+            except NotAServer as error:
+                if not several:
+                    raise
+                failure = Unreachable(self._explain(error))
             except NETWORK_ERRORS as error:
-                if await self._relocate():
+                if url != self.url or await self._relocate():
                     continue
-                reason = self._explain(error)
-                if time.monotonic() >= deadline:
-                    raise Unreachable(reason) from error
+                failure = Unreachable(self._explain(error))
+                failure.__cause__ = error
+            self._servers.doubt()
+            if time.monotonic() >= deadline:
+                raise failure
             if pause_s >= 1 and not warned:
-                log.warning("still trying: %s", reason)
+                log.warning("still trying: %s", failure)
                 warned = True
-            await asyncio.sleep(pause_s * random.uniform(0.5, 1))
+            with suppress(TimeoutError):
+                async with self._until_takeover():
+                    await asyncio.sleep(pause_s * random.uniform(0.5, 1))
             pause_s = min(2 * pause_s, 1)
+
+    @asynccontextmanager
+    async def _until_takeover(self) -> AsyncIterator[None]:
+        async with timeout(None) as limit:
+            self._attempts.add(limit)
+            try:
+                yield
+            finally:
+                self._attempts.discard(limit)
+
+    def _leave_server(self) -> None:
+        """A frozen server breaks no connection, so whatever waits for it would go on waiting."""
+        while self._attempts:
+            self._attempts.pop().reschedule(0)
+        for socket in self._sockets:
+            socket.transport.abort()
+        self._sockets.clear()
 
     async def _relocate(self) -> bool:
         """A pinned server may have a new address. Whoever claims to be it must still show its certificate."""
+        old, servers = self.url, self._servers
         if (
             not self.profile.certificate
-            or not may_move(urlsplit(self.url).hostname or "")
+            or not may_move(urlsplit(old).hostname or "")
+            or not servers.is_lost
             or time.monotonic() < self._searched_at + _SEARCH_EVERY_S
         ):
             return False
@@ -170,19 +237,20 @@ class Link:
             found = await announced(fingerprint(self.profile.certificate))
         finally:
             self._searched_at = time.monotonic()
-        if found is None or found[0] == self.url:
-            return False
-        url = found[0]
-        log.info("the memory is now at %s", url)
-        self.url = url
-        with suppress(OSError, InputError):  # without that, the next run only has to search again
-            if Profile.saved() == self.profile:
-                self.profile = self.profile.model_copy(update={"url": url})
-                self.profile.save()
+        if found is None or found[0] in servers.urls:
+            return old != self.url
+        if servers.several:
+            self.profile = self.profile.updated(learned=(*self.profile.learned, found[0]))
+        else:
+            self.profile = self.profile.updated(url=found[0], learned=())
+        servers.use(found[0])
+        servers.know(self.profile.urls)
         return True
 
     def _explain(self, error: Exception) -> str:
-        if "CERTIFICATE_VERIFY_FAILED" in str(error):
+        if self._servers.several:
+            return self._servers.explain(error)
+        if is_untrusted(error):
             return f"the server at {self.url} has a certificate that is not trusted here: run `activemem join` anew"
         return f"no memory answers at {self.url}: start it with `activemem up`, or check the network"
 
@@ -201,19 +269,18 @@ def _tls_context(profile: Profile) -> ssl.SSLContext:
         context.check_hostname = False
         context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
         context.load_verify_locations(cadata=profile.certificate)
-    elif profile.url.startswith("https"):
+    elif profile.urls[0].startswith("https"):
         context.load_default_certs()
     return context
 
 
-def _checked(reply: httpx.Response) -> httpx.Response:
-    if reply.is_success:
-        return reply
-    raise _refusal_in(reply.content, reply.status_code, f"{reply.url.scheme}://{reply.url.netloc.decode()}")
-
-
-def _refusal_in(body: bytes, status: int, url: str) -> Exception:
-    try:
-        return refusal(Problem.model_validate_json(body))
-    except ValidationError:
-        return Unreachable(f"what answers at {url} is not an activemem server (it said {status})")
+def _has_key_in_body(path: str, options: Mapping[str, Any]) -> bool:
+    """A transaction may hold its key, and is refused if the header gives another."""
+    if urlsplit(path).path != "/v1/transactions":
+        return False
+    if isinstance(fields := options.get("json"), Mapping):
+        return bool(fields.get("key"))
+    body = options.get("content") or options.get("data") or b""
+    if isinstance(body, str):
+        return '"key"' in body
+    return not isinstance(body, bytes) or b'"key"' in body

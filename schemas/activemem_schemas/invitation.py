@@ -6,6 +6,7 @@ import re
 import ssl
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import groupby
 from pathlib import Path
 
 from pydantic import BaseModel, Field, model_validator
@@ -15,7 +16,8 @@ from activemem_schemas.errors import InputError
 
 SERVICE_TYPE = "_activemem._tcp.local."
 CLIENT_NAME_PATTERN = r"^\w[\w .-]{0,63}$"
-_TEXT = re.compile(r"activemem://([\w.,-]+):(\d{1,5})/([0-9a-f]{32})/([a-z2-7]{52})")
+_HOSTS = re.compile(r",?([\w.,-]+):(\d+)")
+_TEXT = re.compile(r"activemem://([\w.,-]+:\d{1,5}(?:,[\w.,-]+:\d{1,5})*)/([0-9a-f]{32})/([a-z2-7]{52})")
 
 
 def read_certificate(path: Path) -> str:
@@ -44,9 +46,18 @@ class Invitation:
     port: int
     code: str
     fingerprint: str
+    others: tuple[tuple[str, int], ...] = ()
+    """The hosts and ports of the memory's other servers."""
 
     def __str__(self) -> str:
-        return f"activemem://{','.join(self.addresses)}:{self.port}/{self.code}/{self.fingerprint}"
+        # Hosts share the port that follows them. With one port, the first release's clients can read it too.
+        runs = groupby(self.endpoints, key=lambda endpoint: endpoint[1])
+        where = ",".join(f"{','.join(host for host, _ in run)}:{port}" for port, run in runs)
+        return f"activemem://{where}/{self.code}/{self.fingerprint}"
+
+    @property
+    def endpoints(self) -> list[tuple[str, int]]:
+        return list(dict.fromkeys([*((host, self.port) for host in self.addresses), *self.others]))
 
     @property
     def link(self) -> str:
@@ -62,9 +73,11 @@ class Invitation:
     def parse(cls, text: str) -> Self:
         """Line breaks and quotes that it picked up on its way do no harm."""
         found = _TEXT.search("".join(text.split()).lower())
-        if not found or not 0 < int(found[2]) < 65536:
+        runs = [(hosts.split(","), int(port)) for hosts, port in _HOSTS.findall(found[1] if found else "")]
+        if not found or not all(0 < port < 65536 for _, port in runs):
             raise InputError("that is not a whole invitation: copy all of the activemem://... that `invite` printed")
-        return cls(tuple(found[1].split(",")), int(found[2]), found[3], found[4])
+        others = tuple((host, port) for hosts, port in runs[1:] for host in hosts)
+        return cls(tuple(runs[0][0]), runs[0][1], found[2], found[3], others)
 
 
 class Rights(BaseModel):
@@ -101,6 +114,13 @@ class IssuedInvitation(BaseModel):
     code: str
     fingerprint: str
     expires: datetime
+    servers: list[str] = []
+    """As in `Health`."""
+
+    @property
+    def others(self) -> tuple[tuple[str, int], ...]:
+        named = (_HOSTS.fullmatch(url.removeprefix("https://")) for url in self.servers)
+        return tuple((found[1], int(found[2])) for found in named if found)
 
 
 class JoinRequest(BaseModel, extra="forbid"):

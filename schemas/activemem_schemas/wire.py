@@ -66,6 +66,9 @@ class Health(BaseModel):
     version: str
     protocol: int
     time: datetime
+    memory: str | None = None
+    servers: list[str] = []
+    """The URLs of all of the memory's servers. An embedded memory gives none."""
 
 
 class Operation(BaseModel, extra="forbid"):

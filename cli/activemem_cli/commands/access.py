@@ -47,7 +47,7 @@ def invite(
     if not (address or issued.addresses):
         raise InputError("the server's machine is on no network: connect it, then invite again")
     addresses, port = ([named[1]], int(named[2] or issued.port)) if named else (issued.addresses, issued.port)
-    invitation = Invitation(tuple(addresses), port, issued.code, issued.fingerprint)
+    invitation = Invitation(tuple(addresses), port, issued.code, issued.fingerprint, issued.others)
     if json:
         print_json({"invitation": str(invitation), "link": invitation.link, "expires": issued.expires.isoformat()})
         return
@@ -111,7 +111,7 @@ def revoke(name: str) -> None:
 def env() -> None:
     """Print this memory's address and token for other tools: eval "$(activemem env)"."""
     profile = Profile.find()
-    variables = {"ACTIVEMEM_URL": profile.url, "ACTIVEMEM_TOKEN": profile.token}
+    variables = {"ACTIVEMEM_URL": ",".join(profile.urls), "ACTIVEMEM_TOKEN": profile.token}
     if profile.certificate:
         path = Profile.path().with_suffix(".pem")
         path.parent.mkdir(parents=True, exist_ok=True)
