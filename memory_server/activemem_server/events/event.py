@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import get_args
 
 import orjson
-from lxml import etree
 
 from activemem_schemas.names import Layer, M
 from activemem_schemas.wire import Action
@@ -12,7 +11,7 @@ from activemem_server.events.filters import Filter, Matcher, ParsedDocument
 from activemem_server.events.filters.candidate import start_tag
 from activemem_server.events.filters.filter import LEAST_COST_S
 from activemem_server.storage.parsing import parse_stored
-from activemem_server.storage.records import Change
+from activemem_server.storage.records import Change, Version
 
 
 class Event:
@@ -32,16 +31,25 @@ class Event:
         layer: Layer,
         kind: str,
         xml: str | None = None,
-        root: etree._Element | None = None,
         before: str | None = None,
         erased: bool = False,
     ) -> None:
         self.action, self.revision, self.id, self.layer, self.kind = action, revision, id, layer, kind
         self.before, self.erased = before, erased
-        self.new = None if xml is None else ParsedDocument(xml, kind, layer, root)
+        self.new = None if xml is None else ParsedDocument(xml, kind, layer)
         self._old: ParsedDocument | None = None
         self._lane: tuple[str, str | None] | None = None
         self._messages: dict[Action, str] = {}
+
+    @classmethod
+    def of(cls, version: Version, revision: int | None, before: str | None = None) -> "Event":
+        """An insert, or the replace of `before`."""
+        kind = version.kind
+        event = cls(
+            "insert" if before is None else "replace", revision, version.id, version.layer, kind, version.xml, before
+        )
+        event._lane = kind, version.camera
+        return event
 
     @classmethod
     def replayed(cls, change: Change) -> "Event":
@@ -49,7 +57,7 @@ class Event:
         revision, action, id, layer, kind, _, xml, before = change
         if action == "erase":
             return cls("remove", revision, id, layer, kind)
-        event = cls(action, revision, id, layer, kind, xml, None, before)
+        event = cls(action, revision, id, layer, kind, xml, before)
         event._old = event.old
         return event
 

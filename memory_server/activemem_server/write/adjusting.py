@@ -86,7 +86,7 @@ class Adjustments:
 
 
 def _stamps(draft: Draft) -> bool:
-    return bool(moving.stamps_in(draft.root))
+    return draft.mentions(moving.MAP_REVISION) and bool(moving.stamps_in(draft.root))
 
 
 def _scale_of_plane(id: str, moved: moving.Moved, warp: Warp, editor: Editor) -> float:

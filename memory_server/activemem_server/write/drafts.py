@@ -1,12 +1,14 @@
 """A client's document, parsed and checked as far as can be done without the journal."""
 
-import copy
 import math
 import re
+import secrets
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import datetime
+from functools import lru_cache
 from typing import NamedTuple
+from xml.sax.saxutils import escape
 
 from lxml import etree
 
@@ -14,7 +16,7 @@ from activemem_schemas.document import Document, DocumentError, built_in_kinds
 from activemem_schemas.names import ID_PATTERN, LAYERS, MOVED_FROM, Layer, M, format_time
 from activemem_schemas.problems import Refusal
 from activemem_server.index import too_varied
-from activemem_server.storage.parsing import blobs_in, check_size, parse
+from activemem_server.storage.parsing import blobs_in, check_size, parse, parse_stored
 from activemem_server.storage.records import Version, label_key
 from activemem_server.write.catalogue import Schema
 
@@ -29,6 +31,11 @@ _STAMP_BYTES = 4096
 _LAYERS = {str(layer): layer for layer in LAYERS}
 _BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
 _MAX_SOURCES = 10_000
+_NO_BLOBS = frozenset[str]()
+_MARK = secrets.token_hex(16)
+"""Stands in a draft's text where the stamps will go. It never leaves the process, so no document holds it."""
+_MARKED = f':source="{_MARK}"'
+_ESCAPES = {'"': "&quot;", "\t": "&#9;", "\n": "&#10;", "\r": "&#13;"}
 
 _is_source = re.compile("[^/]{1,64}(/.{1,256})?").fullmatch
 is_id = re.compile(ID_PATTERN).fullmatch
@@ -55,6 +62,9 @@ class Draft:
     """`layer` is None if nothing names one, which only a replace can make up for. `document` is for built-in kinds.
 
     An `imported` one keeps the `origin` that it names, and is spared the checks that it may be older than.
+
+    It waits for its commit as text. A tree is up to forty times as large, and costs three times as much to write and
+    to free once it has left the processor's cache.
     """
 
     def __init__(
@@ -67,17 +77,17 @@ class Draft:
         imported: bool = False,
     ) -> None:
         self._max_bytes = max_bytes
-        self.root = root = parse(xml, max_bytes, allowance=_STAMP_BYTES)
+        root = parse(xml, max_bytes, allowance=_STAMP_BYTES)
         self.kind: str = root.tag
-        root.attrib.pop(MOVED_FROM, "")
+        given = _metadata(root)
         self.schema = schema = catalogue.get(self.kind)
         if schema:
             schema.check(root)
-        for name in map(str, root.keys()):
-            if name.startswith(M) and name not in _METADATA:
-                known = ", ".join(sorted(known.replace(M, "m:") for known in _METADATA))
-                raise Refusal("invalid", f"there is no metadata attribute {name.replace(M, 'm:')}; there are {known}")
-        get = root.get
+        if not _METADATA.issuperset(given):
+            name = next(name for name in given if name not in _METADATA).replace(M, "m:")
+            known = ", ".join(sorted(known.replace(M, "m:") for known in _METADATA))
+            raise Refusal("invalid", f"there is no metadata attribute {name}; there are {known}")
+        get = given.get
         self.id = get(_ID)
         if self.id is not None and not is_id(self.id):
             raise Refusal("invalid", f"m:id={self.id!r}: an id is up to 128 letters, digits and _.- (not first)")
@@ -86,70 +96,115 @@ class Draft:
         self.time = _time(get(_TIME))
         self.ttl_s = _ttl(get(_TTL))
         self.sources = _sources(get(_FROM))
-        self.label = None if (label := get("label")) is None else label_key(label)
-        self.blobs = blobs_in(root)
+        self.label = None if (label := root.get("label")) is None else label_key(label)
+        self.camera = root.get("camera")
+        self.origin = _origin(given) if imported else None
+        self._given = given
+        if given:
+            self._normalise(root)
+        self._keep_as_text(root)
+        self.blobs = blobs_in(root) if self.mentions(":blob") else _NO_BLOBS
         for sha256 in self.blobs:
             if not _is_hash(sha256):
                 raise Refusal("invalid", f"m:blob={sha256!r} is not a SHA-256 in 64 lower-case hex digits")
-        self.origin = _origin(root) if imported else None
-        self.document = self._read() if schema and schema.built_in and not imported else None
+        self.document = self._read(root) if schema and schema.built_in and not imported else None
 
-    def _read(self) -> Document:
+    def _normalise(self, root: etree._Element) -> None:
+        for name in self._given.keys() & _SERVERS_OWN:
+            del root.attrib[name]
+        if self.time != self._given.get(_TIME):
+            root.set(_TIME, self.time or "")
+        if self.fleeting and self._given.get(_FLEETING, "true") != "true":
+            root.set(_FLEETING, "true")
+
+    def _read(self, root: etree._Element) -> Document:
         """An XSD cannot say all that a class demands, and a document that it cannot read would trip every agent."""
-        for name in _SERVERS_OWN:
-            self.root.attrib.pop(name, "")
-        if self.time:
-            self.root.set(_TIME, self.time)
+        del root.attrib[_SOURCE]
         try:
-            return built_in_kinds()[self.kind].from_xml(self.root)
+            return built_in_kinds()[self.kind].from_xml(root)
         except DocumentError as error:
             raise Refusal("invalid", str(error)) from None
 
+    def _keep_as_text(self, root: etree._Element) -> None:
+        """Cut after the root's last attribute. The mark shows which prefix lxml has for the metadata."""
+        root.set(_SOURCE, _MARK)
+        start, _, self._rest = etree.tostring(root.getroottree(), encoding="unicode").partition(_MARKED)
+        self._start, _, self._prefix = start.rpartition(" ")
+        self._root: etree._Element | None = None
+
+    def mentions(self, text: str) -> bool:
+        """As it was sent, or as it was last stamped. It can spare a look at `root`."""
+        return text in self._start or text in self._rest
+
+    @property
+    def root(self) -> etree._Element:
+        """Parsed again, with no stamps. Changes to it are stored, except to its camera and to what is stamped."""
+        if self._root is None:
+            self._root = parse_stored(self._start + self._rest)
+        return self._root
+
     def stamp(self, id: str, revision: int | None, layer: Layer, origin: Origin) -> Version:
-        """Writes the server's metadata into the tree."""
+        """Adds the server's metadata, and whichever of the id, the layer and the time it was not given."""
         source, creator, stored, stored_s = self.origin or origin
-        root, time = self.root, self.time or stored
-        root.set(_ID, id)
-        root.set(_LAYER, layer)
-        root.set(_TIME, time)
-        root.set(_STORED, stored)
-        root.set(_SOURCE, source)
-        if creator == source:
-            root.attrib.pop(_CREATOR, "")
-        else:
-            root.set(_CREATOR, creator)
-        if revision is None:
-            root.set(_FLEETING, "true")
-            root.attrib.pop(_REVISION, "")
-        else:
-            root.set(_REVISION, str(revision))
-        xml = etree.tostring(root.getroottree(), encoding="unicode")
-        self._check_size(xml)
+        if self._root is not None:
+            self._keep_as_text(self._root)
+        m, given, stamps = self._prefix, self._given, ""
+        if _ID not in given:
+            stamps += f' {m}:id="{id}"'
+        if _LAYER not in given:
+            stamps += f' {m}:layer="{layer}"'
+        if _TIME not in given:
+            stamps += f' {m}:time="{stored}"'
+        stamps += f' {m}:stored="{stored}" {m}:source="{_escaped(source)}"'
+        if creator != source:
+            stamps += f' {m}:creator="{_escaped(creator)}"'
+        if revision is not None:
+            stamps += f' {m}:revision="{revision}"'
+        elif _FLEETING not in given:
+            stamps += f' {m}:fleeting="true"'
+        xml = f"{self._start}{stamps}{self._rest}"
+        if 4 * len(xml) > self._max_bytes:  # a character has four bytes at most
+            self._check_size(xml)
         if revision is not None and too_varied(xml):
             raise Refusal("too-large", "a document may use 200 namespaces and 10,000 different names at most")
-        expires = None if self.ttl_s is None else stored_s + self.ttl_s
-        camera = root.get("camera")
-        return Version(id, layer, self.kind, self.label, camera, time, expires, self.sources, self.blobs, xml)
+        time, expires = self.time or stored, None if self.ttl_s is None else stored_s + self.ttl_s
+        return Version(id, layer, self.kind, self.label, self.camera, time, expires, self.sources, self.blobs, xml)
 
     def _check_size(self, xml: str) -> None:
         """As it is stored, which escapes and UTF-8 can make larger than it was sent."""
         if (size := len(xml.encode())) > self._max_bytes:
             check_size(size, self._max_bytes, _STAMP_BYTES)
-            bare = copy.deepcopy(self.root.getroottree())
+            bare = parse_stored(xml).getroottree()
             for name in _STAMPED:
                 bare.getroot().attrib.pop(name, "")
             etree.cleanup_namespaces(bare)
             check_size(len(etree.tostring(bare, encoding="unicode").encode()), self._max_bytes)
 
 
-def _origin(root: etree._Element) -> Origin | None:
+def _metadata(root: etree._Element) -> dict[str, str]:
+    """The root's attributes in our namespace. Unknown ones get no value, as each look-up goes through them all."""
+    found: dict[str, str] = {}
+    for name in root.keys():  # noqa: SIM118
+        if name == MOVED_FROM:
+            del root.attrib[name]
+        elif name.startswith(M):  # type: ignore[arg-type]
+            found[name] = root.get(name, "") if name in _METADATA else ""  # type: ignore[index]
+    return found
+
+
+@lru_cache(256)
+def _escaped(text: str) -> str:
+    return escape(text, _ESCAPES)
+
+
+def _origin(given: Mapping[str, str]) -> Origin | None:
     """None for a file that was never in a memory."""
-    source, stored = root.get(_SOURCE), _time(root.get(_STORED), "m:stored")
-    if source is None and stored is None and root.get(_CREATOR) is None:
+    source, stored = given.get(_SOURCE), _time(given.get(_STORED), "m:stored")
+    if source is None and stored is None and _CREATOR not in given:
         return None
     if source is None or stored is None:
         raise Refusal("invalid", "an imported document has both m:source and m:stored, or neither")
-    creator = root.get(_CREATOR, source)
+    creator = given.get(_CREATOR, source)
     for name in (source, creator):
         if not _is_source(name):
             raise Refusal("invalid", f"{name!r} cannot be an m:source or m:creator: those are CLIENT or CLIENT/AGENT")
@@ -159,12 +214,13 @@ def _origin(root: etree._Element) -> Origin | None:
 def _layer(kind: str, schema: Schema | None, asked: Layer | None, written: str | None) -> Layer | None:
     if written is not None and written not in _LAYERS:
         raise Refusal("invalid", f"m:layer={written!r} is not a layer; the layers are {', '.join(LAYERS)}")
-    named = {f"the schema of {kind}": schema.layer if schema else None, "m:layer": written, "layer=": asked}
-    layers = {_LAYERS[layer] for layer in named.values() if layer}
-    if len(layers) > 1:
-        claims = ", but ".join(f"{who} says {layer}" for who, layer in named.items() if layer)
+    usual = schema.layer if schema else None
+    layer = usual or asked or _LAYERS.get(written or "")
+    if asked not in (None, layer) or written not in (None, layer):
+        named = {f"the schema of {kind}": usual, "m:layer": written, "layer=": asked}
+        claims = ", but ".join(f"{who} says {each}" for who, each in named.items() if each)
         raise Refusal("invalid", f"{claims}; a document has one layer, so leave out the wrong one")
-    return layers.pop() if layers else None
+    return layer
 
 
 def _fleeting(text: str | None, schema: Schema | None) -> bool:

@@ -44,7 +44,7 @@ class PendingState:
 
     def __init__(self, editor: Editor, guard: RightsGuard, labels: PendingLabels) -> None:
         self.editor, self.guard, self.labels = editor, guard, labels
-        self.drafts: dict[str, Draft] = {}
+        self.xml: dict[str, str] = {}
         self.revision = editor.revision
         self.changed: dict[str, CurrentVersion | None] = {}
         self.fleeting: set[str] = set()
@@ -54,8 +54,7 @@ class PendingState:
         return self.changed[id] if id in self.changed else self.editor.current(id)
 
     def root(self, current: CurrentVersion) -> etree._Element:
-        draft = self.drafts.get(current.id)
-        return draft.root if draft else parse_stored(self.editor.xml(current.revision))
+        return parse_stored(self.xml.get(current.id) or self.editor.xml(current.revision))
 
 
 class Planner:
@@ -124,7 +123,7 @@ class Planner:
         earlier = pending.root(old) if old else None
         creator = pending.guard.creator_of_new(draft.kind) if earlier is None else creator_of(earlier)
         version = draft.stamp(id, revision, layer, Origin(request.author.source, creator, group.stored, group.now))
-        pending.drafts[id] = draft
+        pending.xml[id] = version.xml
         pending.changed[id] = CurrentVersion(id, old.first_revision if old else revision, revision, layer, draft.kind)
         return PlannedStep(id, revision, old, draft, version, self._check_blobs(draft, earlier), move)
 

@@ -15,6 +15,8 @@ from activemem_server.write.catalogue import Schema
 from activemem_server.write.drafts import Draft, typed
 from activemem_server.write.transactions import Request, Step
 
+_LABEL_NAMES = {"label", *SECOND_LABEL.values()}
+
 
 class Move(NamedTuple):
     """The label `new` is taken: by the object `old`, or, if the two are the same, by a new one."""
@@ -31,7 +33,7 @@ def rename_in(step: Step, request: Request) -> Rename | None:
 
 def forward(draft: Draft, successor: Callable[[str], str]) -> None:
     """Gives a document the labels that its objects have now: its writer may not have heard of a rename."""
-    if draft.kind == Rename.KIND:
+    if draft.kind == Rename.KIND or not any(map(draft.mentions, _LABEL_NAMES)):
         return
     changed = False
     for node in draft.root.iter(etree.Element) if draft.document else [draft.root]:

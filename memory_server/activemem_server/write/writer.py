@@ -13,12 +13,11 @@ from activemem_server.events.hub import Hub
 from activemem_server.storage.blobs import BlobStore
 from activemem_server.storage.fleeting import FleetingBuffer
 from activemem_server.storage.journal import Journal
-from activemem_server.storage.records import Version, hashed
+from activemem_server.storage.records import hashed
 from activemem_server.write import adjusting
 from activemem_server.write.agents import Agents
 from activemem_server.write.catalogue import Schema
 from activemem_server.write.committer import CommitGroup, Committer
-from activemem_server.write.drafts import Draft
 from activemem_server.write.planning import PendingState, PlannedStep, Planner
 from activemem_server.write.renaming import Move, PendingLabels, forward, rename_in
 from activemem_server.write.repointing import repoint_drafts
@@ -144,16 +143,13 @@ class Writer:
         if revision is None:
             if draft and version:
                 group.fleeting_ids.add(id)
-                group.events.append(_fleeting_event(draft, version))
+                group.events.append(Event.of(version, None))
                 group.afterwards.append(partial(self._keep_fleeting, planned))
         elif draft and version:
             before = editor.xml(old.revision) if old else None
             group.new_blobs.update(blobs or ())
             group.released_blobs |= editor.put(version, old, group.now)
-            layer, kind, xml = version.layer, version.kind, version.xml
-            group.events.append(
-                Event("replace" if old else "insert", revision, id, layer, kind, xml, draft.root, before)
-            )
+            group.events.append(Event.of(version, revision, before))
         elif old:
             group.remove(old)
 
@@ -162,11 +158,7 @@ class Writer:
         if not draft or not version or id in self._fleeting:
             return None
         self._fleeting.add(version, blobs or {}, draft.ttl_s)
-        return _fleeting_event(draft, version)
-
-
-def _fleeting_event(draft: Draft, version: Version) -> Event:
-    return Event("insert", None, version.id, version.layer, version.kind, version.xml, draft.root)
+        return Event.of(version, None)
 
 
 def _receipt(plan: list[PlannedStep]) -> str:

@@ -64,7 +64,8 @@ def test_what_is_inferred_from_a_filter_never_loses_a_match(xpath):
     for xml in DOCUMENTS:
         root = etree.fromstring(xml)
         verdict = matching.matches(ParsedDocument(xml, root.tag))
-        assert verdict == matching.matches(ParsedDocument(xml, root.tag, root=root)) == root.xpath(f"boolean({xpath})")
+        (at_hand := ParsedDocument(xml, root.tag)).parsed()
+        assert verdict == matching.matches(at_hand) == root.xpath(f"boolean({xpath})")
         if verdict:
             assert wanted.kinds is None or root.tag in wanted.kinds
             assert wanted.label in (None, root.get("label")) and wanted.camera in (None, root.get("camera"))

@@ -21,8 +21,9 @@ class ParsedDocument:
 
     __slots__ = ("_head", "_nodes", "kind", "layer", "root", "xml")
 
-    def __init__(self, xml: str, kind: str, layer: str | None = None, root: etree._Element | None = None) -> None:
-        self.xml, self.kind, self.layer, self.root = xml, kind, layer, root
+    def __init__(self, xml: str, kind: str, layer: str | None = None) -> None:
+        self.xml, self.kind, self.layer = xml, kind, layer
+        self.root: etree._Element | None = None
         self._nodes = 0
         self._head: ParsedDocument | None = None
 

@@ -89,7 +89,8 @@ class Filter:
             return False
         if self._test is None:
             return True
-        if (root := candidate.root) is not None and len(candidate.xml) <= _SMALL_CHARACTERS:
+        if self._plain and len(candidate.xml) <= _SMALL_CHARACTERS:
+            root = self.part_of(candidate).parsed()
             for name, value in self._plain:
                 if root.get(name) != value:
                     return False
