@@ -11,6 +11,12 @@ from activemem import Agent, InputError
 OPTIONAL = ("crowd", "forwarding", "fusion", "outside-in", "speech")
 """These run only when asked for, so that they cost other users nothing."""
 
+TOGETHER = (
+    ("anchoring", "candidates", "learning", "recognition", "search", "teaching", "tracking"),
+    ("context", "mosaicing", "pose"),
+)
+"""Those that share a process under `up`. The first use the same networks, and the others' geometry would delay them."""
+
 
 def names() -> list[str]:
     return sorted(
@@ -33,6 +39,12 @@ def choose(extra: Sequence[str] = (), without: Sequence[str] = ()) -> list[str]:
     """The agents that run by default, with some added and some left out."""
     added, left_out = listed(extra), listed(without)
     return [name for name in names() if (name not in OPTIONAL or name in added) and name not in left_out]
+
+
+def by_process(agents: Sequence[str]) -> list[list[str]]:
+    shared = [[name for name in agents if name in group] for group in TOGETHER]
+    alone = [[name] for name in agents if not any(name in group for group in TOGETHER)]
+    return [*filter(None, shared), *alone]
 
 
 def load(name: str) -> type[Agent]:

@@ -154,10 +154,14 @@ class _Runner:
                 await self._memory.request("DELETE", f"/v1/agents/{self._report.instance}", patience_s=0)
 
 
-def run_launches(launches: Sequence[Launch]) -> None:
-    """Until Ctrl-C or SIGTERM."""
+def log_to_stderr() -> None:
     logging.basicConfig(format="%(asctime)s %(name)s: %(message)s", datefmt="%H:%M:%S")
     logging.getLogger("activemem").setLevel(logging.INFO)
+
+
+def run_launches(launches: Sequence[Launch]) -> None:
+    """Until Ctrl-C or SIGTERM."""
+    log_to_stderr()
 
     async def serve() -> None:
         this = asyncio.current_task()

@@ -10,12 +10,21 @@ from typing import Any, NoReturn, get_origin
 
 from activemem._base_agent import BaseAgent
 from activemem._lease_holder import runner_log
-from activemem._runner import Launch, Runnable, instead_of_run, run_launches
+from activemem._runner import Launch, Runnable, instead_of_run, log_to_stderr, run_launches
 from activemem.config import AGENTS, OWN_AGENTS, VARIABLE, Config
 from activemem.settings import REQUIRED, Flag, Section, Setting, flag, suggest
 from activemem_schemas.errors import ActiveMemError, InputError
 
-__all__ = ["Launch", "Runnable", "has_settings", "instead_of_run", "prepare", "run_launches", "run_program"]
+__all__ = [
+    "Launch",
+    "Runnable",
+    "has_settings",
+    "instead_of_run",
+    "log_to_stderr",
+    "prepare",
+    "run_launches",
+    "run_program",
+]
 
 _OPTIONS: dict[str, dict[str, Any]] = {
     "--camera": {"action": "append", "metavar": "NAME", "help": "Serve only this camera; may be repeated."},

@@ -18,11 +18,14 @@ from activemem_vision.features.networks.hub import NetworkError
 from activemem_vision.recognition import detections
 from activemem_vision.recognition.gallery import Gallery
 from activemem_vision.recognition.models import Model
-from activemem_vision.slow_lane import SLOW_LANE
+from activemem_vision.slow_lane import slow_lane
 
 Material = View | Correction
 _Stored = tuple[ObjectModel, Model | None]
 """None if its features cannot be read, as an earlier release's cannot."""
+
+_SLOW_LANE = slow_lane()
+"""Its own, as a consolidation would hold up the other agents' short jobs for seconds."""
 
 log = logging.getLogger(__name__)
 
@@ -205,7 +208,7 @@ class TrainingSet:
         material, current = self.material(label), next(iter(self._models_of(label)), None)
         if current and current[0].stage == "quick" and current[0].basis == _basis(material):
             learner = await self.learner()
-            model = await self._make(learner.consolidated, material, SLOW_LANE)
+            model = await self._make(learner.consolidated, material, _SLOW_LANE)
             await self._store(label, model, learner, material, "consolidated")
 
     async def _make(

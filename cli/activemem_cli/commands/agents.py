@@ -36,6 +36,7 @@ def agent(
     config: hosting.ConfigOption = None,
     wait: Annotated[bool, typer.Option("--wait", help="If the server is not there yet, wait for it.")] = False,
     check: Annotated[bool, typer.Option("--check", help="Only check the settings, and print the names.")] = False,
+    threads: Annotated[bool, typer.Option("--threads", hidden=True, help="As `up` runs built-in agents.")] = False,
     help: Annotated[bool, typer.Option("--help", help="Show this message, or one agent's settings.")] = False,
 ) -> None:
     """Run agents on this machine. A second copy of one stands by, and takes over if the first is lost."""
@@ -61,6 +62,10 @@ def agent(
             own_agents.load(waiting[0], flags, options, lambda launch: go_on([*launches, launch], waiting[1:]))
         elif check:
             print(f"Ready to run: {', '.join(launch.agent.name for launch in launches)}", flush=True)
+        elif threads:
+            from activemem_cli.agent_threads import run_in_threads
+
+            run_in_threads(launches)
         else:
             run_launches([launch._replace(wait_s=float("inf") if wait else 0) for launch in launches])
 

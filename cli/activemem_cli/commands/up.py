@@ -34,6 +34,9 @@ def up(
         typer.Option("--with", metavar="AGENT", help="Add an optional agent; or your FILE.py, whose flags may follow."),
     ] = None,
     without: Annotated[list[str] | None, typer.Option(metavar="AGENT", help="Leave an agent out.")] = None,
+    separate: Annotated[
+        bool, typer.Option("--separate", help="Give each agent a process: for many cores, at over twice the RAM.")
+    ] = False,
     config: hosting.ConfigOption = None,
     journal: hosting.JournalOption = None,
     blobs: hosting.BlobsOption = None,
@@ -62,7 +65,14 @@ def up(
     token = hosting.owner_token()
     storage = hosting.storage_variables(journal, blobs)
     with System(
-        data, port=port, token=token, agents=built_in, own_agents=own, server_options=options, storage=storage
+        data,
+        port=port,
+        token=token,
+        agents=built_in,
+        own_agents=own,
+        separate=separate,
+        server_options=options,
+        storage=storage,
     ) as system:
         if not hosting.given_token():
             hosting.save_profile(system.profile)

@@ -36,7 +36,7 @@ def test_a_named_folder_without_the_model_is_explained(checkpoint, monkeypatch, 
         (tmp_path / file).write_bytes(contents)
     with pytest.raises(checkpoints.NetworkError, match=cause):
         checkpoint.load()
-    assert not list(tmp_path.rglob("*.npz"))
+    assert not list(tmp_path.rglob("checksum"))
 
 
 @EACH

@@ -2,7 +2,8 @@
 
 import hashlib
 import os
-import zipfile
+import shutil
+import zlib
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,13 +16,21 @@ from platformdirs import user_cache_path
 from safetensors import SafetensorError, safe_open
 
 from activemem_vision.features.networks.hub import NetworkError, fetch
+from activemem_vision.features.networks.sessions import IDLE_S, Session
 
-Arrays = dict[str, NDArray[Any]]
+Arrays = dict[str, Any]
+"""A conversion: `graph` is its `Session`, and the rest are arrays."""
 Weights = Mapping[str, NDArray[np.float32]]
 
 WEIGHTS_FILE = "model.safetensors"
-_CONVERSION = 5
+_CONVERSION = 6
 """Raise it when a graph changes, so that cached conversions are not used."""
+_GRAPH_FILE, _CHECKSUM_FILE = "graph.onnx", "checksum"
+"""The checksum is written last."""
+_PAGE_BYTES = 4096
+
+_sessions: dict[Path, Session] = {}
+"""One for each conversion, however many agents load it at once."""
 
 
 class _Tensors(Weights):
@@ -51,22 +60,32 @@ class Checkpoint:
     convert: Callable[[Weights, Path], Arrays]
     """From the weights, and the folder of `files`."""
     files: tuple[str, ...] = (WEIGHTS_FILE,)
+    idle_s: float = IDLE_S
 
     def load(self) -> tuple[str, Arrays]:
         """A digest of the weights, and their conversion. The hub is asked only if that is not in the cache."""
         converted = self._converted()
+        self._provide(converted, _is_whole)
+        # Mapped, so that of a table of tokens only the rows in use take RAM.
+        arrays: Arrays = {path.stem: np.asarray(np.load(path, mmap_mode="r")) for path in converted.glob("*.npy")}
+        session = _sessions.setdefault(converted, Session(lambda: self._graph_file(converted), self.idle_s))
+        return str(arrays["digest"].item()), arrays | {"graph": session}
+
+    def _graph_file(self, converted: Path) -> Path:
+        """The cache may have been emptied since the network was last open."""
+        self._provide(converted, lambda _: (converted / _CHECKSUM_FILE).exists())
+        return converted / _GRAPH_FILE
+
+    def _provide(self, converted: Path, is_usable: Callable[[Path], bool]) -> None:
         converted.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(converted.with_suffix(".lock")):
-            try:
-                return _read(converted)
-            except (OSError, ValueError, EOFError, zipfile.BadZipFile):
+            if not is_usable(converted):
                 self._convert(self._named_folder() or self._download(), converted)
-                return _read(converted)
 
     def is_cached(self) -> bool:
-        """Whether `load` has only a file to read."""
+        """Whether `load` has only files to read."""
         try:
-            return self._converted().exists()
+            return (self._converted() / _CHECKSUM_FILE).exists()
         except NetworkError:
             return False
 
@@ -76,7 +95,7 @@ class Checkpoint:
             weights = (folder / WEIGHTS_FILE).resolve()
             source = f"{weights} {weights.stat().st_size} {weights.stat().st_mtime_ns}"
         key = hashlib.sha256(f"{source} {_CONVERSION}".encode()).hexdigest()[:16]
-        return user_cache_path("activemem") / "models" / f"{self.title.lower()}-{key}.npz"
+        return user_cache_path("activemem") / "models" / f"{self.title.lower()}-{key}"
 
     def _named_folder(self) -> Path | None:
         if not (named := os.environ.get(self.variable)):
@@ -103,12 +122,39 @@ class Checkpoint:
             ) from error
         with weights.open("rb") as original:
             arrays["digest"] = np.array(hashlib.file_digest(original, "sha256").hexdigest()[:12])
-        partial = converted.with_suffix(".partial")
-        with partial.open("wb") as file:
-            np.savez(file, allow_pickle=False, **arrays)
-        partial.replace(converted)
+        _write(converted, arrays)
 
 
-def _read(converted: Path) -> tuple[str, Arrays]:
-    with converted.open("rb") as file, np.load(file) as stored:
-        return str(stored["digest"]), dict(stored)
+def _write(converted: Path, arrays: Arrays) -> None:
+    """The weights are apart from the graph, so that onnxruntime maps them, where it would hold three copies."""
+    import onnx
+
+    shutil.rmtree(converted, ignore_errors=True)
+    converted.mkdir(exist_ok=True)
+    graph, weights = onnx.load_from_string(arrays.pop("graph").source()), converted / "graph.weights"
+    with weights.open("wb") as file:
+        for tensor in graph.graph.initializer:
+            if len(data := tensor.raw_data) >= _PAGE_BYTES:
+                offset = file.seek(-file.tell() % _PAGE_BYTES, os.SEEK_CUR)
+                onnx.external_data_helper.set_external_data(tensor, weights.name, offset, file.write(data))
+                tensor.ClearField("raw_data")
+    (converted / _GRAPH_FILE).write_bytes(graph.SerializeToString())
+    for name, array in arrays.items():
+        np.save(converted / f"{name}.npy", array, allow_pickle=False)
+    (converted / _CHECKSUM_FILE).write_bytes(_checksum(converted))
+
+
+def _checksum(converted: Path) -> bytes:
+    total = 0
+    for path in sorted(each for each in converted.iterdir() if each.suffix in (".npy", ".onnx", ".weights")):
+        with path.open("rb") as file:
+            while block := file.read(1 << 20):
+                total = zlib.crc32(block, total)
+    return b"%08x" % total
+
+
+def _is_whole(converted: Path) -> bool:
+    try:
+        return (converted / _CHECKSUM_FILE).read_bytes() == _checksum(converted)
+    except OSError:
+        return False

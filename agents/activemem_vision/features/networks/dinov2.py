@@ -28,7 +28,7 @@ def convert(weights: Weights, _: Path) -> Arrays:
         x = graph.node("Add", x, graph.linear(hidden, f"{name}.mlp.fc2", gains[1]))
     side = round((positions.shape[1] - 1) ** 0.5)
     return {
-        "graph": graph.serialised(graph.norm(x, "layernorm"), entering[layers // 2]),
+        "graph": graph.session(graph.norm(x, "layernorm"), entering[layers // 2]),
         "positions": positions[0, 1:].reshape(side, side, width)
         + weights["embeddings.patch_embeddings.projection.bias"],
     }

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from activemem_vision.arrays import Vectors
+from activemem_vision.features.networks.sessions import Session
 
 RUNTIME = "com.microsoft"
 HEAD_WIDTH = 64
@@ -73,7 +74,7 @@ class Graph:
             x = self.node("Add", x, self.perceptron(self.norm(x, f"{name}.layer_norm2"), f"{name}.mlp", activation))
         return x
 
-    def serialised(self, *outputs: str, inputs: Sequence[str] = ("patches", "positions")) -> NDArray[np.uint8]:
+    def session(self, *outputs: str, inputs: Sequence[str] = ("patches", "positions")) -> Session:
         helper, real = self._onnx.helper, self._onnx.TensorProto.FLOAT
         given = [helper.make_tensor_value_info(name, real, [1, "n", name]) for name in inputs]
         made = [helper.make_tensor_value_info(name, real, None) for name in outputs]
@@ -82,7 +83,7 @@ class Graph:
             opset_imports=[helper.make_opsetid("", 17), helper.make_opsetid(RUNTIME, 1)],
             ir_version=8,
         )
-        return np.frombuffer(model.SerializeToString(), np.uint8)
+        return Session(model.SerializeToString)
 
 
 class BlockGraph(Graph):
@@ -114,24 +115,11 @@ def in_bytes(rows: Vectors) -> tuple[NDArray[np.int8], Vectors]:
     return np.rint(rows / steps).astype(np.int8), steps
 
 
-def session_of(graph: NDArray[np.uint8]) -> Any:
-    """It runs on one thread."""
-    import onnxruntime
-
-    onnxruntime.disable_telemetry_events()  # a program that imported it before our package has them on
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = options.inter_op_num_threads = 1
-    session = onnxruntime.InferenceSession(graph.tobytes(), options, providers=["CPUExecutionProvider"])
-    session.disable_fallback()
-    session._model_bytes = None  # a second copy of the weights, which it keeps to fall back on another provider
-    return session
-
-
 class Transformer:
     """Runs on one image at a time: int8 results would depend on the rest of a batch."""
 
-    def __init__(self, graph: NDArray[np.uint8], positions: Vectors, patch_px: int) -> None:
-        self._session = session_of(graph)
+    def __init__(self, session: Session, positions: Vectors, patch_px: int) -> None:
+        self._session = session
         self._positions, self._patch_px = positions, patch_px
 
     def run(self, pixels: Vectors) -> list[Vectors]:
@@ -143,4 +131,4 @@ class Transformer:
         parts = np.split(self._positions, range(128, self._positions.shape[2], 128), axis=2)
         resized = [cv2.resize(part, (columns, rows), interpolation=cv2.INTER_CUBIC) for part in parts]
         positions = np.concatenate(resized, axis=2).reshape(1, rows * columns, -1)
-        return [output[0] for output in self._session.run(None, {"patches": patches, "positions": positions})]
+        return [output[0] for output in self._session.run({"patches": patches, "positions": positions})]

@@ -63,7 +63,7 @@ def convert(weights: Weights, folder: Path) -> Arrays:
     side = round((len(positions) - 1) ** 0.5)
     encode = TextEncoder(_text_tower(ExactGraph(weights, _EPSILON), folder)).encode
     return {
-        "graph": graph.serialised(*outputs),
+        "graph": graph.session(*outputs),
         "positions": positions[1:].reshape(side, side, width),
         "objects": encode(OBJECTS),
         "people": encode(PEOPLE),
@@ -87,7 +87,7 @@ def _text_tower(graph: Graph, folder: Path) -> Arrays:
     )
     x = graph.node("MatMul", x, graph.constant(weights["owlvit.text_projection.weight"].T))
     return {
-        "graph": graph.serialised(x, inputs=["tokens"]),
+        "graph": graph.session(x, inputs=["tokens"]),
         "vocabulary": np.frombuffer((folder / VOCABULARY_FILE).read_bytes(), np.uint8),
         "tokens": tokens,
         "steps": np.ones((len(tokens), 1), np.float32),

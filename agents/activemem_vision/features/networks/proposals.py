@@ -14,6 +14,7 @@ from activemem_vision.arrays import Vectors, unit
 from activemem_vision.features.networks import owlvit
 from activemem_vision.features.networks.checkpoints import WEIGHTS_FILE, Arrays, Checkpoint
 from activemem_vision.features.networks.graphs import Transformer
+from activemem_vision.features.networks.sessions import WORDS_IDLE_S
 from activemem_vision.features.networks.text import TextEncoder
 from activemem_vision.geometry import Box
 from activemem_vision.media.pixels import grid_shape, resized
@@ -27,7 +28,7 @@ CHECKPOINT = Checkpoint(
     owlvit.convert,
     (WEIGHTS_FILE, owlvit.VOCABULARY_FILE),
 )
-TEXT_CHECKPOINT = replace(CHECKPOINT, title="OWL-ViT-text", convert=owlvit.convert_text)
+TEXT_CHECKPOINT = replace(CHECKPOINT, title="OWL-ViT-text", convert=owlvit.convert_text, idle_s=WORDS_IDLE_S)
 _PATCH_PX = 32
 _MEAN_RGB = np.array([0.48145466, 0.4578275, 0.40821073], np.float32) * 255
 _DEVIATION_RGB = np.array([0.26862954, 0.26130258, 0.27577711], np.float32) * 255

@@ -11,7 +11,8 @@ import numpy as np
 
 from activemem_vision.arrays import Vectors, unit
 from activemem_vision.features.networks.checkpoints import Arrays, Weights
-from activemem_vision.features.networks.graphs import HEAD_WIDTH, RUNTIME, BlockGraph, in_bytes, session_of
+from activemem_vision.features.networks.graphs import HEAD_WIDTH, RUNTIME, BlockGraph, in_bytes
+from activemem_vision.features.networks.sessions import Session
 
 TOKENIZER_FILE = "tokenizer.json"
 _END, _UNKNOWN = 1, 2
@@ -47,7 +48,7 @@ def convert_vision(weights: Weights, _: Path) -> Arrays:
     x = graph.node("Add", x, graph.perceptron(graph.norm(x, f"{head}.layernorm"), f"{head}.mlp", "FastGelu"))
     side = round(len(positions) ** 0.5)
     return {
-        "graph": graph.serialised(x),
+        "graph": graph.session(x),
         "positions": positions.reshape(side, side, width) + weights[f"{tower}.embeddings.patch_embedding.bias"],
     }
 
@@ -59,7 +60,7 @@ def convert_text(weights: Weights, folder: Path) -> Arrays:
     x = graph.norm(graph.encoder("tokens", tower, tokens.shape[1], "FastGelu"), f"{tower}.final_layer_norm")
     pieces = json.loads((folder / TOKENIZER_FILE).read_bytes())["model"]["vocab"]
     arrays = {
-        "graph": graph.serialised(graph.linear(x, f"{tower}.head"), inputs=["tokens"]),
+        "graph": graph.session(graph.linear(x, f"{tower}.head"), inputs=["tokens"]),
         "pieces": np.frombuffer(json.dumps(pieces).encode(), np.uint8),
         "tokens": tokens,
         "steps": steps,
@@ -72,7 +73,7 @@ def convert_text(weights: Weights, folder: Path) -> Arrays:
 
 class TextTower:
     def __init__(self, arrays: Arrays) -> None:
-        self._session = session_of(arrays["graph"])
+        self._session: Session = arrays["graph"]
         self._pieces = {piece: (id, odds) for id, (piece, odds) in enumerate(json.loads(arrays["pieces"].tobytes()))}
         self._tokens, self._steps, self._positions = arrays["tokens"], arrays["steps"], arrays["positions"]
 
@@ -81,7 +82,7 @@ class TextTower:
         ids = tokenize(text, self._pieces)[: len(self._positions) - 1]
         ids += [_END] * (len(self._positions) - len(ids))
         tokens = self._tokens[ids] * self._steps[ids] + self._positions
-        return unit(self._session.run(None, {"tokens": tokens[None]})[0][0, -1])
+        return unit(self._session.run({"tokens": tokens[None]})[0][0, -1])
 
 
 def tokenize(text: str, pieces: Mapping[str, tuple[int, float]]) -> list[int]:

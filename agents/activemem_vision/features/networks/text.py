@@ -10,7 +10,7 @@ import numpy as np
 
 from activemem_vision.arrays import Vectors, unit
 from activemem_vision.features.networks.checkpoints import Arrays
-from activemem_vision.features.networks.graphs import session_of
+from activemem_vision.features.networks.sessions import Session
 
 _WORD = re.compile(r"'(?:s|t|re|ve|m|ll|d)|[^\W\d_]+|\d|(?:[^\s\w]|_)+")
 _PRINTABLE = [*range(33, 127), *range(161, 173), *range(174, 256)]
@@ -31,7 +31,7 @@ def tokenize(text: str, vocabulary: Mapping[str, int]) -> Iterator[int]:
 
 class TextEncoder:
     def __init__(self, arrays: Arrays) -> None:
-        self._session = session_of(arrays["graph"])
+        self._session: Session = arrays["graph"]
         self._vocabulary: dict[str, int] = json.loads(arrays["vocabulary"].tobytes())
         self._tokens, self._steps, self._positions = arrays["tokens"], arrays["steps"], arrays["positions"]
 
@@ -40,7 +40,7 @@ class TextEncoder:
         vectors = []
         for ids in map(self._ids, texts):
             tokens = self._tokens[ids] * self._steps[ids] + self._positions[: len(ids)]
-            vectors.append(self._session.run(None, {"tokens": tokens[None]})[0][0, -1])
+            vectors.append(self._session.run({"tokens": tokens[None]})[0][0, -1])
         return unit(np.stack(vectors))
 
     def _ids(self, text: str) -> list[int]:
