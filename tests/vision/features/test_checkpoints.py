@@ -1,8 +1,14 @@
 """Where the networks' weights come from."""
 
+import asyncio
+import shutil
+
+import numpy as np
 import pytest
 
 from activemem_vision.features.networks import checkpoints, embedding, meanings, proposals
+from activemem_vision.features.networks.sessions import Session
+from tests.harness import until
 
 CHECKPOINTS = embedding.CHECKPOINT, proposals.CHECKPOINT, meanings.CHECKPOINT
 EACH = pytest.mark.parametrize("checkpoint", CHECKPOINTS, ids=lambda each: each.title)
@@ -54,3 +60,25 @@ def test_the_hub_is_not_asked_again(checkpoint, request):
     digest, _ = checkpoint.load()
     requests = request.getfixturevalue("requests")
     assert (checkpoint.load()[0], requests) == (digest, [])
+
+
+def test_a_network_is_closed_when_idle_and_gives_the_same_when_opened_again():
+    shared = embedding.CHECKPOINT.load()[1]["graph"]
+    assert embedding.CHECKPOINT.load()[1]["graph"] is shared
+    session, random = Session(shared.source, idle_s=0.01), np.random.default_rng(0)
+    given = {name: random.random((1, 4, width), np.float32) for name, width in (("patches", 588), ("positions", 384))}
+    first = session.run(given)
+    asyncio.run(until(lambda: not session.is_open))
+    assert np.array_equal(session.run(given)[0], first[0])
+
+
+def test_a_conversion_that_is_damaged_or_deleted_is_made_again(monkeypatch, tmp_path):
+    monkeypatch.setattr(checkpoints, "user_cache_path", lambda _: tmp_path)
+    _, arrays = embedding.CHECKPOINT.load()
+    (weights,) = tmp_path.rglob("*.weights")
+    whole = weights.read_bytes()
+    weights.write_bytes(bytes(len(whole)))
+    embedding.CHECKPOINT.load()
+    assert weights.read_bytes() == whole
+    shutil.rmtree(tmp_path / "models")
+    assert arrays["graph"].source().with_suffix(".weights").read_bytes() == whole
