@@ -1,10 +1,11 @@
 """Finds the command, runs it, and turns what can go wrong into one line."""
 
+import atexit
+import gc
 import importlib
 import io
 import os
 import sys
-from importlib.metadata import version
 from typing import Annotated, Any
 
 import typer
@@ -55,6 +56,15 @@ _TAKE_FILES = {"mosaic", "put", "recognize", "teach"}
 """Windows' shells leave `*.jpg` for the program to expand. In other commands that would spoil an XPath or a query."""
 
 
+def _only(name: str, commands: typer.Typer) -> typer.Typer:
+    """Building a command's options takes time, so its neighbours in the module are left out."""
+    alone = typer.Typer()
+    for each in commands.registered_commands:
+        if each.callback and name == (each.name or typer.main.get_command_name(each.callback.__name__)):
+            alone.registered_commands.append(each)
+    return alone
+
+
 class _Commands(TyperGroup):
     """Imports only the module of the command that runs. One that is named after its command holds no other."""
 
@@ -66,11 +76,14 @@ class _Commands(TyperGroup):
             return None
         panel, module = _PLACES[cmd_name]
         commands: typer.Typer = importlib.import_module(f"activemem_cli.commands.{module}").app
+        if module != cmd_name.replace("-", "_"):
+            commands = _only(cmd_name, commands)
         commands._add_completion = False
         command: Any = typer.main.get_command(commands)
-        if module != cmd_name.replace("-", "_"):
-            command = command.commands[cmd_name]
         command.name, command.rich_help_panel = cmd_name, panel
+        if not gc.isenabled():
+            gc.freeze()
+            gc.enable()
         return command
 
 
@@ -79,6 +92,8 @@ app = typer.Typer(cls=_Commands, no_args_is_help=True, add_completion=False, pre
 
 def _print_version(asked: bool) -> None:
     if asked:
+        from importlib.metadata import version
+
         print(f"activemem {version('activemem')}")
         raise typer.Exit
 
@@ -101,6 +116,11 @@ def main() -> None:
     # Agents share the cores as processes; a pool of threads in each would only make them wait for one another.
     for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"):
         os.environ.setdefault(name, "1")
+    # Otherwise httpx loads click, rich and pygments for a command of its own.
+    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
+    # What imports make stays, so it is not searched for garbage: not until the command is loaded, nor at the end.
+    gc.disable()
+    atexit.register(gc.freeze)
     supervision.hold_if_supervised()
     _redirect_as_utf8()
     try:

@@ -1,20 +1,17 @@
 """A shared visual memory for robots and augmented reality: the client, and what an agent needs to run."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from activemem._adjustments import Adjustments
-from activemem._agent import Agent
-from activemem._base_agent import every, on
 from activemem._blocking import BlockingMemory, BlockingSubscription, BlockingTransaction
 from activemem._errors import Conflict, CursorLost, LeaseLost, NotFound, NotSettled, Refused, Unauthorized, Unreachable
-from activemem._frame_history import FrameHistory, hypothesis_of
-from activemem._frame_input import DecodedFrame, FrameInput
 from activemem._joining import join
 from activemem._memory import Memory
 from activemem._profile import DEFAULT_PORT, Profile
-from activemem._runner import run_agent
 from activemem._subscription import Event, Subscription
 from activemem._teaching import Played
 from activemem._transaction import Transaction, new_id
-from activemem.settings import Tuning
 from activemem_schemas.document import Document, DocumentError
 from activemem_schemas.element import Blob, Element
 from activemem_schemas.errors import ActiveMemError, InputError
@@ -30,6 +27,36 @@ from activemem_schemas.kinds.worlds import Adjustment, Move
 from activemem_schemas.names import literal, stable_id
 from activemem_schemas.teaching import Recognized, Taught
 from activemem_schemas.wire import Erased, Gap, Renamed, Written
+
+if TYPE_CHECKING:
+    from activemem._agent import Agent
+    from activemem._base_agent import every, on
+    from activemem._frame_history import FrameHistory, hypothesis_of
+    from activemem._frame_input import DecodedFrame, FrameInput
+    from activemem._runner import run_agent
+    from activemem.settings import Tuning
+else:
+    # Only agents need these, and they would add to the time that every command takes to start.
+    _LAZY = {
+        "Agent": "_agent",
+        "every": "_base_agent",
+        "on": "_base_agent",
+        "FrameHistory": "_frame_history",
+        "hypothesis_of": "_frame_history",
+        "DecodedFrame": "_frame_input",
+        "FrameInput": "_frame_input",
+        "run_agent": "_runner",
+        "Tuning": "settings",
+    }
+
+    def __getattr__(name):
+        if name not in _LAZY:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"{__name__}.{_LAZY[name]}"), name)
+
+    def __dir__():
+        return [*globals(), *_LAZY]
+
 
 __all__ = [
     "DEFAULT_PORT",

@@ -3,21 +3,20 @@
 from datetime import datetime
 from typing import Literal
 
-from pydantic import BaseModel
-
 from activemem_schemas.kinds.anchors import Doubt, EpisodeType
+from activemem_schemas.model import Model
 from activemem_schemas.names import Layer
 from activemem_schemas.rows import Row, columns, location_columns
 
 
-class Picture(BaseModel):
+class Picture(Model):
     """A whole frame, at `GET /v1/blobs/{sha256}`. `box` is `x, y, w, h` of the object, or of its empty place."""
 
     sha256: str
     box: tuple[float, float, float, float] | None = None
 
 
-class Neighbour(BaseModel):
+class Neighbour(Model):
     """Another anchor close by. There is no distance where both are known only in a camera's image."""
 
     id: str
@@ -25,7 +24,7 @@ class Neighbour(BaseModel):
     distance_m: float | None = None
 
 
-class Location(BaseModel):
+class Location(Model):
     """`plane` is the id of the sub-scene, and `place` the name that a user gave it. `box` is in `camera`."""
 
     camera: str
@@ -118,7 +117,7 @@ class Thing(Location, Row):
     )
 
 
-class WhereAnswer(BaseModel):
+class WhereAnswer(Model):
     """`GET /v1/objects/{label}?at=`, best first. `suggestions` are near labels for one that is not `known`."""
 
     label: str
@@ -142,7 +141,7 @@ class WhereAnswer(BaseModel):
 SpaceIntent = Literal["near", "nearest", "visible"]
 
 
-class Origin(BaseModel):
+class Origin(Model):
     """Where a question of space was asked from: a `thing`, a `camera`, or just the position."""
 
     world: str
@@ -153,7 +152,7 @@ class Origin(BaseModel):
     """Of the camera's last known pose, unless the question gave one."""
 
 
-class LeftOut(BaseModel):
+class LeftOut(Model):
     """Taught objects by label, a count of the untaught, and the worlds that they are in."""
 
     labels: list[str] = []
@@ -161,7 +160,7 @@ class LeftOut(BaseModel):
     worlds: list[str] = []
 
 
-class SpaceAnswer(BaseModel):
+class SpaceAnswer(Model):
     """`GET /v1/near`, `/v1/nearest` and `/v1/visible`: things nearest first, all in the origin's coordinates."""
 
     origin: Origin
@@ -190,7 +189,7 @@ class SpaceAnswer(BaseModel):
     text: str = ""
 
 
-class KnownObject(BaseModel):
+class KnownObject(Model):
     """A label that was taught or seen. `picture` is a taught view; `ready` says that it can be recognised."""
 
     label: str
@@ -201,13 +200,13 @@ class KnownObject(BaseModel):
     anchors: list[AnchorState]
 
 
-class ObjectsAnswer(BaseModel):
+class ObjectsAnswer(Model):
     """`GET /v1/objects`, by label."""
 
     objects: list[KnownObject]
 
 
-class AnchorsAnswer(BaseModel):
+class AnchorsAnswer(Model):
     """`GET /v1/anchors?at=&place=`, by label. With a place (a name or a plane's id), only what is present on it."""
 
     at: datetime | None = None
@@ -245,7 +244,7 @@ class EpisodeRecord(Row):
     )
 
 
-class EpisodesAnswer(BaseModel):
+class EpisodesAnswer(Model):
     """`GET /v1/episodes?label=&anchor=&type=&place=&since=&until=&order=oldest|newest&limit=&cursor=&format=json|xml`.
 
     `since` and `until` are inclusive. Pass `next` as `cursor` for the following page.
@@ -279,7 +278,7 @@ class Change(Row):
     )
 
 
-class ChangesAnswer(BaseModel):
+class ChangesAnswer(Model):
     """`GET /v1/changes?since=&until=&place=`, oldest first."""
 
     since: datetime
@@ -287,7 +286,7 @@ class ChangesAnswer(BaseModel):
     changes: list[Change]
 
 
-class Expected(BaseModel):
+class Expected(Model):
     """How likely the context agent finds an object in one sub-scene, which is of the kind `scene`."""
 
     label: str
@@ -298,14 +297,14 @@ class Expected(BaseModel):
     usual_scene: str | None = None
 
 
-class ContextAnswer(BaseModel):
+class ContextAnswer(Model):
     """What belongs where. It is not `comparable` until two scenes are known: with one, everything belongs there."""
 
     comparable: bool
     expected: list[Expected]
 
 
-class Question(BaseModel):
+class Question(Model):
     """How a question was understood. With a `direction`, it asks what left the `place`, or came to it."""
 
     intent: Literal["where", "episodes", "changes", "objects", "usual", "misplaced", SpaceIntent]
@@ -327,7 +326,7 @@ class Question(BaseModel):
     until: datetime | None = None
 
 
-class Answer(BaseModel):
+class Answer(Model):
     """`GET /v1/ask?q=&now=&zone=&cursor=`. `text` is for a person; `answer` is what the call for that intent gives."""
 
     question: Question
@@ -335,7 +334,7 @@ class Answer(BaseModel):
     answer: WhereAnswer | EpisodesAnswer | ChangesAnswer | AnchorsAnswer | ContextAnswer | SpaceAnswer
 
 
-class Source(BaseModel):
+class Source(Model):
     """A document in a provenance graph, with the ids that it was derived from and the hashes of its blobs."""
 
     id: str
@@ -349,7 +348,7 @@ class Source(BaseModel):
     picture: Picture | None = None
 
 
-class Provenance(BaseModel):
+class Provenance(Model):
     """`GET /v1/documents/{id}/provenance`: the document first, then its sources, nearest first.
 
     `missing` are sources that have since been removed. `truncated` says that the graph was too large to give whole.

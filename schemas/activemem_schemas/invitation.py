@@ -9,10 +9,11 @@ from datetime import datetime
 from itertools import groupby
 from pathlib import Path
 
-from pydantic import BaseModel, Field, model_validator
+from pydantic import Field, model_validator
 from typing_extensions import Self
 
 from activemem_schemas.errors import InputError
+from activemem_schemas.model import Model
 
 SERVICE_TYPE = "_activemem._tcp.local."
 CLIENT_NAME_PATTERN = r"^\w[\w .-]{0,63}$"
@@ -80,7 +81,7 @@ class Invitation:
         return cls(tuple(runs[0][0]), runs[0][1], found[2], found[3], others)
 
 
-class Rights(BaseModel):
+class Rights(Model):
     """With neither, a client reads, publishes, teaches and runs agents."""
 
     read_only: bool = False
@@ -108,7 +109,7 @@ class InvitationRequest(RightsRequest):
     name: str = Field(pattern=CLIENT_NAME_PATTERN)
 
 
-class IssuedInvitation(BaseModel):
+class IssuedInvitation(Model):
     addresses: list[str]
     port: int
     code: str
@@ -123,7 +124,7 @@ class IssuedInvitation(BaseModel):
         return tuple((found[1], int(found[2])) for found in named if found)
 
 
-class JoinRequest(BaseModel, extra="forbid"):
+class JoinRequest(Model, extra="forbid"):
     """`POST /v1/join`, which needs no token."""
 
     code: str = Field(max_length=200)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Mapping
 from typing import Any, ClassVar
 
-from pydantic import BaseModel
+from activemem_schemas.model import Model
 
 Columns = dict[str, tuple[str | int, ...]]
 """The attributes and indexes that lead to each column's value."""
@@ -19,7 +19,7 @@ def location_columns(field: str | None = None) -> Columns:
     return {f"{field}_{name}": (field, *path) for name, path in paths.items()} if field else paths
 
 
-class Row(BaseModel, Mapping[str, Any]):
+class Row(Model, Mapping[str, Any]):
     """Its attributes are nested and typed. As a mapping, it has flat columns."""
 
     COLUMNS: ClassVar[Columns]

@@ -2,12 +2,13 @@
 
 from typing import Annotated
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import ConfigDict, Field
 
 from activemem_schemas.fields import Label
+from activemem_schemas.model import Model
 
 
-class KnownLength(BaseModel):
+class KnownLength(Model):
     """`POST /v1/scale`. It lies `between` two objects' centres."""
 
     model_config = ConfigDict(extra="forbid")
@@ -16,7 +17,7 @@ class KnownLength(BaseModel):
     between: tuple[Label, Label]
 
 
-class Scaled(BaseModel):
+class Scaled(Model):
     """`factor` is by how much the world's lengths grew, if it had a scale before."""
 
     world: str

@@ -2,10 +2,9 @@
 
 from datetime import datetime
 
-from pydantic import BaseModel
-
 from activemem_schemas.answers import Location, Picture
 from activemem_schemas.kinds.candidates import Missed
+from activemem_schemas.model import Model
 from activemem_schemas.rows import Row, columns, location_columns
 
 RESULTS, MOST_RESULTS = 10, 200
@@ -37,7 +36,7 @@ class SearchResult(Location, Row):
     COLUMNS = columns("score", "label", "time", "first_seen", "gone") | location_columns() | columns("id")
 
 
-class SearchResults(BaseModel):
+class SearchResults(Model):
     """`GET /v1/search?q=`, or `POST` with a picture. Best first, and of one thing's places the latest first."""
 
     results: list[SearchResult]

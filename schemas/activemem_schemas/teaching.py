@@ -3,22 +3,23 @@
 from datetime import datetime
 from typing import Literal
 
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from activemem_schemas.fields import Box, Label
+from activemem_schemas.model import Model
 
 MOST_PICTURES = 200
 """In one call to teach."""
 
 
-class KeptPicture(BaseModel, extra="forbid"):
+class KeptPicture(Model, extra="forbid"):
     """`POST /v1/pictures?box=`: a photo as it is stored, upright and perhaps smaller, with the box scaled to match."""
 
     sha256: str = Field(pattern="^[0-9a-f]{64}$")
     box: Box | None = None
 
 
-class NewViews(BaseModel, extra="forbid"):
+class NewViews(Model, extra="forbid"):
     """`POST /v1/views`, which stores all or none."""
 
     label: Label
@@ -27,7 +28,7 @@ class NewViews(BaseModel, extra="forbid"):
     """The pictures go once round the object, the camera moving right, this many degrees above it."""
 
 
-class Taught(BaseModel):
+class Taught(Model):
     """The object's id, its label now, and the ids of the views of these pictures, whether new or there before."""
 
     object: str
@@ -37,7 +38,7 @@ class Taught(BaseModel):
     """How many candidates have become its past. None if they have yet to be compared with it."""
 
 
-class ViewRecord(BaseModel):
+class ViewRecord(Model):
     """A view that the `user` gave or a `track` added, or a `correction`, which may say what the thing `actual`ly is."""
 
     id: str
@@ -49,7 +50,7 @@ class ViewRecord(BaseModel):
     actual: str | None = None
 
 
-class Views(BaseModel):
+class Views(Model):
     """What an object is learned from, without what is `dropped`: the ids that were named, then what goes with them."""
 
     label: str
@@ -57,7 +58,7 @@ class Views(BaseModel):
     dropped: list[ViewRecord] = []
 
 
-class Readiness(BaseModel):
+class Readiness(Model):
     """`GET /v1/readiness`. What is `not_learned` is not looked for; an `unfinished` one's scores may change."""
 
     models: int
@@ -67,7 +68,7 @@ class Readiness(BaseModel):
     """They are few, or there is no model yet, and an agent is learning them: a wait would help."""
 
 
-class Detection(BaseModel):
+class Detection(Model):
     """`score` is the probability that the label is right. `box` is `x, y, w, h` in the upright picture's pixels."""
 
     label: str
@@ -75,7 +76,7 @@ class Detection(BaseModel):
     box: tuple[int, int, int, int]
 
 
-class Recognized(BaseModel):
+class Recognized(Model):
     """`POST /v1/recognize`, best first, with the labels that `Readiness` would name."""
 
     objects: list[Detection]

@@ -3,9 +3,10 @@
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import ConfigDict, Field
 
 from activemem_schemas.fields import Label
+from activemem_schemas.model import Model
 from activemem_schemas.names import ID_PATTERN, Layer
 
 PROTOCOL = 1
@@ -50,7 +51,7 @@ ProblemCode = Literal[
 ]
 
 
-class Problem(BaseModel):
+class Problem(Model):
     """An RFC 9457 problem document. A websocket that is refused gets one as its last message."""
 
     type: str = "about:blank"
@@ -60,7 +61,7 @@ class Problem(BaseModel):
     code: ProblemCode
 
 
-class Health(BaseModel):
+class Health(Model):
     """`GET /health`."""
 
     version: str
@@ -71,7 +72,7 @@ class Health(BaseModel):
     """The URLs of all of the memory's servers. An embedded memory gives none."""
 
 
-class Operation(BaseModel, extra="forbid"):
+class Operation(Model, extra="forbid"):
     """One change. An insert may choose its `id`, so that others in the transaction can refer to it."""
 
     action: Literal["insert", "replace", "remove"]
@@ -81,14 +82,14 @@ class Operation(BaseModel, extra="forbid"):
     if_revision: int | None = None
 
 
-class Fence(BaseModel, extra="forbid"):
+class Fence(Model, extra="forbid"):
     """Makes a transaction fail unless `lease` is still held, and moves the agent's cursor with it."""
 
     lease: str
     cursor: int | None = None
 
 
-class Transaction(BaseModel, extra="forbid"):
+class Transaction(Model, extra="forbid"):
     """`POST /v1/transactions`, and each message to `/v1/writes`, which answers in order."""
 
     operations: list[Operation]
@@ -98,18 +99,18 @@ class Transaction(BaseModel, extra="forbid"):
     """Its positions allow for each `adjustment` up to this revision. The server moves them by the later ones."""
 
 
-class Written(BaseModel):
+class Written(Model):
     """A fleeting document has no revision."""
 
     id: str
     revision: int | None
 
 
-class Receipt(BaseModel):
+class Receipt(Model):
     results: list[Written]
 
 
-class Listed(BaseModel):
+class Listed(Model):
     id: str
     revision: int | None
     layer: Layer
@@ -119,7 +120,7 @@ class Listed(BaseModel):
     """Only with `format=json`: the fields of a typed kind, or else null."""
 
 
-class Page(BaseModel):
+class Page(Model):
     """`GET /v1/documents`: lasting matches, oldest first, then fleeting ones. `order=newest` reverses that."""
 
     revision: int
@@ -127,17 +128,17 @@ class Page(BaseModel):
     next: str | None
 
 
-class Query(BaseModel, extra="forbid"):
+class Query(Model, extra="forbid"):
     xquery: str
     variables: dict[str, str | bool | int | float] = {}
 
 
-class QueryResult(BaseModel):
+class QueryResult(Model):
     revision: int
     items: list[str]
 
 
-class StoredBlob(BaseModel):
+class StoredBlob(Model):
     """`POST /v1/blobs`."""
 
     sha256: str
@@ -147,7 +148,7 @@ class StoredBlob(BaseModel):
 Action = Literal["insert", "replace", "remove", "leave"]
 
 
-class Gap(BaseModel):
+class Gap(Model):
     """What a subscriber has missed: fleeting documents, as it fell `behind` or was `away`, or the lasting changes
     from `after` up to `until`, whose history was `trimmed`."""
 
@@ -173,7 +174,7 @@ def agent_title(name: str, variant: str | None) -> str:
     return f"{name}[{variant}]" if variant else name
 
 
-class Heartbeat(BaseModel):
+class Heartbeat(Model):
     """`POST /v1/agents`, each second, from every copy of an agent. `DELETE /v1/agents/{instance}` ends one.
 
     Two copies with one name and variant compete for a lease if their cameras overlap; no cameras means all of them.
@@ -208,7 +209,7 @@ class Heartbeat(BaseModel):
         return agent_title(self.name, self.variant)
 
 
-class Grant(BaseModel):
+class Grant(Model):
     """The answer to a heartbeat. A standby has no lease; a lease outlasts a restart of the server."""
 
     lease: str | None
@@ -217,7 +218,7 @@ class Grant(BaseModel):
     """The dead letters that it is asked to handle again, with their revisions."""
 
 
-class AgentStatus(BaseModel):
+class AgentStatus(Model):
     """`lag` counts the inputs that are queued or in progress for it."""
 
     name: str
@@ -245,7 +246,7 @@ class AgentStatus(BaseModel):
         return kind in self.provides and served
 
 
-class DeadLetterStatus(BaseModel):
+class DeadLetterStatus(Model):
     """One that names no `document` stands for changes that cannot be known, and can only be discarded."""
 
     id: str
@@ -260,14 +261,14 @@ class DeadLetterStatus(BaseModel):
     replaying: bool = False
 
 
-class IndexStatus(BaseModel):
+class IndexStatus(Model):
     state: Literal["starting", "rebuilding", "ready", "down"]
     revision: int
     lag: int
     detail: str = ""
 
 
-class Status(BaseModel):
+class Status(Model):
     """`GET /v1/status[?wait=SECONDS]`, which waits for `settled`: all expected agents run, and are caught up unless
     they are blocked."""
 
@@ -288,7 +289,7 @@ class Status(BaseModel):
         return [agent for agent in self.agents if agent.writes(kind, camera)]
 
 
-class SchemaEntry(BaseModel):
+class SchemaEntry(Model):
     """One kind that is validated."""
 
     kind: str
@@ -298,13 +299,13 @@ class SchemaEntry(BaseModel):
     xsd: str
 
 
-class Schemas(BaseModel):
+class Schemas(Model):
     """`GET /v1/schemas` gives all; `PUT` and `DELETE` give those that they changed."""
 
     schemas: list[SchemaEntry]
 
 
-class NewLabel(BaseModel, extra="forbid"):
+class NewLabel(Model, extra="forbid"):
     """The body of `PATCH /v1/objects/{label}`."""
 
     label: Label
@@ -312,7 +313,7 @@ class NewLabel(BaseModel, extra="forbid"):
     """If the label is another object's, make the two one, which keeps that object's id."""
 
 
-class Renamed(BaseModel):
+class Renamed(Model):
     """`PATCH /v1/objects/{label}`. A label that has no view, model, anchor or episode has no `object` id."""
 
     object: str | None
@@ -320,20 +321,20 @@ class Renamed(BaseModel):
     old: str
 
 
-class AdjustmentList(BaseModel):
+class AdjustmentList(Model):
     """`GET /v1/adjustments`: their XML, up to `revision`."""
 
     revision: int
     adjustments: list[str]
 
 
-class ObjectIds(BaseModel, extra="forbid"):
+class ObjectIds(Model, extra="forbid"):
     """`/v1/object-ids`, and `objects.json` in an export: each object's id, by its label."""
 
     ids: dict[Annotated[str, Field(min_length=0)], Annotated[str, Field(pattern=ID_PATTERN)]]
 
 
-class Erased(BaseModel):
+class Erased(Model):
     """`DELETE /v1/objects/{label}`: how many current documents went, of each kind, and how many blobs."""
 
     label: str
@@ -343,13 +344,13 @@ class Erased(BaseModel):
     """How many pictures that stay have had the object painted out."""
 
 
-class PolicyPreview(BaseModel):
+class PolicyPreview(Model):
     """`POST /v1/policies/preview`: how many documents a policy would forget now, of each kind."""
 
     documents: dict[str, int]
 
 
-class AgentList(BaseModel):
+class AgentList(Model):
     """`GET /v1/agents`."""
 
     agents: list[AgentStatus]

@@ -1,13 +1,12 @@
 """The JSON of the calls that list, link and unlink worlds."""
 
-from pydantic import BaseModel
-
 from activemem_schemas.fields import Matrix4, Vector3
 from activemem_schemas.kinds.maps import ScaleSource
 from activemem_schemas.kinds.worlds import Basis
+from activemem_schemas.model import Model
 
 
-class LinkRecord(BaseModel):
+class LinkRecord(Model):
     """`world_from_other` is a 4x4 matrix, row by row."""
 
     id: str
@@ -19,7 +18,7 @@ class LinkRecord(BaseModel):
     text: str = ""
 
 
-class WorldRecord(BaseModel):
+class WorldRecord(Model):
     name: str
     former_names: list[str] = []
     """Of the worlds that were merged into it."""
@@ -38,7 +37,7 @@ class WorldRecord(BaseModel):
     """The worlds whose positions can be had in this one, by any chain."""
 
 
-class WorldsAnswer(BaseModel):
+class WorldsAnswer(Model):
     """`GET /v1/worlds`, by name."""
 
     worlds: list[WorldRecord]
@@ -48,7 +47,7 @@ class WorldsAnswer(BaseModel):
     text: str = ""
 
 
-class Relinked(BaseModel):
+class Relinked(Model):
     """`PUT` and `DELETE /v1/links`. `removed` includes the found links that a user's has replaced."""
 
     link: LinkRecord | None = None
