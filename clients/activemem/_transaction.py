@@ -30,9 +30,21 @@ def new_id() -> str:
 
 def _id_in(xml: str) -> str:
     """What is not well-formed is left for the server to refuse."""
-    with suppress(DocumentError):
-        return parse_xml(xml).get(M + "id", "") if ":id" in xml else ""
+    if ":id" in xml:
+        with suppress(DocumentError):
+            return parse_xml(xml).get(M + "id", "")
     return ""
+
+
+def _with_metadata(xml: str, derived_from: Iterable[str], time: datetime | None, ttl_s: float | None) -> str:
+    metadata = {
+        "from": derived_from if isinstance(derived_from, str) else " ".join(derived_from),
+        "time": "" if time is None else format_time(aware(time)),
+        "ttl": "" if ttl_s is None else str(ttl_s),
+    }
+    root = parse_xml(xml)
+    root.attrib.update({M + name: value for name, value in metadata.items() if value})
+    return etree.tostring(root.getroottree(), encoding="unicode")
 
 
 class Transaction:
@@ -63,15 +75,8 @@ class Transaction:
     ) -> str:
         """Returns the document's id. `layer` is for XML text that names none."""
         xml = self._xml_of(document)
-        metadata = {
-            "from": derived_from if isinstance(derived_from, str) else " ".join(derived_from),
-            "time": "" if time is None else format_time(aware(time)),
-            "ttl": "" if ttl_s is None else str(ttl_s),
-        }
-        if any(metadata.values()):
-            root = parse_xml(xml)
-            root.attrib.update({M + name: value for name, value in metadata.items() if value})
-            xml = etree.tostring(root.getroottree(), encoding="unicode")
+        if derived_from != () or time is not None or ttl_s is not None:
+            xml = _with_metadata(xml, derived_from, time, ttl_s)
         id = (document.id if isinstance(document, Document) else _id_in(xml)) or new_id()
         self.operations.append({"action": "insert", "id": id, "xml": xml, "layer": layer})
         return id

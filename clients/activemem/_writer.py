@@ -8,24 +8,30 @@ from typing import Any
 
 import orjson
 from websockets.asyncio.client import ClientConnection
+from websockets.asyncio.connection import broadcast
 
-from activemem._errors import Unreachable, refusal
+from activemem._errors import Refused, Unreachable, refusal
 from activemem._link import NETWORK_ERRORS, Link
 from activemem_schemas.wire import BATCH_TRANSACTIONS, REQUEST_BYTES, Problem, Written
 
-_IN_FLIGHT = 1024
+_IN_FLIGHT_BYTES = 2**20
+"""About what the server reads ahead. It bounds the socket's buffer, so that sending never has to wait."""
 _BATCH_BYTES = 256 * 1024
+
+_Pending = tuple[bytes, "asyncio.Future[list[Written]]"]
 
 
 class Writer:
     """Answers come in the order of sending. After a break, what is unanswered is sent again under the same keys."""
 
     def __init__(self, link: Link) -> None:
-        self._link = link
-        self._unanswered: deque[tuple[bytes, asyncio.Future[list[Written]]]] = deque()
-        self._room = asyncio.Semaphore(_IN_FLIGHT)
-        self._unsent: deque[bytes] = deque()
-        self._written = asyncio.Event()
+        self._link, self._loop = link, asyncio.get_running_loop()
+        self._unsent: deque[_Pending] = deque()
+        self._sent: deque[_Pending] = deque()
+        self._sent_bytes = 0
+        self._in_bursts = False
+        """Whether the last write was one of several. If not, the next does not wait for others to join it."""
+        self._socket: ClientConnection | None = None
         self._task: asyncio.Task[None] | None = None
 
     async def write(self, transaction: dict[str, Any]) -> list[Written]:
@@ -34,16 +40,15 @@ class Writer:
         if len(message) > REQUEST_BYTES:  # the server would break the connection, with others' writes on it
             detail = f"a transaction has {REQUEST_BYTES:,} bytes at most: put binary data in blobs, or split it"
             raise refusal(Problem(title="Too large", status=413, detail=detail, code="too-large"))
-        async with self._room:
-            answer: asyncio.Future[list[Written]] = asyncio.get_running_loop().create_future()
-            self._unanswered.append((message, answer))
-            self._unsent.append(message)
-            self._written.set()
-            self._task = self._task or asyncio.create_task(self._run())
-            try:
-                return await answer
-            finally:
-                answer.cancel()
+        answer: asyncio.Future[list[Written]] = self._loop.create_future()
+        self._unsent.append((message, answer))
+        if self._task is None:
+            self._task = self._loop.create_task(self._run())
+        elif len(self._unsent) == BATCH_TRANSACTIONS or not (self._sent or self._in_bursts):
+            self._send()
+        elif len(self._unsent) == 1:
+            self._loop.call_soon(self._send)
+        return await answer
 
     async def close(self) -> None:
         if task := self._task:
@@ -54,16 +59,15 @@ class Writer:
     async def _run(self) -> None:
         try:
             answered_at = time.monotonic()
-            while self._unanswered:
+            while self._unsent:
                 socket = await self._link.persist(self._open)
-                self._drop_abandoned()
-                oldest = self._unanswered[0] if self._unanswered else None
+                oldest = self._unsent[0] if self._unsent else None
                 async with socket:
-                    await self._converse(socket)
-                if not self._unanswered or self._unanswered[0] is not oldest:
+                    farewell = await self._converse(socket)
+                if not self._unsent or self._unsent[0] is not oldest:
                     answered_at = time.monotonic()
                 elif time.monotonic() - answered_at > self._link.patience_s:
-                    raise Unreachable(f"the memory at {self._link.url} keeps breaking the connection")
+                    raise farewell or Unreachable(f"the memory at {self._link.url} keeps breaking the connection")
                 else:
                     await asyncio.sleep(0.1)
         except Exception as error:  # whatever it is, no writer may be left waiting
@@ -73,57 +77,66 @@ class Writer:
 
     async def _open(self) -> ClientConnection:
         self._drop_abandoned()
-        return await self._link.open_socket("/v1/writes", {})
+        socket = await self._link.open_socket("/v1/writes", {})
+        self._drop_abandoned()
+        return socket
 
     def _drop_abandoned(self) -> None:
         """Only between connections: on one, an answer is known by its place in the order."""
-        self._unanswered = deque(each for each in self._unanswered if not each[1].done())
-        self._unsent = deque(message for message, _ in self._unanswered)
+        self._unsent = deque(each for each in self._unsent if not each[1].done())
 
-    async def _converse(self, socket: ClientConnection) -> None:
-        sending = asyncio.create_task(self._send(socket))
+    async def _converse(self, socket: ClientConnection) -> Refused | None:
+        """Until the connection breaks, or the server says that it is unavailable, as one that has stood down does."""
+        self._socket = socket
         try:
             with suppress(*NETWORK_ERRORS):
                 while True:
+                    self._send()
                     answers = orjson.loads(await socket.recv(decode=False))
                     for answer in answers if isinstance(answers, list) else [answers]:
-                        self._answer(answer)
+                        if farewell := self._take(answer):
+                            return farewell
+            return None
         finally:
-            sending.cancel()
+            self._unsent.extendleft(reversed(self._sent))
+            self._sent.clear()
+            self._socket, self._sent_bytes = None, 0
 
-    async def _send(self, socket: ClientConnection) -> None:
-        with suppress(*NETWORK_ERRORS):  # `_converse` sees the break too
-            while True:
-                while self._unsent:
-                    await socket.send(self._next_message(), text=True)
-                self._written.clear()
-                await self._written.wait()
+    def _send(self) -> None:
+        """Transactions that are waiting share a message, as one costs more than a small transaction."""
+        unsent = self._unsent
+        while unsent and self._socket and self._sent_bytes < _IN_FLIGHT_BYTES:
+            batch, size = list[bytes](), 0
+            while unsent and len(batch) < BATCH_TRANSACTIONS and (not batch or size + len(unsent[0][0]) < _BATCH_BYTES):
+                self._sent.append(pending := unsent.popleft())
+                batch.append(pending[0])
+                size += len(pending[0])
+            self._sent_bytes += size
+            self._in_bursts = len(self._sent) > 1
+            # websockets' one way to send that needs no task. It passes over a broken socket, which `_converse` sees.
+            broadcast([self._socket], batch[0] if len(batch) == 1 else b"[%b]" % b",".join(batch))
 
-    def _next_message(self) -> bytes:
-        """Transactions that are waiting share one, as a message costs more than a small transaction."""
-        batch = [self._unsent.popleft()]
-        size = len(batch[0])
-        while self._unsent and len(batch) < BATCH_TRANSACTIONS and (size := size + len(self._unsent[0])) < _BATCH_BYTES:
-            batch.append(self._unsent.popleft())
-        return batch[0] if len(batch) == 1 else b"[%b]" % b",".join(batch)
-
-    def _answer(self, message: dict[str, Any]) -> None:
+    def _take(self, message: dict[str, Any]) -> Refused | None:
+        """Gives the refusal that leaves its transaction to be sent again."""
         error = None if "results" in message else refusal(Problem.model_validate(message))
         if error and error.problem.code in ("unauthorized", "incompatible"):
             raise error
-        if not self._unanswered:
-            return
-        _, answer = self._unanswered.popleft()
+        if error and error.problem.code == "unavailable":
+            return error
+        if not self._sent:
+            return None
+        sent, answer = self._sent.popleft()
+        self._sent_bytes -= len(sent)
         if answer.done():
-            return
+            return None
         if error:
             answer.set_exception(error)
         else:
             answer.set_result([Written(**result) for result in message["results"]])
+        return None
 
     def _fail_all(self, error: Exception) -> None:
-        self._unsent.clear()
-        while self._unanswered:
-            _, answer = self._unanswered.popleft()
+        while self._unsent:
+            _, answer = self._unsent.popleft()
             if not answer.done():
                 answer.set_exception(error)
