@@ -1,8 +1,8 @@
 """Binary data."""
 
-import asyncio
 import hashlib
-from collections.abc import Iterator
+from collections.abc import AsyncIterable, Iterator
+from contextlib import closing
 from typing import Annotated, BinaryIO
 
 from fastapi import APIRouter, Path, Request, Response
@@ -12,13 +12,13 @@ from activemem_schemas.problems import Refusal, storage_failure
 from activemem_schemas.wire import StoredBlob
 from activemem_server.api import INERT, takes
 from activemem_server.api.services import Use
-from activemem_server.storage.blobs import BlobStore
+from activemem_server.storage.blobs import CHUNK_BYTES, BlobStore, copy_hashing
+from activemem_server.write.blob_keeper import BlobKeeper
 
 router = APIRouter(prefix="/v1", tags=["blobs"])
 
 _ANY = "application/octet-stream"
 _PICTURES = {b"\xff\xd8\xff": "image/jpeg", b"\x89PNG\r\n\x1a\n": "image/png"}
-_CHUNK_BYTES = 2**20
 
 
 @router.post("/blobs", status_code=201, openapi_extra=takes(_ANY, format="binary"))
@@ -26,7 +26,7 @@ async def upload_blob(services: Use, request: Request, fleeting: bool = False) -
     """Until a lasting document refers to it, a blob is kept for an hour, and a fleeting one for seconds, in RAM."""
     if not fleeting:
         try:
-            sha256, size = await services.blobs.receive(request.stream())
+            sha256, size = await _receive(services.keeper, request.stream())
         except OSError as error:
             raise storage_failure(error) from None
         return StoredBlob(sha256=sha256, size=size)
@@ -42,6 +42,18 @@ async def upload_blob(services: Use, request: Request, fleeting: bool = False) -
     return StoredBlob(sha256=sha256, size=len(data))
 
 
+async def _receive(keeper: BlobKeeper, chunks: AsyncIterable[bytes]) -> tuple[str, int]:
+    digest, size = hashlib.sha256(), 0
+    with closing(await keeper.run(keeper.store.upload)) as upload:
+        async for chunk in chunks:
+            digest.update(chunk)
+            size += len(chunk)
+            if chunk:
+                await keeper.run(upload.write, chunk)
+        await keeper.run(upload.keep, digest.hexdigest())
+    return digest.hexdigest(), size
+
+
 @router.get(
     "/blobs/{sha256}",
     response_class=Response,
@@ -50,8 +62,8 @@ async def upload_blob(services: Use, request: Request, fleeting: bool = False) -
 async def get_blob(services: Use, sha256: Annotated[str, Path(pattern="^[0-9a-f]{64}$")]) -> Response:
     if (data := services.fleeting.blob(sha256)) is not None:
         return Response(data, headers=INERT, media_type=_media_type(data))
-    file, size = await asyncio.to_thread(_open_intact, services.blobs, sha256)
-    start = file.read(_CHUNK_BYTES)
+    file, size = await services.keeper.run(_open_intact, services.blobs, sha256)
+    start = file.read(CHUNK_BYTES)
     if size == len(start):
         file.close()
         return Response(start, headers=INERT, media_type=_media_type(start))
@@ -65,10 +77,7 @@ def _open_intact(blobs: BlobStore, sha256: str) -> tuple[BinaryIO, int]:
         file = blobs.open(sha256)
     except FileNotFoundError:
         raise Refusal("not-found", f"there is no blob {sha256}: it has expired, or was never stored") from None
-    digest = hashlib.sha256()
-    while chunk := file.read(_CHUNK_BYTES):
-        digest.update(chunk)
-    if digest.hexdigest() != sha256:
+    if copy_hashing(file) != sha256:
         file.close()
         raise Refusal("not-found", f"the blob {sha256} is damaged; upload it again, or restore a backup")
     size = file.tell()
@@ -84,4 +93,4 @@ def _chunks(chunk: bytes, file: BinaryIO) -> Iterator[bytes]:
     with file:
         while chunk:
             yield chunk
-            chunk = file.read(_CHUNK_BYTES)
+            chunk = file.read(CHUNK_BYTES)

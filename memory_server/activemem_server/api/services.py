@@ -36,13 +36,16 @@ from activemem_server.retention.forgetter import Forgetter
 from activemem_server.retention.policies import Policies
 from activemem_server.settings import Settings
 from activemem_server.storage import folder
-from activemem_server.storage.backends import open_blobs, open_journal
+from activemem_server.storage.backends import open_journal
+from activemem_server.storage.blob_stores import open_blobs
 from activemem_server.storage.fleeting import FleetingBuffer
 from activemem_server.write import catalogue
 from activemem_server.write.adjusting import adjustment_in
 from activemem_server.write.agents import Agents
+from activemem_server.write.blob_keeper import BlobKeeper
 from activemem_server.write.committer import CommitGroup, Committer
 from activemem_server.write.dead_letters import DeadLetters
+from activemem_server.write.lookahead import Lookahead
 from activemem_server.write.transactions import Author, RawOperation, Request
 from activemem_server.write.writer import Writer
 
@@ -56,7 +59,7 @@ class Services:
         data = settings.data
         self.settings = settings
         self.journal = open_journal(data, settings.journal)
-        self.blobs = open_blobs(data)
+        self.blobs = open_blobs(data, settings.blobs, self.journal)
         self.access = Access(settings.token)
         self.members = Members(data / folder.CLIENTS, self.access)
         self.catalogue = catalogue.load(self.journal.schemas())
@@ -68,17 +71,17 @@ class Services:
         if editor is None:
             raise InputError("another server is writing to this journal; stop that one first")
         self._documents = editor.documents
-        self.committer = Committer(editor, self.blobs, self._publish)
+        self.committer = Committer(editor, self._publish)
+        self.keeper = BlobKeeper(self.blobs, self.journal, self.committer, editor.is_held)
         self.agents = Agents(settings, self.journal, self.committer)
         self.dead_letters = DeadLetters(self.journal, self.agents)
-        self.writer = Writer(
-            self.journal, self.committer, self.blobs, self.fleeting, self.agents, self.catalogue, self.hub
-        )
-        self.policies = Policies(self.journal, self.blobs, self.matcher)
-        self.forgetter = Forgetter(self.journal, self.committer, self.blobs, settings.retention, self.policies)
+        self.writer = Writer(self.journal, self.committer, self.fleeting, self.agents, self.catalogue, self.hub)
+        self._lookahead = Lookahead(self.journal, self.keeper, self.fleeting, self.writer.erased_labels)
+        self.policies = Policies(self.journal, self.keeper, self.matcher)
+        self.forgetter = Forgetter(self.journal, self.committer, self.keeper, settings.retention, self.policies)
         self.eraser = Eraser(
             self.journal,
-            self.blobs,
+            self.keeper,
             self.fleeting,
             self.index,
             self.hub,
@@ -105,6 +108,7 @@ class Services:
         self.metrics = Metrics()
 
     async def close(self) -> None:
+        await self.keeper.close()
         await self.committer.close()
         await self.index.close()
         await self.matcher.close()
@@ -125,6 +129,8 @@ class Services:
                 self.writer.adjustments.read()
         for callback in group.afterwards:
             callback()
+        if group.released_blobs:
+            self.keeper.release(group.released_blobs)
         if advanced:
             self.index.notify()
             self.metrics.commits.observe(commit_s)
@@ -133,8 +139,14 @@ class Services:
         """Submit it straight afterwards, with no await between."""
         if request.lasting:
             await self.index.throttle()
-            if any(map(adjustment_in, request.steps)):
+        adjusts = request.lasting and any(map(adjustment_in, request.steps))
+        while True:
+            if adjusts:
                 await self.eraser.until_idle()
+            if any(step.draft and step.draft.blobs for step in request.steps):
+                await self._lookahead.run(request)
+            if not adjusts or self.eraser.is_idle():
+                return
 
     async def write(self, request: Request) -> str:
         """The receipt, as JSON."""

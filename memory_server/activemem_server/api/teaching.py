@@ -112,7 +112,7 @@ async def _keep(services: Services, file: BinaryIO, box: Box | None, **options: 
     view = await in_turn(as_view, file, box, **options)
     sha256 = Blob.of(view.data).sha256
     try:
-        await asyncio.to_thread(services.blobs.write, sha256, view.data)
+        await services.keeper.run(services.blobs.write, sha256, view.data)
     except OSError as error:
         raise storage_failure(error) from None
     return KeptPicture(sha256=sha256, box=view.box)
@@ -132,7 +132,7 @@ async def teach(
     if result is not None:
         if body or box:
             raise Refusal("bad-request", "name either a search result, or a picture with a box if need be")
-        body, box = await asyncio.to_thread(picture_of_result, services.journal, services.blobs, result, label)
+        body, box = await services.keeper.run(picture_of_result, services.journal, services.blobs, result, label)
     views = NewViews(label=label, pictures=[await _keep(services, await _picture(body), box)])
     return await services.teaching.teach(write, views, wait=wait)
 

@@ -1,28 +1,28 @@
 """What the memory does by itself: time to live, policies, trimming of history, collection of blobs."""
 
-import asyncio
 import itertools
 import logging
+import random
 import re
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 
 from activemem_schemas.kinds.policies import Policy
 from activemem_server.retention.policies import Policies
 from activemem_server.settings import Retention
-from activemem_server.storage.blobs import SHARDS, BlobStore
+from activemem_server.storage.blobs import SHARDS
 from activemem_server.storage.journal import Journal, scan
 from activemem_server.storage.records import Selection, Stored
+from activemem_server.write.blob_keeper import BlobKeeper
 from activemem_server.write.committer import CommitGroup, Committer
 
 log = logging.getLogger(__name__)
 
 _STEP = 100
 _STEP_BYTES = 4 * 2**20
-_SHARDS_PER_SWEEP = 16
 _PICTURE = re.compile(rb"\xff\xd8\xff|\x89PNG|GIF8|BM|II\*\0|MM\0\*|RIFF....WEBP", re.DOTALL)
 
 
@@ -30,11 +30,12 @@ class Forgetter:
     """Works in small steps, between which clients' writes take their turn."""
 
     def __init__(
-        self, journal: Journal, committer: Committer, blobs: BlobStore, retention: Retention, policies: Policies
+        self, journal: Journal, committer: Committer, blobs: BlobKeeper, retention: Retention, policies: Policies
     ) -> None:
         self._policies = policies
         self._journal, self._committer, self._blobs, self._retention = journal, committer, blobs, retention
-        self._shards = itertools.cycle(SHARDS)
+        # From anywhere, or a server that never runs for long would never reach the last.
+        self._shards = itertools.islice(itertools.cycle(SHARDS), random.randrange(len(SHARDS)), None)
         self.forgotten: Counter[str] = Counter()
         """Documents and blobs, by cause."""
 
@@ -70,32 +71,30 @@ class Forgetter:
             pass
 
     async def collect_blobs(self) -> None:
-        shards = itertools.islice(self._shards, _SHARDS_PER_SWEEP)
-        await self._collect(shards, time.time() - self._retention.loose_blob_s, lambda _: True)
+        before_s = time.time() - self._retention.loose_blob_s
+        for shard in itertools.islice(self._shards, self._blobs.store.shards_per_sweep):
+            await self._destroy(await self._blobs.run(list, self._unused(shard, before_s)), before_s)
 
     async def collect_pictures(self, before_s: float) -> int:
         """All those that no current document names, without their time of grace. Counts them."""
-        return await self._collect(SHARDS, before_s, self._is_picture)
+        unused: list[str] = await self._blobs.run(list, self._unused(None, before_s))
+        pictures = await self._blobs.map(self._is_picture, unused)
+        return await self._destroy([sha256 for sha256 in unused if pictures[sha256]], before_s)
 
     def _is_picture(self, sha256: str) -> bool:
-        with suppress(OSError), self._blobs.open(sha256) as file:
-            return _PICTURE.match(file.read(12)) is not None
+        with suppress(OSError):
+            return _PICTURE.match(self._blobs.store.read_start(sha256, 12)) is not None
         return False
 
-    async def _collect(self, shards: Iterable[str], before_s: float, chosen: Callable[[str], bool]) -> int:
-        def find(shard: str) -> list[str]:
-            return list(filter(chosen, self._journal.unused_blobs(self._blobs.older_than(shard, before_s))))
+    def _unused(self, shard: str | None, before_s: float) -> Iterator[str]:
+        old = self._blobs.store.older_than(shard, before_s)
+        while hashes := list(itertools.islice(old, 10 * _STEP)):
+            yield from self._journal.unused_blobs(hashes)
 
-        def delete(hashes: list[str], group: CommitGroup) -> int:
-            return self._blobs.destroy(group.editor.unused_blobs(hashes), before_s)
-
-        total = 0
-        for shard in shards:
-            hashes = await asyncio.to_thread(find, shard)
-            for start in range(0, len(hashes), _STEP):
-                total += await self._committer.submit(partial(delete, hashes[start : start + _STEP]), slow=True)
-        self.forgotten["blob"] += total
-        return total
+    async def _destroy(self, hashes: list[str], before_s: float) -> int:
+        count = await self._blobs.destroy(hashes, before_s)
+        self.forgotten["blob"] += count
+        return count
 
 
 def _remove_unless_changed(policy: Stored, victims: list[Stored], group: CommitGroup) -> int:

@@ -1,28 +1,34 @@
 """Which documents a forgetting policy lets go of."""
 
 from collections import Counter
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import lru_cache
 
 from activemem_schemas.kinds.policies import Policy
 from activemem_schemas.names import format_time
 from activemem_schemas.problems import Refusal
 from activemem_server.events.filters import Filter, Matcher, ParsedDocument
 from activemem_server.events.filters.candidate import start_tag
-from activemem_server.storage.blobs import BlobStore
 from activemem_server.storage.journal import Journal
 from activemem_server.storage.parsing import blobs_in, parse_stored
 from activemem_server.storage.records import Selection, Stored
+from activemem_server.write.blob_keeper import BlobKeeper
 
 _STEP = 100
+_MOST_SIZES = 100_000
 
 
 class Policies:
-    def __init__(self, journal: Journal, blobs: BlobStore, matcher: Matcher) -> None:
+    def __init__(self, journal: Journal, blobs: BlobKeeper, matcher: Matcher) -> None:
         self._journal, self._blobs, self._matcher = journal, blobs, matcher
         self._undecided: dict[tuple[str, int | None], dict[int | None, str]] = {}
         """For a version of a policy, the revisions on which its filter failed, so that it is not run there again."""
+        self._sizes = lru_cache(_MOST_SIZES)(self._size)  # each pass would cost S3 a request for each blob
+
+    def _size(self, sha256: str) -> int:
+        return self._blobs.store.size(sha256) or 0
 
     async def preview(self, policy: Policy, now_s: float) -> Counter[str]:
         """How many documents of each kind it would forget."""
@@ -57,14 +63,14 @@ class Policies:
         self, policy: Policy, now_s: float, undecided: dict[int | None, str] | None
     ) -> AsyncIterator[list[Stored]]:
         """Newest first, so that a document comes before those that it is derived from."""
-        matching, sweep = Filter(policy.match), _Sweep(policy, self._journal, self._blobs, now_s)
+        matching, sweep = Filter(policy.match), _Sweep(policy, self._journal, self._sizes, now_s)
         selection, after, met = matching.narrow(sweep.selection), None, set[int | None]()
         while True:
             async with self._matcher.searching:
                 if not (chunk := await self._matcher.read(self._journal.select, selection, _STEP, after)):
                     break
                 matches = [stored for stored in chunk if await self._matches(matching, stored, undecided)]
-                step = await self._matcher.read(sweep.victims, matches) if matches else []
+            step = await self._blobs.run(sweep.victims, matches) if matches else []
             after = chunk[-1].first_revision
             met.update(stored.revision for stored in chunk if undecided and stored.revision in undecided)
             if step:
@@ -90,8 +96,8 @@ class Policies:
 class _Sweep:
     """One pass of a policy over its matches, newest first."""
 
-    def __init__(self, policy: Policy, journal: Journal, blobs: BlobStore, now_s: float) -> None:
-        self._policy, self._journal, self._blobs, self._until = policy, journal, blobs, None
+    def __init__(self, policy: Policy, journal: Journal, size_of: Callable[[str], int], now_s: float) -> None:
+        self._policy, self._journal, self._size_of, self._until = policy, journal, size_of, None
         if policy.older_than_s is not None:
             self._until = format_time(datetime.fromtimestamp(max(0, now_s - policy.older_than_s), UTC))
         # Young documents count towards what is kept; otherwise the time index can pass over them.
@@ -115,7 +121,7 @@ class _Sweep:
         if policy.keep_bytes is not None and self._size <= policy.keep_bytes:
             new_blobs = blobs_in(parse_stored(stored.xml)) - self._counted_blobs
             self._counted_blobs |= new_blobs
-            self._size += len(stored.xml.encode()) + sum(self._blobs.size(sha256) or 0 for sha256 in new_blobs)
+            self._size += len(stored.xml.encode()) + sum(map(self._size_of, new_blobs))
         return (
             (self._until is None or stored.time < self._until)
             and (policy.keep_newest is None or self._count > policy.keep_newest)

@@ -4,8 +4,6 @@ import sqlite3
 from pathlib import Path
 
 from activemem_server.storage import folder
-from activemem_server.storage.blob_folder import BlobFolder
-from activemem_server.storage.blobs import BlobStore
 from activemem_server.storage.journal import Journal
 from activemem_server.storage.sqlite.journal import SqliteJournal
 
@@ -17,7 +15,3 @@ def open_journal(data: Path, url: str | None) -> Journal:
     """In a data folder that has been claimed. It takes no lock. An earlier format is brought up to date."""
     folder.refuse_if_journal_is_missing(data)
     return SqliteJournal(data / folder.JOURNAL)
-
-
-def open_blobs(data: Path) -> BlobStore:
-    return BlobFolder(data / folder.BLOBS)

@@ -1,62 +1,71 @@
-"""Blobs as files in a folder."""
+"""Blobs as files in a folder, which two servers may share."""
 
-import asyncio
-import hashlib
 import os
 import secrets
-import shutil
 import threading
-from collections.abc import AsyncIterable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+from math import inf
 from pathlib import Path
 from typing import BinaryIO
 
 from activemem_server.storage import disk
+from activemem_server.storage.blobs import MARKER, SHARDS, BlobsUnavailable, Upload
 from activemem_server.storage.disk import sync_folder
-from activemem_server.storage.files import fault_of
+from activemem_server.storage.files import IGNORED, fault_of
+
+
+class _PartialFile:
+    def __init__(self, path: Path, keep: Callable[[BinaryIO, Path, str], None]) -> None:
+        self._path, self._file, self._keep = path, path.open("wb"), keep
+
+    def write(self, data: bytes, /) -> None:
+        self._file.write(data)
+
+    def keep(self, sha256: str) -> None:
+        self._keep(self._file, self._path, sha256)
+
+    def close(self) -> None:
+        with suppress(OSError):  # a full disk refuses what was still buffered
+            self._file.close()
+        self._path.unlink(missing_ok=True)
 
 
 class BlobFolder:
     """A `BlobStore`. A blob's time is its file's modification time."""
 
+    shards_per_sweep = 16
+
     def __init__(self, folder: Path) -> None:
-        self._folder = folder
-        self._incoming = folder / "incoming"
+        self.place, self._folder, self._incoming = str(folder), folder, folder / "incoming"
         self._naming = threading.Lock()  # keeps collection from deleting a blob that has just been uploaded again
-        shutil.rmtree(self._incoming, ignore_errors=True)
-        self._incoming.mkdir(parents=True, exist_ok=True)
-        sync_folder(folder.parent)
+        self._marked = False
 
     def path(self, sha256: str) -> Path:
         return self._folder / sha256[:2] / sha256
 
-    def size(self, sha256: str) -> int | None:
+    @contextmanager
+    def _mounted(self) -> Iterator[None]:
         try:
-            return self.path(sha256).stat().st_size
+            yield
         except FileNotFoundError:
-            return None
+            if self._marked and not (self._folder / MARKER).exists():
+                raise BlobsUnavailable(self.place, f"its {MARKER} has gone; is the folder still mounted?") from None
+            raise
+
+    def size(self, sha256: str) -> int | None:
+        with suppress(FileNotFoundError), self._mounted():
+            return self.path(sha256).stat().st_size
+        return None
+
+    def upload(self) -> Upload:
+        with self._mounted():
+            return _PartialFile(self._incoming / secrets.token_hex(16), self._keep)
 
     def write(self, sha256: str, data: bytes) -> None:
-        partial = self._incoming / secrets.token_hex(16)
-        try:
-            with partial.open("wb") as file:
-                file.write(data)
-                self._keep(file, partial, sha256)
-        finally:
-            partial.unlink(missing_ok=True)
-
-    async def receive(self, chunks: AsyncIterable[bytes]) -> tuple[str, int]:
-        partial, digest = self._incoming / secrets.token_hex(16), hashlib.sha256()
-        try:
-            with partial.open("wb") as file:
-                async for chunk in chunks:
-                    digest.update(chunk)
-                    await asyncio.to_thread(file.write, chunk)
-                size = file.tell()
-                await asyncio.to_thread(self._keep, file, partial, digest.hexdigest())
-        finally:
-            partial.unlink(missing_ok=True)
-        return digest.hexdigest(), size
+        with closing(self.upload()) as upload:
+            upload.write(data)
+            upload.keep(sha256)
 
     def _keep(self, file: BinaryIO, partial: Path, sha256: str) -> None:
         """An intact copy is renewed rather than replaced, which Windows refuses while somebody reads it."""
@@ -65,9 +74,9 @@ class BlobFolder:
             file.flush()
             disk.sync(file.fileno())
             file.close()
-            with self._naming:
+            with self._naming, self._mounted():
                 if not path.parent.exists():
-                    path.parent.mkdir()
+                    path.parent.mkdir(exist_ok=True)
                     sync_folder(self._folder)
                 disk.replace(partial, path)
         sync_folder(path.parent)
@@ -79,32 +88,74 @@ class BlobFolder:
         return False
 
     def open(self, sha256: str) -> BinaryIO:
-        return disk.open_deletable(self.path(sha256))
+        with self._mounted():
+            return disk.open_deletable(self.path(sha256))
+
+    def read_start(self, sha256: str, size: int) -> bytes:
+        with self.open(sha256) as file:
+            return file.read(size)
 
     def touch(self, sha256: str) -> None:
-        with suppress(FileNotFoundError):
-            os.utime(self.path(sha256))
+        self._renew(self.path(sha256))
 
-    def older_than(self, shard: str, before_s: float) -> list[str]:
-        found = []
-        for path in (self._folder / shard).glob("?" * 64):
+    def older_than(self, shard: str | None, before_s: float) -> Iterator[str]:
+        self.size("0" * 64)  # a folder that is not mounted would seem empty
+        for path in (path for each in ([shard] if shard else SHARDS) for path in (self._folder / each).glob("?" * 64)):
             with suppress(FileNotFoundError):
                 if path.stat().st_mtime < before_s:
-                    found.append(path.name)
-        return found
+                    yield path.name
 
-    def _delete(self, sha256: str, if_before_s: float) -> bool:
+    def destroy(self, sha256: str, if_before_s: float = inf) -> bool:
         path = self.path(sha256)
-        with self._naming, suppress(FileNotFoundError):
-            if path.stat().st_mtime < if_before_s:
+        try:
+            with self._naming, self._mounted():
+                if path.stat().st_mtime >= if_before_s:
+                    return False
                 # On Windows a deleted file may keep its name for as long as somebody reads it.
                 disk.replace(path, aside := self._incoming / secrets.token_hex(16))
-                aside.unlink()
-                return True
-        return False
+        except FileNotFoundError:
+            return False
+        aside.unlink(missing_ok=True)
+        sync_folder(path.parent)
+        return True
 
-    def destroy(self, hashes: list[str], if_before_s: float = float("inf")) -> int:
-        deleted = [sha256 for sha256 in hashes if self._delete(sha256, if_before_s)]
-        for shard in {sha256[:2] for sha256 in deleted}:
-            sync_folder(self._folder / shard)
-        return len(deleted)
+    def marker(self) -> bytes | None:
+        try:
+            marker = (self._folder / MARKER).read_bytes()
+        except FileNotFoundError:
+            return None
+        self._marked = True
+        return marker
+
+    def mark(self, marker: bytes) -> bytes:
+        if self.marker() is None:
+            self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            draft = self._folder / f"{MARKER}.{secrets.token_hex(8)}"
+            with draft.open("wb") as file:
+                file.write(marker)
+                file.flush()
+                disk.sync(file.fileno())
+            try:
+                os.link(draft, self._folder / MARKER)  # unlike a rename, it leaves another server's marker alone
+            except FileExistsError:
+                pass
+            except OSError:  # this file system has no links
+                disk.replace(draft, self._folder / MARKER)
+            draft.unlink(missing_ok=True)
+            sync_folder(self._folder)
+            sync_folder(self._folder.parent)
+        self._incoming.mkdir(exist_ok=True)
+        return self.marker() or b""
+
+    def is_empty(self) -> bool:
+        def holds_nothing(path: Path) -> bool:
+            if path.name in IGNORED or path.name.startswith(MARKER):
+                return True
+            return path.name in (*SHARDS, self._incoming.name) and path.is_dir() and not any(path.iterdir())
+
+        return not self._folder.exists() or all(map(holds_nothing, self._folder.iterdir()))
+
+    def clear_uploads(self) -> None:
+        for path in self._incoming.glob("*"):
+            with suppress(OSError):
+                path.unlink()

@@ -1,27 +1,59 @@
 """What the server asks of a store of lasting binary data."""
 
-from collections.abc import AsyncIterable
+import hashlib
+from collections.abc import Iterator
 from math import inf
 from typing import BinaryIO, Protocol
 
+from activemem_schemas.problems import Refusal
+
 SHARDS = tuple(f"{number:02x}" for number in range(256))
 """The first two digits of a hash, by which blobs are listed."""
+MARKER = "memory.json"
+CHUNK_BYTES = 2**20
+
+
+class BlobsUnavailable(Refusal):
+    """The store did not answer, or refused. It is no `OSError`, so that nothing takes it for a missing file."""
+
+    def __init__(self, place: str, cause: str) -> None:
+        super().__init__("unavailable", f"cannot use the blobs in {place}: {cause}")
+
+
+class Upload(Protocol):
+    """A blob that is being received, and whose hash is not yet known."""
+
+    def write(self, data: bytes, /) -> object: ...
+
+    def keep(self, sha256: str) -> None:
+        """Returns once the blob is durable. It takes the place of a copy that is there, which may be damaged."""
+
+    def close(self) -> None:
+        """What has not been kept leaves nothing."""
 
 
 class BlobStore(Protocol):
-    """Blobs are named by their SHA-256. Any thread may call, and a failure of the store is an `OSError`.
+    """Blobs are named by their SHA-256. The calls block, for seconds if the store is far away: any thread may make
+    them, but not the event loop. They raise `BlobsUnavailable`, or an `OSError` for a disk of this machine.
 
-    A blob's time says when it was last stored or touched, which starts its time of grace.
+    A blob's time says when it was last stored or touched, by this machine's clock. It starts its time of grace.
     """
 
-    def write(self, sha256: str, data: bytes) -> None:
-        """Returns once the blob is durable. It takes the place of a copy that is there, which may be damaged."""
+    place: str
+    """A folder or a URL, for messages."""
+    shards_per_sweep: int
+    """More find unused blobs sooner, at the price of more listings."""
 
-    async def receive(self, chunks: AsyncIterable[bytes]) -> tuple[str, int]:
-        """`write` for an upload, which leaves nothing if it breaks off. Returns its hash and size."""
+    def upload(self) -> Upload: ...
+
+    def write(self, sha256: str, data: bytes) -> None:
+        """An upload in one piece."""
 
     def open(self, sha256: str) -> BinaryIO:
-        """A file that can seek, unchecked against its hash. Raises `FileNotFoundError`."""
+        """A local file that outlasts the blob, unchecked against its hash. Raises `FileNotFoundError`."""
+
+    def read_start(self, sha256: str, size: int) -> bytes:
+        """Raises `FileNotFoundError`."""
 
     def size(self, sha256: str) -> int | None:
         """None if it is not there."""
@@ -29,8 +61,30 @@ class BlobStore(Protocol):
     def touch(self, sha256: str) -> None:
         """Sets its time to now, if it is there."""
 
-    def older_than(self, shard: str, before_s: float) -> list[str]:
-        """The blobs of one of `SHARDS` whose time is before this one."""
+    def older_than(self, shard: str | None, before_s: float) -> Iterator[str]:
+        """The blobs, of one of `SHARDS` or of all, whose time is before this one."""
 
-    def destroy(self, hashes: list[str], if_before_s: float = inf) -> int:
-        """Deletes blobs so that a power cut does not bring them back, and counts them."""
+    def destroy(self, sha256: str, if_before_s: float = inf) -> bool:
+        """Deletes a blob so that a power cut does not bring it back, and says whether it did."""
+
+    def marker(self) -> bytes | None:
+        """Says whose store it is. Once it has been seen, a store without it counts as unavailable, not as empty."""
+
+    def mark(self, marker: bytes) -> bytes:
+        """Unless it has a marker already. Returns the one that it has."""
+
+    def is_empty(self) -> bool:
+        """Of anything but a marker, be it a blob or not."""
+
+    def clear_uploads(self) -> None:
+        """Those that a killed server left. It breaks off those under way, so only the active server may."""
+
+
+def copy_hashing(source: BinaryIO, target: Upload | BinaryIO | None = None) -> str:
+    """Reads a file to its end, and returns its hash."""
+    digest = hashlib.sha256()
+    while chunk := source.read(CHUNK_BYTES):
+        digest.update(chunk)
+        if target:
+            target.write(chunk)
+    return digest.hexdigest()

@@ -12,6 +12,8 @@ from activemem_server.storage.disk import sync_folder
 from activemem_server.storage.folder import BLOBS
 
 UNFINISHED = "unfinished"
+IGNORED = ("lost+found", ".DS_Store")
+"""A folder that holds only these counts as empty."""
 
 Progress = Callable[[Collection[str], str], Iterable[str]]
 """Takes things to work through and a description of the work, and hands them back one by one."""
@@ -65,7 +67,7 @@ def filling(folder: Path, *, last: str, may_hold: Collection[str] = ()) -> Itera
         raise InputError(f"{folder} is a file; name a new or empty folder")
     is_new = not folder.exists()
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    if present := sorted({path.name for path in folder.iterdir()} - {"lost+found", ".DS_Store", *may_hold}):
+    if present := sorted({path.name for path in folder.iterdir()} - {*IGNORED, *may_hold}):
         raise InputError(f"{folder} is not empty (it holds {present[0]}); name a new folder, or move this one away")
     scratch = folder / UNFINISHED
     scratch.mkdir()

@@ -15,7 +15,6 @@ from activemem_schemas.names import format_time
 from activemem_schemas.problems import Refusal, internal_error, storage_failure
 from activemem_server.events.event import Event
 from activemem_server.storage.backends import STORAGE_ERRORS
-from activemem_server.storage.blobs import BlobStore
 from activemem_server.storage.journal import Editor
 from activemem_server.storage.records import CurrentVersion
 
@@ -36,7 +35,6 @@ class CommitGroup:
 
     editor: Editor
     events: deque[Event] = field(default_factory=deque)
-    new_blobs: dict[str, bytes] = field(default_factory=dict)
     released_blobs: set[str] = field(default_factory=set)
     fleeting_ids: set[str] = field(default_factory=set)
     bulk: list[Callable[[], object]] = field(default_factory=list)
@@ -70,9 +68,9 @@ class Committer:
     """Jobs run in order on the event loop, where they need no locks, and at most the sync runs on a thread:
     SQLite gives up the GIL at each statement, so a thread that ran them would queue for it each time."""
 
-    def __init__(self, editor: Editor, blobs: BlobStore, publish: Callable[[CommitGroup, float], None]) -> None:
+    def __init__(self, editor: Editor, publish: Callable[[CommitGroup, float], None]) -> None:
         """`publish` gets each group, and the seconds that its commit took, before any of its jobs is answered."""
-        self._editor, self._blobs, self._publish = editor, blobs, publish
+        self._editor, self._publish = editor, publish
         self._jobs: deque[_Job] = deque()
         self._thread = ThreadPoolExecutor(1, "journal")
         self._loop = asyncio.get_running_loop()
@@ -112,11 +110,11 @@ class Committer:
                 await self._loop.run_in_executor(self._thread, change)
             started = time.perf_counter()
             if self._editor.changed:
-                lone = len(group.events) == 1 and not (self._jobs or group.new_blobs or group.bulk)
+                lone = len(group.events) == 1 and not (self._jobs or group.bulk)
                 if lone and self._sync_s < _QUICK_SYNC_S:
-                    self._make_durable(group)
+                    self._make_durable()
                 else:
-                    await self._loop.run_in_executor(self._thread, self._make_durable, group)
+                    await self._loop.run_in_executor(self._thread, self._make_durable)
                 self._failing = False
         except Exception as error:
             self._editor.rollback()
@@ -146,11 +144,7 @@ class Committer:
                 break
         return outcomes
 
-    def _make_durable(self, group: CommitGroup) -> None:
-        for sha256, data in group.new_blobs.items():
-            self._blobs.write(sha256, data)
-        for sha256 in group.released_blobs:
-            self._blobs.touch(sha256)
+    def _make_durable(self) -> None:
         started = time.perf_counter()
         self._editor.commit()
         self._sync_s = time.perf_counter() - started

@@ -19,6 +19,7 @@ from activemem_server.index import too_varied
 from activemem_server.storage.parsing import blobs_in, check_size, parse, parse_stored
 from activemem_server.storage.records import Version, label_key
 from activemem_server.write.catalogue import Schema
+from activemem_server.write.pictures import FoundBlobs
 
 _ID, _REVISION, _STORED, _SOURCE = M + "id", M + "revision", M + "stored", M + "source"
 _LAYER, _TIME, _FROM, _TTL, _FLEETING = M + "layer", M + "time", M + "from", M + "ttl", M + "fleeting"
@@ -66,6 +67,9 @@ class Draft:
     It waits for its commit as text. A tree is up to forty times as large, and costs three times as much to write and
     to free once it has left the processor's cache.
     """
+
+    found = FoundBlobs()
+    """`Lookahead` sets it, if it names blobs."""
 
     def __init__(
         self,

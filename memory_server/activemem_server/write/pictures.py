@@ -1,6 +1,7 @@
 """Holds what a frame, a view or a correction says of its pictures against their headers."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Set
+from dataclasses import dataclass, field
 from typing import BinaryIO
 
 from activemem_schemas.document import Document
@@ -19,18 +20,51 @@ LEAST_INSIDE = 0.5
 Opener = Callable[[str], BinaryIO]
 
 
-def check_pictures(document: Document, earlier: Document | None, open_blob: Opener) -> None:
-    """A replace that keeps the pictures and the box of the `earlier` version passes, as a rename must."""
+@dataclass
+class FoundBlobs:
+    """What was found of a document's blobs before its commit. `in_ram` serves only a fleeting one."""
+
+    in_ram: Mapping[str, bytes] = field(default_factory=dict)
+    stored: Set[str] = frozenset()
+    failure: Refusal | None = None
+    picture_fault: Refusal | None = None
+
+    def check(self, hashes: Set[str], document: Document | None, earlier: Document | None) -> dict[str, bytes]:
+        """Returns those that are only in RAM.
+
+        A replace that keeps the pictures and the box of the `earlier` version passes, as a rename must.
+        """
+        if self.failure:
+            raise self.failure
+        for sha256 in hashes:
+            if sha256 not in self.in_ram and sha256 not in self.stored:
+                raise no_blob(sha256)
+        if self.picture_fault and not _shows_the_same(document, earlier):
+            raise self.picture_fault
+        return {sha256: self.in_ram[sha256] for sha256 in hashes if sha256 in self.in_ram}
+
+
+def no_blob(sha256: str) -> Refusal:
+    return Refusal("missing-blob", f"the blob {sha256} has expired or was never stored; upload it, and retry")
+
+
+def has_pictures(document: Document | None) -> bool:
+    return isinstance(document, Frame | View | Correction)
+
+
+def check_pictures(document: Document | None, open_blob: Opener) -> None:
     if isinstance(document, Frame):
         _check_frame(document, open_blob)
-    elif isinstance(document, View | Correction) and not (
-        isinstance(earlier, type(document)) and _shown(earlier) == _shown(document)
-    ):
+    elif isinstance(document, View | Correction):
         _check_view(document, open_blob)
 
 
-def _shown(document: View | Correction) -> object:
-    return document.box, list(document.blobs())
+def _shows_the_same(document: Document | None, earlier: Document | None) -> bool:
+    return (
+        isinstance(document, View | Correction)
+        and isinstance(earlier, type(document))
+        and (earlier.box, list(earlier.blobs())) == (document.box, list(document.blobs()))
+    )
 
 
 def _check_frame(frame: Frame, open_blob: Opener) -> None:

@@ -1,18 +1,16 @@
 """Checks each step of a transaction against the memory, and changes nothing."""
 
-import io
 import itertools
 import secrets
 import time
 from collections.abc import Mapping
 from functools import partial
-from typing import BinaryIO, NamedTuple
+from typing import NamedTuple
 
 from lxml import etree
 
 from activemem_schemas.names import LAYERS, M
 from activemem_schemas.problems import Refusal
-from activemem_server.storage.blobs import BlobStore
 from activemem_server.storage.fleeting import FleetingBuffer
 from activemem_server.storage.journal import Editor, Journal
 from activemem_server.storage.parsing import parse_stored
@@ -21,7 +19,6 @@ from activemem_server.write.adjusting import was_only_moved
 from activemem_server.write.catalogue import Schema
 from activemem_server.write.committer import CommitGroup
 from activemem_server.write.drafts import Draft, Origin, typed
-from activemem_server.write.pictures import check_pictures
 from activemem_server.write.renaming import Move, PendingLabels
 from activemem_server.write.rights import RightsGuard, creator_of, is_person
 from activemem_server.write.transactions import Request, Step
@@ -61,12 +58,11 @@ class Planner:
     def __init__(
         self,
         journal: Journal,
-        blobs: BlobStore,
         fleeting: FleetingBuffer,
         catalogue: Mapping[str, Schema],
         erased_labels: Mapping[str, int],
     ) -> None:
-        self._journal, self._blobs, self._fleeting = journal, blobs, fleeting
+        self._journal, self._fleeting = journal, fleeting
         self._catalogue, self._erased_labels = catalogue, erased_labels
         # Ids that sort by time keep inserts on the last page of the id index, however large it grows.
         prefix = f"{int(time.time()):08x}{secrets.token_hex(3)}"
@@ -125,7 +121,7 @@ class Planner:
         version = draft.stamp(id, revision, layer, Origin(request.author.source, creator, group.stored, group.now))
         pending.xml[id] = version.xml
         pending.changed[id] = CurrentVersion(id, old.first_revision if old else revision, revision, layer, draft.kind)
-        return PlannedStep(id, revision, old, draft, version, self._check_blobs(draft, earlier), move)
+        return PlannedStep(id, revision, old, draft, version, _check_blobs(draft, earlier), move)
 
     def _fleeting_step(self, step: Step, request: Request, taken: set[str], now: float, stored: str) -> PlannedStep:
         id, draft = step.id or next(self._ids), step.draft
@@ -144,7 +140,7 @@ class Planner:
         ):
             return PlannedStep(id, None, None)  # dropped, not refused: the rest of the frame's results still count
         version = draft.stamp(id, None, draft.layer, Origin(author.source, author.source, stored, now))
-        return PlannedStep(id, None, None, draft, version, self._check_blobs(draft, None))
+        return PlannedStep(id, None, None, draft, version, _check_blobs(draft, None))
 
     def _check_target(self, id: str, old: CurrentVersion | None, if_revision: int | None) -> None:
         if old is None:
@@ -185,33 +181,16 @@ class Planner:
                 state = "fleeting" if source in self._fleeting or source in pending.fleeting else "not in the memory"
                 raise Refusal("missing-source", f"m:from names only lasting documents, and {source} is {state}")
 
-    def _check_blobs(self, draft: Draft, earlier: etree._Element | None) -> dict[str, bytes]:
-        """Returns those that are only in RAM."""
-        in_ram = {}
-        for sha256 in draft.blobs:
-            data = self._fleeting.blob(sha256)
-            if data is not None:
-                in_ram[sha256] = data
-            elif self._blobs.size(sha256) is None:
-                raise _no_blob(sha256)
 
-        def open_blob(sha256: str) -> BinaryIO:
-            try:
-                return io.BytesIO(in_ram[sha256]) if sha256 in in_ram else self._blobs.open(sha256)
-            except OSError:
-                raise _no_blob(sha256) from None
-
-        if draft.document and draft.blobs:
-            check_pictures(draft.document, None if earlier is None else typed(earlier), open_blob)
-        return in_ram
+def _check_blobs(draft: Draft, earlier: etree._Element | None) -> dict[str, bytes] | None:
+    if not draft.blobs:
+        return None
+    before = typed(earlier) if earlier is not None and draft.found.picture_fault else None
+    return draft.found.check(draft.blobs, draft.document, before)
 
 
 def _taken(id: str) -> Refusal:
     return Refusal("exists", f"there is a document {id} already; replace it, or leave out the id to get a new one")
-
-
-def _no_blob(sha256: str) -> Refusal:
-    return Refusal("missing-blob", f"the blob {sha256} has expired or was never stored; upload it, and retry")
 
 
 def _no_layer() -> Refusal:

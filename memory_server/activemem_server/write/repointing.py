@@ -1,13 +1,13 @@
 """Makes documents name a blanked picture in place of its original."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from time import perf_counter
 
 from lxml import etree
 
 from activemem_schemas.names import MOVED_FROM, M
 from activemem_server.events.event import Event
-from activemem_server.storage.blobs import BlobStore
 from activemem_server.storage.erasure import STEP_S
 from activemem_server.storage.journal import Editor
 from activemem_server.storage.parsing import blobs_in, parsed
@@ -31,17 +31,20 @@ def repoint_stored(ids: Sequence[str], stand_ins: Mapping[str, str], group: Comm
     return len(ids)
 
 
-def repoint_drafts(drafts: Iterable[Draft | None], editor: Editor, blobs: BlobStore) -> None:
+def repoint_drafts(drafts: Iterable[Draft | None], editor: Editor) -> None:
     """For an agent that still had an original in its RAM, and may just have uploaded it again.
 
     If the blanked picture has been collected meanwhile, the original is stored, and is blanked as a late frame is.
     """
     for draft in filter(None, drafts):
-        recorded = {each: editor.stand_in_for(each) for each in draft.blobs}
-        stand_ins = {each: sha256 for each, sha256 in recorded.items() if sha256 and blobs.size(sha256)}
-        if stand_ins and not draft.fleeting and _swap(draft.root, stand_ins):
+        recorded = {each: sha256 for each in draft.blobs if (sha256 := editor.stand_in_for(each))}
+        if not recorded or draft.fleeting:
+            continue
+        # One that was painted since the look ahead is known to be there only if a document names it.
+        there = {*draft.found.stored, *set(recorded.values()).difference(editor.unused_blobs(recorded.values()))}
+        if _swap(draft.root, {each: sha256 for each, sha256 in recorded.items() if sha256 in there}):
             draft.blobs, draft.document = blobs_in(draft.root), draft.document and typed(draft.root)
-            blobs.destroy(editor.unused_blobs(stand_ins))
+            draft.found = replace(draft.found, stored=there)
 
 
 def _swap(root: etree._Element, stand_ins: Mapping[str, str]) -> bool:

@@ -10,7 +10,6 @@ from activemem_schemas.problems import Refusal
 from activemem_schemas.warps import Warp
 from activemem_server.events.event import Event
 from activemem_server.events.hub import Hub
-from activemem_server.storage.blobs import BlobStore
 from activemem_server.storage.fleeting import FleetingBuffer
 from activemem_server.storage.journal import Journal
 from activemem_server.storage.records import hashed
@@ -30,19 +29,18 @@ class Writer:
         self,
         journal: Journal,
         committer: Committer,
-        blobs: BlobStore,
         fleeting: FleetingBuffer,
         agents: Agents,
         catalogue: dict[str, Schema],
         hub: Hub,
     ) -> None:
-        self._committer, self._blobs, self._fleeting = committer, blobs, fleeting
+        self._committer, self._fleeting = committer, fleeting
         self._agents, self._hub, self._journal, self._catalogue = agents, hub, journal, catalogue
         self.erased_labels = journal.erased_labels()
         self.successors = journal.successors()
         """For each former label, the one that its object has now."""
         self.adjustments = adjusting.Adjustments(journal)
-        self._planner = Planner(journal, blobs, fleeting, catalogue, self.erased_labels)
+        self._planner = Planner(journal, fleeting, catalogue, self.erased_labels)
 
     def submit(self, request: Request, *, in_turn: bool = False) -> str | asyncio.Future[str]:
         """The receipt, as JSON. Fleeting documents do not wait for the disk, unless they must stay `in_turn`."""
@@ -85,7 +83,7 @@ class Writer:
         if fence and fence.cursor is not None and not 0 <= fence.cursor <= editor.revision:
             raise Refusal("cursor-lost", f"the cursor {fence.cursor} is not a revision of this memory")
         if request.author.agent or fence:
-            repoint_drafts((step.draft for step in request.steps), editor, self._blobs)
+            repoint_drafts((step.draft for step in request.steps), editor)
         adjusting.check_map(request.steps, editor)
         self.adjustments.forward(request, editor)
         names = PendingLabels(editor, self._catalogue, any_former=bool(self.successors))
@@ -138,7 +136,7 @@ class Writer:
         self.successors = self._journal.successors()
 
     def _carry_out(self, planned: PlannedStep, group: CommitGroup) -> None:
-        id, revision, old, draft, version, blobs, _ = planned
+        id, revision, old, draft, version, _, _ = planned
         editor = group.editor
         if revision is None:
             if draft and version:
@@ -147,7 +145,6 @@ class Writer:
                 group.afterwards.append(partial(self._keep_fleeting, planned))
         elif draft and version:
             before = editor.xml(old.revision) if old else None
-            group.new_blobs.update(blobs or ())
             group.released_blobs |= editor.put(version, old, group.now)
             group.events.append(Event.of(version, revision, before))
         elif old:

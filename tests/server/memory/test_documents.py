@@ -142,7 +142,7 @@ async def test_a_body_past_the_limit_is_refused_whether_or_not_it_announces_its_
 
     for body in (b"x" * 1001, chunks()):
         assert (await site.http.post("/v1/blobs", content=body)).json()["code"] == "too-large"
-    assert not [path for path in (site.data / "blobs").rglob("*") if path.is_file()]
+    assert not list((site.data / "blobs").glob("*/*"))
 
 
 async def test_nothing_stored_can_run_as_a_page(site):

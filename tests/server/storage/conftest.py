@@ -4,9 +4,10 @@ from contextlib import ExitStack
 
 import pytest
 
-from activemem_server.storage.backends import open_blobs, open_journal
+from activemem_server.storage.backends import open_journal
+from activemem_server.storage.blob_stores import store_at
 
-BACKENDS = {"sqlite-and-folder": lambda data: (open_journal(data, None), open_blobs(data))}
+BACKENDS = {"sqlite-and-folder": lambda data: (open_journal(data, None), store_at(data, None))}
 
 
 @pytest.fixture(params=BACKENDS)

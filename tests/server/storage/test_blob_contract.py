@@ -2,47 +2,78 @@
 
 import hashlib
 import math
+import random
 import time
+from contextlib import closing
 
 import pytest
 
+from activemem_server.storage.blob_stores import store_at
 from activemem_server.storage.blobs import SHARDS
 
 DATA = b"pixels"
 HASH = hashlib.sha256(DATA).hexdigest()
 
 
+@pytest.fixture(params=["folder", "s3"])
+def again(request, tmp_path, monkeypatch):
+    """Gives the store as another process finds it."""
+    where = str(tmp_path / "shared")
+    if request.param == "s3":
+        s3 = request.getfixturevalue("s3")
+        where = s3.new_bucket()
+        for name, value in s3.env.items():
+            monkeypatch.setenv(name, value)
+    return lambda: store_at(tmp_path, where)
+
+
 @pytest.fixture
-def blobs(reopen):
-    return reopen()[2]
+def blobs(again):
+    blobs = again()
+    blobs.mark(b"ours")
+    return blobs
 
 
 def listed(blobs, before_s=math.inf):
-    return [sha256 for shard in SHARDS for sha256 in blobs.older_than(shard, before_s)]
+    return list(blobs.older_than(None, before_s))
 
 
-def test_a_blob_outlasts_the_server_and_is_read_from_any_place(blobs, reopen):
-    blobs.write(HASH, DATA)
-    blobs = reopen()[2]
-    with blobs.open(HASH) as file:
-        assert (file.read(), file.seek(3), file.read(2)) == (DATA, 3, b"el")
-    assert (blobs.size(HASH), blobs.older_than(HASH[:2], math.inf), listed(blobs)) == (len(DATA), [HASH], [HASH])
+def test_the_first_marker_stays(again):
+    first, second = again(), again()
+    assert (first.marker(), first.is_empty()) == (None, True)
+    assert (first.mark(b"one"), second.mark(b"two"), second.marker(), second.is_empty()) == (*[b"one"] * 3, True)
+    first.write(HASH, DATA)
+    assert not second.is_empty()
+    first.destroy(HASH)
+    assert second.is_empty()
+
+
+@pytest.mark.parametrize("size", [0, 6, 11 * 2**20])
+def test_a_blob_outlasts_the_server_and_is_read_from_any_place(blobs, again, size):
+    data = random.Random(0).randbytes(size)
+    sha256 = hashlib.sha256(data).hexdigest()
+    blobs.write(sha256, data)
+    blobs = again()
+    with blobs.open(sha256) as file:
+        assert (file.read(), file.seek(3), file.read(2)) == (data, 3, data[3:5])
+    assert (blobs.size(sha256), blobs.read_start(sha256, 4), listed(blobs)) == (size, data[:4], [sha256])
+    shards = (sha256[:2], SHARDS[SHARDS.index(sha256[:2]) - 1])
+    assert [list(blobs.older_than(shard, math.inf)) for shard in shards] == [[sha256], []]
 
 
 def test_what_is_not_there_has_no_size_and_is_not_made_by_a_touch(blobs):
     blobs.touch(HASH)
-    assert (blobs.size(HASH), blobs.destroy([HASH])) == (None, 0)
+    assert (blobs.size(HASH), blobs.is_empty(), blobs.destroy(HASH)) == (None, True, False)
     with pytest.raises(FileNotFoundError):
         blobs.open(HASH)
 
 
-async def test_an_upload_is_named_by_its_hash_and_mends_a_damaged_copy(blobs):
-    async def chunks():
-        yield DATA[:2]
-        yield DATA[2:]
-
+def test_an_upload_mends_a_damaged_copy(blobs):
     blobs.write(HASH, b"damaged")
-    assert await blobs.receive(chunks()) == (HASH, len(DATA))
+    with closing(blobs.upload()) as upload:
+        upload.write(DATA[:2])
+        upload.write(DATA[2:])
+        upload.keep(HASH)
     with blobs.open(HASH) as file:
         assert file.read() == DATA
 
@@ -51,27 +82,37 @@ def test_a_blob_is_stored_again_and_destroyed_while_somebody_reads_it(blobs):
     blobs.write(HASH, DATA)
     with blobs.open(HASH) as file:
         blobs.write(HASH, DATA)
-        assert (blobs.destroy([HASH]), blobs.size(HASH), file.read()) == (1, None, DATA)
+        assert (blobs.destroy(HASH), blobs.size(HASH), file.read()) == (True, None, DATA)
 
 
-async def test_an_upload_that_breaks_off_leaves_nothing(blobs):
-    async def chunks():
-        yield DATA
-        raise ConnectionError
+def test_an_upload_that_breaks_off_leaves_nothing(blobs):
+    with closing(blobs.upload()) as upload:
+        upload.write(DATA)
+    assert blobs.is_empty()
 
-    with pytest.raises(ConnectionError):
-        await blobs.receive(chunks())
-    assert listed(blobs) == []
+
+def test_an_upload_outlasts_the_start_of_another_server(blobs, again):
+    with closing(blobs.upload()) as upload:
+        upload.write(DATA)
+        again().mark(b"theirs")
+        upload.keep(HASH)
+    assert listed(blobs) == [HASH]
 
 
 @pytest.mark.parametrize("renew", [lambda blobs: blobs.touch(HASH), lambda blobs: blobs.write(HASH, DATA)])
 def test_a_blob_that_was_renewed_after_it_was_listed_is_not_collected(blobs, renew):
     blobs.write(HASH, DATA)
-    while not listed(blobs, moment := time.time()):
-        pass
+    assert listed(blobs, moment := time.time()) == [HASH]
     deadline = time.monotonic() + 60
     while listed(blobs, moment):  # a store's clock may be coarse
         assert time.monotonic() < deadline
         renew(blobs)
-    assert (blobs.destroy([HASH], moment), blobs.size(HASH)) == (0, len(DATA))
-    assert (blobs.destroy([HASH]), blobs.size(HASH), listed(blobs)) == (1, None, [])
+    assert (blobs.destroy(HASH, moment), blobs.size(HASH)) == (False, len(DATA))
+    assert (blobs.destroy(HASH), blobs.size(HASH), blobs.is_empty()) == (True, None, True)
+
+
+def test_another_process_reads_a_time_as_at_most_a_little_early(blobs, again):
+    before_s = time.time()
+    blobs.write(HASH, DATA)
+    blobs.touch(HASH)
+    assert (listed(again(), time.time()), listed(again(), before_s - 600)) == ([HASH], [])

@@ -22,10 +22,10 @@ from activemem_server.objects.erasing.candidates import candidate_versions, excl
 from activemem_server.retention.forgetter import Forgetter
 from activemem_server.storage import erasure
 from activemem_server.storage.backends import STORAGE_ERRORS
-from activemem_server.storage.blobs import BlobStore
 from activemem_server.storage.fleeting import FleetingBuffer
 from activemem_server.storage.journal import Journal
 from activemem_server.storage.records import hashed
+from activemem_server.write.blob_keeper import BlobKeeper
 from activemem_server.write.committer import CommitGroup, Committer
 from activemem_server.write.transactions import Author, RawOperation
 from activemem_server.write.writer import Writer
@@ -42,7 +42,7 @@ class Eraser:
     def __init__(
         self,
         journal: Journal,
-        blobs: BlobStore,
+        blobs: BlobKeeper,
         fleeting: FleetingBuffer,
         index: Index,
         hub: Hub,
@@ -60,6 +60,9 @@ class Eraser:
         self._ended_s: float | None = None
         self._under_way = 0
         self._ended = asyncio.Event()
+
+    def is_idle(self) -> bool:
+        return not self._under_way
 
     async def until_idle(self) -> None:
         """An adjustment waits for this. It would rewrite the versions that an erasure has found, move the places that
@@ -195,7 +198,7 @@ class Eraser:
         journal, kinds = self._journal, Counter[str]()
         found = await asyncio.to_thread(journal.find_traces, label, began)
         blanking = await asyncio.to_thread(
-            Blanking, journal, self._committer, self._blobs, self._fleeting, label, found
+            Blanking, journal, self._committer, self._blobs.store, self._fleeting, label, found
         )
         await self._exclude(blanking.exclusion, stable_id(Exclusion.KIND, str(began)))
         await self._blank(blanking, kinds)  # first, because after a kill only its documents could say where it was
@@ -229,6 +232,7 @@ class Eraser:
         """Takes what has been erased off the disk, and counts the blobs."""
         if (marks := self._journal.marks()).scrubbed == marks.erased:
             return 0
+        await self._blobs.touch_released()
         started_s = time.time()
         self._index.hurry()  # BaseX purges its files meanwhile
         blobs = await self._destroy_blobs()
@@ -239,16 +243,13 @@ class Eraser:
         return blobs
 
     async def _destroy_blobs(self) -> int:
-        def step(group: CommitGroup) -> int | None:
-            if not (hashes := group.editor.condemned_blobs(32)):
-                return None
-            destroyed = self._blobs.destroy(group.editor.unused_blobs(hashes))
+        def drop(hashes: list[str], group: CommitGroup) -> None:
             group.editor.drop_condemned(hashes)
-            return destroyed
 
         total = 0
-        while (count := await self._submit(step, slow=True)) is not None:
-            total += count
+        while hashes := await self._submit(lambda group: group.editor.condemned_blobs(erasure.STEP)):
+            total += await self._blobs.destroy(hashes)
+            await self._submit(partial(drop, hashes), slow=True)
         return total
 
     async def _wipe(self) -> None:

@@ -1,0 +1,215 @@
+"""Blobs in an S3 bucket. Only `blob_stores` imports this, as obstore is an extra."""
+
+import logging
+import math
+import re
+import threading
+import time
+from collections import OrderedDict
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from tempfile import SpooledTemporaryFile
+from typing import BinaryIO, cast
+
+from obstore.exceptions import AlreadyExistsError, BaseError
+
+from activemem_server.storage.blobs import CHUNK_BYTES, MARKER, BlobsUnavailable, Upload
+from activemem_server.storage.s3 import S3Settings, cause_of, connect
+
+log = logging.getLogger(__name__)
+
+_TOUCHED = ".touched"
+"""S3 cannot change an object's time, so an empty object beside the blob carries the new one."""
+_CLOCK = f"{MARKER}.clock"
+_is_blob = re.compile(r"([0-9a-f]{2})/\1[0-9a-f]{62}").fullmatch
+_MOST_RECENT = 10_000
+
+
+def _key(sha256: str) -> str:
+    return f"{sha256[:2]}/{sha256}"
+
+
+class _SpooledUpload:
+    """The key is the hash, so nothing can be sent before the end has come."""
+
+    def __init__(self, file: BinaryIO, put: Callable[[str, BinaryIO], None]) -> None:
+        self._file, self._put = file, put
+
+    def write(self, data: bytes, /) -> None:
+        self._file.write(data)
+
+    def keep(self, sha256: str) -> None:
+        self._file.seek(0)
+        self._put(sha256, self._file)
+
+    def close(self) -> None:
+        with suppress(OSError):
+            self._file.close()
+
+
+class BlobBucket:
+    """A `BlobStore`. The times of what this process has not just written may be two seconds early."""
+
+    shards_per_sweep = 1
+
+    def __init__(self, url: str, scratch: Path | None, settings: S3Settings | None = None) -> None:
+        """Large blobs pass through unnamed files in `scratch`, as the system's temporary folder may be in RAM."""
+        self.place, self._scratch, self._settings = url, scratch, settings or S3Settings()
+        self._store = connect(url, self._settings)
+        self._marked = False
+        self._failure: tuple[float, str] | None = None
+        self._clock: tuple[float, float] | None = None
+        self._changing, self._changed = set[str](), threading.Condition()
+        self._recent = OrderedDict[str, float]()
+        """When the latest blobs were stored or touched: S3 tells it only to the second."""
+
+    @contextmanager
+    def _asking(self, *, may_lack: bool = False) -> Iterator[None]:
+        """After a failure the next calls fail at once, or they would pile up behind their time limits."""
+        if (failure := self._failure) and time.monotonic() < failure[0]:
+            raise BlobsUnavailable(self.place, failure[1])
+        try:
+            yield
+        except AlreadyExistsError:
+            raise
+        except (BaseError, FileNotFoundError) as error:
+            if may_lack and isinstance(error, FileNotFoundError):
+                if self._marked:  # the answer to a HEAD is the same if the whole bucket has gone
+                    with self._asking():
+                        self._store.head(MARKER)
+                raise FileNotFoundError(f"{self.place} has no such object") from None
+            cause = cause_of(error)
+            if self._marked and not self._failure:
+                log.warning("Blobs cannot be read or written in %s: %s", self.place, cause)
+            self._failure = time.monotonic() + self._settings.rest_s, cause
+            raise BlobsUnavailable(self.place, cause) from None
+        self._failure = None
+
+    @contextmanager
+    def _alone_with(self, sha256: str) -> Iterator[None]:
+        """Keeps collection from deleting a blob that has just been uploaded again."""
+        with self._changed:
+            self._changed.wait_for(lambda: sha256 not in self._changing)
+            self._changing.add(sha256)
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._changing.remove(sha256)
+                self._changed.notify_all()
+
+    def _put(self, sha256: str, data: bytes | BinaryIO, suffix: str = "") -> None:
+        with self._alone_with(sha256):
+            with self._asking():
+                self._store.put(_key(sha256) + suffix, data, chunk_size=self._settings.part_bytes, max_concurrency=2)
+            with self._changed:
+                self._recent.pop(sha256, None)
+                self._recent[sha256] = time.time()
+                if len(self._recent) > _MOST_RECENT:
+                    self._recent.popitem(last=False)
+
+    def _spool(self) -> BinaryIO:
+        return cast(BinaryIO, SpooledTemporaryFile(CHUNK_BYTES, dir=self._scratch))
+
+    def upload(self) -> Upload:
+        return _SpooledUpload(self._spool(), self._put)
+
+    def write(self, sha256: str, data: bytes) -> None:
+        self._put(sha256, data)
+
+    def touch(self, sha256: str) -> None:
+        if self.size(sha256) is not None:
+            self._put(sha256, b"", _TOUCHED)
+
+    def _read(self, sha256: str, start: int, size: int) -> tuple[bytes, int]:
+        """A range, and the size of the whole. An empty object has no ranges, so the first is asked without."""
+        with self._asking(may_lack=True):
+            answer = self._store.get(_key(sha256), options={"range": (start, start + size)} if start else None)
+            whole = answer.meta["size"]
+            return bytes(next(answer.stream(size), b"") if whole > size else answer.bytes())[:size], whole
+
+    def open(self, sha256: str) -> BinaryIO:
+        """Fetched in ranges, each of which has the time limit of a request."""
+        with ExitStack() as failed:
+            file, whole = failed.enter_context(self._spool()), 1
+            while file.tell() < whole:
+                data, whole = self._read(sha256, file.tell(), self._settings.part_bytes)
+                file.write(data)
+            file.seek(0)
+            failed.pop_all()
+        return file
+
+    def read_start(self, sha256: str, size: int) -> bytes:
+        return self._read(sha256, 0, size)[0]
+
+    def _head(self, key: str) -> tuple[int, float] | None:
+        with suppress(FileNotFoundError), self._asking(may_lack=True):
+            found = self._store.head(key)
+            return found["size"], found["last_modified"].timestamp()
+        return None
+
+    def size(self, sha256: str) -> int | None:
+        return found[0] if (found := self._head(_key(sha256))) else None
+
+    def _lead_s(self) -> float:
+        """The most by which S3's clock can be ahead of this machine's."""
+        if self._clock is None or abs(time.time() - self._clock[0]) > self._settings.clock_s:
+            now_s = time.time()
+            with self._asking():
+                self._store.put(_CLOCK, b"")
+                self._clock = now_s, self._store.head(_CLOCK)["last_modified"].timestamp() + 1 - now_s
+        return self._clock[1]
+
+    def _is_older(self, sha256: str, modified_s: float, before_s: float) -> bool:
+        return before_s == math.inf or max(self._recent.get(sha256, 0), modified_s - self._lead_s()) < before_s
+
+    def _objects(self, shard: str | None) -> Iterator[tuple[str, float]]:
+        pages = self._store.list(shard, chunk_size=1000)
+        while True:
+            with self._asking():
+                page = next(pages, None)
+            if not page:
+                return
+            yield from ((each["path"], each["last_modified"].timestamp()) for each in page)
+
+    def older_than(self, shard: str | None, before_s: float) -> Iterator[str]:
+        blob, latest_s = "", 0.0
+        for key, modified_s in self._objects(shard):  # in the order of their keys, so a touch follows its blob
+            if key != blob + _TOUCHED:
+                if _is_blob(blob) and self._is_older(blob[3:], latest_s, before_s):
+                    yield blob[3:]
+                blob, latest_s = key, 0
+            latest_s = max(latest_s, modified_s)
+        if _is_blob(blob) and self._is_older(blob[3:], latest_s, before_s):
+            yield blob[3:]
+
+    def destroy(self, sha256: str, if_before_s: float = math.inf) -> bool:
+        with self._alone_with(sha256):
+            keys = (_key(sha256) + _TOUCHED, _key(sha256))
+            times = {key: found[1] for key in keys if (found := self._head(key))}
+            if not times or not self._is_older(sha256, max(times.values()), if_before_s):
+                return False
+            for key in times:
+                with suppress(FileNotFoundError), self._asking(may_lack=True):
+                    self._store.delete(key)
+            return _key(sha256) in times
+
+    def marker(self) -> bytes | None:
+        with suppress(FileNotFoundError), self._asking(may_lack=True):
+            marker = bytes(self._store.get(MARKER).bytes())
+            self._marked = True
+            return marker
+        return None
+
+    def mark(self, marker: bytes) -> bytes:
+        if self.marker() is None:
+            with suppress(AlreadyExistsError), self._asking():
+                self._store.put(MARKER, marker, mode="create")
+        return self.marker() or b""
+
+    def is_empty(self) -> bool:
+        return all(key.startswith(MARKER) for key, _ in self._objects(None))
+
+    def clear_uploads(self) -> None:
+        """An upload is an unnamed local file until it is whole."""
