@@ -24,6 +24,8 @@ from activemem_server.write.transactions import Request, Step
 
 log = logging.getLogger(__name__)
 
+KINDS = {*moving.KINDS, Mosaic.KIND, Adjustment.KIND}
+"""Those that adjustments bear on."""
 KEPT = 20
 KEPT_S = 86_400.0
 """Adjustments serve only those who have yet to hear of them, which takes seconds."""

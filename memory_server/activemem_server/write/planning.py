@@ -69,8 +69,11 @@ class Planner:
         self._ids = (f"{prefix}{number:08x}" for number in itertools.count())
 
     def plan(self, request: Request, pending: PendingState, group: CommitGroup) -> list[PlannedStep]:
-        plan = [self._step(step, request, pending, group) for step in request.steps]
-        if not request.imported:  # its sources may come in a later transaction
+        plan, derived = [], False
+        for step in request.steps:
+            plan.append(self._step(step, request, pending, group))
+            derived = derived or bool(step.draft and step.draft.sources)
+        if derived and not request.imported:  # its sources may come in a later transaction
             self._check_sources(plan, pending)
         return plan
 

@@ -28,7 +28,7 @@ class Move(NamedTuple):
 def rename_in(step: Step, request: Request) -> Rename | None:
     """An imported one is history, and is not carried out again."""
     document = step.draft.document if step.draft and step.action == "insert" else None
-    return document if isinstance(document, Rename) and not request.imported else None
+    return document if type(document) is Rename and not request.imported else None
 
 
 def forward(draft: Draft, successor: Callable[[str], str]) -> None:

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, Protocol
 
 from activemem_schemas.names import Layer
 from activemem_schemas.problems import Refusal
-from activemem_schemas.wire import Fence, Transaction, Written
+from activemem_schemas.wire import Fence, Operation, Transaction, Written
 from activemem_server.auth.access import Client
 from activemem_server.settings import Limits
 from activemem_server.write.catalogue import Schema
@@ -63,12 +63,12 @@ class Step(NamedTuple):
 
 
 class Request:
-    __slots__ = ("author", "checksum", "fence", "imported", "key", "lasting", "map_revision", "steps")
+    __slots__ = ("author", "checksum", "fence", "imported", "key", "kinds", "lasting", "map_revision", "steps")
 
     def __init__(
         self,
         author: Author,
-        operations: Sequence[RawOperation],
+        operations: Sequence[RawOperation | Operation],
         catalogue: Mapping[str, Schema],
         limits: Limits,
         key: str | None = None,
@@ -76,53 +76,55 @@ class Request:
         imported: bool = False,
         map_revision: int | None = None,
     ) -> None:
-        author.client.must_write()
+        client = author.client
+        client.must_write()
         if imported:
-            author.client.must_manage("import documents with their sources and times")
+            client.must_manage("import documents with their sources and times")
         if len(operations) > limits.operations:
             raise Refusal("too-large", f"a transaction has at most {limits.operations:,} operations; split this one")
         self.author, self.fence, self.imported, self.map_revision = author, fence, imported, map_revision
-        self.key = f"{author.client.name}:{key}" if key else None
+        self.key = f"{client.name}:{key}" if key else None
         self.checksum = _checksum(operations) if key else 0
         self.steps: list[Step] = []
+        self.kinds: set[str] = set()
+        """Of its drafts. Most rules are about a few kinds, and the usual write is spared a look by each of them."""
         self.lasting = fence is not None and fence.cursor is not None
         policies = 0
-        for number, asked in enumerate(operations, 1):
+        for asked in operations:
             try:
                 step = _step(asked, catalogue, limits, imported)
-                if step.draft:
-                    check_kind(author.client, step.draft)
+                if draft := step.draft:
+                    check_kind(client, draft)
+                    self.kinds.add(draft.kind)
+                    policies += draft.kind == "policy"
             except Refusal as refusal:
                 if len(operations) == 1:
                     raise
-                raise Refusal(refusal.code, f"operation {number}: {refusal}") from None
-            policies += step.draft is not None and step.draft.kind == "policy"
+                raise Refusal(refusal.code, f"operation {len(self.steps) + 1}: {refusal}") from None
             if policies > _MAX_POLICIES:
                 raise Refusal("too-large", f"a transaction stores at most {_MAX_POLICIES} policies; split this one")
             self.steps.append(step)
-            self.lasting |= step.draft is None or not step.draft.fleeting
+            if draft is None or not draft.fleeting:
+                self.lasting = True
 
     @classmethod
     def of(
         cls, author: Author, sent: Transaction, catalogue: Mapping[str, Schema], limits: Limits, imported: bool = False
     ) -> "Request":
-        operations = [
-            RawOperation(each.action, each.id, each.xml, each.layer, each.if_revision) for each in sent.operations
-        ]
-        return cls(author, operations, catalogue, limits, sent.key, sent.fence, imported, sent.map_revision)
+        return cls(author, sent.operations, catalogue, limits, sent.key, sent.fence, imported, sent.map_revision)
 
 
-def _checksum(operations: Sequence[RawOperation]) -> int:
+def _checksum(operations: Sequence[RawOperation | Operation]) -> int:
     """Tells a retry from another request with the same key."""
     checksum = 0
-    for action, id, xml, layer, _ in operations:
-        checksum = zlib.crc32(f"{action} {id} {layer}".encode(), checksum)
-        checksum = zlib.crc32(xml.encode() if isinstance(xml, str) else xml or b"", checksum)
+    for each in operations:
+        checksum = zlib.crc32(f"{each.action} {each.id} {each.layer}".encode(), checksum)
+        checksum = zlib.crc32(xml.encode() if isinstance(xml := each.xml, str) else xml or b"", checksum)
     return checksum
 
 
-def _step(asked: RawOperation, catalogue: Mapping[str, Schema], limits: Limits, imported: bool) -> Step:
-    action, id, xml, layer, if_revision = asked
+def _step(asked: RawOperation | Operation, catalogue: Mapping[str, Schema], limits: Limits, imported: bool) -> Step:
+    action, id, xml, layer, if_revision = asked.action, asked.id, asked.xml, asked.layer, asked.if_revision
     if action != "insert" and id is None:
         raise Refusal("invalid", f"a {action} needs the id of a document")
     if action == "insert" and if_revision is not None:

@@ -5,6 +5,7 @@ from functools import partial
 
 import orjson
 
+from activemem_schemas.kinds.objects import Rename
 from activemem_schemas.kinds.worlds import Adjustment
 from activemem_schemas.problems import Refusal
 from activemem_schemas.warps import Warp
@@ -22,6 +23,9 @@ from activemem_server.write.renaming import Move, PendingLabels, forward, rename
 from activemem_server.write.repointing import repoint_drafts
 from activemem_server.write.rights import RightsGuard
 from activemem_server.write.transactions import Request
+
+_IN_BULK = {Rename.KIND, Adjustment.KIND}
+"""The kinds whose insert changes many other documents."""
 
 
 class Writer:
@@ -44,9 +48,11 @@ class Writer:
 
     def submit(self, request: Request, *, in_turn: bool = False) -> str | asyncio.Future[str]:
         """The receipt, as JSON. Fleeting documents do not wait for the disk, unless they must stay `in_turn`."""
-        adjusting.check(request.steps)
-        if request.lasting or in_turn:
+        in_bulk = False
+        if not _IN_BULK.isdisjoint(request.kinds):
+            adjusting.check(request.steps)
             in_bulk = any(rename_in(step, request) or adjusting.adjustment_in(step) for step in request.steps)
+        if request.lasting or in_turn:
             return self._committer.submit(partial(self._apply, request), alone=in_bulk)
         return self._apply_at_once(request)
 
@@ -56,7 +62,8 @@ class Writer:
 
     def _earlier(self, request: Request, group: CommitGroup) -> str | None:
         key = request.key
-        return _same_answer(request, group.editor.receipt(key) or self._fleeting.receipt(key)) if key else None
+        receipt = (group.editor.receipt(key) or self._fleeting.receipt(key)) if key else None
+        return _same_answer(request, receipt) if receipt else None
 
     def _apply_at_once(self, request: Request) -> str:
         if request.key and (answer := _same_answer(request, self._fleeting.receipt(request.key))):
@@ -84,8 +91,9 @@ class Writer:
             raise Refusal("cursor-lost", f"the cursor {fence.cursor} is not a revision of this memory")
         if request.author.agent or fence:
             repoint_drafts((step.draft for step in request.steps), editor)
-        adjusting.check_map(request.steps, editor)
-        self.adjustments.forward(request, editor)
+        if not adjusting.KINDS.isdisjoint(request.kinds):
+            adjusting.check_map(request.steps, editor)
+            self.adjustments.forward(request, editor)
         names = PendingLabels(editor, self._catalogue, any_former=bool(self.successors))
         client = request.author.client
         guard = RightsGuard(client, holder.post[0], self._agents.replaced_by(holder)) if holder else RightsGuard(client)
@@ -96,7 +104,7 @@ class Writer:
         for planned in plan:
             if planned.move and planned.revision:
                 self._move(planned.id, planned.move, (planned.revision, pending.revision), group)
-            if planned.draft and isinstance(adjustment := planned.draft.document, Adjustment):
+            if planned.draft and type(adjustment := planned.draft.document) is Adjustment:
                 warp = Warp(adjustment.changed(revision=planned.revision))
                 group.bulk.append(partial(self._adjust, warp, request.author.source, group))
             self._carry_out(planned, group)
