@@ -16,6 +16,7 @@ from activemem_schemas.kinds.objects import ObjectModel
 from activemem_schemas.kinds.recognition import RecognitionAnswer
 from activemem_schemas.kinds.recollections import Recollection
 from activemem_schemas.kinds.search import SearchAnswer
+from activemem_schemas.kinds.worlds import Adjustment
 from activemem_schemas.wire import AGENT_HEADER, Receipt, Status, Written
 from activemem_server.api.metrics import Metrics
 from activemem_server.auth.access import Access, Client
@@ -40,7 +41,6 @@ from activemem_server.storage.backends import open_journal
 from activemem_server.storage.blob_stores import open_blobs
 from activemem_server.storage.fleeting import FleetingBuffer
 from activemem_server.write import catalogue
-from activemem_server.write.adjusting import adjustment_in
 from activemem_server.write.agents import Agents
 from activemem_server.write.blob_keeper import BlobKeeper
 from activemem_server.write.committer import CommitGroup, Committer
@@ -139,11 +139,11 @@ class Services:
         """Submit it straight afterwards, with no await between."""
         if request.lasting:
             await self.index.throttle()
-        adjusts = request.lasting and any(map(adjustment_in, request.steps))
+        adjusts = request.lasting and Adjustment.KIND in request.kinds
         while True:
             if adjusts:
                 await self.eraser.until_idle()
-            if any(step.draft and step.draft.blobs for step in request.steps):
+            if request.names_blobs:
                 await self._lookahead.run(request)
             if not adjusts or self.eraser.is_idle():
                 return

@@ -51,10 +51,18 @@ class _Pipeline:
             size = len(message) + 500 * max(1, len(answers))
             self._unanswered.append(_PendingReply(answers, isinstance(sent, list), size))
             self._size += size
-            self._asked.set()
+            if self._last is None or self._last.done():
+                self._asked.set()
+            else:  # the commit wakes its subscribers first, so their events leave before this answer
+                self._last.add_done_callback(self._wake)
+            if len(answers) > 1:  # these are synced on a thread while the next message is parsed
+                await asyncio.sleep(0)
             while self._size > _WINDOW_BYTES:
                 self._answered.clear()
                 await self._answered.wait()
+
+    def _wake(self, _: object) -> None:
+        self._asked.set()
 
     async def _submit(self, sent: object) -> _Answer:
         services = self._services

@@ -63,7 +63,7 @@ class Step(NamedTuple):
 
 
 class Request:
-    __slots__ = ("author", "checksum", "fence", "imported", "key", "kinds", "lasting", "map_revision", "steps")
+    __slots__ = ("author", "checksum", "fence", "imported", "key", "kinds", "lasting", "map_revision", "names_blobs", "steps")
 
     def __init__(
         self,
@@ -88,6 +88,7 @@ class Request:
         self.steps: list[Step] = []
         self.kinds: set[str] = set()
         """Of its drafts. Most rules are about a few kinds, and the usual write is spared a look by each of them."""
+        self.names_blobs = False
         self.lasting = fence is not None and fence.cursor is not None
         policies = 0
         for asked in operations:
@@ -96,6 +97,7 @@ class Request:
                 if draft := step.draft:
                     check_kind(client, draft)
                     self.kinds.add(draft.kind)
+                    self.names_blobs |= bool(draft.blobs)
                     policies += draft.kind == "policy"
             except Refusal as refusal:
                 if len(operations) == 1:
