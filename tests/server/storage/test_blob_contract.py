@@ -102,7 +102,8 @@ def test_an_upload_outlasts_the_start_of_another_server(blobs, again):
 @pytest.mark.parametrize("renew", [lambda blobs: blobs.touch(HASH), lambda blobs: blobs.write(HASH, DATA)])
 def test_a_blob_that_was_renewed_after_it_was_listed_is_not_collected(blobs, renew):
     blobs.write(HASH, DATA)
-    assert listed(blobs, moment := time.time()) == [HASH]
+    moment = time.time()
+    assert listed(blobs, moment) == [HASH]
     deadline = time.monotonic() + 60
     while listed(blobs, moment):  # a store's clock may be coarse
         assert time.monotonic() < deadline
