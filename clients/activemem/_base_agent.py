@@ -6,6 +6,7 @@ import logging
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from importlib.util import find_spec
 from typing import Any, ClassVar, Protocol, TypeVar
 
 from typing_extensions import Self
@@ -29,10 +30,17 @@ class Trigger:
     latest: bool
     snapshot: bool
     resume: bool
+    busy_share: float = 1
 
 
 def on(
-    xpath: str, *, actions: Sequence[Action] = (), latest: bool = False, snapshot: bool = False, resume: bool = False
+    xpath: str,
+    *,
+    actions: Sequence[Action] = (),
+    latest: bool = False,
+    snapshot: bool = False,
+    resume: bool = False,
+    busy_share: float = 1,
 ) -> Callable[[F], F]:
     """Call this method with each `Event` whose document matches. By default, that is from the agent's start on.
 
@@ -41,6 +49,8 @@ def on(
     snapshot: first the current matches, as inserts, then one `synced` event. No other handler runs before that.
     resume: also what changed while the agent was down. If it raises it is tried again, and then the event is kept
         as a dead letter. One handler of an agent may ask for this.
+    busy_share: with `latest`, the share of the time that it works while the machine has no CPU to spare and matches
+        are waiting. The less useful the work, the smaller. It needs psutil.
 
     Events keep their order within one handler, so join XPaths with `|` where the order across kinds matters.
     """
@@ -48,8 +58,12 @@ def on(
         raise TypeError('`on` takes an XPath: `@on("/episode")`, or `@on(Reminder.xpath())` for a kind of your own')
     if latest + snapshot + resume > 1:
         raise TypeError("a handler takes one of `latest`, `snapshot` and `resume`")
+    if busy_share != 1 and not (latest and 0 < busy_share < 1):
+        raise TypeError("`busy_share` is above 0 and at most 1, and goes with `latest`, which can skip events")
+    if busy_share != 1 and not find_spec("psutil"):
+        raise InputError("`busy_share` needs to know the machine's load: pip install psutil")
 
-    return _marker("trigger", Trigger(xpath, actions, latest, snapshot, resume))
+    return _marker("trigger", Trigger(xpath, actions, latest, snapshot, resume, busy_share))
 
 
 def every(interval_s: float) -> Callable[[F], F]:
@@ -82,6 +96,8 @@ class Runtime(Protocol):
     def restrict(self, kind: str, cameras: list[str]) -> None: ...
 
     def block(self, trouble: str | None) -> None: ...
+
+    def shed(self, what: str) -> None: ...
 
 
 class BaseAgent:
@@ -147,6 +163,10 @@ class BaseAgent:
         Meanwhile `status` shows it as `blocked`, with the trouble, and nobody waits for it to catch up.
         """
         self._runtime.block(trouble)
+
+    def shed(self, what: str) -> None:
+        """Say that it has just left out some work for lack of time, as "keyframes". `status` shows that for a while."""
+        self._runtime.shed(what)
 
     async def is_erased(self, event: Event) -> bool:
         """Whether `forget` has erased the event's document since the event was sent."""

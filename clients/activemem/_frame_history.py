@@ -17,6 +17,9 @@ class FrameHistory:
     def newest(self) -> Frame | None:
         return self._frames[-1] if self._frames else None
 
+    def find(self, id: str) -> Frame | None:
+        return next((each for each in reversed(self._frames) if each.id == id), None)
+
     def is_past(self, frame: Frame) -> bool:
         """Whether this frame, or one that was published after it, has been added."""
         newest = self.newest

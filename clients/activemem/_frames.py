@@ -6,14 +6,15 @@ from typing import Any, SupportsFloat
 import numpy as np
 from numpy.typing import ArrayLike
 
+from activemem._stillness import cells_of
 from activemem.pictures import Array, encode_depth, encode_image
 from activemem_schemas.errors import InputError
 from activemem_schemas.kinds.cameras import Intrinsics, Placement
 from activemem_schemas.pictures import MAX_FRAME_PIXELS, check_size
 
 
-def encoded(image: Array, depth: Array | None, right: Array | None) -> dict[str, Any]:
-    """A frame's fields for its pictures."""
+def encoded(image: Array, depth: Array | None, right: Array | None) -> tuple[dict[str, Any], Array]:
+    """A frame's fields for its pictures, and its image's `cells_of`."""
     if isinstance(image, np.ndarray) and image.ndim >= 2:
         check_size(image.shape[1], image.shape[0], MAX_FRAME_PIXELS)
     fields = {"image": encode_image(image), "height": image.shape[0], "width": image.shape[1]}
@@ -22,7 +23,7 @@ def encoded(image: Array, depth: Array | None, right: Array | None) -> dict[str,
             if np.shape(other)[:2] != image.shape[:2]:
                 raise InputError(f"`{name}` has the shape {np.shape(other)}, the image {image.shape}: align them first")
             fields[name] = encode(np.asarray(other))
-    return fields
+    return fields, cells_of(image)
 
 
 def time_of(seconds: SupportsFloat) -> datetime:

@@ -3,10 +3,12 @@
 import asyncio
 import inspect
 import logging
+import time
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import AsyncExitStack
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from datetime import datetime
 from functools import partial
 from typing import Any
 
@@ -15,15 +17,20 @@ from activemem._base_agent import BaseAgent, Trigger
 from activemem._cursor import Cursor
 from activemem._dead_letters import DeadLetters
 from activemem._errors import LeaseLost
+from activemem._load import Load
 from activemem._memory import Memory
 from activemem._subscription import Event, Subscription
 from activemem_schemas.document import parse_xml
 from activemem_schemas.errors import ActiveMemError
 from activemem_schemas.kinds.dead_letters import DeadLetter
-from activemem_schemas.wire import Gap, Heartbeat
+from activemem_schemas.names import M, format_time
+from activemem_schemas.wire import MOST_SHED, Gap, Heartbeat
 
 _RETRY_AFTER_S = (0.1, 0.5, 2.0)
 """For a resuming handler that raises. Its later events wait meanwhile, and the other handlers go on."""
+_LONGEST_PAUSE_S = 5.0
+"""Half of a frame's life, so that what waits can still be read."""
+_SHOWN_SHED_S = 3.0
 
 runner_log = logging.getLogger("activemem.runner")
 
@@ -62,6 +69,7 @@ class LeaseHolder:
         self._tasks = TaskGroup()
         self._replays: dict[str, int] = {}
         self._replay_asked = asyncio.Event()
+        self._shedding: dict[str, asyncio.TimerHandle] = {}
 
     async def run(self, stopping: asyncio.Event) -> None:
         """Returns when `stopping` is set. Raises `LeaseLost` or `CursorLost` if the agent must start afresh."""
@@ -105,11 +113,25 @@ class LeaseHolder:
         return await stack.enter_async_context(subscribe(snapshot=trigger.snapshot, latest=trigger.latest))
 
     async def _follow(self, name: str, trigger: Trigger, stream: Subscription) -> None:
-        while True:
+        while trigger.busy_share == 1:
             await self._step(name, trigger, stream)
+        load, ended = Load(), self.agent.memory.now()
+        while True:
+            event, began, ready = await stream.next(), time.monotonic(), ended
+            ended = await self._handle(name, stream, event)
+            # In lockstep no event is ever kept waiting, and a pause would only hold up the rest.
+            if load.is_full() and _was_stored_before(event, ready):
+                pause_s = min((time.monotonic() - began) * (1 / trigger.busy_share - 1), _LONGEST_PAUSE_S)
+                self.shed(event.kind or name, pause_s)
+                await load.give_way(pause_s)
 
     async def _step(self, name: str, trigger: Trigger, stream: Subscription) -> Event:
         event = await (self._cursor.next(stream, self._tasks) if trigger.resume else stream.next())
+        await self._handle(name, stream, event)
+        return event
+
+    async def _handle(self, name: str, stream: Subscription, event: Event) -> datetime:
+        """Returns when its handler ended."""
         # A dead letter about a dead letter would start an endless chain.
         handling = _Handling(is_kept=event._cursor is not None and event.kind != DeadLetter.KIND)
         if event.gap:
@@ -121,11 +143,12 @@ class LeaseHolder:
                     await asyncio.sleep(pause_s)
                     await self._attempt(name, event, handling)
             self._report.handled += 1
+        ended = self.agent.memory.now()
         if handling.tasks:
             self._tasks.create_task(self._finish(stream, event, handling))
         else:
             await self._finish(stream, event, handling)
-        return event
+        return ended
 
     def _is_for_this_copy(self, event: Event) -> bool:
         if not self.agent.cameras or event.revision is not None or event.xml is None:
@@ -205,6 +228,18 @@ class LeaseHolder:
         self.agent.log.log(logging.WARNING if trouble else logging.INFO, "%s", trouble or "goes on")
         self._changed.set()
 
+    def shed(self, what: str, for_s: float = 0) -> None:
+        what = what[:100]
+        if timer := self._shedding.pop(what, None):
+            timer.cancel()
+        if len(self._shedding) < MOST_SHED:
+            self._shedding[what] = asyncio.get_running_loop().call_later(for_s + _SHOWN_SHED_S, self._recover, what)
+        self._report.shedding = sorted(self._shedding)
+
+    def _recover(self, what: str) -> None:
+        del self._shedding[what]
+        self._report.shedding = sorted(self._shedding)
+
     def spawn(self, work: Coroutine[Any, Any, None], counts_as_lag: bool) -> asyncio.Task[None]:
         handling = _handling.get() if counts_as_lag else None
         task = self._tasks.create_task(self._guarded("work in the background", lambda: work, handling))
@@ -236,6 +271,11 @@ class LeaseHolder:
         self.agent.log.error("%s", message, exc_info=error)
         self._report.last_error = message[:500]
         self._changed.set()
+
+
+def _was_stored_before(event: Event, when: datetime) -> bool:
+    stored = parse_xml(event.xml).get(M + "stored") if event.xml else None
+    return stored is not None and stored < format_time(when)  # the server writes all times in one form
 
 
 class _Stopped(Exception):

@@ -37,6 +37,7 @@ from activemem_schemas.wire import Action, Listed, Page, Query, QueryResult, Sta
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
+    from activemem._stillness import Stillness
     from activemem.pictures import Array
 
 D = TypeVar("D", bound=Document, default=Any)
@@ -54,6 +55,7 @@ class Memory(Questions, Space, Searching, Worlds):
         self._writer = Writer(link)
         self._blobs = Blobs(link)
         self._cameras: dict[str, Camera] = {}
+        self._stillness: dict[str, Stillness] = {}
         self._felt_gravity: set[str] = set()
         self.lease: str | None = None
         """Set for an agent: its writes then fail once another copy has taken its place."""
@@ -210,14 +212,14 @@ class Memory(Questions, Space, Searching, Worlds):
         A number for `time` is in seconds since 1970. `last` marks the end of a recording.
         `map_revision` is for whoever calls `adjust`: the pose allows for each adjustment up to that revision.
         """
-        from activemem import _frames
+        from activemem import _frames, _stillness
 
         if world_from_camera is not None and intrinsics is None:
             raise InputError("a pose is of no use without the camera's `intrinsics=`")
         if map_revision is not None and world_from_camera is None:
             raise InputError("`map_revision` is about a pose: give `world_from_camera=` too")
         taken = _frames.time_of(time) if isinstance(time, Real | float) else await self.moment(time or self.now())
-        pictures = await asyncio.to_thread(_frames.encoded, image, depth, right)
+        pictures, cells = await asyncio.to_thread(_frames.encoded, image, depth, right)
         try:
             frame = Frame(
                 id=new_id(),
@@ -245,7 +247,7 @@ class Memory(Questions, Space, Searching, Worlds):
         if described != known:
             await self.put(described)
             self._cameras[camera] = described
-        await self.insert(frame)
+        await self.insert(frame := self._stillness.setdefault(camera, _stillness.Stillness()).marked(frame, cells))
         return frame
 
     async def publish_imu(

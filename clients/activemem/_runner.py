@@ -116,7 +116,7 @@ class _Runner:
             runner_log.warning("%s", self._report.last_error)
 
     async def _beat(self, patience_s: float) -> Grant:
-        report = self._report.model_dump(mode="json")
+        report = self._report.model_dump(mode="json", exclude_defaults=True)
         reply = await self._memory.request("POST", "/v1/agents", json=report, timeout=5, patience_s=patience_s)
         return Grant.model_validate_json(reply.content)
 

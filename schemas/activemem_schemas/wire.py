@@ -22,6 +22,7 @@ REQUEST_BYTES = 16 * 2**20
 SUBPROTOCOL = "activemem"
 """A websocket that cannot set headers offers this and `bearer.TOKEN` as its subprotocols."""
 
+MOST_SHED = 20
 BATCH_TRANSACTIONS = 64
 """The most that one message to `/v1/writes` may hold as an array."""
 
@@ -197,6 +198,8 @@ class Heartbeat(Model):
     handled: int = Field(0, ge=0, lt=2**53)
     last_error: str | None = None
     gaps: int = Field(0, ge=0, lt=2**53)
+    shedding: list[str] = Field([], max_length=MOST_SHED)
+    """What it has left out in the last few seconds, for lack of time."""
     replayed: dict[str, int] = Field({}, max_length=1000)
     """Those of the last grant's dead letters that it has handled again, with or without success."""
     lease: str | None = None
@@ -237,6 +240,8 @@ class AgentStatus(Model):
     last_error: str | None = None
     gaps: int = 0
     """How often this copy has been told that it missed events."""
+    shedding: list[str] = []
+    """What it has left out in the last few seconds, for lack of time: a kind of document, or its own word."""
 
     def writes(self, kind: str, camera: str | None = None) -> bool:
         """Whether it provides that kind: for this camera, if one is named."""

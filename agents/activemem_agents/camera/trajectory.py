@@ -4,9 +4,8 @@ import hashlib
 from collections.abc import Mapping
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
-from activemem_vision.geometry import Array, align, from_tum, transform
+from activemem_vision.geometry import Array, align, from_tum, quaternions_of, transform
 
 LONGEST_GAP_S = 0.5
 """Poses further apart than this say nothing of the frames between them."""
@@ -38,7 +37,7 @@ class Trajectory:
 
 
 def tum_line(time_s: float, pose: Array) -> str:
-    return " ".join(f"{value:.6f}" for value in (time_s, *pose[:3, 3], *Rotation.from_matrix(pose[:3, :3]).as_quat()))
+    return " ".join(f"{value:.6f}" for value in (time_s, *pose[:3, 3], *quaternions_of(pose[:3, :3])))
 
 
 def distances_m(found: Mapping[float, Array], truth: Mapping[float, Array | None], *, fit_scale: bool = False) -> Array:

@@ -4,16 +4,15 @@ While an agent keeps candidates, it also hands on every proposal, even with noth
 """
 
 import asyncio
-import math
+import time
 from collections import defaultdict
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 
 from activemem import (
     Agent,
     Blob,
     Candidate,
-    DecodedFrame,
     Event,
     Frame,
     Hypothesis,
@@ -24,29 +23,20 @@ from activemem import (
     on,
 )
 from activemem.answering import answer
+from activemem_agents.recognition.cameras import CameraSearch
 from activemem_agents.recognition.keyframes import Keyframes
 from activemem_agents.recognition.regions import regions_among
 from activemem_agents.recognition.requests import find
 from activemem_agents.recognition.settings import RecognitionSettings
 from activemem_schemas.kinds.candidates import Proposals, Recognised
 from activemem_schemas.kinds.recognition import RecognitionAnswer, RecognitionRequest
+from activemem_vision.recognition.detections import Detection
 from activemem_vision.recognition.known import KnownObjects
 from activemem_vision.recognition.proposal_table import table_of
 from activemem_vision.recognition.search import Search
 
-
-@dataclass
-class _Camera:
-    keyframes: Keyframes
-    keyframe: Frame | None = None
-    search: Search | None = None
-    hands_on: bool = False
-    """Whether an agent provides its candidates, as of the frame at `asked_s`."""
-    asked_s: float = -math.inf
-
-    def is_past(self, frame: Frame) -> bool:
-        last = self.keyframe
-        return bool(last and last.stored and frame.stored and (frame.stored < last.stored or frame.id == last.id))
+_ROLL_CALL_S = 10
+"""How often it asks whether the agent that keeps candidates is still there."""
 
 
 class Recognition(Agent):
@@ -57,11 +47,16 @@ class Recognition(Agent):
 
     async def start(self) -> None:
         self._known = KnownObjects(self.settings.naming)
-        self._cameras: defaultdict[str, _Camera] = defaultdict(lambda: _Camera(Keyframes(self.settings.keyframes)))
+        self._cameras: defaultdict[str, CameraSearch] = defaultdict(
+            lambda: CameraSearch(Keyframes(self.settings.keyframes))
+        )
+        self._searching: dict[str, asyncio.Task[None]] = {}
+        self._busy_s = 0.0
 
     # One subscription, so that a request meets every model that was stored before it. It takes turns with the frames.
     @on("/object-model | /recognition-request", snapshot=True)
     async def model_or_request(self, event: Event) -> None:
+        await self._until_fewer_than(1)  # no report may name an object that has been forgotten
         if event.gone:
             self._known.discard(event.id)
         elif event.kind == ObjectModel.KIND:
@@ -71,44 +66,67 @@ class Recognition(Agent):
             request = event.read(RecognitionRequest)
             finding = find(self.memory, self._known, request, self.settings.search)
             await answer(self.memory, request, RecognitionAnswer, finding)
-        if self._known:
-            await self._known.ready()
-        else:
-            self._cameras.clear()  # their searches hold the last object's model
+        gallery = (await self._known.ready())[1] if self._known else None
+        for camera in self._cameras.values():
+            if camera.search and camera.search.gallery is not gallery and (gallery or camera.search.gallery.models):
+                camera.search = camera.original = camera.unfinished = None
 
     # Frames with depth have a subscription of their own, so that newer ones without do not displace them.
-    @on("/frame[depth]", latest=True)
+    @on("/frame[depth][not(@redundant='true')]", latest=True)
     async def frame_with_depth(self, event: Event) -> None:
         await self._consider(event.read(Frame))
 
-    @on("/frame[not(depth)]", latest=True)
+    @on("/frame[not(depth)][not(@redundant='true')]", latest=True)
     async def frame_without_depth(self, event: Event) -> None:
         await self._consider(event.read(Frame))
 
     async def _consider(self, frame: Frame) -> None:
         camera = self._cameras[frame.camera]
-        wanted = camera.keyframes.wants(frame.time_s, depth=bool(frame.depth), last=frame.last)
-        if camera.is_past(frame) or not wanted:
+        overdue, camera.busy_s = self._busy_s - camera.busy_s > self.settings.keyframes.interval_s, self._busy_s
+        if not camera.wants(frame):
             return
-        if abs(frame.time_s - camera.asked_s) >= self.settings.keyframes.interval_s:
+        if abs(frame.time_s - camera.asked_s) >= (
+            _ROLL_CALL_S if camera.hands_on else self.settings.keyframes.interval_s
+        ):
             providers = (await self.memory.status()).providers(Candidate.KIND, frame.camera)
             camera.hands_on, camera.asked_s = any(each.state != "missing" for each in providers), frame.time_s
         if not self._known and not camera.hands_on:
             return
-        keyframe = await self.frames.load(frame, depth=False)
-        if keyframe is None:
+        frame = await self.frames.posed(frame)
+        if not camera.wants(frame, posed=True):
             return
-        frame = keyframe.frame
-        if camera.keyframes.wants(frame.time_s, depth=bool(frame.depth), pose=bool(frame.placement), last=frame.last):
-            camera.keyframes.take(frame.time_s, depth=bool(frame.depth), pose=bool(frame.placement))
-            camera.keyframe = frame
-            await self._search(camera, keyframe)
+        if earlier := self._searching.get(frame.camera):
+            await asyncio.wait([earlier])
+        if camera.search is None:
+            camera.search = Search(*await self._known.ready(), self.settings.search)
+        same = camera.take(frame)
+        if overdue and camera.original and not same:
+            self.shed("keyframes")
+        if same and (detections := camera.search.repeat()) is not None:
+            await self._report(camera, frame, detections)
+        else:
+            self._searching[frame.camera] = self.background(self._search(camera, frame, same=same))
+            # The next frame is asked for only when it can be searched, so that it is as new as can be.
+            began = time.monotonic()
+            await self._until_fewer_than(self.settings.cameras_at_once)
+            self._busy_s += time.monotonic() - began
 
-    async def _search(self, camera: _Camera, keyframe: DecodedFrame) -> None:
-        networks, gallery = await self._known.ready()
-        if camera.search is None or camera.search.gallery is not gallery:
-            camera.search = Search(networks, gallery, self.settings.search)
-        frame, detections = keyframe.frame, await asyncio.to_thread(camera.search.see, keyframe.image)
+    async def _until_fewer_than(self, most: int) -> None:
+        while len(running := {name: task for name, task in self._searching.items() if not task.done()}) >= most:
+            await asyncio.wait(running.values(), return_when=asyncio.FIRST_COMPLETED)
+        self._searching = running
+
+    async def _search(self, camera: CameraSearch, frame: Frame, *, same: bool) -> None:
+        assert camera.search
+        image = camera.unfinished if same and camera.unfinished is not None else await self.frames.image(frame)
+        if image is None:
+            return
+        detections = await asyncio.to_thread(camera.search.see, image)
+        camera.original, camera.unfinished = frame.original, None if camera.search.is_finished else image
+        await self._report(camera, frame, detections)
+
+    async def _report(self, camera: CameraSearch, frame: Frame, detections: Sequence[Detection]) -> None:
+        assert camera.search
         async with self.memory.transaction() as transaction:
             for detection in detections:
                 box = tuple(round(value, 1) for value in detection.box)
@@ -117,13 +135,22 @@ class Recognition(Agent):
             if self._known:
                 transaction.insert(Observation.of(frame, camera.search.sought, regions_among(camera.search.proposals)))
             if camera.hands_on:
-                proposals = Proposals(
-                    time=frame.time,
-                    camera=frame.camera,
-                    frame=frame.id,
-                    placement=frame.placement,
-                    networks=networks.name,
-                    table=Blob.of(table_of(camera.search.proposals, networks.proposer.categories)),
-                    recognised=[Recognised(box=each.box) for each in detections],
-                )
-                transaction.insert(proposals)
+                transaction.insert(await self._proposals(camera, frame, detections))
+
+    async def _proposals(self, camera: CameraSearch, frame: Frame, detections: Sequence[Detection]) -> Proposals:
+        assert camera.search
+        networks, proposals = camera.search.networks, camera.search.proposals
+        if camera.tabled is proposals:
+            table = await self.frames.keep(camera.table)
+        else:
+            table = camera.table = Blob.of(table_of(proposals, networks.proposer.categories))
+            camera.tabled = proposals
+        return Proposals(
+            time=frame.time,
+            camera=frame.camera,
+            frame=frame.id,
+            placement=frame.placement,
+            networks=networks.name,
+            table=table,
+            recognised=[Recognised(box=each.box) for each in detections],
+        )

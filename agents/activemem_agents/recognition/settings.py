@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from pydantic import PositiveInt
+
 from activemem_agents.recognition.keyframes import KeyframeSettings
 from activemem_vision.recognition.gallery import NamingSettings
 from activemem_vision.recognition.search import SearchSettings
@@ -15,3 +17,5 @@ class RecognitionSettings:
     """Where in a frame it looks closer."""
     naming: NamingSettings = field(default_factory=NamingSettings)
     """How a thing is compared with the taught objects."""
+    cameras_at_once: PositiveInt = 2
+    """How many are searched at the same time, each on a core. More leaves less CPU for all else."""

@@ -57,7 +57,7 @@ class Teaching(Agent):
         """By camera."""
         self._synced = False
 
-    @on("/frame", latest=True)
+    @on("/frame[not(@redundant='true')]", latest=True)
     async def frame_came(self, event: Event) -> None:
         await self._advance(event.read(Frame))
 

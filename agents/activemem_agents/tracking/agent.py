@@ -53,9 +53,11 @@ class Tracking(Agent):
         self._relearned: dict[str, datetime] = {}
         """By label, when that was. A search of an earlier frame may still be on the way."""
         self._requests: dict[str, TrackRequest] = {}
+        self._reached: Frame | None = None
+        """The frame of the last detection, which the next is likely to share."""
         self._synced = self._knows_models = False
 
-    @on("/frame", latest=True)
+    @on("/frame[not(@redundant='true')]", latest=True, busy_share=0.3)
     async def frame_came(self, event: Event) -> None:
         frame = event.read(Frame)
         await self._advance(frame)
@@ -140,13 +142,17 @@ class Tracking(Agent):
             return
         if not recent.add(frame):
             await self._end(frame.camera, tracks.by_id.values(), "the video started again")
-        if tracks.by_id and (picture := await self._picture(frame)):
-            await asyncio.to_thread(tracks.advance, picture, frame.time_s)
-            await self._end(frame.camera, tracks.spent(frame.time_s), "the object is out of sight")
-            async with self.memory.transaction() as transaction:
-                for track in tracks.by_id.values():
-                    if track.is_news:
-                        transaction.insert(hypothesis_of(track.estimate, frame, track.label, track.id))
+        if not tracks.by_id:
+            return
+        if not tracks.repeat(frame.original, frame.time_s):
+            if not (picture := await self._picture(frame)):
+                return
+            await asyncio.to_thread(tracks.advance, picture, frame.time_s, frame.original)
+        await self._end(frame.camera, tracks.spent(frame.time_s), "the object is out of sight")
+        async with self.memory.transaction() as transaction:
+            for track in tracks.by_id.values():
+                if track.is_news:
+                    transaction.insert(hypothesis_of(track.estimate, frame, track.label, track.id))
 
     async def _detected(self, found: Hypothesis) -> None:
         if any((model, found.label) in self._retired for model in found.derived_from):
@@ -179,7 +185,8 @@ class Tracking(Agent):
 
     async def _reach(self, id: str, camera: str) -> Frame | None:
         """The frame of that id, with the tracks brought up to it if it has overtaken the stream of frames."""
-        frame = await self.frames.get(id)
+        known = self._reached if self._reached and self._reached.id == id else self._histories[camera].find(id)
+        frame = self._reached = known or await self.frames.get(id)
         if frame is None or frame.camera != camera:
             return None
         await self._advance(frame)
@@ -192,7 +199,10 @@ class Tracking(Agent):
         tracks = self._tracks[frame.camera]
         track = await asyncio.to_thread(tracks.begin, id, label, picture, box, frame.time_s, score, requested=requested)
         for later in self._histories[frame.camera].after(frame, _CATCH_UP_FRAMES):
-            if picture := await self._picture(later):
+            if later.original == frame.original:
+                frame = later
+                track.advance(frame.time_s, track.tracker.estimate)
+            elif picture := await self._picture(later):
                 frame = later
                 track.advance(frame.time_s, await asyncio.to_thread(track.tracker.update, picture))
         if not track.tentative:

@@ -11,6 +11,9 @@ from activemem_schemas.fields import Probability
 from activemem_vision.geometry import Box, area, overlap, shared_area
 from activemem_vision.tracker import CornerFlow, Estimate, Pyramid, Tracker, TrackerSettings
 
+_SETTLING_FRAMES = 2
+"""A box that has leapt to its object needs a second look to fit it."""
+
 
 @dataclass(frozen=True)
 class TrackingSettings:
@@ -85,6 +88,7 @@ class CameraTracks:
         self._view: Box = 0, 0, 0, 0
         self._found: list[tuple[float, str, Box]] = []
         """The detections in the frame that was searched last."""
+        self._seen: deque[str | None] = deque(maxlen=_SETTLING_FRAMES)
 
     def begin(
         self, id: str, label: str, picture: Pyramid, box: Box, time_s: float, score: float, *, requested: bool
@@ -105,7 +109,19 @@ class CameraTracks:
     def full(self) -> bool:
         return len(self.by_id) >= self.settings.most_tracks
 
-    def advance(self, picture: Pyramid, time_s: float) -> None:
+    def repeat(self, scene: str, time_s: float) -> bool:
+        """In place of `advance`, if the tracks have come to rest on this very scene. Returns whether they have."""
+        if self._seen.count(scene) < _SETTLING_FRAMES or any(
+            t.estimate.state != "visible" for t in self.by_id.values()
+        ):
+            return False
+        for track in self.by_id.values():
+            track.advance(time_s, track.tracker.estimate)
+        return True
+
+    def advance(self, picture: Pyramid, time_s: float, scene: str | None = None) -> None:
+        """Pictures that show the same have one `scene`."""
+        self._seen.append(scene)
         corners = self._flow.update(picture)
         for track in self.by_id.values():
             track.advance(time_s, track.tracker.update(picture, corners))

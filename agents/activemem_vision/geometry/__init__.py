@@ -38,6 +38,7 @@ from activemem_vision.geometry.motions import (
     look_at,
     matrix_of,
     normalised,
+    quaternions_of,
     rigid,
     stepped,
     transform,
@@ -48,6 +49,6 @@ __all__ = [
     "Array", "Box", "Size", "align", "angle_between_deg", "angle_deg", "area", "camera_matrix", "centre", "centred",
     "corners", "crop", "distortion_of", "fit_plane", "from_tum", "full_box", "inside_by", "intersection",
     "intrinsics_of", "invert", "look_at", "mapped", "matrix_of", "normal_of", "normalised", "overlap", "padded",
-    "plane_frame", "project", "projection_slopes", "rays", "relative", "rigid", "scale_intrinsics", "scaling",
-    "shared_area", "shift", "stepped", "transform",
+    "plane_frame", "project", "projection_slopes", "quaternions_of", "rays", "relative", "rigid", "scale_intrinsics",
+    "scaling", "shared_area", "shift", "stepped", "transform",
 ]  # fmt: skip

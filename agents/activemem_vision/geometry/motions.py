@@ -57,6 +57,13 @@ def from_tum(pose: Array) -> Array:
     return rigid(Rotation.from_quat(pose[3:]).as_matrix(), pose[:3])
 
 
+def quaternions_of(rotations: Array) -> Array:
+    """`qx qy qz qw`, for one 3x3 matrix or for a stack."""
+    from scipy.spatial.transform import Rotation  # slow to import, and most cameras have no poses
+
+    return np.asarray(Rotation.from_matrix(rotations).as_quat())
+
+
 def stepped(motion: Array, step: Array) -> Array:
     """Turned about its own origin by the Rodrigues vector `step[:3]`, and shifted by the rest."""
     return rigid(rigid(step[:3], 0)[:3, :3] @ motion[:3, :3], motion[:3, 3] + step[3:])

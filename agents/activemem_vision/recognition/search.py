@@ -62,23 +62,41 @@ class Search:
     """Of one camera's pictures in turn. It looks again only where something has changed."""
 
     def __init__(self, networks: Networks, gallery: Gallery, settings: SearchSettings | None = None) -> None:
-        self.gallery, self._networks, self._settings = gallery, networks, settings or SearchSettings()
+        self.gallery, self.networks, self._settings = gallery, networks, settings or SearchSettings()
         self.proposals: list[Proposal] = []
         """Those of the last picture."""
         self.sought = gallery.labels
         """The labels that it was searched for: all, unless there were more likely places than could be verified."""
         self._searches: dict[Gallery, _GallerySearch] = {}
+        self._last: list[_GallerySearch] = []
+        self._detections: list[Detection] = []
 
     def see(self, image: Image) -> list[Detection]:
         """Every taught object in the image, best first. Two of the same are two detections."""
         verified: list[ScoredProposal] = []
         put_off: set[str] = set()
+        self._last = []
         for part, seen in [*comparable(self.gallery, image)] or [(self.gallery, image)]:
-            each = self._searches.setdefault(part, _GallerySearch(self._networks, part, self._settings))
+            each = self._searches.setdefault(part, _GallerySearch(self.networks, part, self._settings))
             verified += each.see(seen)
             self.proposals, put_off = each.proposals, put_off | each.put_off
+            self._last.append(each)
         self.sought = [label for label in self.gallery.labels if label not in put_off]
-        return detections_among(verified, self._settings.detections)
+        self._detections = detections_among(verified, self._settings.detections)
+        return self._detections
+
+    @property
+    def is_finished(self) -> bool:
+        """Whether nothing in the last picture is left to verify."""
+        return all(each.is_finished for each in self._last)
+
+    def repeat(self) -> list[Detection] | None:
+        """In place of `see`, for a picture that is known to show the same as the last. None if it must be seen."""
+        if not (self._last and self.is_finished) or any(each.is_outdated for each in self._last):
+            return None
+        for each in self._last:
+            each.number += 1
+        return self._detections
 
 
 @dataclass(frozen=True)
@@ -106,14 +124,17 @@ class _GallerySearch:
         self._networks, self._gallery, self._settings = networks, gallery, settings
         self.proposals: list[Proposal] = []
         self.put_off: set[str] = set()
-        self._numbers = itertools.count()
+        self.is_finished = False
+        self.number = 0
+        """That of the next picture."""
         self._proposed_in: _Thumbnail | None = None
         self._verified: dict[ScoredProposal, _Thumbnail] = {}
 
     def see(self, image: Image) -> list[ScoredProposal]:
         settings, lit = self._settings, brightened(image)
         size = [max(round(side / _THUMBNAIL_STEP_PX), 1) for side in image.shape[1::-1]]
-        now = _Thumbnail(next(self._numbers), image.shape, resized(lit, size))
+        now = _Thumbnail(self.number, image.shape, resized(lit, size))
+        self.number += 1
         if self._proposed_in is None or not now.is_like(self._proposed_in, settings):
             self.proposals, self._proposed_in = self._networks.proposer.propose(lit, settings.proposals), now
         listed = short_list(self.proposals, self._gallery, settings)
@@ -129,7 +150,12 @@ class _GallerySearch:
             query = describe(self._networks.embedding, lit, each.proposal.box)
             self._verified[ScoredProposal(each.proposal, self._gallery.rank(query))] = now
         self.put_off = {each.label for each in firsts if each.resemblance > settings.promising and self._is_open(each)}
+        self.is_finished = not any(map(self._is_open, listed))
         return list(self._verified)
+
+    @property
+    def is_outdated(self) -> bool:
+        return not self._proposed_in or self.number - self._proposed_in.number > self._settings.still_pictures
 
     def _is_wanted(self, scored: ScoredProposal, listed: Sequence[Shortlisted]) -> bool:
         found = scored.best.known > self._settings.detections.least_support

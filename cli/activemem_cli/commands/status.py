@@ -43,6 +43,8 @@ def _show(found: Status, url: str) -> None:
         say(warning)
     header = "AGENT", "STATE", "HOST", "CAMERAS", "EVENTS/S", "LAG", "GAPS", "PROVIDES", "LAST ERROR"
     print_table(header, map(_agent_row, found.agents), "No agent is running.")
+    if shed := [f"{agent_title(a.name, a.variant)} ({', '.join(a.shedding)})" for a in found.agents if a.shedding]:
+        say(f"\nOverloaded, and shedding work: {'; '.join(shed)}.")
     if found.dead_letters:
         say(f"\nDead letters: {found.dead_letter_count:,}. `activemem dead-letters` lists, replays and discards them.")
         print_table(("ID", "AGENT", "EVENT", "ERROR"), map(_letter_row, found.dead_letters))

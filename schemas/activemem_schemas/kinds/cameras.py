@@ -51,12 +51,21 @@ class Frame(Document, layer="pictorial", fleeting=True):
     baseline_m: PositiveFloat | None = None
     last: bool = False
     """The footage ends with it, so there is no use in waiting for more."""
+    same_as: str | None = None
+    """The hash of an earlier frame's image that shows the same, from the same place, but for noise."""
+    redundant: bool = False
+    """It shows nothing new, and a recent frame that is not marked so stands for it. Agents may leave it unread."""
     image: Blob
     depth: Blob | None = None
     right: Blob | None = None
     """With `baseline_m`, the other image of a rectified stereo pair."""
     intrinsics: Intrinsics | None = None
     placement: Placement | None = None
+
+    @property
+    def original(self) -> str:
+        """Equal for frames that show the same, so that what was worked out for one holds for the others."""
+        return self.same_as or self.image.sha256
 
 
 class Pose(Document, layer="episodic", fleeting=True):

@@ -5,11 +5,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from activemem_agents.camera.reader import AXES
 from activemem_vision.features.registration import correspond, describe
-from activemem_vision.geometry import Array, angle_deg, from_tum, invert, normalised
+from activemem_vision.geometry import Array, angle_deg, from_tum, invert, normalised, quaternions_of
 from activemem_vision.geometry.calibration import Calibration
 
 _FRAMES_SEARCHED = 300
@@ -35,7 +34,7 @@ class Convention:
 
     def world_from_camera(self, pose: Array) -> Array:
         if self.w_first:
-            pose = from_tum(np.r_[pose[:3, 3], np.roll(Rotation.from_matrix(pose[:3, :3]).as_quat(), -1)])
+            pose = from_tum(np.r_[pose[:3, 3], np.roll(quaternions_of(pose[:3, :3]), -1)])
         return np.asarray((invert(pose) if self.inverted else pose) @ AXES[self.axes])
 
     def options_since(self, used: "Convention") -> str:

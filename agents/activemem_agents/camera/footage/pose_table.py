@@ -5,13 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from activemem_agents.camera.footage.stamps import Stamps, read_stamps, time_column
 from activemem_agents.camera.footage.tables import Table
 from activemem_agents.camera.recording import TRAJECTORY_HEADER
 from activemem_schemas.errors import InputError
-from activemem_vision.geometry import Array
+from activemem_vision.geometry import Array, quaternions_of
 
 _POSITION = (
     r"(.*_)?(t|p|pos|position|trans|translation|loc|location)(_.*_|_)?{}",
@@ -108,7 +107,7 @@ def _matrices(table: Table) -> tuple[Array, bool] | None:
     if values.shape[1] != 12 and abs(values.reshape(-1, 16)[known, 12:15]).max() > 1e-6:
         raise InputError(f"{table.path} holds matrices whose last row is not 0 0 0 1: write them row by row")
     poses = np.full((len(matrices), 7), np.nan)
-    poses[known] = np.c_[matrices[known, :, 3], Rotation.from_matrix(turns).as_quat()]
+    poses[known] = np.c_[matrices[known, :, 3], quaternions_of(turns)]
     return poses, has_times
 
 
