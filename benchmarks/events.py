@@ -1,10 +1,13 @@
 """Insert-to-notify latency and pipelined inserts, beside Redis Streams, NATS JetStream and BaseX alone.
 
-    python -m benchmarks.events [--samples N] [--inserts N] [--subscriptions N] [--folder DIR]
+    python -m benchmarks.events [--samples N] [--inserts N] [--subscriptions N] [--folder DIR] [--journal URL]
 
 Each system is a process on loopback, used through its asyncio client with the same 0.5 KB document. The latency
 samples are taken in alternating rounds, so that all systems meet the same noise. A peer that is not installed
-(`redis-server`, `nats-server`) is left out.
+(`redis-server`, `nats-server`) is left out. `--journal` names an empty PostgreSQL database for a second server, whose
+row does not count PostgreSQL's own CPU.
+
+A burst's rate is up to its last acknowledgement. The sustained rate is up to the moment when a query sees all of it.
 """
 
 import argparse
@@ -14,6 +17,7 @@ import resource
 import shutil
 import statistics
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Awaitable, Callable
@@ -44,6 +48,7 @@ class System:
     insert: Callable[[], Awaitable[object]]
     notified: Callable[[], Awaitable[object]] | None
     insert_many: Callable[[int], Awaitable[object]]
+    catch_up: Callable[[], Awaitable[object]] | None = None
     latencies_ms: list[float] = field(default_factory=list)
 
 
@@ -58,6 +63,26 @@ def in_window(insert: Callable[[], Awaitable[object]], window: int = WINDOW) -> 
         await asyncio.gather(*(lane() for _ in range(window)))
 
     return insert_many
+
+
+async def start_memory(
+    stack: AsyncExitStack, name: str, data: Path, journal: str | None = None
+) -> tuple[System, Profile]:
+    profile, process = stack.enter_context(memory_server(data, journal))
+    memory, listener = [await stack.enter_async_context(Memory.connect(profile=profile, wait_s=60)) for _ in "ab"]
+    await memory.query("1")
+    if (await memory.status()).revision:
+        sys.exit("the database that --journal names holds a memory already; give an empty one")
+    events = await stack.enter_async_context(listener.subscribe("/reading[@sensor='desk']"))
+
+    def insert() -> Awaitable[object]:
+        return memory.insert(DOCUMENT, layer="episodic")
+
+    async def insert_many(count: int) -> None:
+        await events.__aexit__()
+        await in_window(insert)(count)
+
+    return System(name, process, insert, events.next, insert_many, lambda: memory.query("1")), profile
 
 
 async def start_redis(stack: AsyncExitStack, folder: Path) -> System:
@@ -154,18 +179,25 @@ async def with_idle_subscriptions(system: System, profile: Profile, count: int, 
         return await sample(system, samples)
 
 
-async def compare(folder: Path, samples: int, inserts: int, subscriptions: int) -> None:
+async def pipelined(system: System, count: int) -> str:
+    """Its columns of the table."""
+    started, server_s, client_s = time.perf_counter(), cpu_s(system.process), time.process_time()
+    await system.insert_many(count)
+    burst_s, client_s = time.perf_counter() - started, time.process_time() - client_s
+    if system.catch_up:
+        await system.catch_up()
+    whole_s, server_s = time.perf_counter() - started, cpu_s(system.process) - server_s
+    return (
+        f"{count / burst_s:18,.0f}{count / whole_s:11,.0f}{1e6 * server_s / count:23.0f}{1e6 * client_s / count:8.0f}"
+    )
+
+
+async def compare(folder: Path, samples: int, inserts: int, subscriptions: int, journal: str | None) -> None:
     async with AsyncExitStack() as stack:
-        profile, process = stack.enter_context(memory_server(folder / "memory"))
-        memory, listener = [await stack.enter_async_context(Memory.connect(profile=profile, wait_s=60)) for _ in "ab"]
-        await memory.query("1")
-        events = await listener.subscribe("/reading[@sensor='desk']").__aenter__()
-
-        def insert() -> Awaitable[object]:
-            return memory.insert(DOCUMENT, layer="episodic")
-
-        ours = System("activemem", process, insert, events.next, in_window(insert))
+        ours, profile = await start_memory(stack, "activemem", folder / "memory")
         systems = [ours]
+        if journal:
+            systems.append((await start_memory(stack, "activemem on PostgreSQL", folder / "second", journal))[0])
         for program, start in (("redis-server", start_redis), ("nats-server", start_nats)):
             if shutil.which(program):
                 systems.append(await start(stack, folder))
@@ -177,23 +209,14 @@ async def compare(folder: Path, samples: int, inserts: int, subscriptions: int) 
                 system.latencies_ms += measured if turn else []
         alone = statistics.median(await sample(ours, samples))
         crowded = statistics.median(await with_idle_subscriptions(ours, profile, subscriptions, samples))
-        await events.__aexit__()
 
-        print(f"{'':34}{'p50 ms':>8}{'p99 ms':>8}{'inserts/s':>11}{'CPU us/insert: server':>23}{'client':>8}")
+        print(f"{'':34}{'p50 ms':>8}{'p99 ms':>8}{'inserts/s: burst':>18}{'sustained':>11}", end="")
+        print(f"{'CPU us/insert: server':>23}{'client':>8}")
         for system in systems:
-            count = inserts if system.notified else inserts // 10
-            started, server_s, client_s = time.perf_counter(), cpu_s(system.process), time.process_time()
-            await system.insert_many(count)
-            rate, client_us = count / (time.perf_counter() - started), 1e6 * (time.process_time() - client_s) / count
-            if system is ours:
-                ended, lag = time.perf_counter(), (await memory.status()).index.lag
-                await memory.query("1")
-                catch_up_s = time.perf_counter() - ended
-            server_us = 1e6 * (cpu_s(system.process) - server_s) / count
             p50, p99 = statistics.median(system.latencies_ms), statistics.quantiles(system.latencies_ms, n=100)[-1]
-            print(f"{system.name:34}{p50:8.2f}{p99:8.2f}{rate:11,.0f}{server_us:23.0f}{client_us:8.0f}")
-        print(f"\nAfter {inserts:,} inserts the index was {lag:,} changes behind, and caught up in {catch_up_s:.1f} s.")
-        print(f"With {subscriptions:,} subscriptions to other kinds p50 is {crowded:.2f} ms, and without {alone:.2f}.")
+            rates = await pipelined(system, inserts if system.notified else inserts // 10)
+            print(f"{system.name:34}{p50:8.2f}{p99:8.2f}{rates}")
+        print(f"\nWith {subscriptions:,} subscriptions to other kinds p50 is {crowded:.2f} ms; without, {alone:.2f}.")
 
 
 def main() -> None:
@@ -202,11 +225,13 @@ def main() -> None:
     parser.add_argument("--inserts", type=int, default=100_000)
     parser.add_argument("--subscriptions", type=int, default=1000)
     parser.add_argument("--folder", type=Path, default=Path(), help="on the disk to measure; /tmp is often RAM")
+    parser.add_argument("--journal", metavar="URL", help="of an empty PostgreSQL database, for one more row")
     options = parser.parse_args()
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, options.subscriptions + 200), hard))
     with tempfile.TemporaryDirectory(dir=options.folder) as folder:
-        asyncio.run(compare(Path(folder).resolve(), options.samples, options.inserts, options.subscriptions))
+        sizes = options.samples, options.inserts, options.subscriptions
+        asyncio.run(compare(Path(folder).resolve(), *sizes, options.journal))
 
 
 if __name__ == "__main__":

@@ -35,10 +35,11 @@ def _answers(port: int) -> bool:
 
 
 @contextmanager
-def memory_server(data: Path) -> Iterator[tuple[Profile, psutil.Process]]:
+def memory_server(data: Path, journal: str | None = None) -> Iterator[tuple[Profile, psutil.Process]]:
     port, token = free_port(), secrets.token_hex(16)
     command = [sys.executable, "-m", "activemem_cli", "serve", "--data", str(data), "--port", str(port)]
-    with listening(command, port, dict(environ, ACTIVEMEM_TOKEN=token)) as process:
+    variables = {"ACTIVEMEM_TOKEN": token} | ({"ACTIVEMEM_JOURNAL": journal} if journal else {})
+    with listening(command, port, dict(environ) | variables) as process:
         yield Profile(url=f"http://127.0.0.1:{port}", token=token), process
 
 
