@@ -24,6 +24,10 @@ CertificateOption = Annotated[
     Path | None, typer.Option(help="With --lan and --key: your own certificate, as PEM. Otherwise one is made.")
 ]
 KeyOption = Annotated[Path | None, typer.Option(help="That certificate's private key, as PEM.")]
+AddressOption = Annotated[
+    str | None,
+    typer.Option(metavar="HOST[:PORT]", help="With --journal and --lan: where others reach it, if it cannot know."),
+]
 ConfigOption = Annotated[
     Path | None,
     typer.Option(metavar="FILE", help="Settings, as `activemem config` prints them. By default, $ACTIVEMEM_CONFIG."),
@@ -89,6 +93,17 @@ BlobsOption = Annotated[
 def storage_variables(journal: str | None = None, blobs: str | None = None) -> dict[str, str]:
     """For a child's environment. Any user can read its arguments, and the journal's URL may hold a password."""
     return {JOURNAL_VARIABLE: journal or "", BLOBS_VARIABLE: blobs or ""}
+
+
+def place(data: Path, journal: str | None) -> str:
+    return "PostgreSQL" if journal else str(data)
+
+
+def host_and_port(address: str) -> tuple[str, int | None]:
+    named = re.fullmatch(r"(?:\w+://)?([A-Za-z0-9_.-]+)(?::([1-9]\d{0,4}))?/?", address.strip())
+    if not named or int(named[2] or 0) >= 65536:
+        raise InputError(f"--address takes a host's name or IPv4 address, and perhaps :PORT; not {address!r}")
+    return named[1], int(named[2]) if named[2] else None
 
 
 def given_token() -> str:

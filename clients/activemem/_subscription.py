@@ -107,6 +107,8 @@ class Subscription:
         self.cursor = after
         """The revision up to which events have been handed out; give it to `after=` to go on from there."""
         self.memory_id = memory_id
+        self._term: str | None = None
+        """With it, a server whose database has gone back in time knows a cursor from the part that was lost."""
         self._in_snapshot = snapshot
         # A snapshot that breaks off starts again. These tell what it repeats, and what has gone since.
         self._handed_out: dict[str, int | None] = {}
@@ -170,7 +172,8 @@ class Subscription:
         if self._in_snapshot:
             parameters["snapshot"] = "true"
         elif self.cursor is not None and not self._latest:
-            parameters |= {"after": self.cursor} | ({"memory": self.memory_id} if self.memory_id else {})
+            origin = {"memory": self.memory_id, "term": self._term}
+            parameters |= {"after": self.cursor} | {name: value for name, value in origin.items() if value}
         socket = await self._link.open_socket("/v1/events", parameters)
         try:
             ready = orjson.loads(await socket.recv())
@@ -183,7 +186,7 @@ class Subscription:
             self._tell_of(Gap.model_validate(ready["gap"]))
         elif self.memory_id and "after" not in parameters:  # with no cursor, the server cannot tell a reconnection
             self._tell_of(Gap.away())
-        self.memory_id = ready["memory"]
+        self.memory_id, self._term = ready["memory"], ready.get("term")
         self.cursor = None if self._in_snapshot else ready["revision"]
         self._unconfirmed = set(self._handed_out)
         self._socket, self._must_ask = socket, False

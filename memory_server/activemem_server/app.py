@@ -89,7 +89,7 @@ def build(services: Services) -> ASGIApp:
     app.add_api_route("/openapi.json", app.describe, include_in_schema=False)
     app.router.redirect_slashes = False
     app.state.services = services
-    app.state.sessions = Sessions(services.access, services.settings.data, services.journal.memory)
+    app.state.sessions = Sessions(services.access, services.journal.private, services.journal.memory)
     services.access.methods.append(partial(holder_of_ticket, services.access, services.journal.memory))
     for router in ROUTERS:
         app.include_router(router, generate_unique_id_function=lambda route: route.name)

@@ -12,22 +12,31 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import uvicorn
+from starlette.types import ASGIApp
 
 from activemem_schemas.errors import InputError
 from activemem_server import app
 from activemem_server.api import listening
-from activemem_server.api.mdns import announce
-from activemem_server.api.periodic import run_periodic_tasks
+from activemem_server.api.periodic import background_work
 from activemem_server.api.services import Services
 from activemem_server.index import ensure_jar
+from activemem_server.roles import Roles
 from activemem_server.settings import Settings
+from activemem_server.standby.roster import Roster
 from activemem_server.storage import folder
 
 log = logging.getLogger(__name__)
 
 
-def serve(settings: Settings, on_ready: Callable[[], None] | None = None) -> None:
-    """Blocks until SIGTERM or SIGINT. `on_ready` is called once the server takes writes."""
+def serve(
+    settings: Settings,
+    on_ready: Callable[[], None] | None = None,
+    on_others: Callable[[list[str]], None] | None = None,
+) -> None:
+    """Blocks until SIGTERM or SIGINT. `on_ready` is called once the server takes writes, or stands by for another.
+
+    `on_others` gets the URLs of the other servers that share the journal, on any thread, whenever they change.
+    """
     if not settings.token.strip():
         raise InputError("the owner's token is empty; set ACTIVEMEM_TOKEN to a long random text, or unset it")
     listening.allow_many_connections()
@@ -38,31 +47,52 @@ def serve(settings: Settings, on_ready: Callable[[], None] | None = None) -> Non
         folder.claim(settings.data),
         asyncio.Runner(loop_factory=listening.new_loop) as runner,
     ):
-        runner.run(_serve(settings, listener, on_ready))
+        runner.run(ensure_jar())  # a server that could never answer a query says so now, and ends
+        if settings.journal:
+            runner.run(_serve_among_several(settings, listener, on_ready, on_others))
+        else:
+            runner.run(_serve_alone(settings, listener, on_ready))
 
 
-async def _serve(settings: Settings, listener: socket.socket, on_ready: Callable[[], None] | None) -> None:
-    await ensure_jar()  # a server that could never answer a query says so now, and ends
+async def _serve_alone(settings: Settings, listener: socket.socket, on_ready: Callable[[], None] | None) -> None:
     services = Services(settings)
-    periodic = asyncio.create_task(run_periodic_tasks(services))
-    beacon = asyncio.create_task(announce(settings))
     try:
-        server = _Server(configure(services), on_ready, services.hub.stopping)
-        await services.index.start()
-        gc.freeze()  # what has been imported need not be searched for cycles between two writes
-        log.info("Serving %s at revision %d", settings.data, services.journal.revision)
-        await server.serve([listener])
+        async with background_work(services):
+            server = _Server(configure(services), on_ready, services.hub.stopping)
+            await services.index.start()
+            gc.freeze()  # what has been imported need not be searched for cycles between two writes
+            log.info("Serving %s at revision %d", settings.data, services.journal.revision)
+            await server.serve([listener])
     finally:
-        periodic.cancel()
-        beacon.cancel()
-        await asyncio.wait([periodic, beacon])
         await services.close()
 
 
+async def _serve_among_several(
+    settings: Settings,
+    listener: socket.socket,
+    on_ready: Callable[[], None] | None,
+    on_others: Callable[[list[str]], None] | None,
+) -> None:
+    roles = Roles(settings, Roster(settings, on_others), on_ready)
+    server = _Server(_configure(settings, roles.door), None, roles.stopping)
+    gc.freeze()
+    serving = asyncio.create_task(server.serve([listener]))
+    serving.add_done_callback(lambda _: roles.stopping.set())
+    try:
+        await roles.run(server.config.ssl)
+    finally:
+        server.should_exit = True
+        await serving
+
+
 def configure(services: Services) -> uvicorn.Config:
-    certificate, key = services.settings.tls or (None, None)
+    return _configure(services.settings, app.build(services))
+
+
+def _configure(settings: Settings, application: ASGIApp) -> uvicorn.Config:
+    certificate, key = settings.tls or (None, None)
     config = uvicorn.Config(
-        app.build(services),
+        application,
         lifespan="off",
         log_config=None,
         log_level="warning",
@@ -70,7 +100,7 @@ def configure(services: Services) -> uvicorn.Config:
         proxy_headers=False,
         server_header=False,
         ws="websockets-sansio",
-        ws_max_size=services.settings.limits.request_bytes,
+        ws_max_size=settings.limits.request_bytes,
         ws_per_message_deflate=False,
         ws_ping_interval=10,
         ws_ping_timeout=60,

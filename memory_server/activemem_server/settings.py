@@ -111,6 +111,8 @@ class Settings:
     """The URL of a PostgreSQL database. Otherwise the journal is a file in `data`."""
     blobs: str | None = None
     """An `s3://` URL, or a folder. Otherwise the blobs are in `data`."""
+    address: str | None = None
+    """`HOST:PORT`, at which clients reach this server among several, if that is not where it listens."""
     limits: Limits = field(default_factory=Limits)
     retention: Retention = field(default_factory=Retention)
     index: IndexSettings = field(default_factory=IndexSettings)

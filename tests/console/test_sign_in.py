@@ -12,6 +12,7 @@ from websockets.sync.client import connect
 from activemem_schemas.problems import Refusal
 from activemem_server.auth import sessions, sign_outs
 from activemem_server.auth.access import Access
+from activemem_server.storage.private import PrivateFiles
 
 NOTE = {"content": "<note/>", "params": {"layer": "episodic"}}
 
@@ -136,7 +137,7 @@ class Visit:
 
     def restart(self, memory="first"):
         self.access = Access("token")
-        self.sessions = sessions.Sessions(self.access, self.data, memory, lambda: self.now)
+        self.sessions = sessions.Sessions(self.access, PrivateFiles(self.data), memory, lambda: self.now)
 
     def new_browser(self):
         self.now += 2

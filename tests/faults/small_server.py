@@ -27,7 +27,7 @@ def _step_back(*_):
     _offset_s += 3600
 
 
-def _serve_small(settings, on_ready):
+def _serve_small(settings, *callbacks):
     history = int(os.environ.get("HISTORY_CHANGES", 10**9))
     small = replace(
         settings,
@@ -42,7 +42,7 @@ def _serve_small(settings, on_ready):
         ),
         lease_s=1.5,
     )
-    _serve(small, on_ready)
+    _serve(small, *callbacks)
 
 
 if __name__ == "__main__":

@@ -15,6 +15,7 @@ from activemem_schemas.problems import Refusal
 from activemem_server.auth import members
 from activemem_server.auth.access import Access, Client, digest
 from activemem_server.auth.certificate import own_certificate
+from activemem_server.storage.private import PrivateFiles
 from tests.harness import Server, free_port, run
 
 
@@ -101,11 +102,11 @@ async def test_the_owner_grants_and_withdraws_the_right_to_manage(server):
 
 def test_rights_outlast_a_restart_and_a_client_from_before_them_does_not_manage(tmp_path):
     entry = {"name": "old", "read_only": False, "joined": True, "since": "2026-01-01T00:00:00Z", "digest": digest("t")}
-    (path := tmp_path / "clients.json").write_text(json.dumps([entry]))
-    invited = members.Members(path, access := Access("token"))
+    (tmp_path / "clients.json").write_text(json.dumps([entry]))
+    invited = members.Members(PrivateFiles(tmp_path), access := Access("token"))
     assert access.client_of("t") == Client("old", read_only=False, manage=False)
     invited.grant("old", Rights(manage=True))
-    members.Members(path, access := Access("token"))
+    members.Members(PrivateFiles(tmp_path), access := Access("token"))
     assert access.client_of("t").manage
 
 
@@ -131,7 +132,7 @@ def test_there_is_no_way_in_without_tls(server):
 
 
 def test_an_invitation_expires_and_nobody_else_can_be_the_owner(tmp_path, monkeypatch):
-    invited = members.Members(tmp_path / "clients.json", Access("token"))
+    invited = members.Members(PrivateFiles(tmp_path), Access("token"))
     code = invited.invite("late", Rights())
     with pytest.raises(Refusal, match="has access already"):
         invited.invite("Owner", Rights())

@@ -1,7 +1,6 @@
 """Who may use the memory, and how they get in."""
 
 import asyncio
-import re
 import shlex
 import sys
 from typing import Annotated, Literal
@@ -39,14 +38,12 @@ def invite(
         request = InvitationRequest(name=name.strip(), read_only=read_only, manage=manage).model_dump()
     except ValueError:
         raise InputError(f"a name has up to 64 letters, digits, spaces and . _ -; {name!r} does not") from None
-    named = re.fullmatch(r"(?:\w+://)?([A-Za-z0-9_.-]+)(?::([1-9]\d{0,4}))?/?", address.strip()) if address else None
-    if address is not None and not (named and int(named[2] or 0) < 65536):
-        raise InputError(f"--address takes a host's name or IPv4 address, and perhaps :PORT; not {address!r}")
+    named = None if address is None else hosting.host_and_port(address)
     reply = connect().request("POST", "/v1/invitations", json=request)
     issued = IssuedInvitation.model_validate_json(reply.content)
     if not (address or issued.addresses):
         raise InputError("the server's machine is on no network: connect it, then invite again")
-    addresses, port = ([named[1]], int(named[2] or issued.port)) if named else (issued.addresses, issued.port)
+    addresses, port = ([named[0]], named[1] or issued.port) if named else (issued.addresses, issued.port)
     invitation = Invitation(tuple(addresses), port, issued.code, issued.fingerprint, issued.others)
     if json:
         print_json({"invitation": str(invitation), "link": invitation.link, "expires": issued.expires.isoformat()})

@@ -30,8 +30,10 @@ _FAREWELL_S = 1.0
 _RETRY_MS = 1000
 _DAY_S = 24 * 3600
 _MEDIA_TYPE = "text/event-stream"
-_EVENT_ID = re.compile(r"(?:(?P<memory>[\w-]+):)?(?P<revision>[0-9]{1,18})(?:\+(?P<snapshot>[0-9]{1,18}))?")
-"""`MEMORY:REVISION`. Within the snapshot of that revision, `+` and the revision of its last document follow."""
+_EVENT_ID = re.compile(
+    r"(?:(?P<memory>[\w-]+)(?:\.(?P<term>\w+))?:)?(?P<revision>[0-9]{1,18})(?:\+(?P<snapshot>[0-9]{1,18}))?"
+)
+"""`MEMORY[.TERM]:REVISION`. Within that revision's snapshot, `+` and the revision of its last document follow."""
 
 
 class StreamParameters(EventParameters):
@@ -75,6 +77,7 @@ async def follow_events(
         if not (last := _EVENT_ID.fullmatch(last_event_id.strip())):
             raise Refusal("bad-request", "Last-Event-ID must be the `id` of an event from this call, or a revision")
         resumed = {"after": int(last["revision"]), "memory": last["memory"] or asked.memory, "snapshot": False}
+        resumed["term"] = last["term"]
         asked, snapshot_after = asked.model_copy(update=resumed), int(last["snapshot"]) if last["snapshot"] else None
     return _ResumableStream(services, request, asked, snapshot_after)
 
@@ -192,5 +195,6 @@ class _ResumableStream(_EventStream):
         elif self._snapshot_after is not None:
             self._snapshot_after = revision
         place = revision if self._snapshot_after is None else f"{self._snapshot_at}+{self._snapshot_after}"
-        id = None if revision is None else f"{self._services.journal.memory}:{place}"
+        memory, term = self._services.journal.memory, self._services.terms.latest
+        id = None if revision is None else f"{memory}.{term}:{place}" if term else f"{memory}:{place}"
         return format_sse_event(data_str=message, id=id, retry=_RETRY_MS if action == "ready" else None)

@@ -32,6 +32,7 @@ class EventParameters(BaseModel):
     actions: str = Field(",".join(get_args(Action)), pattern=f"^[, ]*{_ACTION}([, ]+{_ACTION})*[, ]*$")
     after: int | None = Field(None, ge=0, description="Replay the changes after this revision.")
     memory: str | None = Field(None, description="The id of the memory that `after` is from.")
+    term: str | None = Field(None, description="That of the `ready` which `after` followed, if it had one.")
     catch_up: bool = Field(False, description="Where history has been trimmed, send what is left.")
     snapshot: bool = Field(False, description="Send the current matches first.")
     format: Format = "xml"
@@ -51,9 +52,11 @@ def subscribe(
     journal, after = services.journal, asked.after
     if after is not None and (asked.snapshot or latest):
         raise Refusal("bad-request", "after= replays every change, so it goes with neither snapshot nor mode=latest")
+    if asked.term and after is None:
+        raise Refusal("bad-request", "term= says which term the revision after= is from: give both, or neither")
     if asked.catch_up and latest:
         raise Refusal("bad-request", "catch_up= is for replaying changes, which mode=latest never does")
-    if asked.memory not in (None, journal.memory) or (after is not None and after > journal.marks().head):
+    if asked.memory not in (None, journal.memory) or (after is not None and _is_lost(services, after, asked.term)):
         raise Refusal(
             "cursor-lost",
             "this cursor is from another memory, or from before a restore; subscribe again with snapshot=true",
@@ -63,9 +66,16 @@ def subscribe(
     actions = frozenset(action for action in get_args(Action) if action in asked.actions)
     interest = Interest(Filter(asked.xpath), asked.layer, actions)
     gap = Gap.away() if after is not None and _may_have_missed_fleeting(services, interest, after) else None
-    sources = EventSources(journal, services.hub.log, services.matcher, services.settings.limits.queue_bytes)
+    queue_bytes = services.settings.limits.queue_bytes
+    sources = EventSources(journal, services.hub.log, services.matcher, queue_bytes, services.terms.latest)
     start = StreamStart(after, asked.snapshot or snapshot_after is not None, asked.catch_up, gap, snapshot_after)
     return (LatestSubscription if latest else Subscription)(interest, sources, start)
+
+
+def _is_lost(services: Services, after: int, term: str | None) -> bool:
+    """Whether the journal has gone back to before this cursor. Only with its term can that be told for good."""
+    head, terms = services.journal.marks().head, services.terms
+    return after > head or bool(term and terms.latest and not terms.include(term, after, head))
 
 
 def in_format(services: Services, format: Format, send: Send) -> Send:

@@ -39,6 +39,7 @@ async def invite(request: InvitationRequest, services: Use) -> IssuedInvitation:
         fingerprint=fingerprint(read_certificate(settings.tls[0])),
         code=services.members.invite(request.name, request),
         expires=datetime.now(UTC) + INVITATION_LIFE,
+        servers=services.servers,
     )
 
 

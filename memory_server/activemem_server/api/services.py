@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Sequence
 from functools import partial
 from importlib.metadata import version
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 from fastapi import Depends, Header
 from starlette.requests import HTTPConnection
@@ -36,10 +36,14 @@ from activemem_server.objects.teaching import Teaching
 from activemem_server.retention.forgetter import Forgetter
 from activemem_server.retention.policies import Policies
 from activemem_server.settings import Settings
+from activemem_server.standby.roster import Roster
+from activemem_server.standby.terms import Terms
 from activemem_server.storage import folder
 from activemem_server.storage.backends import open_journal
 from activemem_server.storage.blob_stores import open_blobs
+from activemem_server.storage.blobs import BlobStore
 from activemem_server.storage.fleeting import FleetingBuffer
+from activemem_server.storage.journal import Editor, Journal
 from activemem_server.write import catalogue
 from activemem_server.write.agents import Agents
 from activemem_server.write.blob_keeper import BlobKeeper
@@ -52,24 +56,31 @@ from activemem_server.write.writer import Writer
 VERSION = version("activemem")
 
 
+class Takeover(NamedTuple):
+    """What a standby brings to its time as the active server. All but the editor outlast that."""
+
+    journal: Journal
+    blobs: BlobStore
+    warm_index: Index
+    editor: Editor
+    terms: Terms
+    roster: Roster
+
+
 class Services:
     """Made on the event loop, in a data folder that has been claimed. Only `journal` and `blobs` suit threads."""
 
-    def __init__(self, settings: Settings) -> None:
-        data = settings.data
-        self.settings = settings
-        self.journal = open_journal(data, settings.journal)
-        self.blobs = open_blobs(data, settings.blobs, self.journal)
+    def __init__(self, settings: Settings, takeover: Takeover | None = None) -> None:
+        """Without a `takeover` it opens the storage, and closes it too."""
+        self.settings, self._takeover = settings, takeover
+        self.journal, self.blobs, self.index, editor = takeover[:4] if takeover else _open_alone(settings)
+        self.terms = takeover.terms if takeover else Terms()
         self.access = Access(settings.token)
-        self.members = Members(data / folder.CLIENTS, self.access)
+        self.members = Members(self.journal.private, self.access)
         self.catalogue = catalogue.load(self.journal.schemas())
         self.fleeting = FleetingBuffer(settings.limits, settings.retention)
         self.matcher = Matcher()
         self.hub = Hub(settings.limits, self.journal, self.matcher)
-        self.index = Index(data / folder.INDEX, self.journal, settings.index)
-        editor = self.journal.editor()
-        if editor is None:
-            raise InputError("another server is writing to this journal; stop that one first")
         self._documents = editor.documents
         self.committer = Committer(editor, self._publish)
         self.keeper = BlobKeeper(self.blobs, self.journal, self.committer, editor.is_held)
@@ -110,9 +121,15 @@ class Services:
     async def close(self) -> None:
         await self.keeper.close()
         await self.committer.close()
-        await self.index.close()
         await self.matcher.close()
-        self.journal.close()
+        if not self._takeover:
+            await self.index.close()
+            self.journal.close()
+
+    @property
+    def servers(self) -> list[str]:
+        """The URLs of all that share the journal."""
+        return self._takeover.roster.urls if self._takeover else []
 
     def _publish(self, group: CommitGroup, commit_s: float) -> None:
         """One step of the event loop: nobody sees the new revision without its events having been queued."""
@@ -172,6 +189,14 @@ class Services:
             dead_letter_count=dead_letter_count,
             warnings=self.policies.warnings(),
         )
+
+
+def _open_alone(settings: Settings) -> tuple[Journal, BlobStore, Index, Editor]:
+    journal = open_journal(settings.data, settings.journal)
+    blobs = open_blobs(settings.data, settings.blobs, journal)
+    if (editor := journal.editor()) is None:
+        raise InputError("another server is writing to this journal; stop that one first")
+    return journal, blobs, Index(settings.data / folder.INDEX, journal, settings.index), editor
 
 
 async def _services(connection: HTTPConnection) -> Services:

@@ -14,9 +14,10 @@ _LONGEST_WAIT_S = 600
 
 
 @router.get("/health")
-async def health() -> Health:
-    """Answers once the server takes writes."""
-    return Health(version=VERSION, protocol=PROTOCOL, time=datetime.now(UTC))
+async def health(services: Use) -> Health:
+    """Answers once the server takes writes. A standby gives 503."""
+    now, memory = datetime.now(UTC), services.journal.memory
+    return Health(version=VERSION, protocol=PROTOCOL, time=now, memory=memory, servers=services.servers)
 
 
 @router.get("/v1/status")

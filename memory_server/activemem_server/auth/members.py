@@ -2,7 +2,6 @@
 
 import secrets
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -10,7 +9,8 @@ from activemem_schemas.errors import InputError
 from activemem_schemas.invitation import Joined, Member, Rights
 from activemem_schemas.problems import Refusal, storage_failure
 from activemem_server.auth.access import OWNER, Access, Client, digest
-from activemem_server.storage.disk import write_private
+from activemem_server.storage.folder import CLIENTS
+from activemem_server.storage.private import Private
 
 INVITATION_LIFE = timedelta(days=1)
 
@@ -30,14 +30,14 @@ _FILE = TypeAdapter(list[_Entry])
 
 
 class Members:
-    """Kept beside the journal and not in it, so that restoring a backup brings no revoked token back."""
+    """No backup holds them, so that restoring one brings no revoked token back."""
 
-    def __init__(self, path: Path, access: Access) -> None:
-        self._path, self._access = path, access
+    def __init__(self, private: Private, access: Access) -> None:
+        self._private, self._access = private, access
         try:
-            self._entries = _FILE.validate_json(path.read_bytes()) if path.exists() else []
+            self._entries = [] if (saved := private.read(CLIENTS)) is None else _FILE.validate_json(saved)
         except ValidationError:
-            raise InputError(f"{path} is damaged: delete it, and invite the other devices again") from None
+            raise InputError(f"{CLIENTS} is damaged: delete it, and invite the other devices again") from None
         access.clients |= {each.digest: each.client() for each in self._entries if each.joined}
 
     def listed(self) -> list[_Entry]:
@@ -89,7 +89,7 @@ class Members:
     def _swap(self, old: _Entry | None, new: _Entry | None) -> None:
         entries = [each for each in self.listed() if each is not old] + ([new] if new else [])
         try:
-            write_private(self._path, _FILE.dump_json(entries, indent=2))
+            self._private.write(CLIENTS, _FILE.dump_json(entries, indent=2))
         except OSError as error:
             raise storage_failure(error) from None
         self._entries = entries

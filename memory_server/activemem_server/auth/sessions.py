@@ -11,7 +11,6 @@ import time
 from base64 import urlsafe_b64decode
 from collections.abc import Callable
 from dataclasses import replace
-from pathlib import Path
 
 from cryptography.fernet import Fernet, InvalidToken
 from starlette.requests import HTTPConnection
@@ -21,20 +20,20 @@ from activemem_schemas.problems import Refusal
 from activemem_server.auth.access import Access, Client, digest
 from activemem_server.auth.origins import check_host, check_origin, is_secure
 from activemem_server.auth.sign_outs import SignOuts
+from activemem_server.storage.private import Private
 
 CODE_LIFETIME_S = 15 * 60
 SESSION_LIFETIME_S = 90 * 24 * 3600
 CODES_PER_CLIENT = 32
 PAGE_KEY_HEADER = "Activemem-Page-Key"
 _PAGE_KEY_SUBPROTOCOL = "page."
-_SIGN_OUTS = "sign-outs.json"
 
 
 class Sessions:
-    def __init__(self, access: Access, data: Path, memory: str, clock: Callable[[], float] = time.time) -> None:
+    def __init__(self, access: Access, private: Private, memory: str, clock: Callable[[], float] = time.time) -> None:
         """A cookie is for one `memory`: a restored backup is another, and has no record of who signed out."""
         self._access, self._memory, self._clock = access, memory, clock
-        self._sign_outs = SignOuts(data / _SIGN_OUTS, SESSION_LIFETIME_S, clock())
+        self._sign_outs = SignOuts(private, SESSION_LIFETIME_S, clock())
         self._codes: dict[str, tuple[str, float]] = {}
         """By a code's digest, oldest first: its token, and when it lapses."""
         access.methods.append(self._client_of)

@@ -3,16 +3,16 @@
 import logging
 import math
 from contextlib import suppress
-from pathlib import Path
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from activemem_schemas.problems import Refusal, storage_failure
-from activemem_server.storage.disk import write_private
+from activemem_server.storage.private import Private
 
 log = logging.getLogger(__name__)
 
 PER_CLIENT = 1000
+_NAME = "sign-outs.json"
 _EVERYONE = ""
 
 
@@ -33,12 +33,12 @@ _FILE = TypeAdapter(dict[str, _EndedSessions])
 class SignOuts:
     """By client, so that no client's sign-outs crowd out another's."""
 
-    def __init__(self, path: Path, lifetime_s: float, now: float) -> None:
-        self._path, self._lifetime_s = path, lifetime_s
+    def __init__(self, private: Private, lifetime_s: float, now: float) -> None:
+        self._private, self._lifetime_s = private, lifetime_s
         try:
-            self._clients = _FILE.validate_json(path.read_bytes()) if path.exists() else {}
+            self._clients = {} if (saved := private.read(_NAME)) is None else _FILE.validate_json(saved)
         except ValidationError:
-            log.warning("%s is damaged, so every browser must sign in again", path)
+            log.warning("The memory's %s is damaged, so every browser must sign in again", _NAME)
             self._clients = {_EVERYONE: _EndedSessions(all_until=math.floor(now) - 1)}
             with suppress(Refusal):
                 self._save()
@@ -58,6 +58,6 @@ class SignOuts:
 
     def _save(self) -> None:
         try:
-            write_private(self._path, _FILE.dump_json(self._clients))
+            self._private.write(_NAME, _FILE.dump_json(self._clients))
         except OSError as error:
             raise storage_failure(error) from None

@@ -33,6 +33,8 @@ class EventSources(NamedTuple):
     log: Log
     matcher: Matcher
     queue_bytes: int
+    term: str | None = None
+    """The active server's, where several share the journal."""
 
 
 class StreamStart(NamedTuple):
@@ -66,7 +68,8 @@ class Subscription:
 
     def __init__(self, interest: Interest, sources: EventSources, start: StreamStart) -> None:
         self.interest, self._start = interest, start
-        self._journal, self._log, self._matcher, self._queue_bytes = sources
+        self._journal, self._log, self._matcher, self._queue_bytes, term = sources
+        self._origin = {"memory": self._journal.memory} | ({"term": term} if term else {})
         self._position = self._journal.revision if start.after is None else start.after
         self._backlog_end = self._journal.revision
         self._snapshot_left = int(start.snapshot)
@@ -170,7 +173,7 @@ class Subscription:
         if self._snapshot_left:
             await self._send_snapshot(send)
         else:
-            await send(_mark("ready", self._position, self._start.gap, memory=self._journal.memory))
+            await send(_mark("ready", self._position, self._start.gap, **self._origin))
         while True:
             if self._gap:
                 gap, self._gap = self._gap, None
@@ -248,7 +251,7 @@ class Subscription:
         if (seen := self._start.snapshot_after) is not None:
             end = self._position = self._position if self._start.after is None else self._start.after
             revisions = await self._matcher.read(lambda: array("q", sorted(r for r in revisions if seen < r <= end)))
-        await send(_mark("ready", self._position, self._start.gap, memory=self._journal.memory))
+        await send(_mark("ready", self._position, self._start.gap, **self._origin))
         sent = 0
         while sent < len(revisions):
             self._snapshot_left, erasures = len(revisions) - sent, self._erasures

@@ -66,14 +66,18 @@ class Manifest(BaseModel):
     segments: list[Segment] = []
 
     @classmethod
-    def load(cls, path: Path, built_for: str, head: int) -> "Manifest":
+    def read(cls, path: Path) -> "Manifest | None":
         try:
             checksum, _, content = path.read_bytes().partition(b"\n")
             manifest = cls.model_validate_json(content)
         except (OSError, ValidationError):
-            return cls(built_for=built_for)
-        usable = checksum == _checksum(content) and manifest.built_for == built_for and manifest.revision <= head
-        return manifest if usable else cls(built_for=built_for)
+            return None
+        return manifest if checksum == _checksum(content) else None
+
+    @classmethod
+    def load(cls, path: Path, built_for: str, head: int) -> "Manifest":
+        saved = cls.read(path)
+        return saved if saved and saved.built_for == built_for and saved.revision <= head else cls(built_for=built_for)
 
     def save(self, path: Path) -> None:
         content = self.model_dump_json().encode()

@@ -59,6 +59,8 @@ class AgentProcess:
     """Who runs it. The journal keeps this as `CLIENT/INSTANCE`; where it has no client, a heartbeat tells."""
     recalled: bool = False
     """Known only from the journal so far, which does not keep what it provides."""
+    inherited: bool = False
+    """Its lease is from before this server began."""
     rate_hz: float = 0.0
     subscriptions: set[Subscription] = field(default_factory=set)
     most_subscriptions: int = 0
@@ -72,6 +74,11 @@ class AgentProcess:
     @property
     def lag(self) -> int:
         return sum(subscription.lag for subscription in self.subscriptions) + len(self.replays)
+
+    @property
+    def may_have_lost_its_place(self) -> bool:
+        """If the journal has gone back, its cursor may be from the lost part. Its subscriptions are then refused."""
+        return self.inherited and self.most_subscriptions < (self.beat.subscriptions or 0)
 
     @property
     def caught_up(self) -> bool:
@@ -99,7 +106,7 @@ class Agents:
                 agent, _, variant = name.partition("/")
                 beat = Heartbeat(name=agent, variant=variant, instance=instance, cameras=list(cameras))
                 self._copies[instance] = self._holders[lease] = AgentProcess(
-                    beat, clock(), lease, client, recalled=True
+                    beat, clock(), lease, client, recalled=True, inherited=True
                 )
 
     def _check_client(self, instance: str, client: Client) -> None:
@@ -116,7 +123,7 @@ class Agents:
         if copy.lease is None:
             async with self._granting:
                 await self._grant_if_free(copy)
-        elif beat.lease == copy.lease and beat.cursor is not None:
+        elif beat.lease == copy.lease and beat.cursor is not None and not copy.may_have_lost_its_place:
             lease, cursor = copy.lease, beat.cursor
             if self._cursors.get(copy.post, -1) < cursor <= self._journal.revision:
                 # If the disk is full or busy the agent goes on, and a later heartbeat saves its cursor.

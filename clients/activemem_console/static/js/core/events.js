@@ -26,7 +26,7 @@ export function subscribe(query, { onEvent, onReady, onClose, onProblem, onGap, 
       return;
     }
     if (resume && message.revision !== null && message.revision !== undefined) {
-      cursor = { after: message.revision, memory: message.memory ?? cursor.memory };
+      cursor = { after: message.revision, memory: message.memory ?? cursor.memory, term: message.term ?? cursor.term };
     }
     if (message.action === "ready") {
       failures = 0;

@@ -1,0 +1,1 @@
+"""What servers that share one journal keep in it about themselves, and how a standby follows it."""
