@@ -1,13 +1,14 @@
 """The RAM of `activemem up` and one camera, after each step of ordinary use.
 
-It teaches three things from a real recording, plays that with its depth and calibration, and searches by words. RSS
+It teaches three things from a real recording, plays its video as a webcam would give it, and searches by words. RSS
 counts a shared library in each process that uses it, and PSS divides it among them; only Linux has PSS.
-Run it as `python -m benchmarks.footprint [DATA] [--separate]`.
+Run it as `python -m benchmarks.footprint [DATA] [--depth] [--separate]`; `--depth` adds depth and poses to the video.
 """
 
 import json
 import os
 import secrets
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -40,7 +41,7 @@ def report(step: str, *parents: psutil.Process) -> None:
     print(f"| {step} | {rss_mb:.0f} | {pss_mb:.0f} | {parts} |", flush=True)
 
 
-def use(memory: BlockingMemory, up: psutil.Process, recording: Path, environment: dict[str, str]) -> None:
+def use(memory: BlockingMemory, up: psutil.Process, recording: Path, played: Path, environment: dict[str, str]) -> None:
     memory.settled(timeout_s=300)
     report("started", up)
     taught = first_views(recording / "color.mp4", json.loads((recording / "objects.json").read_text())[:3])
@@ -49,7 +50,7 @@ def use(memory: BlockingMemory, up: psutil.Process, recording: Path, environment
     memory.settled(timeout_s=300)
     assert memory.recognize(view.data).objects
     report("taught and recognised", up)
-    with subprocess.Popen([*COMMAND, "camera", recording], env=environment, stderr=subprocess.DEVNULL) as playing:
+    with subprocess.Popen([*COMMAND, "camera", played], env=environment, stderr=subprocess.DEVNULL) as playing:
         try:
             time.sleep(PLAYED_S)
             camera = psutil.Process(playing.pid)
@@ -69,12 +70,13 @@ def main() -> None:
     recording, port = data_folder() / "recordings/kitchen", free_port()
     profile = Profile(url=f"http://127.0.0.1:{port}", token=secrets.token_hex(16))
     environment = os.environ | {"ACTIVEMEM_URL": profile.url, "ACTIVEMEM_TOKEN": profile.token}
-    options = [each for each in sys.argv[1:] if each.startswith("-")]
+    options = {"--separate"}.intersection(sys.argv)
     print("| | RSS, MB | PSS, MB | RSS by process |\n|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
-        command = [*COMMAND, "up", "--data", folder, "--port", str(port), *options]
+        played = recording if "--depth" in sys.argv else Path(shutil.copy(recording / "color.mp4", folder))
+        command = [*COMMAND, "up", "--data", f"{folder}/memory", "--port", str(port), *options]
         with listening(command, port, environment) as up, BlockingMemory.connect(profile=profile, wait_s=60) as memory:
-            use(memory, up, recording, environment)
+            use(memory, up, recording, played, environment)
 
 
 if __name__ == "__main__":

@@ -24,7 +24,6 @@ log = logging.getLogger("activemem.runner")
 
 _SWITCH_S = 0.001
 """The longest that a thread waits for one that runs Python. It waits after each call of NumPy, so 5 ms would add up."""
-_TRIM_BEATS = 3
 
 
 class AgentThread(threading.Thread):
@@ -93,13 +92,11 @@ def run_in_threads(launches: Sequence[Launch]) -> None:
 
 def _watch(threads: Sequence[AgentThread]) -> NoReturn:
     """A thread cannot be killed, so one that is stuck ends the process, which the supervisor starts again."""
-    beats = 0
     while True:
         supervision.beat()
         for thread in threads:
             if thread.is_stuck:
                 raise ActiveMemError(f"the {thread.name} agent has been stuck for {supervision.STUCK_S:g} s")
             thread.probe()
-        if (beats := beats + 1) % _TRIM_BEATS == 0:
-            heap.trim()
+        heap.trim()
         time.sleep(supervision.BEAT_S)

@@ -148,12 +148,13 @@ class FrameInput:
         """Nothing says which pictures showed an erased object, so all go."""
         memory = self._agent.memory
         self._cache = PictureCache.of(memory)
+        memory._blobs.recent = self._cache.recent
         try:
             async with memory.subscribe(actions=["remove"], gaps=True) as removals:
                 ready.set()
                 async for event in removals:
                     if event.xml is None:
                         self._cache.clear()
-                        memory._blobs.clear()
+                        self._cache.recent.clear()
         finally:
             self._cache.clear()

@@ -6,6 +6,7 @@ import pytest
 
 from activemem import Agent, Frame, Intrinsics, Placement, Pose, View, on, pictures
 from activemem._link import Link
+from activemem._picture_cache import PictureCache
 from tests.harness import until
 
 LENS = Intrinsics(fx=50, fy=50, cx=32, cy=24)
@@ -57,6 +58,18 @@ async def test_the_agents_of_a_process_fetch_and_decode_a_frame_once(memory, run
     assert (calls["GET"], calls["decode"]) == (1, 1)
     with pytest.raises(ValueError, match="read-only"):
         seen[0][0, 0] = 0
+
+
+async def test_agents_in_other_threads_share_the_pictures_too(server, memory, frames, calls):
+    frame = await memory.get((await memory.publish_frame(noise(2), camera="shared")).id, Frame)
+    here = await frames.image(frame)
+
+    async def elsewhere():
+        async with server.connect() as other:
+            return await PictureCache.of(other).array(other, frame.image, pictures.decode_image)
+
+    assert await asyncio.to_thread(asyncio.run, elsewhere()) is here
+    assert (calls["GET"], calls["decode"]) == (1, 1)
 
 
 async def test_old_pictures_make_room_for_new_ones(frames, calls):

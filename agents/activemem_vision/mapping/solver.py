@@ -1,4 +1,4 @@
-"""Bundle adjustment and pose graphs, by GTSAM."""
+"""Bundle adjustment and pose graphs, by GTSAM. It is imported on first use, as it takes 40 MB."""
 
 from collections.abc import Collection, Iterable, Sequence
 from functools import cache
@@ -8,11 +8,7 @@ import numpy as np
 
 from activemem_schemas.warps import scale_of
 from activemem_vision.geometry import Array
-from activemem_vision.mapping import HAS_GTSAM
 from activemem_vision.mapping.keyframes import scaling_by, without_scale
-
-if HAS_GTSAM:
-    import gtsam
 
 _HUBER_SIGMAS = 1.5
 _BASELINE = 1000.0
@@ -58,6 +54,8 @@ def adjust_bundle(
     steps: int,
 ) -> tuple[list[Array], Array]:
     """`held` poses and `known` points stay."""
+    import gtsam
+
     graph, values, first = gtsam.NonlinearFactorGraph(), gtsam.Values(), len(points)
     for number, point in enumerate(points):
         values.insertPoint3(number, point)
@@ -92,6 +90,8 @@ def adjust_bundle(
 
 def adjust_lens(poses: Sequence[Array], points: Array, seen: Rays, steps: int) -> tuple[list[Array], Array, Array]:
     """The same for one lens alone, together with a correction of it: a factor for its focal length, `k1` and `k2`."""
+    import gtsam
+
     graph, values, first = gtsam.NonlinearFactorGraph(), gtsam.Values(), len(points)
     key, lens = first + len(poses), gtsam.Cal3Bundler(1, 0, 0, 0, 0)
     values.insert(key, lens)
@@ -114,6 +114,8 @@ def adjust_lens(poses: Sequence[Array], points: Array, seen: Rays, steps: int) -
 
 def relax(frames: Sequence[Array], held: Iterable[int], edges: Iterable[Edge]) -> list[Array]:
     """The similarities that best fit the edges."""
+    import gtsam
+
     graph, values = gtsam.NonlinearFactorGraph(), gtsam.Values()
     for number, frame in enumerate(frames):
         values.insert(number, _similarity(frame))
@@ -130,6 +132,8 @@ def relax(frames: Sequence[Array], held: Iterable[int], edges: Iterable[Edge]) -
 
 def _similarity(matrix: Array) -> Any:
     """GTSAM's scales the shift as well: s (R p + t)."""
+    import gtsam
+
     scale = float(scale_of(matrix))
     motion = without_scale(scaling_by(1 / scale) @ matrix)
     return gtsam.Similarity3(gtsam.Rot3(motion[:3, :3]), motion[:3, 3], scale)
@@ -137,6 +141,8 @@ def _similarity(matrix: Array) -> Any:
 
 def _optimised(graph: Any, values: Any, steps: int) -> Any:
     """Step by step, as GTSAM holds Python's lock throughout a call."""
+    import gtsam
+
     parameters = gtsam.LevenbergMarquardtParams.CeresDefaults()
     parameters.setlambdaInitial(1e-6)  # more damping leaves the weakest modes, such as the drift of scale, untouched
     optimiser = gtsam.LevenbergMarquardtOptimizer(graph, values, parameters)
@@ -155,5 +161,7 @@ def _graded(sigmas: Array) -> list[int]:
 
 @cache
 def _noise(*grades: int) -> Any:
+    import gtsam
+
     sigmas = gtsam.noiseModel.Diagonal.Sigmas(2 ** (np.array(grades) / 8), False)
     return gtsam.noiseModel.Robust.Create(gtsam.noiseModel.mEstimator.Huber.Create(_HUBER_SIGMAS), sigmas)

@@ -11,7 +11,7 @@ from activemem_vision.arrays import Image, Vectors, unit
 from activemem_vision.features.networks import siglip
 from activemem_vision.features.networks.checkpoints import WEIGHTS_FILE, Arrays, Checkpoint
 from activemem_vision.features.networks.graphs import Transformer
-from activemem_vision.features.networks.sessions import WORDS_IDLE_S
+from activemem_vision.features.networks.sessions import CROPS_IDLE_S, WORDS_IDLE_S
 from activemem_vision.geometry import Box, crop, full_box, intersection, padded
 from activemem_vision.media.pixels import resized
 
@@ -23,6 +23,7 @@ CHECKPOINT = Checkpoint(
     "ACTIVEMEM_SEARCH_MODEL",
     siglip.convert_vision,
     (WEIGHTS_FILE, siglip.TOKENIZER_FILE),
+    CROPS_IDLE_S,
 )
 TEXT_CHECKPOINT = replace(CHECKPOINT, title="SigLIP-text", convert=siglip.convert_text, idle_s=WORDS_IDLE_S)
 _PATCH_PX = 16

@@ -11,8 +11,10 @@ from activemem_vision.arrays import Vectors
 
 IDLE_S = 120.0
 """A network is closed after this long without use. Opening it again takes about as long as one run on a frame."""
-WORDS_IDLE_S = 5.0
-"""The same for those that read words: searches come singly, or in a quick series."""
+CROPS_IDLE_S = 10.0
+"""The same for the one that describes new candidates, which come in bursts."""
+WORDS_IDLE_S = 2.0
+"""And for those that read words: searches come singly, or from a program in a quick series."""
 
 
 class Session:

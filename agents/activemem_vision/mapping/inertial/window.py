@@ -13,7 +13,7 @@ from activemem_vision.mapping.inertial.alignment import Alignment
 from activemem_vision.mapping.inertial.samples import GRAVITY_M_S2, Readings
 from activemem_vision.mapping.inertial.settings import InertialSettings
 
-if TYPE_CHECKING or HAS_GTSAM:
+if TYPE_CHECKING:  # it loads GTSAM, which most cameras never need
     from activemem_vision.mapping.inertial import smoother
 
 _SCALE_ERRORS = {"depth": 0.03, "one lens": 0.3, "unknown": 1.5}
@@ -68,6 +68,8 @@ class Window:
         if not (estimate and is_current):
             turn = gyroscope.turn_between(known, readings.turns, start.time_s, end_s, self._settings)
             return None if turn is None else (turn, start.keyframe.distance * span_s)
+        from activemem_vision.mapping.inertial import smoother
+
         sensor = smoother.Preintegrator(readings, known, self._settings)
         if not (moved := estimate.motion(sensor, start.time_s, end_s)):
             return None
@@ -113,6 +115,8 @@ class Window:
             scale = 1.0, _SCALE_ERRORS["depth" if self.has_depth else "one lens"]
         else:
             scale = _USUAL_DISTANCE_M / self._fixes[-1].keyframe.distance, _SCALE_ERRORS["unknown"]
+        from activemem_vision.mapping.inertial import smoother
+
         sensor, errors = smoother.Preintegrator(readings, self._known, settings), [fix.error for fix in self._fixes]
         if not (estimate := smoother.fit(sensor, times_s, poses, np.array(errors), scale, settings)):
             return
