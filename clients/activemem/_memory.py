@@ -22,7 +22,7 @@ from activemem._space import Space
 from activemem._subscription import Event, Subscription
 from activemem._transaction import Transaction, new_id
 from activemem._worlds import Worlds
-from activemem._writer import Writer
+from activemem._writer import INLINE_BLOB_BYTES, Writer
 from activemem_schemas.answers import Picture
 from activemem_schemas.document import Document, describe, parse
 from activemem_schemas.element import Blob
@@ -171,11 +171,16 @@ class Memory(Questions, Space, Searching, Worlds):
             await asyncio.sleep(1)
 
     async def _send(self, transaction: Transaction, message: dict[str, Any]) -> list[Written]:
+        inline = []
         for blob, fleeting in transaction.blobs.items():
-            if blob.data is not None and not isinstance(blob, StoredBlob):
+            if blob.data is None or isinstance(blob, StoredBlob):
+                continue
+            if fleeting and len(blob.data) <= INLINE_BLOB_BYTES:
+                inline.append(blob.data)
+            else:
                 await self._blobs.upload(blob.data, fleeting=fleeting)
         try:
-            return await self._writer.write(message)
+            return await self._writer.write(message, *inline)
         except Conflict as conflict:
             if conflict.problem.code != "missing-blob":
                 raise

@@ -12,13 +12,19 @@ from websockets.asyncio.connection import broadcast
 
 from activemem._errors import Refused, Unreachable, refusal
 from activemem._link import NETWORK_ERRORS, Link
-from activemem_schemas.wire import BATCH_TRANSACTIONS, REQUEST_BYTES, Problem, Written
+from activemem_schemas.wire import BATCH_TRANSACTIONS, BLOB_PREFIX, REQUEST_BYTES, Problem, Written
 
+INLINE_BLOB_BYTES = 2**20
+"""A larger blob would hold up the other writes, and a request of its own costs little beside its size."""
 _IN_FLIGHT_BYTES = 2**20
 """About what the server reads ahead. It bounds the socket's buffer, so that sending never has to wait."""
 _BATCH_BYTES = 256 * 1024
 
 _Pending = tuple[bytes, "asyncio.Future[list[Written]]"]
+
+
+def _is_blob(message: bytes) -> bool:
+    return message.startswith(BLOB_PREFIX)
 
 
 class Writer:
@@ -34,19 +40,25 @@ class Writer:
         self._socket: ClientConnection | None = None
         self._task: asyncio.Task[None] | None = None
 
-    async def write(self, transaction: dict[str, Any]) -> list[Written]:
-        """If cancelled, the transaction may still be applied."""
+    async def write(self, transaction: dict[str, Any], *blobs: bytes) -> list[Written]:
+        """If cancelled, the transaction may still be applied.
+
+        `blobs` go ahead of it, as fleeting ones. One that is lost or refused shows as its `missing-blob`.
+        """
         message = orjson.dumps(transaction)
         if len(message) > REQUEST_BYTES:  # the server would break the connection, with others' writes on it
             detail = f"a transaction has {REQUEST_BYTES:,} bytes at most: put binary data in blobs, or split it"
             raise refusal(Problem(title="Too large", status=413, detail=detail, code="too-large"))
         answer: asyncio.Future[list[Written]] = self._loop.create_future()
+        was_idle = not self._unsent
+        for data in blobs:
+            self._unsent.append((BLOB_PREFIX + data, answer))
         self._unsent.append((message, answer))
         if self._task is None:
             self._task = self._loop.create_task(self._run())
-        elif len(self._unsent) == BATCH_TRANSACTIONS or not (self._sent or self._in_bursts):
+        elif len(self._unsent) >= BATCH_TRANSACTIONS or not (self._sent or self._in_bursts):
             self._send()
-        elif len(self._unsent) == 1:
+        elif was_idle:
             self._loop.call_soon(self._send)
         return await answer
 
@@ -107,18 +119,21 @@ class Writer:
         unsent = self._unsent
         while unsent and self._socket and self._sent_bytes < _IN_FLIGHT_BYTES:
             batch, size = list[bytes](), 0
-            while unsent and len(batch) < BATCH_TRANSACTIONS and (not batch or size + len(unsent[0][0]) < _BATCH_BYTES):
-                self._sent.append(pending := unsent.popleft())
-                batch.append(pending[0])
-                size += len(pending[0])
+            while unsent and len(batch) < BATCH_TRANSACTIONS:
+                message = unsent[0][0]
+                if batch and (size + len(message) > _BATCH_BYTES or _is_blob(message) or _is_blob(batch[0])):
+                    break
+                self._sent.append(unsent.popleft())
+                batch.append(message)
+                size += len(message)
             self._sent_bytes += size
-            self._in_bursts = len(self._sent) > 1
+            self._in_bursts = self._sent[0][1] is not self._sent[-1][1]
             # websockets' one way to send that needs no task. It passes over a broken socket, which `_converse` sees.
             broadcast([self._socket], batch[0] if len(batch) == 1 else b"[%b]" % b",".join(batch))
 
     def _take(self, message: dict[str, Any]) -> Refused | None:
         """Gives the refusal that leaves its transaction to be sent again."""
-        error = None if "results" in message else refusal(Problem.model_validate(message))
+        error = refusal(Problem.model_validate(message)) if "code" in message else None
         if error and error.problem.code in ("unauthorized", "incompatible"):
             raise error
         if error and error.problem.code == "unavailable":
@@ -127,7 +142,7 @@ class Writer:
             return None
         sent, answer = self._sent.popleft()
         self._sent_bytes -= len(sent)
-        if answer.done():
+        if answer.done() or _is_blob(sent):
             return None
         if error:
             answer.set_exception(error)

@@ -26,6 +26,9 @@ MOST_SHED = 20
 BATCH_TRANSACTIONS = 64
 """The most that one message to `/v1/writes` may hold as an array."""
 
+BLOB_PREFIX = b"blob\n"
+"""Starts a binary message to `/v1/writes` whose rest is a fleeting blob. Its answer is a `StoredBlob`."""
+
 VARIANT_PATTERN = r"^[^\x00-\x1f]{0,100}$"
 
 ProblemCode = Literal[

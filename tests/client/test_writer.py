@@ -1,12 +1,15 @@
 """The writing end of `/v1/writes`."""
 
 import asyncio
+import itertools
 
+import numpy as np
 import orjson
 import pytest
 from websockets.asyncio.server import serve
 
 from activemem import Profile, Refused
+from activemem._blobs import Blobs
 from activemem._link import Link
 from activemem._writer import Writer
 from activemem_schemas.problems import Refusal
@@ -40,3 +43,11 @@ async def test_a_write_that_meets_an_unavailable_server_is_sent_again_while_pati
                 await writer.write({"key": "k"})
         await writer.close()
         await link.aclose()
+
+
+async def test_frames_bring_their_pictures_with_them_among_other_writes(server, memory, monkeypatch):
+    monkeypatch.delattr(Blobs, "upload")
+    images = [np.full((8, 8, 3), 10 * n, np.uint8) for n in range(10)]
+    writes = [(memory.publish_frame(image), memory.insert("<a/>", layer="feature")) for image in images]
+    for frame in (await asyncio.gather(*itertools.chain(*writes)))[::2]:
+        assert server.http.get(f"/v1/blobs/{frame.image.sha256}").content == frame.image.data

@@ -30,16 +30,11 @@ async def upload_blob(services: Use, request: Request, fleeting: bool = False) -
         except OSError as error:
             raise storage_failure(error) from None
         return StoredBlob(sha256=sha256, size=size)
-    chunks, room = [], services.settings.limits.fleeting_blob_bytes
+    chunks, size = [], 0
     async for chunk in request.stream():
         chunks.append(chunk)
-        if (room := room - len(chunk)) < 0:
-            limit = services.settings.limits.fleeting_blob_bytes
-            raise Refusal("too-large", f"a fleeting blob has {limit:,} bytes at most; upload it without fleeting=true")
-    data = b"".join(chunks)
-    sha256 = hashlib.sha256(data).hexdigest()
-    services.fleeting.add_blob(sha256, data)
-    return StoredBlob(sha256=sha256, size=len(data))
+        services.fleeting.check_blob_size(size := size + len(chunk))
+    return StoredBlob(sha256=services.fleeting.upload(b"".join(chunks)), size=size)
 
 
 async def _receive(keeper: BlobKeeper, chunks: AsyncIterable[bytes]) -> tuple[str, int]:

@@ -8,7 +8,7 @@ import orjson
 from pydantic import ValidationError
 
 from activemem_schemas.problems import Refusal, bad_request
-from activemem_schemas.wire import AGENT_HEADER, BATCH_TRANSACTIONS, Transaction
+from activemem_schemas.wire import AGENT_HEADER, BATCH_TRANSACTIONS, BLOB_PREFIX, StoredBlob, Transaction
 from activemem_server.api.services import Services
 from activemem_server.api.websocket import Socket, until_first_ends
 from activemem_server.auth.access import Client
@@ -42,14 +42,9 @@ class _Pipeline:
 
     async def read(self) -> None:
         async for message in self._socket.messages():
-            try:
-                sent = _decoded(message, self._services.settings.limits.operations)
-            except Refusal as refusal:
-                sent, answers = None, list[_Answer]([self._problem(refusal)])
-            else:
-                answers = [await self._submit(each) for each in (sent if isinstance(sent, list) else [sent])]
+            answers, as_array = await self._take(message)
             size = len(message) + 500 * max(1, len(answers))
-            self._unanswered.append(_PendingReply(answers, isinstance(sent, list), size))
+            self._unanswered.append(_PendingReply(answers, as_array, size))
             self._size += size
             if self._last is None or self._last.done():
                 self._asked.set()
@@ -63,6 +58,22 @@ class _Pipeline:
 
     def _wake(self, _: object) -> None:
         self._asked.set()
+
+    async def _take(self, message: str | bytes) -> tuple[list[_Answer], bool]:
+        """Its answers, and whether they go in an array."""
+        try:
+            if isinstance(message, bytes) and message.startswith(BLOB_PREFIX):
+                self._author.client.must_write()
+                data = message.removeprefix(BLOB_PREFIX)
+                return [
+                    StoredBlob(sha256=self._services.fleeting.upload(data), size=len(data)).model_dump_json()
+                ], False
+            sent = _decoded(message, self._services.settings.limits.operations)
+        except Refusal as refusal:
+            return [self._problem(refusal)], False
+        if isinstance(sent, list):
+            return [await self._submit(each) for each in sent], True
+        return [await self._submit(sent)], False
 
     async def _submit(self, sent: object) -> _Answer:
         services = self._services

@@ -1,5 +1,6 @@
 """The last few seconds of fleeting documents and their blobs, in RAM."""
 
+import hashlib
 import itertools
 from collections import Counter, OrderedDict, deque
 from collections.abc import Callable, Iterable, Iterator
@@ -7,6 +8,7 @@ from dataclasses import dataclass, field
 from time import monotonic
 from typing import NamedTuple
 
+from activemem_schemas.problems import Refusal
 from activemem_server.settings import Limits, Retention
 from activemem_server.storage.records import Stored, Version
 
@@ -69,6 +71,16 @@ class FleetingBuffer:
 
     def blob(self, sha256: str) -> bytes | None:
         return self._blobs.get(sha256)
+
+    def check_blob_size(self, size: int) -> None:
+        if size > (limit := self._limits.fleeting_blob_bytes):
+            raise Refusal("too-large", f"a fleeting blob has {limit:,} bytes at most; upload it without fleeting=true")
+
+    def upload(self, data: bytes) -> str:
+        """Gives its hash."""
+        self.check_blob_size(len(data))
+        self.add_blob(sha256 := hashlib.sha256(data).hexdigest(), data)
+        return sha256
 
     def add_blob(self, sha256: str, data: bytes) -> None:
         if sha256 not in self._loose:

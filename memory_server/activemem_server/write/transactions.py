@@ -63,7 +63,18 @@ class Step(NamedTuple):
 
 
 class Request:
-    __slots__ = ("author", "checksum", "fence", "imported", "key", "kinds", "lasting", "map_revision", "names_blobs", "steps")
+    __slots__ = (
+        "author",
+        "checksum",
+        "fence",
+        "imported",
+        "key",
+        "kinds",
+        "lasting",
+        "map_revision",
+        "names_blobs",
+        "steps",
+    )
 
     def __init__(
         self,

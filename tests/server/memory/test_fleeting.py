@@ -39,3 +39,14 @@ def test_frames_go_after_ten_seconds_but_the_newest_wait_for_a_busy_agent():
     assert buffer.get("a39") and not buffer.get("a0")
     buffer.expire(awaited=False)
     assert (len(buffer), buffer.size) == (0, 0)
+
+
+async def test_a_blob_on_the_writes_socket_is_held_to_the_limit_and_answered_in_its_turn(new_site):
+    site = await new_site.start(limits=Limits(fleeting_blob_bytes=5))
+    writes = await site.open("/v1/writes")
+    await writes.say({"operations": [{"action": "insert", "xml": "<a/>", "layer": "feature"}]})
+    for data in (b"123456", b"12345"):
+        await writes.websocket.send(b"blob\n" + data)
+    written, refused, stored = await writes.take(3)
+    assert (written["results"][0]["revision"], refused["code"], stored["size"]) == (1, "too-large", 5)
+    assert (await site.http.get(f"/v1/blobs/{stored['sha256']}")).content == b"12345"
