@@ -52,9 +52,11 @@ class Lookahead:
         keeper, store, made = self._keeper, self._keeper.store, list[str]()
 
         def keep(sha256: str) -> None:
-            if store.size(sha256) is None:
+            if (size := store.size(sha256)) is None:
                 made.append(sha256)
-            store.write(sha256, in_ram[sha256])
+            # One that a current document names is durable already. Any other may not have been synced yet.
+            if size != len(in_ram[sha256]) or self._journal.unused_blobs([sha256]):
+                store.write(sha256, in_ram[sha256])
 
         stand_ins = {}
         try:

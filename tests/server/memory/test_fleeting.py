@@ -50,3 +50,12 @@ async def test_a_blob_on_the_writes_socket_is_held_to_the_limit_and_answered_in_
     written, refused, stored = await writes.take(3)
     assert (written["results"][0]["revision"], refused["code"], stored["size"]) == (1, "too-large", 5)
     assert (await site.http.get(f"/v1/blobs/{stored['sha256']}")).content == b"12345"
+
+
+async def test_a_fleeting_blob_is_stored_once_however_many_lasting_documents_name_it(site, monkeypatch):
+    stored, write = [], site.services.blobs.write
+    monkeypatch.setattr(site.services.blobs, "write", lambda sha256, data: (stored.append(sha256), write(sha256, data)))
+    sha256 = await site.upload(b"picture", fleeting=True)
+    for _ in range(3):
+        await site.insert(f"<note @M m:blob='{sha256}'/>")
+    assert stored == [sha256]
