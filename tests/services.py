@@ -55,7 +55,9 @@ class _Service:
 class PostgreSQL(_Service):
     """`with PostgreSQL() as database`. It can be stopped, and started again on the same port and data."""
 
-    def __init__(self):
+    def __init__(self, *, fsync=False):
+        """Only a power cut needs `fsync`, and syncing each test's database takes longer than the test."""
+        self._fsync = fsync
         debian = sorted(Path("/usr/lib/postgresql").glob("*/bin/postgres"))
         if not (program := shutil.which("postgres") or (debian and debian[-1])):
             pytest.skip("PostgreSQL is not installed")
@@ -68,7 +70,12 @@ class PostgreSQL(_Service):
         self.data = self.folder / "data"
         if not self.data.exists():
             self._create()
-        options = [f"port={self.port}", "listen_addresses=127.0.0.1", "unix_socket_directories="]
+        options = [
+            f"port={self.port}",
+            "listen_addresses=127.0.0.1",
+            "unix_socket_directories=",
+            f"fsync={self._fsync}",
+        ]
         command = [self._programs / "postgres", "-D", self.data, *(f"-c{option}" for option in options)]
         probe = [self._programs / "pg_isready", "--quiet", "--host=127.0.0.1", f"--port={self.port}"]
         return self._launch(command, lambda: subprocess.run(probe).returncode == 0, user=self._user)

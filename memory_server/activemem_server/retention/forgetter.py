@@ -42,6 +42,7 @@ class Forgetter:
     async def expire(self) -> None:
         def remove_due(group: CommitGroup) -> int:
             due = group.editor.expired(group.now, _STEP)
+            group.editor.look_ahead(changing=[each.id for each in due])
             size = 0
             for count, current in enumerate(due, 1):
                 group.remove(current)
@@ -102,6 +103,7 @@ def _remove_unless_changed(policy: Stored, victims: list[Stored], group: CommitG
     editor, removed = group.editor, 0
     in_force = editor.current(policy.id)
     if in_force and in_force.revision == policy.revision:
+        editor.look_ahead(changing=[victim.id for victim in victims])
         for victim in victims:
             current = editor.current(victim.id)
             if current and current.revision == victim.revision and set(editor.derived_from(victim.id)) <= {victim.id}:

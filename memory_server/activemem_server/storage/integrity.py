@@ -11,7 +11,8 @@ from activemem_server.storage import folder
 from activemem_server.storage.backups import RECEIPT, SNAPSHOT, read_receipt
 from activemem_server.storage.files import Progress, blob_path, fault_of, quietly
 from activemem_server.storage.parsing import blobs_in, parse_stored
-from activemem_server.storage.sqlite.inspection import Inspection, inspect
+from activemem_server.storage.sql.inspection import Inspection
+from activemem_server.storage.sqlite.inspection import inspect
 
 
 @dataclass(frozen=True)

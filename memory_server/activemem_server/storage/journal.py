@@ -80,10 +80,17 @@ class Editor(Reader, LabelEditor, ErasureEditor, Protocol):
     def close(self) -> None:
         """What has not been committed is lost."""
 
+    def look_ahead(self, ids: Iterable[str] = (), keys: Iterable[str] = (), changing: Iterable[str] = ()) -> None:
+        """Reads in bulk what `current` and `receipt` will be asked, and the documents that will be replaced or removed.
+
+        It only saves time, until the next commit or the next such call.
+        """
+
     def current(self, id: str) -> CurrentVersion | None:
         """`get` without the XML."""
 
-    def xml(self, revision: int) -> str: ...
+    def xml(self, revision: int) -> str:
+        """Of a current version."""
 
     def put(self, version: Version, old: CurrentVersion | None, now: float) -> set[str]:
         """Stores the next revision: an insert, or a replace of `old`. Returns the blobs that it no longer names."""
@@ -127,6 +134,10 @@ class Journal(Reader, Feed, Protocol):
 
     def close(self) -> None:
         """After the editor."""
+
+
+class DatabaseUnavailableError(OSError):
+    """PostgreSQL cannot be reached, or cannot do what was asked just now."""
 
 
 def scan(reader: Reader, selection: Selection) -> Iterator[Stored]:

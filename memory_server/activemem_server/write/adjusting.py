@@ -123,6 +123,7 @@ def carry_out(warp: Warp, source: str, group: CommitGroup) -> set[str]:
             by_root = {root: each for each, root in read if root is not None}
             moved = _move_mosaics(by_root, plane_scales) if kind == Mosaic.KIND else _move_sound(by_root, warp)
             plane_scales |= moved.plane_scales
+            editor.look_ahead(changing=[stored.id for root, stored in by_root.items() if root in moved.roots])
             for root, stored in by_root.items():
                 if root in moved.roots and label_key(root.get("label", "")) not in leaving:
                     _amend(stored, root, group)

@@ -5,17 +5,19 @@ import logging
 import math
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from itertools import islice, takewhile
 from typing import Any, NamedTuple, TypeVar
 
 from activemem_schemas.names import format_time
 from activemem_schemas.problems import Refusal, internal_error, storage_failure
 from activemem_server.events.event import Event
 from activemem_server.storage.backends import STORAGE_ERRORS
-from activemem_server.storage.journal import Editor
+from activemem_server.storage.journal import DatabaseUnavailableError, Editor
 from activemem_server.storage.records import CurrentVersion
 
 log = logging.getLogger(__name__)
@@ -26,6 +28,16 @@ _GROUP_S = 0.005
 """The longest that a group's jobs keep the event loop. Longer groups sync less often, and delay frames more."""
 _QUICK_SYNC_S = 0.001
 """While the disk syncs this fast, a lone write is synced on the event loop: waking a thread would take as long."""
+_REACH = range(64, 1025)
+"""The jobs that a group looks ahead for, and takes at most. It follows how many have fitted into `_GROUP_S`."""
+
+
+class Needs(NamedTuple):
+    """What a job will ask the editor, so that one query can answer for a whole group."""
+
+    ids: Sequence[str] = ()
+    keys: Sequence[str] = ()
+    changing: Sequence[str] = ()
 
 
 @dataclass
@@ -62,6 +74,7 @@ class _Job(NamedTuple):
     future: asyncio.Future[Any]
     slow: bool
     alone: bool
+    needs: Needs | None
 
 
 class Committer:
@@ -77,14 +90,17 @@ class Committer:
         self._draining: asyncio.Task[None] | None = None
         self._failing = False
         self._sync_s = math.inf
+        self._reach = _REACH[0]
 
-    def submit(self, work: Callable[[CommitGroup], T], *, slow: bool = False, alone: bool = False) -> asyncio.Future[T]:
+    def submit(
+        self, work: Callable[[CommitGroup], T], *, slow: bool = False, alone: bool = False, needs: Needs | None = None
+    ) -> asyncio.Future[T]:
         """The future is done once the work is durable and published; cancelling it does not stop the work.
 
         A job that is `alone` has a group to itself. So has a `slow` one, which runs on the thread.
         """
         future: asyncio.Future[T] = self._loop.create_future()
-        self._jobs.append(_Job(work, future, slow, alone=slow or alone))
+        self._jobs.append(_Job(work, future, slow, slow or alone, needs))
         if self._draining is None:
             self._draining = self._loop.create_task(self._drain())
         return future
@@ -136,13 +152,27 @@ class Committer:
         if self._jobs[0].slow:
             jobs.append(self._jobs.popleft())
             return [await self._loop.run_in_executor(self._thread, _attempt, jobs[0], group)]
+        ahead = list(takewhile(lambda job: not job.alone, islice(self._jobs, self._reach))) or [self._jobs[0]]
+        self._look_ahead(ahead)
         outcomes, deadline = [], time.perf_counter() + _GROUP_S
-        while self._jobs and not (jobs and self._jobs[0].alone):
+        for _ in ahead:
             jobs.append(self._jobs.popleft())
             outcomes.append(_attempt(jobs[-1], group))
-            if jobs[-1].alone or time.perf_counter() > deadline:
+            if time.perf_counter() > deadline:
                 break
+        if len(jobs) < len(ahead) or len(jobs) == self._reach:
+            self._reach = min(max(len(jobs) * 5 // 4, _REACH[0]), _REACH[-1])
         return outcomes
+
+    def _look_ahead(self, jobs: list[_Job]) -> None:
+        ids, keys, changing = list[str](), list[str](), list[str]()
+        for job in jobs:
+            if job.needs:
+                ids += job.needs.ids
+                keys += job.needs.keys
+                changing += job.needs.changing
+        with suppress(Exception):  # as over a damaged document: the job that needs it will meet the same error
+            self._editor.look_ahead(ids, keys, changing)
 
     def _make_durable(self) -> None:
         started = time.perf_counter()
@@ -150,12 +180,20 @@ class Committer:
         self._sync_s = time.perf_counter() - started
 
     def _failure(self, error: Exception) -> Refusal:
+        if not self._editor.is_held():
+            return Refusal(
+                "unavailable",
+                "this server has lost the journal's lock, and cannot tell whether the write was stored; "
+                "send it again with the same idempotency key",
+            )
         if not isinstance(error, STORAGE_ERRORS):
             log.error("A write failed", exc_info=error)
             return internal_error()
         if not self._failing:
-            log.error("Lasting writes are refused until the data folder can be written again: %s", error)
+            log.error("Lasting writes are refused until the journal can be written again: %s", error)
         self._failing = True
+        if isinstance(error, DatabaseUnavailableError):
+            return Refusal("unavailable", f"the journal refused the write, so nothing was stored ({error})")
         return storage_failure(error)
 
 

@@ -17,7 +17,7 @@ from activemem_server.storage.records import hashed
 from activemem_server.write import adjusting
 from activemem_server.write.agents import Agents
 from activemem_server.write.catalogue import Schema
-from activemem_server.write.committer import CommitGroup, Committer
+from activemem_server.write.committer import CommitGroup, Committer, Needs
 from activemem_server.write.planning import PendingState, PlannedStep, Planner
 from activemem_server.write.renaming import Move, PendingLabels, forward, rename_in
 from activemem_server.write.repointing import repoint_drafts
@@ -53,7 +53,7 @@ class Writer:
             adjusting.check(request.steps)
             in_bulk = any(rename_in(step, request) or adjusting.adjustment_in(step) for step in request.steps)
         if request.lasting or in_turn:
-            return self._committer.submit(partial(self._apply, request), alone=in_bulk)
+            return self._committer.submit(partial(self._apply, request), alone=in_bulk, needs=_needs(request))
         return self._apply_at_once(request)
 
     async def receipt(self, request: Request) -> str | None:
@@ -164,6 +164,17 @@ class Writer:
             return None
         self._fleeting.add(version, blobs or {}, draft.ttl_s)
         return Event.of(version, None)
+
+
+def _needs(request: Request) -> Needs:
+    ids: list[str] = []
+    changing: list[str] = []
+    for action, id, draft, _ in request.steps:
+        if id:
+            (ids if action == "insert" else changing).append(id)
+        if draft:
+            ids += draft.sources
+    return Needs(ids, (request.key,) if request.key else (), changing)
 
 
 def _receipt(plan: list[PlannedStep]) -> str:

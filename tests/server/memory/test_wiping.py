@@ -30,6 +30,7 @@ def test_no_copy_of_a_deleted_row_outlasts_a_wipe_under_writes(tmp_path, monkeyp
     with closing(SqliteJournal(path)) as journal, closing(journal.editor()) as editor:
         for _ in range(2000):
             write(chance.choice("amz") + chance.choice(["SECRET", "plain"]))
+        editor.commit()
         editor.database.execute("DELETE FROM documents WHERE label LIKE '%SECRET'")
         editor.database.execute("DELETE FROM changes WHERE label LIKE '%SECRET'")
         editor.commit()

@@ -17,13 +17,13 @@ from activemem_schemas.kinds.objects import Correction
 from activemem_server.storage.backups import back_up, restore
 from activemem_server.storage.integrity import check
 from activemem_server.storage.sqlite.format import format_of
-from activemem_server.storage.sqlite.labels import upgrade
+from activemem_server.storage.sqlite.upgrading import upgrade
 from tests import harness
 
 DYING = """
 import importlib, itertools, os, sys
 from activemem_cli.main import main
-module = importlib.import_module(f"activemem_server.storage.sqlite.{sys.argv.pop(1)}")
+module = importlib.import_module(f"activemem_server.storage.{sys.argv.pop(1)}")
 calls, real = itertools.count(), module.checksum
 module.checksum = lambda *fields: real(*fields) if next(calls) < 8 else os._exit(9)
 main()
@@ -56,7 +56,7 @@ async def ids(memory):
 async def test_it_opens_whole_after_a_kill_in_each_step_of_the_upgrade(said, tmp_path):
     server = harness.Server(tmp_path)
     before = documents(server.data)
-    for module, format in (("format", 1), ("labels", 2)):
+    for module, format in (("sqlite.format", 1), ("sql.labels", 2)):
         command = [sys.executable, "-c", DYING, module, "serve", "--data", server.data, "--port", str(server.port)]
         assert subprocess.run(command, env=server.env, timeout=harness.PATIENCE_S).returncode == 9
         assert (format_of(server.data / "journal.sqlite"), documents(server.data)) == (format, before)
@@ -104,7 +104,7 @@ async def test_ids_survive_a_killed_rename_a_backup_and_an_export(said, tmp_path
             await export_memory(memory, tmp_path / "export")
     before = documents(server.data)
     dying = harness.Server(tmp_path)
-    dying.command = [sys.executable, "-c", DYING, "labels"]
+    dying.command = [sys.executable, "-c", DYING, "sql.labels"]
     with dying, pytest.raises(httpx.TransportError):
         dying.http.patch("/v1/objects/can", json={"label": "tin"})
     assert documents(server.data) == before

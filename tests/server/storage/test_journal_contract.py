@@ -75,7 +75,7 @@ def test_all_that_was_committed_outlasts_the_server_and_nothing_else_does(journa
     editor.drop_schema("dropped")
     editor.commit()
     put(editor, "b")
-    again, editor, _ = reopen()
+    again, editor = reopen()
     assert (again.memory, again.revision, editor.revision, editor.documents) == (journal.memory, 1, 1, 1)
     assert (ids(scan(again, Selection())), editor.receipt("key")) == ("a", (7, "{}"))
     assert again.agents() == [("agent", ("left",), "copy", "lease", 1)]
@@ -207,7 +207,7 @@ def test_an_erasure_is_remembered_until_it_has_left_only_tombstones(journal, edi
     assert editor.begin_erasure("cup") == ["cup"]
     editor.commit()
 
-    journal, editor, _ = reopen()
+    journal, editor = reopen()
     assert journal.erasures_under_way() == {"cup": 3}
     traces = journal.find_traces("cup", 3)
     assert traces.ids == {"a", "b"}

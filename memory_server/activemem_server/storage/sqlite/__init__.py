@@ -1,1 +1,1 @@
-"""The journal in SQLite. No SQL lives outside this package."""
+"""The embedded journal: its tables, its connections and the wiping of its file."""

@@ -4,18 +4,16 @@ import sqlite3
 from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
-from zlib import crc32
 
 from activemem_schemas.errors import InputError
-from activemem_server.storage.feed import Marks
+from activemem_server.storage.sql.database import checksum
+from activemem_server.storage.sqlite.connection import connect
 
 _APPLICATION_ID = 0x414D454D  # "AMEM"
 
 # As bytes, because damage may have left text that is not UTF-8.
-VERSION_SUM = "checksum(CAST(id AS BLOB), CAST(kind AS BLOB), CAST(label AS BLOB), CAST(xml AS BLOB))"
-SCHEMA_SUM = "checksum(CAST(kind AS BLOB), CAST(layer AS BLOB), CAST(xsd AS BLOB))"
-
-NEW_OBJECT_ID = "'object-' || lower(hex(randomblob(12)))"
+_VERSION_SUM = "checksum(CAST(id AS BLOB), CAST(kind AS BLOB), CAST(label AS BLOB), CAST(xml AS BLOB))"
+_SCHEMA_SUM = "checksum(CAST(kind AS BLOB), CAST(layer AS BLOB), CAST(xsd AS BLOB))"
 
 MIGRATIONS: tuple[str, ...] = (
     f"""
@@ -68,9 +66,9 @@ MIGRATIONS: tuple[str, ...] = (
     -- summed: the versions up to this revision got their checksums in this step, not when they were written.
     INSERT INTO meta SELECT 'summed', ifnull(max(revision), 0) FROM changes;
     ALTER TABLE changes ADD COLUMN checksum INTEGER;
-    UPDATE changes SET checksum = {VERSION_SUM} WHERE xml IS NOT NULL;
+    UPDATE changes SET checksum = {_VERSION_SUM} WHERE xml IS NOT NULL;
     ALTER TABLE schemas ADD COLUMN checksum INTEGER;
-    UPDATE schemas SET checksum = {SCHEMA_SUM};
+    UPDATE schemas SET checksum = {_SCHEMA_SUM};
 
     ALTER TABLE changes RENAME COLUMN born TO first_revision;
     ALTER TABLE documents RENAME COLUMN born TO first_revision;
@@ -88,30 +86,13 @@ MIGRATIONS: tuple[str, ...] = (
     CREATE TABLE objects (label TEXT PRIMARY KEY, id TEXT NOT NULL UNIQUE) WITHOUT ROWID;
     -- A former label lapses with its rename, the document's id.
     CREATE TABLE former_labels (label TEXT PRIMARY KEY, successor TEXT NOT NULL, rename TEXT NOT NULL) WITHOUT ROWID;
-    -- labels.upgrade fills both, and then deletes this row.
+    -- upgrading.py fills both, and then deletes this row.
     INSERT INTO meta VALUES ('unfinished-renames', 1);
     """,
 )
 """Step N takes a journal from format N to format N + 1. Add steps; never edit one that has been released."""
 
 FORMAT = len(MIGRATIONS)
-
-
-def checksum(*fields: str | bytes | None) -> int:
-    """A CRC-32, which no change within four bytes escapes, and one in four billion of the others."""
-    total = 0
-    for each in fields:
-        total = crc32(each.encode() if isinstance(each, str) else each or b"", total)
-    return total
-
-
-def connect(path: Path) -> sqlite3.Connection:
-    database = sqlite3.connect(path, isolation_level=None, check_same_thread=False, timeout=30)
-    database.execute("PRAGMA synchronous = FULL")
-    database.execute("PRAGMA fullfsync = ON")  # macOS's fsync leaves the data in the drive's cache
-    database.execute("PRAGMA secure_delete = ON")
-    database.execute(f"PRAGMA journal_size_limit = {64 * 2**20}")
-    return database
 
 
 def format_of(path: Path, newest: int = FORMAT) -> int:
@@ -145,9 +126,3 @@ def migrate(path: Path, migrations: Sequence[str] = MIGRATIONS) -> None:
                 database.executescript(f"BEGIN; {step}; PRAGMA user_version = {number}; COMMIT;")
     except sqlite3.Error as error:
         raise InputError(f"cannot bring the journal {path} up to format {len(migrations)}: {error}") from None
-
-
-def marks(database: sqlite3.Connection) -> Marks:
-    meta = dict(database.execute("SELECT name, value FROM meta"))
-    (last,) = database.execute("SELECT ifnull(max(revision), 0) FROM changes").fetchone()  # trimming may have taken it
-    return Marks(max(last, meta["floor"]), meta["floor"], meta["erased"], meta["scrubbed"])

@@ -6,14 +6,14 @@ file. So those regions are zeroed here, by the layout in https://sqlite.org/file
 so neither a reader nor a power cut part-way can notice.
 """
 
-import sqlite3
 from collections.abc import Iterator
 from io import FileIO
 from pathlib import Path
 from struct import Struct
+from typing import Protocol
 
 from activemem_server.storage import disk
-from activemem_server.storage.sqlite.editor import RowEditor
+from activemem_server.storage.sqlite.connection import Connection
 
 _STEP_BYTES = 16 * 2**20
 _PATIENCE_MS = 200
@@ -24,6 +24,12 @@ _HEADER_SIZES = {2: 12, 5: 12, 10: 8, 13: 8}
 _MOST_PAGES = 2**25
 """Other pages begin with a page's number, whose first byte is no b-tree's type while there are fewer than this."""
 _LOCK_BYTE = 2**30
+
+
+class _Editor(Protocol):
+    database: Connection
+
+    def reconnect(self) -> None: ...
 
 
 class Wipe:
@@ -39,7 +45,7 @@ class Wipe:
         self._rewritten: set[int] = set()
         self.done = False
 
-    def step(self, editor: RowEditor) -> bool:
+    def step(self, editor: _Editor) -> bool:
         """False if a reader, such as a backup, was in the way."""
         size, pages, auto_vacuum = (
             editor.database.execute(f"PRAGMA {name}").fetchone()[0]
@@ -91,7 +97,7 @@ class Wipe:
         return True
 
 
-def _empty_log(database: sqlite3.Connection) -> bool:
+def _empty_log(database: Connection) -> bool:
     """Writes wait while this waits for readers, so it gives up soon."""
     (usual_ms,) = database.execute("PRAGMA busy_timeout").fetchone()
     database.execute(f"PRAGMA busy_timeout = {_PATIENCE_MS}")
