@@ -1,6 +1,7 @@
 """The real server on a real socket, but in the test's process and without BaseX, so that each test has its own."""
 
 import json
+import os
 import socket
 from contextlib import AsyncExitStack, suppress
 from urllib.parse import urlencode
@@ -36,15 +37,15 @@ class Stream:
 class Site:
     """No periodic tasks run by themselves: a test calls the one that it is about."""
 
-    def __init__(self, data):
-        self.data = data
+    def __init__(self, data, journal=None):
+        self.data, self.journal = data, journal
         self.running = AsyncExitStack()
 
     async def start(self, **options):
         await self.running.aclose()
         listener = self.running.enter_context(socket.create_server(("127.0.0.1", 0)))
         self.address = f"127.0.0.1:{listener.getsockname()[1]}"
-        self.services = Services(Settings(self.data, TOKEN, 0, **options))
+        self.services = Services(Settings(self.data, TOKEN, 0, journal=self.journal, **options))
         self.running.push_async_callback(self.services.close)
         server = uvicorn.Server(configure(self.services))
         server.lifespan = server.config.lifespan_class(server.config)
@@ -118,11 +119,17 @@ class Site:
 
 
 @pytest.fixture
-async def new_site(tmp_path):
-    """Not started yet, for tests that choose the settings."""
-    site = Site(tmp_path)
+async def new_site(tmp_path, request):
+    """Not started yet, for tests that choose the settings. `ACTIVEMEM_TEST_POSTGRESQL=1` puts its journal there."""
+    shared = os.environ.get("ACTIVEMEM_TEST_POSTGRESQL") and "embedded" not in request.fixturenames
+    site = Site(tmp_path, request.getfixturevalue("postgresql").new_database() if shared else None)
     async with site.running:
         yield site
+
+
+@pytest.fixture
+def embedded():
+    """For a test of SQLite's own file, which stays on that journal."""
 
 
 @pytest.fixture
