@@ -41,6 +41,7 @@ from activemem_server.api.strictness import refuse_the_unused
 from activemem_server.auth.sessions import Sessions
 from activemem_server.auth.tickets import holder_of_ticket
 from activemem_server.index import IndexUnavailableError, QueryError, QueryLimitError
+from activemem_server.storage.journal import DatabaseUnavailableError
 
 ROUTERS = [
     blobs.router,
@@ -68,6 +69,7 @@ _CODES: dict[type[Exception], ProblemCode] = {
     QueryLimitError: "limit",
     QueryError: "bad-request",
     IndexUnavailableError: "unavailable",
+    DatabaseUnavailableError: "unavailable",
     InputError: "bad-request",
     ClientDisconnect: "bad-request",
 }

@@ -81,13 +81,17 @@ class Roles:
     async def _persist(self, call: Callable[[], T]) -> T:
         """Repeats it, on a thread, until the storage answers."""
         while not self.stopping.is_set():
+            attempt = asyncio.get_running_loop().run_in_executor(None, call)
+            while not attempt.done():
+                await asyncio.wait([attempt], timeout=_WATCH_S)
+                if self.stopping.is_set():  # closing the journal ends a call that hangs, and frees a lock just taken
+                    attempt.cancel()
+                    raise _Stopping
             try:
-                result = await asyncio.to_thread(call)
+                return attempt.result()
             except _TROUBLES as error:
                 self._cut_off(error)
                 await self._pause(_LOOK_S)
-            else:
-                return result
         raise _Stopping
 
     async def _pause(self, seconds: float) -> None:

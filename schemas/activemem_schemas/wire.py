@@ -291,6 +291,8 @@ class Status(Model):
     """The newest few. All are documents of the kind `dead-letter`."""
     dead_letter_count: int = 0
     warnings: list[str] = []
+    servers: list[str] = []
+    """As in `Health`. The active one's come first."""
 
     def providers(self, kind: str, camera: str | None = None) -> list[AgentStatus]:
         """The agents that write a kind, in whatever state."""

@@ -39,6 +39,8 @@ def status(
 def _show(found: Status, url: str) -> None:
     say(f"activemem {found.version} at {url}: {found.documents} documents, revision {found.revision}")
     say(f"Index: {found.index.state}, {found.index.lag} behind. {found.index.detail}".strip())
+    if found.servers:
+        say(f"Servers seen in the last week: {', '.join(found.servers)}")
     for warning in found.warnings:
         say(warning)
     header = "AGENT", "STATE", "HOST", "CAMERAS", "EVENTS/S", "LAG", "GAPS", "PROVIDES", "LAST ERROR"

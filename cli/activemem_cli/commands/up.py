@@ -1,3 +1,4 @@
+import math
 import os
 import re
 import signal
@@ -42,6 +43,7 @@ def up(
     blobs: hosting.BlobsOption = None,
     lan: hosting.LanOption = False,
     host: hosting.HostOption = None,
+    address: hosting.AddressOption = None,
     certificate: hosting.CertificateOption = None,
     key: hosting.KeyOption = None,
 ) -> None:
@@ -59,7 +61,7 @@ def up(
     for name in settings.table(OWN_AGENTS).keys() - own.keys():
         note(f"No agent here is called {name}, so [{OWN_AGENTS}.{name}] in {settings.path} is not used.")
     source, secrets = (None, {}) if camera is None else _checked(camera)
-    given = {"host": host, "certificate": certificate, "key": key}
+    given = {"host": host, "address": address, "certificate": certificate, "key": key}
     options = ["--lan"] * lan + [f"--{name}={value}" for name, value in given.items() if value]
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     token = hosting.owner_token()
@@ -76,12 +78,13 @@ def up(
     ) as system:
         if not hosting.given_token():
             hosting.save_profile(system.profile)
-        note(f"The memory in {data} is at {system.profile.url}. Ctrl-C ends it.")
+        note(f"The memory in {hosting.place(data, journal)} is at {system.profile.url}. Ctrl-C ends it.")
         note(
             f"Agents: {', '.join([*built_in, *own]) or 'none'}."
             + (" Let a device in with `activemem invite NAME`." * lan)
         )
-        with BlockingMemory.connect(profile=system.profile) as memory:
+        # Beside a standby, the agents and the camera work for whichever server is active, once there is one.
+        with BlockingMemory.connect(profile=system.profile, wait_s=math.inf if journal else 0) as memory:
             offer_console(memory)
             if source is not None:
                 note("The camera starts once the agents are ready.")

@@ -17,6 +17,7 @@ from activemem_server.api.teaching import TAKES_PICTURE
 from activemem_server.api.websocket import Socket
 from activemem_server.api.writes import take_writes
 from activemem_server.auth.access import Client
+from activemem_server.storage.journal import DatabaseUnavailableError
 from activemem_server.storage.parsing import check_json_size
 
 SOCKETS = {"/v1/events": (stream_events, tuple(SocketParameters.model_fields)), "/v1/writes": (take_writes, ())}
@@ -84,7 +85,8 @@ class Middleware:
             serve, parameters = SOCKETS[path]
             check_parameters(connection, parameters, f"the websocket {path}")
             await serve(self._services, client, socket)
-        except Refusal as refusal:
+        except (Refusal, DatabaseUnavailableError) as error:
+            refusal = error if isinstance(error, Refusal) else Refusal("unavailable", str(error))
             self._services.metrics.refusals[refusal.code] += 1
             await socket.refuse(refusal)
 

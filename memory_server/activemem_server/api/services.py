@@ -188,6 +188,7 @@ class Services:
             dead_letters=dead_letters,
             dead_letter_count=dead_letter_count,
             warnings=self.policies.warnings(),
+            servers=self.servers,
         )
 
 
