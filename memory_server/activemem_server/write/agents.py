@@ -23,7 +23,7 @@ _HUNG_UP_S = 2.5
 """Silence that is enough for a takeover once all of the holder's subscriptions have closed, as after a crash."""
 _SHOWN_MISSING_S = 600.0
 _REPLAYS_PER_BEAT = 100
-_SHOWN = {"name", "variant", "instance", "host", "cameras", "provides", "only_for", "last_error", "gaps"}
+_SHOWN = {"name", "variant", "instance", "host", "cameras", "provides", "only_for", "last_error", "gaps", "shedding"}
 _BUILT_IN = {
     "anchor": "anchoring",
     "candidate": "candidates",
