@@ -4,7 +4,7 @@ import os
 import re
 import secrets
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 from urllib.parse import urlsplit
 
 import platformdirs
@@ -34,7 +34,7 @@ ConfigOption = Annotated[
 ]
 
 
-def _checked_journal(given: str | None) -> str | None:
+def checked_journal(given: str | None) -> str | None:
     """No error quotes it, as it may hold a password."""
     if given is None:
         return None
@@ -55,7 +55,7 @@ def _checked_journal(given: str | None) -> str | None:
     return url
 
 
-def _checked_blobs(given: str | None) -> str | None:
+def checked_blobs(given: str | None) -> str | None:
     """A folder is made absolute."""
     if given is None:
         return None
@@ -70,24 +70,21 @@ def _checked_blobs(given: str | None) -> str | None:
     return where
 
 
+def journal_option(help: str) -> Any:
+    return typer.Option(metavar="URL", envvar=JOURNAL_VARIABLE, callback=checked_journal, help=help)
+
+
+def blobs_option(help: str) -> Any:
+    return typer.Option(metavar="URL|FOLDER", envvar=BLOBS_VARIABLE, callback=checked_blobs, help=help)
+
+
 JournalOption = Annotated[
     str | None,
-    typer.Option(
-        metavar="URL",
-        envvar=JOURNAL_VARIABLE,
-        callback=_checked_journal,
-        help="Keep the journal in this postgresql:// database. Of the servers that share it, all but one stand by.",
+    journal_option(
+        "Keep the journal in this postgresql:// database. Of the servers that share it, all but one stand by."
     ),
 ]
-BlobsOption = Annotated[
-    str | None,
-    typer.Option(
-        metavar="URL|FOLDER",
-        envvar=BLOBS_VARIABLE,
-        callback=_checked_blobs,
-        help="Keep the blobs in s3://BUCKET[/PREFIX], or in this folder.",
-    ),
-]
+BlobsOption = Annotated[str | None, blobs_option("Keep the blobs in s3://BUCKET[/PREFIX], or in this folder.")]
 
 
 def storage_variables(journal: str | None = None, blobs: str | None = None) -> dict[str, str]:

@@ -46,7 +46,7 @@ _PANELS = {
     },
     "Documents": {"documents": "put get rm find query watch", "schema": "schema", "policy": "policy"},
     "Other laptops": {"access": "invite join clients grant revoke env"},
-    "Care of data": {"data": "backup restore export import check"},
+    "Care of data": {"data": "backup restore export import check move"},
 }
 """The commands by the panel of the help that shows them, and by their module in `commands`."""
 _PLACES = {

@@ -29,7 +29,7 @@ from activemem_server.standby.roster import Roster
 from activemem_server.standby.terms import Credentials, Terms
 from activemem_server.storage import folder
 from activemem_server.storage.backends import STORAGE_ERRORS, open_journal
-from activemem_server.storage.blob_stores import open_blobs
+from activemem_server.storage.blob_stores import open_blobs, refuse_if_moved
 from activemem_server.storage.journal import Editor, Journal
 
 log = logging.getLogger(__name__)
@@ -157,6 +157,7 @@ class Roles:
             assert self._index
             try:
                 url = next(iter(self._roster.own), "an unknown address")
+                await asyncio.to_thread(refuse_if_moved, self._blobs, journal)
                 terms = await asyncio.to_thread(Terms.begin, journal.private, editor.revision, url, self._credentials)
                 await asyncio.to_thread(self._roster.renew, journal.private)
                 takeover = Takeover(journal, self._blobs, self._index, editor, terms, self._roster)

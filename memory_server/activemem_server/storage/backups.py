@@ -1,19 +1,27 @@
-"""Backs up a data folder while its server runs, and restores one."""
+"""Backs up a memory while its server runs, and restores one. A backup is the same wherever the memory is kept."""
 
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
 from activemem_schemas.errors import ActiveMemError, InputError
 from activemem_server.storage import folder
-from activemem_server.storage.files import Progress, blob_path, copy_checked, filling, hash_of, quietly, sync_file
+from activemem_server.storage.blob_stores import RECORD, Marker, store_at
+from activemem_server.storage.blobs import BlobStore
+from activemem_server.storage.files import Progress, copy_checked, filling, hash_of, quietly, sync_file
+from activemem_server.storage.location import Location, database_name, postgresql
+from activemem_server.storage.private import PrivateFiles
 from activemem_server.storage.sqlite.inspection import inspect, renew
+from activemem_server.storage.sqlite.upgrading import upgrade
+from activemem_server.storage.transfer import copy_to_folder, copy_to_store, faults_in
 
 RECEIPT = "backup.json"
 SNAPSHOT = "snapshot.sqlite"
 """Not named like a journal, so that no server can be started on a backup and carry on under the original's id."""
 _ATTEMPTS = 5
+_COPYING = "Copying blobs"
 
 
 class Backup(BaseModel):
@@ -23,45 +31,49 @@ class Backup(BaseModel):
     blobs: int
     snapshot_sha256: str
     faulty_blobs: list[str]
-    """Missing or damaged in the data folder already."""
+    """Missing or damaged in the memory already."""
     faulty_documents: list[str] = []
     """What was damaged in the journal already. The rest is worth having, so this stops no backup."""
 
 
-def back_up(data: Path, target: Path, progress: Progress = quietly) -> Backup:
+def back_up(
+    data: Path, target: Path, progress: Progress = quietly, *, journal: str | None = None, blobs: str | None = None
+) -> Backup:
     """Holds the memory as it was at one revision, with everything acknowledged before this call."""
-    journal = data / folder.JOURNAL
-    if target.resolve().is_relative_to(data.resolve()):
-        raise InputError(f"a backup cannot lie inside the data folder {data}; name a folder outside it")
+    source = Location(data, journal, blobs)
+    store = source.blob_store()
+    for name, inner in [("the data folder", data), ("the blobs' folder", Path(store.place))]:
+        if target.resolve().is_relative_to(inner.resolve()):
+            raise InputError(f"a backup cannot lie inside {name} {inner}; name a folder outside it")
     with filling(target, last=RECEIPT) as scratch:
         snapshot, copied = scratch / SNAPSHOT, set[str]()
         for _ in range(_ATTEMPTS):
             snapshot.unlink(missing_ok=True)
-            with inspect(journal) as original:
+            with source.inspect() as original:
                 original.copy_to(snapshot)
             with inspect(snapshot, live=False) as copy:
-                revision, documents, blobs, faults = copy.revision, copy.documents, copy.blobs(), copy.faults()
+                revision, documents, used, faults = copy.revision, copy.documents, copy.blobs(), copy.faults()
                 damage = [] if faults else [each.fault for each in copy.damage()]
             if faults:
-                raise InputError(f"the journal in {data} is damaged ({faults[0]}); run `activemem check`")
-            for sha256 in progress(blobs.keys() - copied, "Copying blobs"):
-                if not copy_checked(blob_path(data, sha256), blob_path(scratch, sha256), sha256):
-                    copied.add(sha256)
-            faulty = blobs.keys() - copied
-            with inspect(journal) as now:
-                if not faulty or faulty <= now.blobs().keys():  # otherwise some were erased after the snapshot
+                raise InputError(f"the journal in {source} is damaged ({faults[0]}); run `activemem check`")
+            faulty = faults_in(partial(copy_to_folder, store, scratch), used.keys() - copied, progress, _COPYING).keys()
+            if not faulty:
+                break
+            copied |= used.keys() - faulty
+            with source.inspect() as now:
+                if faulty <= now.blobs().keys():  # otherwise some were erased after the snapshot
                     break
         else:
             raise ActiveMemError("objects kept being erased during the backup; run it again")
         for path in list((scratch / folder.BLOBS).glob("*/*")):
-            if path.name not in blobs:
+            if path.name not in used:
                 path.unlink()
         (scratch / folder.BLOBS).mkdir(exist_ok=True)
         backup = Backup(
             made=datetime.now(UTC),
             revision=revision,
             documents=documents,
-            blobs=len(blobs),
+            blobs=len(used),
             snapshot_sha256=hash_of(snapshot),
             faulty_blobs=sorted(faulty),
             faulty_documents=damage,
@@ -80,19 +92,41 @@ def read_receipt(source: Path) -> Backup:
         raise InputError(f"{source / RECEIPT} is damaged; use another backup") from None
 
 
-def restore(source: Path, data: Path, progress: Progress = quietly) -> tuple[Backup, list[str]]:
-    """Makes a memory with a new id in an empty folder. Also returns the blobs that are missing or damaged."""
-    backup = read_receipt(source)
-    with folder.claim(data), filling(data, last=folder.JOURNAL, may_hold=[folder.LOCK]) as scratch:
-        journal = scratch / folder.JOURNAL
-        if fault := copy_checked(source / SNAPSHOT, journal, backup.snapshot_sha256):
+def restore(
+    source: Path, data: Path, progress: Progress = quietly, *, journal: str | None = None, blobs: str | None = None
+) -> tuple[Backup, list[str]]:
+    """Makes a memory with a new id where there is none. Also returns the blobs that are missing or damaged."""
+    backup, originals, store = read_receipt(source), store_at(source, None), store_at(data, blobs)
+    if journal and postgresql().holds_memory(journal):
+        raise InputError(f"{database_name(journal)} holds a memory already; name an empty database")
+    apart = Path(store.place).resolve() != (data / folder.BLOBS).resolve()
+    if apart and (store.marker() or not store.is_empty()):
+        raise InputError(f"{store.place} is in use, or holds an interrupted restore; empty it, or name another")
+    last = folder.SHARED if journal else folder.JOURNAL
+    with folder.claim(data), filling(data, last=last, may_hold=[folder.LOCK]) as scratch:
+        file = scratch / folder.JOURNAL
+        if fault := copy_checked(source / SNAPSHOT, file, backup.snapshot_sha256):
             raise InputError(f"{source / SNAPSHOT} is {fault}; use another backup")
-        with inspect(journal, live=False) as copy:
-            blobs = copy.blobs()
-        faulty = [
-            sha256
-            for sha256 in progress(blobs, "Copying blobs")
-            if copy_checked(blob_path(source, sha256), blob_path(scratch, sha256), sha256)
-        ]
-        renew(journal)
+        renew(file)
+        with inspect(file, live=False) as view:
+            memory, used = view.memory, view.blobs()
+        private = {}
+        if apart or journal:
+            private[RECORD] = _mark(store if apart else store_at(scratch, None), Marker.new(memory, store))
+        copy = partial(copy_to_store, originals, store) if apart else partial(copy_to_folder, originals, scratch)
+        faulty = list(faults_in(copy, used, progress, _COPYING))
+        if journal:
+            upgrade(file)
+            postgresql().load(file, journal, private)
+            for path in scratch.glob(f"{folder.JOURNAL}*"):
+                path.unlink()
+            folder.note_shared(scratch, memory)
+        elif private:
+            PrivateFiles(scratch).write(RECORD, private[RECORD])
     return backup, faulty
+
+
+def _mark(store: BlobStore, marker: Marker) -> bytes:
+    if store.mark(marker.to_bytes()) != marker.to_bytes():
+        raise InputError(f"another memory has just taken {store.place}; name another")
+    return marker.to_bytes()

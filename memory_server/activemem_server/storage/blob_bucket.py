@@ -57,7 +57,7 @@ class BlobBucket:
         """Large blobs pass through unnamed files in `scratch`, as the system's temporary folder may be in RAM."""
         self.place, self._scratch, self._settings = url, scratch, settings or S3Settings()
         self._store = connect(url, self._settings)
-        self._marked = False
+        self.marked: bytes | None = None
         self._failure: tuple[float, str] | None = None
         self._clock: tuple[float, float] | None = None
         self._changing, self._changed = set[str](), threading.Condition()
@@ -75,12 +75,12 @@ class BlobBucket:
             raise
         except (BaseError, FileNotFoundError) as error:
             if may_lack and isinstance(error, FileNotFoundError):
-                if self._marked:  # the answer to a HEAD is the same if the whole bucket has gone
+                if self.marked:  # the answer to a HEAD is the same if the whole bucket has gone
                     with self._asking():
                         self._store.head(MARKER)
                 raise FileNotFoundError(f"{self.place} has no such object") from None
             cause = cause_of(error)
-            if self._marked and not self._failure:
+            if self.marked and not self._failure:
                 log.warning("Blobs cannot be read or written in %s: %s", self.place, cause)
             self._failure = time.monotonic() + self._settings.rest_s, cause
             raise BlobsUnavailable(self.place, cause) from None
@@ -198,7 +198,7 @@ class BlobBucket:
     def marker(self) -> bytes | None:
         with suppress(FileNotFoundError), self._asking(may_lack=True):
             marker = bytes(self._store.get(MARKER).bytes())
-            self._marked = True
+            self.marked = marker
             return marker
         return None
 

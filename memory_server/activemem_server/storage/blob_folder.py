@@ -39,7 +39,7 @@ class BlobFolder:
     def __init__(self, folder: Path) -> None:
         self.place, self._folder, self._incoming = str(folder), folder, folder / "incoming"
         self._naming = threading.Lock()  # keeps collection from deleting a blob that has just been uploaded again
-        self._marked = False
+        self.marked: bytes | None = None
 
     def path(self, sha256: str) -> Path:
         return self._folder / sha256[:2] / sha256
@@ -49,7 +49,7 @@ class BlobFolder:
         try:
             yield
         except FileNotFoundError:
-            if self._marked and not (self._folder / MARKER).exists():
+            if self.marked and not (self._folder / MARKER).exists():
                 raise BlobsUnavailable(self.place, f"its {MARKER} has gone; is the folder still mounted?") from None
             raise
 
@@ -124,7 +124,7 @@ class BlobFolder:
             marker = (self._folder / MARKER).read_bytes()
         except FileNotFoundError:
             return None
-        self._marked = True
+        self.marked = marker
         return marker
 
     def mark(self, marker: bytes) -> bytes:

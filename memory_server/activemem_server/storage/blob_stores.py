@@ -71,7 +71,11 @@ def check_store(store: BlobStore, memory: str, record: bytes | None) -> Marker |
             f"{store.place} holds the blobs of another memory ({found.memory}, where this is {memory}); "
             "give this one its own --blobs, or give --journal and --data as for that one"
         )
-    if recorded and not (found and found.store == recorded.store):
+    if recorded and not found and recorded.place == store.place:
+        raise InputError(
+            f"{store.place} has lost its {MARKER}; mount it, or put its contents back, or restore a backup"
+        )
+    if recorded and found != recorded:
         raise InputError(
             f"this memory's blobs are in {recorded.place}, and {store.place} does not hold them; give --blobs the "
             "same bucket or shared folder on every server, or change it with `activemem move`"
@@ -96,3 +100,11 @@ def open_blobs(data: Path, where: str | None, journal: Journal) -> BlobStore:
     if not built_in:
         check_store(store, journal.memory, journal.private.setdefault(RECORD, marker))
     return store
+
+
+def refuse_if_moved(store: BlobStore, journal: Journal) -> None:
+    """For a server that takes over: a move may have come since it opened the store. It does not ask the store."""
+    if (recorded := Marker.parse(journal.private.read(RECORD), RECORD)) and recorded != Marker.parse(
+        store.marked, MARKER
+    ):
+        raise InputError(f"this memory's blobs have been moved to {recorded.place}; start with that as --blobs")

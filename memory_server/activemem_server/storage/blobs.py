@@ -41,6 +41,8 @@ class BlobStore(Protocol):
 
     place: str
     """A folder or a URL, for messages."""
+    marked: bytes | None
+    """Its marker, when that was last seen."""
     shards_per_sweep: int
     """More find unused blobs sooner, at the price of more listings."""
 

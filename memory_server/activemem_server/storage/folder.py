@@ -13,6 +13,8 @@ from activemem_server.storage.disk import write_private
 JOURNAL = "journal.sqlite"
 SHARED = "journal.postgresql"
 """Stands in the journal's place, and holds the id of the memory in PostgreSQL that this folder serves."""
+MOVING = "moving.json"
+"""Is there while the journal is on its way to or from PostgreSQL."""
 BLOBS = "blobs"
 INDEX = "index"
 LOCK = "lock"
@@ -36,6 +38,11 @@ def claim(data: Path) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+def refuse_if_moving(data: Path) -> None:
+    if (data / MOVING).exists():
+        raise InputError(f"the memory of {data} is being moved; if that was interrupted, run `activemem move` again")
 
 
 def refuse_if_journal_is_missing(data: Path) -> None:
