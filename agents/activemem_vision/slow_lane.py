@@ -10,8 +10,8 @@ def _yield_to_recognition() -> None:
         os.nice(5)
 
 
-def slow_lane() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(1, "slow-lane", initializer=_yield_to_recognition)
+def slow_lane(threads: int = 1) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(threads, "slow-lane", initializer=_yield_to_recognition)
 
 
 SLOW_LANE = slow_lane()

@@ -75,7 +75,10 @@ class Learning(Agent):
         elif event.action == "remove" and event.xml:  # erasing leaves no XML
             await corrections.undo(self.memory, self._training_set, event.read(Correction))
 
-    @on("/frame[depth and intrinsics] | /hypothesis[@track and @state='visible' and @score >= 0.5 and intrinsics]")
+    @on(
+        "/frame[depth and intrinsics][not(@redundant='true')]"
+        " | /hypothesis[@track and @state='visible' and @score >= 0.5 and intrinsics]"
+    )
     async def tracked(self, event: Event) -> None:
         if event.gone:
             return

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
 from typing import Annotated
 
 import numpy as np
@@ -10,6 +9,7 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 
 from activemem import InputError
 from activemem.pictures import decode_image
+from activemem_agents.learning.pictures import BoxedPicture, PictureWork
 from activemem_agents.learning.teacher import TeacherSettings
 from activemem_agents.learning.variations import VariationSettings, vary
 from activemem_schemas.fields import Probability
@@ -20,13 +20,19 @@ from activemem_vision.features.colours import brightened
 from activemem_vision.features.crops import cut
 from activemem_vision.features.networks import Networks
 from activemem_vision.features.networks.proposals import Proposal, ProposalSettings
-from activemem_vision.geometry import Box, area, full_box, intersection, overlap, shared_area
+from activemem_vision.geometry import Array, Box, area, full_box, intersection, overlap, shared_area
 from activemem_vision.media.pixels import greyed, is_grey
 from activemem_vision.recognition.models import Model, Template, spread_out
 from activemem_vision.recognition.subject import subject_box
-from activemem_vision.recognition.verification import compare
+from activemem_vision.recognition.verification import likeness
+
+__all__ = ["BoxedPicture", "Learner", "LearningSettings"]
 
 _CLOSE_PATCHES = 400
+_MOST_STUDIED = 128
+"""Views whose appearance is kept. Each takes 100 KB."""
+_MOST_WAITING = 4096
+"""Views whose proposals are kept from their quick model to their consolidated one. Each takes 5 KB, and saves 0.2 s."""
 
 
 @dataclass(frozen=True)
@@ -48,14 +54,12 @@ class LearningSettings:
 
 
 @dataclass(frozen=True)
-class BoxedPicture:
-    """An encoded image, and where the object is in it."""
+class _Surroundings:
+    """What the proposer found in a picture of an object."""
 
-    data: bytes
-    box: Box | None = None
-    by_user: bool = True
-    as_grey: bool = False
-    """Its colour is ignored, as it will be in a search for an object that was taught in grey."""
+    cues: Vectors
+    others: Array
+    """The boxes of the things beside it that resemble it most."""
 
 
 @dataclass(frozen=True)
@@ -64,19 +68,19 @@ class ViewFeatures:
 
     appearance: Appearance
     cues: Vectors
-    others: list[Proposal]
-    """The things beside it that resemble it most."""
     grey: bool
 
 
 class Learner:
     def __init__(self, networks: Networks, settings: LearningSettings | None = None) -> None:
         self.networks, self._settings = networks, settings or LearningSettings()
-        self._open = lru_cache(4)(self._decode)
-        self._proposals = lru_cache(4)(self._propose)
-        self.example = lru_cache(128)(self._study)
-        self._variation = lru_cache(160)(self._vary)
-        self._neighbours = lru_cache(16)(self._describe_others)
+        self._image = PictureWork(_decode, 4)
+        self._proposals = PictureWork(self._propose, 4)
+        self._subject = PictureWork(self._find_subject, _MOST_WAITING)
+        self._surroundings = PictureWork(self._survey, _MOST_WAITING)
+        self.example = PictureWork(self._study, _MOST_STUDIED)
+        self._variation = PictureWork(self._vary, 96)
+        self._neighbours = PictureWork(self._describe_others, 6)
 
     def quick(self, views: Sequence[BoxedPicture], corrections: Sequence[BoxedPicture] = ()) -> Model:
         """Straight from the views, in one pass of each network for each."""
@@ -121,29 +125,35 @@ class Learner:
         """The view's neighbours, without the object's twins and their parts."""
         things = self._neighbours(view)
         own = [self.example(other).appearance.box for other in views if other.data == view.data]
-        own += [each.box for each in things if compare(template, each).likeness > self._settings.twin]
+        own += [each.box for each in things if likeness(template, each) > self._settings.twin]
         return [each for each in things if all(_apart(each.box, box) for box in own)]
 
-    def _decode(self, picture: BoxedPicture) -> tuple[Image, Box]:
-        image = decode_image(picture.data)
+    def _open(self, picture: BoxedPicture) -> tuple[Image, Box]:
+        image = self._image(picture.whole)
         height, width = image.shape[:2]
         box = intersection(picture.box or full_box(image), full_box(image))
         if min(box[2:]) < LEAST_SIDE_PX:
             raise InputError(f"less than {LEAST_SIDE_PX} pixels each way of its box lie in its {width}x{height} image")
-        box = box if picture.box else subject_box(self.networks.proposer, image)
-        return brightened(greyed(image) if picture.as_grey else image), box
+        return image, box if picture.box else self._subject(picture)
 
-    def _propose(self, whole: BoxedPicture) -> list[Proposal]:
-        return self.networks.proposer.propose(self._open(whole)[0])
+    def _find_subject(self, picture: BoxedPicture) -> Box:
+        return subject_box(self.networks.proposer, decode_image(picture.data))
 
-    def _study(self, picture: BoxedPicture) -> ViewFeatures:
+    def _propose(self, picture: BoxedPicture) -> list[Proposal]:
+        return self.networks.proposer.propose(self._image(picture))
+
+    def _survey(self, picture: BoxedPicture) -> _Surroundings:
         image, box = self._open(picture)
-        proposals = self._proposals(replace(picture, box=full_box(image)))
+        proposals = self._proposals(picture.whole)
         cues = self._cues(image, box, proposals)
         others = [each for each in proposals if _apart(each.box, box)]
         others.sort(key=lambda each: -float((cues @ each.embedding).max()))
+        return _Surroundings(cues, np.array([each.box for each in others[: self._settings.neighbours]]))
+
+    def _study(self, picture: BoxedPicture) -> ViewFeatures:
+        image, box = self._open(picture)
         appearance = describe(self.networks.embedding, image, box)
-        return ViewFeatures(appearance, cues, others[: self._settings.neighbours], is_grey(image))
+        return ViewFeatures(appearance, self._surroundings(picture).cues, is_grey(image))
 
     def _cues(self, image: Image, box: Box, proposals: list[Proposal]) -> Vectors:
         """The embeddings of the proposals that fit the box. An object that gets none is looked at from closer."""
@@ -162,8 +172,13 @@ class Learner:
         return describe(self.networks.embedding, *vary(*self._open(picture), number, seed, self._settings.variation))
 
     def _describe_others(self, picture: BoxedPicture) -> list[Appearance]:
-        image = self._open(picture)[0]
-        return [describe(self.networks.embedding, image, each.box) for each in self.example(picture).others]
+        image, boxes = self._open(picture)[0], self._surroundings(picture).others.tolist()
+        return [describe(self.networks.embedding, image, tuple(box)) for box in boxes]
+
+
+def _decode(picture: BoxedPicture) -> Image:
+    image = decode_image(picture.data)
+    return brightened(greyed(image) if picture.as_grey else image)
 
 
 def _apart(first: Box, second: Box) -> bool:

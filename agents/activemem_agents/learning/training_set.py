@@ -3,9 +3,10 @@
 import asyncio
 import hashlib
 import logging
-from collections.abc import Callable, Sequence
+import os
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from typing import Literal
 
 from activemem import Blob, Conflict, InputError, Memory, NotFound, ObjectModel, View, new_id
@@ -24,7 +25,9 @@ Material = View | Correction
 _Stored = tuple[ObjectModel, Model | None]
 """None if its features cannot be read, as an earlier release's cannot."""
 
-_SLOW_LANE = slow_lane()
+_AT_ONCE = min(os.cpu_count() or 1, 4)
+"""The objects that each lane works on. More would wait for one another in Python."""
+_SLOW_LANE = slow_lane(_AT_ONCE)
 """Its own, as a consolidation would hold up the other agents' short jobs for seconds."""
 
 log = logging.getLogger(__name__)
@@ -33,6 +36,15 @@ log = logging.getLogger(__name__)
 def _basis(material: Sequence[Material]) -> str:
     described = "\n".join(f"{each.id} {each.image.sha256} {each.box}" for each in material)
     return hashlib.sha256(described.encode()).hexdigest()[:16]
+
+
+@contextmanager
+def _held(label: str, labels: set[str]) -> Iterator[None]:
+    labels.add(label)
+    try:
+        yield
+    finally:
+        labels.discard(label)
 
 
 class TrainingSet:
@@ -47,7 +59,11 @@ class TrainingSet:
         self._learner: Learner | None = None
         self._failure: NetworkError | None = None
         self._loading = asyncio.Lock()
-        self._quick, self._slow, self._writing = asyncio.Lock(), asyncio.Lock(), asyncio.Lock()
+        self._quick, self._slow = asyncio.Semaphore(_AT_ONCE), asyncio.Semaphore(_AT_ONCE)
+        self._learning: set[str] = set()
+        self._consolidating: set[str] = set()
+        """The labels that each lane is at. Whoever has one takes it up again if it has changed meanwhile."""
+        self._writing = asyncio.Lock()
 
     @property
     def behind(self) -> bool:
@@ -152,20 +168,27 @@ class TrainingSet:
         async with self._quick:
             while self._stale:
                 learner = await self.learner()
-                label, _ = self._stale.popitem()
+                label = next((each for each in reversed(self._stale) if each not in self._learning), None)
+                if label is None:
+                    break
+                del self._stale[label]
                 try:
-                    await self._learn_quickly(learner, label)
-                except (Conflict, NotFound):  # something was removed meanwhile, and that event follows
-                    continue
+                    # After a conflict, the event of what was removed meanwhile follows.
+                    with _held(label, self._learning), suppress(Conflict, NotFound):
+                        await self._learn_quickly(learner, label)
                 except BaseException:
                     self._stale[label] = None
                     raise
         async with self._slow:
             tried: set[int | None] = set()
-            while quick := [each for each in self._quick_models() if each.revision not in tried]:
+            while quick := [
+                each
+                for each in self._quick_models()
+                if each.revision not in tried and each.label not in self._consolidating
+            ]:
                 latest = max(quick, key=lambda document: document.revision or 0)
                 tried.add(latest.revision)
-                with suppress(Conflict, NotFound):
+                with _held(latest.label, self._consolidating), suppress(Conflict, NotFound):
                     await self._consolidate(latest.label)
 
     async def _learn_quickly(self, learner: Learner, label: str) -> None:

@@ -55,19 +55,33 @@ class Comparison:
 
 def compare(template: Template, query: Appearance) -> Comparison:
     blocks = block_similarities(template.descriptors, query.descriptor)
-    gaps = np.linalg.norm((query.patch_colours[:, None] - template.part_colours) * LAB_WEIGHTS, axis=2)
     shapes = query.patches @ template.parts.T
-    matches = shapes - (1 - np.exp(-((gaps / _SAME_COLOUR) ** 2))) / 2
+    similarity, explained, covered = _resemblances(template, query, shapes)
     nearest = np.argsort(-(template.views @ query.descriptor), kind="stable")[:_CHECKED_VIEWS]
     return Comparison(
-        similarity=float((template.descriptors @ query.descriptor).max()),
+        similarity=similarity,
         kind=float(blocks[:, 0].max()),
         texture=float(blocks[template.is_view, 2].max()),
         colours=float(blocks[:, 3].max()),
         pattern=_pattern(shapes, query.patch_colours, template.part_colours),
-        explained=float(matches.max(axis=1).mean()),
-        covered=float((template.layouts @ matches.max(axis=0)).max()),
+        explained=explained,
+        covered=covered,
         alignment=max(query.keypoints.align(template.keypoints_of(view)) for view in nearest),
+    )
+
+
+def likeness(template: Template, query: Appearance) -> float:
+    """`Comparison.likeness` alone, and much sooner, as it needs no keypoints."""
+    return sum(_resemblances(template, query, query.patches @ template.parts.T)) / 3
+
+
+def _resemblances(template: Template, query: Appearance, shapes: Vectors) -> tuple[float, float, float]:
+    gaps = np.linalg.norm((query.patch_colours[:, None] - template.part_colours) * LAB_WEIGHTS, axis=2)
+    matches = shapes - (1 - np.exp(-((gaps / _SAME_COLOUR) ** 2))) / 2
+    return (
+        float((template.descriptors @ query.descriptor).max()),
+        float(matches.max(axis=1).mean()),
+        float((template.layouts @ matches.max(axis=0)).max()),
     )
 
 

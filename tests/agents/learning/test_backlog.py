@@ -10,10 +10,13 @@ import pytest
 
 from activemem import ObjectModel, View
 from activemem.pictures import encode_image
+from activemem_agents.learning import learner
 from activemem_agents.learning.agent import Learning
-from activemem_agents.learning.learner import Learner
-from activemem_agents.learning.training_set import TrainingSet
+from activemem_agents.learning.learner import BoxedPicture, Learner, LearningSettings
+from activemem_agents.learning.training_set import _AT_ONCE, TrainingSet
 from activemem_agents.recognition.agent import Recognition
+from activemem_vision.features.networks import load_networks
+from activemem_vision.features.networks.proposals import Proposer
 from activemem_vision.sim import Desk
 from tests.harness import COMMAND, PATIENCE_S, until
 
@@ -91,7 +94,7 @@ async def test_teach_says_that_it_waits_and_goes_before_a_backlog(server, memory
     monkeypatch.setattr(TrainingSet, "_learn_quickly", only_the_mug)
     await run_agent(Learning)
     await teach(memory, mug, *(f"other {number}" for number in range(20)))
-    await until(lambda: order)
+    await until(lambda: len(order) == _AT_ONCE)
     arrived, touch = asyncio.Event(), TrainingSet._touch
     monkeypatch.setattr(
         TrainingSet,
@@ -104,4 +107,17 @@ async def test_teach_says_that_it_waits_and_goes_before_a_backlog(server, memory
         await arrived.wait()
         go_on.set()
         assert b"Learned mug" in (await command.communicate())[0]
-    assert order[1] == "mug"
+    assert order[_AT_ONCE] == "mug"
+
+
+def test_a_view_that_waits_behind_many_others_is_not_searched_again(monkeypatch):
+    searches, propose = [], Proposer.propose
+    monkeypatch.setattr(Proposer, "propose", lambda *given: searches.append(1) or propose(*given))
+    monkeypatch.setattr(learner, "_MOST_STUDIED", 1)
+    views = [[BoxedPicture(encode_image(image).data, box)] for image, box in Desk(0).teaching_views("mug", 5)]
+    busy = Learner(load_networks(), LearningSettings(variations=2, neighbours=1))
+    for each in views:
+        busy.quick(each)
+    searches.clear()
+    busy.consolidated(views[0])
+    assert not searches
