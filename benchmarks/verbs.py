@@ -167,7 +167,9 @@ def main():
     data = objects.data_folder()
     scales = [int(each.partition("=")[2]) for each in sys.argv if each.startswith("--scale=")] or [1, 10]
     lessons = [(label, pictures[0]) for label, pictures in objects.dreambooth(data).taught.items()]
-    lessons += [(label, objects.picture(path)) for label, *angles, path in objects.eth80_photos(data) if angles == [90, 0]]
+    lessons += [
+        (label, objects.picture(path)) for label, *angles, path in objects.eth80_photos(data) if angles == [90, 0]
+    ]
     rooms = [photo for photo in search.dreambooth(data)[0] if photo.room == 1][:8]
     seeds = [candidate for photo in rooms for candidate in search.candidates_in(photo.image)]
     columns = [measure(scale, lessons, seeds) for scale in scales]

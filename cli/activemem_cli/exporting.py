@@ -12,7 +12,7 @@ from activemem_schemas.document import parse_xml
 from activemem_schemas.names import M
 from activemem_schemas.wire import ObjectIds, Schemas
 from activemem_server.storage.files import filling
-from activemem_server.storage.parsing import blobs_in
+from activemem_server.storage.parsing import blobs_in, parse_stored
 from activemem_server.storage.records import label_key
 
 DOCUMENTS, BLOBS, SCHEMAS, OBJECTS = "documents", "blobs", "schemas", "objects.json"
@@ -71,9 +71,12 @@ async def _write_documents(memory: Memory, folder: Path, xpath: str | None) -> d
             # An adjustment has done its work, and would be carried out again.
             if event.xml and event.revision and not event.gone and event.kind != Adjustment.KIND:
                 number += 1
-                name = f"{number // _FILES_PER_FOLDER:04}/{number:08}-{event.id}.xml"
-                (folder / name).parent.mkdir(exist_ok=True)
-                (folder / name).write_bytes(event.xml.encode())
-                root = parse_xml(event.xml)
+                part = f"{number // _FILES_PER_FOLDER:04}"
+                if number == 1 or number % _FILES_PER_FOLDER == 0:
+                    (folder / part).mkdir()
+                name = f"{part}/{number:08}-{event.id}.xml"
+                with open(f"{folder}/{name}", "wb") as file:  # noqa: PTH123 (a Path costs as much as the write)
+                    file.write(event.xml.encode())
+                root = parse_stored(event.xml)
                 written[event.id] = _Written(name, tuple(blobs_in(root)), label_key(root.get("label", "")))
     return written

@@ -35,10 +35,14 @@ class EpisodeFilter:
     newest: bool = False
     direction: Literal["from", "to"] | None = None
 
+    @property
+    def words(self) -> tuple[Sequence[str], ...]:
+        """The XML of a match holds a word of each that has any."""
+        return [self.anchor] if self.anchor else (), self.types, self.planes or ()
+
     def may_match(self, xml: str) -> bool:
         """Far quicker than parsing."""
-        choices = ([self.anchor] if self.anchor else (), self.types, self.planes or ())
-        return all(any(word in xml for word in words) for words in choices if words)
+        return all(any(word in xml for word in words) for words in self.words if words)
 
     def matches(self, episode: Episode) -> bool:
         if self.anchor not in (None, episode.anchor) or (self.types and episode.type not in self.types):
@@ -104,9 +108,8 @@ def _matching(
 def _by_time(journal: Journal, wanted: EpisodeFilter, label: str | None, count: int) -> Iterator[Stored]:
     """Each read goes on from a time, and not from a document, which may have been removed meanwhile."""
     since, until = (format_time(time) if time else None for time in (wanted.since, wanted.until))
-    selection = Selection(
-        frozenset({Episode.KIND}), label=label, since=since, until=until, by_time=True, newest=wanted.newest
-    )
+    selection = Selection(frozenset({Episode.KIND}), label=label, since=since, until=until, by_time=True)
+    selection = replace(selection, newest=wanted.newest, containing=wanted.words)
     while len(found := journal.select(selection, count, max_bytes=math.inf)) == count:
         edge = found[-1].time
         yield from (stored for stored in found if stored.time != edge)

@@ -2,6 +2,7 @@
 
 import hashlib
 import unicodedata
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -56,6 +57,8 @@ class Selection:
     until: str | None = None
     by_time: bool = False
     newest: bool = False
+    containing: tuple[Sequence[str], ...] = ()
+    """`select` may pass over a document whose XML lacks all the words of one of these. It may also not."""
 
 
 def label_key(label: str) -> str:

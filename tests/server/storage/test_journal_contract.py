@@ -109,6 +109,8 @@ def test_the_tail_gives_each_change_in_order_with_the_version_that_it_ended(jour
         (Selection(written_after=2), "ac"),
         (Selection(layer="feature"), ""),
         (Selection(since="2", until="3"), "ac"),
+        (Selection(by_time=True, containing=(['label="cup"', "neither\\"], [], ["view", "nothing"])), "a"),
+        (Selection(containing=(["nothing"],)), ""),
     ],
 )
 def test_a_selection_is_the_same_at_once_and_page_by_page(journal, editor, selection, expected):

@@ -1,9 +1,14 @@
 """Turns a selection into a query."""
 
+import re
 from typing import Any
 
 from activemem_server.storage.records import Selection, label_key
 from activemem_server.storage.sql.database import Database
+
+_MOST_WORDS, _LONGEST_WORD = 8, 200
+_UNLIKE = re.compile(r"[^\w -]")
+"""What either engine might take for an escape. `_` stands for any character, so it can only let more through."""
 
 
 def selecting(database: Database, selection: Selection, limit: int, after: int | None) -> tuple[str, list[Any]]:
@@ -36,6 +41,11 @@ def selecting(database: Database, selection: Selection, limit: int, after: int |
         if value is not None:
             values.append(value)
             wanted.append(test.replace("?", f"?{len(values)}"))
+    for words in selection.containing:
+        if 0 < len(words) <= _MOST_WORDS:
+            holds = " OR ".join(f"xml LIKE ?{len(values) + n}" for n in range(1, len(words) + 1))
+            wanted.append(f"(SELECT {holds} FROM changes WHERE revision = d.revision)")
+            values += [f"%{_UNLIKE.sub('_', word[:_LONGEST_WORD])}%" for word in words]
     source = f"documents d {f'INDEXED BY {index} ' if index else ''}WHERE {' AND '.join(wanted) or 'TRUE'}"
     if not several:
         return f"SELECT * FROM {source} ORDER BY {order} LIMIT ?1", values
