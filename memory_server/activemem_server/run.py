@@ -42,6 +42,7 @@ def serve(
     listening.allow_many_connections()
     # The event loop waits this long for the GIL after each SQLite or lxml call, if another thread is computing.
     sys.setswitchinterval(0.0005)
+    gc.set_threshold(10_000)  # the objects of the writes that wait for a commit are no garbage, and go with it
     with (
         listening.listen(settings.host, settings.port) as listener,
         folder.claim(settings.data),

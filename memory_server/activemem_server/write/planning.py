@@ -4,8 +4,8 @@ import itertools
 import secrets
 import time
 from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
 
 from lxml import etree
 
@@ -24,7 +24,8 @@ from activemem_server.write.rights import RightsGuard, creator_of, is_person
 from activemem_server.write.transactions import Request, Step
 
 
-class PlannedStep(NamedTuple):
+@dataclass(slots=True)
+class PlannedStep:
     """One checked step. `blobs` are those that are only in RAM."""
 
     id: str
@@ -88,7 +89,7 @@ class Planner:
         return plan
 
     def _step(self, step: Step, request: Request, pending: PendingState, group: CommitGroup) -> PlannedStep:
-        action, id, draft, if_revision = step
+        action, id, draft, if_revision = step.action, step.id, step.draft, step.if_revision
         move = pending.labels.check(step, request)
         old = pending.current(id) if id else None
         if (
@@ -174,11 +175,12 @@ class Planner:
 
     def _check_sources(self, plan: list[PlannedStep], pending: PendingState) -> None:
         written = {planned.id for planned in plan if planned.revision and planned.version}
-        for id, revision, old, draft, *_ in plan:
-            if not revision or not draft:
+        for planned in plan:
+            if not planned.revision or not (draft := planned.draft):
                 continue
             missing = [each for each in draft.sources if each not in written and not pending.editor.current(each)]
-            before = pending.editor.get(id) if missing and old else None  # a replace may keep those that have gone
+            # A replace may keep those that have gone.
+            before = pending.editor.get(planned.id) if missing and planned.old else None
             had = set(parse_stored(before.xml).get(M + "from", "").split() if before else ())
             if source := next((each for each in missing if each not in had), None):
                 state = "fleeting" if source in self._fleeting or source in pending.fleeting else "not in the memory"

@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Literal, NamedTuple, Protocol
 
 from activemem_schemas.names import Layer
@@ -53,7 +54,8 @@ class Write(Protocol):
         """That receipt, if this is a retry: for a call that could not work out the same transaction again."""
 
 
-class Step(NamedTuple):
+@dataclass(slots=True)
+class Step:
     """An insert has no `id` if the server is to choose it, and a remove has no draft."""
 
     action: Literal["insert", "replace", "remove"]

@@ -144,14 +144,13 @@ class Writer:
         self.successors = self._journal.successors()
 
     def _carry_out(self, planned: PlannedStep, group: CommitGroup) -> None:
-        id, revision, old, draft, version, _, _ = planned
-        editor = group.editor
+        editor, revision, old, version = group.editor, planned.revision, planned.old, planned.version
         if revision is None:
-            if draft and version:
-                group.fleeting_ids.add(id)
+            if version:
+                group.fleeting_ids.add(planned.id)
                 group.events.append(Event.of(version, None))
                 group.afterwards.append(partial(self._keep_fleeting, planned))
-        elif draft and version:
+        elif version:
             before = editor.xml(old.revision) if old else None
             group.released_blobs |= editor.put(version, old, group.now)
             group.events.append(Event.of(version, revision, before))
@@ -159,21 +158,21 @@ class Writer:
             group.remove(old)
 
     def _keep_fleeting(self, planned: PlannedStep) -> Event | None:
-        id, _, _, draft, version, blobs, _ = planned
-        if not draft or not version or id in self._fleeting:
+        draft, version = planned.draft, planned.version
+        if not draft or not version or planned.id in self._fleeting:
             return None
-        self._fleeting.add(version, blobs or {}, draft.ttl_s)
+        self._fleeting.add(version, planned.blobs or {}, draft.ttl_s)
         return Event.of(version, None)
 
 
 def _needs(request: Request) -> Needs:
     ids: list[str] = []
     changing: list[str] = []
-    for action, id, draft, _ in request.steps:
-        if id:
-            (ids if action == "insert" else changing).append(id)
-        if draft:
-            ids += draft.sources
+    for step in request.steps:
+        if step.id:
+            (ids if step.action == "insert" else changing).append(step.id)
+        if step.draft:
+            ids += step.draft.sources
     return Needs(ids, (request.key,) if request.key else (), changing)
 
 
