@@ -14,6 +14,8 @@ _KEPT = 128
 _WAIT_S = 20.0
 """Reached only when a provider hangs: each answers for every calibrated frame, or for a later one."""
 _ROLL_CALL_S = 1.0
+_STILL_S = 1.0
+"""A redundant frame's camera has stood still for this long, and has sent a frame that is not redundant meanwhile."""
 
 
 class Poses:
@@ -42,7 +44,7 @@ class Poses:
                     await self._arrived.wait()
 
     def _answers(self, frame: Frame) -> dict[str, Pose]:
-        """By agent: its pose for the frame, or else its first for a later one."""
+        """By agent: its pose for the frame, or else its first for a later one; for a redundant frame, its latest."""
         answers: dict[str, Pose] = {}
         for pose in self._by_camera[frame.camera]:
             agent = pose.source.partition("/")[2]
@@ -51,6 +53,8 @@ class Poses:
             # A recording may be played again, so a later pose is one that was also stored later.
             elif pose.time_s > frame.time_s and pose.stored and frame.stored and pose.stored > frame.stored:
                 answers.setdefault(agent, pose)
+            elif frame.redundant and 0 <= frame.time_s - pose.time_s < _STILL_S:
+                answers[agent] = pose.changed(frame=frame.id, time=frame.time)
         return answers
 
     async def _expected(self, memory: Memory, camera: str) -> set[str]:

@@ -38,6 +38,8 @@ class Learning(Agent):
         self._training_set = TrainingSet(self.memory, self.settings)
         self._teacher = teacher.Teacher(self.settings.teacher)
         self._depth_frames: deque[Frame] = deque(maxlen=_DEPTH_FRAMES)
+        self._judged: deque[tuple[str, str]] = deque(maxlen=_DEPTH_FRAMES)
+        """Tracks, each with a picture in which its box has been judged. A still scene would show it for ever."""
         self._lessons: set[str] = set()
         self._synced = False
         self.background(self._warm_up(), counts_as_lag=False)
@@ -47,6 +49,7 @@ class Learning(Agent):
 
     @on("/view | /correction | /object-model | /lesson", snapshot=True)
     async def changed(self, event: Event) -> None:
+        self._judged.clear()
         if event.action == "synced":
             self._synced = True
         elif event.gone:
@@ -92,6 +95,8 @@ class Learning(Agent):
                 await self._learn_from_track(seen, seen.track, frame)
 
     async def _learn_from_track(self, seen: Hypothesis, track: str, frame: Frame) -> None:
+        if (track, frame.original) in self._judged:
+            return
         views = [each for each in self._training_set.material(seen.label) if isinstance(each, View)]
         taught = [view for view in views if view.origin == "user"]
         if not taught or len(views) - len(taught) >= self.settings.teacher.most_views:
@@ -104,6 +109,7 @@ class Learning(Agent):
         picture, image = await self.frames.keep(frame.image), await self.frames.image(frame)
         if picture is None or image is None:
             return
+        self._judged.append((track, frame.original))
         learner = await self._training_set.learner()
         appearance = await asyncio.to_thread(describe, learner.networks.embedding, brightened(image), seen.box)
         prior = {view.id: (await self._training_set.appearance(view)).descriptor for view in taught[:24]}

@@ -15,6 +15,8 @@ from activemem_vision.geometry.marker import WORLD
 
 _PAUSE_S = 3.0
 """News is stored this long after the last keyframe, so that the end of a recording is not left out."""
+_BUSY_SHARE = 0.05
+"""Of the time, while the machine has no CPU to spare. A late mosaic is missed less than a late anchor."""
 
 
 @dataclass
@@ -24,6 +26,8 @@ class _Times:
     keyframe_s: float = -math.inf
     no_depth_s: float | None = None
     no_pose_s: float | None = None
+    original: str | None = None
+    """Of its last keyframe."""
 
 
 class Mosaicing(Agent):
@@ -84,13 +88,13 @@ class Mosaicing(Agent):
                 await self._store.adopt(event.read(Mosaic), event.moved_from)
 
     # Depth may come with only some frames, and these must not be skipped for newer ones without it.
-    @on("/frame[depth]", latest=True)
+    @on("/frame[depth][not(@redundant='true')]", latest=True, busy_share=_BUSY_SHARE)
     async def with_depth(self, event: Event) -> None:
         frame = event.read(Frame)
         self._times[frame.camera].no_depth_s = frame.time_s
         await self._consider(frame)
 
-    @on("/frame[not(depth)]", latest=True)
+    @on("/frame[not(depth)][not(@redundant='true')]", latest=True, busy_share=_BUSY_SHARE)
     async def without_depth(self, event: Event) -> None:
         frame = event.read(Frame)
         times, wait_s = self._times[frame.camera], self.settings.depth_wait_s
@@ -104,6 +108,8 @@ class Mosaicing(Agent):
         if abs(frame.time_s - times.keyframe_s) < settings.keyframe_s:
             return
         times.keyframe_s = frame.time_s
+        if frame.original == times.original and self._plane_map.is_quiet(frame.camera):
+            return
         if (decoded := await self.frames.load(frame)) is None:
             return
         placement = decoded.frame.placement if frame.intrinsics else None
@@ -113,6 +119,7 @@ class Mosaicing(Agent):
             await self._store.follow_map(placement)
             placement = self.frames.adjustments.current(placement, decoded.frame.time_s)
             await asyncio.to_thread(self._plane_map.see, self._keyframe(frame, decoded, placement))
+            times.original = frame.original
             unsaved = self._store.unsaved()
             if abs(frame.time_s - self._saved_s) < settings.write_every_s:
                 unsaved = [surface for surface in unsaved if not surface.id]

@@ -117,6 +117,10 @@ class PlaneMap:
                 self._merge(keeper, other)
                 keeper.time_s, keeper.unsaved = max(keeper.time_s, other.time_s), True
 
+    def is_quiet(self, camera: str) -> bool:
+        """Whether another view like that camera's last would add nothing."""
+        return (history := self._histories.get(camera)) is not None and history.quiet
+
     def see(self, frame: Keyframe) -> None:
         history = self._histories.pop(frame.camera, _CameraHistory(Parallax(self.settings)))
         self._histories[frame.camera] = history

@@ -1,4 +1,4 @@
-"""Answers each calibrated frame that has no pose of its own with a `pose`. Keeps the maps and the cameras' paths."""
+"""Answers calibrated frames that have no pose of their own with a `pose`. Keeps the maps and the cameras' paths."""
 
 import asyncio
 import time
@@ -12,6 +12,7 @@ from activemem_agents.pose.atlas import Atlas
 from activemem_agents.pose.backlog import Backlog
 from activemem_agents.pose.cameras import FollowedCamera
 from activemem_agents.pose.linking import LinkFinder
+from activemem_agents.pose.rest import Repeats
 from activemem_agents.pose.settings import PoseSettings
 from activemem_agents.pose.trajectories import TrajectoryRecorder
 from activemem_schemas.kinds.landmarks import Board, Surroundings
@@ -29,6 +30,9 @@ _MOST_CAMERAS = 32
 class _Feed:
     camera: FollowedCamera
     backlog: Backlog
+    repeats: Repeats
+    is_located: bool = False
+    has_imu: bool = False
     turn: asyncio.Lock = field(default_factory=asyncio.Lock)
     answered_at: float = field(default_factory=time.monotonic)
     news: dict[str, str | None] = field(default_factory=dict)
@@ -60,7 +64,9 @@ class PoseAgent(Agent):
             self._feeds.clear()
             await self._atlas.save(at_once=True)
 
-    @on("/frame[placement or @last='true'] | /pose[placement] | /adjustment", actions=["insert"])
+    @on(
+        "/frame[placement or @last='true'][not(@redundant='true')] | /pose[placement] | /adjustment", actions=["insert"]
+    )
     async def trace(self, event: Event) -> None:
         placed: Frame | Pose | Adjustment = event.document
         for warp in await self.frames.adjustments.take(*([] if isinstance(placed, Adjustment) else [placed.placement])):
@@ -71,7 +77,7 @@ class PoseAgent(Agent):
         if self._trajectories.is_full or (isinstance(placed, Frame) and placed.last):
             await self.save_trajectories()
 
-    @on("/frame[intrinsics and placement] | /pose[placement]", latest=True)
+    @on("/frame[intrinsics and placement][not(@redundant='true')] | /pose[placement]", latest=True)
     async def find_links(self, event: Event) -> None:
         await self._links.see(event.document)
 
@@ -81,13 +87,15 @@ class PoseAgent(Agent):
             await self.memory.insert(trajectory)
 
     # One subscription, so that a frame comes after its camera's options and its inertial samples.
-    @on("/frame[intrinsics and not(placement)] | /imu | /board")
+    @on("/frame[intrinsics and not(placement)][not(@redundant='true')] | /imu | /board")
     async def receive(self, event: Event) -> None:
         if event.kind not in (Frame.KIND, Imu.KIND):
             self._feeds = {name: feed for name, feed in self._feeds.items() if event.id != Board.id_for(name)}
         elif event.action == "insert" and isinstance(imu := event.document, Imu):
             mount = None if imu.camera_from_imu is None else np.reshape(imu.camera_from_imu, (4, 4))
-            (await self._feed(imu.camera)).camera.locator.inertial.add(np.array(imu.samples()), mount, imu.noise)
+            feed = await self._feed(imu.camera)
+            feed.has_imu = True
+            feed.camera.locator.inertial.add(np.array(imu.samples()), mount, imu.noise)
         elif event.action == "insert":
             await self._queue(event.read(Frame))
 
@@ -103,7 +111,7 @@ class PoseAgent(Agent):
     async def _feed(self, name: str) -> _Feed:
         if not (feed := self._feeds.pop(name, None)):
             camera = await FollowedCamera.recall(name, self.memory, self._atlas, self.settings)
-            feed = _Feed(camera, Backlog(self.settings.backlog))
+            feed = _Feed(camera, Backlog(self.settings.backlog), Repeats(self.settings))
         self._feeds[name] = feed
         if len(self._feeds) > _MOST_CAMERAS:
             del self._feeds[next(iter(self._feeds))]
@@ -118,7 +126,12 @@ class PoseAgent(Agent):
     async def _answer(self, feed: _Feed, frame: Frame) -> None:
         pose = _lost(frame)
         try:
-            fix = await self._locate(feed.camera, frame)
+            # An inertial sensor's errors are learned all the time, and would build up over a long step.
+            if feed.repeats.is_repeat(frame) and not (feed.camera.is_in_doubt or feed.has_imu):
+                fix = feed.camera.locator.stay(frame.time_s) if feed.is_located else None
+            else:
+                fix = await self._locate(feed.camera, frame)
+                feed.is_located = fix is not None
             feed.answered_at = time.monotonic()
             if fix and fix.map.is_metric and (placement := await self._atlas.placement(fix)):
                 pose = pose.changed(state="tracked", placement=placement, basis=fix.basis, error_m=fix.error)
@@ -148,6 +161,8 @@ class PoseAgent(Agent):
         async with self._mapping:
             if not self._atlas.is_loaded:
                 return
+            for feed in self._feeds.values():
+                feed.repeats.forget()
             if event.kind != Adjustment.KIND:
                 await self._atlas.refresh(event.id)
             elif event.action == "insert":

@@ -58,6 +58,13 @@ class Locator:
             return replace(latest, time_s=view.time_s)
         return None
 
+    def stay(self, time_s: float) -> Fix | None:
+        """The camera is where it last had a pose, so what follows is no gap in the footage."""
+        if latest := self.latest:
+            self._fix = replace(latest, time_s=time_s)
+            self.tracker.stay(time_s)
+        return self._fix
+
     def update(self, view: View) -> Located:
         before, self._sighting = self.latest, None
         is_recent = before is not None and 0 <= view.time_s - before.time_s < _UNBROKEN_S

@@ -1,8 +1,11 @@
 """Tells cheaply that a camera stands still, so that most of its frames need no tracking."""
 
+import math
+
 import cv2
 import numpy as np
 
+from activemem import Frame
 from activemem_agents.pose.settings import PoseSettings
 from activemem_vision.geometry import Array
 from activemem_vision.mapping.views import View
@@ -33,6 +36,32 @@ class RestDetector:
         # A small shift changes each pixel by that shift times the slope there. The flatter direction counts.
         slope = min(abs(np.diff(before, axis=axis)).mean() for axis in (0, 1)) / _SHRINKING
         return bool(cv2.absdiff(_thumbnail(view), before).mean() < self._settings.rest_px * slope)
+
+
+class Repeats:
+    """Tells without the pixels that a frame only repeats one that has been tracked, as its publisher has marked it."""
+
+    def __init__(self, settings: PoseSettings) -> None:
+        self._settings = settings
+        self.forget()
+
+    def forget(self) -> None:
+        self._original: str | None = None
+        self._began_s = self._tracked_s = -math.inf
+        self._had_depth = False
+
+    def is_repeat(self, frame: Frame) -> bool:
+        """If not, the caller is to track it."""
+        if frame.original != self._original or frame.time_s < self._tracked_s:
+            self._original, self._began_s, self._had_depth = frame.original, frame.time_s, False
+        elif (
+            self._tracked_s - self._began_s >= self._settings.settle_s
+            and frame.time_s - self._tracked_s < self._settings.recheck_s
+            and (self._had_depth or not frame.depth)
+        ):
+            return True
+        self._tracked_s, self._had_depth = frame.time_s, self._had_depth or bool(frame.depth)
+        return False
 
 
 def _thumbnail(view: View) -> Array:

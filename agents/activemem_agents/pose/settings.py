@@ -87,6 +87,10 @@ class PoseSettings:
     """A picture that has shifted by less keeps the last pose. Higher bears more noise, and makes slow motion step."""
     rest_s: NonNegativeFloat = 0.4
     """For so long at most. Longer saves CPU in a still scene."""
+    settle_s: NonNegativeFloat = 3.0
+    """Frames that are marked as unchanged are tracked for this long. Shorter may miss a board that is hard to see."""
+    recheck_s: NonNegativeFloat = 15.0
+    """After that, one is tracked at this interval, and the others get its answer. Shorter costs CPU."""
 
     least_detail: PositiveFloat = 0.7
     """In grey levels, of a cell of the desk round the board. Lower uses a fainter grain, and takes noise for detail."""

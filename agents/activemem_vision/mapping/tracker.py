@@ -3,6 +3,7 @@
 import math
 from collections import deque
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -77,6 +78,11 @@ class Tracker:
             return self._key(last.map, picture, found, control, before=last)
         follower.note(fix := _fix(last.map, picture, found, last.keyframe))
         return self._give(fix)
+
+    def stay(self, time_s: float) -> None:
+        """In place of an `update` with the same picture as the last."""
+        if self._follower:
+            self._follower.note(replace(self._follower.latest, time_s=time_s))
 
     def enter(self, map: Map, view: View, world_from_camera: Array, control: FindControl | None = None) -> Fix | None:
         """The camera is known to be here: by the `control` points, or else exactly."""

@@ -1,11 +1,15 @@
 import asyncio
+from datetime import timedelta
 
 import numpy as np
 
-from activemem import Blob, Pose
+from activemem import Agent, Blob, Frame, Pose
 from activemem_agents.pose.agent import PoseAgent
+from activemem_agents.pose.locator import Locator
+from activemem_agents.pose.settings import PoseSettings
 from activemem_schemas.kinds.landmarks import Board, Landmark
 from activemem_schemas.kinds.maps import WorldMap
+from activemem_vision.geometry import matrix_of
 from activemem_vision.sim import INTRINSICS, Desk, Item, furniture, looking_at, scene
 from tests.agents.pose.stage import is_at, pose_of, stop
 
@@ -92,3 +96,29 @@ async def test_a_camera_with_landmarks_but_no_surroundings_keeps_its_world(memor
         await memory.insert(Landmark(camera=camera, world="board", board=board, count=0, points=points))
     await run_agent(PoseAgent)
     assert await worlds_of(memory, Desk().render([], HOME).image, "two", 0, 1) == ["board"]
+
+
+async def test_a_still_camera_is_seldom_tracked_and_yet_each_of_its_frames_has_a_pose(memory, run_agent, monkeypatch):
+    tracked_s, update = [], Locator.update
+    monkeypatch.setattr(Locator, "update", lambda self, view: tracked_s.append(view.time_s) or update(self, view))
+    await run_agent(PoseAgent(PoseSettings(settle_s=1)))
+    await run_agent(reader := type("Reader", (Agent,), {})())
+    start, moved = memory.now(), looking_at(0.12, 0.1)
+
+    async def placed(seen, at_s):
+        time = start + timedelta(seconds=at_s)
+        written = await memory.publish_frame(
+            seen.image, depth=seen.depth, camera="still", intrinsics=INTRINSICS, time=time
+        )
+        frame = await memory.get(written.id, Frame)
+        return frame, await reader.frames.placement(frame)
+
+    desk = Desk(board=False)
+    seen = desk.render([], HOME)
+    answers = [await placed(seen, number / 4) for number in range(32)]
+    assert sum(frame.redundant for frame, _ in answers) > 10
+    assert len({placement.world for _, placement in answers}) == 1
+    assert max(tracked_s) < start.timestamp() + 4
+    _, after = await placed(desk.render([], moved), 8)
+    shift_m = np.linalg.norm((matrix_of(after) - matrix_of(answers[-1][1]))[:3, 3])
+    assert abs(shift_m - 0.02) < 0.005
