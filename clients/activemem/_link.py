@@ -43,6 +43,8 @@ class Link:
         self.patience_s = patience_s
         self._offset_s = 0.0
         self._searched_at = -math.inf
+        self._has_warned = False
+        """Of the present break, which all calls and subscriptions meet together."""
         self._tls = _tls_context(profile)
         self._servers = Servers(profile.urls, self._tls, self._leave_server)
         self._sockets: WeakSet[ClientConnection] = WeakSet()
@@ -174,12 +176,15 @@ class Link:
     async def persist(self, attempt: Callable[[], Awaitable[T]], patience_s: float | None = None) -> T:
         """Repeat `attempt` while the server is out of reach or says that it will be ready soon."""
         deadline = time.monotonic() + (self.patience_s if patience_s is None else patience_s)
-        pause_s, warned = 0.05, False
+        pause_s = 0.05
         while True:
             url, several = self.url, self._servers.several
             try:
                 async with self._until_takeover() if several else nullcontext():
-                    return await attempt()
+                    result = await attempt()
+                if pause_s >= 1:
+                    self._has_warned = False
+                return result
             except Refused as error:
                 if error.problem.code != "unavailable":
                     raise
@@ -196,10 +201,11 @@ class Link:
                 failure.__cause__ = error
             self._servers.doubt()
             if time.monotonic() >= deadline:
+                self._has_warned = False
                 raise failure
-            if pause_s >= 1 and not warned:
+            if pause_s >= 1 and not self._has_warned:
                 log.warning("still trying: %s", failure)
-                warned = True
+                self._has_warned = True
             with suppress(TimeoutError):
                 async with self._until_takeover():
                     await asyncio.sleep(pause_s * random.uniform(0.5, 1))

@@ -98,7 +98,7 @@ class Servers:
         """Each address, and why it is of no use. `error` is what a call to the one in use has just met."""
         failures = self._failures | ({self.url: error} if error else {})
         reasons = "; ".join(f"{url}: {_reason(failures.get(url))}" for url in self.urls)
-        return f"no server of the memory is active ({reasons})"
+        return f"found no active server of the memory ({reasons})"
 
     async def aclose(self) -> None:
         if self._watch:

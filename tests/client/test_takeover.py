@@ -1,13 +1,15 @@
 """Relays to one real server stand in for several servers. Only the relay that is `active` passes anything on."""
 
 import asyncio
-from contextlib import suppress
+import ssl
+from contextlib import AsyncExitStack, suppress
 
 import orjson
 import pytest
 
 from activemem import Agent, BlockingMemory, Document, InputError, Memory, Profile, Unreachable, _servers, on, run_agent
 from activemem_cli.system import free_port
+from activemem_server.auth.certificate import own_certificate
 from tests.client.relay import Relay
 from tests.harness import until
 
@@ -164,6 +166,30 @@ async def test_a_server_that_is_not_pinned_cannot_name_others(pair):
     first.answer = 200, HEALTH | {"servers": [second.url, second.url.replace("http", "https")]}
     async with Memory.connect(first.url, token="any") as client:
         assert client._link.profile.urls == (first.url,)
+
+
+async def test_a_pinned_server_names_the_others_and_each_must_show_its_certificate(tmp_path, monkeypatch):
+    monkeypatch.setenv("ACTIVEMEM_PROFILE", str(tmp_path / "profile.json"))
+    stands, urls = {name: Stand(None) for name in ("first", "stranger", "second")}, {}
+    async with AsyncExitStack() as stack:
+        for name, stand in stands.items():
+            (folder := tmp_path / ("other" if name == "stranger" else "ours")).mkdir(exist_ok=True)
+            certificate, key = own_certificate(folder, "127.0.0.1")
+            (tls := ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)).load_cert_chain(certificate, key)
+            listener = await asyncio.start_server(stand._accept, "127.0.0.1", 0, ssl=tls)
+            stack.callback(listener.close)
+            urls[name] = f"https://127.0.0.1:{listener.sockets[0].getsockname()[1]}"
+        active = 200, HEALTH | {"servers": [*urls.values(), "http://127.0.0.1:1"]}
+        stands["first"].answer, stands["stranger"].answer, stands["second"].answer = active, active, STANDBY
+        Profile(url=urls["first"], token="secret", certificate=certificate.read_text()).save()
+        async with Memory.connect():
+            assert Profile.saved().urls == tuple(urls.values())
+        stands["first"].answer = STANDBY
+        with pytest.raises(Unreachable, match=f"{urls['stranger']}: its certificate is not trusted"):
+            await stack.enter_async_context(Memory.connect(patience_s=0))
+        stands["second"].answer = active
+        assert (await stack.enter_async_context(Memory.connect())).url == urls["second"]
+        assert not stands["stranger"].heard
 
 
 def test_the_token_never_goes_in_clear_beside_tls():
