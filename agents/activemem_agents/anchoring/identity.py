@@ -12,6 +12,8 @@ from activemem_vision.places.absence import Verdict
 _REPEATED = 2
 """One frame can be wrong in any way; what two show is taken to be so."""
 _ELSEWHERE_HITS = 4
+_SAME_MOMENT_S = 0.5
+"""Cameras are searched in turn."""
 
 
 class Identity(Enum):
@@ -42,6 +44,8 @@ def identify(
     sure = candidate.strength >= settings.sure_score and not place.latest.cut_off
     if not anchors:
         return (Identity.NEW, candidate) if credible or sure else undecided
+    if (credible or sure) and not place.latest.held and all(_is_elsewhere(candidate, e, settings) for e in anchors):
+        return Identity.NEW, candidate
     if not (credible or (sure and last)):
         return undecided
 
@@ -91,6 +95,12 @@ def _is_within_reach(anchor: Belief, candidate: Belief) -> bool:
     if mine.world and theirs.world:
         return not mine.is_foreign(theirs.latest.viewpoint)
     return anchor.watched or mine.latest.viewpoint.camera == theirs.latest.viewpoint.camera
+
+
+def _is_elsewhere(candidate: Belief, anchor: Belief, settings: AnchoringSettings) -> bool:
+    """Whether it is a twin that another world shows at this very time, so that there is no move to wait for."""
+    now = anchor.present and anchor.verdict is None and abs(anchor.found_s - candidate.found_s) < _SAME_MOMENT_S
+    return now and not _is_within_reach(anchor, candidate) and _as_strong(candidate, anchor, settings)
 
 
 def _may_be_passing(candidate: Belief, anchors: Sequence[Belief], settings: AnchoringSettings) -> bool:

@@ -96,6 +96,7 @@ class Stage:
         *balls,
         camera_x=0.0,
         camera="a",
+        world="room",
         at_s=None,
         sought=("cup", "can"),
         pixels=True,
@@ -105,7 +106,7 @@ class Stage:
         image, depth, found, lens = self.mode.apply(*photograph(balls, camera_x))
         image = cv2.convertScaleAbs(image, alpha=gain)
         posed, lens = self.rig in ("depth", "pose"), None if self.rig == "webcam" else lens
-        placement = Placement(world="room", world_from_camera=rigid(np.eye(3), (camera_x, 0, 0))) if posed else None
+        placement = Placement(world=world, world_from_camera=rigid(np.eye(3), (camera_x, 0, 0))) if posed else None
         picture = Blob.of(image[::8, ::8].tobytes()) if pixels else None
         regions = tuple(Region(shows=ball.shows, box=box_of(ball, camera_x)) for ball in balls if ball.shows)
         movable = [each.box for each in (*found, *regions)]

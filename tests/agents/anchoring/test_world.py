@@ -40,6 +40,12 @@ def test_a_still_object_appears_once(stage):
     assert stage.world.anchors[0].reliability > 0.9
 
 
+@pytest.mark.parametrize(("later_s", "episodes"), [(0.2, 2), (0.7, 1)])
+def test_a_twin_in_another_world_need_not_rest_while_the_first_is_seen_at_its_place(ranged, later_s, episodes):
+    ranged.show(1, replace(CUP, score=0.97), camera="b", world="hall", at_s=ranged.time_s + later_s)
+    assert ranged.episodes == ["appeared"] * episodes
+
+
 def test_a_stray_detection_makes_no_anchor(stage):
     stage.show(1, CUP, CAN)
     stage.show(8, CUP)
