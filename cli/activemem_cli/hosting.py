@@ -84,7 +84,7 @@ JournalOption = Annotated[
         "Keep the journal in this postgresql:// database. Of the servers that share it, all but one stand by."
     ),
 ]
-BlobsOption = Annotated[str | None, blobs_option("Keep the blobs in s3://BUCKET[/PREFIX], or in this folder.")]
+BlobsOption = Annotated[str | None, blobs_option("Keep the blobs in s3://BUCKET/PREFIX, or in this folder.")]
 
 
 def storage_variables(journal: str | None = None, blobs: str | None = None) -> dict[str, str]:

@@ -14,7 +14,7 @@ app = typer.Typer()
 
 _EMBEDDED = "embedded"
 _Journal = Annotated[str | None, hosting.journal_option("The postgresql:// database of the memory's journal.")]
-_Blobs = Annotated[str | None, hosting.blobs_option("The s3://BUCKET[/PREFIX] or folder of the memory's blobs.")]
+_Blobs = Annotated[str | None, hosting.blobs_option("The s3://BUCKET/PREFIX or folder of the memory's blobs.")]
 
 
 @app.command()
@@ -171,7 +171,7 @@ def move(
     to_blobs: Annotated[
         str | None,
         typer.Option(
-            metavar=f"URL|FOLDER|{_EMBEDDED}", help="An empty s3://BUCKET[/PREFIX] or folder, or the data folder."
+            metavar=f"URL|FOLDER|{_EMBEDDED}", help="An empty s3://BUCKET/PREFIX or folder, or the data folder."
         ),
     ] = None,
     data: hosting.DataOption = hosting.DEFAULT_DATA,
