@@ -102,7 +102,7 @@ async def test_subscribers_that_are_behind_share_the_parsing(site, monkeypatch):
     streams = [await site.subscribe(xpath=f"/a[p/@x > {n}]") for n in range(40)]
     await site.transact(*["<a><p x='0'/></a>"] * 300, "<a @M m:id='last'><p x='99'/></a>")
     assert {(await stream.next())["id"] for stream in streams} == {"last"}
-    assert 0 < len(parsed) <= 301
+    assert 0 < len(parsed) <= 302, "once each, and again the one at which they fell behind"
 
 
 async def test_a_filter_that_relates_nodes_is_answered_on_a_large_document(site):

@@ -141,3 +141,12 @@ def test_a_relative_path_starts_at_the_document():
 def test_filters_that_cannot_be_run_are_refused_at_once(xpath, cause):
     with pytest.raises(Refusal, match=cause):
         Filter(xpath)
+
+
+@pytest.mark.parametrize(
+    "xpath", ["/a[@n='1']", '/a[@n="1"]', "/a[@n='']", "/a[@k='']", "/a[@n='1'][@n='2']", "/a[@n='1']/b", "/a[@n=1]"]
+)
+def test_a_filter_on_one_attribute_agrees_with_xpath(xpath):
+    for xml in ("<a n='1'/>", "<a n='2'/>", "<a n=''/>", "<a n='1.0'/>", "<a xmlns:o='urn:o' o:n='1'/>", "<b n='1'/>"):
+        root = etree.fromstring(xml)
+        assert Filter(xpath).matches(ParsedDocument(xml, root.tag)) == root.xpath(f"boolean({xpath})"), xml

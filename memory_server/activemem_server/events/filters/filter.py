@@ -24,6 +24,7 @@ _MAX_DEPTH = 256
 _SMALL_CHARACTERS = 4096
 
 _is_only_a_kind = re.compile(r"/[A-Za-z_][\w.-]*", re.ASCII).fullmatch
+_is_only_an_attribute = re.compile(r"""/[A-Za-z_][\w.-]*\[@[A-Za-z_][\w.-]*=('[^']*'|"[^"]*")\]""", re.ASCII).fullmatch
 
 
 class Filter:
@@ -41,6 +42,7 @@ class Filter:
         self.kinds = facts.kinds
         self._length = len(xpath)
         self._plain = [(name, value) for name, value in facts.attributes.items() if ":" not in name]
+        self._plain_is_all = bool(self._plain and _is_only_an_attribute(xpath))
         self._root_only = facts.degree == 0 and not facts.reads_text
 
     def narrow(self, selection: Selection) -> Selection:
@@ -94,6 +96,7 @@ class Filter:
             for name, value in self._plain:
                 if root.get(name) != value:
                     return False
+            return self._plain_is_all or None
         return None
 
 
