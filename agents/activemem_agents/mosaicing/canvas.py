@@ -228,8 +228,8 @@ class Canvas:
         return np.s_[top:bottom, left:right] if min(bottom - top, right - left) > 2 else None
 
     def _bounds(self, points: Array) -> tuple[int, int, int, int]:
-        cells = mapped(self.pixel_from_plane, points) / CELL_PX
-        (left, top), (right, bottom) = np.floor(cells.min(axis=0)), np.ceil(cells.max(axis=0))
+        cells = np.ascontiguousarray(mapped(self.pixel_from_plane, points).T) / CELL_PX  # rows reduce much faster
+        (left, top), (right, bottom) = np.floor(cells.min(axis=1)), np.ceil(cells.max(axis=1))
         return int(left), int(top), int(right), int(bottom)
 
     def _suit(self, points: Array, resolution: float) -> None:

@@ -31,6 +31,8 @@ _TRIAL_KEYFRAMES = 12
 _FORGIVEN_MISSES = 2
 _MOST_CAMERAS = 16
 _OUTDATED_S = 60
+_UNMOVED_LEVELS, _UNMOVED_PX = 2, 2.0
+"""A camera may have stood still if half its thumbnail has changed by no more, and has if its view has shifted less."""
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,8 @@ class _CameraHistory:
     posed: tuple[PosedCamera, Features] | None = None
     unposed: tuple[Surface, Features] | None = None
     """The plane that it last showed, and that view's features in the plane's coordinates."""
+    image_from_plane: Array | None = None
+    """Of that view."""
 
 
 class PlaneMap:
@@ -127,7 +131,8 @@ class PlaneMap:
         if len(self._histories) > _MOST_CAMERAS:
             del self._histories[next(iter(self._histories))]
         thumbnail = resized(frame.image, (64, 48))
-        alike = history.thumbnail is not None and cv2.absdiff(thumbnail, history.thumbnail).max() < 12
+        change = np.full(1, 255) if history.thumbnail is None else cv2.absdiff(thumbnail, history.thumbnail)
+        alike = bool(change.max() < 12)
         if alike and history.quiet:
             return
         self._keyframes += 1
@@ -137,7 +142,7 @@ class PlaneMap:
             camera = PosedCamera(camera_matrix(frame.intrinsics), size, frame.world_from_camera)
             shown = self._see_posed(frame, camera, history)
         else:
-            shown = self._see_unposed(frame, history)
+            shown = self._see_unposed(frame, history, may_be_unmoved=bool(np.median(change) <= _UNMOVED_LEVELS))
         history.thumbnail = thumbnail
         history.quiet = alike and not any(
             surface.sightings < self.settings.sightings or surface.canvas(self.settings).undecided for surface in shown
@@ -240,12 +245,18 @@ class PlaneMap:
         self.surfaces.append(Surface(frame.camera, world, extent, canvas, first_seen_s=frame.time_s))
         return self.surfaces[-1]
 
-    def _see_unposed(self, frame: Keyframe, history: _CameraHistory) -> list[Surface]:
-        features = _describe(frame.image)
+    def _see_unposed(self, frame: Keyframe, history: _CameraHistory, *, may_be_unmoved: bool) -> list[Surface]:
         mask = np.ones(shrunk(frame.image, 160)[0].shape[:2], bool)
         view = PlaneView(frame.image, np.eye(3), mask, frame.time_s, certain=False, sharpness=sharpness_of(frame.image))
         own = [s for s in self.surfaces if s.extent is None and s.camera == frame.camera]
         candidates = [history.unposed] if history.unposed and history.unposed[0] in own else []
+        if may_be_unmoved and candidates and (laid := self._in_place(candidates[0][0], view, history)):
+            if frame.is_older_than(surface := candidates[0][0]):
+                return []
+            self._integrate(surface, laid)
+            surface.features = None
+            return [surface]
+        features = _describe(frame.image)
         found = self._find(view, features, candidates)
         found = found or self._find(view, features, [(s, self._features_of(s)) for s in own])
         if found is None:
@@ -259,7 +270,16 @@ class PlaneMap:
         surface.features = None
         on_plane = mapped(np.linalg.inv(view.image_from_plane), features.points)
         history.unposed = surface, replace(features, points=on_plane)
+        history.image_from_plane = view.image_from_plane
         return [surface]
+
+    def _in_place(self, surface: Surface, view: PlaneView, history: _CameraHistory) -> PlaneView | None:
+        """The view laid where the camera's last was found, if it fits there. That spares the search for features."""
+        if history.image_from_plane is None or not surface.canvas(self.settings).quality.any():
+            return None
+        before = replace(view, image_from_plane=history.image_from_plane)
+        laid = self._tracked(surface, before)
+        return laid if laid.aligned and _largest_move_px(before, laid.image_from_plane) < _UNMOVED_PX else None
 
     def _start_unposed(self, frame: Keyframe, own: list[Surface]) -> Surface | None:
         """A stored plane whose mosaic was blanked altogether could never be found again, so it starts afresh."""
