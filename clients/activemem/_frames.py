@@ -6,11 +6,11 @@ from typing import Any, SupportsFloat
 import numpy as np
 from numpy.typing import ArrayLike
 
-from activemem._stillness import cells_of
 from activemem.pictures import Array, encode_depth, encode_image
 from activemem_schemas.errors import InputError
 from activemem_schemas.kinds.cameras import Intrinsics, Placement
 from activemem_schemas.pictures import MAX_FRAME_PIXELS, check_size
+from activemem_schemas.stillness import cells_of
 
 
 def encoded(image: Array, depth: Array | None, right: Array | None) -> tuple[dict[str, Any], Array]:

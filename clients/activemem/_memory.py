@@ -37,8 +37,8 @@ from activemem_schemas.wire import Action, Listed, Page, Query, QueryResult, Sta
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
-    from activemem._stillness import Stillness
     from activemem.pictures import Array
+    from activemem_schemas.stillness import Stillness
 
 D = TypeVar("D", bound=Document, default=Any)
 _PAGE = 500
@@ -217,7 +217,8 @@ class Memory(Questions, Space, Searching, Worlds):
         A number for `time` is in seconds since 1970. `last` marks the end of a recording.
         `map_revision` is for whoever calls `adjust`: the pose allows for each adjustment up to that revision.
         """
-        from activemem import _frames, _stillness
+        from activemem import _frames
+        from activemem_schemas.stillness import Stillness
 
         if world_from_camera is not None and intrinsics is None:
             raise InputError("a pose is of no use without the camera's `intrinsics=`")
@@ -252,7 +253,7 @@ class Memory(Questions, Space, Searching, Worlds):
         if described != known:
             await self.put(described)
             self._cameras[camera] = described
-        await self.insert(frame := self._stillness.setdefault(camera, _stillness.Stillness()).marked(frame, cells))
+        await self.insert(frame := self._stillness.setdefault(camera, Stillness()).marked(frame, cells))
         return frame
 
     async def publish_imu(

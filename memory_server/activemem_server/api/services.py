@@ -25,6 +25,7 @@ from activemem_server.events.filters import Matcher
 from activemem_server.events.hub import Hub
 from activemem_server.index import Index
 from activemem_server.objects.erasing.eraser import Eraser
+from activemem_server.objects.frames import Publishing
 from activemem_server.objects.learning import Learning
 from activemem_server.objects.providers import Provider
 from activemem_server.objects.recalling import Recalling
@@ -107,6 +108,7 @@ class Services:
         recalling = Recalling(
             self.journal, learner, provider(Recollection.KIND, "search"), provider(Anchor.KIND, "anchoring")
         )
+        self.publishing = Publishing(self.journal, self.fleeting)
         self.teaching = Teaching(self.journal, self.learning, recalling)
         recognizer = provider(RecognitionAnswer.KIND, "recognition")
         self.recognizing = Recognizing(self.fleeting, recognizer, self.learning)

@@ -22,7 +22,6 @@ from activemem_server.api.questions import Queries
 from activemem_server.api.services import Caller, Key, Services, Use, Writing
 from activemem_server.api.times import At, FrameTime
 from activemem_server.auth.access import Client
-from activemem_server.objects import frames
 from activemem_server.objects.photos import as_view, in_turn
 from activemem_server.objects.recalling import picture_of_result
 from activemem_server.objects.teaching import correction_of_stay
@@ -217,7 +216,7 @@ async def publish_frame(
     services: Use, write: _Writes, picture: PictureBody, time: FrameTime, camera: str = "camera"
 ) -> Written:
     """Publishes a picture as a camera's frame, taken now or at `time`."""
-    return await frames.publish(services.journal, services.fleeting, write, picture, camera, time)
+    return await services.publishing.publish(write, picture, camera, time)
 
 
 @router.get("/time")

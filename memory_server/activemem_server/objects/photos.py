@@ -8,12 +8,15 @@ from contextlib import suppress
 from functools import partial
 from typing import BinaryIO, NamedTuple, ParamSpec
 
+import numpy as np
 from PIL import Image
 
+from activemem_schemas.arrays import Array
 from activemem_schemas.errors import InputError
 from activemem_schemas.fields import Box
 from activemem_schemas.kinds.objects import LEAST_SIDE_PX
 from activemem_schemas.pictures import MAX_FRAME_PIXELS, orientation_of, read_header
+from activemem_schemas.stillness import CELL_PX
 from activemem_server.write.pictures import inside_of
 from activemem_vision.media.photos import read_any_photo, read_large_photo
 
@@ -70,17 +73,22 @@ def as_query(file: BinaryIO, box: Box | None = None) -> Encoded:
     return _encoded(photo, scale, "BMP")._replace(scale=scale * decoded, box=inside)
 
 
-def as_frame(file: BinaryIO) -> Encoded:
-    """What cameras send, a whole and upright JPEG without a colour profile, is kept as it is."""
+def as_frame(file: BinaryIO) -> tuple[Encoded, Array]:
+    """With its cells. What cameras send, a whole and upright JPEG without a colour profile, is kept as it is."""
     with suppress(Exception):  # `read_any_photo` says what is wrong with it
         width, height, _ = read_header(file, MAX_FRAME_PIXELS)
         jpeg = Image.open(file, formats=["JPEG"])
         if jpeg.mode in ("RGB", "L") and orientation_of(jpeg, file) == 1 and not jpeg.info.get("icc_profile"):
-            jpeg.draft("L", (1, 1))  # an eighth of the size is enough to find that it is cut short
-            jpeg.load()
+            jpeg.draft("RGB", (1, 1))  # an eighth of the size is enough, also to find that it is cut short
+            cells = _cells(jpeg)
             file.seek(0)
-            return Encoded(file.read(), (width, height))
-    return _encoded(read_any_photo(file, most_pixels=MAX_FRAME_PIXELS), 1, "JPEG")
+            return Encoded(file.read(), (width, height)), cells
+    photo = read_any_photo(file, most_pixels=MAX_FRAME_PIXELS)
+    return _encoded(photo, 1, "JPEG"), _cells(photo.reduce(CELL_PX))
+
+
+def _cells(eighth: Image.Image) -> Array:
+    return np.asarray(eighth.convert("RGB"), np.float32)[..., ::-1]
 
 
 def _encoded(photo: Image.Image, scale: float, format: str) -> Encoded:

@@ -221,6 +221,12 @@ async def test_frames_by_http_are_upright_and_describe_their_camera(server, memo
     assert all(reply.status_code == 201 for reply in replies)
     assert (await memory.read(frame.image), frame.time.isoformat()) == (jpeg, "2026-06-01T10:00:00+00:00")
 
+    async def same_as(image, format):
+        reply = await post(server, "/v1/frames", saved(image, format), camera="door", time="2026-06-01T10:00:01Z")
+        return (await memory.get(reply.json()["id"], Frame)).same_as
+
+    assert (await same_as(mug[0], "PNG"), await same_as(mug[0][::-1], "JPEG")) == (frame.image.sha256, None)
+
     reply = await post(server, "/v1/frames", on_its_side(mug[0][:100, :200], "JPEG"), camera="door", time="2m ago")
     assert (await memory.read_image((await memory.get(reply.json()["id"], Frame)).image)).shape == (100, 200, 3)
     assert [(each.name, each.width) for each in await memory.find(Camera)] == [("door", 200)]

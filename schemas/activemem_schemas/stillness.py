@@ -6,10 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
-from activemem.pictures import Array
+from activemem_schemas.arrays import Array
 from activemem_schemas.kinds.cameras import Frame
 
-_CELL_PX, _BLOCK_CELLS = 8, 4
+CELL_PX, _BLOCK_CELLS = 8, 4
 _WHITE, _DARKEST = 235, 0.5
 _NOISE_SPREAD = 7
 """The largest of a picture's many Gaussian errors, as a multiple of their mean size."""
@@ -78,7 +78,7 @@ class Stillness:
 
 def cells_of(image: Array) -> Array:
     """The mean colours of an 8-bit picture's squares, as BGR."""
-    cells = _means(np.atleast_3d(image)[..., :3], _CELL_PX, np.uint16)
+    cells = _means(np.atleast_3d(image)[..., :3], CELL_PX, np.uint16)
     return np.broadcast_to(cells, (*cells.shape[:2], 3))
 
 
@@ -107,10 +107,12 @@ class _Reference:
     def _shake(self) -> Array:
         around = np.pad(self._cells @ _YCBCR_FROM_BGR, ((1, 1), (1, 1), (0, 0)), mode="edge")
         steps = np.maximum(abs(around[2:, 1:-1] - around[:-2, 1:-1]), abs(around[1:-1, 2:] - around[1:-1, :-2]))
-        return np.asarray(steps * np.float32(self._settings.shake_px / _CELL_PX))
+        return np.asarray(steps * np.float32(self._settings.shake_px / CELL_PX))
 
     def explains(self, cells: Array) -> bool:
         settings = self._settings
+        if cells.shape != self._cells.shape:
+            return False
         now, then = (each.mean(axis=0).mean(axis=0) + 1 for each in (cells, self._cells))
         if abs(now - then).max() > settings.light_share * max(then.max(), _WHITE * self._light / 2):
             return False

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from activemem import Blob, Frame, Placement
-from activemem._stillness import Stillness, cells_of
+from activemem_schemas.stillness import Stillness, cells_of
 from tests.agents.tracking.stage import texture
 
 ROOM = np.hstack([texture(1, 160, 243, 24), np.full((243, 163, 3), 215, np.uint8)])
