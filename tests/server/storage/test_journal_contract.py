@@ -1,12 +1,20 @@
 """What every `Journal` and its `Editor` must do."""
 
 import asyncio
+import random
+from contextlib import closing
 
 import pytest
 
+from activemem_schemas.errors import InputError
 from activemem_schemas.problems import Refusal
+from activemem_server.storage.backends import inspect_journal, open_journal
+from activemem_server.storage.folder import JOURNAL
 from activemem_server.storage.journal import scan
+from activemem_server.storage.postgresql import copying
 from activemem_server.storage.records import Selection, Version, hashed
+from activemem_server.storage.sql.database import TABLES
+from activemem_server.storage.sqlite.journal import SqliteJournal
 
 A, B = "a" * 64, "b" * 64
 
@@ -242,3 +250,143 @@ def test_a_blanked_picture_stands_in_for_its_original(journal, editor):
     editor.commit()
     assert (journal.stand_ins("cup"), editor.stand_in_for(A), journal.unused_blobs([A, B])) == ({A: B}, B, [A])
     assert (list(journal.version_texts([1, 2])), ids(journal.expired(10, 9))) == ([(xml, False), (blanked, True)], "a")
+
+
+def test_long_and_odd_texts_stay_apart_and_come_back_whole(journal, editor, reopen):
+    long = random.Random(0).randbytes(6000).hex()
+    one, two, keys = long + "1", long + "2", ["k", "k\0", "k\0a", "k\1", "k\x010", "k'é?"]
+    put(editor, "a", "view", one, camera=one)
+    put(editor, "b", "view", two, camera=two)
+    put(editor, "c", "k" + one)
+    for number, key in enumerate(keys):
+        put(editor, str(number))
+        editor.keep_receipt(key, 2**32 - 1 - number, key, 0)
+    editor.set_lease("agent", (one, "\0"), "copy", "lease")
+    editor.advance_cursor("agent", (one, "\0"), 2**40)
+    editor.put_schema(["k" + one], "feature", "<xsd/>")
+    editor.commit()
+
+    journal, editor = reopen()
+    editor.look_ahead(["a", "a\0"], keys, ["b\0"])
+    assert [editor.receipt(key) for key in keys] == [(2**32 - 1 - number, key) for number, key in enumerate(keys)]
+    assert (editor.current("a\0"), editor.current("b\0"), journal.get("a\0")) == (None, None, None)
+    found = {
+        Selection(label=one): "a",
+        Selection(camera=two, by_time=True): "b",
+        Selection(frozenset({"k" + one, "view\0"})): "c",
+        Selection(frozenset({"k" + two, "other"})): "",
+        Selection(label=one + "\0"): "",
+        Selection(written_after=2**40): "",
+    }
+    assert {each: ids(scan(journal, each)) for each in found} == found
+    assert journal.agents() == [("agent", (one, "\0"), "copy", "lease", 2**40)]
+    editor.move_label(one, two, "rename")
+    editor.relabel(one, two, (0, 0), 0)
+    assert editor.begin_erasure(two) == [two, one]
+    editor.erase([5], 0)
+    editor.commit()
+    assert (ids(scan(journal, Selection(label=two))), editor.receipt("k\0")) == ("ab", (None, "k\0"))
+
+
+def test_a_read_is_cut_short_by_its_bytes_and_the_feed_misses_nothing(journal, editor):
+    for id in "abc":
+        put(editor, id, label="é" * 100)
+    editor.commit()
+    size = len(journal.get("a").xml.encode())
+    assert [ids(journal.select(Selection(), 9, max_bytes=each)) for each in (size - 1, size)] == ["a", "ab"]
+    assert [journal.batch(0, 9, each).upto for each in (size - 1, size, 9 * size)] == [1, 2, 3]
+
+
+def test_changes_to_one_document_within_a_batch_leave_only_the_last(journal, editor):
+    put(editor, "a", blobs=[A])
+    put(editor, "b", blobs=[A])
+    editor.commit()
+    editor.look_ahead(["c", "d"], changing=["a"])
+    for id in "acd":
+        put(editor, id, blobs=[A])
+        put(editor, id, blobs=[B])
+    assert [editor.remove(editor.current(id), 0) for id in "bd"] == [{A}, {B}]
+    assert (editor.current("b"), editor.current("d")) == (None, None)
+    put(editor, "b")
+    editor.commit()
+    assert (ids(scan(journal, Selection())), ids(scan(journal, Selection(blob=B)))) == ("acb", "ac")
+    assert (journal.unused_blobs([A, B]), editor.documents, journal.count(0, 99)) == ([A], 3, 3)
+
+
+def test_a_merge_keeps_one_id_and_an_erasure_follows_former_names_and_what_is_derived(journal, editor):
+    put(editor, "a", "view", "cup")
+    put(editor, "a", "view", "cup")
+    put(editor, "b", "view", "mug")
+    put(editor, "p", "view", "pen")
+    put(editor, "c", sources=("a", "b"))
+    put(editor, "d", sources=("c",))
+    put(editor, "e", sources=("a", "p"))
+    kept = editor.object_ids()["mug"]
+    rename = Version("r", "episodic", "rename", "mug", None, "1", None, (), frozenset(), '<rename old="cup"/>')
+    editor.put(rename, None, 0)
+    editor.move_label("cup", "mug", "r")
+    editor.relabel("cup", "mug", (editor.revision, editor.revision), 0)
+    editor.commit()
+    assert (journal.object_ids("mug"), journal.object_ids("cup")) == ({"mug": kept}, {})
+    traces = journal.find_traces("mug", editor.revision)
+    assert (traces.ids, sorted(traces.versions)) == (set("abcdr"), [1, 2, 3, 5, 6, 8, 9])
+    assert traces.versions[:2] == [6, 5], "what is derived goes before its sources"
+    editor.erase(traces.versions, 0)
+    assert editor.successors("cup") == {}
+    while editor.trim(1, 0, 1):
+        pass
+    editor.commit()
+    assert (ids(scan(journal, Selection())), ids(journal.changes(0, 99, whole=False))) == ("pe", "pe")
+
+
+def test_an_object_loses_its_id_with_the_last_of_its_history(journal, editor):
+    put(editor, "a", "view", "cup")
+    put(editor, "b", "view", "pen")
+    put(editor, "b", "view", "pen")
+    editor.remove(editor.current("a"), 0)
+    first = editor.object_ids()
+    editor.trim(1, 0, 1)
+    assert editor.object_ids() == {"pen": first["pen"]}
+    put(editor, "c", "view", "cup")
+    assert editor.object_ids()["cup"] != first["cup"]
+
+
+def test_a_copy_holds_the_whole_journal_and_so_does_a_copy_of_that_in_postgresql(
+    journal, editor, journal_url, postgresql, tmp_path
+):
+    def contents(journal):
+        with closing(journal), closing(journal.editor()) as editor:
+            tables = {table: sorted(editor.database.rows(f"SELECT * FROM {table}"), key=repr) for table in TABLES}
+            return journal.memory, journal.marks(), tables
+
+    for number in range(2100):
+        put(editor, str(number), "view", "cup", sources=("0",), blobs=[A], expires=0.1, now=number)
+    editor.keep_receipt("key\0", 7, "{}", 9)
+    editor.set_lease("agent", (), "copy", "lease")
+    editor.put_schema(["kind"], "feature", "<xsd/>")
+    editor.move_label("pen", "biro", "rename")
+    editor.begin_erasure("key")
+    editor.record_stand_ins("key", {B: A})
+    editor.mark_erased()
+    editor.trim(2, 9999, 0)
+    editor.commit()
+    (data := tmp_path / "copy").mkdir()
+    (standby := tmp_path / "standby").mkdir()
+    with inspect_journal(tmp_path, journal_url) as view:
+        assert (view.documents, len(list(view.versions())), view.blobs().keys()) == (2100, 2100, {A})
+        assert (list(view.damage()), view.faults(), view.lost_sources()) == ([], [], [])
+        view.copy_to(data / JOURNAL)
+    editor.close()
+    original = contents(open_journal(tmp_path, journal_url))
+    assert all(original[2].values()) and contents(open_journal(data, None)) == original
+
+    url = postgresql.new_database()
+    assert not copying.holds_memory(url)
+    copying.load(data / JOURNAL, url, {"clients.json": b"\0[]"})
+    with pytest.raises(InputError, match="holds a memory already"):
+        copying.load(data / JOURNAL, url, {})
+    with closing(open_journal(standby, url)) as loaded, copying.emptying(url):
+        assert (loaded.editor(), loaded.private.read("clients.json")) == (None, b"\0[]")
+        with copying.inspect(url) as view:
+            view.copy_to(again := standby / JOURNAL)
+    assert contents(SqliteJournal(again)) == original and not copying.holds_memory(url)

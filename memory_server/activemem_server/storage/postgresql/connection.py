@@ -8,6 +8,7 @@ import threading
 from collections.abc import Coroutine, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar
+from weakref import WeakSet
 
 import asyncpg
 
@@ -26,6 +27,7 @@ _BUGS = (asyncpg.DataError, asyncpg.IntegrityConstraintViolationError, asyncpg.P
 class IoThread:
     def __init__(self, timing: Timing) -> None:
         self.timing, self.loop = timing, asyncio.new_event_loop()
+        self.sessions = WeakSet[asyncpg.Connection]()
         self._thread = threading.Thread(target=self.loop.run_forever, name="postgresql", daemon=True)
         self._thread.start()
 
@@ -38,6 +40,8 @@ class IoThread:
 
     def close(self) -> None:
         async def end_calls() -> None:
+            for session in list(self.sessions):
+                session.terminate()
             calls = asyncio.all_tasks() - {asyncio.current_task()}
             for call in calls:
                 call.cancel()
@@ -67,6 +71,9 @@ class Connection:
         self._changes: list[_Change] = []
         self._begun = False
         self.is_open = True
+        self.quick = False
+        """While true, its calls have the shorter time limit."""
+        thread.sessions.add(session)
         session.add_termination_listener(lambda _: self.close())
 
     @property
@@ -126,7 +133,7 @@ class Connection:
         if changes and begin and not self._begun:
             changes, self._begun = [_Change("BEGIN", [()]), *changes], True
         timing = self._thread.timing
-        limit_s = timing.loop_call_s if asyncio._get_running_loop() else timing.call_s
+        limit_s = timing.quick_call_s if self.quick or asyncio._get_running_loop() else timing.call_s
         return self._thread.wait(self._exchange(changes, query, values, limit_s))
 
     def script(self, statements: str) -> None:

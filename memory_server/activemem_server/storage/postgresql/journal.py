@@ -6,6 +6,7 @@ from collections.abc import Generator, Iterator
 from contextlib import ExitStack, closing, contextmanager
 
 from activemem_schemas.errors import InputError
+from activemem_server.storage.feed import Marks
 from activemem_server.storage.journal import DatabaseUnavailableError
 from activemem_server.storage.postgresql.connection import Connection
 from activemem_server.storage.postgresql.format import MIGRATIONS, identity, migrate
@@ -13,7 +14,7 @@ from activemem_server.storage.postgresql.lock import Lease, Lock
 from activemem_server.storage.postgresql.server import SCHEMA, Server, milliseconds
 from activemem_server.storage.postgresql.settings import Timing
 from activemem_server.storage.private import Private
-from activemem_server.storage.sql.database import TABLES, column
+from activemem_server.storage.sql.database import TABLES, column, marks
 from activemem_server.storage.sql.journal import SqlEditor, SqlJournal
 
 log = logging.getLogger(__name__)
@@ -110,6 +111,10 @@ class PostgresJournal(SqlJournal):
         self.revision = editor.revision
         return editor
 
+    def marks(self) -> Marks:
+        with self.quickly() as database:
+            return marks(database)
+
     def size(self) -> int:
         return int(self._column("SELECT pg_database_size(current_database())")[0])
 
@@ -139,6 +144,16 @@ class PostgresJournal(SqlJournal):
             else:
                 database.close()
 
+    @contextmanager
+    def quickly(self) -> Iterator[Connection]:
+        """For what a standby waits on, which must soon give up on a host that has vanished."""
+        with self.reading(one_state=False) as database:
+            database.quick = True
+            try:
+                yield database
+            finally:
+                database.quick = False
+
     def _connection(self) -> Connection:
         while True:
             try:
@@ -162,7 +177,7 @@ class _PrivateRows:
         self._journal, self._lock = journal, lock
 
     def _value(self, query: str, *values: object) -> bytes | None:
-        with self._journal.reading(one_state=False) as database:
+        with self._journal.quickly() as database:
             return next(iter(column(database, query, *values)), None)
 
     def read(self, name: str) -> bytes | None:

@@ -124,6 +124,7 @@ class Lock:
         if not (self._connection and self._connection.is_open):
             self._connection, self._seen = self._server.connect(), None
         connection = self._connection
+        connection.quick = True
         try:
             self._verify(connection)
             if not self._lock(connection):
@@ -132,6 +133,7 @@ class Lock:
         except BaseException:
             connection.close()
             raise
+        connection.quick = False
         return self.lease
 
     def _lock(self, connection: Connection) -> bool:

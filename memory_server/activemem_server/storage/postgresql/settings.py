@@ -13,8 +13,8 @@ class Timing:
     """Between heartbeats. Shorter leaves more of the lease for a stall, and costs more queries."""
     connect_s: float = 3.0
     """For each of the URL's hosts. Longer suits a slow link, and delays trying the next host."""
-    loop_call_s: float = 10.0
-    """For a call on the event loop, which serves nobody meanwhile."""
+    quick_call_s: float = 10.0
+    """For a call that reads a row or two, and for any on the event loop, which serves nobody meanwhile."""
     call_s: float = 120.0
     """For a call on a thread, such as one that searches the whole history."""
     vacuum_s: float = 1800.0

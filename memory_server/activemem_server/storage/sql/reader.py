@@ -54,8 +54,8 @@ class SqlReader(ABC):
         return list(map(Stored._make, rows))
 
     def derived_from(self, id: str) -> list[str]:
-        query = "SELECT d.id FROM sources s CROSS JOIN documents d ON d.revision = s.revision WHERE s.source = ?"
-        return self._column(f"{query} ORDER BY s.revision", id)
+        query = "SELECT s.revision, d.id FROM sources s CROSS JOIN documents d ON d.revision = s.revision"
+        return [derived for _, derived in sorted(self._rows(f"{query} WHERE s.source = ?", id))]
 
     def expired(self, now: float, limit: int) -> list[CurrentVersion]:
         query = f"{CURRENT} INDEXED BY by_expiry WHERE expires <= ? ORDER BY expires LIMIT ?"
