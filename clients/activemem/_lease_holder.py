@@ -232,6 +232,8 @@ class LeaseHolder:
         what = what[:100]
         if timer := self._shedding.pop(what, None):
             timer.cancel()
+        elif not self._shedding:
+            self._changed.set()
         if len(self._shedding) < MOST_SHED:
             self._shedding[what] = asyncio.get_running_loop().call_later(for_s + _SHOWN_SHED_S, self._recover, what)
         self._report.shedding = sorted(self._shedding)

@@ -5,6 +5,7 @@ import logging
 import math
 import signal
 import socket
+import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from contextvars import ContextVar
@@ -32,6 +33,7 @@ instead_of_run: ContextVar[Host | None] = ContextVar("run", default=None)
 """Set by a host that loads a program which ends in `MyAgent.run()`. It is called in place of that."""
 
 _BEAT_S = 1.0
+_QUIET_S = 10.0
 _GRACE_S = 5.0
 
 
@@ -82,6 +84,8 @@ class _Runner:
         self._replay: Callable[[dict[str, int]], None] = lambda _: None
         self._changed, self._stopping = asyncio.Event(), asyncio.Event()
         self._holder: asyncio.Task[None] | None = None
+        self._news: dict[str, object] = {}
+        self._news_at = 0.0
 
     async def run(self) -> None:
         try:
@@ -100,10 +104,16 @@ class _Runner:
                     self._say_why_it_stands_by()
                 standing_by = not grant.lease
                 with suppress(TimeoutError):
-                    async with timeout(_BEAT_S):
+                    async with timeout(grant.beat_s if self._report.quiet else _BEAT_S):
                         await self._changed.wait()
         finally:
             await self._leave()
+
+    def _is_quiet(self) -> bool:
+        """Heartbeats are most of what an idle agent costs, so they slow down while there is nothing new to say."""
+        if (news := self._report.model_dump(exclude={"handled", "quiet"})) != self._news:
+            self._news, self._news_at = news, time.monotonic()
+        return time.monotonic() - self._news_at > _QUIET_S
 
     def _say_why_it_stands_by(self) -> None:
         agent = self._agent
@@ -116,6 +126,7 @@ class _Runner:
             runner_log.warning("%s", self._report.last_error)
 
     async def _beat(self, patience_s: float) -> Grant:
+        self._report.quiet = self._is_quiet()
         report = self._report.model_dump(mode="json", exclude_defaults=True)
         reply = await self._memory.request("POST", "/v1/agents", json=report, timeout=5, patience_s=patience_s)
         return Grant.model_validate_json(reply.content)

@@ -203,6 +203,8 @@ class Heartbeat(Model):
     gaps: int = Field(0, ge=0, lt=2**53)
     shedding: list[str] = Field([], max_length=MOST_SHED)
     """What it has left out in the last few seconds, for lack of time."""
+    quiet: bool = False
+    """It has had nothing new to say for a while, and would follow a longer `beat_s`."""
     replayed: dict[str, int] = Field({}, max_length=1000)
     """Those of the last grant's dead letters that it has handled again, with or without success."""
     lease: str | None = None
@@ -222,6 +224,8 @@ class Grant(Model):
     cursor: int | None
     replay: dict[str, int] = {}
     """The dead letters that it is asked to handle again, with their revisions."""
+    beat_s: float = 1
+    """The time until its next heartbeat."""
 
 
 class AgentStatus(Model):

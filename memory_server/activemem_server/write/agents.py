@@ -21,6 +21,7 @@ log = logging.getLogger(__name__)
 
 _HUNG_UP_S = 2.5
 """Silence that is enough for a takeover once all of the holder's subscriptions have closed, as after a crash."""
+_LONGEST_BEAT_S = 3.0
 _SHOWN_MISSING_S = 600.0
 _REPLAYS_PER_BEAT = 100
 _SHOWN = {"name", "variant", "instance", "host", "cameras", "provides", "only_for", "last_error", "gaps", "shedding"}
@@ -132,7 +133,14 @@ class Agents:
                         await self._committer.submit(lambda group: self.advance(group, self.holder(lease), cursor))
         replay = dict(islice(copy.replays.items(), _REPLAYS_PER_BEAT))
         self._stir()
-        return Grant(lease=copy.lease, cursor=self._cursors.get(copy.post), replay=replay)
+        return Grant(lease=copy.lease, cursor=self._cursors.get(copy.post), replay=replay, beat_s=self._beat_s(copy))
+
+    def _beat_s(self, copy: AgentProcess) -> float:
+        """Silence decides a takeover, so it has to be short only while another copy stands by."""
+        rivals = (each for each in self._copies.values() if each.beat.name == copy.beat.name and not each.lease)
+        if not copy.beat.quiet or any(map(self.alive, rivals)):
+            return 1
+        return min(max(self._settings.lease_s / 2 - 0.5, 1), _LONGEST_BEAT_S)
 
     def _note(self, beat: Heartbeat) -> AgentProcess:
         now = self._clock()

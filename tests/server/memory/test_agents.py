@@ -41,6 +41,12 @@ async def test_a_standby_takes_over_from_a_silent_holder_whose_writes_then_fail(
     assert (await beat(site, "first"))["lease"]
 
 
+async def test_a_quiet_agent_may_beat_slowly_until_another_copy_stands_by(site):
+    assert (await beat(site, "first", quiet=True))["beat_s"] == 3
+    await beat(site, "second")
+    assert (await beat(site, "first", quiet=True)).get("beat_s", 1) == 1
+
+
 async def test_copies_compete_only_if_their_cameras_overlap(site):
     grants = [await beat(site, f"c{n}", cameras=cameras) for n, cameras in enumerate([["a"], ["b"], ["b", "c"], []])]
     assert [grant["lease"] is not None for grant in grants] == [True, True, False, False]
