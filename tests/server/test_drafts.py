@@ -49,3 +49,10 @@ def test_a_time_and_a_truth_value_are_stored_in_one_spelling():
     draft = Draft("<a xmlns:m='urn:activemem' m:time='2030-01-31T13:00:00+01:00' m:fleeting='1'/>", None, {}, 1000)
     root = etree.fromstring(draft.stamp("x", None, "episodic", ORIGIN._replace(stored="later")).xml)
     assert (root.get(M + "time"), root.get(M + "fleeting"), root.get(M + "revision")) == (STORED, "true", None)
+
+
+def test_a_change_to_the_tree_is_stored_and_is_what_filters_see():
+    draft = Draft("<a label='mug'/>", "episodic", {}, 1000)
+    draft.root.set("label", "cup")
+    assert etree.fromstring(draft.stamp("x", 1, "episodic", ORIGIN).xml).get("label") == "cup"
+    assert draft.attributes["label"] == "cup"

@@ -1,5 +1,6 @@
 """One change, and what it means to a subscriber."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import get_args
 
@@ -42,13 +43,15 @@ class Event:
         self._messages: dict[Action, str] = {}
 
     @classmethod
-    def of(cls, version: Version, revision: int | None, before: str | None = None) -> "Event":
+    def of(
+        cls, version: Version, attributes: Mapping[str, str] | None, revision: int | None, before: str | None = None
+    ) -> "Event":
         """An insert, or the replace of `before`."""
-        kind = version.kind
-        event = cls(
-            "insert" if before is None else "replace", revision, version.id, version.layer, kind, version.xml, before
-        )
-        event._lane = kind, version.camera
+        action: Action = "insert" if before is None else "replace"
+        event = cls(action, revision, version.id, version.layer, version.kind, version.xml, before)
+        event._lane = version.kind, version.camera
+        if event.new:
+            event.new.attributes = attributes
         return event
 
     @classmethod

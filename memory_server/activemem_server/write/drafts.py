@@ -32,6 +32,8 @@ _STAMP_BYTES = 4096
 _LAYERS = {str(layer): layer for layer in LAYERS}
 _BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
 _MAX_SOURCES = 10_000
+_SHORT_TAG_CHARACTERS = 1000
+"""lxml takes quadratic time to list the attributes of a longer one."""
 _NO_BLOBS = frozenset[str]()
 _MARK = secrets.token_hex(16)
 """Stands in a draft's text where the stamps will go. It never leaves the process, so no document holds it."""
@@ -135,6 +137,9 @@ class Draft:
         start, _, self._rest = etree.tostring(root.getroottree(), encoding="unicode").partition(_MARKED)
         self._start, _, self._prefix = start.rpartition(" ")
         self._root: etree._Element | None = None
+        short = len(start) < _SHORT_TAG_CHARACTERS
+        self.attributes: dict[str, str] | None = dict(root.items()) if short else None  # type: ignore[arg-type]
+        """The root's, for filters. Those in our namespace are not as they will be stamped."""
 
     def mentions(self, text: str) -> bool:
         """As it was sent, or as it was last stamped. It can spare a look at `root`."""

@@ -145,15 +145,16 @@ class Writer:
 
     def _carry_out(self, planned: PlannedStep, group: CommitGroup) -> None:
         editor, revision, old, version = group.editor, planned.revision, planned.old, planned.version
+        draft = planned.draft
         if revision is None:
-            if version:
+            if draft and version:
                 group.fleeting_ids.add(planned.id)
-                group.events.append(Event.of(version, None))
+                group.events.append(Event.of(version, draft.attributes, None))
                 group.afterwards.append(partial(self._keep_fleeting, planned))
-        elif version:
+        elif draft and version:
             before = editor.xml(old.revision) if old else None
             group.released_blobs |= editor.put(version, old, group.now)
-            group.events.append(Event.of(version, revision, before))
+            group.events.append(Event.of(version, draft.attributes, revision, before))
         elif old:
             group.remove(old)
 
@@ -162,7 +163,7 @@ class Writer:
         if not draft or not version or planned.id in self._fleeting:
             return None
         self._fleeting.add(version, planned.blobs or {}, draft.ttl_s)
-        return Event.of(version, None)
+        return Event.of(version, draft.attributes, None)
 
 
 def _needs(request: Request) -> Needs:

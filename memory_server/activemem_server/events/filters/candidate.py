@@ -1,6 +1,7 @@
 """A document as filters see it."""
 
 import re
+from collections.abc import Mapping
 
 from lxml import etree
 
@@ -19,11 +20,13 @@ def start_tag(xml: str) -> str:
 class ParsedDocument:
     """What is worked out about it is kept, as many filters may ask. Its tree stays on the event loop's thread."""
 
-    __slots__ = ("_head", "_nodes", "kind", "layer", "root", "xml")
+    __slots__ = ("_head", "_nodes", "attributes", "kind", "layer", "root", "xml")
 
     def __init__(self, xml: str, kind: str, layer: str | None = None) -> None:
         self.xml, self.kind, self.layer = xml, kind, layer
         self.root: etree._Element | None = None
+        self.attributes: Mapping[str, str] | None = None
+        """The root's that have no namespace, if they are known without parsing."""
         self._nodes = 0
         self._head: ParsedDocument | None = None
 
@@ -45,4 +48,4 @@ class ParsedDocument:
 
     def drop_trees(self) -> None:
         """A tree can be forty times the size of its text."""
-        self.root = self._head = None
+        self.root = self._head = self.attributes = None

@@ -92,7 +92,7 @@ class Filter:
         if self._test is None:
             return True
         if self._plain and len(candidate.xml) <= _SMALL_CHARACTERS:
-            root = self.part_of(candidate).parsed()
+            root = candidate.attributes or self.part_of(candidate).parsed()
             for name, value in self._plain:
                 if root.get(name) != value:
                     return False

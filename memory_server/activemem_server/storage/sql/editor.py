@@ -100,11 +100,10 @@ class RowEditor(SqlReader):
         if len(ids) + len(keys) < 2:
             return
         digests = {hashed(key): key for key in keys} if self._has_erased else {}
-        rows = self.database.rows(
-            f"{CURRENT} WHERE id IN ? UNION ALL SELECT key, NULL, checksum, NULL, answer FROM receipts WHERE key IN ?",
-            ids,
-            [*keys, *digests],
-        )
+        lone = len(ids) == len(keys) == 1 and not digests  # for SQLite, a list costs more than such a look-up
+        test, values = ("= ?", (*ids, *keys)) if lone else ("IN ?", (ids, [*keys, *digests]))
+        receipts = f"SELECT key, NULL, checksum, NULL, answer FROM receipts WHERE key {test}"
+        rows = self.database.rows(f"{CURRENT} WHERE id {test} UNION ALL {receipts}", *values)
         self._current |= dict.fromkeys(ids)
         self._receipts |= dict.fromkeys(keys)
         for row in rows:
