@@ -6,7 +6,7 @@ import re
 import threading
 import time
 from collections import OrderedDict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
@@ -24,6 +24,8 @@ _TOUCHED = ".touched"
 _CLOCK = f"{MARKER}.clock"
 _is_blob = re.compile(r"([0-9a-f]{2})/\1[0-9a-f]{62}").fullmatch
 _MOST_RECENT = 10_000
+_DELETED_AT_ONCE = 250
+"""S3 takes 1,000, but a request has its time limit."""
 
 
 def _key(sha256: str) -> str:
@@ -194,6 +196,13 @@ class BlobBucket:
                 with suppress(FileNotFoundError), self._asking(may_lack=True):
                     self._store.delete(key)
             return _key(sha256) in times
+
+    def destroy_all(self, hashes: Collection[str]) -> None:
+        blobs = set(map(_key, hashes))
+        keys = [key for key, _ in self._objects(None) if key.removesuffix(_TOUCHED) in blobs] if blobs else []
+        for start in range(0, len(keys), _DELETED_AT_ONCE):
+            with self._asking():
+                self._store.delete(keys[start : start + _DELETED_AT_ONCE])
 
     def marker(self) -> bytes | None:
         with suppress(FileNotFoundError), self._asking(may_lack=True):

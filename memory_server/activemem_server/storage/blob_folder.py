@@ -3,7 +3,7 @@
 import os
 import secrets
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import closing, contextmanager, suppress
 from math import inf
 from pathlib import Path
@@ -118,6 +118,13 @@ class BlobFolder:
         aside.unlink(missing_ok=True)
         sync_folder(path.parent)
         return True
+
+    def destroy_all(self, hashes: Collection[str]) -> None:
+        for sha256 in hashes:
+            self.path(sha256).unlink(missing_ok=True)
+        for shard in {sha256[:2] for sha256 in hashes}:
+            with suppress(FileNotFoundError):
+                sync_folder(self._folder / shard)
 
     def marker(self) -> bytes | None:
         try:

@@ -1,7 +1,7 @@
 """What the server asks of a store of lasting binary data."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from math import inf
 from typing import BinaryIO, Protocol
 
@@ -68,6 +68,9 @@ class BlobStore(Protocol):
 
     def destroy(self, sha256: str, if_before_s: float = inf) -> bool:
         """Deletes a blob so that a power cut does not bring it back, and says whether it did."""
+
+    def destroy_all(self, hashes: Collection[str]) -> None:
+        """In bulk, for a store that no server is using."""
 
     def marker(self) -> bytes | None:
         """Says whose store it is. Once it has been seen, a store without it counts as unavailable, not as empty."""

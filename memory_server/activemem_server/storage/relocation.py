@@ -7,8 +7,8 @@ where it was, so that at any moment exactly one whole memory can be served.
 import hashlib
 import math
 import shutil
-from collections.abc import Iterable, Sequence
-from contextlib import closing, suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, cast
@@ -112,7 +112,7 @@ def _move_blobs(source: Location, to: Location, progress: Progress) -> dict[str,
             # The same id means the same store, perhaps by another path.
             if (marker := Marker.of(old)) and marker.memory == journal.memory and marker != Marker.of(new):
                 old.clear_uploads()
-                _destroy(old, _listed(old) - (set(journal.blobs_since(0)) - _listed(new)), progress)
+                old.destroy_all(_listed(old) - (set(journal.blobs_since(0)) - _listed(new)))
             return faulty
 
 
@@ -123,7 +123,7 @@ def _copy_blobs(journal: Journal, old: BlobStore, new: BlobStore, progress: Prog
     new.mark(Marker.new(journal.memory, new).to_bytes())
     new.clear_uploads()
     wanted, there = _listed(old), _listed(new)
-    _destroy(new, there - wanted, progress)  # an earlier attempt copied them, and they may have been erased since
+    new.destroy_all(there - wanted)  # an earlier attempt copied them, and they may have been erased since
 
     def copy(sha256: str) -> str | None:
         if sha256 in there and not fault_in(new, sha256):
@@ -143,12 +143,18 @@ def _listed(store: BlobStore) -> set[str]:
     return set(store.older_than(None, math.inf))
 
 
-def _destroy(store: BlobStore, hashes: set[str], progress: Progress) -> None:
-    def destroy(sha256: str) -> None:
-        store.destroy(sha256)
-
-    if hashes:
-        faults_in(destroy, hashes, progress, f"Deleting blobs in {store.place}")
+@contextmanager
+def _crossing(data: Path, url: str, *, into_database: bool) -> Iterator[None]:
+    """An error that came after the commit, such as a lost answer, does not make it a failure."""
+    try:
+        yield
+    except ActiveMemError:
+        with suppress(ActiveMemError):
+            _settle(data, [url])
+            if (data / folder.SHARED).exists() == into_database:
+                return
+        raise
+    _settle(data, [url])
 
 
 def _put_in(data: Path, url: str) -> None:
@@ -156,36 +162,25 @@ def _put_in(data: Path, url: str) -> None:
     private = {name: value for name in _PRIVATE if (value := files.read(name)) is not None}
     with inspect(data / folder.JOURNAL) as view:
         _begin(data, view.memory, url)
-    try:
+    with _crossing(data, url, into_database=True):
         postgresql().load(data / folder.JOURNAL, url, private)
-    except ActiveMemError:
-        with suppress(ActiveMemError):
-            _settle(data, [url])
-        raise
-    _settle(data, [url])
 
 
 def _take_out(data: Path, url: str) -> None:
     arriving = data / _ARRIVING
-    try:
-        with postgresql().emptying(url), postgresql().inspect(url) as original:
-            _begin(data, original.memory, url)
-            original.copy_to(arriving)
-            with inspect(arriving, live=False) as copy:
-                if _digest(copy) != _digest(original):
-                    raise ActiveMemError(f"the copy of the journal in {data} differs; it stays in PostgreSQL")
-            private = original.private()
-            for name in _PRIVATE:
-                (data / name).unlink(missing_ok=True)
-                if name in private:
-                    disk.write_private(data / name, private[name])
-            disk.replace(arriving, data / folder.JOURNAL)
-            disk.sync_folder(data)
-    except ActiveMemError:
-        with suppress(ActiveMemError):
-            _settle(data, [url])
-        raise
-    _settle(data, [url])
+    with _crossing(data, url, into_database=False), postgresql().emptying(url), postgresql().inspect(url) as original:
+        _begin(data, original.memory, url)
+        original.copy_to(arriving)
+        with inspect(arriving, live=False) as copy:
+            if _digest(copy) != _digest(original):
+                raise ActiveMemError(f"the copy of the journal in {data} differs; it stays in PostgreSQL")
+        private = original.private()
+        for name in _PRIVATE:
+            (data / name).unlink(missing_ok=True)
+            if name in private:
+                disk.write_private(data / name, private[name])
+        disk.replace(arriving, data / folder.JOURNAL)
+        disk.sync_folder(data)
 
 
 def _begin(data: Path, memory: str, url: str) -> None:

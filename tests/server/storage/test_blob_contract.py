@@ -85,6 +85,17 @@ def test_a_blob_is_stored_again_and_destroyed_while_somebody_reads_it(blobs):
         assert (blobs.destroy(HASH), blobs.size(HASH), file.read()) == (True, None, DATA)
 
 
+def test_many_are_destroyed_at_once(blobs):
+    hashes = [hashlib.sha256(bytes(size)).hexdigest() for size in range(3)]
+    for size, sha256 in enumerate(hashes):
+        blobs.write(sha256, bytes(size))
+        blobs.touch(sha256)
+    blobs.destroy_all([HASH, *hashes[1:]])
+    assert listed(blobs) == hashes[:1]
+    blobs.destroy_all(hashes)
+    assert blobs.is_empty()
+
+
 def test_an_upload_that_breaks_off_leaves_nothing(blobs):
     with closing(blobs.upload()) as upload:
         upload.write(DATA)

@@ -105,7 +105,7 @@ class Killed(BaseException):
 
 STEPS = [
     ("copy_to_store", relocation),
-    ("destroy", type(store_at(Path(), None))),
+    ("_copy_blobs", relocation),
     ("_begin", relocation),
     ("_digest", relocation),
     ("_memory_in", relocation),
@@ -143,6 +143,18 @@ def test_after_a_kill_at_most_one_copy_is_served_and_the_move_can_be_finished(
     assert move(source, target) == move(source, target)
     assert contents(target, tmp_path) == before
     assert store_at(source.data, source.blobs).is_empty()
+
+
+def test_an_answer_that_is_lost_after_the_commit_does_not_fail_a_move(home, shared, tmp_path, monkeypatch):
+    real, before = copying.load, contents(home, tmp_path)
+
+    def unanswered(*arguments):
+        real(*arguments)
+        raise InputError("the connection was closed")
+
+    monkeypatch.setattr(copying, "load", unanswered)
+    move(home, shared)
+    assert contents(shared, tmp_path) == before
 
 
 def test_a_move_refuses_a_running_server_and_a_target_in_use(home, shared, postgresql, tmp_path):
