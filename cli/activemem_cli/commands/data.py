@@ -193,8 +193,8 @@ def move(
         journal if to_journal is None else None if to_journal == _EMBEDDED else hosting.checked_journal(to_journal),
         blobs if to_blobs is None else None if to_blobs == _EMBEDDED else hosting.checked_blobs(to_blobs),
     )
-    note("If a move is interrupted, run it again: until it has ended, `forget` reaches only one of the copies.")
-    moved = relocation.move(source, target, progress)
+    warning = "If a move is interrupted, run it again: until it has ended, `forget` reaches only one of the copies."
+    moved = relocation.move(source, target, progress, lambda: note(warning))
     say(
         f"The memory {moved.memory} is in {target}, at revision {moved.revision}: "
         f"{moved.documents} documents, {moved.blobs} blobs."

@@ -1,11 +1,13 @@
 """Binary data."""
 
 import hashlib
+import io
+import re
 from collections.abc import AsyncIterable, Iterator
 from contextlib import closing
 from typing import Annotated, BinaryIO
 
-from fastapi import APIRouter, Path, Request, Response
+from fastapi import APIRouter, HTTPException, Path, Request, Response
 from fastapi.responses import StreamingResponse
 
 from activemem_schemas.problems import Refusal, storage_failure
@@ -19,6 +21,7 @@ router = APIRouter(prefix="/v1", tags=["blobs"])
 
 _ANY = "application/octet-stream"
 _PICTURES = {b"\xff\xd8\xff": "image/jpeg", b"\x89PNG\r\n\x1a\n": "image/png"}
+_RANGE = re.compile(r"bytes=(?:(\d{1,18})-(\d{0,18})|-(\d{1,18}))").fullmatch
 
 
 @router.post("/blobs", status_code=201, openapi_extra=takes(_ANY, format="binary"))
@@ -54,16 +57,33 @@ async def _receive(keeper: BlobKeeper, chunks: AsyncIterable[bytes]) -> tuple[st
     response_class=Response,
     responses={200: {"content": {media_type: {} for media_type in (*_PICTURES.values(), _ANY)}}},
 )
-async def get_blob(services: Use, sha256: Annotated[str, Path(pattern="^[0-9a-f]{64}$")]) -> Response:
-    if (data := services.fleeting.blob(sha256)) is not None:
+async def get_blob(services: Use, request: Request, sha256: Annotated[str, Path(pattern="^[0-9a-f]{64}$")]) -> Response:
+    """It takes a `Range` of one part. A lasting blob is checked against its hash as a whole before any is sent."""
+    asked = None if "if-range" in request.headers else _RANGE(request.headers.get("range", ""))
+    if (data := services.fleeting.blob(sha256)) is None:
+        file, size = await services.keeper.run(_open_intact, services.blobs, sha256)
+    elif asked:
+        file, size = io.BytesIO(data), len(data)
+    else:
         return Response(data, headers=INERT, media_type=_media_type(data))
-    file, size = await services.keeper.run(_open_intact, services.blobs, sha256)
-    start = file.read(CHUNK_BYTES)
-    if size == len(start):
+    media_type, part = _media_type(file.read(8)), _part(asked, size) if asked else range(size)
+    if asked and not part:
         file.close()
-        return Response(start, headers=INERT, media_type=_media_type(start))
-    headers = INERT | {"Content-Length": str(size)}
-    return StreamingResponse(_chunks(start, file), headers=headers, media_type=_media_type(start))
+        raise HTTPException(416, f"the blob has {size:,} bytes", {"Content-Range": f"bytes */{size}"})
+    headers = INERT | {"Content-Length": str(len(part)), "Accept-Ranges": "bytes"}
+    if asked:
+        headers["Content-Range"] = f"bytes {part[0]}-{part[-1]}/{size}"
+    status, chunks = 206 if asked else 200, _chunks(file, part)
+    if len(part) <= CHUNK_BYTES:
+        return Response(b"".join(chunks), status, headers, media_type)
+    return StreamingResponse(chunks, status, headers, media_type)
+
+
+def _part(asked: re.Match[str], size: int) -> range:
+    first, last, suffix = asked.groups()
+    if suffix:
+        return range(max(0, size - int(suffix)), size)
+    return range(int(first), min(size, int(last) + 1) if last else size)
 
 
 def _open_intact(blobs: BlobStore, sha256: str) -> tuple[BinaryIO, int]:
@@ -84,8 +104,8 @@ def _media_type(start: bytes) -> str:
     return next((media_type for magic, media_type in _PICTURES.items() if start.startswith(magic)), _ANY)
 
 
-def _chunks(chunk: bytes, file: BinaryIO) -> Iterator[bytes]:
+def _chunks(file: BinaryIO, part: range) -> Iterator[bytes]:
     with file:
-        while chunk:
-            yield chunk
-            chunk = file.read(CHUNK_BYTES)
+        file.seek(part.start)
+        for start in part[::CHUNK_BYTES]:
+            yield file.read(min(CHUNK_BYTES, part.stop - start))

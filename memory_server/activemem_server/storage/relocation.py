@@ -7,7 +7,7 @@ where it was, so that at any moment exactly one whole memory can be served.
 import hashlib
 import math
 import shutil
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -29,7 +29,9 @@ from activemem_server.storage.sql.inspection import Inspection
 from activemem_server.storage.sqlite.inspection import inspect
 from activemem_server.storage.transfer import copy_to_store, fault_in, faults_in
 
-_PRIVATE = (folder.CLIENTS, "sign-outs.json", "certificate.pem", "key.pem", RECORD)
+_CERTIFICATE = "certificate.pem"
+"""It stays in the data folder too, as clients may name it there."""
+_PRIVATE = (folder.CLIENTS, "sign-outs.json", _CERTIFICATE, "key.pem", RECORD)
 """Those that belong to the memory. The others describe the servers that shared a database."""
 _ARRIVING = "arriving.sqlite"
 
@@ -51,7 +53,9 @@ class _Crossing(BaseModel):
     database: str
 
 
-def move(source: Location, target: Location, progress: Progress = quietly) -> Moved:
+def move(
+    source: Location, target: Location, progress: Progress = quietly, starting: Callable[[], object] = lambda: None
+) -> Moved:
     """Both have the same data folder. It does only what is left to do, so it can be run again."""
     data = source.data
     if not source.journal and not any((data / name).exists() for name in (folder.JOURNAL, folder.SHARED)):
@@ -69,7 +73,7 @@ def move(source: Location, target: Location, progress: Progress = quietly) -> Mo
             if database_name(now.journal) != database_name(target.journal):
                 raise InputError("both databases hold this memory, or they are one; name an empty database")
             now = replace(now, journal=target.journal)
-        faulty = _move_blobs(now, target, progress)
+        faulty = _move_blobs(now, target, progress, starting)
         if now.journal != target.journal:
             if now.journal:
                 _take_out(data, now.journal)
@@ -98,11 +102,12 @@ def _journal_now(source: Location, target: Location) -> str | None:
     return source.journal
 
 
-def _move_blobs(source: Location, to: Location, progress: Progress) -> dict[str, str]:
+def _move_blobs(source: Location, to: Location, progress: Progress, starting: Callable[[], object]) -> dict[str, str]:
     with closing(open_journal(source.data, source.journal)) as journal:
         if not (editor := journal.editor()):
             raise InputError("a server is running on this memory; stop it and its standbys first")
         with closing(editor):
+            starting()
             old, new, faulty = store_at(source.data, source.blobs), store_at(to.data, to.blobs), dict[str, str]()
             if not journal.private.read(RECORD):  # from here on, no server takes a half-filled store for its own
                 journal.private.write(RECORD, open_blobs(source.data, source.blobs, journal).marker() or b"")
@@ -199,10 +204,8 @@ def _settle(data: Path, urls: Iterable[str]) -> None:
     if _memory_in(url) == crossing.memory:
         _verify(data, url)
         folder.note_shared(data, crossing.memory)
-        stale = [
-            *(name + end for name in (folder.JOURNAL, _ARRIVING) for end in ("", "-wal", "-shm", "-journal")),
-            *_PRIVATE,
-        ]
+        stale = [name + end for name in (folder.JOURNAL, _ARRIVING) for end in ("", "-wal", "-shm", "-journal")]
+        stale += [name for name in _PRIVATE if name != _CERTIFICATE]
     elif (data / folder.JOURNAL).exists():
         stale = [folder.SHARED]
     else:

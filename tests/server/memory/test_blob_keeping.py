@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 import math
+import random
 import shutil
 import threading
 from contextlib import closing
@@ -95,6 +96,23 @@ async def test_a_shared_folder_that_is_not_mounted_is_not_taken_for_empty(new_si
     assert [reply.json()["code"] for reply in replies] == ["unavailable"] * 3
     with pytest.raises(BlobsUnavailable, match="still mounted"):
         await site.services.forgetter.collect_blobs()
+
+
+@pytest.mark.parametrize("fleeting", [False, True])
+async def test_a_part_of_a_blob_can_be_asked_for(site, fleeting):
+    data = random.Random(0).randbytes(3_000_000)
+    path = f"/v1/blobs/{await site.upload(data, fleeting=fleeting)}"
+    for asked, status, part, content in [
+        ("2-4", 206, "2-4", data[2:5]),
+        ("7-", 206, "7-2999999", data[7:]),
+        ("-2", 206, "2999998-2999999", data[-2:]),
+        ("2999999-4000000", 206, "2999999-2999999", data[-1:]),
+        ("0-1,5-6", 200, None, data),
+        ("3000000-", 416, "*", None),
+    ]:
+        reply = await site.http.get(path, headers={"Range": f"bytes={asked}"})
+        assert (reply.status_code, reply.headers.get("Content-Range")) == (status, part and f"bytes {part}/3000000")
+        assert content in (None, reply.content)
 
 
 def opened(data, where=None):

@@ -90,7 +90,12 @@ def test_the_command_takes_a_memory_of_format_1_there_and_back(home, shared, buc
     assert memory in done.stdout and away.journal.split("@")[0] not in done.stdout + done.stderr
     rows, private, hashes = there = contents(away, tmp_path)
     assert (len(rows["documents"]), private, hashes) == (documents, PRIVATE, blobs)
-    assert {path.name for path in home.data.rglob("*") if path.is_file()} <= {"lock", "memory.json", folder.SHARED}
+    assert {path.name for path in home.data.rglob("*") if path.is_file()} <= {
+        "lock",
+        "memory.json",
+        "certificate.pem",
+        folder.SHARED,
+    }
     assert json.loads(harness.run("check", "--data", tmp_path / "none", *where, "--json").stdout)["blobs"] == len(blobs)
 
     done = harness.run("move", "--data", home.data, *where, "--to-journal", "embedded", "--to-blobs", "embedded")
