@@ -88,7 +88,7 @@ def build(services: Services) -> ASGIApp:
         openapi_url=None,
         dependencies=[Depends(refuse_the_unused)],
     )
-    app.add_api_route("/openapi.json", app.describe, include_in_schema=False)
+    app.add_api_route("/openapi.json", _describe, include_in_schema=False)
     app.router.redirect_slashes = False
     app.state.services = services
     app.state.sessions = Sessions(services.access, services.journal.private, services.journal.memory)
@@ -125,10 +125,12 @@ def _as_refusal(request: Request, error: Exception) -> Refusal:
     return Refusal(code, str(error)) if code else internal_error()
 
 
-class _Application(FastAPI):
-    async def describe(self) -> Response:
-        return JSONResponse(self.openapi())
+async def _describe(request: Request) -> Response:
+    """Not a method: FastAPI caches its endpoints for good, and so would keep the services of each past term."""
+    return JSONResponse(request.app.openapi())
 
+
+class _Application(FastAPI):
     def openapi(self) -> dict[str, Any]:
         """FastAPI's document, with the errors and the token that this server really has."""
         document = super().openapi()

@@ -41,12 +41,12 @@ def serve(
 
     if not lan and (host or certificate or key or share_certificate):
         raise InputError("--host and the options for certificates go with --lan")
-    if address is not None and not (lan and journal):
+    if address and not (lan and journal):
         raise InputError("--address is for one of several servers: it goes with --journal and --lan")
     host = _address(host or "0.0.0.0") if lan else "127.0.0.1"
     given = configuration.server_settings(configuration.read(config))
     given.update(journal=journal, blobs=blobs)
-    if address is not None:
+    if address:
         name, forwarded_port = hosting.host_and_port(address)
         given["address"] = f"{name}:{forwarded_port or port}"
     token = hosting.owner_token()

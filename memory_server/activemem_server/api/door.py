@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from activemem_schemas.problems import Refusal
@@ -61,16 +62,17 @@ class Door:
         return Refusal("unavailable", f"this server is a standby: {self.reason}")
 
     async def _let_in(self, active: _Active, scope: Scope, receive: Receive, send: Send) -> None:
-        begun = withheld = False
+        first: Message | None = None
+        withheld = False
 
         async def send_if_held(message: Message) -> None:
-            nonlocal begun, withheld
+            nonlocal first, withheld
             if self._active is not active or not active.is_held():
                 withheld = True
                 if call and call is not asyncio.current_task():
                     call.cancel()
                 raise asyncio.CancelledError
-            begun = True
+            first = first or message
             await send(message)
 
         call = asyncio.current_task()
@@ -78,20 +80,23 @@ class Door:
         self._calls.add(call)
         try:
             try:
-                await active.app(scope, receive, send_if_held)
+                # A copy, as an idle connection keeps its last scope, to which the application adds itself.
+                await active.app(dict(scope), receive, send_if_held)
             except asyncio.CancelledError:
                 withheld = True
             if withheld:
                 with suppress(OSError, RuntimeError, asyncio.CancelledError):  # the client has gone, or does not read
-                    await _dismiss(scope, receive, send, begun=begun)
+                    await _dismiss(scope, receive, send, first)
         finally:
             self._calls.remove(call)
 
 
-async def _dismiss(scope: Scope, receive: Receive, send: Send, *, begun: bool) -> None:
-    """An answer that has begun is left unfinished, so that uvicorn breaks its connection."""
-    if not begun:
+async def _dismiss(scope: Scope, receive: Receive, send: Send, first: Message | None) -> None:
+    """Any other answer that has begun is left unfinished, so that uvicorn breaks its connection."""
+    if first is None:
         detail = "this server has just become a standby; a write may have been stored, so repeat it with the same key"
         await problem_response(Refusal("unavailable", detail))(scope, receive, send)
     elif scope["type"] == "websocket":
         await send({"type": "websocket.close", "code": _TRY_AGAIN_LATER, "reason": "unavailable"})
+    elif Headers(raw=first["headers"]).get("content-type", "").startswith("text/event-stream"):
+        await send({"type": "http.response.body"})
