@@ -1,7 +1,7 @@
 FROM python:3.11-slim-bookworm AS build
 COPY . /source
 RUN python -m venv /opt/activemem \
-    && /opt/activemem/bin/pip install --no-cache-dir -c /source/constraints.txt '/source[speech]'
+    && /opt/activemem/bin/pip install --no-cache-dir -c /source/constraints.txt '/source[speech,postgresql,s3]'
 
 FROM python:3.11-slim-bookworm
 RUN useradd --create-home --uid 10001 activemem \

@@ -18,7 +18,7 @@ FILE = Path(__file__).parents[2] / "docker-compose.yml"
 pytestmark = pytest.mark.skipif(not shutil.which("docker-compose"), reason="docker-compose is not installed")
 
 
-def compose_config(token):
+def compose_config(token, **variables):
     command = [
         "docker-compose",
         "--file",
@@ -31,7 +31,9 @@ def compose_config(token):
         "--format",
         "json",
     ]
-    return subprocess.run(command, env=os.environ | {"ACTIVEMEM_TOKEN": token}, capture_output=True, text=True)
+    return subprocess.run(
+        command, env=os.environ | {"ACTIVEMEM_TOKEN": token} | variables, capture_output=True, text=True
+    )
 
 
 def test_there_is_no_default_token():
@@ -40,10 +42,20 @@ def test_there_is_no_default_token():
     assert "ACTIVEMEM_TOKEN" in done.stderr
 
 
+def test_a_storage_password_gives_both_servers_one_journal_and_the_agents_both_servers():
+    services = json.loads(compose_config("token", ACTIVEMEM_STORAGE_PASSWORD="secret").stdout)["services"]
+    server, standby, agent = (services[name]["environment"] for name in ("server", "standby", "pose"))
+    assert server == standby and server["ACTIVEMEM_JOURNAL"].startswith("postgresql://")
+    assert server["PGPASSWORD"] == services["postgresql"]["environment"]["POSTGRES_PASSWORD"] == "secret"
+    assert services["seaweedfs"]["environment"].items() <= server.items()
+    assert agent["ACTIVEMEM_URL"] == f"https://server:7420,https://standby:{services['standby']['ports'][0]['target']}"
+    assert "secret" not in agent.values()
+
+
 def test_each_agent_is_a_service_that_becomes_healthy_over_tls(tmp_path):
     composed = json.loads(compose_config(secrets.token_hex(16)).stdout)
     services = composed["services"]
-    assert services.keys() == {"server", "demo", *builtin_agents.names()}
+    assert services.keys() == {"server", "demo", "standby", "postgresql", "seaweedfs", *builtin_agents.names()}
     running = {name: service for name, service in services.items() if "profiles" not in service}
     assert running.keys() == {"server", *builtin_agents.choose()}
     assert services["server"]["healthcheck"]["test"] == ["CMD", "activemem", "status"]
