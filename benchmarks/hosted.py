@@ -34,12 +34,15 @@ def _answers(port: int) -> bool:
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
+def memory_command(data: Path, port: int) -> list[str]:
+    return [sys.executable, "-m", "activemem_cli", "serve", "--data", str(data), "--port", str(port)]
+
+
 @contextmanager
 def memory_server(data: Path, journal: str | None = None) -> Iterator[tuple[Profile, psutil.Process]]:
     port, token = free_port(), secrets.token_hex(16)
-    command = [sys.executable, "-m", "activemem_cli", "serve", "--data", str(data), "--port", str(port)]
     variables = {"ACTIVEMEM_TOKEN": token} | ({"ACTIVEMEM_JOURNAL": journal} if journal else {})
-    with listening(command, port, dict(environ) | variables) as process:
+    with listening(memory_command(data, port), port, dict(environ) | variables) as process:
         yield Profile(url=f"http://127.0.0.1:{port}", token=token), process
 
 
