@@ -1,7 +1,6 @@
 """An adjustment moves a world's positions in one commit, and writes that are under way follow it."""
 
 import asyncio
-import sqlite3
 from contextlib import nullcontext
 
 import numpy as np
@@ -28,7 +27,7 @@ from activemem_schemas.kinds.withheld import WithheldView
 from activemem_schemas.kinds.worlds import Link
 from activemem_schemas.times import moment
 from activemem_server.storage.integrity import check
-from activemem_server.storage.sqlite.journal import SqliteEditor
+from activemem_server.storage.sql.journal import SqlEditor
 from activemem_server.write.adjusting import KEPT
 from activemem_vision.geometry import rigid, transform
 from tests.pictures import png
@@ -117,11 +116,10 @@ async def test_every_position_moves_and_nothing_else_changes(site, memory):
     elsewhere = await memory.insert(anchor(world="hall"))
     before = [await memory.get(id) for id in ids]
     assert {each.KIND for each in before} == moving.KINDS - {Link.KIND}
-    with sqlite3.connect(next(site.data.glob("journal*.*[!lm]"))) as journal:
-        expiries = journal.execute("SELECT id, expires FROM documents").fetchall()
+    with site.services.journal.reading(one_state=False) as database:
+        expiries = database.rows("SELECT id, expires FROM documents")
         await memory.adjust(adjustment(DOUBLING, cause="merge", into="house"))
-        assert set(expiries) < set(journal.execute("SELECT id, expires FROM documents"))
-    journal.close()
+        assert set(expiries) < set(database.rows("SELECT id, expires FROM documents"))
 
     there = transform(DOUBLING, HERE)
     pose = rigid(TURN[:3, :3] @ POSE[:3, :3], there).ravel()
@@ -136,7 +134,7 @@ async def test_every_position_moves_and_nothing_else_changes(site, memory):
     [link] = await memory.find(Link)
     assert (link.world, link.other, link.basis) == ("house", "room", "merge")
     assert link.world_from_other == pytest.approx(DOUBLING.ravel())
-    assert not check(site.data).faults
+    assert not check(site.data, journal=site.journal).faults
 
 
 async def test_subscribers_hear_replacements_and_no_new_episode(site, memory):
@@ -252,14 +250,14 @@ async def test_only_what_comes_before_it_in_its_transaction_moves(memory):
 async def test_a_failure_half_way_moves_nothing(site, memory, monkeypatch):
     await memory.insert(anchor())
     await memory.insert(plane())
-    amend, revision = SqliteEditor.amend, site.services.journal.revision
+    amend, revision = SqlEditor.amend, site.services.journal.revision
 
     def fail_at_the_plane(editor, old, *others):
         if old.kind == Plane.KIND:
             raise OSError("disk full")
         amend(editor, old, *others)
 
-    monkeypatch.setattr(SqliteEditor, "amend", fail_at_the_plane)
+    monkeypatch.setattr(SqlEditor, "amend", fail_at_the_plane)
     with pytest.raises(Refused, match="nothing was stored"):
         await memory.adjust(adjustment())
     assert (await memory.find(Anchor))[0].position == HERE

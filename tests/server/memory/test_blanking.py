@@ -19,6 +19,7 @@ from activemem_schemas.kinds.withheld import WithheldView
 from activemem_schemas.names import M
 from activemem_server.storage import erasure
 from activemem_server.storage.integrity import check
+from activemem_server.storage.sql.database import TABLES
 
 START = datetime(2020, 1, 1, tzinfo=UTC)
 LEFT, RIGHT, PEN = (40, 100, 40, 40), (200, 100, 40, 40), (130, 30, 30, 30)
@@ -120,7 +121,7 @@ async def test_a_shared_frame_is_blanked_for_every_kind_and_keeps_its_metadata(r
     assert [len(journal.expired(due_s + off_s, 9)) for off_s in (-0.001, 0.001)] == [0, 1]
     assert journal.derived_from("view") == ["own"]
     assert (await stream.next())["action"] == "replace"
-    assert check(site.data).faults == []
+    assert check(site.data, journal=site.journal).faults == []
 
 
 async def test_a_fixed_camera_is_blanked_only_where_and_while_it_stayed(room):
@@ -370,7 +371,11 @@ async def test_an_erasure_that_stops_at_any_step_is_finished_after_a_restart(roo
         assert blank(await room.pixels(id, path), LEFT)
     assert not any(map(room.on_disk, [first.image, *pictures]))
     await site.running.aclose()
-    assert not any(word in (site.data / "journal.sqlite").read_bytes() for word in (b"zebra", b"secret"))
+    with site.services.journal.reading() as database:
+        left = repr([database.rows(f"SELECT * FROM {table}") for table in TABLES]).encode()
+    if not site.journal:
+        left += (site.data / "journal.sqlite").read_bytes()
+    assert not any(word in left for word in (b"zebra", b"secret"))
 
 
 @pytest.mark.parametrize("seed", [0, 3, 25])

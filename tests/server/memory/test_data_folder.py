@@ -13,6 +13,8 @@ from activemem_server.storage import folder
 from activemem_server.storage.sqlite.format import FORMAT, MIGRATIONS, format_of, migrate
 from activemem_server.write.transactions import Author, RawOperation, Request
 
+pytestmark = pytest.mark.usefixtures("embedded")
+
 
 def contents(data):
     return {path: path.read_bytes() for path in data.rglob("*") if path.is_file()}

@@ -19,7 +19,7 @@ def forget(site, monkeypatch):
     async def forget(label):
         (await site.http.delete(f"/v1/objects/{label}")).raise_for_status()
         with site.services.journal.reading() as database:
-            return "".join(xml for (xml,) in database.execute("SELECT xml FROM changes WHERE xml IS NOT NULL"))
+            return "".join(xml for (xml,) in database.rows("SELECT xml FROM changes WHERE xml IS NOT NULL"))
 
     monkeypatch.setattr(site.services.index, "purge", no_index)
     return forget

@@ -59,7 +59,7 @@ async def erase(room, path):
     """Returns the answer, and all the XML that is left, history included."""
     answer = (await room.site.http.delete(f"/v1/{path}")).raise_for_status().json()
     with room.site.services.journal.reading() as database:
-        return answer, "".join(xml for (xml,) in database.execute("SELECT xml FROM changes WHERE xml IS NOT NULL"))
+        return answer, "".join(xml for (xml,) in database.rows("SELECT xml FROM changes WHERE xml IS NOT NULL"))
 
 
 async def exclusions(room):

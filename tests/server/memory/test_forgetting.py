@@ -1,5 +1,7 @@
 import os
 
+import pytest
+
 from activemem_server.settings import Retention
 from activemem_server.storage.blobs import SHARDS
 from tests.harness import until
@@ -66,6 +68,7 @@ async def test_only_old_and_unreferenced_blobs_are_collected(site):
     assert {path.name for path in site.data.glob("blobs/*/*")} == {used, fresh, released}
 
 
+@pytest.mark.usefixtures("embedded")
 async def test_the_journal_stops_growing_under_steady_change(new_site):
     site = await new_site.start(retention=Retention(history_changes=100, receipt_s=0))
     await site.transact("<a @M m:id='first'/>", "<a @M m:id='anchor'/>")

@@ -10,7 +10,7 @@ from activemem_schemas.document import parse_xml
 from activemem_schemas.kinds.objects import Correction, Rename
 from activemem_schemas.names import M
 from activemem_server.storage.integrity import check
-from activemem_server.storage.sqlite.journal import SqliteEditor, SqliteJournal
+from activemem_server.storage.sql.journal import SqlEditor, SqlJournal
 from tests.harness import until
 from tests.pictures import png
 
@@ -78,7 +78,7 @@ async def test_only_the_labels_change(site):
         now = dict((await stored(site, id)).attrib)
         assert now == was | {name: new, M + "revision": now[M + "revision"]}
     assert site.services.journal.derived_from(ids[0]) == [ids[1]]
-    assert (await asyncio.to_thread(check, site.data)).faults == []
+    assert (await asyncio.to_thread(check, site.data, journal=site.journal)).faults == []
 
 
 async def test_a_merge_keeps_the_id_of_the_object_that_had_the_name(site):
@@ -124,7 +124,7 @@ async def test_of_two_renames_of_one_object_the_loser_learns_its_name(site):
 
 async def test_nobody_sees_half_a_rename_and_what_waited_for_it_follows_it(site, monkeypatch):
     id = (await teach(site, "cup")).json()["object"]
-    begun, may_go_on = paused(monkeypatch, SqliteEditor, "relabel")
+    begun, may_go_on = paused(monkeypatch, SqlEditor, "relabel")
     renaming = asyncio.create_task(rename(site, "cup", "mug"))
     await until(begun.is_set)
     late = asyncio.create_task(site.insert(anchor("cup", id="late"), **AGENT))
@@ -140,7 +140,7 @@ async def test_nobody_sees_half_a_rename_and_what_waited_for_it_follows_it(site,
 async def test_a_teach_that_comes_after_a_rename_starts_another_object(site, monkeypatch):
     id = (await teach(site, "mug")).json()["object"]
     await rename(site, "mug", "cup")
-    begun, may_go_on = paused(monkeypatch, SqliteEditor, "relabel")
+    begun, may_go_on = paused(monkeypatch, SqlEditor, "relabel")
     renaming = asyncio.create_task(rename(site, "cup", "beaker"))
     await until(begun.is_set)
     teaching = asyncio.create_task(teach(site, "cup"))
@@ -153,7 +153,7 @@ async def test_a_teach_that_comes_after_a_rename_starts_another_object(site, mon
 async def test_while_an_object_is_forgotten_it_is_neither_taught_nor_renamed(site, monkeypatch):
     id = (await teach(site, "cup")).json()["object"]
     await teach(site, "pen")
-    begun, may_go_on = paused(monkeypatch, SqliteJournal, "find_traces")
+    begun, may_go_on = paused(monkeypatch, SqlJournal, "find_traces")
     forgetting = asyncio.create_task(site.http.delete("/v1/objects/cup"))
     await until(begun.is_set)
     another = await site.http.post("/v1/objects/cup/views?wait=false", content=png(size=(40, 40)))

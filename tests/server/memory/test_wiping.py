@@ -64,6 +64,7 @@ def forget(site, monkeypatch):
     return lambda: asyncio.create_task(site.http.delete("/v1/objects/cup"))
 
 
+@pytest.mark.usefixtures("embedded")
 async def test_writes_go_on_while_a_backup_holds_up_an_erasure(site, forget):
     await site.insert("<a label='cup'/>")
     stream = await site.subscribe(xpath="/a")

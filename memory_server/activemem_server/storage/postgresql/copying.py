@@ -12,6 +12,7 @@ from activemem_server.storage.postgresql.format import identity, migrate
 from activemem_server.storage.postgresql.journal import ONE_STATE
 from activemem_server.storage.postgresql.lock import Lock
 from activemem_server.storage.postgresql.server import SCHEMA, Server
+from activemem_server.storage.sql.database import TABLES
 from activemem_server.storage.sql.inspection import Inspection
 from activemem_server.storage.sqlite import inspection as files
 
@@ -78,5 +79,11 @@ def emptying(url: str) -> Iterator[None]:
             if not (lease := lock.take()):
                 raise InputError(f"a server is writing to {server.name}; stop it and its standbys first")
             yield
-            lease.connection.script(f"DROP SCHEMA {SCHEMA} CASCADE")
-            lease.connection.close()
+            # The heartbeat must stop before its table goes. By then no successor can read the others.
+            database.begin()
+            database.script(f"LOCK identity, meta, private, {', '.join(TABLES)}")
+            if not lease.is_held():
+                raise InputError(f"the lock on {server.name} was lost, so a server may have written to it; try again")
+            lease.release()
+            database.script(f"DROP SCHEMA {SCHEMA} CASCADE")
+            database.commit()
