@@ -370,9 +370,9 @@ async def test_an_erasure_that_stops_at_any_step_is_finished_after_a_restart(roo
     for id, path in [("pen0", "image"), ("pen1", "image"), ("album", "x")]:
         assert blank(await room.pixels(id, path), LEFT)
     assert not any(map(room.on_disk, [first.image, *pictures]))
-    await site.running.aclose()
     with site.services.journal.reading() as database:
         left = repr([database.rows(f"SELECT * FROM {table}") for table in TABLES]).encode()
+    await site.running.aclose()
     if not site.journal:
         left += (site.data / "journal.sqlite").read_bytes()
     assert not any(word in left for word in (b"zebra", b"secret"))

@@ -390,3 +390,12 @@ def test_a_copy_holds_the_whole_journal_and_so_does_a_copy_of_that_in_postgresql
         with copying.inspect(url) as view:
             view.copy_to(again := standby / JOURNAL)
     assert contents(SqliteJournal(again)) == original and not copying.holds_memory(url)
+
+
+def test_a_value_that_no_column_can_hold_does_not_cost_the_editor(editor):
+    for selection in (Selection(written_after=2**70), Selection(id="\ud800")):
+        with pytest.raises(Exception, match=r"too large|out of|surrogate"):
+            editor.select(selection, 1)
+    put(editor, "a")
+    editor.commit()
+    assert editor.is_held()
