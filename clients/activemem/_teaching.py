@@ -210,11 +210,11 @@ class Teaching(Calls):
         return await self._verb(Renamed, "PATCH", path, {}, json=body)
 
     async def forget(self, label: str) -> Erased:
-        """Erases an object, also from the history and the disk, and blanks it in the pictures that stay."""
+        """Erases an object, also from the history, and blanks it in the pictures that stay."""
         return await self._verb(Erased, "POST", "/v1/erasures", {}, json={"label": label})
 
     async def forget_candidates(self) -> Erased:
-        """Erases all that is kept of untaught things, also from the history and the disk."""
+        """Erases all that is kept of untaught things, also from the history."""
         return await self._verb(Erased, "DELETE", "/v1/candidates", {})
 
     async def forget_candidate(self, id: str) -> Erased:
@@ -226,7 +226,7 @@ class Teaching(Calls):
         return await self._verb(Erased, "DELETE", "/v1/exclusions", {})
 
     async def forget_trajectories(self) -> Erased:
-        """Erases the paths of all cameras, also from the history and the disk."""
+        """Erases the paths of all cameras, also from the history."""
         return await self._verb(Erased, "DELETE", "/v1/trajectories", {})
 
     async def scale_world(self, length_m: float, *, between: tuple[str, str]) -> Scaled:

@@ -356,6 +356,8 @@ class Erased(Model):
     blobs: int
     blanked: int = 0
     """How many pictures that stay have had the object painted out."""
+    remains: str | None = None
+    """What the server could not take off the disk, in words."""
 
 
 class PolicyPreview(Model):

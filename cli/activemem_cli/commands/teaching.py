@@ -276,7 +276,7 @@ def forget(
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first, as it does at a terminal.")] = False,
     json: JsonOption = False,
 ) -> None:
-    """Erase an object, also from the history and the disk, and blank it in other pictures. Or erase candidates."""
+    """Erase an object, also from the history, and blank it in other pictures. Or erase candidates."""
     if [label is not None, candidates, candidate is not None, exclusions, trajectories].count(True) != 1:
         raise typer.BadParameter("give one of LABEL, --candidates, --candidate ID, --exclusions and --trajectories")
     erase: Callable[[BlockingMemory], Erased]
@@ -308,4 +308,6 @@ def forget(
         note("Cameras go on adding new ones, unless you start with `activemem up --without candidates`.")
     elif erased.documents.keys() & {"object-model", "candidate"}:
         note("Things that look like it no longer become candidates; `activemem forget --exclusions` ends that.")
+    if erased.remains:
+        note(erased.remains)
     note("Backups and exports made earlier still hold it.")

@@ -27,7 +27,7 @@ class Erasure(BaseModel, extra="forbid"):
 
 @router.delete("/objects/{label:path}")
 async def erase_object(services: Use, client: Caller, label: str) -> Erased:
-    """Erases the documents with this `@label`, and what is derived from them, from history and disk too."""
+    """Erases the documents with this `@label`, and what is derived from them, from the history too."""
     if not label.strip():
         raise Refusal("bad-request", "name the object to erase; for documents with an empty label, POST /v1/erasures")
     return await erase_label(services, client, Erasure(label=label))
@@ -42,7 +42,7 @@ async def erase_label(services: Use, client: Caller, erasure: Erasure) -> Erased
 
 @router.delete("/candidates")
 async def erase_candidates(services: Use, client: Caller) -> Erased:
-    """Erases all that is kept of untaught things, from history and disk too."""
+    """Erases all that is kept of untaught things, from the history too."""
     client.must_manage("erase candidates")
     return await services.eraser.erase_kind(Candidate.KIND)
 
@@ -63,7 +63,7 @@ async def erase_exclusions(services: Use, client: Caller) -> Erased:
 
 @router.delete("/trajectories")
 async def erase_trajectories(services: Use, client: Caller) -> Erased:
-    """Erases the paths of all cameras, from history and disk too."""
+    """Erases the paths of all cameras, from the history too."""
     client.must_manage("erase trajectories")
     if await asyncio.to_thread(next, services.journal.versions_of_kind(Adjustment.KIND), None):
         await services.eraser.erase_kind(Adjustment.KIND)  # their moves say what was looked at, and when

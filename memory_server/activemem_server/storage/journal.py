@@ -121,6 +121,8 @@ class Journal(Reader, Feed, Protocol):
     """Any thread may read, and sees only what has been committed."""
 
     private: Private
+    remains: str | None
+    """What an erasure leaves on the disk, in words for the user."""
 
     def editor(self) -> Editor | None:
         """None while another server holds one. Call it again only after closing the last.

@@ -95,5 +95,6 @@ async def test_writes_take_their_turn_between_the_documents_of_one_object(site, 
         return group.editor.documents
 
     monkeypatch.setattr(site.services.hub, "publish", write_at_the_first_removal)
-    assert (await forget()).json()["documents"] == {"a": 21, "b": 1}
+    answer = (await forget()).json()
+    assert (answer["documents"], "PostgreSQL" in (answer["remains"] or "")) == ({"a": 21, "b": 1}, bool(site.journal))
     assert await writes[0] == 21

@@ -61,7 +61,7 @@ async def test_forget_leaves_no_trace_of_an_object(server, memory, cli):
         done = cli("forget", "Zanzibar Cup", "--json")
         event = await live.next()
     assert (event.action, event.id, event.xml) == ("remove", view.id, None)
-    erased = {"label": "zanzibar cup", "documents": {"view": 1, "note": 2}, "blobs": 1, "blanked": 0}
+    erased = {"label": "zanzibar cup", "documents": {"view": 1, "note": 2}, "blobs": 1, "blanked": 0, "remains": None}
     assert json.loads(done.stdout) == erased
     assert "Backups" in done.stderr
     assert files_with(server, "zanzibar") == files_with(server, "Zanzibar") == files_with(server, server.token) == []

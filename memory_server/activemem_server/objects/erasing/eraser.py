@@ -94,7 +94,7 @@ class Eraser:
                 raise Refusal("not-found", f"the memory holds nothing with the label {label!r}")
             with _unfinished_if_it_fails():
                 erased = (await self._erase_rows()).get(label) or Erased(label=label, documents={}, blobs=0)
-                erased.blobs = await self._scrub()
+                erased.blobs, erased.remains = await self._scrub(), self._journal.remains
         with _unfinished_if_it_fails():
             await self._index.purge()
         log.info("Erased an object: %d documents and %d blobs", sum(erased.documents.values()), erased.blobs)
@@ -120,7 +120,7 @@ class Eraser:
                 blobs = await self._scrub()
                 self._ended_s = time.time()  # an agent may be uploading a new crop for one of them
             await self._index.purge()
-        return Erased(label="", documents=kinds, blobs=blobs)
+        return Erased(label="", documents=kinds, blobs=blobs, remains=self._journal.remains)
 
     async def _exclude(self, exclusion: Exclusion, id: str) -> None:
         if (exclusion.places or exclusion.signatures) and not self._journal.get(id):

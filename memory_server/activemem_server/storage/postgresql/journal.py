@@ -65,6 +65,11 @@ class PostgresEditor(SqlEditor):
 
 
 class PostgresJournal(SqlJournal):
+    remains: str | None = (
+        "No query finds it, but PostgreSQL's own files and write-ahead log still hold erased text. "
+        "docs/forgetting.md says how its administrator clears those."
+    )
+
     def __init__(self, url: str, expected: str | None = None, timing: Timing | None = None) -> None:
         """It creates a memory in an empty database, unless one with a certain id is `expected`."""
         self._server = Server(url, timing)

@@ -14,6 +14,8 @@ class SqlEditor(LabelRows, ErasureRows):
 class SqlJournal(SqlReader):
     """Every read is short, so that none keeps an erasure from leaving the disk."""
 
+    remains: str | None = None
+
     def marks(self) -> Marks:
         with self.reading(one_state=False) as database:
             return marks(database)

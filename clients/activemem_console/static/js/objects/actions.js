@@ -70,6 +70,6 @@ export function forget(label) {
     toast(`The ${label} is forgotten.`);
     go("objects");
   }
-  const warning = "Its views, places, episodes and pictures are erased, also from the history and the disk. This cannot be undone. It is painted out of mosaics and other objects’ pictures, wherever the memory knows that it was. Only its last places and a coarse signature stay, so that it is not stored again as an untaught thing.";
+  const warning = "Its views, places, episodes and pictures are erased, also from the history. This cannot be undone. It is painted out of mosaics and other objects’ pictures, wherever the memory knows that it was. Only its last places and a coarse signature stay, so that it is not stored again as an untaught thing.";
   openDialog(`Forget the ${label}?`, h("p.muted", warning), { confirm: "Forget it", look: "danger", action: erase });
 }

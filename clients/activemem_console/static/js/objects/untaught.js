@@ -49,7 +49,7 @@ function eraseAll() {
     const { documents } = await request("DELETE", "/v1/candidates");
     toast(`Erased ${count(documents.candidate ?? 0, "crop")}.`);
   }
-  const warning = "They are erased with their places and times, also from the history and the disk. This cannot be undone. Taught objects stay, and cameras go on adding new crops.";
+  const warning = "They are erased with their places and times, also from the history. This cannot be undone. Taught objects stay, and cameras go on adding new crops.";
   openDialog("Erase the crops of all untaught things?", h("p.muted", warning), { confirm: "Erase them", look: "danger", action: erase });
 }
 
