@@ -22,7 +22,7 @@ from activemem_cli.system import COMMAND, free_port
 from benchmarks.hosted import listening
 from benchmarks.objects import data_folder, first_views
 
-PLAYED_S, IDLE_S = 25, 15
+STARTING_S, WATCHED_S, RESTING_S = 10, 15, 15
 
 
 def name_of(process: psutil.Process) -> str:
@@ -33,12 +33,22 @@ def name_of(process: psutil.Process) -> str:
     return ", ".join(word for word in rest if not word.startswith("-")) if verb == "agent" else verb
 
 
-def report(step: str, *parents: psutil.Process) -> None:
+def report(step: str, *parents: psutil.Process, watch_s: int = 0) -> None:
+    """Of a sample each second, the one with the median sum, and the largest sum."""
     family = [each for parent in parents for each in (parent, *parent.children(recursive=True))]
-    sizes = [(name_of(each), each.memory_full_info()) for each in family]
-    rss_mb, pss_mb = (sum(getattr(size, name, 0) for _, size in sizes) / 1e6 for name in ("rss", "pss"))
-    parts = "; ".join(f"{name} {size.rss / 1e6:.0f}" for name, size in sizes)
-    print(f"| {step} | {rss_mb:.0f} | {pss_mb:.0f} | {parts} |", flush=True)
+    samples = [[each.memory_full_info() for each in family]]
+    for _ in range(watch_s):
+        time.sleep(1)
+        samples.append([each.memory_full_info() for each in family])
+    samples.sort(key=lambda sizes: total_mb(sizes, "rss"))
+    usual = samples[len(samples) // 2]
+    most = f" (at most {total_mb(samples[-1], 'rss')})" if watch_s else ""
+    parts = "; ".join(f"{name_of(each)} {size.rss / 1e6:.0f}" for each, size in zip(family, usual, strict=True))
+    print(f"| {step} | {total_mb(usual, 'rss')}{most} | {total_mb(usual, 'pss')} | {parts} |", flush=True)
+
+
+def total_mb(sizes: list[object], name: str) -> int:
+    return round(sum(getattr(size, name, 0) for size in sizes) / 1e6)
 
 
 def use(memory: BlockingMemory, up: psutil.Process, recording: Path, played: Path, environment: dict[str, str]) -> None:
@@ -52,16 +62,15 @@ def use(memory: BlockingMemory, up: psutil.Process, recording: Path, played: Pat
     report("taught and recognised", up)
     with subprocess.Popen([*COMMAND, "camera", played], env=environment, stderr=subprocess.DEVNULL) as playing:
         try:
-            time.sleep(PLAYED_S)
+            time.sleep(STARTING_S)
             camera = psutil.Process(playing.pid)
-            report("with a camera", up, camera)
+            report("with a moving camera", up, camera, watch_s=WATCHED_S)
             camera.suspend()  # it keeps its RAM, and cannot come to the recording's end
-            for words in ("cereal box", "chair"):
-                began = time.monotonic()
-                memory.search(words)
-                report(f"after a search by words, of {time.monotonic() - began:.1f} s", up, camera)
-            time.sleep(IDLE_S)
-            report(f"{IDLE_S} s later", up, camera)
+            began = time.monotonic()
+            memory.search("cereal box")
+            report(f"just after the first search by words, of {time.monotonic() - began:.1f} s", up, camera)
+            time.sleep(RESTING_S)
+            report(f"{RESTING_S} s later", up, camera)
         finally:
             playing.kill()
 

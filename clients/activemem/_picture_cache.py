@@ -22,7 +22,7 @@ _KEPT_BYTES = 16 << 20
 """Seventeen VGA frames, or seven with depth."""
 _FEWEST, _MOST = 3, 256
 """Pictures. One frame's image, depth and right image stay together, however large they are."""
-_KEPT_S = 30.0
+_KEPT_S = 5.0
 _PATIENCE_S = 1.0
 """For another agent's fetch. That agent may have a thread of its own, and be stuck."""
 

@@ -5,9 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.cluster.hierarchy import DisjointSet
-from scipy.sparse import csr_array
-from scipy.sparse.csgraph import breadth_first_order, connected_components
+import scipy
 
 from activemem_agents.context.network import NO_PARENT, Array, Evidence, Network
 from activemem_agents.context.settings import ContextSettings
@@ -167,16 +165,18 @@ def _strongest_links(seen: Array, truth: Array) -> list[tuple[int, int]]:
         # Chance alone gives half a nat in each scene.
         information[np.ix_(varied, varied)] += (pairs * np.log(np.where(pairs > 0, ratios, 1))).sum(axis=(0, 1)) - 0.5
     first, second = np.nonzero(np.triu(information, 1) > 1)
-    order, trees = np.argsort(-information[first, second], kind="stable"), DisjointSet(range(len(information)))
+    order = np.argsort(-information[first, second], kind="stable")
+    trees = scipy.cluster.hierarchy.DisjointSet(range(len(information)))
     return [(a, b) for a, b in zip(first[order].tolist(), second[order].tolist(), strict=True) if trees.merge(a, b)]
 
 
 def _oriented(links: Sequence[tuple[int, int]], count: int) -> Array:
     """Parents, with each tree hung from its most informative object."""
     first, second = np.array(links, int).reshape(-1, 2).T
-    graph, parents = csr_array((np.ones(len(links)), (first, second)), (count, count)), np.full(count, NO_PARENT)
-    _, roots, sizes = np.unique(connected_components(graph, directed=False)[1], return_index=True, return_counts=True)
+    graph = scipy.sparse.csr_array((np.ones(len(links)), (first, second)), (count, count))
+    parents, components = np.full(count, NO_PARENT), scipy.sparse.csgraph.connected_components(graph, directed=False)[1]
+    _, roots, sizes = np.unique(components, return_index=True, return_counts=True)
     for root in roots[sizes > 1]:
-        order, predecessors = breadth_first_order(graph, root, directed=False)
+        order, predecessors = scipy.sparse.csgraph.breadth_first_order(graph, root, directed=False)
         parents[order[1:]] = predecessors[order[1:]]
     return parents

@@ -5,13 +5,12 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from activemem import Placement
 from activemem_agents.pose.settings import TrajectorySettings
 from activemem_schemas.kinds.trajectories import Trajectory
 from activemem_schemas.warps import Warp
-from activemem_vision.geometry import Array, angle_deg, matrix_of
+from activemem_vision.geometry import Array, angle_deg, matrix_of, quaternions_of
 
 _MOST_PATHS = 256
 _MOST_POSES = 1000
@@ -23,7 +22,7 @@ class _Sample(NamedTuple):
 
     def tum_row(self, start_s: float) -> Array:
         pose = self.world_from_camera
-        return np.hstack([self.time_s - start_s, pose[:3, 3], Rotation.from_matrix(pose[:3, :3]).as_quat()])
+        return np.hstack([self.time_s - start_s, pose[:3, 3], quaternions_of(pose[:3, :3])])
 
 
 class TrajectoryRecorder:

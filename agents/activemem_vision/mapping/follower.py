@@ -4,7 +4,7 @@ import math
 from collections import deque
 
 import numpy as np
-from scipy.spatial.transform import Rotation
+import scipy
 
 from activemem_vision.geometry import Array, angle_deg, invert, rigid
 from activemem_vision.mapping import bootstrap, matching, resection
@@ -124,7 +124,7 @@ class Follower:
             return last.world_from_camera
         share = min((time_s - last.time_s) / (last.time_s - before.time_s), 3)
         step = invert(before.world_from_camera) @ last.world_from_camera
-        turn = Rotation.from_matrix(step[:3, :3]).as_rotvec()
+        turn = scipy.spatial.transform.Rotation.from_matrix(step[:3, :3]).as_rotvec()
         return np.asarray(last.world_from_camera @ rigid(share * turn, share * step[:3, 3]))
 
 

@@ -2,8 +2,7 @@
 
 import cv2
 import numpy as np
-from scipy.spatial import KDTree
-from scipy.spatial.distance import cdist
+import scipy
 
 from activemem_vision.geometry import Array, rays, transform
 from activemem_vision.mapping.control import SeenBoard
@@ -110,7 +109,7 @@ def _fresh_points(
 def _guessed_depths(pixels: Array, known_pixels: Array, known_depths: Array, usual: float) -> Array:
     if len(known_depths) <= _NEIGHBOURS:
         return np.full(len(pixels), usual)
-    nearest = KDTree(known_pixels).query(pixels, _NEIGHBOURS)[1]
+    nearest = scipy.spatial.KDTree(known_pixels).query(pixels, _NEIGHBOURS)[1]
     return np.asarray(np.median(known_depths[nearest], axis=1))
 
 
@@ -135,7 +134,7 @@ def prune(map: Map, newest: Keyframe, settings: MappingSettings) -> None:
     while len(map.keyframes) > settings.most_keyframes:
         keyframes = list(map.keyframes.values())
         places = np.array([np.r_[each.world_from_camera[:3, 3], each.centre] for each in keyframes])
-        gaps = cdist(places, places) + np.diag(np.full(len(places), np.inf))
+        gaps = scipy.spatial.distance.cdist(places, places) + np.diag(np.full(len(places), np.inf))
         crowding = np.partition(gaps, 1)[:, :2].sum(1) / [each.distance for each in keyframes]
         victim = 1 + int(crowding[1:-_YOUNG].argmin())
         map.drop(keyframes[victim], keyframes[int(gaps[victim].argmin())])

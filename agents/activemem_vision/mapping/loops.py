@@ -3,8 +3,7 @@
 import itertools
 
 import numpy as np
-from scipy.sparse import csr_array, triu
-from scipy.sparse.csgraph import dijkstra
+import scipy
 
 from activemem_vision.geometry import Array, angle_deg, invert, transform
 from activemem_vision.mapping import HAS_GTSAM, solver
@@ -86,8 +85,10 @@ def close_loop(map: Map, keyframe: Keyframe, old: Keyframe, correction: Array, s
         + keyframes[a].distance * (1e-6 if count >= _LEAST_SHARED else 3)
         for (a, b), count in shared.items()
     ]
-    graph = csr_array((steps, np.array(list(shared), np.int32).reshape(-1, 2).T), shape=(len(poses), len(poses)))
-    way = dijkstra(graph, directed=False, indices=ends[0])[ends[1]] + keyframe.distance
+    graph = scipy.sparse.csr_array(
+        (steps, np.array(list(shared), np.int32).reshape(-1, 2).T), shape=(len(poses), len(poses))
+    )
+    way = scipy.sparse.csgraph.dijkstra(graph, directed=False, indices=ends[0])[ends[1]] + keyframe.distance
     if (
         not HAS_GTSAM
         or gap > settings.most_drift * way
@@ -113,8 +114,10 @@ def _shared_landmarks(map: Map) -> dict[tuple[int, int], int]:
     ids, observations = np.array(list(map.keyframes)), map.observations
     order = np.argsort(ids)
     numbers = order[np.searchsorted(ids[order], observations["keyframe"])]
-    seen = csr_array((np.ones(len(numbers)), (numbers, observations["landmark"])), (len(ids), len(map.landmarks)))
-    counts = triu(seen @ seen.T, 1).toarray().astype(int)
+    seen = scipy.sparse.csr_array(
+        (np.ones(len(numbers)), (numbers, observations["landmark"])), (len(ids), len(map.landmarks))
+    )
+    counts = scipy.sparse.triu(seen @ seen.T, 1).toarray().astype(int)
     pairs = set(itertools.pairwise(range(len(ids))))
     for second, column in enumerate(counts.T):
         pairs |= {(int(first), second) for first in np.argsort(-column)[:_MOST_EDGES] if column[first] >= _LEAST_SHARED}

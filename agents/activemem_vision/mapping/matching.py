@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy.spatial.distance import cdist
+import scipy
 
 from activemem_vision.features.keypoints import match
 from activemem_vision.geometry import Array, invert, project, transform
@@ -64,7 +64,7 @@ def same_points(first: Matches, second: Matches) -> tuple[Array, Array]:
     """The rows of two sets of matches that lie on one point of the picture."""
     if not (len(first) and len(second)):
         return np.zeros(0, int), np.zeros(0, int)
-    gaps = cdist(first.pixels, second.pixels)
+    gaps = scipy.spatial.distance.cdist(first.pixels, second.pixels)
     rows = np.flatnonzero((gaps.min(1) < _SAME_POINT_PX) & (gaps.argmin(0)[gaps.argmin(1)] == np.arange(len(first))))
     return rows, gaps.argmin(1)[rows]
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 import cv2
 import numpy as np
-from scipy.spatial import KDTree
+import scipy
 
 from activemem_vision.geometry import Array, rays, transform
 from activemem_vision.mapping.resection import NONE, Matches, Resection
@@ -44,7 +44,7 @@ class Movers:
         """By a vote of the nearest points, so that a stray track marks nothing."""
         if len(self.moving) <= _VOTERS:
             return np.zeros(len(pixels), bool)
-        nearest = KDTree(np.vstack([self.moving, self.still])).query(pixels, _VOTERS)[1]
+        nearest = scipy.spatial.KDTree(np.vstack([self.moving, self.still])).query(pixels, _VOTERS)[1]
         return np.asarray((nearest < len(self.moving)).sum(1) >= _VOTES)
 
     def suspects(self, picture: Picture, found: Resection, noise_px: float) -> Matches:

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 
-import cv2
 import numpy as np
 
 from activemem_schemas.errors import InputError
@@ -69,11 +68,15 @@ class Lens:
         if not self.fisheye:
             return rays(self.intrinsics, pixels)
         flat = np.asarray(pixels, float).reshape(-1, 1, 2)
+        import cv2  # which the server seldom needs
+
         slopes = cv2.fisheye.undistortPoints(flat, camera_matrix(self.intrinsics), np.array(self.fisheye))
         return np.concatenate([slopes.reshape(pixels.shape), np.ones((*pixels.shape[:-1], 1))], -1)
 
     def maps(self, pinhole: Array, size: Size, turn: Array | None = None) -> tuple[Array, Array]:
         """For `cv2.remap`: from its raw picture to that of a camera with this matrix, turned so, and no distortion."""
+        import cv2
+
         make = cv2.fisheye.initUndistortRectifyMap if self.fisheye else cv2.initUndistortRectifyMap
         distortion = np.array(self.fisheye, float) if self.fisheye else distortion_of(self.intrinsics)
         turn = np.eye(3) if turn is None else turn
@@ -124,6 +127,8 @@ def pair(left: Calibration, right: Calibration, right_from_left: Array) -> Calib
         raise NotSideBySide("the second camera is not to the right of the first, facing the same way")
     first, second = left.left, (right if left.size_is_guessed else right.for_size(left.size)).left
     lenses = [each(lens.intrinsics) for lens in (first, second) for each in (camera_matrix, distortion_of)]
+    import cv2
+
     turns_and_projections = cv2.stereoRectify(
         lenses[0], lenses[1], lenses[2], lenses[3], left.size, turn.copy(), shift.reshape(3, 1).copy(), alpha=0
     )

@@ -7,12 +7,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import cv2
 import numpy as np
 
 from activemem_schemas.errors import InputError
 from activemem_schemas.kinds.cameras import Intrinsics
-from activemem_vision.geometry import Array, Size
+from activemem_vision.geometry import Array, Size, rigid
 from activemem_vision.geometry.calibration.fields import load_fields
 from activemem_vision.geometry.calibration.lenses import Calibration, Lens, NotSideBySide, pair
 
@@ -155,7 +154,7 @@ def _from_opencv_pair(fields: _Named, left: _Named, right: _Named) -> Calibratio
     turn, shift = fields.numbers("R rotation", 3, 9), fields.numbers("T translation", 3)
     if turn is None or shift is None:
         return _rectified(first, second) if right.find("P") else first
-    turn = cv2.Rodrigues(turn)[0] if len(turn) == 3 else turn.reshape(3, 3)
+    turn = rigid(turn, 0)[:3, :3] if len(turn) == 3 else turn.reshape(3, 3)
     return pair(first, second, np.column_stack([turn, shift]))
 
 

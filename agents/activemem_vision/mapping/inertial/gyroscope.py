@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.spatial.transform import Rotation
+import scipy
 
 from activemem_vision.geometry import Array, align, angle_deg, rigid
 from activemem_vision.mapping.inertial.samples import Signal
@@ -43,7 +43,7 @@ def compared(
     usable = turns.covers(sensor_s[:-1], sensor_s[1:], settings.longest_gap_s) & (spans_s < _LONGEST_SPAN_S)
     if usable.sum() < 2:
         return known
-    steps = Rotation.from_matrix(poses[:-1, :3, :3].mT @ poses[1:, :3, :3]).as_rotvec()
+    steps = scipy.spatial.transform.Rotation.from_matrix(poses[:-1, :3, :3].mT @ poses[1:, :3, :3]).as_rotvec()
     seen, felt = (steps / spans_s[:, None])[usable], turns.means(sensor_s)[usable]
     noise = np.radians(settings.picture_error_deg) / np.median(spans_s)
     is_lively = len(seen) >= ENOUGH_SPANS and max(_spread(seen), _spread(felt)) > _LIVELY * noise
@@ -78,7 +78,7 @@ def turn_between(
         return None
     assert known.camera_from_imu is not None
     steps = (turns.means(times_s) - known.turn_bias) @ known.camera_from_imu[:3, :3].T * np.diff(times_s)[:, None]
-    return rigid(np.linalg.multi_dot(Rotation.from_rotvec(steps).as_matrix()), (0, 0, 0))
+    return rigid(np.linalg.multi_dot(scipy.spatial.transform.Rotation.from_rotvec(steps).as_matrix()), (0, 0, 0))
 
 
 def _spread(rates: Array) -> Array:
