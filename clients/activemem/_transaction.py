@@ -1,6 +1,7 @@
 """Several changes that are applied together or not at all."""
 
 import os
+import random
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 from datetime import datetime
@@ -21,11 +22,16 @@ from activemem_schemas.wire import Written
 
 Commit = Callable[["Transaction", list[dict[str, Any]]], Awaitable[list[Written]]]
 
+_random = random.Random()
+"""Not the shared one, which a program may seed. Asking the system for each id would give up the GIL twice a write."""
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_random.seed)
+
 
 def new_id() -> str:
     """An id to give a document before it is stored, so that others can name it."""
     # Later ids sort later, which keeps the server's indexes from touching a new page for each.
-    return f"{time_ns():016x}{os.urandom(8).hex()}"
+    return f"{time_ns():016x}{_random.getrandbits(64):016x}"
 
 
 def _id_in(xml: str) -> str:
