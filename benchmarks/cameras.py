@@ -1,12 +1,13 @@
 """One machine with 1, 4 and 8 cameras and all default agents, in real time.
 
-    python -m benchmarks.cameras [DATA_DIR] [--cameras=1,4,8] [--only=clips|still|desks] [--separate]
+    python -m benchmarks.cameras [DATA_DIR] [--cameras=1,4,8] [--only=clips|still|desks] [--separate] [--still-s=30]
 
 clips  `activemem camera` plays the real stories at once, and past five, other real footage that is not scored.
 still  Each camera plays real footage in which nothing happens, with its noise, and a taught object in view.
 desks  Each has a rendered desk, with depth and poses. An object is put down on all of them at the same moment.
 
---separate gives each agent a process, and so a row of its own.
+--separate gives each agent a process, and so a row of its own. --still-s=160 takes in the whole search with which
+recognition checks a still scene now and then.
 """
 
 import asyncio
@@ -35,8 +36,7 @@ STORIES = ("breakfast", "bottles", "chips", "tea_duck", "left_bag")
 OTHERS = ("tracking/Lemming/video.mp4", "recordings/kitchen/color.mp4", "mot/PETS09-S2L1/vtest.avi")
 QUIET = slice(720, 825)
 """Of `left_bag`, played forth and back."""
-SETTLING_S, STILL_S = 12, 70
-"""Long enough for the whole search with which recognition checks a still scene now and then."""
+SETTLING_S = 20
 ITEMS = [Item("mug", 0.22, 0.1), Item("puzzle", 0.42, 0.15), Item("can", 0.6, 0.05)]
 POSE = looking_at(0.42, 0.1, distance_m=0.75)
 STEP_S, DESK_HZ = 8.0, 15
@@ -128,14 +128,15 @@ async def clips(system, memory, cameras, folder):
 async def still(system, memory, cameras, folder):
     story = data_folder() / "stories" / "left_bag"
     clip, quiet = Clip.read(story), list(itertools.islice(frames(story / "color.mp4"), QUIET.start, QUIET.stop))
-    film = itertools.islice(itertools.cycle(quiet + quiet[::-1]), round((SETTLING_S + STILL_S + 10) * clip.fps))
+    still_s = float(option("still-s", "30"))
+    film = itertools.islice(itertools.cycle(quiet + quiet[::-1]), round((SETTLING_S + still_s + 10) * clip.fps))
     video = write_video(folder / "still.avi", film, clip.fps)
     await teach(memory, [clip])
     del clip
     start_cameras(system, {f"still-{n}": video for n in range(cameras)})
     await asyncio.sleep(SETTLING_S)
     meter = Meter()
-    await asyncio.sleep(STILL_S)
+    await asyncio.sleep(still_s)
     ram = sum(each.memory_info().rss for each in psutil.Process().children(True) if "camera" not in each.cmdline())
     return meter.rows("still", cameras) | {"still: RAM, without the cameras": f"{ram / 1e6:.0f} MB"}
 

@@ -28,6 +28,8 @@ from activemem_vision.slow_lane import SLOW_LANE
 
 _ANNOUNCE_S = 3
 _SETTLED_S = 4
+_REPEAT_S = 7
+"""With a keyframe's interval, it is under the time after which the ledger takes a thing to be out of sight."""
 
 
 class Candidates(Agent):
@@ -173,7 +175,7 @@ class Candidates(Agent):
         """Recognition hands on the same table for as long as the picture stays the same. Then a few frames do."""
         table, since_s, taken_s = self._tables.get(report.camera, (None, 0, 0))
         since_s = since_s if table == report.table else report.time_s
-        repeat = abs(report.time_s - since_s) > _SETTLED_S and abs(report.time_s - taken_s) < _SETTLED_S
+        repeat = abs(report.time_s - since_s) > _SETTLED_S and abs(report.time_s - taken_s) < _REPEAT_S
         self._tables[report.camera] = report.table, since_s, taken_s if repeat else report.time_s
         return repeat
 

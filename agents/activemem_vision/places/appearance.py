@@ -19,9 +19,7 @@ _SAME_COLOUR, _SAME_GROUND = 11.0, 7.5
 """Distances in CIELAB. The second is tighter, or cardboard and hands would pass for a wooden desk."""
 _NEARLY_ALL = 0.85
 _SHADOW = 1.25
-_BIN_CENTRES = np.stack(
-    np.meshgrid(np.arange(5, 100, 15), np.arange(-72, 73, 12), np.arange(-72, 73, 12)), axis=-1, dtype=np.float32
-).reshape(-1, 3)
+_BIN_CENTRES = np.arange(5.0, 100, 15), np.arange(-72.0, 73, 12), np.arange(-72.0, 73, 12)
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,17 +62,21 @@ class PlaceAppearance:
     def _colours(self) -> Array:
         return _histogram(self._centred[_CORE])
 
+    @cached_property
+    def _ground(self) -> Array:
+        return _histogram(self._centred[_AROUND])
+
     def similarity(self, other: "PlaceAppearance") -> float:
         """Of the objects' colours, from 0 to 1, whatever the viewpoint."""
         return float(self._colours @ other._colours)
 
     def surroundings_alike(self, other: "PlaceAppearance") -> float:
         """The same, of what lies round them."""
-        return float(_histogram(self._centred[_AROUND]) @ _histogram(other._centred[_AROUND]))
+        return float(self._ground @ other._ground)
 
     def colours_remain(self, now: "PlaceAppearance") -> bool:
         """Whether the box's colours are nearer to the object's than to its surroundings'."""
-        ground = _histogram(self._centred[_AROUND])
+        ground = self._ground
         return self.similarity(now) > max(float(now._colours @ ground), (1 + float(self._colours @ ground)) / 2)
 
     def remains(self, now: "PlaceAppearance") -> float:
@@ -124,6 +126,7 @@ class PlaceAppearance:
 
 def _histogram(colours: Array) -> Array:
     """Square roots of a smooth histogram, so that a dot product is the Bhattacharyya coefficient."""
-    squared = (colours**2).sum(1)[:, None] - 2 * colours @ _BIN_CENTRES.T + (_BIN_CENTRES**2).sum(1)
-    weights = np.exp((squared.min(axis=1, keepdims=True) - squared) / (2 * 8.0**2)).sum(axis=0)
-    return np.asarray(np.sqrt(weights / weights.sum()))
+    squares = ((values[:, None] - centres) ** 2 for values, centres in zip(colours.T, _BIN_CENTRES, strict=True))
+    light, a, b = (np.exp((each.min(axis=1, keepdims=True) - each) / (2 * 8.0**2)) for each in squares)
+    weights = ((light[:, :, None] * a[:, None]).reshape(len(colours), -1).T @ b).ravel()  # a Gaussian is separable
+    return np.asarray(np.sqrt(weights / weights.sum()), np.float32)

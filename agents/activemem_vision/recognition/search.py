@@ -42,8 +42,10 @@ class SearchSettings:
     """Lowers further proposals for one label, so that an object with many look-alikes does not fill the short list."""
     still_levels: NonNegativeInt = 10
     """The largest change of any cell of a thumbnail, in grey levels, under which a place is not looked at again."""
-    still_pictures: NonNegativeInt = 40
-    """After so many it is all the same, since white paper on a white table changes less than that."""
+    faint_levels: NonNegativeInt = 6
+    """The same for the mean of 4x4 cells, to propose anew. More misses white paper on a white table."""
+    still_pictures: NonNegativeInt = 80
+    """After so many it looks again all the same, for what is fainter still. Fewer cost CPU in a still scene."""
     proposals: ProposalSettings = field(default_factory=ProposalSettings)
     """Of the boxes that could be objects."""
     detections: DetectionSettings = field(default_factory=DetectionSettings)
@@ -114,6 +116,10 @@ class _Thumbnail:
         if box:
             x, y, w, h = (side / _THUMBNAIL_STEP_PX for side in box)
             difference = crop(difference, padded((x, y, w, h), 1))
+        else:
+            signed = self.pixels.astype(np.float32) - then.pixels
+            if np.abs(cv2.blur(signed - signed.mean(axis=(0, 1)), (4, 4)).mean(axis=2)).max() > settings.faint_levels:
+                return False
         return int(np.max(difference, initial=0)) <= settings.still_levels
 
 

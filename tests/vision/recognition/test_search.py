@@ -116,6 +116,16 @@ def test_a_still_scene_is_looked_at_again_from_time_to_time(networks, gallery, s
     assert counted.proposer.passes == 3
 
 
+def test_a_faint_sheet_is_a_change_and_a_repeat_is_no_search(networks, gallery, scene):
+    counted = replace(networks, proposer=Counted(networks.proposer))
+    camera, sheet = Search(counted, gallery, SearchSettings(verified_at_once=24, still_pictures=1)), scene.image.copy()
+    sheet[400:464, 20:84] -= 8
+    assert camera.repeat() is None
+    camera.see(scene.image)
+    found = camera.see(sheet)
+    assert (camera.repeat(), camera.repeat(), counted.proposer.passes) == (found, None, 2)
+
+
 def test_correcting_an_identical_twin_does_not_lose_the_object(networks, learner):
     views = pictures_of("mug")
     corrected = Gallery({"mug": learner.consolidated(views, views)})
