@@ -25,7 +25,7 @@ demo: .venv/runnable
 
 test: install
 	$(BIN)/python -m tests.networks
-	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
 lint: install
 	$(BIN)/ruff check

@@ -16,6 +16,18 @@ settings.load_profile("seeded")
 
 DATA = Path(__file__).parents[2] / "shared" / "data"
 
+LENGTHY = ("test_demo.py", "test_five_hosts.py", "test_faults.py", "test_installing.py", "test_views.py")
+
+
+def pytest_xdist_auto_num_workers():
+    """One more than there are cores, as many tests wait out a time limit."""
+    return os.cpu_count() + 1
+
+
+def pytest_collection_modifyitems(items):
+    """A lengthy file that began last would leave the other workers idle."""
+    items.sort(key=lambda item: item.path.name not in LENGTHY)
+
 
 @pytest.fixture(scope="session", autouse=True)
 def _away_from_the_users_memory(tmp_path_factory):
