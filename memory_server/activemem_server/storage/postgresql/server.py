@@ -3,6 +3,7 @@
 import asyncio
 import re
 from collections.abc import Mapping
+from typing import Literal
 
 import asyncpg
 
@@ -61,7 +62,7 @@ class Server:
         self.name = f"postgresql://{hosts}{path}"
         # asyncpg has one time limit for all hosts, which one that is switched off would use up.
         self._urls = [f"{start}{host}{path}{query}" for host in hosts.split(",")]
-        self._wanted = None if "target_session_attrs=" in query else "read-write"
+        self._wanted: Literal["read-write"] | None = None if "target_session_attrs=" in query else "read-write"
         self.timing = timing or Timing()
         self.thread = IoThread(self.timing)
 
@@ -108,7 +109,7 @@ class Server:
             wanted |= {"transaction_timeout": "0"} if version >= 17 else {}
             wanted |= {} if "application_name=" in url else {"application_name": "activemem"}
             wanted |= settings
-            encoding, read_only, *_ = await session.fetchrow(_CONFIGURE, list(wanted), list(wanted.values()))
+            [(encoding, read_only, *_)] = await session.fetch(_CONFIGURE, list(wanted), list(wanted.values()))
             if encoding != "UTF8":
                 raise InputError(f"{self.name} has the encoding {encoding}; use `createdb -E UTF8 -T template0`")
             if read_only == "on":

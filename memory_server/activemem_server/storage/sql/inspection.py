@@ -30,6 +30,10 @@ class Inspection(ABC):
     def copy_to(self, path: Path) -> None:
         """Writes the same memory as one new SQLite file, without the private values."""
 
+    def private(self) -> dict[str, bytes]:
+        """Those that are rows. An embedded journal's are files beside it."""
+        return {}
+
     @abstractmethod
     def _table(self, name: str) -> Iterator[list[Any]]:
         """All its rows, some thousands at a time."""
