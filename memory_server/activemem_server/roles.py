@@ -114,14 +114,15 @@ class Roles:
             on_ready()
 
     async def _stand_by(self, journal: Journal) -> Editor:
-        agreed_s = monotonic()
+        agreed_s, unfit = monotonic(), None
         while (editor := await self._persist(journal.editor)) is None:
             terms = await self._follow()
             if mismatch := terms.credentials and self._credentials.mismatch(terms.credentials):
+                unfit = InputError(f"this server cannot stand by for the one at {terms.url}, which has {mismatch}")
                 if monotonic() - agreed_s > _MISMATCH_S:
-                    raise InputError(f"this server cannot stand by for the one at {terms.url}, which has {mismatch}")
+                    raise unfit
             else:
-                agreed_s = monotonic()
+                agreed_s, unfit = monotonic(), None
                 await self._persist(lambda: self._roster.renew(journal.private))
                 if terms.latest:
                     is_other = terms.url not in self._roster.own
@@ -129,6 +130,9 @@ class Roles:
                     self._tell(("standby", terms.url), f"This server is a standby: {self.door.reason}")
                     self._ready()
             await self._pause(_LOOK_S)
+        if unfit:
+            editor.close()
+            raise unfit
         return editor
 
     async def _follow(self) -> Terms:

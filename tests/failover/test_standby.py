@@ -75,7 +75,7 @@ async def test_nothing_is_served_that_a_restored_database_has_lost(tmp_path):
                 assert (await active.http.get("/v1/events", headers={"Last-Event-ID": event_id})).status_code == 410
                 await active.end(signal.SIGTERM)
                 assert await memory.query(NOTES) == ["kept", "new", "newer"]
-                assert not standby.index_holds("soon-lost")
+                await until(lambda: not standby.index_holds("soon-lost"))
 
 
 async def test_a_standby_follows_erasures_and_carries_on_with_all_that_was_set_up(tmp_path, postgresql):

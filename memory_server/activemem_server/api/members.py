@@ -33,9 +33,10 @@ async def invite(request: InvitationRequest, services: Use) -> IssuedInvitation:
     settings = services.settings
     if settings.tls is None:
         raise Refusal("bad-request", "this server listens to its own machine only: start it again with --lan")
+    name, _, port = (settings.address or "").rpartition(":")
     return IssuedInvitation(
-        addresses=addresses(settings.host),
-        port=settings.port,
+        addresses=[name] if name else addresses(settings.host),
+        port=int(port or settings.port),
         fingerprint=fingerprint(read_certificate(settings.tls[0])),
         code=services.members.invite(request.name, request),
         expires=datetime.now(UTC) + INVITATION_LIFE,

@@ -5,14 +5,14 @@ import { askIfUnderstood, askView } from "../ask/view.js";
 import { link } from "../core/api.js";
 import { repeat, succession } from "../core/pace.js";
 import { go, href, route } from "../core/router.js";
-import { right } from "../core/session.js";
+import { right, status } from "../core/session.js";
 import { liveView } from "../live/view.js";
 import { webcam } from "../live/webcam.js";
 import { mapView } from "../map/view.js";
 import { memoryView } from "../memory/view.js";
 import { objectsView } from "../objects/view.js";
 import { talkButton } from "../speech/talk.js";
-import { badge, button, form, refreshAges, textInput } from "../ui/controls.js";
+import { badge, button, command, form, refreshAges, textInput } from "../ui/controls.js";
 import { closeDialogs } from "../ui/dialog.js";
 import { fill, h } from "../ui/dom.js";
 import { icon } from "../ui/icons.js";
@@ -105,7 +105,8 @@ function connection(signal) {
     const text = !online ? "Offline" : webcam.name.now ? "This camera is on" : "Connected";
     state.title = text;
     fill(state, h("span.dot", { "data-tone": !online ? "warn" : webcam.name.now ? "error" : "good" }), h("span", text));
-    banner.textContent = online ? "" : "The memory is offline. Reconnecting; what you see may be out of date.";
+    const standby = status.now?.servers.length > 1 ? [" If a standby has taken over, open that with ", command("activemem console")] : [];
+    fill(banner, ...(online ? [] : ["The memory is offline. Reconnecting; what you see may be out of date.", ...standby]));
   }
   link.watch(draw, signal);
   webcam.name.watch(draw, signal);
