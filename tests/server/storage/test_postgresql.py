@@ -18,11 +18,6 @@ from tests.services import spare_ports
 COUNT = 1500
 
 
-@pytest.fixture
-def url(postgresql):
-    return postgresql.new_database()
-
-
 def test_each_mistake_is_named_without_the_password(postgresql, url, tmp_path, monkeypatch):
     def refusal(url, kind=InputError):
         with pytest.raises(kind) as refused:
@@ -34,13 +29,14 @@ def test_each_mistake_is_named_without_the_password(postgresql, url, tmp_path, m
     assert "password authentication failed" in refusal(url.replace("@", "x@"))
     assert "%40" in refusal(url.replace("@", "@x@")) and "%2F" in refusal(url.replace("@", "/@"))
     assert "sslmode" in refusal(f"{url}?sslmode=perhaps")
+    assert "is missing" in refusal(f"{url}?sslmode=verify-full&sslrootcert={tmp_path}/absent.pem")
     assert "colour" in refusal(f"{url}?colour=red")
     assert "SSL" in refusal(f"{url}?sslmode=require", STORAGE_ERRORS)
     assert "encoding SQL_ASCII" in refusal(postgresql.new_database("ENCODING SQL_ASCII LOCALE 'C' TEMPLATE template0"))
     assert "cannot reach" in refusal(url.replace(f":{postgresql.port}/", f":{spare_ports(1)[0]}/"), STORAGE_ERRORS)
     assert "read-only" in refusal(f"{url}?default_transaction_read_only=on", STORAGE_ERRORS)
-    postgresql.sql("CREATE TABLE invoices ()", url)
-    assert "public.invoices" in refusal(url)
+    postgresql.sql("CREATE TABLE invoices ()", foreign := postgresql.new_database())
+    assert "public.invoices" in refusal(foreign)
     monkeypatch.setattr(server, "OLDEST", 99)
     assert "needs 99 or later" in refusal(url)
 

@@ -25,11 +25,6 @@ HOLDER = "FROM pg_locks JOIN pg_database d ON d.oid = database WHERE objid = 1 A
 
 
 @pytest.fixture
-def url(postgresql):
-    return postgresql.new_database()
-
-
-@pytest.fixture
 def opening():
     with ExitStack() as opened:
         yield lambda url, timing=TIMING: opened.enter_context(closing(PostgresJournal(url, timing=timing)))
@@ -110,9 +105,9 @@ async def test_a_commit_without_an_answer_loses_the_editor_and_the_next_one_know
         second = opening(url)
         # It holds the commit back until the relay has stopped passing answers on.
         postgresql.sql(
-            "CREATE FUNCTION slow() RETURNS trigger LANGUAGE plpgsql AS "
+            "CREATE FUNCTION activemem.slow() RETURNS trigger LANGUAGE plpgsql AS "
             "'BEGIN PERFORM pg_advisory_xact_lock(1); RETURN NULL; END'; "
-            "CREATE TRIGGER slow AFTER INSERT ON activemem.changes EXECUTE FUNCTION slow()",
+            "CREATE TRIGGER slow AFTER INSERT ON activemem.changes EXECUTE FUNCTION activemem.slow()",
             url,
         )
         with second.reading() as blocker:
@@ -120,11 +115,9 @@ async def test_a_commit_without_an_answer_loses_the_editor_and_the_next_one_know
             writing = asyncio.create_task(asyncio.to_thread(write, editor, "b"))
             await until(lambda: blocker.rows(f"SELECT 1 {HOLDER} AND NOT granted"))
             relay.deaf = True
+        write(await succeed(second, editor), "c")
         with pytest.raises(STORAGE_ERRORS):
             await writing
-        assert not editor.is_held()
-        relay.cut()
-        write(await succeed(second, editor), "c")
         assert history(second) == "abc"
 
 

@@ -45,7 +45,6 @@ _REFUSALS = (
     asyncpg.UndefinedObjectError,
     asyncpg.InvalidParameterValueError,
     asyncpg.ClientConfigurationError,
-    FileNotFoundError,
 )
 
 
@@ -82,8 +81,10 @@ class Server:
             except asyncpg.InvalidCatalogNameError:
                 raise InputError(f"there is no database {self.name}; create it, empty, with `createdb`") from None
             except _REFUSALS as error:
-                if not (isinstance(error, FileNotFoundError) and error.filename is None):  # not a missing socket
-                    raise InputError(f"cannot connect to {self.name}: {error}") from None
+                raise InputError(f"cannot connect to {self.name}: {error}") from None
+            except FileNotFoundError:  # it does not say which
+                if re.search("[?&]ssl(rootcert|cert|key|crl)=", url):
+                    raise InputError(f"a certificate or key that the URL of {self.name} names is missing") from None
                 reasons.append("nothing listens on its socket")
             except asyncpg.TargetServerAttributeNotMatched:
                 reasons.append(
