@@ -83,7 +83,7 @@ class Editor(Reader, LabelEditor, ErasureEditor, Protocol):
     def look_ahead(self, ids: Iterable[str] = (), keys: Iterable[str] = (), changing: Iterable[str] = ()) -> None:
         """Reads in bulk what `current` and `receipt` will be asked, and the documents that will be replaced or removed.
 
-        It only saves time, until the next commit or the next such call.
+        It only saves time, until the next commit or the next such call. Up to some megabytes are read.
         """
 
     def current(self, id: str) -> CurrentVersion | None:

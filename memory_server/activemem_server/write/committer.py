@@ -78,7 +78,7 @@ class _Job(NamedTuple):
 
 
 class Committer:
-    """Jobs run in order on the event loop, where they need no locks, and at most the sync runs on a thread:
+    """Jobs run in order on the event loop, where they need no locks, and at most the commit runs on a thread:
     SQLite gives up the GIL at each statement, so a thread that ran them would queue for it each time."""
 
     def __init__(self, editor: Editor, publish: Callable[[CommitGroup, float], None]) -> None:

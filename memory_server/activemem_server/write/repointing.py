@@ -17,6 +17,7 @@ from activemem_server.write.drafts import Draft, typed
 
 def repoint_stored(ids: Sequence[str], stand_ins: Mapping[str, str], group: CommitGroup) -> int:
     """Of the first few of these documents. Returns how many."""
+    group.editor.look_ahead(changing=ids)
     editor, deadline = group.editor, perf_counter() + STEP_S
     for count, id in enumerate(ids, 1):
         old = editor.current(id)
