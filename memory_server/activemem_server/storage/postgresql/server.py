@@ -3,7 +3,6 @@
 import asyncio
 import re
 from collections.abc import Mapping
-from typing import Literal
 
 import asyncpg
 
@@ -61,7 +60,6 @@ class Server:
         self.name = f"postgresql://{hosts}{path}"
         # asyncpg has one time limit for all hosts, which one that is switched off would use up.
         self._urls = [f"{start}{host}{path}{query}" for host in hosts.split(",")]
-        self._wanted: Literal["read-write"] | None = None if "target_session_attrs=" in query else "read-write"
         self.timing = timing or Timing()
         self.thread = IoThread(self.timing)
 
@@ -87,9 +85,7 @@ class Server:
                     raise InputError(f"a certificate or key that the URL of {self.name} names is missing") from None
                 reasons.append("nothing listens on its socket")
             except asyncpg.TargetServerAttributeNotMatched:
-                reasons.append(
-                    "it is read-only, as a replica is" if self._wanted else "it lacks the target_session_attrs"
-                )
+                reasons.append("it is not what target_session_attrs asks for")
             except ERRORS as error:
                 reasons.append(str(error) or f"no answer in {self.timing.connect_s:g} s")
             except InputError:
@@ -102,7 +98,7 @@ class Server:
         raise DatabaseUnavailableError(f"cannot reach {self.name}: {'; '.join(reasons)}")
 
     async def _session(self, url: str, settings: Mapping[str, str]) -> asyncpg.Connection:
-        session = await asyncpg.connect(url, target_session_attrs=self._wanted, max_cached_statement_lifetime=0)
+        session = await asyncpg.connect(url, max_cached_statement_lifetime=0)
         try:
             if (version := session.get_server_version().major) < OLDEST:
                 raise InputError(f"{self.name} is on PostgreSQL {version}; activemem needs {OLDEST} or later")
