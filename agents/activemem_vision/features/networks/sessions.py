@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from activemem_vision import heap
-from activemem_vision.arrays import Vectors
+from activemem_vision.arrays import Array, Vectors
 
 IDLE_S = 120.0
 """A network is closed after this long without use. Opening it again takes about as long as one run on a frame."""
@@ -30,7 +30,7 @@ class Session:
     def is_open(self) -> bool:
         return self._opened is not None
 
-    def run(self, inputs: Mapping[str, Vectors]) -> list[Vectors]:
+    def run(self, inputs: Mapping[str, Array]) -> list[Vectors]:
         with self._lock:
             if self._opened is None:
                 self._opened = _open(self.source())
