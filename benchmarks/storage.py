@@ -20,16 +20,17 @@ from activemem import Memory, Profile
 from benchmarks.hosted import memory_server
 
 PICTURE_BYTES = 50_000
-BATCH = 1000
+BATCH, UPLOADS = 1000, 8
 
 
 async def fill(profile: Profile, documents: int, pictures: int) -> None:
     noise = random.Random(0)
     async with Memory.connect(profile=profile) as memory:
         images = []
-        for _ in range(pictures):
-            stored = await memory.request("POST", "/v1/blobs", content=noise.randbytes(PICTURE_BYTES))
-            images.append(f"<image m:blob='{stored.json()['sha256']}'/>")
+        for start in range(0, pictures, UPLOADS):
+            data = [noise.randbytes(PICTURE_BYTES) for _ in range(min(UPLOADS, pictures - start))]
+            replies = await asyncio.gather(*(memory.request("POST", "/v1/blobs", content=each) for each in data))
+            images += [f"<image m:blob='{reply.json()['sha256']}'/>" for reply in replies]
         for start in range(0, documents, BATCH):
             async with memory.transaction() as transaction:
                 for number in range(start, min(documents, start + BATCH)):

@@ -36,9 +36,13 @@ class Location:
     def blob_store(self) -> BlobStore:
         """For reading. It refuses a store that is not this memory's, where every blob would seem to be missing."""
         with self.inspect() as view:
-            memory, private = view.memory, view.private() if self.journal else {}
+            memory = view.memory
+        if self.journal:
+            with postgresql().inspect(self.journal) as shared:
+                record = shared.private().get(RECORD)
+        else:
+            record = PrivateFiles(self.data).read(RECORD)
         store = store_at(self.data, self.blobs)
-        record = private.get(RECORD) if self.journal else PrivateFiles(self.data).read(RECORD)
         if not check_store(store, memory, record) and not is_built_in(self.data, store):
             raise InputError(f"{store.place} does not hold this memory's blobs; give --blobs as for its server")
         return store
