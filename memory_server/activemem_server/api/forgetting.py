@@ -67,7 +67,7 @@ async def erase_trajectories(services: Use, client: Caller) -> Erased:
     client.must_manage("erase trajectories")
     if await asyncio.to_thread(next, services.journal.versions_of_kind(Adjustment.KIND), None):
         await services.eraser.erase_kind(Adjustment.KIND)  # their moves say what was looked at, and when
-        services.writer.adjustments.read()
+        services.writer.adjustments.read(services.journal)
     return await services.eraser.erase_kind(Trajectory.KIND)
 
 

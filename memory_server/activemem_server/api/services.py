@@ -143,9 +143,9 @@ class Services:
             if event.kind == "policy":
                 self.policy_stored.set()
             elif event.kind == "rename":
-                self.writer.read_successors()
+                self.writer.read_successors(group.editor)
             elif event.kind == "adjustment":
-                self.writer.adjustments.read()
+                self.writer.adjustments.read(group.editor)
         for callback in group.afterwards:
             callback()
         if group.released_blobs:

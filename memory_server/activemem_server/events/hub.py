@@ -12,7 +12,7 @@ from activemem_server.events.filters.matcher import ON_THE_LOOP_S
 from activemem_server.events.log import Log
 from activemem_server.events.subscription import Subscription
 from activemem_server.settings import Limits
-from activemem_server.storage.journal import Journal
+from activemem_server.storage.journal import Journal, Reader
 
 logger = logging.getLogger(__name__)
 
@@ -80,9 +80,9 @@ class Hub:
             if self.log.size > _LOG_QUEUES * self._limits.queue_bytes:
                 self._shrink_log(self.log.size // 2)
 
-    def publish_stored(self, after: int, until: int, kinds: set[str]) -> None:
+    def publish_stored(self, reader: Reader, after: int, until: int, kinds: set[str]) -> None:
         """The changes between two revisions, which are of these kinds. Subscribers read many from the journal."""
-        changes = self._journal.changes(after, until - after) if until - after <= _MOST_PUBLISHED else []
+        changes = reader.changes(after, until - after) if until - after <= _MOST_PUBLISHED else []
         if len(changes) == until - after:
             for change in changes:
                 self.publish(Event.replayed(change))

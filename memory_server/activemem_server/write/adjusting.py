@@ -15,7 +15,7 @@ from activemem_schemas.links import link_id
 from activemem_schemas.names import MOVED_FROM, M
 from activemem_schemas.problems import Refusal
 from activemem_schemas.warps import Warp, later
-from activemem_server.storage.journal import Editor, Journal, scan
+from activemem_server.storage.journal import Editor, Reader, scan
 from activemem_server.storage.parsing import blobs_in, parsed
 from activemem_server.storage.records import CurrentVersion, Selection, Stored, label_key
 from activemem_server.write.committer import CommitGroup
@@ -41,18 +41,17 @@ def adjustment_in(step: Step) -> Adjustment | None:
 class Adjustments:
     """Those that the memory holds, oldest first."""
 
-    def __init__(self, journal: Journal) -> None:
-        self._journal = journal
+    def __init__(self, reader: Reader) -> None:
         self.warps: list[Warp] = []
-        self.read()
+        self.read(reader)
 
-    def read(self) -> None:
+    def read(self, reader: Reader) -> None:
         """Call when one has been stored or removed."""
         known = {warp.revision: warp for warp in self.warps}
         warps = []
-        for revision in self._journal.snapshot(_ADJUSTMENTS)[1]:
+        for revision in reader.snapshot(_ADJUSTMENTS)[1]:
             with suppress(DocumentError):  # as a damaged one is
-                xml = "" if revision in known else self._journal.versions([revision])[0].xml
+                xml = "" if revision in known else reader.versions([revision])[0].xml
                 warps.append(known.get(revision) or Warp.of(Adjustment.from_xml(xml or "")))
         self.warps = warps
 

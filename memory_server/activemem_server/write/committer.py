@@ -52,7 +52,8 @@ class CommitGroup:
     bulk: list[Callable[[], object]] = field(default_factory=list)
     """Long changes of a job that is `alone`. They are made on the thread, after it and before the commit."""
     afterwards: list[Callable[[], object]] = field(default_factory=list)
-    """Called on the event loop, if and when the group has been committed."""
+    """Called on the event loop, if and when the group has been committed. They read through `editor`: one of the
+    journal's readers may fail, as for want of a connection, while this server stays the active one."""
 
     def __post_init__(self) -> None:
         self.now, self.stored = self.clock()
@@ -139,7 +140,11 @@ class Committer:
                 return
             outcomes = [self._failure(error)]
         else:
-            self._publish(group, time.perf_counter() - started)
+            try:
+                self._publish(group, time.perf_counter() - started)
+            except Exception:  # its jobs are durable all the same, and the next must not wait for ever
+                if self._editor.is_held():  # otherwise the next active server reads all from the journal
+                    log.exception("A commit could not be published")
         for job, outcome in zip(jobs, outcomes, strict=True):
             if job.future.cancelled():
                 continue

@@ -12,7 +12,7 @@ from activemem_schemas.warps import Warp
 from activemem_server.events.event import Event
 from activemem_server.events.hub import Hub
 from activemem_server.storage.fleeting import FleetingBuffer
-from activemem_server.storage.journal import Journal
+from activemem_server.storage.journal import Journal, Reader
 from activemem_server.storage.records import hashed
 from activemem_server.write import adjusting
 from activemem_server.write.agents import Agents
@@ -39,7 +39,7 @@ class Writer:
         hub: Hub,
     ) -> None:
         self._committer, self._fleeting = committer, fleeting
-        self._agents, self._hub, self._journal, self._catalogue = agents, hub, journal, catalogue
+        self._agents, self._hub, self._catalogue = agents, hub, catalogue
         self.erased_labels = journal.erased_labels()
         self.successors = journal.successors()
         """For each former label, the one that its object has now."""
@@ -126,22 +126,22 @@ class Writer:
 
         def relabel() -> None:
             after, kinds = editor.revision, editor.relabel(old, new, revisions, group.now)
-            group.afterwards.append(partial(self._hub.publish_stored, after, editor.revision, kinds))
+            group.afterwards.append(partial(self._hub.publish_stored, editor, after, editor.revision, kinds))
 
         if old == new:
             editor.release_label(old)
-            group.afterwards.append(self.read_successors)
+            group.afterwards.append(partial(self.read_successors, editor))
         else:
             editor.move_label(old, new, id)
             group.bulk.append(relabel)
 
     def _adjust(self, warp: Warp, source: str, group: CommitGroup) -> None:
         after, kinds = group.editor.revision, adjusting.carry_out(warp, source, group)
-        group.afterwards.append(partial(self._hub.publish_stored, after, group.editor.revision, kinds))
+        group.afterwards.append(partial(self._hub.publish_stored, group.editor, after, group.editor.revision, kinds))
 
-    def read_successors(self) -> None:
+    def read_successors(self, reader: Reader) -> None:
         """Call when a rename has been stored or removed."""
-        self.successors = self._journal.successors()
+        self.successors = reader.successors()
 
     def _carry_out(self, planned: PlannedStep, group: CommitGroup) -> None:
         editor, revision, old, version = group.editor, planned.revision, planned.old, planned.version

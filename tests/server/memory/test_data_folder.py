@@ -1,3 +1,4 @@
+import asyncio
 import socket
 import sqlite3
 from contextlib import closing
@@ -91,6 +92,13 @@ async def test_a_write_that_fails_does_not_take_the_rest_of_its_group_with_it(si
     with pytest.raises(Refusal, match="No space"):
         await bad
     assert await good == '{"results":[{"id":"a","revision":1}]}'
+
+
+async def test_a_failure_after_a_commit_leaves_no_write_unanswered(site, caplog):
+    submit = site.services.committer.submit
+    first = submit(lambda group: group.afterwards.append(lambda: 1 / 0) or "first", alone=True)
+    assert await asyncio.wait_for(asyncio.gather(first, submit(lambda _: "second")), 60) == ["first", "second"]
+    assert "ZeroDivisionError" in caplog.text
 
 
 def test_a_folder_that_basex_could_not_name_is_refused(tmp_path):
