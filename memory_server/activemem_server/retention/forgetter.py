@@ -100,13 +100,14 @@ class Forgetter:
 
 def _remove_unless_changed(policy: Stored, victims: list[Stored], group: CommitGroup) -> int:
     """Writes went on while the victims were chosen: the policy, they or their dependants may have changed."""
-    editor, removed = group.editor, 0
+    editor, removed = group.editor, set[str]()
     in_force = editor.current(policy.id)
     if in_force and in_force.revision == policy.revision:
-        editor.look_ahead(changing=[victim.id for victim in victims])
+        derived = editor.derived_from_each(victim.id for victim in victims)
+        editor.look_ahead(changing=derived)
         for victim in victims:
             current = editor.current(victim.id)
-            if current and current.revision == victim.revision and set(editor.derived_from(victim.id)) <= {victim.id}:
+            if current and current.revision == victim.revision and set(derived[victim.id]) - removed <= {victim.id}:
                 group.remove(current)
-                removed += 1
-    return removed
+                removed.add(victim.id)
+    return len(removed)

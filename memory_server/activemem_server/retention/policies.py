@@ -108,9 +108,10 @@ class _Sweep:
         self._going: set[str] = set()
 
     def victims(self, matches: list[Stored]) -> list[Stored]:
-        victims = []
-        for stored in filter(self._meets_the_conditions, matches):
-            if all(id in self._going or id == stored.id for id in self._journal.derived_from(stored.id)):
+        victims, due = [], list(filter(self._meets_the_conditions, matches))
+        derived = self._journal.derived_from_each(stored.id for stored in due)
+        for stored in due:
+            if all(id in self._going or id == stored.id for id in derived[stored.id]):
                 self._going.add(stored.id)
                 victims.append(stored)
         return victims

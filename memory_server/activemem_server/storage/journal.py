@@ -29,6 +29,9 @@ class Reader(LabelReader, ErasureReader, Protocol):
     def derived_from(self, id: str) -> list[str]:
         """The current documents that name `id` in `m:from`."""
 
+    def derived_from_each(self, ids: Iterable[str]) -> dict[str, list[str]]:
+        """The same for many, in one read."""
+
     def expired(self, now: float, limit: int) -> list[CurrentVersion]:
         """The longest overdue first."""
 

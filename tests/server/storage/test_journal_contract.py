@@ -150,6 +150,7 @@ def test_sources_blobs_and_expiry_follow_the_current_version(journal, editor):
     put(editor, "b", sources=("a",), blobs=[A], expires=10)
     editor.commit()
     assert (journal.derived_from("a"), journal.unused_blobs([A, B])) == (["b"], [B])
+    assert journal.derived_from_each(["b", "a", "a\0"]) == {"a": ["b"], "b": [], "a\0": []}
     assert [ids(journal.expired(now, 9)) for now in (9, 10, 20)] == ["", "b", "ba"]
     plain = Version("b", "episodic", "note", None, None, "1", None, (), frozenset({A, B}), "<note/>")
     assert editor.put(plain, editor.current("b"), 0) == set()

@@ -54,8 +54,15 @@ class SqlReader(ABC):
         return list(map(Stored._make, rows))
 
     def derived_from(self, id: str) -> list[str]:
-        query = "SELECT s.revision, d.id FROM sources s CROSS JOIN documents d ON d.revision = s.revision"
-        return [derived for _, derived in sorted(self._rows(f"{query} WHERE s.source = ?", id))]
+        return self.derived_from_each([id])[id]
+
+    def derived_from_each(self, ids: Iterable[str]) -> dict[str, list[str]]:
+        derived: dict[str, list[str]] = {id: [] for id in ids}
+        query = "SELECT s.revision, s.source, d.id FROM sources s CROSS JOIN documents d ON d.revision = s.revision"
+        asked = [id for id in derived if "\0" not in id]
+        for _, source, id in sorted(self._rows(f"{query} WHERE s.source IN ?", asked)) if asked else ():
+            derived[source].append(id)
+        return derived
 
     def expired(self, now: float, limit: int) -> list[CurrentVersion]:
         query = f"{CURRENT} INDEXED BY by_expiry WHERE expires <= ? ORDER BY expires LIMIT ?"
