@@ -285,31 +285,30 @@ def test_talking_explains_what_to_install_and_asks_back_before_obeying_a_guess(c
     # The test plays the agent's part: what Whisper would hear in a fake microphone depends on timing.
     status = server.http.get("/v1/status").json()
     status["agents"] = [AgentStatus(name="speech", provides=["transcript"], state="running").model_dump()]
+
+    def talk():
+        expect(console.button("Push to talk")).not_to_have_attribute("aria-busy", "true")
+        with page.expect_request("**/v1/transactions") as sent:
+            console.button("Push to talk").press("Enter")  # the recording ends by itself
+        (operation,) = sent.value.post_data_json["operations"]
+        return operation
+
     with page.route("**/v1/status", lambda route: route.fulfill(json=status)):
         expect(page.get_by_role("rowheader", name="speech")).to_be_visible()
-        with page.expect_request("**/v1/blobs?*") as upload, page.expect_request("**/v1/transactions") as sent:
-            console.button("Push to talk").press("Enter")  # the recording ends by itself
-    (operation,) = sent.value.post_data_json["operations"]
-    assert "where is my {label}" in [phrase.text for phrase in Utterance.from_xml(operation["xml"]).phrase]
-    assert read_wav(upload.value.post_data_buffer).size
-    store(server, Transcript(utterance=operation["id"], guess="where is my {label}", label="cup"))
-    page.get_by_role("dialog", name="Did you say “where is my cup”?").get_by_role("button", name="Yes").click()
-    expect(page.get_by_role("heading", name="Where is my cup?")).to_be_visible()
+        with page.expect_request("**/v1/blobs?*") as upload:
+            operation = talk()
+        assert "where is my {label}" in [phrase.text for phrase in Utterance.from_xml(operation["xml"]).phrase]
+        assert read_wav(upload.value.post_data_buffer).size
+        store(server, Transcript(utterance=operation["id"], guess="where is my {label}", label="cup"))
+        page.get_by_role("dialog", name="Did you say “where is my cup”?").get_by_role("button", name="Yes").click()
+        expect(page.get_by_role("heading", name="Where is my cup?")).to_be_visible()
 
-    running = page.route("**/v1/status", lambda route: route.fulfill(json=status))
-    with running, page.expect_request("**/v1/transactions") as sent:
-        console.button("Push to talk").press("Enter")
-    (operation,) = sent.value.post_data_json["operations"]
-    store(server, Transcript(utterance=operation["id"], heard="Has anything moved since noon?"))
-    expect(page.get_by_role("heading", name="Has anything moved since noon?")).to_be_visible()
+        store(server, Transcript(utterance=talk()["id"], heard="Has anything moved since noon?"))
+        expect(page.get_by_role("heading", name="Has anything moved since noon?")).to_be_visible()
 
-    console.allow("status of 422")
-    running = page.route("**/v1/status", lambda route: route.fulfill(json=status))
-    with running, page.expect_request("**/v1/transactions") as sent:
-        console.button("Push to talk").press("Enter")
-    (operation,) = sent.value.post_data_json["operations"]
-    store(server, Transcript(utterance=operation["id"], heard="What moved before the flood"))
-    expect(page.get_by_text("'before the flood' is not understood")).to_be_visible()
+        console.allow("status of 422")
+        store(server, Transcript(utterance=talk()["id"], heard="What moved before the flood"))
+        expect(page.get_by_text("'before the flood' is not understood")).to_be_visible()
 
 
 def test_an_invited_reader_sees_disabled_controls_until_revoked(browser, server):
