@@ -27,9 +27,14 @@ class Provider:
         """Those that run, or are about to."""
         return [agent for agent in self._agents.statuses() if agent.writes(self.kind) and agent.state != "missing"]
 
+    def listening(self) -> list[tuple[AgentStatus, int]]:
+        """Those that a request would reach now, each with a number that changes as it reconnects."""
+        listeners = self._agents.listeners()
+        return [(agent, listeners[agent.instance]) for agent in self.copies() if agent.instance in listeners]
+
     def is_expected(self) -> bool:
         known = {agent.name for agent in self._agents.statuses() if agent.writes(self.kind)}
-        return not {self.name, *known}.isdisjoint(self._expected)
+        return self._agents.any_is_unheard or not {self.name, *known}.isdisjoint(self._expected)
 
     @contextmanager
     def watch(self) -> Iterator["ProviderWait"]:

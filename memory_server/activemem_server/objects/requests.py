@@ -48,16 +48,18 @@ class Requests(Generic[A]):
             self._waiting -= 1
 
     async def ask(self, insert: Insert, watch: ProviderWait, request: Request, image: bytes = b"") -> A:
-        """If the copy that was asked ends, the one that takes its place is asked."""
+        """If the copy that was asked ends or reconnects, the request may be lost, and is made again."""
         asked, sent, deadline_s = None, list[str](), monotonic() + _ANSWER_S
         try:
             while monotonic() < deadline_s:
-                running = [each for each in watch.copies(self._no_agent) if each.state == "running"]
-                if running and all(each.instance != asked for each in running):
-                    agent = min(
-                        running, key=lambda each: (not each.writes(self._provider.kind, request.camera), each.lag)
+                watch.copies(self._no_agent)
+                listening = {(each.instance, connection): each for each, connection in self._provider.listening()}
+                if listening and asked not in listening:
+                    asked, agent = min(
+                        listening.items(),
+                        key=lambda each: (not each[1].writes(self._provider.kind, request.camera), each[1].lag),
                     )
-                    asked, id = agent.instance, secrets.token_hex(12)
+                    id = secrets.token_hex(12)
                     sent.append(id)
                     for blob in request.blobs():
                         self._fleeting.add_blob(blob.sha256, image)

@@ -65,6 +65,7 @@ class AgentProcess:
     rate_hz: float = 0.0
     subscriptions: set[Subscription] = field(default_factory=set)
     most_subscriptions: int = 0
+    opened_subscriptions: int = 0
     replays: dict[str, int] = field(default_factory=dict)
     """The dead letters that it has been asked to handle again, with their revisions."""
 
@@ -82,9 +83,13 @@ class AgentProcess:
         return self.inherited and self.most_subscriptions < (self.beat.subscriptions or 0)
 
     @property
-    def caught_up(self) -> bool:
+    def is_listening(self) -> bool:
         wanted = self.most_subscriptions if self.beat.subscriptions is None else self.beat.subscriptions
-        return self.beat.state == "running" and len(self.subscriptions) >= wanted and not self.lag
+        return self.beat.state == "running" and len(self.subscriptions) >= wanted
+
+    @property
+    def caught_up(self) -> bool:
+        return self.is_listening and not self.lag
 
 
 class Agents:
@@ -219,6 +224,7 @@ class Agents:
         """Counts a subscription's events as the lag of the agent that holds `lease`."""
         copy = self.holder(lease)
         copy.subscriptions.add(subscription)
+        copy.opened_subscriptions += 1
         copy.most_subscriptions = max(copy.most_subscriptions, len(copy.subscriptions))
         subscription.on_idle = self._stir
         try:
@@ -230,6 +236,15 @@ class Agents:
     def alive(self, copy: AgentProcess) -> bool:
         # One that is too busy to send heartbeats still has its connections.
         return bool(copy.subscriptions) or self._clock() - copy.heard_s <= self._settings.lease_s
+
+    def listeners(self) -> dict[str, int]:
+        """The instances that a fleeting document would reach now, each with a number that changes as it reconnects."""
+        return {each.beat.instance: each.opened_subscriptions for each in self._holders.values() if each.is_listening}
+
+    @property
+    def any_is_unheard(self) -> bool:
+        """Whether one from before a restart or a takeover may yet say what it provides."""
+        return any(holder.recalled and self.alive(holder) for holder in self._holders.values())
 
     @property
     def busy(self) -> bool:

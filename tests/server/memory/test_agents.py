@@ -2,6 +2,9 @@ import asyncio
 
 import pytest
 
+from activemem_schemas.kinds.search import SearchAnswer
+from tests.harness import until
+
 
 @pytest.fixture
 async def site(new_site):
@@ -86,3 +89,21 @@ async def test_an_expected_agent_that_has_died_is_missing(site):
     let_time_pass(site, 2000)
     now = await status(site)
     assert (now["settled"], [agent["state"] for agent in now["agents"]]) == (False, ["missing"])
+
+
+async def test_a_request_waits_for_an_agent_from_before_a_restart_and_is_made_again_when_that_reconnects(new_site):
+    site = await new_site.start(lease_s=1000)
+    search = {"name": "search", "provides": ["search-answer"], "subscriptions": 1}
+    lease = (await beat(site, "first", **search))["lease"]
+    await site.start(lease_s=1000)
+    searching = asyncio.create_task(site.http.get("/v1/search", params={"q": "a mug"}))
+    await until(lambda: searching.done() or site.services.searching._words.turn.locked())
+    await beat(site, "first", lease=lease, **search)
+    assert not searching.done()
+
+    for _ in range(2):
+        stream = await site.subscribe(xpath="/search-request", actions="insert", lease=lease)
+        request = await stream.next()
+        await stream.websocket.close()
+    await site.insert(SearchAnswer(request=request["id"]).to_xml())
+    assert (await searching).json()["results"] == []
