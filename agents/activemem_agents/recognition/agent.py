@@ -67,7 +67,7 @@ class Recognition(Agent):
             finding = find(self.memory, self._known, request, self.settings.search)
             await answer(self.memory, request, RecognitionAnswer, finding)
         gallery = (await self._known.ready())[1] if self._known else None
-        for camera in self._cameras.values():
+        for camera in self._cameras.values():  # a search holds its gallery's models
             if camera.search and camera.search.gallery is not gallery and (gallery or camera.search.gallery.models):
                 camera.search = camera.original = camera.unfinished = None
 
@@ -82,12 +82,11 @@ class Recognition(Agent):
 
     async def _consider(self, frame: Frame) -> None:
         camera = self._cameras[frame.camera]
-        overdue, camera.busy_s = self._busy_s - camera.busy_s > self.settings.keyframes.interval_s, self._busy_s
+        interval_s = self.settings.keyframes.interval_s
+        overdue, camera.busy_s = self._busy_s - camera.busy_s > interval_s, self._busy_s
         if not camera.wants(frame):
             return
-        if abs(frame.time_s - camera.asked_s) >= (
-            _ROLL_CALL_S if camera.hands_on else self.settings.keyframes.interval_s
-        ):
+        if abs(frame.time_s - camera.asked_s) >= (_ROLL_CALL_S if camera.hands_on else interval_s):
             providers = (await self.memory.status()).providers(Candidate.KIND, frame.camera)
             camera.hands_on, camera.asked_s = any(each.state != "missing" for each in providers), frame.time_s
         if not self._known and not camera.hands_on:
