@@ -3,6 +3,7 @@
 import os
 import re
 import secrets
+import shlex
 from pathlib import Path
 from typing import Annotated, Any
 from urllib.parse import urlsplit
@@ -105,6 +106,15 @@ def host_and_port(address: str) -> tuple[str, int | None]:
 
 def given_token() -> str:
     return os.environ.get("ACTIVEMEM_TOKEN", "").strip()
+
+
+def how_to_invite(url: str, certificate: Path | str) -> str:
+    """With a given token there is no saved profile, so commands must be told of the server and its certificate."""
+    advice = "Let a device in with `activemem invite NAME`"
+    if not given_token():
+        return f"{advice}."
+    variables = f"ACTIVEMEM_URL={shlex.quote(url)} ACTIVEMEM_CERTIFICATE={shlex.quote(str(certificate))}"
+    return f"{advice}. Besides ACTIVEMEM_TOKEN, commands need:\n  export {variables}"
 
 
 def owner_token() -> str:

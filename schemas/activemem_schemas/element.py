@@ -17,6 +17,7 @@ from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, PrivateAttr
 from typing_extensions import Self
 
 from activemem_schemas.fields import AsText
+from activemem_schemas.model import MAY_DEFER_BUILD
 from activemem_schemas.names import M, format_time
 
 if TYPE_CHECKING:
@@ -33,7 +34,7 @@ class Metadata:
 class Element(BaseModel):
     """A part of a document. It is immutable: `changed` makes a copy that differs."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=MAY_DEFER_BUILD)
 
     def changed(self, **values: Any) -> Self:
         return type(self)(**{**self.__dict__, **values})

@@ -78,7 +78,7 @@ class _Announcer:
         if not hosting.given_token():
             self._profile = Profile(url=urls, token=settings.token, certificate=pinned)
             hosting.save_profile(self._profile)
-        invite = ". Let a device in with `activemem invite NAME`." if tls else ""
+        invite = f". {hosting.how_to_invite(urls, tls[0].resolve())}" if tls else ""
         note(f"The memory in {hosting.place(settings.data, settings.journal)} is at {urls}{invite}")
 
     def learn(self, others: list[str]) -> None:

@@ -79,10 +79,8 @@ def up(
         if not hosting.given_token():
             hosting.save_profile(system.profile)
         note(f"The memory in {hosting.place(data, journal)} is at {system.profile.url}. Ctrl-C ends it.")
-        note(
-            f"Agents: {', '.join([*built_in, *own]) or 'none'}."
-            + (" Let a device in with `activemem invite NAME`." * lan)
-        )
+        invite = hosting.how_to_invite(system.profile.url, system.environment["ACTIVEMEM_CERTIFICATE"])
+        note(f"Agents: {', '.join([*built_in, *own]) or 'none'}." + f" {invite}" * lan)
         # Beside a standby, the agents and the camera work for whichever server is active, once there is one.
         with BlockingMemory.connect(profile=system.profile, wait_s=math.inf if journal else 0) as memory:
             offer_console(memory)

@@ -1,14 +1,14 @@
 """The HTTP and websocket API: a module of routes for each subject, and what they share."""
 
-import warnings
 from typing import Any
 
 from starlette.responses import Response
 
+from activemem_schemas.model import Model
 from activemem_schemas.problems import MEDIA_TYPE, Refusal
 
-# FastAPI silences this about its own aliases, but not for a body whose model is built at its first use.
-warnings.filterwarnings("ignore", "The 'alias' attribute with value", module="pydantic")
+# FastAPI must build a body's validator as it makes the route. Later, pydantic would warn of FastAPI's own alias for it.
+Model.stop_deferring()
 
 INERT = {
     "X-Content-Type-Options": "nosniff",
