@@ -90,6 +90,16 @@ async def test_it_goes_from_the_candidates_and_their_history_and_is_blanked_in_o
     assert [excluded.holds(each, there) for each in (CUP, aslant, PEN)] == [True, False, False]
 
 
+async def test_the_index_is_told_to_purge_only_when_the_candidates_and_the_object_have_all_gone(room, monkeypatch):
+    await cup(room)
+    await candidate(room, "the-same", LEFT, CUP)
+    services, marks = room.site.services, set()
+    monkeypatch.setattr(services.index, "notify", lambda: marks.add(services.journal.marks().erased))
+    answer, _ = await erase(room, "objects/cup")
+    assert answer["documents"] == {"anchor": 1, "candidate": 1}
+    assert (marks, services.journal.marks().erased) == ({0}, services.journal.revision)
+
+
 async def test_what_looks_like_it_goes_unless_it_was_seen_beside_it(room):
     template = Template(*[np.zeros((1, 1), np.float32)] * 7)
     features = await room.site.upload(Model(template, CUP[None], LOOKS[:0]).to_bytes())

@@ -115,8 +115,7 @@ class Eraser:
         kinds = Counter[str]()
         with self._holding_adjustments(), _unfinished_if_it_fails():
             async with self._turn:
-                await self._erase_documents(kind, ids, kinds)
-                await self._submit(lambda group: group.editor.mark_erased())
+                await self._erase_without_object(kind, ids, kinds)
                 blobs = await self._scrub()
                 self._ended_s = time.time()  # an agent may be uploading a new crop for one of them
             await self._index.purge()
@@ -125,6 +124,12 @@ class Eraser:
     async def _exclude(self, exclusion: Exclusion, id: str) -> None:
         if (exclusion.places or exclusion.signatures) and not self._journal.get(id):
             await self._apply(Author(OWNER), [RawOperation("insert", id, exclusion.to_xml())])
+
+    async def _erase_without_object(self, kind: str, ids: Set[str] | None, kinds: Counter[str]) -> None:
+        """An object's erasure is finished after a kill, so it needs only its last mark. Each costs BaseX a purge."""
+        await self._submit(lambda group: group.editor.mark_erased())  # so that a restart wipes the files
+        await self._erase_documents(kind, ids, kinds)
+        await self._submit(lambda group: group.editor.mark_erased())
 
     async def _erase_documents(self, kind: str, ids: Set[str] | None, kinds: Counter[str]) -> None:
         """With all their versions, also those written meanwhile. Newer documents are left, so that it ends."""
@@ -135,7 +140,6 @@ class Eraser:
 
         while found := await asyncio.to_thread(versions):
             ids = set(found.values())
-            await self._submit(lambda group: group.editor.mark_erased())  # so that a restart wipes the files
             await self._erase_versions([*reversed(found)], kinds)
 
     async def _erase_versions(self, versions: list[int], kinds: Counter[str]) -> None:
@@ -159,20 +163,20 @@ class Eraser:
             for label, blanking in list(self._watched.items()):
                 if hashed(label) not in self._writer.erased_labels:
                     del self._watched[label]
-                elif await self._blank(blanking, Counter()):
+                elif await self._blank(blanking, Counter(), late=True):
                     await self._destroy_blobs()
             if self._ended_s and time.time() > self._ended_s + 3 * _IN_FLIGHT_S:
                 await self._forgetter.collect_pictures(time.time() - _IN_FLIGHT_S)
                 self._ended_s = None
 
-    async def _blank(self, blanking: Blanking, kinds: Counter[str]) -> bool:
+    async def _blank(self, blanking: Blanking, kinds: Counter[str], *, late: bool = False) -> bool:
         stand_ins = await blanking.catch_up()
         for other in self._watched.values():
             other.note(stand_ins)
         if candidates := blanking.candidates:
+            erase = self._erase_without_object if late else self._erase_documents
             with self._holding_adjustments():
-                await self._erase_documents(Candidate.KIND, candidates, kinds)
-            await self._submit(lambda group: group.editor.mark_erased())
+                await erase(Candidate.KIND, candidates, kinds)
             blanking.candidates = set()
         return bool(stand_ins or candidates)
 
