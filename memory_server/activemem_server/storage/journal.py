@@ -15,6 +15,8 @@ from activemem_server.storage.labels import LabelEditor, LabelReader
 from activemem_server.storage.private import Private
 from activemem_server.storage.records import READ_BYTES, Change, CurrentVersion, Selection, Stored, Version
 
+_PAGE = 1000
+
 
 class Reader(LabelReader, ErasureReader, Protocol):
     """Each call is one short, consistent read. Each change has a revision, counted from 1 with no gap."""
@@ -148,8 +150,11 @@ class DatabaseUnavailableError(OSError):
 def scan(reader: Reader, selection: Selection) -> Iterator[Stored]:
     """All of a selection, while writes go on."""
     after = None
-    while page := reader.select(selection, 1000, after):
+    while page := reader.select(selection, _PAGE, after):
         yield from page
+        # At four bytes a character, nothing cut it short. Most scans end here, and save a round trip.
+        if len(page) < _PAGE and 4 * sum(len(each.xml) for each in page) <= READ_BYTES:
+            return
         after = page[-1].first_revision
 
 

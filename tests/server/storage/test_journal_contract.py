@@ -298,6 +298,13 @@ def test_a_read_is_cut_short_by_its_bytes_and_the_feed_misses_nothing(journal, e
     assert [journal.batch(0, 9, each).upto for each in (size - 1, size, 9 * size)] == [1, 2, 3]
 
 
+def test_a_scan_goes_on_after_a_page_that_its_bytes_cut_short(journal, editor):
+    for id in "abc":
+        editor.put(Version(id, "episodic", "note", None, None, "1", None, (), frozenset(), "𝄞" * 600_000), None, 0)
+    editor.commit()
+    assert (ids(journal.select(Selection(), 9)), ids(scan(journal, Selection()))) == ("ab", "abc")
+
+
 def test_changes_to_one_document_within_a_batch_leave_only_the_last(journal, editor):
     put(editor, "a", blobs=[A])
     put(editor, "b", blobs=[A])
