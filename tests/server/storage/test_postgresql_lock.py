@@ -3,6 +3,7 @@
 import asyncio
 import signal
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
 from types import SimpleNamespace
@@ -11,6 +12,7 @@ import pytest
 
 from activemem_schemas.errors import InputError
 from activemem_server.storage.backends import STORAGE_ERRORS
+from activemem_server.storage.postgresql import lock
 from activemem_server.storage.postgresql.format import WRITING_LOCK
 from activemem_server.storage.postgresql.journal import PostgresJournal
 from activemem_server.storage.postgresql.server import Server
@@ -28,6 +30,14 @@ HOLDER = "FROM pg_locks JOIN pg_database d ON d.oid = database WHERE objid = 1 A
 def opening():
     with ExitStack() as opened:
         yield lambda url, timing=TIMING: opened.enter_context(closing(PostgresJournal(url, timing=timing)))
+
+
+@pytest.fixture
+def skipped_waits(monkeypatch):
+    """A successor's waits move the leases' clock on, for all servers, and take no time."""
+    skipped_s = []
+    monkeypatch.setattr(lock, "time", SimpleNamespace(sleep=skipped_s.append))
+    monkeypatch.setattr(lock, "_now_s", lambda: time.monotonic() + sum(skipped_s))
 
 
 def put(editor, id):
@@ -121,6 +131,7 @@ async def test_a_commit_without_an_answer_loses_the_editor_and_the_next_one_know
         assert history(second) == "abc"
 
 
+@pytest.mark.usefixtures("skipped_waits")
 async def test_a_frozen_holder_is_succeeded_only_after_its_lease_and_wakes_without_the_lock(postgresql, url, opening):
     first, second, woken = opening(url), opening(url), threading.Event()
     editor = first.editor()
@@ -136,7 +147,15 @@ async def test_a_frozen_holder_is_succeeded_only_after_its_lease_and_wakes_witho
         woken.set()
     with pytest.raises(STORAGE_ERRORS):
         editor.commit()
-    assert (editor.is_held(), history(first)) == (False, "ac")
+    assert (editor.is_held(), history(second)) == (False, "ac")
+
+
+async def test_the_event_loop_stops_waiting_for_a_read_when_the_lock_is_lost(url, opening):
+    journal = opening(url, Timing(lease_s=1000, beat_s=0.01, quick_call_s=1000))
+    editor = journal.editor()
+    with pytest.raises(STORAGE_ERRORS), journal.reading() as database:
+        database.rows(f"SELECT pg_terminate_backend(pid), pg_sleep(60)::text {HOLDER}")
+    assert not editor.is_held()
 
 
 async def test_a_session_that_keeps_the_lock_without_a_heartbeat_is_ended(url, opening):
@@ -150,6 +169,7 @@ async def test_a_session_that_keeps_the_lock_without_a_heartbeat_is_ended(url, o
         await until(lambda: not stuck.is_open)
 
 
+@pytest.mark.usefixtures("skipped_waits")
 async def test_what_was_committed_outlasts_a_crash_of_postgresql(opening):
     with PostgreSQL() as postgresql:
         url = postgresql.new_database()

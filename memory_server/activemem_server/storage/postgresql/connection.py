@@ -28,6 +28,8 @@ class IoThread:
     def __init__(self, timing: Timing) -> None:
         self.timing, self.loop = timing, asyncio.new_event_loop()
         self.sessions = WeakSet[asyncpg.Connection]()
+        self.blocking: Connection | None = None
+        """The one for which the server's event loop is waiting."""
         self._thread = threading.Thread(target=self.loop.run_forever, name="postgresql", daemon=True)
         self._thread.start()
 
@@ -132,9 +134,15 @@ class Connection:
         changes, self._changes = self._changes, []
         if changes and begin and not self._begun:
             changes, self._begun = [_Change("BEGIN", [()]), *changes], True
-        timing = self._thread.timing
-        limit_s = timing.quick_call_s if self.quick or asyncio._get_running_loop() else timing.call_s
-        return self._thread.wait(self._exchange(changes, query, values, limit_s))
+        thread, on_loop = self._thread, asyncio._get_running_loop() is not None
+        limit_s = thread.timing.quick_call_s if self.quick or on_loop else thread.timing.call_s
+        if on_loop:
+            thread.blocking = self
+        try:
+            return thread.wait(self._exchange(changes, query, values, limit_s))
+        finally:
+            if on_loop:
+                thread.blocking = None
 
     def script(self, statements: str) -> None:
         """In PostgreSQL's own dialect, and at once."""

@@ -94,6 +94,8 @@ class Lease:
         if self._released.is_set():  # the end of the session would free it too, but a moment later
             with suppress(DatabaseUnavailableError):
                 await self.connection.fetch("SELECT pg_advisory_unlock_all()", limit_s=limit_s)
+        elif blocking := self._server.thread.blocking:  # the event loop must now send its clients to the next server
+            blocking.close()
         self.connection.close()
         with suppress(DatabaseUnavailableError):
             await self._beating.fetch(
