@@ -28,6 +28,7 @@ def test_each_mistake_is_named_without_the_password(postgresql, url, tmp_path, m
     assert "there is no database" in refusal(postgresql.url("absent"))
     assert "password authentication failed" in refusal(url.replace("@", "x@"))
     assert "%40" in refusal(url.replace("@", "@x@")) and "%2F" in refusal(url.replace("@", "/@"))
+    assert "%3F" in refusal(f"postgresql://localhost:{postgresql.port}/{postgresql.password}?x@127.0.0.1/memory")
     assert "sslmode" in refusal(f"{url}?sslmode=perhaps")
     assert "is missing" in refusal(f"{url}?sslmode=verify-full&sslrootcert={tmp_path}/absent.pem")
     assert "colour" in refusal(f"{url}?colour=red")

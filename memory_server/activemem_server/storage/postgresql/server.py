@@ -16,8 +16,10 @@ SCHEMA = "activemem"
 
 _HOST = r"(?:\[[^]]+\]|[^/?#@:,]*)(?::\d+)?"
 _URL = re.compile(
-    rf"(?P<start>postgres(?:ql)?://(?:[^/?#@]*@)?)(?P<hosts>{_HOST}(?:,{_HOST})*)(?P<path>/[^?#@]*)?(?P<query>\?[^#]*)?"
+    r"(?P<start>postgres(?:ql)?://(?:[^/?#@]*@)?)"
+    rf"(?P<hosts>{_HOST}(?:,{_HOST})*)(?P<path>/[^?#@]*)?(?P<query>\?[^#@]*)?"
 )
+"""No @ may follow the hosts, or the start of a password with a ? in it could pass for the port and be shown."""
 _SESSION = {
     "search_path": SCHEMA,
     "default_transaction_isolation": "read committed",
@@ -54,7 +56,7 @@ class Server:
         if not (parts := _URL.fullmatch(url)):
             raise InputError(
                 "the journal's URL must read postgresql://USER:PASSWORD@HOST:PORT/DATABASE, "
-                "with each @ / ? # in the password written as %40 %2F %3F %23"
+                "with each @ / ? # in the password or a parameter written as %40 %2F %3F %23"
             )
         start, hosts, path, query = (each or "" for each in parts.groups())
         self.name = f"postgresql://{hosts}{path}"
