@@ -18,6 +18,7 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from contextlib import asynccontextmanager
 from pathlib import Path
 
 import cv2
@@ -77,6 +78,21 @@ class Meter:
         return {f"{scene}: CPU for each camera, {name}": f"{shares[name] / cameras:.1%}" for name in sorted(shares)}
 
 
+@asynccontextmanager
+async def appearances(memory):
+    """Each `appeared` as it was first stored, since it may be rewritten."""
+    heard = []
+
+    async def listen(events):
+        async for event in events:
+            heard.append(event.document)
+
+    async with memory.subscribe("/episode[@type='appeared']", actions=["insert"]) as events:
+        listening = asyncio.create_task(listen(events))
+        yield heard
+        listening.cancel()
+
+
 def delays_row(delays_s, expected):
     return f"{statistics.median(delays_s or [0]):.1f} s ({max(delays_s, default=0):.1f}), {len(delays_s)} of {expected}"
 
@@ -91,7 +107,7 @@ def start_cameras(system, videos):
     return [system.start(name, ["camera", str(path), "--name", name], restarts=False) for name, path in videos.items()]
 
 
-async def clips(system, memory, cameras, folder):
+async def clips(system, memory, cameras, folder, appeared):
     data, stories = data_folder(), {}
     videos = {f"other-{n}": data / path for n, path in enumerate(OTHERS[: max(cameras - len(STORIES), 0)])}
     for name in STORIES[:cameras]:
@@ -115,7 +131,7 @@ async def clips(system, memory, cameras, folder):
         said = [(each.type, each.label, (each.time - start).total_seconds()) for each in own]
         tally += clip.score(said, {label: [each.box for each in anchors if each.label == label] for label in clip.end})
         there = {label for _, label, _, to_s in clip.episodes if not to_s}
-        delays_s += [(e.stored - start).total_seconds() for e in own if e.type == "appeared" and e.label in there]
+        delays_s += [(e.stored - start).total_seconds() for e in appeared if e.label in there]
     at_first = sum(not to_s for clip in stories.values() for *_, to_s in clip.episodes)
     return {
         "clips: episodes": spell(tally),
@@ -125,7 +141,7 @@ async def clips(system, memory, cameras, folder):
     }
 
 
-async def still(system, memory, cameras, folder):
+async def still(system, memory, cameras, folder, _):
     story = data_folder() / "stories" / "left_bag"
     clip, quiet = Clip.read(story), list(itertools.islice(frames(story / "color.mp4"), QUIET.start, QUIET.stop))
     still_s = float(option("still-s", "30"))
@@ -141,7 +157,7 @@ async def still(system, memory, cameras, folder):
     return meter.rows("still", cameras) | {"still: RAM, without the cameras": f"{ram / 1e6:.0f} MB"}
 
 
-async def desks(_, memory, cameras, folder):
+async def desks(_, memory, cameras, folder, appeared):
     desk = Desk(seed=1)
     for item in ITEMS:
         for image, box in desk.teaching_views(item.key, 3):
@@ -164,16 +180,15 @@ async def desks(_, memory, cameras, folder):
     meter = Meter()
     await asyncio.gather(*(play(f"desk-{n}") for n in range(cameras)))
     await memory.settled()
-    appeared = await memory.find(Episode, "@type='appeared'")
     delays_s = [(each.stored - shown_at[each.label]).total_seconds() for each in appeared]
     used = {row: share for row, share in meter.rows("desks", cameras).items() if not row.endswith("cameras")}
     return {"desks: frame to anchor, median (longest)": delays_row(delays_s, cameras * len(ITEMS)), **used}
 
 
 async def measure(scene, system, cameras, folder):
-    async with Memory.connect(profile=system.profile) as memory:
+    async with Memory.connect(profile=system.profile) as memory, appearances(memory) as appeared:
         await memory.settled(900)
-        return await scene(system, memory, cameras, folder)
+        return await scene(system, memory, cameras, folder, appeared)
 
 
 def plain_share():
