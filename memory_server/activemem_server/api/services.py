@@ -84,7 +84,7 @@ class Services:
         self.hub = Hub(settings.limits, self.journal, self.matcher)
         self._documents = editor.documents
         self.committer = Committer(editor, self._publish)
-        self.keeper = BlobKeeper(self.blobs, self.journal, self.committer, editor.is_held)
+        self.keeper = BlobKeeper(self.blobs, self.committer, editor.is_held)
         self.agents = Agents(settings, self.journal, self.committer)
         self.dead_letters = DeadLetters(self.journal, self.agents)
         self.writer = Writer(self.journal, self.committer, self.fleeting, self.agents, self.catalogue, self.hub)

@@ -1,7 +1,9 @@
 """Blobs in an S3 bucket. Only `blob_stores` imports this, as obstore is an extra."""
 
+import hashlib
 import logging
 import math
+import os
 import re
 import threading
 import time
@@ -21,8 +23,12 @@ log = logging.getLogger(__name__)
 
 _TOUCHED = ".touched"
 """S3 cannot change an object's time, so an empty object beside the blob carries the new one."""
+_SPARE = "spare"
+"""S3 cannot rename, so a deletion is announced under this prefix, by an empty object that is removed afterwards. If
+one stays, the deletion may yet arrive at any time: from then on, that object holds a second copy of its blob."""
 _CLOCK = f"{MARKER}.clock"
 _is_blob = re.compile(r"([0-9a-f]{2})/\1[0-9a-f]{62}").fullmatch
+_EMPTY = hashlib.sha256().hexdigest()
 _MOST_RECENT = 10_000
 _DELETED_AT_ONCE = 250
 """S3 takes 1,000, but a request has its time limit."""
@@ -30,6 +36,10 @@ _DELETED_AT_ONCE = 250
 
 def _key(sha256: str) -> str:
     return f"{sha256[:2]}/{sha256}"
+
+
+def _spare(sha256: str) -> str:
+    return f"{_SPARE}/{sha256}"
 
 
 class _SpooledUpload:
@@ -42,7 +52,6 @@ class _SpooledUpload:
         self._file.write(data)
 
     def keep(self, sha256: str) -> None:
-        self._file.seek(0)
         self._put(sha256, self._file)
 
     def close(self) -> None:
@@ -65,6 +74,8 @@ class BlobBucket:
         self._changing, self._changed = set[str](), threading.Condition()
         self._recent = OrderedDict[str, float]()
         """When the latest blobs were stored or touched: S3 tells it only to the second."""
+        self._announced: dict[str, set[str]] = {}
+        """Listed at first need. A listing that began before a takeover goes into the dict that was dropped then."""
 
     @contextmanager
     def _asking(self, *, may_lack: bool = False) -> Iterator[None]:
@@ -101,10 +112,23 @@ class BlobBucket:
                 self._changing.remove(sha256)
                 self._changed.notify_all()
 
+    def _threatened(self) -> set[str]:
+        """The blobs whose deletion was announced, and is not known to be over."""
+        if _SPARE not in (announced := self._announced):
+            announced.setdefault(_SPARE, {key.removeprefix(f"{_SPARE}/") for key, _ in self._objects(_SPARE)})
+        return announced[_SPARE]
+
+    def _send(self, data: bytes | BinaryIO, *keys: str) -> None:
+        for key in keys:
+            if not isinstance(data, bytes):
+                data.seek(0)
+            with self._asking():
+                self._store.put(key, data, chunk_size=self._settings.part_bytes, max_concurrency=2)
+
     def _put(self, sha256: str, data: bytes | BinaryIO, suffix: str = "") -> None:
         with self._alone_with(sha256):
-            with self._asking():
-                self._store.put(_key(sha256) + suffix, data, chunk_size=self._settings.part_bytes, max_concurrency=2)
+            spares = [_spare(sha256)] if not suffix and sha256 in self._threatened() else []
+            self._send(data, *spares, _key(sha256) + suffix)
             with self._changed:
                 self._recent.pop(sha256, None)
                 self._recent[sha256] = time.time()
@@ -126,10 +150,19 @@ class BlobBucket:
 
     def _read(self, sha256: str, start: int, size: int) -> tuple[bytes, int]:
         """A range, and the size of the whole. An empty object has no ranges, so the first is asked without."""
-        with self._asking(may_lack=True):
-            answer = self._store.get(_key(sha256), options={"range": (start, start + size)} if start else None)
-            whole = answer.meta["size"]
-            return bytes(next(answer.stream(size), b"") if whole > size else answer.bytes())[:size], whole
+
+        def read(key: str) -> tuple[bytes, int]:
+            with self._asking(may_lack=True):
+                answer = self._store.get(key, options={"range": (start, start + size)} if start else None)
+                whole = answer.meta["size"]
+                return bytes(next(answer.stream(size), b"") if whole > size else answer.bytes())[:size], whole
+
+        try:
+            return read(_key(sha256))
+        except FileNotFoundError:
+            if (found := read(_spare(sha256)))[1] or sha256 == _EMPTY:
+                return found
+            raise
 
     def open(self, sha256: str) -> BinaryIO:
         """Fetched in ranges, each of which has the time limit of a request."""
@@ -152,7 +185,15 @@ class BlobBucket:
         return None
 
     def size(self, sha256: str) -> int | None:
-        return found[0] if (found := self._head(_key(sha256))) else None
+        if sha256 in self._threatened():
+            with self._alone_with(sha256), suppress(FileNotFoundError), self.open(sha256) as file:
+                size = file.seek(0, os.SEEK_END)
+                self._send(file, *(key for key in (_spare(sha256), _key(sha256)) if self._size(key) != size))
+                return size
+        return self._size(_key(sha256))
+
+    def _size(self, key: str) -> int | None:
+        return found[0] if (found := self._head(key)) else None
 
     def _lead_s(self) -> float:
         """The most by which S3's clock can be ahead of this machine's."""
@@ -166,8 +207,8 @@ class BlobBucket:
     def _is_older(self, sha256: str, modified_s: float, before_s: float) -> bool:
         return before_s == math.inf or max(self._recent.get(sha256, 0), modified_s - self._lead_s()) < before_s
 
-    def _objects(self, shard: str | None) -> Iterator[tuple[str, float]]:
-        pages = self._store.list(shard, chunk_size=1000)
+    def _objects(self, prefix: str | None) -> Iterator[tuple[str, float]]:
+        pages = self._store.list(prefix, chunk_size=1000)
         while True:
             with self._asking():
                 page = next(pages, None)
@@ -185,20 +226,46 @@ class BlobBucket:
             latest_s = max(latest_s, modified_s)
         if _is_blob(blob) and self._is_older(blob[3:], latest_s, before_s):
             yield blob[3:]
+        for sha256 in [each for each in self._threatened().copy() if each.startswith(shard or "")]:
+            times = self._times(sha256)
+            if _key(sha256) not in times and times and self._is_older(sha256, max(times.values()), before_s):
+                yield sha256
 
-    def destroy(self, sha256: str, if_before_s: float = math.inf) -> bool:
+    def _times(self, sha256: str) -> dict[str, float]:
+        """Of the objects that make up a blob."""
+        times = {key: found[1] for key in (_key(sha256) + _TOUCHED, _key(sha256)) if (found := self._head(key))}
+        if sha256 in self._threatened() and (found := self._head(_spare(sha256))) and found[0]:
+            times[_spare(sha256)] = found[1]
+        return times
+
+    def destroy(self, sha256: str, if_before_s: float = math.inf, is_held: Callable[[], bool] = lambda: True) -> bool:
+        """If the lock is still held once the deletion has been announced, every later server will know of it."""
         with self._alone_with(sha256):
-            keys = (_key(sha256) + _TOUCHED, _key(sha256))
-            times = {key: found[1] for key in keys if (found := self._head(key))}
-            if not times or not self._is_older(sha256, max(times.values()), if_before_s):
+            threatened, times, spare = self._threatened(), self._times(sha256), _spare(sha256)
+            if not times or not self._is_older(sha256, max(times.values()), if_before_s) or not is_held():
                 return False
-            for key in times:
-                with suppress(FileNotFoundError), self._asking(may_lack=True):
-                    self._store.delete(key)
-            return _key(sha256) in times
+            if is_first := sha256 not in threatened:
+                threatened.add(sha256)  # it stays if a request fails, as that may still be carried out
+                self._send(b"", spare)
+            if not is_held():
+                return False
+            for key in [key for key in times if key != spare]:
+                self._delete(key)
+            if not is_held():
+                return False
+            if is_first:
+                self._delete(spare)
+                threatened.remove(sha256)
+            elif spare in times:
+                self._send(b"", spare)
+            return _key(sha256) in times or spare in times
+
+    def _delete(self, key: str) -> None:
+        with suppress(FileNotFoundError), self._asking(may_lack=True):
+            self._store.delete(key)
 
     def destroy_all(self, hashes: Collection[str]) -> None:
-        blobs = set(map(_key, hashes))
+        blobs = {*map(_key, hashes), *map(_spare, hashes)}
         keys = [key for key, _ in self._objects(None) if key.removesuffix(_TOUCHED) in blobs] if blobs else []
         for start in range(0, len(keys), _DELETED_AT_ONCE):
             with self._asking():
@@ -220,5 +287,6 @@ class BlobBucket:
     def is_empty(self) -> bool:
         return all(key.startswith(MARKER) for key, _ in self._objects(None))
 
-    def clear_uploads(self) -> None:
-        """An upload is an unnamed local file until it is whole."""
+    def take_over(self) -> None:
+        """An upload is an unnamed local file until it is whole, so none is left."""
+        self._announced = {}

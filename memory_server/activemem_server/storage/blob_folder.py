@@ -14,6 +14,9 @@ from activemem_server.storage.blobs import MARKER, SHARDS, BlobsUnavailable, Upl
 from activemem_server.storage.disk import sync_folder
 from activemem_server.storage.files import IGNORED, fault_of
 
+_ASIDE = ".aside"
+"""A blob has this ending between the two steps of its deletion, and is still read."""
+
 
 class _PartialFile:
     def __init__(self, path: Path, keep: Callable[[BinaryIO, Path, str], None]) -> None:
@@ -44,6 +47,9 @@ class BlobFolder:
     def path(self, sha256: str) -> Path:
         return self._folder / sha256[:2] / sha256
 
+    def _aside(self, sha256: str) -> Path:
+        return self.path(sha256).with_suffix(_ASIDE)
+
     @contextmanager
     def _mounted(self) -> Iterator[None]:
         try:
@@ -54,8 +60,14 @@ class BlobFolder:
             raise
 
     def size(self, sha256: str) -> int | None:
+        path = self.path(sha256)
+        with suppress(FileNotFoundError):
+            return path.stat().st_size
         with suppress(FileNotFoundError), self._mounted():
-            return self.path(sha256).stat().st_size
+            with self._naming, suppress(FileNotFoundError):
+                disk.replace(self._aside(sha256), path)
+                sync_folder(path.parent)
+            return path.stat().st_size
         return None
 
     def upload(self) -> Upload:
@@ -88,7 +100,10 @@ class BlobFolder:
         return False
 
     def open(self, sha256: str) -> BinaryIO:
-        with self._mounted():
+        for path in (self.path(sha256), self._aside(sha256)):
+            with suppress(FileNotFoundError):
+                return disk.open_deletable(path)
+        with self._mounted():  # it may have been put back between the two
             return disk.open_deletable(self.path(sha256))
 
     def read_start(self, sha256: str, size: int) -> bytes:
@@ -96,32 +111,47 @@ class BlobFolder:
             return file.read(size)
 
     def touch(self, sha256: str) -> None:
-        self._renew(self.path(sha256))
+        if self.size(sha256) is not None:
+            self._renew(self.path(sha256))
 
     def older_than(self, shard: str | None, before_s: float) -> Iterator[str]:
         self.size("0" * 64)  # a folder that is not mounted would seem empty
-        for path in (path for each in ([shard] if shard else SHARDS) for path in (self._folder / each).glob("?" * 64)):
-            with suppress(FileNotFoundError):
-                if path.stat().st_mtime < before_s:
-                    yield path.name
+        for each in [shard] if shard else SHARDS:
+            names = (path.name.removesuffix(_ASIDE) for path in (self._folder / each).glob("*"))
+            for sha256 in {name for name in names if len(name) == 64}:
+                with suppress(FileNotFoundError):
+                    if self._modified_s(sha256) < before_s:
+                        yield sha256
 
-    def destroy(self, sha256: str, if_before_s: float = inf) -> bool:
-        path = self.path(sha256)
+    def _modified_s(self, sha256: str) -> float:
+        try:
+            return self.path(sha256).stat().st_mtime
+        except FileNotFoundError:
+            return self._aside(sha256).stat().st_mtime
+
+    def destroy(self, sha256: str, if_before_s: float = inf, is_held: Callable[[], bool] = lambda: True) -> bool:
+        """What is aside goes only if the lock was still held once it was there. A later server puts it back first."""
+        path, aside = self.path(sha256), self._aside(sha256)
         try:
             with self._naming, self._mounted():
-                if path.stat().st_mtime >= if_before_s:
+                if self._modified_s(sha256) >= if_before_s or not is_held():
+                    return False
+                with suppress(FileNotFoundError):
+                    disk.replace(path, aside)
+                if not is_held():
                     return False
                 # On Windows a deleted file may keep its name for as long as somebody reads it.
-                disk.replace(path, aside := self._incoming / secrets.token_hex(16))
+                disk.replace(aside, gone := self._incoming / secrets.token_hex(16))
         except FileNotFoundError:
             return False
-        aside.unlink(missing_ok=True)
+        gone.unlink(missing_ok=True)
         sync_folder(path.parent)
         return True
 
     def destroy_all(self, hashes: Collection[str]) -> None:
         for sha256 in hashes:
             self.path(sha256).unlink(missing_ok=True)
+            self._aside(sha256).unlink(missing_ok=True)
         for shard in {sha256[:2] for sha256 in hashes}:
             with suppress(FileNotFoundError):
                 sync_folder(self._folder / shard)
@@ -162,7 +192,7 @@ class BlobFolder:
 
         return not self._folder.exists() or all(map(holds_nothing, self._folder.iterdir()))
 
-    def clear_uploads(self) -> None:
+    def take_over(self) -> None:
         for path in self._incoming.glob("*"):
             with suppress(OSError):
                 path.unlink()

@@ -1,7 +1,7 @@
 """What the server asks of a store of lasting binary data."""
 
 import hashlib
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from math import inf
 from typing import BinaryIO, Protocol
 
@@ -58,7 +58,7 @@ class BlobStore(Protocol):
         """Raises `FileNotFoundError`."""
 
     def size(self, sha256: str) -> int | None:
-        """None if it is not there."""
+        """None if it is not there. Otherwise no deletion by an earlier active server can take it any more."""
 
     def touch(self, sha256: str) -> None:
         """Sets its time to now, if it is there."""
@@ -66,8 +66,13 @@ class BlobStore(Protocol):
     def older_than(self, shard: str | None, before_s: float) -> Iterator[str]:
         """The blobs, of one of `SHARDS` or of all, whose time is before this one."""
 
-    def destroy(self, sha256: str, if_before_s: float = inf) -> bool:
-        """Deletes a blob so that a power cut does not bring it back, and says whether it did."""
+    def destroy(self, sha256: str, if_before_s: float = inf, is_held: Callable[[], bool] = lambda: True) -> bool:
+        """Deletes a blob so that a power cut does not bring it back, and says whether it did.
+
+        The caller may freeze at any point, lose the journal's lock to a server that begins to use the blob, wake,
+        and be killed. No store can refuse it, so none of its steps takes the last copy of a blob that `size` has
+        since vouched for, or that has been stored again.
+        """
 
     def destroy_all(self, hashes: Collection[str]) -> None:
         """In bulk, for a store that no server is using."""
@@ -81,8 +86,8 @@ class BlobStore(Protocol):
     def is_empty(self) -> bool:
         """Of anything but a marker, be it a blob or not."""
 
-    def clear_uploads(self) -> None:
-        """Those that a killed server left. It breaks off those under way, so only the active server may."""
+    def take_over(self) -> None:
+        """For a server that has become the active one. It breaks off the uploads that others have under way."""
 
 
 def copy_hashing(source: BinaryIO, target: Upload | BinaryIO | None = None) -> str:

@@ -116,7 +116,7 @@ def _move_blobs(source: Location, to: Location, progress: Progress, starting: Ca
                 journal.private.write(RECORD, new.marker() or b"")
             # The same id means the same store, perhaps by another path.
             if (marker := Marker.of(old)) and marker.memory == journal.memory and marker != Marker.of(new):
-                old.clear_uploads()
+                old.take_over()
                 old.destroy_all(_listed(old) - (set(journal.blobs_since(0)) - _listed(new)))
             return faulty
 
@@ -126,7 +126,7 @@ def _copy_blobs(journal: Journal, old: BlobStore, new: BlobStore, progress: Prog
     if (marker.memory != journal.memory) if (marker := Marker.of(new)) else not new.is_empty():
         raise InputError(f"{new.place} is not empty, or is another memory's; name a new folder or prefix")
     new.mark(Marker.new(journal.memory, new).to_bytes())
-    new.clear_uploads()
+    new.take_over()
     wanted, there = _listed(old), _listed(new)
     new.destroy_all(there - wanted)  # an earlier attempt copied them, and they may have been erased since
 

@@ -5,14 +5,13 @@ import logging
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, asynccontextmanager, closing, suppress
+from contextlib import asynccontextmanager, suppress
 from math import inf
 from typing import TypeVar, TypeVarTuple
 
 from activemem_schemas.problems import Refusal
 from activemem_server.storage.backends import STORAGE_ERRORS
-from activemem_server.storage.blobs import BlobStore, copy_hashing
-from activemem_server.storage.journal import Journal
+from activemem_server.storage.blobs import BlobStore
 from activemem_server.write.committer import Committer
 
 log = logging.getLogger(__name__)
@@ -29,8 +28,8 @@ class BlobKeeper:
     """A write holds its blobs from when it looks for them until it is queued, and a deletion asks the journal from
     behind it in that queue. A write that comes later waits until the deletion is over, and finds the blob gone."""
 
-    def __init__(self, store: BlobStore, journal: Journal, committer: Committer, is_held: Callable[[], bool]) -> None:
-        self.store, self._journal, self._committer, self._is_held = store, journal, committer, is_held
+    def __init__(self, store: BlobStore, committer: Committer, is_held: Callable[[], bool]) -> None:
+        self.store, self._committer, self._is_held = store, committer, is_held
         self._threads = ThreadPoolExecutor(_THREADS, "blobs")  # a dead store must not use up those that others need
         self._held, self._going = Counter[str](), set[str]()
         self._changed = asyncio.Event()
@@ -38,7 +37,7 @@ class BlobKeeper:
         self._tentative: dict[str, float] = {}
         self._tidying: asyncio.Task[None] | None = None
         self._closed = False
-        store.clear_uploads()
+        store.take_over()
 
     async def close(self) -> None:
         """Before the committer."""
@@ -154,26 +153,10 @@ class BlobKeeper:
             self._changed.set()
 
     def _delete(self, sha256: str, if_before_s: float) -> bool:
-        """No store can refuse a server that was frozen just before it deleted, while its successor began to use the
-        blob. So it holds a copy until it knows that it had the lock throughout, and otherwise puts that back."""
-        with ExitStack() as stack:
-            copy = None
-            with suppress(OSError):
-                copy = stack.enter_context(self.store.open(sha256))
-            if not self._is_held():
-                raise _not_active()
-            try:
-                return self.store.destroy(sha256, if_before_s)
-            finally:
-                if copy and not self._is_held() and self._may_be_in_use(sha256):
-                    with closing(self.store.upload()) as upload:
-                        upload.keep(copy_hashing(copy, upload))
-
-    def _may_be_in_use(self, sha256: str) -> bool:
-        try:
-            return not self._journal.unused_blobs([sha256])
-        except Exception:  # the journal is out of reach, or has been closed
-            return True
+        deleted = self.store.destroy(sha256, if_before_s, self._is_held)
+        if not self._is_held():
+            raise _not_active()
+        return deleted
 
 
 def _pop(hashes: list[str]) -> str | None:

@@ -9,6 +9,7 @@ from activemem_schemas.problems import Refusal, storage_failure
 from activemem_server.storage.backends import STORAGE_ERRORS
 from activemem_server.storage.fleeting import FleetingBuffer
 from activemem_server.storage.journal import Journal
+from activemem_server.storage.transfer import fault_in
 from activemem_server.write.blob_keeper import BlobKeeper
 from activemem_server.write.drafts import Draft
 from activemem_server.write.pictures import FoundBlobs, check_pictures, has_pictures, no_blob
@@ -52,10 +53,10 @@ class Lookahead:
         keeper, store, made = self._keeper, self._keeper.store, list[str]()
 
         def keep(sha256: str) -> None:
-            if (size := store.size(sha256)) is None:
+            if is_new := store.size(sha256) is None:
                 made.append(sha256)
             # One that a current document names is durable already. Any other may not have been synced yet.
-            if size != len(in_ram[sha256]) or self._journal.unused_blobs([sha256]):
+            if is_new or self._journal.unused_blobs([sha256]) or fault_in(store, sha256):
                 store.write(sha256, in_ram[sha256])
 
         stand_ins = {}

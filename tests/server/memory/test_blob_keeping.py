@@ -72,17 +72,11 @@ async def test_a_server_that_has_lost_the_lock_deletes_nothing(site, monkeypatch
     assert site.services.blobs.size(sha256) == 5
 
 
-@pytest.mark.parametrize("used_meanwhile", [True, False])
-async def test_a_server_that_froze_before_it_deleted_puts_back_what_is_in_use(site, monkeypatch, used_meanwhile):
-    services = site.services
-    sha256, pause = await site.upload(b"loose"), Pause(monkeypatch, services.blobs, "destroy")
-    deleting = asyncio.create_task(services.keeper.destroy([sha256]))
-    await until(pause.reached.is_set)
-    monkeypatch.setattr(services.keeper, "_is_held", lambda: False)
-    monkeypatch.setattr(services.journal, "unused_blobs", lambda hashes: [] if used_meanwhile else hashes)
-    pause.go.set()
-    await deleting
-    assert (await site.http.get(f"/v1/blobs/{sha256}")).status_code == (200 if used_meanwhile else 404)
+async def test_a_damaged_blob_is_mended_when_a_frame_brings_its_bytes_again(site):
+    await site.insert(naming(sha256 := await site.upload(b"pixels")))
+    site.services.blobs.path(sha256).write_bytes(b"pixelz")
+    await site.insert(naming(await site.upload(b"pixels", fleeting=True), "b"))
+    assert site.services.blobs.path(sha256).read_bytes() == b"pixels"
 
 
 async def test_a_shared_folder_that_is_not_mounted_is_not_taken_for_empty(new_site, tmp_path_factory):

@@ -4,7 +4,7 @@ import hashlib
 import math
 import random
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 
 import pytest
 
@@ -128,3 +128,46 @@ def test_another_process_reads_a_time_as_at_most_a_little_early(blobs, again):
     blobs.write(HASH, DATA)
     blobs.touch(HASH)
     assert (listed(again(), time.time()), listed(again(), before_s - 600)) == ([HASH], [])
+
+
+class Killed(BaseException):
+    pass
+
+
+def freezing(check, meanwhile):
+    """A lock that is found held `check` times. The process then freezes, wakes, and is killed at its next look."""
+    answers = iter(range(check, 0, -1))
+
+    def is_held():
+        if not (left := next(answers, 0)):
+            raise Killed
+        if left == 1:
+            meanwhile()
+        return True
+
+    return is_held
+
+
+@pytest.mark.parametrize("check", [1, 2, 3])
+@pytest.mark.parametrize("uploads", [False, True])
+def test_a_frozen_server_takes_no_blob_that_its_successor_uses(blobs, again, check, uploads):
+    successor, is_used = again(), []
+
+    def use():
+        successor.take_over()
+        if uploads:
+            successor.write(HASH, DATA)
+        is_used.append(successor.size(HASH) is not None)
+
+    blobs.write(HASH, DATA)
+    with suppress(Killed):
+        blobs.destroy(HASH, math.inf, freezing(check, use))
+    if any(is_used):
+        with again().open(HASH) as file:
+            assert (file.read(), listed(again()), listed(successor)) == (DATA, [HASH], [HASH])
+        assert successor.destroy(HASH)
+    else:
+        assert check == 3
+    assert (successor.size(HASH), listed(again())) == (None, [])
+    with pytest.raises(FileNotFoundError):
+        again().open(HASH)
