@@ -12,6 +12,7 @@ from websockets.asyncio.connection import broadcast
 
 from activemem._errors import Refused, Unreachable, refusal
 from activemem._link import NETWORK_ERRORS, Link
+from activemem_schemas.problems import BLOBS_UNAVAILABLE
 from activemem_schemas.wire import BATCH_TRANSACTIONS, BLOB_PREFIX, REQUEST_BYTES, Problem, Written
 
 INLINE_BLOB_BYTES = 2**20
@@ -60,7 +61,14 @@ class Writer:
             self._send()
         elif was_idle:
             self._loop.call_soon(self._send)
-        return await answer
+        try:
+            return await answer
+        except Refused as error:
+            if error.problem.type != BLOBS_UNAVAILABLE:
+                raise
+        # It waits for the store in a request of its own, so that the writes behind it need not.
+        reply = await self._link.request("POST", "/v1/transactions", json=transaction)
+        return [Written(**result) for result in reply.json()["results"]]
 
     async def close(self) -> None:
         if task := self._task:
@@ -136,7 +144,7 @@ class Writer:
         error = refusal(Problem.model_validate(message)) if "code" in message else None
         if error and error.problem.code in ("unauthorized", "incompatible"):
             raise error
-        if error and error.problem.code == "unavailable":
+        if error and error.problem.code == "unavailable" and error.problem.type != BLOBS_UNAVAILABLE:
             return error
         if not self._sent:
             return None

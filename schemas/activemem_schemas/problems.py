@@ -8,6 +8,8 @@ from activemem_schemas.errors import ActiveMemError
 from activemem_schemas.wire import Problem, ProblemCode
 
 MEDIA_TYPE = "application/problem+json"
+BLOBS_UNAVAILABLE = "urn:activemem:blobs-unavailable"
+"""The `type` of an `unavailable` from a server that still takes whatever needs no lasting blob."""
 
 _STATUS: dict[ProblemCode, int] = {
     "bad-request": 400,
@@ -36,6 +38,8 @@ _STATUS: dict[ProblemCode, int] = {
 class Refusal(ActiveMemError):
     """A request that the server will not carry out. Nothing has been changed, unless the detail says so."""
 
+    TYPE = "about:blank"
+
     def __init__(self, code: ProblemCode, detail: str, *, status: int | None = None) -> None:
         # The detail may quote what a client sent: any length, and lone surrogates.
         super().__init__(detail[:2000].encode(errors="replace").decode())
@@ -43,8 +47,8 @@ class Refusal(ActiveMemError):
         self.status = status or _STATUS[code]
 
     def to_json(self) -> str:
-        title = HTTPStatus(self.status).phrase
-        return Problem(title=title, status=self.status, detail=str(self), code=self.code).model_dump_json()
+        title, detail = HTTPStatus(self.status).phrase, str(self)
+        return Problem(type=self.TYPE, title=title, status=self.status, detail=detail, code=self.code).model_dump_json()
 
 
 def bad_request(errors: Iterable[Mapping[str, Any]]) -> Refusal:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterator
 from math import inf
 from typing import BinaryIO, Protocol
 
-from activemem_schemas.problems import Refusal
+from activemem_schemas.problems import BLOBS_UNAVAILABLE, Refusal
 
 SHARDS = tuple(f"{number:02x}" for number in range(256))
 """The first two digits of a hash, by which blobs are listed."""
@@ -15,6 +15,8 @@ CHUNK_BYTES = 2**20
 
 class BlobsUnavailable(Refusal):
     """The store did not answer, or refused. It is no `OSError`, so that nothing takes it for a missing file."""
+
+    TYPE = BLOBS_UNAVAILABLE
 
     def __init__(self, place: str, cause: str) -> None:
         super().__init__("unavailable", f"cannot use the blobs in {place}: {cause}")

@@ -14,7 +14,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from activemem import InputError
+from activemem import InputError, Memory, Profile
 from activemem_schemas.element import Blob
 from activemem_schemas.kinds.objects import View
 from activemem_server.storage import blob_bucket
@@ -22,6 +22,7 @@ from activemem_server.storage.blob_stores import store_at
 from activemem_server.storage.s3 import S3Settings
 from tests.harness import PATIENCE_S, until
 from tests.pictures import png
+from tests.server.memory.conftest import TOKEN
 
 ANSWERS = {"500": "500 Internal Server Error", "403": "403 Forbidden", "no bucket": "404 Not Found"}
 
@@ -137,6 +138,18 @@ async def test_a_silent_store_delays_only_what_needs_it(site, relay):
     relay.fault = None
     deleted, *replies = await asyncio.gather(*waiting)
     assert (deleted, all(reply.is_success for reply in replies)) == (1, True)
+
+
+async def test_a_clients_other_writes_pass_one_that_waits_for_the_store(site, relay):
+    xml, refusals = view(await site.upload(png())), site.services.metrics.refusals
+    relay.fault = "500"
+    async with Memory.connect(profile=Profile(url=f"http://{site.address}", token=TOKEN), patience_s=60) as memory:
+        waiting = asyncio.create_task(memory.insert(xml))
+        await until(lambda: refusals["unavailable"])
+        other = await memory.insert("<a/>", layer="feature")
+        assert not waiting.done()
+        relay.fault = None
+        assert ((await waiting).revision, len(await site.ids())) == (other.revision + 1, 2)
 
 
 async def test_a_time_limit_is_named(relay, new_site, s3, monkeypatch):
