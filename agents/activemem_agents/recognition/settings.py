@@ -17,5 +17,5 @@ class RecognitionSettings:
     """Where in a frame it looks closer."""
     naming: NamingSettings = field(default_factory=NamingSettings)
     """How a thing is compared with the taught objects."""
-    cameras_at_once: PositiveInt = 2
-    """How many are searched at the same time, each on a core. More leaves less CPU for all else."""
+    cameras_at_once: PositiveInt | None = None
+    """How many are searched at the same time: by default half the cores, and at least 2. More leaves others less."""
