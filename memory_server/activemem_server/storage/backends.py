@@ -24,7 +24,7 @@ def require_postgresql() -> None:
 
 def open_journal(data: Path, url: str | None) -> Journal:
     """In a data folder that has been claimed. It takes no lock. An earlier format is brought up to date."""
-    folder.refuse_if_moving(data)
+    folder.refuse_if_unfinished(data)
     if url is None:
         folder.refuse_if_journal_is_missing(data)
         return SqliteJournal(data / folder.JOURNAL)

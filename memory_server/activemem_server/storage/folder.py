@@ -15,6 +15,7 @@ SHARED = "journal.postgresql"
 """Stands in the journal's place, and holds the id of the memory in PostgreSQL that this folder serves."""
 MOVING = "moving.json"
 """Is there while the journal is on its way to or from PostgreSQL."""
+RESTORING = "restoring.json"
 BLOBS = "blobs"
 INDEX = "index"
 LOCK = "lock"
@@ -40,9 +41,11 @@ def claim(data: Path) -> Iterator[None]:
         lock.release()
 
 
-def refuse_if_moving(data: Path) -> None:
+def refuse_if_unfinished(data: Path) -> None:
     if (data / MOVING).exists():
         raise InputError(f"the memory of {data} is being moved; if that was interrupted, run `activemem move` again")
+    if (data / RESTORING).exists():
+        raise InputError(f"{data} is being restored; if that was interrupted, run `activemem restore` again")
 
 
 def refuse_if_journal_is_missing(data: Path) -> None:

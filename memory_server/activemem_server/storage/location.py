@@ -28,7 +28,7 @@ class Location:
         return f"{journal} and {blobs}" if blobs else journal
 
     def inspect(self) -> AbstractContextManager[Inspection]:
-        folder.refuse_if_moving(self.data)
+        folder.refuse_if_unfinished(self.data)
         if not self.journal and (self.data / folder.SHARED).exists():
             folder.refuse_if_journal_is_missing(self.data)
         return inspect_journal(self.data, self.journal)
@@ -52,6 +52,14 @@ def database_name(url: str) -> str:
     """Without the password, which may also be among the parameters."""
     scheme, _, rest = url.partition("?")[0].partition("://")
     return f"{scheme}://{rest.rpartition('@')[2]}"
+
+
+def memory_in(url: str) -> str | None:
+    """The id of the one that a database holds."""
+    if not postgresql().holds_memory(url):
+        return None
+    with postgresql().inspect(url) as view:
+        return str(view.memory)
 
 
 def postgresql() -> ModuleType:

@@ -22,7 +22,7 @@ from activemem_server.storage.blob_stores import RECORD, Marker, open_blobs, sto
 from activemem_server.storage.blobs import BlobStore
 from activemem_server.storage.files import Progress, quietly
 from activemem_server.storage.journal import Journal
-from activemem_server.storage.location import Location, database_name, postgresql
+from activemem_server.storage.location import Location, database_name, memory_in, postgresql
 from activemem_server.storage.private import PrivateFiles
 from activemem_server.storage.sql.database import Database
 from activemem_server.storage.sql.inspection import Inspection
@@ -67,7 +67,7 @@ def move(
             memory, faults = view.memory, view.faults()
         if faults:
             raise InputError(f"the journal is damaged ({faults[0]}); run `activemem check`")
-        if target.journal and (found := _memory_in(target.journal)):
+        if target.journal and (found := memory_in(target.journal)):
             if not now.journal or found != memory:
                 raise InputError(f"{database_name(target.journal)} holds a memory already; name an empty database")
             if database_name(now.journal) != database_name(target.journal):
@@ -83,21 +83,14 @@ def move(
             return Moved(memory, view.revision, view.documents, len(view.blobs()), faulty)
 
 
-def _memory_in(url: str) -> str | None:
-    if not postgresql().holds_memory(url):
-        return None
-    with postgresql().inspect(url) as view:
-        return cast(str, view.memory)
-
-
 def _journal_now(source: Location, target: Location) -> str | None:
     """An earlier attempt may have brought it part of the way, or all of it."""
     data = source.data
-    if source.journal and _memory_in(source.journal):
+    if source.journal and memory_in(source.journal):
         return source.journal
     if (data / folder.JOURNAL).exists() and source.journal != target.journal:
         return None
-    if target.journal and (served := folder.shared_memory(data)) and served == _memory_in(target.journal):
+    if target.journal and (served := folder.shared_memory(data)) and served == memory_in(target.journal):
         return target.journal
     return source.journal
 
@@ -201,7 +194,7 @@ def _settle(data: Path, urls: Iterable[str]) -> None:
     crossing = _Crossing.model_validate_json((data / folder.MOVING).read_bytes())
     if not (url := next((each for each in urls if database_name(each) == crossing.database), None)):
         raise InputError(f"a move to or from {crossing.database} was interrupted; run that command again")
-    if _memory_in(url) == crossing.memory:
+    if memory_in(url) == crossing.memory:
         _verify(data, url)
         folder.note_shared(data, crossing.memory)
         stale = [name + end for name in (folder.JOURNAL, _ARRIVING) for end in ("", "-wal", "-shm", "-journal")]

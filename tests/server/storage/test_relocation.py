@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from activemem import ActiveMemError, InputError
-from activemem_server.storage import folder, relocation
+from activemem_server.storage import backups, folder, relocation
 from activemem_server.storage.backends import open_journal
 from activemem_server.storage.backups import back_up, restore
 from activemem_server.storage.blob_stores import open_blobs, store_at
@@ -113,14 +113,14 @@ STEPS = [
     ("_copy_blobs", relocation),
     ("_begin", relocation),
     ("_digest", relocation),
-    ("_memory_in", relocation),
+    ("memory_in", relocation),
 ]
 
 
 def dying_after(real, data):
     def step(*arguments):
         result = real(*arguments)
-        if real.__name__ != "_memory_in" or (data / folder.MOVING).exists():  # asked once the journal has crossed
+        if real.__name__ != "memory_in" or (data / folder.MOVING).exists():  # asked once the journal has crossed
             raise Killed
         return result
 
@@ -231,3 +231,21 @@ def test_a_backup_goes_from_either_kind_of_storage_to_the_other(backup, postgres
     store_at(tmp_path, bucket).write(hashes[0], b"rot")
     store_at(tmp_path, bucket).destroy(hashes[1])
     assert sorted(fault.split()[-1] for fault in check(away.data, **where).faults) == ["damaged", "missing"]
+
+
+def test_an_interrupted_restore_is_not_served_and_can_be_run_again(backup, postgresql, tmp_path, monkeypatch):
+    place = Location(tmp_path / "server", postgresql.new_database(), str(tmp_path / "shared"))
+    where = {"journal": place.journal, "blobs": place.blobs}
+    for owner, name in [(backups, "copy_to_store"), (copying, "load")]:
+        with monkeypatch.context() as patch, pytest.raises(Killed):
+            patch.setattr(owner, name, dying_after(getattr(owner, name), place.data))
+            restore(backup, place.data, **where)
+        (place.data / "unfinished").mkdir()  # as after a real kill
+        assert not can_be_served(place)
+        with pytest.raises(InputError, match="another restore"):
+            restore(backup, place.data, blobs=place.blobs)
+    made, faulty = restore(backup, place.data, **where)
+    rows, _, hashes = contents(place, tmp_path)
+    assert (len(rows["documents"]), len(hashes), faulty) == (made.documents, made.blobs, [])
+    with pytest.raises(InputError, match="holds a memory already"):
+        restore(backup, place.data, **where)

@@ -61,11 +61,11 @@ def write_copy(original: Inspection, path: Path) -> None:
         raise InputError(f"cannot write the journal {path}: {error}") from None
 
 
-def renew(path: Path) -> None:
+def renew(path: Path, memory: str) -> None:
     """Makes a copy a memory of its own: its revisions will soon differ from those that clients saw in the original."""
     try:
         with closing(connect(path)) as database:
-            database.execute("UPDATE meta SET value = lower(hex(randomblob(16))) WHERE name = 'memory'")
+            database.execute("UPDATE meta SET value = ? WHERE name = 'memory'", (memory,))
             database.execute("UPDATE agents SET instance = NULL, lease = NULL")
     except sqlite3.Error as error:
         raise InputError(f"cannot write the journal {path}: {error}") from None
