@@ -6,7 +6,7 @@ import random
 import secrets
 import ssl
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, nullcontext, suppress
 from datetime import datetime, timezone
 from ipaddress import ip_address
@@ -26,7 +26,7 @@ from activemem._profile import Profile, is_tls_url
 from activemem._servers import NotAServer, Servers, health_in, is_untrusted, refusal_in
 from activemem._servers import log as log
 from activemem_schemas.invitation import fingerprint
-from activemem_schemas.wire import AGENT_HEADER, PROTOCOL, PROTOCOL_HEADER, Health, Problem
+from activemem_schemas.wire import AGENT_HEADER, PROTOCOL, PROTOCOL_HEADER, SERVERS_HEADER, Problem
 
 T = TypeVar("T")
 
@@ -94,6 +94,15 @@ class Link:
 
     async def greet(self) -> None:
         """Check that the server speaks our protocol, and measure its clock against ours, and learn of the others."""
+        knew_others = self._servers.several
+        try:
+            await self._greet()
+        except Unreachable:
+            if knew_others or not self._servers.several:
+                raise
+            await self._greet()  # its one server has become a standby, and has named the others
+
+    async def _greet(self) -> None:
         try:
             await self._servers.find(self.patience_s)
         except Unreachable:
@@ -113,6 +122,8 @@ class Link:
         except Refused as error:
             if error.problem.code != "unavailable":
                 raise
+            # A standby that cannot reach the journal may know of fewer than we do.
+            self._learn(dict.fromkeys([*self.profile.learned, *reply.headers.get(SERVERS_HEADER, "").split(",")]))
             raise Unreachable(self._servers.explain(error)) from None
         if health.protocol != PROTOCOL:
             older = "this client" if health.protocol > PROTOCOL else "the server"
@@ -121,14 +132,14 @@ class Link:
                 f"and this client protocol {PROTOCOL}: upgrade {older}"
             )
             raise Refused(Problem(title="Incompatible", status=400, detail=detail, code="incompatible"))
-        self._learn(health)
+        self._servers.memory_id = health.memory or ""
+        self._learn(health.servers)
         return received - sent, health.time.timestamp() - (sent + received) / 2
 
-    def _learn(self, health: Health) -> None:
+    def _learn(self, urls: Iterable[str]) -> None:
         """Only the pinned server may name further addresses, and each must show its certificate before the token."""
-        self._servers.memory_id = health.memory or ""
         if self.profile.certificate and self.url.startswith("https:"):
-            self.profile = self.profile.updated(learned=tuple(filter(is_tls_url, health.servers)))
+            self.profile = self.profile.updated(learned=tuple(filter(is_tls_url, urls)))
             self._servers.know(self.profile.urls)
 
     async def request(

@@ -51,7 +51,7 @@ class Roles:
 
     def __init__(self, settings: Settings, roster: Roster, on_ready: Callable[[], None] | None) -> None:
         self._settings, self._roster, self._on_ready = settings, roster, on_ready
-        self.door = Door(self._standby_metrics)
+        self.door = Door(self._standby_metrics, lambda: roster.urls)
         self.stopping = asyncio.Event()
         self._journal: Journal | None = None
         self._index: Index | None = None

@@ -13,6 +13,8 @@ PROTOCOL = 1
 """Raised when a client and a server from either side of a change could no longer work together."""
 
 PROTOCOL_HEADER = "Activemem-Protocol"
+SERVERS_HEADER = "Activemem-Servers"
+"""On a standby's refusal: what `Health.servers` would hold, with commas between them."""
 AGENT_HEADER = "Activemem-Agent"
 """The writing agent's name. `m:source` is `CLIENT/AGENT` with it, and `CLIENT` without."""
 

@@ -173,7 +173,8 @@ async def test_every_guarantee_holds_across_takeovers(tmp_path, s3):
         assert sorted(await reader.query("$memory/echo/string(@job)")) == sorted(clients.jobs)
         assert (await working_copies(), (await reader.status()).memory) == (copies, memory_id)
 
-        active, _ = await roles(first, second)
+        active, standby = await roles(first, second)
+        assert (await connect(guest.model_copy(update={"url": standby.url, "learned": ()}))).url == active.url
         assert (
             await active.http.get("/v1/status", headers={"Authorization": f"Bearer {revoked.token}"})
         ).status_code == 401

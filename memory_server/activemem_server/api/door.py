@@ -9,6 +9,7 @@ from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from activemem_schemas.problems import Refusal
+from activemem_schemas.wire import SERVERS_HEADER
 from activemem_server.api import problem_response
 
 _TRY_AGAIN_LATER = 1013
@@ -27,9 +28,9 @@ class Door:
     A write that was under way gets 503 or a closed socket, upon which clients send it again with its key.
     """
 
-    def __init__(self, metrics: ASGIApp) -> None:
-        """`metrics` answers `/metrics` while this is a standby."""
-        self._metrics = metrics
+    def __init__(self, metrics: ASGIApp, servers: Callable[[], list[str]]) -> None:
+        """`metrics` answers `/metrics` while this is a standby. `servers` gives the URLs of all."""
+        self._metrics, self._servers = metrics, servers
         self._active: _Active | None = None
         self._calls: set[asyncio.Task[Any]] = set()
         self.reason = "it is starting"
@@ -52,14 +53,12 @@ class Door:
             await self._let_in(active, scope, receive, send)
         elif (scope.get("method"), scope["path"]) == ("GET", "/metrics"):
             await self._metrics(scope, receive, send)
-        elif scope["type"] == "websocket":
-            await receive()
-            await problem_response(self._refusal())(scope, receive, send)
         else:
-            await problem_response(self._refusal())(scope, receive, send)
-
-    def _refusal(self) -> Refusal:
-        return Refusal("unavailable", f"this server is a standby: {self.reason}")
+            if scope["type"] == "websocket":
+                await receive()
+            refusal = problem_response(Refusal("unavailable", f"this server is a standby: {self.reason}"))
+            refusal.headers[SERVERS_HEADER] = ",".join(self._servers())
+            await refusal(scope, receive, send)
 
     async def _let_in(self, active: _Active, scope: Scope, receive: Receive, send: Send) -> None:
         first: Message | None = None
