@@ -136,7 +136,7 @@ class BlobBucket:
                     self._recent.popitem(last=False)
 
     def _spool(self) -> BinaryIO:
-        return cast(BinaryIO, SpooledTemporaryFile(CHUNK_BYTES, dir=self._scratch and str(self._scratch)))
+        return cast(BinaryIO, SpooledTemporaryFile(CHUNK_BYTES, dir=str(self._scratch) if self._scratch else None))
 
     def upload(self) -> Upload:
         return _SpooledUpload(self._spool(), self._put)
