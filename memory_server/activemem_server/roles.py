@@ -76,7 +76,7 @@ class Roles:
                 stack.callback(self._feed.close)
                 while True:
                     await self._be_active(journal, await self._stand_by(journal))
-                    gc.collect()  # its frames and pictures go now, and not at some later collection
+                    gc.collect()  # or the services of past terms would pile up, as a standby makes little garbage
 
     async def _persist(self, call: Callable[[], T]) -> T:
         """Repeats it, on a thread, until the storage answers."""
@@ -116,13 +116,14 @@ class Roles:
     async def _stand_by(self, journal: Journal) -> Editor:
         agreed_s, unfit = monotonic(), None
         while (editor := await self._persist(journal.editor)) is None:
-            terms = await self._follow()
+            terms, has_news = await self._look()
             if mismatch := terms.credentials and self._credentials.mismatch(terms.credentials):
                 unfit = InputError(f"this server cannot stand by for the one at {terms.url}, which has {mismatch}")
                 if monotonic() - agreed_s > _MISMATCH_S:
                     raise unfit
             else:
                 agreed_s, unfit = monotonic(), None
+                await self._follow(has_news=has_news)
                 await self._persist(lambda: self._roster.renew(journal.private))
                 if terms.latest:
                     is_other = terms.url not in self._roster.own
@@ -135,19 +136,23 @@ class Roles:
             raise unfit
         return editor
 
-    async def _follow(self) -> Terms:
-        """Brings the index news of the journal, or replaces it if the journal has gone back."""
+    async def _look(self) -> tuple[Terms, bool]:
+        """And whether the journal has changed since the last look."""
         before = self._feed.marks()
         marks, terms = await self._persist(self._feed.look)
         self._is_cut_off, self._feed.revision = False, marks.head
+        return terms, marks != before
+
+    async def _follow(self, *, has_news: bool) -> Index:
+        """After a look, tells the index of it, or replaces the index if the journal has gone back."""
         if not self._index or self._indexed_memory != self._feed.memory:
             await self._close_index()
             self._indexed_memory = self._feed.memory
             self._index = Index(self._settings.data / folder.INDEX, self._feed, self._settings.index)
             await self._index.start()
-        elif marks != before or self._index.status().lag:
+        elif has_news or self._index.status().lag:
             self._index.notify()
-        return terms
+        return self._index
 
     async def _close_index(self) -> None:
         index, self._index = self._index, None
@@ -157,14 +162,14 @@ class Roles:
     async def _be_active(self, journal: Journal, editor: Editor) -> None:
         async with AsyncExitStack() as stack:
             stack.callback(editor.close)
-            await self._follow()
-            assert self._index
+            await self._look()
+            index = await self._follow(has_news=True)
             try:
                 url = next(iter(self._roster.own), "an unknown address")
                 await asyncio.to_thread(refuse_if_moved, self._blobs, journal)
                 terms = await asyncio.to_thread(Terms.begin, journal.private, editor.revision, url, self._credentials)
                 await asyncio.to_thread(self._roster.renew, journal.private)
-                takeover = Takeover(journal, self._blobs, self._index, editor, terms, self._roster)
+                takeover = Takeover(journal, self._blobs, index, editor, terms, self._roster)
                 services = Services(self._settings, takeover)
                 stack.pop_all()
                 stack.push_async_callback(services.close)

@@ -120,7 +120,8 @@ def built_in_kinds() -> dict[str, type[Document]]:
 
     for module in pkgutil.iter_modules(kinds.__path__):
         importlib.import_module(f"{kinds.__name__}.{module.name}")
-    return {tag: kind for tag, kind in _BY_TAG.items() if kind.__module__.startswith(kinds.__name__)}
+    defined = _BY_TAG.copy()  # another thread may be defining one
+    return {tag: kind for tag, kind in defined.items() if kind.__module__.startswith(kinds.__name__)}
 
 
 def parse(xml: str | bytes) -> Document:

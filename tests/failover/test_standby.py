@@ -96,6 +96,7 @@ async def test_a_standby_follows_erasures_and_carries_on_with_all_that_was_set_u
 
             assert await asyncio.to_thread(stranger.process.wait, PATIENCE_S) == 1
             assert "give every server the same ACTIVEMEM_TOKEN" in stranger.log.read_text()
+            assert not (stranger.data / "index" / "manifest").exists()
 
         xsd = "<schema xmlns='http://www.w3.org/2001/XMLSchema'><element name='count' type='int'/></schema>"
         (await active.http.put("/v1/schemas", params={"layer": "episodic"}, content=xsd)).raise_for_status()
@@ -142,8 +143,9 @@ async def test_a_lone_server_drops_its_fleeting_pictures_with_the_lock_and_takes
             [buffer] = [weakref.ref(each) for each in fleeting_buffers() if each not in earlier]
             others = "pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()"
             postgresql.sql(f"SELECT pg_terminate_backend(pid) FROM {others}", settings.journal)
-            await until(lambda: buffer() is None)
+            await until(lambda: not buffer() or buffer().size == 0)
             await until(is_active)
+            await until(lambda: gc.collect() >= 0 and buffer() is None)
             assert await status_of(f"/v1/blobs/{blob}") == 404
         finally:
             server.stopping.set()

@@ -121,6 +121,7 @@ class Services:
         self.metrics = Metrics()
 
     async def close(self) -> None:
+        self.fleeting.clear()  # a thread that is still at work may keep these services from being collected
         await self.keeper.close()
         await self.committer.close()
         await self.matcher.close()

@@ -151,6 +151,11 @@ class FleetingBuffer:
             lane.held.remove(held)
             self._drop(lane, held)
 
+    def clear(self) -> None:
+        self.discard(list(self._documents))
+        for sha256 in list(self._loose):
+            self._drop_loose(sha256)
+
     def _make_room(self) -> None:
         # The heaviest lane pays, so that one fast camera cannot push out the others' frames.
         while self.size > self._limits.fleeting_bytes and self._documents:
