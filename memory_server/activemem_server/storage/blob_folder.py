@@ -64,8 +64,9 @@ class BlobFolder:
         with suppress(FileNotFoundError):
             return path.stat().st_size
         with suppress(FileNotFoundError), self._mounted():
-            with self._naming, suppress(FileNotFoundError):
-                disk.replace(self._aside(sha256), path)
+            if (aside := self._aside(sha256)).exists():
+                with self._naming, suppress(FileNotFoundError):
+                    disk.replace(aside, path)
                 sync_folder(path.parent)
             return path.stat().st_size
         return None

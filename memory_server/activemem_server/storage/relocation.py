@@ -6,6 +6,7 @@ where it was, so that at any moment exactly one whole memory can be served.
 
 import hashlib
 import math
+import secrets
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
@@ -107,11 +108,22 @@ def _move_blobs(source: Location, to: Location, progress: Progress, starting: Ca
             if Marker.of(new) != Marker.parse(journal.private.read(RECORD), RECORD):
                 faulty = _copy_blobs(journal, open_blobs(source.data, source.blobs, journal), new, progress)
                 journal.private.write(RECORD, new.marker() or b"")
-            # The same id means the same store, perhaps by another path.
+            elif old.place != new.place and Marker.of(old) == Marker.of(new) and not _are_one(old, new):
+                raise InputError(f"{new.place} is a copy of {old.place}; name a new folder or prefix")
             if (marker := Marker.of(old)) and marker.memory == journal.memory and marker != Marker.of(new):
                 old.take_over()
                 old.destroy_all(_listed(old) - (set(journal.blobs_since(0)) - _listed(new)))
             return faulty
+
+
+def _are_one(store: BlobStore, other: BlobStore) -> bool:
+    """Two paths may lead to one store, and a copy has the same marker."""
+    probe = secrets.token_bytes()
+    store.write(sha256 := hashlib.sha256(probe).hexdigest(), probe)
+    try:
+        return other.size(sha256) is not None
+    finally:
+        store.destroy(sha256)
 
 
 def _copy_blobs(journal: Journal, old: BlobStore, new: BlobStore, progress: Progress) -> dict[str, str]:

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import math
+import shutil
 import sqlite3
 import tarfile
 from contextlib import closing, contextmanager
@@ -185,6 +186,8 @@ def test_a_store_is_not_emptied_by_a_move_onto_itself(home, tmp_path):
     (tmp_path / "link").symlink_to(home.data / "blobs")
     move(home, replace(home, blobs=str(tmp_path / "link")))
     assert contents(home, tmp_path) == before
+    with pytest.raises(InputError, match="is a copy"):  # it may be partial, and the original would stay
+        move(home, replace(home, blobs=str(shutil.copytree(home.data / "blobs", tmp_path / "copy"))))
 
 
 def test_a_damaged_blob_stays_behind_and_a_bad_copy_stops_the_move(home, shared, monkeypatch):
