@@ -62,7 +62,8 @@ class Servers:
 
     def use(self, url: str) -> None:
         if url != self.url:
-            log.info("the memory is now at %s", url)
+            if self._found.is_set() or not self.several:  # choosing among the given addresses at first is no news
+                log.info("the memory is now at %s", url)
             self.url = url
             self._on_move()
 
