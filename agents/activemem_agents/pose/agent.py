@@ -12,6 +12,7 @@ from activemem_agents.pose.atlas import Atlas
 from activemem_agents.pose.backlog import Backlog
 from activemem_agents.pose.cameras import FollowedCamera
 from activemem_agents.pose.linking import LinkFinder
+from activemem_agents.pose.redundant import RedundantFrames
 from activemem_agents.pose.rest import Repeats
 from activemem_agents.pose.settings import PoseSettings
 from activemem_agents.pose.trajectories import TrajectoryRecorder
@@ -49,6 +50,8 @@ class PoseAgent(Agent):
     async def start(self) -> None:
         self._feeds: dict[str, _Feed] = {}
         """The one that was heard from last comes last."""
+        self._still: dict[str, tuple[RedundantFrames, asyncio.Task[None]]] = {}
+        """The cameras that have stood still, likewise."""
         self._atlas = Atlas(self.memory, self.settings.atlas)
         self._mapping = asyncio.Lock()
         """Held by whoever reads or changes a map."""
@@ -138,6 +141,7 @@ class PoseAgent(Agent):
             elif fix or feed.camera.is_in_doubt:
                 pose = pose.changed(lacks="scale" if fix and not fix.map.is_metric else "world")
         finally:
+            await self._keep_for_repeats(frame, pose)
             await self.memory.insert(pose)  # other agents wait for it
         trouble = feed.camera.locator.inertial.problem
         for subject, news in (("pose", feed.camera.news(fix)), ("imu", trouble and f"goes without its IMU: {trouble}")):
@@ -146,6 +150,17 @@ class PoseAgent(Agent):
             feed.news[subject] = news
         if frame.last:
             await self._atlas.save(at_once=True)
+
+    async def _keep_for_repeats(self, frame: Frame, pose: Pose) -> None:
+        still = self._still.pop(frame.camera, None)
+        if frame.same_as and (not still or still[1].done()):
+            redundant = RedundantFrames(self.memory, self.settings, frame, pose)
+            still = redundant, self.background(redundant.answer(), counts_as_lag=False)
+        if still:
+            self._still[frame.camera], still[0].last = still, (frame, pose)
+            if len(self._still) > _MOST_CAMERAS:
+                self._still.pop(next(iter(self._still)))[1].cancel()
+            await still[0].is_listening.wait()  # the publisher may send the next as soon as it has this pose
 
     async def _locate(self, camera: FollowedCamera, frame: Frame) -> Fix | None:
         await self._atlas.load()

@@ -91,6 +91,8 @@ class PoseSettings:
     """Frames that are marked as unchanged are tracked for this long. Shorter may miss a board that is hard to see."""
     recheck_s: NonNegativeFloat = 15.0
     """After that, one is tracked at this interval, and the others get its answer. Shorter costs CPU."""
+    redundant_s: PositiveFloat = 0.5
+    """A redundant frame gets a pose only if no frame follows it for this long. Longer holds up a waiting publisher."""
 
     least_detail: PositiveFloat = 0.7
     """In grey levels, of a cell of the desk round the board. Lower uses a fainter grain, and takes noise for detail."""

@@ -122,3 +122,11 @@ async def test_a_still_camera_is_seldom_tracked_and_yet_each_of_its_frames_has_a
     _, after = await placed(desk.render([], moved), 8)
     shift_m = np.linalg.norm((matrix_of(after) - matrix_of(answers[-1][1]))[:3, 3])
     assert abs(shift_m - 0.02) < 0.005
+
+
+async def test_a_program_that_waits_for_each_frames_own_pose_gets_it_from_a_still_camera(memory, run_agent):
+    await run_agent(PoseAgent(PoseSettings(redundant_s=0.1)))
+    image = Desk().render([], HOME).image
+    for time_s in (0, 1, 1.1, 1.2, 1.3, 1.6):
+        assert is_at(await pose_of(memory, image, "still", time_s), HOME)
+    assert sum(frame.redundant for frame in await memory.find(Frame, fleeting=True)) >= 2
