@@ -1,7 +1,6 @@
 """Where the networks' weights come from."""
 
 import asyncio
-import shutil
 
 import numpy as np
 import pytest
@@ -80,5 +79,5 @@ def test_a_conversion_that_is_damaged_or_deleted_is_made_again(monkeypatch, tmp_
     weights.write_bytes(bytes(len(whole)))
     embedding.CHECKPOINT.load()
     assert weights.read_bytes() == whole
-    shutil.rmtree(tmp_path / "models")
+    weights.unlink()
     assert arrays["graph"].source().with_suffix(".weights").read_bytes() == whole

@@ -25,7 +25,7 @@ Weights = Mapping[str, NDArray[np.float32]]
 WEIGHTS_FILE = "model.safetensors"
 _CONVERSION = 6
 """Raise it when a graph changes, so that cached conversions are not used."""
-_GRAPH_FILE, _CHECKSUM_FILE = "graph.onnx", "checksum"
+_GRAPH_FILE, _GRAPH_WEIGHTS_FILE, _CHECKSUM_FILE = "graph.onnx", "graph.weights", "checksum"
 """The checksum is written last."""
 _PAGE_BYTES = 4096
 
@@ -73,7 +73,7 @@ class Checkpoint:
 
     def _graph_file(self, converted: Path) -> Path:
         """The cache may have been emptied since the network was last open."""
-        self._provide(converted, lambda _: (converted / _CHECKSUM_FILE).exists())
+        self._provide(converted, _is_there)
         return converted / _GRAPH_FILE
 
     def _provide(self, converted: Path, is_usable: Callable[[Path], bool]) -> None:
@@ -85,7 +85,7 @@ class Checkpoint:
     def is_cached(self) -> bool:
         """Whether `load` has only files to read."""
         try:
-            return (self._converted() / _CHECKSUM_FILE).exists()
+            return _is_there(self._converted())
         except NetworkError:
             return False
 
@@ -131,7 +131,7 @@ def _write(converted: Path, arrays: Arrays) -> None:
 
     shutil.rmtree(converted, ignore_errors=True)
     converted.mkdir(exist_ok=True)
-    graph, weights = onnx.load_from_string(arrays.pop("graph").source()), converted / "graph.weights"
+    graph, weights = onnx.load_from_string(arrays.pop("graph").source()), converted / _GRAPH_WEIGHTS_FILE
     with weights.open("wb") as file:
         for tensor in graph.graph.initializer:
             if len(data := tensor.raw_data) >= _PAGE_BYTES:
@@ -151,6 +151,11 @@ def _checksum(converted: Path) -> bytes:
             while block := file.read(1 << 20):
                 total = zlib.crc32(block, total)
     return b"%08x" % total
+
+
+def _is_there(converted: Path) -> bool:
+    """Cleaners of caches delete single files, by their size or age."""
+    return all((converted / name).exists() for name in (_GRAPH_FILE, _GRAPH_WEIGHTS_FILE, _CHECKSUM_FILE))
 
 
 def _is_whole(converted: Path) -> bool:
