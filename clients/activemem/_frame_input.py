@@ -155,6 +155,5 @@ class FrameInput:
                 async for event in removals:
                     if event.xml is None:
                         self._cache.clear()
-                        self._cache.recent.clear()
         finally:
             self._cache.clear()

@@ -68,6 +68,7 @@ class PictureCache:
     def clear(self) -> None:
         with self._lock:
             self._pictures.clear()
+        self.recent.clear()
 
     async def data(self, memory: Memory, blob: Blob) -> bytes:
         return (await self._fetched(memory, blob)).data
