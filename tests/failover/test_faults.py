@@ -119,10 +119,11 @@ async def test_every_guarantee_holds_across_takeovers(tmp_path, s3):
 
         first = await start("first")
         await until(first.is_active)
-        guest, revoked = await invited(first, "guest"), await invited(first, "revoked")
+        guest, revoked, demoted = [await invited(first, name) for name in ("guest", "revoked", "demoted")]
         second = await start("second")
         await roles(first, second)
         (await first.http.delete("/v1/clients/revoked")).raise_for_status()
+        (await first.http.put("/v1/clients/demoted/rights", json={"read_only": True})).raise_for_status()
 
         async def names_the_standby():
             return second.url in (await first.http.get("/health")).json()["servers"]
@@ -175,8 +176,8 @@ async def test_every_guarantee_holds_across_takeovers(tmp_path, s3):
 
         active, standby = await roles(first, second)
         assert (await connect(guest.model_copy(update={"url": standby.url, "learned": ()}))).url == active.url
-        assert (
-            await active.http.get("/v1/status", headers={"Authorization": f"Bearer {revoked.token}"})
-        ).status_code == 401
+        for client, status in ((revoked, 401), (demoted, 403)):
+            headers = {"Authorization": f"Bearer {client.token}"}
+            assert (await active.http.post("/v1/blobs", content=b"x", headers=headers)).status_code == status
         for log in (first.log.read_text(), second.log.read_text()):
             assert "Traceback" not in log and database.password not in log
