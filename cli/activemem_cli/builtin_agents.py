@@ -12,10 +12,10 @@ OPTIONAL = ("crowd", "forwarding", "fusion", "outside-in", "speech")
 """These run only when asked for, so that they cost other users nothing."""
 
 TOGETHER = (
-    ("anchoring", "candidates", "learning", "recognition", "search", "teaching", "tracking"),
-    ("context", "mosaicing", "pose"),
+    ("candidates", "learning", "recognition", "search"),
+    ("anchoring", "context", "mosaicing", "pose", "teaching", "tracking"),
 )
-"""Those that share a process under `up`. The first use the same networks, and the others' geometry would delay them."""
+"""Those that share a process under `up`. The first use the same networks, and the others' Python would delay them."""
 
 
 def names() -> list[str]:

@@ -142,7 +142,7 @@ class Candidates(Agent):
             self._inventories[key] = Inventory(self.settings, networks)
         return self._inventories[key]
 
-    @on("/proposals", actions=["insert"], latest=True, busy_share=0.2)
+    @on("/proposals", actions=["insert"], latest=True, busy_share=0.1)
     async def see(self, event: Event) -> None:
         report = event.read(Proposals)
         self._taken[report.camera] = report

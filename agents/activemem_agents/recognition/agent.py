@@ -4,6 +4,7 @@ While an agent keeps candidates, it also hands on every proposal, even with noth
 """
 
 import asyncio
+import math
 import os
 import time
 from collections import defaultdict
@@ -38,6 +39,8 @@ from activemem_vision.recognition.search import Search
 
 _ROLL_CALL_S = 10
 """How often it asks whether the agent that keeps candidates is still there."""
+_HURRY_S = 1.5
+"""How long it hurries after a camera has had to wait past its keyframe."""
 
 
 class Recognition(Agent):
@@ -52,7 +55,7 @@ class Recognition(Agent):
             lambda: CameraSearch(Keyframes(self.settings.keyframes))
         )
         self._searching: dict[str, asyncio.Task[None]] = {}
-        self._busy_s = 0.0
+        self._busy_s, self._overdue_at = 0.0, -math.inf
 
     # One subscription, so that a request meets every model that was stored before it. It takes turns with the frames.
     @on("/object-model | /recognition-request", snapshot=True)
@@ -84,7 +87,8 @@ class Recognition(Agent):
     async def _consider(self, frame: Frame) -> None:
         camera = self._cameras[frame.camera]
         interval_s = self.settings.keyframes.interval_s
-        overdue, camera.busy_s = self._busy_s - camera.busy_s > interval_s, self._busy_s
+        overdue = camera.search is not None and self._busy_s - camera.busy_s > interval_s
+        camera.busy_s = self._busy_s
         if not camera.wants(frame):
             return
         if abs(frame.time_s - camera.asked_s) >= (_ROLL_CALL_S if camera.hands_on else interval_s):
@@ -100,12 +104,14 @@ class Recognition(Agent):
         if camera.search is None:
             camera.search = Search(*await self._known.ready(), self.settings.search)
         same = camera.take(frame)
-        if overdue and camera.original and not same:
+        if overdue:
+            self._overdue_at = time.monotonic()
             self.shed("keyframes")
+        hurry = time.monotonic() - self._overdue_at < _HURRY_S and not frame.last
         if same and (detections := camera.search.repeat()) is not None:
             await self._report(camera, frame, detections)
         else:
-            self._searching[frame.camera] = self.background(self._search(camera, frame, same=same))
+            self._searching[frame.camera] = self.background(self._search(camera, frame, same=same, hurry=hurry))
             # The next frame is asked for only when it can be searched, so that it is as new as can be.
             began = time.monotonic()
             await self._until_fewer_than(self.settings.cameras_at_once or max((os.cpu_count() or 1) // 2, 2))
@@ -116,12 +122,12 @@ class Recognition(Agent):
             await asyncio.wait(running.values(), return_when=asyncio.FIRST_COMPLETED)
         self._searching = running
 
-    async def _search(self, camera: CameraSearch, frame: Frame, *, same: bool) -> None:
+    async def _search(self, camera: CameraSearch, frame: Frame, *, same: bool, hurry: bool) -> None:
         assert camera.search
         image = camera.unfinished if same and camera.unfinished is not None else await self.frames.image(frame)
         if image is None:
             return
-        detections = await asyncio.to_thread(camera.search.see, image)
+        detections = await asyncio.to_thread(camera.search.see, image, hurry=hurry)
         camera.original, camera.unfinished = frame.original, None if camera.search.is_finished else image
         await self._report(camera, frame, detections)
 

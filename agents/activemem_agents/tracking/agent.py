@@ -57,7 +57,7 @@ class Tracking(Agent):
         """The frame of the last detection, which the next is likely to share."""
         self._synced = self._knows_models = False
 
-    @on("/frame[not(@redundant='true')]", latest=True, busy_share=0.3)
+    @on("/frame[not(@redundant='true')]", latest=True, busy_share=0.15)
     async def frame_came(self, event: Event) -> None:
         frame = event.read(Frame)
         await self._advance(frame)

@@ -46,10 +46,18 @@ class SearchSettings:
     """The same for the mean of 4x4 cells, to propose anew. More misses white paper on a white table."""
     still_pictures: NonNegativeInt = 80
     """After so many it looks again all the same, for what is fainter still. Fewer cost CPU in a still scene."""
+    hurried_levels: NonNegativeInt = 25
+    """Both limits, in a hurry. More passes over shadows, and delays what stands out little until there is time."""
+    hurried_verified: PositiveInt = 4
+    """`verified_at_once`, in a hurry."""
     proposals: ProposalSettings = field(default_factory=ProposalSettings)
     """Of the boxes that could be objects."""
     detections: DetectionSettings = field(default_factory=DetectionSettings)
     """Of what is reported."""
+
+    def hurried(self) -> "SearchSettings":
+        levels, verified = self.hurried_levels, min(self.hurried_verified, self.verified_at_once)
+        return replace(self, still_levels=levels, faint_levels=levels, verified_at_once=verified)
 
 
 class Shortlisted(NamedTuple):
@@ -73,14 +81,17 @@ class Search:
         self._last: list[_GallerySearch] = []
         self._detections: list[Detection] = []
 
-    def see(self, image: Image) -> list[Detection]:
-        """Every taught object in the image, best first. Two of the same are two detections."""
+    def see(self, image: Image, *, hurry: bool = False) -> list[Detection]:
+        """Every taught object in the image, best first. Two of the same are two detections.
+
+        What a `hurry` leaves out is made up for by the next search that has none.
+        """
         verified: list[ScoredProposal] = []
         put_off: set[str] = set()
         self._last = []
         for part, seen in [*comparable(self.gallery, image)] or [(self.gallery, image)]:
             each = self._searches.setdefault(part, _GallerySearch(self.networks, part, self._settings))
-            verified += each.see(seen)
+            verified += each.see(seen, hurry=hurry)
             self.proposals, put_off = each.proposals, put_off | each.put_off
             self._last.append(each)
         self.sought = [label for label in self.gallery.labels if label not in put_off]
@@ -136,8 +147,8 @@ class _GallerySearch:
         self._proposed_in: _Thumbnail | None = None
         self._verified: dict[ScoredProposal, _Thumbnail] = {}
 
-    def see(self, image: Image) -> list[ScoredProposal]:
-        settings, lit = self._settings, brightened(image)
+    def see(self, image: Image, *, hurry: bool) -> list[ScoredProposal]:
+        settings, lit = self._settings.hurried() if hurry else self._settings, brightened(image)
         size = [max(round(side / _THUMBNAIL_STEP_PX), 1) for side in image.shape[1::-1]]
         now = _Thumbnail(self.number, image.shape, resized(lit, size))
         self.number += 1
@@ -156,7 +167,7 @@ class _GallerySearch:
             query = describe(self._networks.embedding, lit, each.proposal.box)
             self._verified[ScoredProposal(each.proposal, self._gallery.rank(query))] = now
         self.put_off = {each.label for each in firsts if each.resemblance > settings.promising and self._is_open(each)}
-        self.is_finished = not any(map(self._is_open, listed))
+        self.is_finished = not (hurry or any(map(self._is_open, listed)))
         return list(self._verified)
 
     @property

@@ -126,6 +126,17 @@ def test_a_faint_sheet_is_a_change_and_a_repeat_is_no_search(networks, gallery, 
     assert (camera.repeat(), camera.repeat(), counted.proposer.passes) == (found, None, 2)
 
 
+def test_what_a_hurry_passes_over_is_looked_at_afterwards(networks, gallery, scene):
+    counted = replace(networks, proposer=Counted(networks.proposer))
+    camera, shaded = Search(counted, gallery, SearchSettings(verified_at_once=24)), scene.image.copy()
+    shaded[400:464, 20:84] -= 14
+    camera.see(scene.image)
+    camera.see(shaded, hurry=True)
+    assert (counted.proposer.passes, camera.repeat()) == (1, None)
+    camera.see(shaded)
+    assert counted.proposer.passes == 2
+
+
 def test_correcting_an_identical_twin_does_not_lose_the_object(networks, learner):
     views = pictures_of("mug")
     corrected = Gallery({"mug": learner.consolidated(views, views)})
