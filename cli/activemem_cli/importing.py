@@ -210,7 +210,7 @@ class _Writer:
                 await self._memory.request("POST", "/v1/blobs", content=_Upload(self._folder / BLOBS / sha256))
                 self._uploaded.add(sha256)
             action = "replace" if file.id in self._present else "insert"
-            root = _draft(file.path).root
+            root = parse(file.path.read_bytes(), Limits().request_bytes)  # a draft's root has lost its origin
             if sources := [source for source in file.summary.sources if source in self._known]:
                 root.set(M + "from", " ".join(sources))
             else:

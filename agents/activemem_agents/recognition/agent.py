@@ -5,7 +5,6 @@ While an agent keeps candidates, it also hands on every proposal, even with noth
 
 import asyncio
 import math
-import os
 import time
 from collections import defaultdict
 from collections.abc import Sequence
@@ -114,7 +113,7 @@ class Recognition(Agent):
             self._searching[frame.camera] = self.background(self._search(camera, frame, same=same, hurry=hurry))
             # The next frame is asked for only when it can be searched, so that it is as new as can be.
             began = time.monotonic()
-            await self._until_fewer_than(self.settings.cameras_at_once or max((os.cpu_count() or 1) // 2, 2))
+            await self._until_fewer_than(self.settings.cameras_at_once)
             self._busy_s += time.monotonic() - began
 
     async def _until_fewer_than(self, most: int) -> None:
